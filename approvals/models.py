@@ -67,7 +67,7 @@ class PauseQuerySet(models.QuerySet["Pause"]):
 class Pause(Record):
     """Something that waits for a person.
 
-    `details` holds, for an approval: tool, server, arguments, connection; for a question:
+    `details` holds, for an approval: tool, server, arguments, connection, why; for a question:
     question and either options or form; for a connection: server, server_id, choices, reconnect.
     """
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from approvals.models import Pause, PauseQuerySet
@@ -16,6 +17,16 @@ from tools.models import Approval, ToolCall
 from tools.records import store
 
 Status, Problem = ToolCall.Status, ToolCall.Problem
+
+# Returns a sentence that tells the decider why this call must wait, or None if it need not.
+ApprovalRule = Callable[[CallContext, Tool, ToolCall], str | None]
+
+_approval_rules: list[ApprovalRule] = []
+
+
+def register_approval_rule(rule: ApprovalRule) -> None:
+    """Make calls ask whatever their tool's setting is. Every call meets every rule."""
+    _approval_rules.append(rule)
 
 
 class Denied(Exception):
@@ -136,13 +147,14 @@ def _explain(server: Server, need: PickOne | Connect | Reconnect) -> str:
 
 
 def pass_approval(context: CallContext, tool: Tool, record: ToolCall, ask: str | None) -> None:
-    asked = _last_asked(record, Pause.Kind.APPROVAL)
-    demands = {tool.approval, ask or Approval.NONE} - {Approval.NONE}
-    if asked:
+    if asked := _last_asked(record, Pause.Kind.APPROVAL):
         require_yes(asked)
         if asked.subject != _fingerprint(tool, record):
             raise Denied("The tool or its connection changed after this call was approved.")
-    elif demands:
+        return
+    reasons = [reason for rule in _approval_rules if (reason := rule(context, tool, record))]
+    demands = {tool.approval, ask or Approval.NONE} - {Approval.NONE}
+    if demands or reasons:
         wait_for_person(
             context,
             record,
@@ -151,12 +163,13 @@ def pass_approval(context: CallContext, tool: Tool, record: ToolCall, ask: str |
             subject=_fingerprint(tool, record),
             approvers=tool.setting.approvers.all() if tool.setting else (),
             # A builder's demand never loosens an admin's.
-            allow_public_access=demands == {Approval.PUBLIC},
+            allow_public_access=demands == {Approval.PUBLIC} and not reasons,
             details={
                 "tool": tool.name,
                 "server": tool.server.name if tool.server else "",
                 "arguments": record.arguments,
                 "connection": record.connection_name,
+                "why": " ".join(reasons),
             },
         )
 

@@ -30,11 +30,12 @@ class ApprovalSerializer(PauseSerializer):
     tool = serializers.CharField(source="details.tool", allow_null=True)
     arguments = serializers.JSONField(source="details.arguments", allow_null=True)
     connection = serializers.CharField(source="details.connection", allow_null=True)
+    why = serializers.CharField(source="details.why", allow_null=True)
 
     class Meta(PauseSerializer.Meta):
         fields = [
             *PauseSerializer.Meta.fields,
-            *("tool", "arguments", "connection", "reason", "decided_by", "decided_at"),
+            *("tool", "arguments", "connection", "why", "reason", "decided_by", "decided_at"),
         ]
 
 

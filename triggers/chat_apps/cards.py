@@ -103,6 +103,7 @@ def _call(pause: Pause) -> Card:
         "Tool": details.get("tool"),
         "Connection": details.get("connection"),
         "Runs as": pause.member.email,
+        "Why it asks": details.get("why"),
     }
     arguments = json.dumps(details.get("arguments") or {}, ensure_ascii=False, indent=2)
     return Card(

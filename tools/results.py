@@ -1,8 +1,55 @@
-"""What a tool answers."""
+"""What a tool answers, and how it reads as text and as data."""
 
+import base64
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A block of a result that is not plain text: a file, a link, or a kind that MCP lacks."""
+
+    # What the server says about it, such as `type`, `uri`, `name` and `mimeType`.
+    details: dict[str, Any]
+    text: str | None = None  # of a text file
+    content: bytes | None = field(default=None, repr=False)  # of any other file
+
+    @classmethod
+    def read(cls, block: dict[str, Any]) -> "Attachment":
+        resource = block.get("resource")
+        details = _without(block, "_meta", "annotations")
+        if isinstance(resource, dict):
+            details = _without(details | resource, "_meta", "resource")
+        if isinstance(details.get("text"), str) and (details["text"] or not details.get("blob")):
+            return cls(_without(details, "text"), text=details["text"])
+        is_media = "mimeType" in details or details.get("type") in ("image", "audio")
+        key = "blob" if "blob" in details else "data"
+        if key not in details or not (is_media or key == "blob"):
+            return cls(details)
+        encoded, details = details[key], _without(details, key, "text")
+        try:
+            content = base64.b64decode(encoded)
+        except (TypeError, ValueError):
+            return cls(details | {"error": "The tool sent a file that could not be decoded."})
+        if str(details.get("mimeType")).startswith(("text/", "application/json")):
+            with suppress(UnicodeDecodeError):
+                return cls(details, text=content.decode())
+        return cls(details, content=content)
+
+    def describe(self, saved_as: str | None) -> str:
+        uri = self.details.get("uri")
+        if self.text is not None:
+            return f"[File: {uri}]\n{self.text}" if uri else self.text
+        if self.content is None:
+            return _as_json(self.details)
+        source = f", from {uri}" if uri else ""
+        if saved_as:
+            return f"[Saved as {saved_as}{source}]"
+        return f"[A file of {len(self.content):,} bytes{source} was not kept.]"
 
 
 @dataclass(frozen=True)
@@ -14,7 +61,7 @@ class Result:
     @classmethod
     def of(cls, value: Any) -> "Result":
         """Text as it is; anything else as JSON, and an object as structured content too."""
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = value if isinstance(value, str) else _as_json(value)
         structured = {"structuredContent": value} if isinstance(value, dict) else {}
         return cls({"content": [{"type": "text", "text": text}], **structured, "isError": False})
 
@@ -30,21 +77,82 @@ class Result:
     def content(self) -> list[dict[str, Any]]:
         return self.wire.get("content") or []
 
+    @cached_property
+    def attachments(self) -> list[Attachment]:
+        return [Attachment.read(block) for block in self.content if block.get("type") != "text"]
+
     @property
     def text(self) -> str:
-        texts = [block["text"] for block in self.content if block.get("type") == "text"]
+        """The text blocks, and the structured content unless they say the same."""
+        texts = self._texts
         structured = self.wire.get("structuredContent")
-        if not texts and structured is not None:
-            return json.dumps(structured, ensure_ascii=False)
-        return "\n".join(texts)
+        if structured is not None and not self._says(structured):
+            texts.append(_as_json(structured))
+        return "\n".join(filter(None, texts) if structured is not None else texts)
 
     @property
     def value(self) -> Any:
-        """The result as data, for scripts and workflow steps."""
+        """The result as data, for a caller that keeps no files."""
+        return self.as_data()
+
+    def as_text(self, saved: Iterable[str] = ()) -> str:
+        """All of the result. `saved` says where each binary file was kept, in their order."""
+        places = iter(saved)
+        described = [
+            each.describe(None if each.content is None else next(places, None))
+            for each in self.attachments
+        ]
+        return "\n".join(filter(None, [self.text, *described]))
+
+    def as_data(self, saved: Iterable[str] = ()) -> Any:
+        """The structured content; else the text or the file, parsed if it is JSON; else all."""
         if (structured := self.wire.get("structuredContent")) is not None:
             return structured
-        try:
-            value = json.loads(self.text)
-        except (ValueError, RecursionError):
-            return self.text
-        return value if isinstance(value, dict | list) else self.text
+        text = self.text if self.file_text is None else self.file_text
+        if isinstance(parsed := _parse(text), dict | list):
+            return parsed
+        return self.as_text(saved) if self.file_text is None else text
+
+    @cached_property
+    def file_text(self) -> str | None:
+        """If the result is one text file with at most a one-line notice: that file's text."""
+        if len(self.attachments) != 1 or self.wire.get("structuredContent") is not None:
+            return None
+        is_notice = "\n" not in self.text.strip() and not isinstance(_parse(self.text), dict | list)
+        return self.attachments[0].text if is_notice else None
+
+    @property
+    def _texts(self) -> list[str]:
+        return [block["text"] for block in self.content if block.get("type") == "text"]
+
+    def _says(self, structured: Any) -> bool:
+        """Whether the content blocks hold all that the structured content does."""
+        texts = self._texts
+        text = "\n".join(texts)
+        parsed = [_parse(each) for each in texts]
+        if structured in parsed or (structured == {} and text):
+            return True
+        # A sentence or a code fence may lie around the JSON.
+        if structured == _parse(text[text.find("{") : text.rfind("}") + 1]):
+            return True
+        # SDKs wrap what is no object, as {"result": …}, and give a list one block for each item.
+        for wrapper in ("result", "content"):
+            if self.content and isinstance(structured, dict) and list(structured) == [wrapper]:
+                return structured[wrapper] in (text, texts, parsed, self.content, *parsed)
+        return False
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _parse(text: str) -> Any:
+    """The value of JSON text. Other text stays as it is."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _without(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name not in names}

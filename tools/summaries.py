@@ -1,14 +1,16 @@
-"""A result as text of bounded size. What does not fit, or is not text, becomes an artifact."""
+"""A result for those who read it: bounded text for models, data for scripts and steps.
 
-import base64
+What does not fit, or is not text, becomes an artifact.
+"""
+
 import mimetypes
 from typing import Any
 
 from pinkfish.core.fields import storable
 from tools.artifacts import MAX_ARTIFACT_BYTES, reference, save_artifact
 from tools.context import CallContext
-from tools.models import ToolCall
-from tools.results import Result
+from tools.models import Artifact, ToolCall
+from tools.results import Attachment, Result
 
 MAX_INLINE_CHARACTERS = 20_000
 HEAD_CHARACTERS = 4_000
@@ -17,12 +19,9 @@ MAX_FILES = 20
 
 def summarize(context: CallContext, record: ToolCall, result: Result) -> str:
     if not context.summarize:
-        return storable(result.text[:HEAD_CHARACTERS])
-    others = [block for block in result.content if block.get("type") != "text"]
-    lines = [result.text, *(_describe(context, record, block) for block in others[:MAX_FILES])]
-    if len(others) > MAX_FILES:
-        lines.append(f"[{len(others) - MAX_FILES} more parts were left out.]")
-    text = storable("\n".join(filter(None, lines)))
+        return storable(result.as_text()[:HEAD_CHARACTERS])
+    saved = [_keep(context, record, each.content or b"", _type_of(each)) for each in _files(result)]
+    text = storable(result.as_text(saved))
     if len(text) <= MAX_INLINE_CHARACTERS:
         return text
     whole = _keep(context, record, text.encode(), "text/plain")
@@ -32,18 +31,38 @@ def summarize(context: CallContext, record: ToolCall, result: Result) -> str:
     )
 
 
-def _describe(context: CallContext, record: ToolCall, block: dict[str, Any]) -> str:
-    part = block["resource"] if isinstance(block.get("resource"), dict) else block
-    if "text" in part:
-        return str(part["text"])
-    encoded = part.get("data") or part.get("blob")
-    if not encoded:
-        return f"[Link: {part.get('name', '')} {part.get('uri', '')}]"
-    try:
-        content = base64.b64decode(encoded)
-    except (TypeError, ValueError):
-        return "[The tool sent a file that could not be decoded.]"
-    return f"[Saved as {_keep(context, record, content, str(part.get('mimeType') or ''))}]"
+def value_of(record: ToolCall) -> Any:
+    """What a script or a step gets from a summarized call. An object lists its attachments."""
+    result = record.result
+    count = len(_files(result))
+    artifacts = list(record.artifacts.order_by("created_at")[:count]) if count else []
+    value = result.as_data(reference(each.name, each.pk) for each in artifacts)
+    if not (isinstance(value, dict) and result.attachments and result.file_text is None):
+        return value
+    key = "attachments"
+    while key in value:
+        key = f"_{key}"
+    return value | {key: [_as_object(each, artifacts) for each in result.attachments]}
+
+
+def _as_object(attachment: Attachment, artifacts: list[Artifact]) -> dict[str, Any]:
+    """A binary file takes the first of `artifacts` away."""
+    if attachment.text is not None:
+        return attachment.details | {"text": attachment.text}
+    if attachment.content is None:
+        return attachment.details
+    if not artifacts:
+        return attachment.details | {"error": attachment.describe(None)}
+    return attachment.details | {"artifact": str(artifacts.pop(0).pk)}
+
+
+def _files(result: Result) -> list[Attachment]:
+    """Those that become artifacts."""
+    return [each for each in result.attachments if each.content is not None][:MAX_FILES]
+
+
+def _type_of(file: Attachment) -> str:
+    return str(file.details.get("mimeType") or "").partition(";")[0]
 
 
 def _keep(context: CallContext, record: ToolCall, content: bytes, media_type: str) -> str:

@@ -17,6 +17,7 @@ from tools.arguments import shape_fault
 from tools.calls import call_tool
 from tools.context import CallContext, Suspended, ToolError, Via
 from tools.models import ToolCall
+from tools.summaries import value_of
 
 MAX_ITEMS = 1000
 MAX_REASON_LENGTH = 2000
@@ -123,8 +124,7 @@ def step_value(step: Step, record: ToolCall) -> Any:
         return record.result.text
     if step.kind == "code":
         return record.result.value["result"]
-    # A result without text, such as an image, is an artifact that the summary names.
-    return record.result.value if record.result.text else record.summary
+    return value_of(record)
 
 
 def _reason(step: Step, record: ToolCall) -> str:

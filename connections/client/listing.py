@@ -16,6 +16,7 @@ class ToolListing:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self._by_name: dict[str, Json] = {}
+        self._cursors: set[str] = set()
         self._pages = 0
         self._bytes = 0
 
@@ -28,6 +29,7 @@ class ToolListing:
         # A partial list would read as tools having been removed, so these are errors.
         if not isinstance(page.get("tools"), list):
             raise UpstreamError(f"{self.endpoint.name} sent no list of tools.", maybe_ran=False)
+        known = len(self._by_name)
         for tool in filter(None, map(_usable, page["tools"])):
             self._by_name.setdefault(tool["name"], tool)
         self._pages += 1
@@ -42,7 +44,12 @@ class ToolListing:
                 f"{MAX_PAGES:,} pages or {MAX_LISTING_BYTES:,} bytes.",
                 maybe_ran=False,
             )
-        return {"cursor": page["nextCursor"]} if page.get("nextCursor") else None
+        cursor = page.get("nextCursor")
+        # A server may name one cursor on every page. Once that brings no new tool, all are here.
+        if not cursor or (repr(cursor) in self._cursors and len(self._by_name) == known):
+            return None
+        self._cursors.add(repr(cursor))
+        return {"cursor": cursor}
 
 
 def _usable(tool: Any) -> Json | None:

@@ -78,8 +78,24 @@ def test_one_malformed_tool_does_not_lose_the_others():
 
 def test_a_list_that_never_ends_is_refused(monkeypatch):
     monkeypatch.setattr(listing, "MAX_PAGES", 5)
-    with old_server(lambda _: {"tools": [], "nextCursor": "again"}) as odd:
+    with old_server(lambda message: {"tools": [], "nextCursor": str(message["id"])}) as odd:
         assert "more than the limit" in str(failure_of(client.list_tools(odd)))
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        [("a", "again"), ("a", "again")],
+        [("a", "1"), ("b", "2"), ("c", "1"), ("b", "2")],
+        [("a", "next"), ("b", "next"), ("c", None)],
+    ],
+)
+def test_a_listing_ends_with_its_tools_when_a_cursor_repeats(pages):
+    unread = [{"tools": [{"name": name}], "nextCursor": cursor} for name, cursor in pages]
+    with old_server(lambda _: unread.pop(0)) as odd:
+        listed = wait_for(client.list_tools(odd))
+    assert [tool["name"] for tool in listed] == sorted({name for name, _ in pages})
+    assert unread == []
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from tools.embedded.sandbox.stretch import Calling, Failed, Finished, Stretch
 from tools.models import ToolCall
 from tools.records import close_job
 from tools.results import Result
+from tools.summaries import value_of
 
 MAX_CALLS = 200
 MAX_SAVED_BYTES = 200_000_000
@@ -82,10 +83,9 @@ def _make_call(call: Call, script: Script) -> Answer:
         raise Suspended
     if record.is_error:
         return {"error": f"{record.name}: {record.summary}"}
-    # A result without text, such as an image, is an artifact that the summary names.
-    value = record.result.value if record.result.text else record.summary
+    value = value_of(record)
     if is_nested_deeper(value, MAX_ANSWER_DEPTH):
-        value = record.result.text
+        value = record.result.as_text()
     return {"value": _encodable(value)}
 
 

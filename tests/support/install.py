@@ -21,8 +21,8 @@ NOT_INHERITED = re.compile(r"PINKFISH_|DJANGO_|DATABASE_URL|REDIS_URL|EMAIL_URL"
 
 
 class Process:
-    def __init__(self, arguments, environment, log, port=None):
-        self.arguments, self.environment, self.log, self.port = arguments, environment, log, port
+    def __init__(self, command, environment, log, port=None):
+        self.command, self.environment, self.log, self.port = command, environment, log, port
         self.url = f"http://127.0.0.1:{port}"
         self.start()
 
@@ -30,7 +30,7 @@ class Process:
         self.skip = self.log.stat().st_size if self.log.exists() else 0
         with self.log.open("ab") as log:
             self.child = subprocess.Popen(
-                [*COMMAND, *self.arguments], env=self.environment, cwd=ROOT, stdout=log, stderr=log
+                self.command, env=self.environment, cwd=ROOT, stdout=log, stderr=log
             )
 
     @property
@@ -82,6 +82,7 @@ class Install:
             "PINKFISH_RETRIEVAL_MODEL": "off",
         }
         self.environment = inherited | own | environment
+        self.program = COMMAND  # another release's, before an upgrade
         self.processes = []
 
     def __enter__(self):
@@ -92,7 +93,7 @@ class Install:
             process.kill()
 
     def command(self, *arguments, check=True):
-        command = [*COMMAND, *map(str, arguments)]
+        command = [*self.program, *map(str, arguments)]
         done = subprocess.run(
             command, env=self.environment, cwd=ROOT, capture_output=True, text=True
         )
@@ -108,7 +109,7 @@ class Install:
 
     def start(self, *arguments, port=None):
         log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
-        self.processes.append(Process(arguments, self.environment, log, port))
+        self.processes.append(Process([*self.program, *arguments], self.environment, log, port))
         return self.processes[-1]
 
     def serve(self, *options):

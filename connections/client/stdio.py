@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from mcp.client.stdio import get_default_environment
 
+from connections.client.confinement import confine_command
 from connections.client.endpoint import Endpoint, Json, SessionLost, UpstreamError
 from connections.client.transport import MAX_MESSAGE_BYTES, StreamTransport, decode, encode
 
@@ -41,9 +42,10 @@ class Stdio(StreamTransport):
 
     async def start(self) -> None:
         try:
+            command, variables = confine_command(self.endpoint.command)
             self.process = await asyncio.create_subprocess_exec(
-                *self.endpoint.command,
-                env=get_default_environment() | dict(self.endpoint.env),
+                *command,
+                env=get_default_environment() | variables | dict(self.endpoint.env),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.PIPE,

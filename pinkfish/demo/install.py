@@ -1,5 +1,6 @@
 """The example organization of `pinkfish serve --demo`."""
 
+import contextlib
 import json
 import secrets
 import sys
@@ -24,7 +25,9 @@ def install_demo() -> dict[str, str]:
     folder = settings.PINKFISH_DATA_DIR / "demo"
     folder.mkdir(mode=0o700, exist_ok=True)
     command = [sys.executable, "-m", "pinkfish.demo.crm", str(folder)]
-    passwords = folder / "passwords.json"
+    passwords = settings.PINKFISH_DATA_DIR / "demo-passwords.json"
+    with contextlib.suppress(FileNotFoundError):  # they used to be where the CRM can read them
+        (folder / "passwords.json").rename(passwords)
     if passwords.exists() and Organization.objects.filter(slug="demo").exists():
         _follow_interpreter(command)
     else:

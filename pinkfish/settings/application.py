@@ -88,7 +88,12 @@ WHITENOISE_USE_FINDERS = True
 AUTH_USER_MODEL = "accounts.User"
 ANONYMOUS_USER_NAME = None
 # guardian stores the shares; `restrict` reads them, so its backend stays out.
-SILENCED_SYSTEM_CHECKS = ["guardian.W001"]
+SILENCED_SYSTEM_CHECKS = [
+    "guardian.W001",
+    # These ask for HSTS with `includeSubDomains` and `preload`, which bind hosts that are not ours.
+    "security.W005",
+    "security.W021",
+]
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import environ
 import platformdirs
@@ -22,6 +22,9 @@ STORAGES = {
     or {"BACKEND": "django.core.files.storage.FileSystemStorage"},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
+
+# The operator's word that servers may run by command on a system that cannot confine them.
+PINKFISH_UNCONFINED_COMMANDS = env.flag("PINKFISH_UNCONFINED_COMMANDS")
 
 _keys = load_keys(PINKFISH_DATA_DIR)
 SECRET_KEY: str = env.text("PINKFISH_SECRET_KEY") or _keys["secret_key"]
@@ -43,7 +46,6 @@ if _url.scheme == "https":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     ALLAUTH_TRUSTED_PROXY_COUNT = env.number("PINKFISH_PROXY_COUNT", 1, least=0)
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
-    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
 
 _database: dict[str, Any] = (
@@ -81,6 +83,11 @@ else:
 DATABASES = {"default": _database}
 
 REDIS_URL: str = env.text("REDIS_URL")
+if REDIS_URL.lower().startswith("rediss:"):
+    # Celery checks nothing unless it is told to. In the URL, every client is told alike.
+    _base, _, _query = REDIS_URL.partition("?")
+    _tls = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"} | dict(parse_qsl(_query))
+    REDIS_URL = f"{_base}?{urlencode(_tls)}"
 CHANNEL_LAYERS: dict[str, Any]
 CACHES: dict[str, Any]
 if REDIS_URL:

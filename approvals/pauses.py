@@ -99,6 +99,7 @@ def _settle(actor: Actor, pause: Pause, status: str, reason: str = "", answer: A
     pause.refresh_from_db()
     if won:
         if pause.kind == Pause.Kind.APPROVAL:
-            audit(actor, status.lower(), pause)
+            given = {"reason": pause.reason} if pause.reason else {}
+            audit(actor, status.lower(), pause, requester=pause.member.email, **given)
         pause_settled.send(Pause, pause=pause)
     return bool(won)

@@ -16,6 +16,7 @@ from connections.narrow_shares import narrow_shares_to
 from pinkfish.accounts.access import MemberRequest, access
 from pinkfish.accounts.impact import impact_of_deleting
 from pinkfish.accounts.models import Level
+from pinkfish.core.conflicts import guard_edit
 from pinkfish.core.errors import Refused
 
 
@@ -75,6 +76,7 @@ def check(request: MemberRequest, slug: str) -> HttpResponse:
 def rename(request: MemberRequest, slug: str) -> HttpResponse:
     connection = access(Connection, request.member, Level.MANAGE, slug=slug)
     form = NameForm(request.POST or None, initial={"name": connection.name})
+    guard_edit(form)
     if form.is_valid():
         connecting.rename_connection(request.member, connection, form.cleaned_data["name"])
         return done(request, f"Renamed to “{connection}”.")

@@ -23,6 +23,7 @@ from connections.views import done
 from pinkfish.accounts.access import MemberRequest, access
 from pinkfish.accounts.impact import impact_of, impact_of_deleting
 from pinkfish.accounts.models import Level, Member
+from pinkfish.core.conflicts import guard_edit, require_seen
 from pinkfish.core.fields import storable
 from pinkfish.core.redirects import leave_for
 from tools.resync import request_sync
@@ -87,6 +88,7 @@ def add_vendor(request: MemberRequest, vendor_slug: str) -> HttpResponse:
 def edit(request: MemberRequest, slug: str) -> HttpResponse:
     server = _changeable(request.member, slug)
     form = ServerForm(request.POST or None, instance=copy(server))
+    guard_edit(form)
     context = {"server": server, "form": form}
     if not form.is_valid():
         return render(request, "tools/edit_server.html", context)
@@ -120,6 +122,7 @@ def sync(request: MemberRequest, slug: str) -> HttpResponse:
 @require_POST
 def organization_account(request: MemberRequest, slug: str) -> HttpResponse:
     server = _changeable(request.member, slug)
+    require_seen(request.POST, {"organization_account": server.organization_account_id})
     chosen = storable(request.POST.get("connection", ""))
     connection = access(Connection, request.member, Level.MANAGE, slug=chosen) if chosen else None
     name_organization_account(request.member, server, connection)

@@ -13,6 +13,7 @@ from agents.targets import TARGETS, Target
 from pinkfish.accounts.access import MemberRequest, access
 from pinkfish.accounts.mail import can_send_mail
 from pinkfish.accounts.models import Level, Member
+from pinkfish.core.conflicts import guard_edit
 from triggers.actions import change_trigger, create_trigger, delete_trigger, new_trigger
 from triggers.kinds import KINDS
 from triggers.models import Trigger
@@ -135,6 +136,8 @@ def _settings(request: MemberRequest, trigger: Trigger, *, is_new: bool) -> Http
     callers = CallersForm(data, trigger)
     approvers = ApproversForm(data, trigger)
     shown = (named, own, approvers, callers)
+    if not is_new:
+        guard_edit(*shown)
     if not all(form.is_valid() for form in shown):
         context = {"trigger": trigger, "forms": shown, "is_new": is_new}
         return render(request, "triggers/settings.html", context)

@@ -5,18 +5,21 @@ from typing import Any, TypeVar
 
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django_htmx.http import trigger_client_event
 from pydantic import TypeAdapter, ValidationError
 
-from agents.editor.drafts import NOT_UNDERSTOOD, Overtaken
-from agents.editor.frame import standing
+from agents.editor.drafts import NOT_UNDERSTOOD
+from agents.editor.frame import draft_parts, standing
+from agents.publishing import lock_draft
 from agents.targets import Target
 from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.impact import impact_of_deleting
 from pinkfish.accounts.models import Member
+from pinkfish.core.conflicts import Overtaken, require_seen
 from pinkfish.core.errors import Refused
 from pinkfish.core.redirects import leave_for
 
@@ -35,6 +38,20 @@ def read_change(request: MemberRequest, changes: TypeAdapter[C]) -> C:
 
 def announce_overtaken(error: Overtaken) -> HttpResponse:
     return HttpResponse(str(error), status=412, content_type="text/plain; charset=utf-8")
+
+
+def publish_seen(
+    request: MemberRequest, target: Target, publish: Callable[[], object], prefix: str = ""
+) -> HttpResponse:
+    """Call `publish`, which returns the live version, unless the page has not seen the draft."""
+    try:
+        with transaction.atomic():
+            lock_draft(target)
+            require_seen(request.POST, draft_parts(target))
+            text = f"{prefix}{publish()} is live."
+    except Overtaken as error:
+        return announce_overtaken(error)
+    return announce_published(target, text)
 
 
 def announce_published(target: Target, text: str) -> HttpResponse:

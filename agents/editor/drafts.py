@@ -16,6 +16,7 @@ from agents.publishing import lock_draft
 from agents.targets import Target
 from pinkfish.accounts.audit import audit
 from pinkfish.accounts.models import AuditEntry, Member
+from pinkfish.core.conflicts import Overtaken
 from pinkfish.core.errors import Refused
 from tools.catalog import PROVIDERS, Toolset
 from tools.selection import Choice, Selection
@@ -25,10 +26,6 @@ EDITING_STRETCH = timedelta(minutes=10)
 
 NOT_UNDERSTOOD = "That change was not understood. Reload the page."
 NOT_AVAILABLE = "Those tools are not available to you."
-
-
-class Overtaken(Refused):
-    """The field is no longer what the editor started from."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from agents.models import Agent
 from agents.targets import Target
 from pinkfish.accounts.access import MemberRequest, access
 from pinkfish.accounts.models import Level
+from pinkfish.core.conflicts import fingerprint
 
 
 @dataclass(frozen=True)
@@ -71,4 +72,15 @@ def standing(target: Target) -> dict[str, Any]:
         label = "Unpublished changes"
     else:
         label = f"Version {target.published.number} is live"
-    return {"name": target.name, "label": label, "unpublished": target.has_unpublished_changes}
+    return {
+        "name": target.name,
+        "label": label,
+        "unpublished": target.has_unpublished_changes,
+        "seen": fingerprint(draft_parts(target)),
+    }
+
+
+def draft_parts(target: Target) -> dict[str, Any]:
+    """What Publish would make live, by the names that the editor has for it."""
+    names = {"model_id": "model", "content": "steps", "bindings": "tools"}
+    return {names.get(name, name): value for name, value in target.definition().items()}

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -9,8 +10,8 @@ from agents import versions
 from agents.editor import drafts
 from agents.editor.answers import (
     announce_overtaken,
-    announce_published,
     confirm_or_delete,
+    publish_seen,
     read_change,
     version_history,
 )
@@ -20,6 +21,7 @@ from agents.editor.listing import search_page
 from agents.gallery.tool_names import name_tools
 from agents.models import Agent
 from pinkfish.accounts.access import MemberRequest
+from pinkfish.core.conflicts import Overtaken
 
 Change = drafts.SetField | list[drafts.Select | drafts.Pin]
 CHANGE: TypeAdapter[Change] = TypeAdapter(Change)
@@ -57,23 +59,22 @@ def tools(request: MemberRequest, slug: str) -> HttpResponse:
 @require_POST
 def save(request: MemberRequest, slug: str) -> HttpResponse:
     agent = managed_agent(request, slug)
-    change = read_change(request, CHANGE)
+    change, before = read_change(request, CHANGE), standing(agent)["seen"]
     if isinstance(change, list):
         drafts.change_tools(request.member, agent, change)
     else:
         try:
             drafts.set_field(request.member, agent, change)
-        except drafts.Overtaken as error:
+        except Overtaken as error:
             return announce_overtaken(error)
     choices = shown_choices(request.member, agent)
-    return JsonResponse({"standing": standing(agent), "choices": choices})
+    return JsonResponse({"standing": standing(agent), "before": before, "choices": choices})
 
 
 @require_POST
 def publish(request: MemberRequest, slug: str) -> HttpResponse:
     agent = managed_agent(request, slug)
-    version = versions.publish_agent(request.member, agent)
-    return announce_published(agent, f"{version} is live.")
+    return publish_seen(request, agent, partial(versions.publish_agent, request.member, agent))
 
 
 @require_GET
@@ -94,8 +95,8 @@ def show_version(request: MemberRequest, slug: str, number: int) -> HttpResponse
 @require_POST
 def restore(request: MemberRequest, slug: str, number: int) -> HttpResponse:
     earlier = get_object_or_404(managed_agent(request, slug).versions, number=number)
-    version = versions.restore_version(request.member, earlier)
-    return announce_published(earlier.agent, f"{earlier} was restored. {version} is live.")
+    action = partial(versions.restore_version, request.member, earlier)
+    return publish_seen(request, earlier.agent, action, f"{earlier} was restored. ")
 
 
 @require_GET

@@ -1,6 +1,7 @@
 """What every model's admin is built on. It sees one organization, and saves nothing by itself."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
@@ -19,11 +20,15 @@ from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.impact import Breakage
 from pinkfish.accounts.models import Member
 from pinkfish.console.site import ConsoleSite, Place
+from pinkfish.core.conflicts import SEEN_FIELD, guard_edit
 from pinkfish.core.errors import Refused
 
 site = cast(ConsoleSite, admin.site)
 
 PLAIN_LOOKUPS = ("", "__exact", "__isnull", "__gte", "__lt", "__year", "__month", "__day")
+
+# A title, an explanation, and what will stop working.
+Effect = tuple[str, str, list[Breakage]]
 
 
 @dataclass(frozen=True)
@@ -206,7 +211,39 @@ class ConsoleAdmin(ModelAdmin):
         # Django makes a new class for each call.
         form = super().get_form(request, obj, **options)
         form.actor, form.refusal = request.member, getattr(request, "refusal", "")
-        return form
+        if obj is None or not self.has_change_permission(request):
+            return form
+
+        class GuardedForm(form):  # type: ignore[misc, valid-type]
+            def __init__(self, *args: Any, **kwargs: Any) -> None:
+                super().__init__(*args, **kwargs)
+                guard_edit(self)
+
+        return GuardedForm
+
+    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        """A save that would break something says so first."""
+        if request.method == "POST" and "confirmed" not in request.POST and "change" in self.may:
+            stored = self.get_object(request, object_id)
+            form = self.get_form(request, stored, change=True)(request.POST, instance=copy(stored))
+            if form.is_valid() and (effect := self.effect_of_saving(request.member, stored, form)):
+                names = [*form.fields, SEEN_FIELD]
+                typed = [(name, each) for name in names for each in request.POST.getlist(name)]
+                title, explanation, breakages = effect
+                return confirm(
+                    request,
+                    title,
+                    explanation,
+                    "Save anyway",
+                    admin_url(stored),
+                    breakages=breakages,
+                    hidden=[*typed, ("confirmed", "yes")],
+                )
+        return super().change_view(request, object_id, *args, **kwargs)
+
+    def effect_of_saving(self, actor: Member, stored: Any, form: Any) -> Effect | None:
+        """What to confirm before the valid `form` is saved, if anything."""
+        return None
 
     def changeform_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
         try:

@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST
 from pinkfish.accounts.access import MemberRequest
 from pinkfish.console.base import Button, confirm, site
 from pinkfish.console.site import Place
+from pinkfish.core.conflicts import guard_edit
 from pinkfish.core.errors import Refused
 from triggers.chat_apps.adapter import APPS
 from triggers.chat_apps.bots import (
@@ -62,6 +63,7 @@ def set_up(request: MemberRequest, app: str) -> HttpResponse:
     data = request.POST if request.method == "POST" else None
     form = bot.app.form(data, initial=bot.settings)
     secrets = SecretsForm(bot, data)
+    guard_edit(secrets, form)
     if form.is_valid() and secrets.is_valid():
         try:
             save_shared_bot(request.member, bot, form.cleaned_data, secrets.changes())

@@ -1,6 +1,5 @@
 """Servers. A command runs on the host, so it is neither shown nor changed here."""
 
-from copy import copy
 from typing import Any
 
 from django import forms
@@ -16,7 +15,7 @@ from connections.servers import add_server, change_server, delete_server
 from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.impact import Breakage, impact_of, impact_of_deleting
 from pinkfish.accounts.models import Member
-from pinkfish.console.base import Button, ConsoleForm, admin_url, badge, confirm, two_lines
+from pinkfish.console.base import Button, ConsoleForm, Effect, admin_url, badge, two_lines
 from pinkfish.console.filters import Choice
 from pinkfish.console.owned import OwnedAdmin
 from pinkfish.console.site import Place
@@ -94,26 +93,11 @@ class ServerAdmin(OwnedAdmin):
             buttons.append(Button("OAuth app", reverse("oauth:client", args=[obj.slug])))
         return [*buttons, Button("List tools now", admin_url(obj, "list_tools"), posts=True)]
 
-    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
-        """A new address first says what it will break."""
-        if request.method == "POST" and "confirmed" not in request.POST:
-            server = self.get_object(request, object_id)
-            form = self.get_form(request, server, change=True)(request.POST, instance=copy(server))
-            moves = form.is_valid() and form.instance.address != server.address
-            if moves and server.connections.exists():
-                typed = [(each.name, each.data or "") for each in form]
-                return confirm(
-                    request,
-                    f"Change the address of “{server}”?",
-                    "Everyone will have to reconnect.",
-                    "Save anyway",
-                    admin_url(server),
-                    breakages=impact_of(
-                        request.member, lambda: change_server(request.member, form.instance)
-                    ),
-                    hidden=[*typed, ("confirmed", "yes")],
-                )
-        return super().change_view(request, object_id, *args, **kwargs)
+    def effect_of_saving(self, actor: Member, stored: Server, form: Any) -> Effect | None:
+        if form.instance.address == stored.address or not stored.connections.exists():
+            return None
+        breakages = impact_of(actor, lambda: change_server(actor, form.instance))
+        return f"Change the address of “{stored}”?", "Everyone will have to reconnect.", breakages
 
     def save_model(self, request: MemberRequest, obj: Server, form: Any, change: bool) -> None:
         if change:

@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.db.models import Count, QuerySet
+from django.utils.text import get_text_list
 
 from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.audit import SYSTEM
@@ -10,7 +11,7 @@ from pinkfish.accounts.domains import set_team_claims
 from pinkfish.accounts.impact import Breakage, impact_of
 from pinkfish.accounts.members import delete_team, save_team, set_team_members
 from pinkfish.accounts.models import Member, Team
-from pinkfish.console.base import ConsoleAdmin, ConsoleForm, MembersField
+from pinkfish.console.base import ConsoleAdmin, ConsoleForm, Effect, MembersField
 from pinkfish.console.site import Place
 
 
@@ -73,6 +74,15 @@ class TeamAdmin(ConsoleAdmin):
             save_team(actor, obj)
         set_team_members(actor, obj, form.cleaned_data["people"])
         set_team_claims(actor, obj, form.cleaned_data["groups"].splitlines())
+
+    def effect_of_saving(self, actor: Member, stored: Team, form: Any) -> Effect | None:
+        people = form.cleaned_data["people"]
+        unticked = sorted(map(str, set(stored.members()) - set(people)))
+        breakages = unticked and impact_of(actor, lambda: set_team_members(SYSTEM, stored, people))
+        if not breakages:
+            return None
+        title = f"Take {get_text_list(list(unticked), 'and')} out of “{stored}”?"
+        return title, "They lose what was shared with the team.", breakages
 
     def effect_of_deleting(self, actor: Member, obj: Team) -> tuple[str, list[Breakage]]:
         breakages = impact_of(actor, lambda: delete_team(SYSTEM, Team.objects.get(pk=obj.pk)))

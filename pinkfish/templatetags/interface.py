@@ -9,6 +9,8 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from pinkfish.core.conflicts import SEEN_FIELD, fingerprint
+
 register = template.Library()
 
 
@@ -32,3 +34,9 @@ def local_time(moment: datetime) -> SafeString:
     """A time that the browser rewrites in the reader's zone."""
     in_utc = f"{moment:%Y-%m-%d %H:%M} UTC"
     return format_html('<time data-local datetime="{}">{}</time>', moment.isoformat(), in_utc)
+
+
+@register.simple_tag
+def seen_field(**shown: object) -> str:
+    """The hidden field that `require_seen` checks, for a form that is written by hand."""
+    return format_html('<input type="hidden" name="{}" value="{}">', SEEN_FIELD, fingerprint(shown))

@@ -41,6 +41,11 @@ class TextFileForm(forms.Form):
     text = forms.CharField(widget=forms.Textarea({"rows": 14}), required=False, strip=False)
 
 
+class EditFileForm(TextFileForm):
+    name = forms.CharField(disabled=True)
+    place = forms.CharField(widget=forms.HiddenInput, required=False)
+
+
 class ImportForm(forms.Form):
     file = forms.FileField(
         label="CSV or Excel file",

@@ -29,7 +29,7 @@ class SkillForm(forms.ModelForm):
         required=False,
         help_text="Those that you manage. Each is told of the skill, whatever its tools.",
     )
-    tied_tools = forms.MultipleChoiceField(required=False)
+    tied_tools = forms.MultipleChoiceField(label="Tools", required=False)
 
     class Meta:
         model = Skill

@@ -8,6 +8,7 @@ from django.shortcuts import redirect, render
 
 from pinkfish.accounts.access import MemberRequest, access
 from pinkfish.accounts.models import Level
+from pinkfish.core.conflicts import guard_edit
 from pinkfish.core.errors import Refused
 from pinkfish.core.markdown import render_markdown
 from pinkfish.core.redirects import leave_for
@@ -50,6 +51,8 @@ def edit(request: MemberRequest, slug: str | None = None) -> HttpResponse:
         else Skill(organization=member.organization, owner=member)
     )
     form = SkillForm(member, request.POST or None, skill)
+    if slug:
+        guard_edit(form)
     if not form.is_valid():
         return render(request, "skills/edit.html", {"form": form, "skill": skill})
     save_skill(member, form.edited_skill())

@@ -10,7 +10,6 @@ from django.db import transaction
 from agents.editor.drafts import (
     NOT_AVAILABLE,
     NOT_UNDERSTOOD,
-    Overtaken,
     Pin,
     audit_editing,
     pinned,
@@ -21,6 +20,7 @@ from agents.workflows.models import Workflow
 from agents.workflows.versions import bind
 from pinkfish.accounts.audit import audit
 from pinkfish.accounts.models import Member
+from pinkfish.core.conflicts import Overtaken
 from pinkfish.core.document import Mistake, read_document
 from pinkfish.core.errors import Refused
 from pinkfish.core.fields import storable

@@ -3,7 +3,8 @@ from typing import Any
 from django import forms
 
 from pinkfish.accounts.models import Level, Member, Organization, Shareable, Team
-from pinkfish.accounts.sharing import Audience, share
+from pinkfish.accounts.sharing import Audience, share, shares_of
+from pinkfish.core.conflicts import attach_guard, changed_since
 
 
 def audience_key(audience: Audience) -> str:
@@ -43,6 +44,15 @@ class ShareForm(forms.Form):
             for title, group in groups.items()
             if group
         ]
+
+    def guard_shares(self) -> None:
+        """Adding someone must not undo the level that a colleague has just given them."""
+        levels = {audience_key(each.audience): each.level for each in shares_of(self.target)}
+        chosen, theirs = self.data.get("audience", ""), {}
+        is_unseen = chosen in self.audiences and chosen in changed_since(self.data, levels)
+        if is_unseen and levels[chosen] != self.data.get("level"):
+            theirs[f"share of {audience_name(self.audiences[chosen])}"] = None
+        attach_guard(self, levels, theirs)
 
     def clean_audience(self) -> Audience:
         return self.audiences[self.cleaned_data["audience"]]

@@ -30,6 +30,7 @@ def shares(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
     if request.method != "POST":
         return show_shares(request, target)
     form = FORMS.get(type(target), ShareForm)(request.member, target, request.POST)
+    form.guard_shares()
     if form.is_valid():
         try:
             form.save()
@@ -93,7 +94,9 @@ def show_shares(
         {"key": audience_key(each.audience), "name": audience_name(each.audience), "share": each}
         for each in shares_of(target)
     ]
-    form = form or FORMS.get(model, ShareForm)(member, target)
+    if form is None:
+        form = FORMS.get(model, ShareForm)(member, target)
+        form.guard_shares()
     response = render(request, template, context | {"form": form, "rows": rows, "panels": panels})
     if request.method == "POST":
         trigger_client_event(response, "shares-changed", {"target": "body"})

@@ -7,6 +7,8 @@ const byId = (id) => document.getElementById(id);
 const panel = byId("tab");
 const tabs = [...document.querySelectorAll(".editor-tabs .tabs a")];
 const notice = byId("save-problem");
+const seenDraft = byId("seen-draft");
+const unseenDraft = byId("unseen-draft");
 const lastValues = new WeakMap();
 let shownUrl = new URL(location.href);
 
@@ -119,12 +121,23 @@ notice.addEventListener("click", ({ target }) => {
 draft.events.addEventListener("state", showSaveState);
 draft.events.addEventListener("saved", ({ detail }) => {
   showStanding(detail.standing);
+  // Publish may go on from this page's own changes, but not from anyone else's.
+  if (seenDraft.value === detail.before) seenDraft.value = detail.standing.seen;
   if (draft.isSaved()) tellPreview();
 });
 draft.events.addEventListener("stale", () => draft.flush().then(() => loadTab(shownUrl)));
 document.addEventListener("agent-published", ({ detail }) => {
   showStanding(detail);
+  seenDraft.value = detail.seen;
+  unseenDraft.hidden = true;
   tellPreview();
+});
+document.querySelector(".editor-main").addEventListener("htmx:responseError", (event) => {
+  const { status, responseText } = event.detail.xhr;
+  if (status !== 412) return;
+  event.stopPropagation();
+  unseenDraft.querySelector("p").textContent = `${responseText} Nothing was published.`;
+  unseenDraft.hidden = false;
 });
 
 adoptTab();

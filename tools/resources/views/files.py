@@ -8,13 +8,15 @@ from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from pinkfish.accounts.access import MemberRequest, access
+from pinkfish.core.conflicts import guard_edit
 from pinkfish.core.errors import Refused
+from pinkfish.core.fields import storable
 from tools.artifacts import safe_name
 from tools.embedded.files.reading import content_of, decode
 from tools.embedded.files.writing import make_file
 from tools.embedded.views import as_download, render_preview
 from tools.resources import files
-from tools.resources.forms import TextFileForm
+from tools.resources.forms import EditFileForm, TextFileForm
 from tools.resources.knowledge.extraction import is_pdf
 from tools.resources.models import Kind, Passage, Resource, StoredFile
 from tools.resources.views.resources import back_to, writable
@@ -44,14 +46,23 @@ def write(request: MemberRequest, slug: str) -> HttpResponse:
 
 @require_http_methods(["GET", "POST"])
 def edit(request: MemberRequest, pk: UUID) -> HttpResponse:
-    stored = _file(request, pk)
-    resource = writable(request, stored.resource)
-    if not _is_editable(stored):
-        raise Http404
-    initial = {"name": stored.name, "text": decode(stored.name, stored.read())}
-    form = TextFileForm(request.POST or None, initial=initial)
-    form.fields["name"].disabled = True
-    return _write(request, resource, form, stored.name)
+    """Each save makes a new row, so the form names its file by place: `resource/name`."""
+    slug, _, name = storable(request.POST.get("place", "")).partition("/")
+    if name:
+        resource = _holder(request, slug)
+        stored = resource.files.filter(name=name).first()
+    else:
+        stored = _file(request, pk)
+        resource, name = writable(request, stored.resource), stored.name
+    if stored and not _is_editable(stored):
+        if request.method == "GET":
+            raise Http404
+        raise Refused(f"“{name}” cannot be edited here. Upload it instead.")
+    text = decode(name, stored.read()) if stored else ""
+    initial = {"name": name, "text": text, "place": f"{resource.slug}/{name}"}
+    form = EditFileForm(request.POST or None, initial=initial)
+    guard_edit(form)
+    return _write(request, resource, form, name)
 
 
 @require_GET

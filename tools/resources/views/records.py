@@ -8,6 +8,7 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from pinkfish.accounts.access import MemberRequest, access
+from pinkfish.core.conflicts import guard_edit
 from pinkfish.core.errors import Refused
 from tools.embedded.views import as_download
 from tools.resources.datastore import spreadsheets
@@ -24,6 +25,8 @@ def edit(request: MemberRequest, datastore_slug: str, pk: int | None = None) -> 
     datastore = writable(request, _datastore(request, datastore_slug))
     record = None if pk is None else get_object_or_404(datastore.records, pk=pk)
     form = RecordForm(request.POST or None, datastore, record)
+    if record:
+        guard_edit(form, saves_only_changes=True)
     if form.is_valid():
         key = record.key if record else form.cleaned_data["key"] or uuid.uuid4().hex[:12]
         try:

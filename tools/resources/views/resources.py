@@ -11,6 +11,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from pinkfish.accounts.access import MemberRequest, access
 from pinkfish.accounts.impact import impact_of_deleting
 from pinkfish.accounts.models import Level
+from pinkfish.core.conflicts import guard_edit
 from pinkfish.core.fields import storable
 from tools.resources import lifecycle
 from tools.resources.datastore.records import search_records, shown
@@ -64,6 +65,7 @@ def detail(request: MemberRequest, slug: str) -> HttpResponse:
 def settings(request: MemberRequest, slug: str) -> HttpResponse:
     resource = access(Resource, request.member, Level.MANAGE, slug=slug)
     form = ResourceForm(request.POST or None, instance=resource)
+    guard_edit(form)
     if form.is_valid():
         lifecycle.change_resource(request.member, resource)
         return back_to(request, resource)

@@ -107,6 +107,12 @@ class Pause(Record):
     reason = models.TextField(blank=True)
     decided_by = models.CharField(max_length=254, blank=True)
     decided_at = models.DateTimeField(null=True, blank=True)
+    # Why a call that was approved did not run.
+    not_run = models.TextField(blank=True)
+
+    # Opaque here: the tool and the chat that its decider may allow. Empty if that is not offered.
+    chat_key = models.CharField(max_length=64, blank=True)
+    allows_chat = models.BooleanField(default=False)
 
     objects = PauseQuerySet.as_manager()
 
@@ -118,6 +124,7 @@ class Pause(Record):
             models.Index(fields=["expires_at"], condition=Q(status="PENDING"), name="pause_expiry"),
             models.Index(fields=["member", "status"]),
             models.Index(fields=["member", "-created_at"]),
+            models.Index(fields=["chat_key"], condition=Q(allows_chat=True), name="pause_chat"),
         ]
 
     def __str__(self) -> str:

@@ -1,5 +1,8 @@
 """Storing a connection's credentials."""
 
+import uuid
+
+from cryptography.fernet import InvalidToken
 from django.db import transaction
 
 from connections.models import Connection
@@ -31,9 +34,18 @@ def store_api_key(actor: Actor, connection: Connection, key: str) -> None:
 def store_credentials(actor: Actor, connection: Connection, credentials: str) -> None:
     """Save a new connection, or reconnect one, which keeps its id, shares and pins."""
     verb = "created" if connection._state.adding else "reconnected"
+    if not _holds(connection, credentials):
+        connection.credentials_id = uuid.uuid4().hex
     connection.sealed_credentials = seal(credentials)
     connection.address = connection.server.address
     connection.was_refused = False
     connection.save()
     audit(actor, verb, connection, server=connection.server.slug)
     connection_ready.send(Connection, connection=connection)
+
+
+def _holds(connection: Connection, credentials: str) -> bool:
+    try:
+        return unseal(connection.sealed_credentials) == credentials
+    except InvalidToken:
+        return False  # Its encryption key is lost, and reconnecting is the cure.

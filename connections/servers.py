@@ -6,6 +6,7 @@ from django.db import transaction
 from django.dispatch import receiver
 
 from connections.models import Connection, Server
+from connections.signals import server_moved
 from pinkfish.accounts.audit import SYSTEM, Actor, audit
 from pinkfish.accounts.models import Level, Member
 from pinkfish.accounts.sharing import is_admin_over, is_shared_with, share, share_changed
@@ -51,6 +52,7 @@ def change_server(actor: Actor, server: Server) -> None:
         # The clock lists the tools of a server that was never synced.
         server.synced_at, server.sync_error = None, ""
         server.save(update_fields=["synced_at", "sync_error"])
+        server_moved.send(Server, actor=actor, server=server, former_url=stored.url)
     audit(actor, "changed", server, fields=changed, url=server.shown_url)
 
 

@@ -4,10 +4,25 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
+from django.dispatch import Signal
 
+from connections.models import Server
 from pinkfish.accounts.audit import Actor, audit
 from pinkfish.accounts.models import Member
-from tools.models import EmbeddedToolSetting, ServerTool
+from tools.address_rules import record_rules
+from tools.models import Approval, EmbeddedToolSetting, ServerTool, SetBy
+from tools.models.tool import default_approval
+
+# Sent inside the transaction, with `organization_id`.
+approvers_changed = Signal()
+
+
+def initial_setting(server: Server, annotations: dict[str, Any]) -> dict[str, Any]:
+    """The `approval` and `set_by` of a tool that `server` lists for the first time."""
+    if server.new_tool_approval == Server.NewTools.DESTRUCTIVE:
+        return {"approval": default_approval(annotations), "set_by": SetBy.DEFAULT}
+    always = server.new_tool_approval == Server.NewTools.ALWAYS
+    return {"approval": Approval.REQUIRED if always else Approval.NONE, "set_by": SetBy.PERSON}
 
 
 @transaction.atomic
@@ -16,20 +31,34 @@ def change_tool_setting(
     tool: ServerTool | EmbeddedToolSetting,
     *,
     approval: str | None = None,
+    set_by: str | None = None,
     enabled: bool | None = None,
     approvers: Iterable[Member] | None = None,
 ) -> None:
-    """What is None stays as it is. `tool` must still hold its stored values."""
+    """What is None stays as it is. `tool` must still hold its stored values.
+
+    An `approval` counts as a person's choice, which no hint changes, unless `set_by` says not.
+    """
+    wanted = {"approval": approval, "enabled": enabled}
     changes: dict[str, Any] = {
-        name: value
-        for name, value in {"approval": approval, "enabled": enabled}.items()
-        if value not in (None, getattr(tool, name))
+        name: value for name, value in wanted.items() if value not in (None, getattr(tool, name))
     }
+    named = None if approvers is None else set(approvers)
+    renames = named is not None and named != set(tool.approvers.all())
+    if isinstance(tool, ServerTool):
+        overrides_rule = tool.set_by == SetBy.ADDRESS and (changes or renames)
+        set_by = set_by or (SetBy.PERSON if approval or overrides_rule else tool.set_by)
+        if set_by != tool.set_by:
+            changes["set_by"] = set_by
     if changes:
         vars(tool).update(changes)
         tool.save(update_fields=list(changes))
-    if approvers is not None and (approvers := set(approvers)) != set(tool.approvers.all()):
-        tool.approvers.set(approvers)
-        changes["approvers"] = sorted(each.email for each in approvers)
+    if named is not None and renames:
+        tool.approvers.set(named)
+        changes["approvers"] = sorted(each.email for each in named)
     if changes:
         audit(actor, "changed", tool, **changes)
+        if isinstance(tool, ServerTool):
+            record_rules(tool.server, [tool.name])
+    if renames:
+        approvers_changed.send(type(tool), organization_id=tool.organization_id)

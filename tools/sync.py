@@ -9,9 +9,12 @@ from django.utils import timezone
 from connections.client import UpstreamError
 from connections.models import Connection, Server
 from connections.upstream import list_upstream_tools
+from pinkfish.accounts.audit import SYSTEM, audit
 from pinkfish.core.fields import storable
-from tools.models import Approval, ServerTool
-from tools.models.tool import MAX_TOOL_NAME_LENGTH
+from tools.address_rules import follow_rules, record_rules
+from tools.models import Approval, ServerTool, SetBy
+from tools.models.tool import MAX_TOOL_NAME_LENGTH, default_approval
+from tools.settings import initial_setting
 
 MAX_DESCRIPTION_LENGTH = 10_000
 LISTED_FIELDS = ["title", "description", "input_schema", "output_schema", "annotations", "listed"]
@@ -57,33 +60,43 @@ def listing_connection(server: Server) -> Connection | None:
 @transaction.atomic
 def store_tools(server: Server, listed: list[dict[str, Any]]) -> None:
     # One sync of a server at a time, and none of a deleted one.
-    if not Server.objects.select_for_update().filter(pk=server.pk).first():
+    current = Server.objects.select_for_update().filter(pk=server.pk).first()
+    # Nor does a list from its former address say anything about the tools at the new one.
+    if current is None or current.address != server.address:
         return
-    stored = {row.name: row for row in ServerTool.objects.filter(server=server)}
+    stored = {row.name: row for row in current.tools.all()}
     wanted = {tool["name"]: _fields(tool) for tool in listed if _is_storable(tool["name"])}
     wanted |= {name: {"listed": False} for name in stored if name not in wanted}
     added, changed = [], []
     for name, fields in wanted.items():
         row = stored.get(name)
         if row is None:
-            approval = default_approval(server, fields["annotations"])
-            added.append(ServerTool(server=server, name=name, approval=approval, **fields))
+            setting = initial_setting(server, fields["annotations"])
+            added.append(ServerTool(server=server, name=name, **setting, **fields))
         elif any(getattr(row, field) != value for field, value in fields.items()):
             vars(row).update(fields)
             changed.append(row)
     ServerTool.objects.bulk_create(added, batch_size=500)
     for row in changed:
         row.save(update_fields=LISTED_FIELDS)
+        _follow_hints(row)
+    if added and server.new_tool_approval == Server.NewTools.ALWAYS:
+        record_rules(current)
     if added or changed:
+        follow_rules(current)
         Server.objects.filter(pk=server.pk).update(tools_revision=F("tools_revision") + 1)
 
 
-def default_approval(server: Server, annotations: dict[str, Any]) -> str:
-    asks = server.new_tool_approval == Server.NewTools.ALWAYS or (
-        server.new_tool_approval == Server.NewTools.DESTRUCTIVE
-        and annotations.get("destructiveHint") is True
-    )
-    return Approval.REQUIRED if asks else Approval.NONE
+def _follow_hints(tool: ServerTool) -> None:
+    approval = default_approval(tool.annotations)
+    if tool.set_by != SetBy.DEFAULT or not tool.listed or approval == tool.approval:
+        return
+    # Whoever named approvers wants them asked.
+    if approval == Approval.NONE and tool.approvers.exists():
+        return
+    # An admin may have chosen since the row was read.
+    if ServerTool.objects.filter(pk=tool.pk, set_by=SetBy.DEFAULT).update(approval=approval):
+        audit(SYSTEM, "changed", tool, approval=approval)
 
 
 def _is_storable(name: str) -> bool:

@@ -23,6 +23,8 @@ class Connection(Shareable):
 
     server = models.ForeignKey(Server, models.CASCADE, related_name="connections")
     sealed_credentials = SealedField()
+    # Changes whenever someone gives it other credentials, which may be another account's.
+    credentials_id = models.CharField(max_length=32, blank=True, editable=False)
     # The server's address when the credentials were given.
     address = models.TextField(blank=True, editable=False)
     was_refused = models.BooleanField(default=False, editable=False)

@@ -45,7 +45,7 @@ class Server(Shareable):
         OAUTH = "oauth", "OAuth"
 
     class NewTools(models.TextChoices):
-        DESTRUCTIVE = "destructive", "Ask for tools that the server marks destructive"
+        DESTRUCTIVE = "destructive", "Ask unless the server marks the tool harmless"
         ALWAYS = "always", "Ask for every tool"
         NEVER = "never", "Do not ask"
 
@@ -69,6 +69,8 @@ class Server(Shareable):
     new_tool_approval = models.CharField(
         "approval of new tools", max_length=12, choices=NewTools, default=NewTools.DESTRUCTIVE
     )
+    # Its address is from the workspace file, which then says all about its tools.
+    declared = models.BooleanField(default=False, editable=False)
     synced_at = models.DateTimeField(null=True, editable=False)
     sync_error = models.TextField(blank=True, editable=False)
     # Counts the changes of its tools, for what is derived from them.

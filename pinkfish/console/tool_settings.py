@@ -17,6 +17,7 @@ from pinkfish.console.site import Place
 from pinkfish.console.switches import SwitchableAdmin
 from tools.embedded.provider import embedded_tools, settings_of
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
+from tools.models.tool import is_harmless
 from tools.settings import change_tool_setting
 
 APPROVERS_HELP = "With none chosen, the person whom the run runs as decides."
@@ -62,7 +63,9 @@ class ToolSettingAdmin(SwitchableAdmin):
 
     def save_model(self, request: MemberRequest, obj: Any, form: Any, change: bool) -> None:
         stored, approvers = self.get_object(request, obj.pk), form.cleaned_data["deciders"]
-        change_tool_setting(request.member, stored, approval=obj.approval, approvers=approvers)
+        # Naming approvers alone is no choice of whether the tool asks.
+        approval = None if form.changed_data == ["deciders"] else obj.approval
+        change_tool_setting(request.member, stored, approval=approval, approvers=approvers)
 
     @admin.action(description="Require approval")
     def ask(self, request: MemberRequest, chosen: QuerySet[Any]) -> None:
@@ -131,7 +134,9 @@ class ServerToolAdmin(ToolSettingAdmin):
     def marked(self, tool: ServerTool) -> str:
         if tool.annotations.get("destructiveHint") is True:
             return "Destructive"
-        return "Read-only" if tool.annotations.get("readOnlyHint") is True else "–"
+        if tool.annotations.get("readOnlyHint") is True:
+            return "Read-only"
+        return "Not destructive" if is_harmless(tool.annotations) else "Not marked"
 
 
 @admin.register(EmbeddedToolSetting)

@@ -31,6 +31,7 @@ PIXEL_PNG = (
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 DESTRUCTIVE = {"destructiveHint": True}
 READ_ONLY = {"readOnlyHint": True}
+ADDITIVE = {"destructiveHint": False}
 
 
 @dataclass
@@ -87,19 +88,20 @@ class Upstream:
         for name, description, schema, annotations, handler in [
             ("whoami", "Name the account in use.", None, READ_ONLY, lambda call: call.account),
             ("echo", "Repeat the text.", taking(text="string"), READ_ONLY, _echo),
-            ("create_lead", "Create a sales lead.", taking(company="string"), None, _create_lead),
+            ("create_lead", "Create a sales lead.", taking(company="string"), ADDITIVE, _lead),
             ("delete_contact", "Delete a contact.", taking(id="string"), DESTRUCTIVE, _delete),
             ("big", "Return many characters.", taking(size="integer"), READ_ONLY, _big),
             ("image", "Return a picture.", None, READ_ONLY, _image),
             ("fail", "Always report an error.", None, READ_ONLY, _fail),
-            ("hold", "Wait until released.", None, None, self._hold),
+            ("hold", "Wait until released.", None, ADDITIVE, self._hold),
         ]:
             self._define(name, description, schema, annotations, handler)
 
-    def add_tool(self, name, *, schema=None, annotations=None, handler=None, description=""):
+    def add_tool(self, name, *, schema=None, annotations=ADDITIVE, handler=None, description=""):
         """`handler(call)`, plain or async, returns text, a dict of data or a CallToolResult.
 
-        Without one, the tool answers with its name and arguments.
+        Without one, the tool answers with its name and arguments. With `annotations=None` it has
+        no hints, and so asks for approval.
         """
         self._define(name, description, schema, annotations, handler or _describe)
         self._run(self._announce_change)
@@ -294,7 +296,7 @@ def _echo(call):
     return call.arguments["text"]
 
 
-def _create_lead(call):
+def _lead(call):
     return f"Created a lead for {call.arguments['company']}"
 
 

@@ -1,10 +1,16 @@
+from importlib import import_module
+
 import pytest
+from django.apps import apps
 
 from connections.models import Server
+from pinkfish.accounts.audit import audit
 from tests.support import make
-from tests.support.upstream import Upstream
+from tests.support.upstream import DESTRUCTIVE, READ_ONLY, Upstream
 from tests.support.waiting import wait_until
 from tools.catalog import available_tools
+from tools.models import ServerTool
+from tools.settings import change_tool_setting
 from tools.sync import store_tools, sync_server
 from tools.tasks import sync_stale_servers, sync_tools
 
@@ -35,7 +41,7 @@ def test_a_whole_server_includes_tools_that_it_gains_later_and_a_subset_does_not
 
 
 def test_a_tool_that_leaves_and_returns_keeps_its_approval(builder, server, paged):
-    server.tools.filter(name="echo").update(approval="required")
+    change_tool_setting("operator", server.tools.get(name="echo"), approval="required")
     paged.remove_tool("echo")
     sync_server(server)
     assert "echo" not in offered(builder, server)
@@ -51,7 +57,7 @@ def test_a_tool_that_leaves_and_returns_keeps_its_approval(builder, server, page
 def test_new_tools_get_the_servers_default_approval(server, paged, default, asking):
     server.new_tool_approval = default
     paged.add_tool("drop", annotations={"destructiveHint": True})
-    paged.add_tool("add")
+    paged.add_tool("add", annotations={"destructiveHint": False})
     sync_server(server)
     new = server.tools.filter(name__in=["drop", "add"], approval="required")
     assert {tool.name for tool in new} == asking
@@ -75,3 +81,64 @@ def test_a_title_that_is_not_text_loses_no_tool(server):
     store_tools(server, [{"name": "odd", "annotations": {"title": 7}}, {"name": "plain"}])
     listed = server.tools.filter(listed=True).values_list("name", "title")
     assert list(listed) == [("odd", ""), ("plain", "")]
+
+
+@pytest.mark.parametrize(
+    ("hints", "approval"),
+    [
+        (None, "required"),
+        ({"readOnlyHint": False}, "required"),
+        ({"idempotentHint": True}, "required"),
+        ({"readOnlyHint": True, "destructiveHint": True}, "required"),
+        ({"readOnlyHint": True}, "none"),
+        ({"readOnlyHint": False, "destructiveHint": False}, "none"),
+    ],
+)
+def test_a_tool_asks_unless_its_server_says_that_it_is_harmless(server, paged, hints, approval):
+    paged.add_tool("merge", annotations=hints)
+    sync_server(server)
+    assert server.tools.get(name="merge").approval == approval
+
+
+def test_the_default_follows_a_change_of_hint_and_a_choice_stays(admin, server, paged):
+    change_tool_setting(admin, server.tools.get(name="whoami"), approval="none")
+    change_tool_setting(admin, server.tools.get(name="delete_contact"), approval="required")
+    for name in ("whoami", "echo"):
+        paged.add_tool(name, annotations=DESTRUCTIVE)
+    paged.add_tool("delete_contact", annotations=READ_ONLY)
+    sync_server(server)
+    asking = server.tools.filter(approval="required").values_list("name", flat=True)
+    assert set(asking) == {"echo", "delete_contact"}
+    paged.add_tool("echo", annotations=READ_ONLY)
+    sync_server(server)
+    assert set(asking.all()) == {"delete_contact"}
+
+
+def test_an_upgrade_works_out_again_the_settings_that_nobody_chose(admin, builder, server, paged):
+    second = make.server(builder, paged, name="Second", auth="none")
+    released = {  # name: its hints, its approval, and who last changed that
+        "unmarked": ({}, "none", None),
+        "marked_later": (DESTRUCTIVE, "none", None),
+        "put_back_by_file": ({}, "none", "operator"),
+        "allowed": ({}, "none", admin),
+        "allowed_by_file": (DESTRUCTIVE, "none", "operator"),
+        "guarded": (READ_ONLY, "required", admin),
+        "harmless": (READ_ONLY, "none", None),
+    }
+    ServerTool.objects.all().delete()
+    for name, (hints, approval, chooser) in released.items():
+        tool = server.tools.create(name=name, annotations=hints, approval=approval)
+        if chooser:
+            audit(chooser, "changed", tool, approval=approval)
+    second.tools.create(name="guarded", annotations=READ_ONLY)
+    import_module("tools.migrations.0003_approval_defaults").work_out_settings(apps, None)
+    assert {tool.name: (tool.approval, tool.set_by) for tool in server.tools.all()} == {
+        "unmarked": ("required", "default"),
+        "marked_later": ("required", "default"),
+        "put_back_by_file": ("required", "default"),
+        "allowed": ("none", "person"),
+        "allowed_by_file": ("none", "person"),
+        "guarded": ("required", "person"),
+        "harmless": ("none", "default"),
+    }
+    assert second.tools.get().approval == "required"

@@ -1,5 +1,21 @@
 from tools.models.artifact import Artifact
 from tools.models.call import ToolCall
-from tools.models.tool import Approval, EmbeddedToolSetting, ServerTool, ToolSetting
+from tools.models.tool import (
+    AddressRule,
+    Approval,
+    EmbeddedToolSetting,
+    ServerTool,
+    SetBy,
+    ToolSetting,
+)
 
-__all__ = ["Approval", "Artifact", "EmbeddedToolSetting", "ServerTool", "ToolCall", "ToolSetting"]
+__all__ = [
+    "AddressRule",
+    "Approval",
+    "Artifact",
+    "EmbeddedToolSetting",
+    "ServerTool",
+    "SetBy",
+    "ToolCall",
+    "ToolSetting",
+]

@@ -1,6 +1,7 @@
 """The tools that servers list, and what admins set on a tool."""
 
 import uuid
+from typing import Any
 
 from django.db import models
 
@@ -15,6 +16,27 @@ class Approval(models.TextChoices):
     NONE = "none", "Runs without asking"
     REQUIRED = "required", "Needs approval"
     PUBLIC = "public", "Needs approval, also by public link"
+
+
+class SetBy(models.TextChoices):
+    """Where a tool's approval comes from."""
+
+    DEFAULT = "default", "From the server’s hints"
+    PERSON = "person", "Set by an admin"
+    ADDRESS = "address", "An admin’s rule for this address"
+
+
+def is_harmless(annotations: dict[str, Any]) -> bool:
+    """Whether its server says that a tool is read-only or not destructive.
+
+    MCP takes a tool with no hint to be destructive. Hints that contradict each other count so too.
+    """
+    destructive = annotations.get("destructiveHint")
+    return destructive is False or (destructive is None and annotations.get("readOnlyHint") is True)
+
+
+def default_approval(annotations: dict[str, Any]) -> str:
+    return Approval.NONE if is_harmless(annotations) else Approval.REQUIRED
 
 
 class ToolSetting(models.Model):
@@ -38,6 +60,7 @@ class ServerTool(ToolSetting):
     annotations = ExactJSONField(default=dict)
     # A tool that its server stops listing keeps its row, so that it returns with its settings.
     listed = models.BooleanField(default=True)
+    set_by = models.CharField(max_length=10, choices=SetBy, default=SetBy.DEFAULT, editable=False)
 
     class Meta:
         ordering = ["id"]
@@ -54,6 +77,16 @@ class ServerTool(ToolSetting):
     @property
     def organization_id(self) -> uuid.UUID:
         return self.server.organization_id
+
+
+class AddressRule(ToolSetting):
+    """The strictest that admins set on a tool at one address. It outlives the servers there."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="+")
+    address = models.TextField()  # from `normalize_address`
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.address}"
 
 
 class EmbeddedToolSetting(ToolSetting):

@@ -16,9 +16,10 @@ from pinkfish.workspace.sections.narrow_shares import (
     narrow_shares_of,
     set_narrow_shares,
 )
-from tools.models import ServerTool
-from tools.settings import change_tool_setting
-from tools.sync import default_approval, store_tools
+from tools.address_rules import record_rules
+from tools.models import ServerTool, SetBy
+from tools.settings import change_tool_setting, initial_setting
+from tools.sync import store_tools
 
 Command = Annotated[
     list[str],
@@ -55,7 +56,7 @@ class ServerEntry(SharedEntry):
     switched_off: list[str] | None = None
 
     def declare(self, scene: Scene) -> None:
-        fields = self.model_dump(include=PLAIN) | {"url": self._url(scene)}
+        fields = self.model_dump(include=PLAIN) | {"url": self._url(scene), "declared": True}
         if self.owner:
             fields["owner"] = scene.member(self.owner, "owner")
         server = scene.put(Server, self.slug, name=self.display_name, **fields)
@@ -77,13 +78,14 @@ class ServerEntry(SharedEntry):
             for name in getattr(self, section) or ():
                 check_tool_name(scene, server, name, section, name)
                 # The setting is there before the tool, if its server could not be asked yet.
-                waiting = {"listed": False, "approval": "required"}
+                waiting = {"listed": False, **initial_setting(server, {})}
                 ServerTool.objects.get_or_create(server=server, name=name, defaults=waiting)
         for tool in server.tools.prefetch_related("approvers"):
             changes: dict[str, Any] = {}
-            if tool.listed or tool.name in self.approvals:
-                by_default = default_approval(server, tool.annotations)
-                changes["approval"] = self.approvals.get(tool.name, by_default)
+            if tool.name in self.approvals:
+                changes["approval"] = self.approvals[tool.name]
+            elif tool.listed:
+                changes |= initial_setting(server, tool.annotations)
             if self.switched_off is not None:
                 changes["enabled"] = tool.name not in self.switched_off
             if self.approvers is not None:
@@ -92,6 +94,7 @@ class ServerEntry(SharedEntry):
                     scene.member(each, "approvers", tool.name) for each in emails
                 ]
             change_tool_setting(OPERATOR, tool, **changes)
+        record_rules(server)
 
     def link(self, scene: Scene) -> None:
         server, slug = scene.find(Server, self.slug), self.organization_account
@@ -114,11 +117,20 @@ class ServerEntry(SharedEntry):
                 approvals={
                     tool.name: tool.approval  # type: ignore[misc]
                     for tool in tools
-                    if tool.approval != default_approval(server, tool.annotations)
+                    if _is_exception(server, tool)
                 },
                 approvers={name: emails for name, emails in approvers.items() if emails} or None,
                 switched_off=[tool.name for tool in tools if not tool.enabled] or None,
             )
+
+
+def _is_exception(server: Server, tool: ServerTool) -> bool:
+    """Whether a file that left the tool out would give it another setting."""
+    set_by = SetBy.DEFAULT if tool.set_by == SetBy.DEFAULT else SetBy.PERSON
+    return initial_setting(server, tool.annotations) != {
+        "approval": tool.approval,
+        "set_by": set_by,
+    }
 
 
 def check_tool_name(scene: Scene, server: Server, name: str, *place: str | int) -> None:

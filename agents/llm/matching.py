@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import regex
 import Stemmer
 
 from agents.llm.messages import ToolOffer
@@ -86,5 +87,6 @@ def _choices(field: dict[str, Any]) -> list[str]:
 
 def _stems(text: str, stemmer: Stemmer.Stemmer) -> set[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text[:MAX_READ_CHARACTERS]).casefold()
-    words = (word for word in re.findall(r"[^\W_]+", spaced) if not _IGNORED.fullmatch(word))
+    # Unlike `re`, this takes combining marks for parts of a word.
+    words = (word for word in regex.findall(r"[^\W_]+", spaced) if not _IGNORED.fullmatch(word))
     return set(stemmer.stemWords([_SAME_ACTION.get(word, word) for word in words]))

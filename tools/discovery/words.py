@@ -3,13 +3,22 @@
 import re
 import unicodedata
 
+import regex
 from Stemmer import Stemmer
 
 from tools.discovery.documents import MAX_TEXT_LENGTH
 
-# Kana, Han and Hangul, which do not mark the ends of words.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]{{2,}})")
+# Thai, Lao, Burmese, Khmer, Kana, Han and Hangul, which do not mark the ends of words.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+# Many scripts write vowels as combining marks, which `re` does not take for parts of a word.
+_WORD = regex.compile(
+    rf"([{_UNSPACED}]+)|([\p{{L}}\p{{N}}--[{_UNSPACED}]][\p{{L}}\p{{N}}\p{{M}}--[{_UNSPACED}]]+)",
+    regex.VERSION1,
+)
+# What people leave out as they type: Hebrew and Arabic vowel signs, and invisible hints.
+_OPTIONAL = regex.compile(
+    r"[[\u0590-\u06ff]&&\p{Mn}]|[\u00ad\u0640\u200d\ufe00-\ufe0f]", regex.VERSION1
+)
 _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _SEPARATORS = re.compile(r"[\s_./-]+")
 _FUNCTION_WORDS = """
@@ -32,7 +41,8 @@ def spell_out(name: str) -> str:
 def terms(text: str) -> list[str]:
     """Stemmed words without function words; unspaced scripts as overlapping pairs."""
     words: list[str] = []
-    for unspaced, word in _WORD.findall(unicodedata.normalize("NFKC", text[:MAX_TEXT_LENGTH])):
+    text = _OPTIONAL.sub("", unicodedata.normalize("NFKC", text[:MAX_TEXT_LENGTH]))
+    for unspaced, word in _WORD.findall(text):
         if unspaced:
             words += [unspaced[start : start + 2] for start in range(max(len(unspaced) - 1, 1))]
             continue

@@ -15,11 +15,22 @@ from tools.discovery.words import terms
         ("\uff50\uff44\uff46", "PDF"),
         ("天气", "获取城市天气预报"),
         ("bilibili", "获取Bilibili热榜"),
+        ("छुट्टी नीति", "कंपनी की छुट्टी की नीति खोजें"),
+        ("விடுமுறை", "விடுமுறை கொள்கை"),
+        ("ছুটি", "ছুটি নীতি"),
+        ("วันหยุด", "ค้นหานโยบายวันหยุดของบริษัท"),
+        ("سياسة", "سِيَاسَة الإجازات"),
+        ("שלום", "שָׁלוֹם"),
+        ("re\u0301sume\u0301", "Read a résumé"),
     ],
 )
 def test_words_match_however_they_are_joined_or_inflected(typed, written):
     assert terms(typed)
     assert set(terms(typed)) <= set(terms(written))
+
+
+def test_a_word_is_not_split_at_its_combining_marks():
+    assert terms("छुट्टी नीति।") == ["छुट्टी", "नीति"]
 
 
 def test_function_words_are_not_terms():

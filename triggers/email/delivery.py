@@ -1,5 +1,6 @@
 """One mail for one trigger, however it arrived."""
 
+import uuid
 from typing import Any
 
 from approvals.public_links import without_links
@@ -9,6 +10,7 @@ from triggers.digests import digest
 from triggers.email.addresses import is_allowed
 from triggers.email.loops import reason_to_ignore
 from triggers.email.reading import Mail
+from triggers.email.verdicts import KeyUnavailable, is_verified
 from triggers.firing import ATTACHMENTS, File, cut_to_fit, fire, note_refusal
 from triggers.inputs import only_declared
 from triggers.models import Trigger
@@ -35,9 +37,11 @@ def deliver(trigger: Trigger, mail: Mail) -> None:
     except Rejected as refusal:
         raise TryLater(str(refusal)) from None
     delivery = _delivery_id(mail)
-    if reason := _reason_to_refuse(mail, trigger.settings["senders"]):
-        note_refusal(trigger, reason, mail.sender, delivery)
-        raise Refused(reason)
+    try:
+        is_genuine = _check_sender(trigger, mail)
+    except Refused as refusal:
+        note_refusal(trigger, str(refusal), mail.sender, delivery)
+        raise
     if reason := reason_to_ignore(trigger, mail):
         # Not refused, since a refusal is answered by a bounce.
         return note_refusal(trigger, f"A mail was ignored. {reason}", mail.sender, delivery)
@@ -48,16 +52,28 @@ def deliver(trigger: Trigger, mail: Mail) -> None:
         delivery=delivery,
         files=files,
         started_by=mail.sender,
-        participant=f"{trigger.pk}:{mail.sender}",
+        participant=f"{trigger.pk}:{mail.sender if is_genuine else uuid.uuid4()}",
     )
 
 
-def _reason_to_refuse(mail: Mail, allowed: list[str]) -> str:
+def _check_sender(trigger: Trigger, mail: Mail) -> bool:
+    """Whether From is verified. A trigger that lists its senders refuses any other mail."""
+    allowed = trigger.settings["senders"]
     if not is_allowed(mail.sender, allowed):
-        return "This sender is not allowed to write to this address."
-    if allowed and mail.is_genuine is False:
-        return "The sender may be forged: the mail passed neither SPF nor DKIM for its domain."
-    return ""
+        raise Refused("This sender is not allowed to write to this address.")
+    try:
+        # Without a list, only an agent's memory depends on it.
+        is_genuine = bool(allowed or trigger.agent_id) and is_verified(mail)
+    except KeyUnavailable:
+        if allowed:
+            raise TryLater("DNS did not answer, so the sender could not be verified.") from None
+        return False
+    if allowed and not is_genuine:
+        raise Refused(
+            "The sender may be forged: the mail has no DKIM signature of its domain that could be "
+            "verified, and no mail service reported that it passed SPF or DKIM."
+        )
+    return is_genuine
 
 
 def run_inputs(trigger: Trigger, mail: Mail) -> tuple[dict[str, Any], list[File]]:

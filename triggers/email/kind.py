@@ -33,8 +33,7 @@ class EmailForm(SettingsForm):
         read_sender,
         label="Allowed senders",
         help_text="Addresses or domains, one on each line. Left empty, anyone who knows the "
-        "address may write. A sender can be forged unless a mail service checks it, "
-        "so keep the address secret too.",
+        "address may write. With a list, mail that cannot be verified as its sender’s is refused.",
     )
     bulk = forms.BooleanField(
         label="Also take notifications and mail from lists",

@@ -1,23 +1,32 @@
 """Mail that a mail service posts to its inbound webhook, as django-anymail reads it."""
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Iterator
 from dataclasses import replace
 from email.utils import getaddresses
-from functools import partial
+from io import BytesIO
 from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
-from django.http import Http404, HttpRequest
+from django.http import Http404, HttpRequest, QueryDict
+from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from django.utils.crypto import constant_time_compare
 from django.utils.module_loading import import_string
 
 from pinkfish.core.errors import Refused
 from triggers.callers import Rejected, read_body
 from triggers.email.addresses import trigger_at
+from triggers.email.charsets import decode_text, decode_unlabelled, relabel_header
 from triggers.email.delivery import TryLater, deliver
-from triggers.email.reading import MAX_MAIL_BYTES, read_message
-from triggers.email.verdicts import is_genuine
+from triggers.email.reading import (
+    MAX_HEADER_CHARACTERS,
+    MAX_MAIL_BYTES,
+    Mail,
+    read_bytes,
+    read_message,
+)
+from triggers.email.verdicts import service_vouches
 from triggers.firing import note_refusal
 from triggers.models import Trigger
 
@@ -32,21 +41,35 @@ SERVICES = {
 MAX_POST_BYTES = 2 * MAX_MAIL_BYTES
 MAX_RECIPIENTS = 50
 
+# The field in which each service posts a mail as it was sent, if it is set to.
+_RAW_FIELDS = {"mailgun": "body-mime", "postmark": "RawEmail", "sendgrid": "email"}
+_JSON_TEXTS = ("TextBody", "HtmlBody", "RawEmail", "Text-part", "Html-part")
+
 
 def take_post(request: HttpRequest, service: str) -> None:
     """Only mail that is worth posting again is answered with an error."""
     later = None
-    for message in _messages(request, service):
+    messages, raw = _read_post(request, service)
+    for message in messages:
         for trigger in _recipients(message):
             try:
-                _deliver(trigger, message, partial(is_genuine, service, request.POST, message))
+                mail = _read_mail(message, raw)
+            except Refused as refusal:
+                note_refusal(trigger, str(refusal))
+                continue
+            is_vouched_for = service_vouches(service, request.POST, message, mail.sender)
+            try:
+                deliver(trigger, replace(mail, is_vouched_for=is_vouched_for))
             except TryLater as refusal:
                 later = refusal
+            except Refused:
+                pass  # The history has the reason, and posting again would not help.
     if later:
         raise Rejected(503, str(later), {"Retry-After": "60"})
 
 
-def _messages(request: HttpRequest, service: str) -> list[Any]:
+def _read_post(request: HttpRequest, service: str) -> tuple[list[Any], bytes]:
+    """anymail's messages, and the mail as it was sent if the post has that."""
     # Imported here, since most installs never need it.
     from anymail.exceptions import AnymailError
     from anymail.utils import get_request_basic_auth
@@ -63,14 +86,24 @@ def _messages(request: HttpRequest, service: str) -> list[Any]:
     )
     try:
         reader.run_validators(request)
-        return [event.message for event in reader.parse_events(request)]
+        recode = _recode_form if service in ("mailgun", "sendgrid") else _recode_json
+        raw = recode(request, _RAW_FIELDS.get(service, ""))
+        return [event.message for event in reader.parse_events(request)], raw
     except RequestDataTooBig:
         raise Rejected(
             413, "Have the service post attachments as files, not as raw MIME."
         ) from None
     except SuspiciousOperation:
         raise Rejected(401, "The signature is missing or wrong.") from None
-    except (AnymailError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+    except (
+        AnymailError,
+        MultiPartParserError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ):
         raise Rejected(400, f"This is not an inbound mail as {service} posts it.") from None
 
 
@@ -80,14 +113,50 @@ def _recipients(message: Any) -> Iterator[Trigger]:
     return filter(None, dict.fromkeys(trigger_at(address) for _, address in named))
 
 
-def _deliver(trigger: Trigger, message: Any, verdict_on: Callable[[str], bool | None]) -> None:
-    try:
-        mail = read_message(message, message.envelope_sender)
-    except Refused as refusal:
-        return note_refusal(trigger, str(refusal))
-    try:
-        deliver(trigger, replace(mail, is_genuine=verdict_on(mail.sender)))
-    except TryLater:
-        raise
-    except Refused:
-        pass  # The history has the reason, and posting again would not help.
+def _read_mail(message: Any, raw: bytes) -> Mail:
+    if not raw:
+        return read_message(message, message.envelope_sender)
+    is_utf8 = raw.decode(errors="ignore").encode() == raw
+    return read_bytes(raw, message.envelope_sender, is_recoded=is_utf8)
+
+
+def _recode_form(request: HttpRequest, raw_field: str) -> bytes:
+    """Put the post into UTF-8, since anymail takes charset labels at Python's word.
+
+    Returns the bytes of `raw_field`, which Django's own reading of a form would spoil.
+    """
+    if request.content_type == "multipart/form-data":
+        sent, _ = MultiPartParser(request.META, BytesIO(request.body), [], "latin-1").parse()
+    else:
+        sent = QueryDict(request.body, encoding="latin-1")
+    fields = {name: str(value).encode("latin-1") for name, value in sent.items()}
+    posted = request.POST.copy()
+    labels = json.loads(posted.pop("charsets", [""])[-1] or "{}")
+    for name in fields.keys() & {"text", "html"}:
+        posted[name] = decode_text(fields[name], labels.get(name))
+    if "headers" in fields:
+        label = labels.get("text") or labels.get("html")
+        posted["headers"] = decode_unlabelled(fields["headers"], label)
+    if "message-headers" in fields:
+        posted["message-headers"] = json.dumps(_relabel(json.loads(posted["message-headers"])))
+    for file in request.FILES.values():
+        file.name = _relabel(file.name)  # type: ignore[union-attr]
+    request.POST = posted  # type: ignore[assignment]
+    return fields.get(raw_field, b"")
+
+
+def _recode_json(request: HttpRequest, raw_field: str) -> bytes:
+    """As `_recode_form`."""
+    posted = json.loads(request.body)
+    headers = {name: value for name, value in posted.items() if name not in _JSON_TEXTS}
+    request._body = json.dumps(posted | _relabel(headers)).encode()
+    return str(posted.get(raw_field) or "").encode(errors="replace") if raw_field else b""
+
+
+def _relabel(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _relabel(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_relabel(each) for each in value]
+    is_header = isinstance(value, str) and len(value) <= MAX_HEADER_CHARACTERS
+    return relabel_header(value) if is_header else value

@@ -3,7 +3,7 @@
 import mimetypes
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.errors import MessageError
 from email.message import EmailMessage
 from email.parser import BytesParser
@@ -14,6 +14,7 @@ from typing import Any
 
 from pinkfish.core.errors import Refused
 from pinkfish.core.fields import storable
+from triggers.email.charsets import decode_text, decode_unlabelled, relabel_header
 from triggers.firing import File
 
 MAX_MAIL_BYTES = 25_000_000
@@ -39,8 +40,9 @@ class Mail:
     # Header values by lower-case name, and the SMTP sender, which is empty for a bounce.
     headers: dict[str, str]
     return_path: str | None
-    # The mail service's verdict on `sender`, by SPF or DKIM. None if there is none.
-    is_genuine: bool | None = None
+    # Whether the mail service found that `sender`'s domain passes SPF or DKIM.
+    is_vouched_for: bool = False
+    raw: bytes = b""  # as it was sent, unless a mail service has taken it apart
 
     @property
     def message_id(self) -> str:
@@ -48,11 +50,15 @@ class Mail:
 
 
 class _Policy(EmailPolicy):
+    body_label: str | None = None
+
     def header_fetch_parse(self, name: str, value: str) -> Any:
-        too_long = len(value) > MAX_HEADER_CHARACTERS
-        return super().header_fetch_parse(
-            name, value[:MAX_HEADER_CHARACTERS] if too_long else value
-        )
+        if not hasattr(value, "name"):  # not parsed yet
+            own = value[:MAX_HEADER_CHARACTERS].encode(errors="surrogateescape")
+            value = relabel_header(decode_unlabelled(own, self.body_label))
+        elif len(value) > MAX_HEADER_CHARACTERS:
+            value = value[:MAX_HEADER_CHARACTERS]
+        return super().header_fetch_parse(name, value)
 
 
 @contextmanager
@@ -65,7 +71,8 @@ def _refusing_malformed() -> Iterator[None]:
 
 
 @_refusing_malformed()
-def read_bytes(content: bytes, return_path: str) -> Mail:
+def read_bytes(content: bytes, return_path: str | None, *, is_recoded: bool = False) -> Mail:
+    """`is_recoded`: a mail service has put its 8-bit text into UTF-8, under the old labels."""
     made = count(1)
 
     class Part(EmailMessage):
@@ -78,12 +85,20 @@ def read_bytes(content: bytes, return_path: str) -> Mail:
             super().attach(payload)
 
     message: Any = BytesParser(Part, policy=_Policy()).parsebytes(content)
-    return read_message(message, return_path)
+    for part in message.walk() if is_recoded else ():
+        encoding = str(part.get("Content-Transfer-Encoding", "")).strip().lower()
+        is_plain = encoding not in ("base64", "quoted-printable") and not part.is_multipart()
+        if is_plain and not part.get_payload(decode=True).isascii():
+            part.set_param("charset", "utf-8")
+    return replace(read_message(message, return_path), raw=content)
 
 
 @_refusing_malformed()
 def read_message(message: EmailMessage, return_path: str | None) -> Mail:
     message.policy = _Policy()
+    policy = _Policy().clone(body_label=next(filter(None, message.get_charsets()), None))
+    for part in message.walk():
+        part.policy = policy
     files = list(_files(message))
     if len(files) > MAX_ATTACHMENTS:
         raise Refused(f"A mail may have at most {MAX_ATTACHMENTS} attachments.")
@@ -123,7 +138,7 @@ def _files(part: Any) -> Iterator[File]:
 
 
 def _text(part: Any) -> str:
-    from bs4.dammit import UnicodeDammit
+    from bs4.dammit import EncodingDetector
 
     if _is_file(part):
         return ""
@@ -133,9 +148,11 @@ def _text(part: Any) -> str:
         return (
             next(texts, "") if part.get_content_subtype() == "alternative" else "\n\n".join(texts)
         )
-    encodings = [part.get_content_charset("utf-8"), "utf-8", "windows-1252"]
-    text = UnicodeDammit(part.get_payload(decode=True) or b"", encodings).unicode_markup or ""
+    content, label = part.get_payload(decode=True) or b"", part.get_content_charset()
     is_html = part.get_content_subtype() == "html"
+    if is_html and not label:
+        label = EncodingDetector.find_declared_encoding(content, is_html=True)
+    text = decode_text(content, label)
     return _without_markup(text) if is_html else text.replace("\r\n", "\n").strip()
 
 

@@ -1,37 +1,132 @@
-"""Whether a mail service found that a mail comes from the domain in its From header.
+"""Whether a mail comes from the domain in its From header, by DKIM or by a mail service's word.
 
 A pass counts only for that domain, since anyone can pass SPF and DKIM for a domain of their own.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from triggers.email.reading import MAX_HEADER_CHARACTERS
+from triggers.email.reading import MAX_HEADER_CHARACTERS, Mail
+
+MAX_SIGNATURES = 5
+DNS_SECONDS = 5
+
+# A signature covers the last header of a name, and a reader takes the first.
+_SINGLE_HEADERS = (b"subject", b"message-id", b"content-type", b"content-transfer-encoding")
+# It signs beside the author, and only for a From that its customer has proved to be theirs.
+_AMAZON_SES = "amazonses.com"
 
 
-def is_genuine(service: str, posted: Mapping[str, Any], message: Any, sender: str) -> bool | None:
-    """None if the service gave no verdict. `message` is django-anymail's."""
-    author, envelope = _domain(sender), _domain(message.envelope_sender or "")
-    if service == "sendgrid" and ("SPF" in posted or "dkim" in posted):
+class KeyUnavailable(Exception):
+    """DNS gave no answer about a signature's key, so the mail may yet prove genuine."""
+
+
+def is_verified(mail: Mail) -> bool:
+    """It may ask DNS, and raise `KeyUnavailable`."""
+    return bool(mail.sender) and (mail.is_vouched_for or _is_signed(mail.raw, _domain(mail.sender)))
+
+
+def service_vouches(service: str, posted: Mapping[str, Any], message: Any, sender: str) -> bool:
+    """`message` is django-anymail's."""
+    author, envelope = _domain(sender), message.envelope_sender or ""
+    if service == "sendgrid":
         signers = re.findall(r"@([\w.-]+) : pass\b", posted.get("dkim", "").lower())
         spf_holds = posted.get("SPF", "").lower() == "pass"
-    elif service == "postmark" and (tests := _values(message, "x-spam-tests")):
+    elif service == "postmark":
         # SpamAssassin's rules. The first is for a valid signature of the author's domain.
+        tests = _values(message, "x-spam-tests")
         signers = [author] if _all_say(tests, "dkim_valid_au") else []
         spf_holds = _all_say(tests, "spf_pass")
     elif service == "mailgun":
-        spf, dkim = (_values(message, f"x-mailgun-{each}") for each in ("spf", "dkim-check-result"))
-        if not (spf or dkim):
-            return None
-        # It does not say which signature passed, so all must be the author's.
-        signed = [_signer(each) for each in _values(message, "dkim-signature")]
-        is_authors = all(_aligned(each, author) for each in signed)
-        signers = signed if is_authors and _all_say(dkim, "pass") else []
-        spf_holds = _all_say(spf, "pass")
+        if reports := _mailgun_reports(message):
+            # A report quotes the envelope, whose sender could write a result into it.
+            is_plain = not re.search(r'[;()"]', envelope)
+            return is_plain and all(_report_passes(each, author, envelope) for each in reports)
+        # This does not say which signature passed, so each must speak for the author.
+        signers = [_signer(each) for each in _values(message, "dkim-signature")]
+        is_authors = all(each == _AMAZON_SES or _aligned(each, author) for each in signers)
+        if not (is_authors and _all_say(_values(message, "x-mailgun-dkim-check-result"), "pass")):
+            signers = []
+        spf_holds = _all_say(_values(message, "x-mailgun-spf"), "pass")
     else:
+        return False
+    passed = [*signers, _domain(envelope)] if spf_holds else signers
+    return any(_aligned(each, author) for each in passed)
+
+
+def _is_signed(raw: bytes, author: str) -> bool:
+    # Imported here, since most installs never need it.
+    import dkim
+
+    # dkimpy and Python's parser would not agree on where such headers end.
+    if re.search(rb"\r(?!\n)|\nFrom ", re.split(rb"\r?\n\r?\n", raw, maxsplit=1)[0]):
+        return False
+    try:
+        checker = dkim.DKIM(raw)
+    except (dkim.DKIMException, IndexError):
+        return False
+    counts = Counter(name.lower() for name, _ in checker.headers)
+    if any(counts[name] > 1 for name in _SINGLE_HEADERS):
+        return False
+    signatures = [value for name, value in checker.headers if name.lower() == b"dkim-signature"]
+    own = [
+        position
+        for position, value in enumerate(signatures)
+        if len(value) <= MAX_HEADER_CHARACTERS
+        and _aligned(_signer(value.decode("latin-1").lower()), author)
+    ]
+    outage = None
+    for position in own[:MAX_SIGNATURES]:
+        try:
+            # dkimpy raises more than its own errors on a malformed signature or key.
+            with suppress(dkim.DKIMException, AssertionError, LookupError, TypeError, ValueError):
+                tags, covered, _ = checker.verify_headerprep(position)
+                # With l=, anyone could add to the text. SHA-1 was withdrawn by RFC 8301.
+                is_whole = b"l" not in tags and tags[b"a"] != b"rsa-sha1"
+                is_whole &= all(name in covered for name in (b"from", b"subject") if counts[name])
+                is_authors = _aligned(tags[b"d"].decode().lower(), author)
+                if is_whole and is_authors and checker.verify(position, _fetch_key):
+                    return True
+        except KeyUnavailable as error:
+            outage = error
+    if outage:
+        raise outage
+    return False
+
+
+def _fetch_key(name: bytes, timeout: float) -> bytes | None:
+    """dkimpy's own look-up takes a failing name server for a missing key."""
+    import dns.exception
+    import dns.resolver
+
+    try:
+        answer = dns.resolver.resolve(name.decode(), "TXT", lifetime=DNS_SECONDS)
+    except (
+        dns.exception.Timeout,
+        dns.resolver.NoNameservers,
+        dns.resolver.NoResolverConfiguration,
+    ):
+        raise KeyUnavailable from None
+    except dns.exception.DNSException:
         return None
-    return any(_aligned(each, author) for each in [*signers, envelope if spf_holds else ""])
+    return b"".join(answer[0].strings)
+
+
+def _mailgun_reports(message: Any) -> list[str]:
+    """Its Authentication-Results, and any that a sender wrote in its name."""
+    reports = _values(message, "authentication-results")
+    return [each for each in reports if re.match(r"\s*[\w.-]+\.mailgun\.org\s*;", each)]
+
+
+def _report_passes(report: str, author: str, envelope: str) -> bool:
+    results = re.sub(r'"[^"]*"|\([^()]*\)', " ", report)
+    passed = re.findall(r";\s*dkim=pass\s[^;]*?\bheader\.[di]=(?:[^\s;@]*@)?([\w.-]+)", results)
+    if re.search(r";\s*spf=pass\b", results):
+        passed.append(_domain(envelope))
+    return any(_aligned(each, author) for each in passed)
 
 
 def _values(message: Any, header: str) -> list[str]:

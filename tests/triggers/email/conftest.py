@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import workflows
+from tests.support.dns_server import DnsServer
 from tests.support.kinds import configured
 
 TEXT = {"type": "string"}
@@ -9,6 +10,13 @@ TEXT = {"type": "string"}
 @pytest.fixture(autouse=True)
 def inbound_domain(settings):
     settings.PINKFISH_INBOUND_DOMAIN = "in.example.com"
+
+
+@pytest.fixture(autouse=True)
+def dns(monkeypatch):
+    with DnsServer() as server:
+        monkeypatch.setattr("dns.resolver.default_resolver", server.resolver())
+        yield server
 
 
 @pytest.fixture

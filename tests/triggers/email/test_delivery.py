@@ -61,11 +61,11 @@ def test_a_forwarded_approval_link_does_not_reach_the_run(inbox):
     assert Run.objects.get().input["text"] == "See /approve/[hidden]/"
 
 
-def test_only_allowed_senders_start_runs(builder, intake):
+def test_only_allowed_senders_start_runs(builder, intake, dns):
     typed = '"Boss, The" <Boss@Example.com>; Globex.example\n*@initech.example,'
     trigger = configured(builder, "email", intake, senders=typed)
     for sender in ("BOSS@example.com", "a@globex.example", "b@initech.example"):
-        arrive(trigger, letter(From=sender))
+        deliver(trigger, read_bytes(dns.sign(letter(From=sender)), SENDER))
     for sender in ("a@example.com", "a@notglobex.example", "a@sub.globex.example", None):
         with pytest.raises(Refused, match="not allowed"):
             arrive(trigger, letter(From=sender))

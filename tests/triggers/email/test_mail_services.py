@@ -94,6 +94,17 @@ def test_a_huge_post_is_refused_and_recipients_past_the_limit_are_ignored(inbox,
     assert not Run.objects.exists()
 
 
+def mailjet_post(to, **headers):
+    return {"Sender": SENDER, "Recipient": to, "Headers": headers, "Text-part": "Hi"}
+
+
+def raw_posts(to, raw):
+    """Of each service that can post a mail as it was sent."""
+    yield "mailgun", mailgun_post(to) | {"body-mime": [raw]}, {}
+    yield "sendgrid", {"email": [raw], "envelope": json.dumps({"from": SENDER, "to": [to]})}, {}
+    yield "postmark", postmark_post(to, RawEmail=raw.decode("gbk")), JSON
+
+
 def sendgrid_says(to, envelope=SENDER, **verdicts):
     envelope = json.dumps({"from": envelope, "to": [to]})
     return {"headers": f"From: {SENDER}\n", "text": "Hi", "envelope": envelope} | verdicts, {}
@@ -104,11 +115,18 @@ def postmark_says(to, *tests, envelope=SENDER):
     return postmark_post(to, Headers=[{"Name": n, "Value": v} for n, v in named]), JSON
 
 
-def mailgun_says(to, spf=None, dkim=None, signers=()):
+def mailgun_says(to, spf=None, dkim=None, signers=(), reports=()):
     message = letter(X_Mailgun_Spf=spf, X_Mailgun_Dkim_Check_Result=dkim)
+    for report in reports:
+        message["Authentication-Results"] = report
     for domain in signers:
         message["DKIM-Signature"] = f"v=1; d={domain}; s=one"
-    return mailgun_post(to) | {"body-mime": message.as_string()}, {}
+    return mailgun_parsed(to, message.items()), {}
+
+
+def mailgun_parsed(to, headers):
+    fields = {name: value for name, value in mailgun_post(to).items() if name != "body-mime"}
+    return fields | {"message-headers": json.dumps(headers), "body-plain": "Hi"}
 
 
 def test_an_allowed_sender_is_refused_if_the_service_could_not_confirm_their_domain(
@@ -116,6 +134,10 @@ def test_an_allowed_sender_is_refused_if_the_service_could_not_confirm_their_dom
 ):
     inbox = configured(builder, "email", intake, senders=["example.org"])
     to, other = address_of(inbox), "a@notexample.org"
+    ses, relay = ["example.org", "amazonses.com"], ["example.org", "relay.example"]
+    passed = "mxa.mailgun.org; dkim=pass header.d=relay.example; dkim=pass header.d=example.org"
+    failed = "mxb.eu.mailgun.org; dkim=pass header.d=amazonses.com; dkim=fail header.d=example.org"
+    quoted = 'mxa.mailgun.org; spf=fail (a; dkim=pass header.d=example.org) smtp.helo="; spf=pass"'
     for service, (data, options), is_taken in [
         ("sendgrid", sendgrid_says(to, "bounce@mail.example.org", SPF="pass", dkim="none"), True),
         ("sendgrid", sendgrid_says(to, SPF="fail", dkim="{@example.org : pass}"), True),
@@ -128,9 +150,65 @@ def test_an_allowed_sender_is_refused_if_the_service_could_not_confirm_their_dom
         ("mailgun", mailgun_says(to, "Pass"), True),
         ("mailgun", mailgun_says(to, "Fail", "Pass", ["example.org"]), True),
         ("mailgun", mailgun_says(to, "Fail", "Pass", ["example.org", "notexample.org"]), False),
-        ("mailgun", mailgun_says(to), True),
+        ("mailgun", mailgun_says(to, "Fail", "Pass", ses), True),
+        ("mailgun", mailgun_says(to, "Fail", "Fail", ses), False),
+        ("mailgun", mailgun_says(to, "Fail", "Pass", ["amazonses.com"]), False),
+        ("mailgun", mailgun_says(to, signers=relay, reports=[passed]), True),
+        ("mailgun", mailgun_says(to, reports=["mxa.mailgun.org; spf=pass"]), True),
+        ("mailgun", mailgun_says(to, "Pass", "Pass", ses, [failed]), False),
+        ("mailgun", mailgun_says(to, reports=[failed, passed]), False),
+        ("mailgun", mailgun_says(to, reports=[passed.replace("mailgun", "example")]), False),
+        ("mailgun", mailgun_says(to, reports=[quoted]), False),
+        ("mailgun", mailgun_says(to), False),
+        ("sendgrid", sendgrid_says(to), False),
+        ("postmark", postmark_says(to), False),
+        ("mailjet", (mailjet_post(to, From=SENDER), JSON), False),
     ]:
         assert post(service, data, **options) == 200
         line = inbox.firings.get()
         assert (bool(line.run), "forged" in line.refusal) == (is_taken, not is_taken), data
         line.delete()
+
+
+@pytest.mark.parametrize("is_intact", [True, False])
+def test_a_raw_mail_without_a_verdict_is_verified_by_its_signature(
+    builder, intake, post, dns, is_intact
+):
+    inbox = configured(builder, "email", intake, senders=["example.org"])
+    raw = dns.sign(dns.sign(letter(), "example.org"), "relay.example")
+    raw = raw if is_intact else raw.replace(b"call us", b"pay us")
+    for service, data, options in raw_posts(address_of(inbox), raw):
+        assert post(service, data, **options) == 200
+        line = inbox.firings.get()
+        assert bool(line.run) == is_intact, service
+        line.delete()
+
+
+def test_gbk_labelled_gb2312_is_read_from_every_service(inbox, post):
+    to, name = address_of(inbox), "朱镕基的報告"
+    gbk = name.encode("gbk")
+    word = f"=?gb2312?B?{b64encode(gbk).decode()}?="
+    raw = f"Subject: {word}\nContent-Type: text/plain; charset=gb2312\n\n".encode() + gbk
+    sendgrid = {
+        "headers": f"Subject: {word}\n",
+        "text": [gbk],
+        "charsets": json.dumps({"text": "gb2312"}),
+        "envelope": json.dumps({"from": SENDER, "to": [to]}),
+    }
+    disposition = {"Content-Disposition": f'attachment; filename="{word}"'}
+    mailjet = mailjet_post(to, Subject=word) | {
+        "Text-part": name,
+        "Parts": [{"ContentRef": "Attachment1", "Headers": disposition}],
+        "Attachment1": "eA==",
+    }
+    for service, data, options in [
+        *raw_posts(to, raw),
+        ("sendgrid", sendgrid, {}),
+        ("mailgun", mailgun_parsed(to, [["Subject", word]]) | {"body-plain": name}, {}),
+        ("postmark", postmark_post(to, Subject=word, TextBody=name), JSON),
+        ("mailjet", mailjet, JSON),
+    ]:
+        assert post(service, data, **options) == 200, data
+        taken = Run.objects.latest("created_at").input
+        assert (taken["subject"], taken["text"]) == (name, name), data
+    assert (Run.objects.count(), Artifact.objects.get().name) == (7, name)

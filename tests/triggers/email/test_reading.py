@@ -1,3 +1,6 @@
+from base64 import b64encode
+from urllib.parse import quote
+
 import pytest
 
 from pinkfish.core.errors import Refused
@@ -99,3 +102,51 @@ def test_too_much_html_is_refused_and_a_long_header_is_cut():
     with pytest.raises(Refused, match="2,000,000 characters"):
         read(b"Content-Type: text/html\n\n" + b"x" * 2_000_001)
     assert read(b"Subject: " + b"x" * 2_001 + b"\n\nHello").subject == "x" * 2_000
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("gb2312", "gbk", "朱镕基的報告"),
+        ("GB2312", "gb18030", "学习𠮷"),
+        ("x-gbk", "gbk", "朱镕基"),
+        ("ks_c_5601-1987", "cp949", "똠방각하"),
+        ("euc-kr", "cp949", "똠방각하"),
+        ("shift_jis", "cp932", "①髙橋"),
+        ("iso-8859-1", "cp1252", "“5€”"),
+        ("tis-620", "cp874", "ไทย…"),
+        ("iso-8859-8-i", "iso8859-8", "שלום"),
+        ("cp850", "cp850", "Grüße"),
+    ],
+)
+def test_a_label_is_read_as_browsers_read_it_in_text_subject_and_file_names(label, codec, text):
+    content = text.encode(codec)
+    # The subject is cut in the middle of a character.
+    first, rest, whole = (
+        f"=?{label}?B?{b64encode(each).decode()}?=" for each in (content[:1], content[1:], content)
+    )
+    raw = (
+        f"Subject: {first}\n {rest}\n{multipart('b')}"
+        f"Content-Type: text/plain; charset={label}\nContent-Transfer-Encoding: base64\n\n"
+        f"{b64encode(content).decode()}\n--b\n"
+        f'Content-Type: image/png; name="{whole}"\n\nx\n--b\n'
+        f"Content-Disposition: attachment; filename*={label}''{quote(content)}\n\nx\n--b--\n"
+    )
+    mail = read(raw.encode())
+    assert [mail.subject, mail.text, *(each.name for each in mail.files)] == [text] * 4
+
+
+def test_a_header_with_no_label_is_in_the_charset_of_the_text():
+    raw = "Subject: 朱镕基\nContent-Type: text/plain; charset=gb2312\n\n報告 5".encode("gbk")
+    mail = read(raw + b"\x80 \xff")
+    assert (mail.subject, mail.text) == ("朱镕基", "報告 5€ \ufffd")
+
+
+def test_html_may_name_its_own_charset():
+    raw = 'Content-Type: text/html\n\n<meta charset="gb2312"><p>朱镕基</p>'.encode("gbk")
+    assert read(raw).text == "朱镕基"
+
+
+@pytest.mark.parametrize("label", ["base64", "idna", "undefined", "x-user-defined", "é", ""])
+def test_a_label_that_names_no_charset_is_passed_over(label):
+    assert read(f"Content-Type: text/plain; charset={label}\n\nGrüße".encode()).text == "Grüße"

@@ -17,7 +17,7 @@ from approvals.cards import render_card
 from approvals.models import Pause
 from approvals.origins import Origin, origins_of
 from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.middleware import ORGANIZATION_KEY
+from pinkfish.accounts.middleware import active_memberships, enter_organization
 from pinkfish.accounts.models import Member
 
 PAGE_SIZE = 20
@@ -35,11 +35,23 @@ class Entry:
         return render_card(self.pause, self.viewer)
 
 
+def waiting_elsewhere(member: Member) -> dict[Member, int]:
+    """How many approvals wait for this person in each other organization that has any."""
+    others = [each for each in active_memberships(member.user) if each != member]
+    return {each: n for each in others if (n := Pause.objects.to_approve_by(each).count())}
+
+
+def count_approvals(member: Member) -> int:
+    """How many approvals wait for this person, in all of their organizations."""
+    return Pause.objects.to_approve_by(member).count() + sum(waiting_elsewhere(member).values())
+
+
 def inbox_version(member: Member) -> str:
     """Changes whenever something starts or stops waiting."""
     waiting = Pause.objects.waiting_with(member)
-    return "{count} {latest}".format(
-        **waiting.aggregate(count=Count("pk"), latest=Max("created_at"))
+    return "{count} {latest} {elsewhere}".format(
+        **waiting.aggregate(count=Count("pk"), latest=Max("created_at")),
+        elsewhere=list(waiting_elsewhere(member).values()),
     )
 
 
@@ -56,6 +68,7 @@ def inbox(request: MemberRequest) -> HttpResponse:
     context = {
         "version": version,
         "page": page,
+        "elsewhere": waiting_elsewhere(member),
         "to_approve": _entries(page, member),
         "others": _entries(others[:PAGE_SIZE], member),
         "settled": [Entry(pause, None, member) for pause in _recently_settled(member)],
@@ -70,7 +83,7 @@ def one_pause(request: MemberRequest, pk: UUID) -> HttpResponse:
     # An email may lead here from another of the person's organizations.
     for other in Member.objects.filter(user=member.user_id).exclude(pk=member.pk):
         if Pause.objects.visible_to(other).filter(pk=pk).exists():
-            request.session[ORGANIZATION_KEY] = str(other.organization_id)
+            enter_organization(request, other.organization_id)
             return redirect("approvals:pause", pk=pk)
     version = inbox_version(member)
     pause = get_object_or_404(Pause.objects.visible_to(member).with_people(), pk=pk)

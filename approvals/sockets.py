@@ -4,8 +4,7 @@ from typing import Any
 
 from django.urls import path
 
-from approvals.inbox import inbox_version
-from approvals.models import Pause
+from approvals.inbox import count_approvals, inbox_version
 from approvals.receivers import inbox_group
 from pinkfish.accounts.sockets import AccessLost, MemberConsumer
 
@@ -17,10 +16,10 @@ class InboxConsumer(MemberConsumer):
         return inbox_group(self.member.user_id)
 
     def read(self) -> dict[str, Any] | None:
-        member = self.viewers.first()
+        member = self.viewers.select_related("user").first()
         if member is None:
             raise AccessLost
-        count = Pause.objects.to_approve_by(member).count()
+        count = count_approvals(member)
         before, self._sent = self._sent, {"count": count, "version": inbox_version(member)}
         return None if before == self._sent else self._sent
 

@@ -4,6 +4,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.utils import timezone
 
+from pinkfish.accounts.submits import erase_old_submits
 from pinkfish.core.background import every
 from pinkfish.operations.retention import delete_older_than
 
@@ -13,3 +14,8 @@ def apply_retention() -> None:
     call_command("clearsessions")
     if settings.PINKFISH_RETENTION_DAYS > 0:
         delete_older_than(timezone.now() - timedelta(days=settings.PINKFISH_RETENTION_DAYS))
+
+
+@every(seconds=60)
+def erase_submits() -> None:
+    erase_old_submits()

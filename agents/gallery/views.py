@@ -12,7 +12,7 @@ from agents.gallery.owners import chosen_owner, memberships
 from agents.gallery.tool_names import match_tools, name_tools
 from agents.models.templates import AgentTemplate
 from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.middleware import ORGANIZATION_KEY
+from pinkfish.accounts.middleware import enter_organization
 
 MAX_MISSING_NAMED = 20
 
@@ -70,7 +70,7 @@ def duplicate(request: MemberRequest, slug: str) -> HttpResponse:
     owner = chosen_owner(request)
     name = clean_text("name", request.POST.get("name", ""))
     copy = copies.duplicate_agent(request.member, agent, name, owner)
-    request.session[ORGANIZATION_KEY] = str(owner.organization_id)
+    enter_organization(request, owner.organization_id)
     return _open(request, copy)
 
 

@@ -1,7 +1,7 @@
 from django import template
 
+from approvals.inbox import count_approvals
 from approvals.legible import legible_text, legible_value
-from approvals.models import Pause
 from pinkfish.accounts.models import Member
 
 register = template.Library()
@@ -12,4 +12,4 @@ register.filter(legible_value)
 
 @register.simple_tag
 def approvals_to_decide(member: Member) -> int:
-    return Pause.objects.to_approve_by(member).count()
+    return count_approvals(member)

@@ -15,7 +15,7 @@ from connections.models import Connection, Server
 from connections.oauth import clients
 from connections.oauth.forms import ClientForm, StartForm
 from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.accounts.middleware import current_member
+from pinkfish.accounts.middleware import current_member, enter_organization
 from pinkfish.accounts.models import Level
 from pinkfish.core.errors import Refused
 
@@ -71,6 +71,7 @@ def callback(request: HttpRequest, provider: str) -> HttpResponse:
         if member is None:
             raise PermissionDenied
         return _failed(request, NOT_CLAIMED, CONNECTIONS_PAGE)
+    enter_organization(request, attempt.member.organization_id)
     try:
         connection = finish_sign_in(attempt, request.build_absolute_uri())
     except Refused as refusal:

@@ -11,7 +11,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from pinkfish.accounts import first_admin, invitations
 from pinkfish.accounts.forms import NewPasswordForm, SetupForm
 from pinkfish.accounts.mail import can_send_mail
-from pinkfish.accounts.middleware import ORGANIZATION_KEY
+from pinkfish.accounts.middleware import enter_organization
 from pinkfish.accounts.models import Member, User
 
 
@@ -43,7 +43,7 @@ def invitation(request: HttpRequest, key: str) -> HttpResponse:
     if isinstance(request.user, User):
         if is_post:
             member = invitations.accept_signed_in(link, request.user)
-            request.session[ORGANIZATION_KEY] = str(member.organization_id)
+            enter_organization(request, member.organization_id)
             messages.success(request, f"Welcome to {member.organization}.")
             return redirect("/")
     elif "mail" in request.POST:
@@ -57,7 +57,7 @@ def invitation(request: HttpRequest, key: str) -> HttpResponse:
 
 
 def _sign_in(request: HttpRequest, member: Member) -> HttpResponse:
-    request.session[ORGANIZATION_KEY] = str(member.organization_id)
+    enter_organization(request, member.organization_id)
     # Through allauth, so that a second factor is still asked for.
     return perform_login(request, User.objects.get(pk=member.user_id), redirect_url="/")
 

@@ -17,7 +17,7 @@ from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.forms import NameForm, OrganizationForm
 from pinkfish.accounts.identity import confirm_address, is_unconfirmed
 from pinkfish.accounts.invitations import MAILS_TO_ONE_ADDRESS
-from pinkfish.accounts.middleware import ORGANIZATION_KEY
+from pinkfish.accounts.middleware import enter_organization
 from pinkfish.accounts.models import Member
 from pinkfish.accounts.organizations import found_organization
 from pinkfish.core.errors import Refused
@@ -75,9 +75,7 @@ def confirm(request: MemberRequest, key: str) -> HttpResponse:
 @require_POST
 def switch_organization(request: MemberRequest, pk: UUID) -> HttpResponse:
     mine = Member.objects.active().filter(user=request.member.user_id)
-    request.session[ORGANIZATION_KEY] = str(
-        get_object_or_404(mine, organization=pk).organization_id
-    )
+    enter_organization(request, get_object_or_404(mine, organization=pk).organization_id)
     return redirect("/")
 
 
@@ -88,7 +86,7 @@ def new_organization(request: MemberRequest) -> HttpResponse:
     form = OrganizationForm(request.POST or None)
     if form.is_valid():
         founder = found_organization(request.member.user, form.cleaned_data["name"])
-        request.session[ORGANIZATION_KEY] = str(founder.organization_id)
+        enter_organization(request, founder.organization_id)
         messages.success(request, f"You are now in {founder.organization}.")
         return redirect("/")
     return render(request, "accounts/new_organization.html", {"form": form})

@@ -6,8 +6,9 @@ from channels.db import database_sync_to_async
 from django.contrib.sessions.models import Session
 from django.db.models import Exists
 from django.db.models.functions import Now
+from django.http import QueryDict
 
-from pinkfish.accounts.middleware import current_member
+from pinkfish.accounts.middleware import ORGANIZATION_FIELD, current_member
 from pinkfish.accounts.models import Member
 from pinkfish.accounts.models.people import MemberQuerySet
 from pinkfish.core.live import LiveConsumer
@@ -46,7 +47,8 @@ class MemberConsumer(LiveConsumer):
     def _sign_in(self) -> str:
         scope: Any = self.scope
         user, session = scope["user"], scope["session"]
-        member = current_member(user, session)
+        named = QueryDict(scope["query_string"]).get(ORGANIZATION_FIELD)
+        member = current_member(user, session, named)
         if member is None:
             raise AccessLost
         signed_in = Session.objects.filter(pk=session.session_key, expire_date__gt=Now())

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from django.http import HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRedirect
 
 
@@ -11,3 +11,15 @@ def leave_for(request: Any, to: str, *args: Any) -> HttpResponse:
     """Django's `redirect`, also for htmx, which would swap the new page into the old one."""
     response = redirect(to, *args)
     return HttpResponseClientRedirect(response.url) if request.htmx else response
+
+
+def is_plain_form(request: HttpRequest) -> bool:
+    """Whether the browser itself posts a form, and will show the response as a page."""
+    return request.method == "POST" and "text/html" in request.headers.get("Accept", "")
+
+
+def refuse(request: HttpRequest, reason: str) -> HttpResponse:
+    """Answer 409 with `reason`: as a page to the browser, as text to a script."""
+    if "text/html" in request.headers.get("Accept", ""):
+        return render(request, "refused.html", {"reason": reason}, status=409)
+    return HttpResponse(reason, status=409, content_type="text/plain; charset=utf-8")

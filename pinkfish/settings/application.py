@@ -49,6 +49,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "pinkfish.core.csp.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "pinkfish.accounts.submits.SubmitOnceMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

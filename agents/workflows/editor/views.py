@@ -26,7 +26,7 @@ from agents.workflows.editor.frame import managed_workflow, render_tab
 from agents.workflows.editor.report import draft_report, require_finished
 from agents.workflows.models import Workflow
 from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.middleware import ORGANIZATION_KEY
+from pinkfish.accounts.middleware import enter_organization
 from pinkfish.core.errors import Refused
 
 Change = SetField | drafts.SetDefinition | tuple[Pin]
@@ -147,7 +147,7 @@ def duplicate(request: MemberRequest, slug: str) -> HttpResponse:
         return render(request, "workflows/duplicate.html", context)
     name, owner = clean_text("name", request.POST.get("name", "")), chosen_owner(request)
     copy = versions.duplicate_workflow(request.member, workflow, name, owner)
-    request.session[ORGANIZATION_KEY] = str(owner.organization_id)
+    enter_organization(request, owner.organization_id)
     messages.success(request, f"This is your own copy, a private draft in {copy.organization}.")
     if workflow.pins_in_use and not copy.pins:
         messages.warning(request, "Pins were left behind: connections stay in their organization.")

@@ -1,4 +1,4 @@
-from pinkfish.accounts.models import invitations, tokens  # noqa: F401
+from pinkfish.accounts.models import invitations, submits, tokens  # noqa: F401
 from pinkfish.accounts.models.audit import AuditEntry
 from pinkfish.accounts.models.people import Member, Organization, Team, User
 from pinkfish.accounts.models.shareable import Level, Shareable

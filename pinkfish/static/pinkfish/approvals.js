@@ -1,4 +1,6 @@
-// The top bar's count and the inbox, live. The admin loads this too, so it needs no other script.
+// The top bar's count and the inbox, live.
+import { openSocket } from "./page.js";
+
 const SIGNED_OUT = 4403;
 const LONGEST_RETRY_MS = 30000;
 const SHIFT_MS = 500;
@@ -14,7 +16,7 @@ function refreshInbox() {
 }
 
 function listen(retryMs) {
-  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/ws/approvals/`);
+  const socket = openSocket("/ws/approvals/");
   socket.onmessage = ({ data }) => {
     const state = JSON.parse(data);
     retryMs = 500;
@@ -35,18 +37,6 @@ inbox?.addEventListener("htmx:afterSwap", () => {
   clearTimeout(shifting);
   shifting = setTimeout(() => inbox.classList.remove("shifting"), SHIFT_MS);
 });
-
-// So can the second half of a double click, in a chat too.
-document.addEventListener(
-  "click",
-  (event) => {
-    if (event.detail > 1 && event.target.closest(".pause button")) {
-      event.preventDefault();
-      event.stopPropagation();
-    }
-  },
-  { capture: true },
-);
 
 // htmx hears no event until the page has loaded.
 addEventListener("load", refreshInbox);

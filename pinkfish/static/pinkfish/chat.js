@@ -1,12 +1,12 @@
 // The chat panel: its composer, and the feed of its conversation.
 import { Feed } from "./feed.js";
-import { csrfHeaders } from "./page.js";
+import { requestHeaders } from "./page.js";
 
 const NEAR_END_PX = 80;
 const SIGNED_OUT = "You were signed out. Sign in again in another tab, then reload this one.";
 
 async function post(url, body) {
-  const options = { method: "POST", body, headers: csrfHeaders(), redirect: "manual" };
+  const options = { method: "POST", body, headers: requestHeaders(), redirect: "manual" };
   const response = await fetch(url, options).catch(() => {
     throw new Error("Pinkfish cannot be reached. Try again in a moment.");
   });

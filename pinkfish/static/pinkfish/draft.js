@@ -1,6 +1,6 @@
 // Saves changes to the draft, one at a time and in order. A change stays in the queue, which
 // outlives a reload, until the server has taken it or the builder gives it up.
-import { csrfHeaders, toast } from "./page.js";
+import { newToken, requestHeaders, toast, wasAnswered } from "./page.js";
 
 const TYPING_PAUSE_MS = 400;
 const RETRY_MS = 3000;
@@ -9,7 +9,7 @@ const TIMEOUT_MS = 20000;
 const { saveUrl, draft } = document.querySelector(".editor").dataset;
 const storageKey = `draft.${draft}`;
 
-// Each is {change, sent?, refusal?}. A change is one field, or a list of changes to the tools.
+// Each is {change, sent?, token?, refusal?}. A change is one field, or a list of changes to the tools.
 const queue = JSON.parse(sessionStorage.getItem(storageKey) ?? "[]");
 let outage = null;
 let sending = null;
@@ -68,6 +68,7 @@ async function sendAll() {
   let entry;
   while ((entry = queue.find((each) => !each.refusal))) {
     entry.sent = true;
+    entry.token ??= newToken();
     changed();
     outage = await send(entry).catch(() => ({ text: "Pinkfish cannot be reached." }));
     changed();
@@ -79,11 +80,12 @@ async function sendAll() {
 async function send(entry) {
   const response = await fetch(saveUrl, {
     method: "POST",
-    headers: { ...csrfHeaders(), "Content-Type": "application/json" },
+    headers: { ...requestHeaders(entry.token), "Content-Type": "application/json" },
     body: JSON.stringify(entry.change),
     signal: AbortSignal.timeout(TIMEOUT_MS),
   });
   const { status } = response;
+  if (!response.ok && wasAnswered(status)) delete entry.token;
   if (response.redirected || status === 403) return { text: "Reload the page to sign in again." };
   if (status === 404) return { text: "This is no longer yours to edit here." };
   if (status === 400) refuse(entry, { text: "That is too long to save.", refused: true });

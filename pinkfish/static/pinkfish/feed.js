@@ -1,7 +1,7 @@
 // Keeps the blocks of a page up to date from a socket. The server sends each unfinished run whole
 // on every connection, and a block is touched only if its version differs, so nothing is missed,
 // doubled or disturbed.
-import { showLocalTimes } from "./page.js";
+import { openSocket, showLocalTimes } from "./page.js";
 
 const ACCESS_LOST = 4403;
 const WATCH_EVERY_MS = 15000;
@@ -117,7 +117,7 @@ export class Feed {
   #connect() {
     this.#drop();
     this.#answered = true;
-    const socket = new WebSocket(location.origin.replace(/^http/, "ws") + this.path());
+    const socket = openSocket(this.path());
     let wasServed = false;
     this.#socket = socket;
     socket.onopen = () => this.watch();

@@ -1,6 +1,6 @@
 // The Steps tab. It edits the definition that a hidden field holds, and the frame saves that field.
 import * as draft from "./draft.js";
-import { toast } from "./page.js";
+import { requestHeaders, toast } from "./page.js";
 import { asText, asValue, button, el, faultsAt, field, freeName, hasMembers, parseExactly, referenceField, renameKey, select } from "./workflow-fields.js";
 import { inputRow } from "./workflow-inputs.js";
 import { followRenaming, referenceMenu } from "./workflow-references.js";
@@ -152,7 +152,7 @@ customElements.define("workflow-steps", class extends Reporting {
   }
 
   async menu(index, options) {
-    const tested = await fetch(this.dataset.outlinesUrl).then((answer) => answer.json()).catch(() => ({}));
+    const tested = await fetch(this.dataset.outlinesUrl, { headers: requestHeaders() }).then((answer) => answer.json()).catch(() => ({}));
     const outlineOf = (step) => (Object.hasOwn(tested, step.id) ? tested[step.id] : this.tools[toolName(step)]?.gives);
     return referenceMenu(this.definition, index, outlineOf, options);
   }

@@ -1,4 +1,4 @@
-"""What the call path does when a connection appears."""
+"""What the call path does when a connection appears or a member leaves."""
 
 from typing import Any
 
@@ -9,7 +9,14 @@ from approvals.pauses import settle_all
 from connections.models import Connection
 from connections.narrow_shares import narrowly_shared
 from connections.signals import connection_ready, narrowly_lent
+from pinkfish.accounts.audit import Actor, audit
+from pinkfish.accounts.members import member_deactivated
+from pinkfish.accounts.models import Member
 from pinkfish.accounts.sharing import share_changed
+from tools.models import ToolCall
+from tools.records import close_job
+
+DEACTIVATED = "The member whom it ran as was deactivated."
 
 
 @receiver([connection_ready, narrowly_lent])
@@ -26,6 +33,18 @@ def resume_calls_that_wait_for(connection: Connection, **_: Any) -> None:
 @receiver(share_changed, sender=Connection)
 def resume_calls_that_a_share_serves(target: Connection, **_: Any) -> None:
     resume_calls_that_wait_for(target)
+
+
+@receiver(member_deactivated)
+def cancel_calls_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
+    """A run closes its own calls as it ends. A gateway call has nothing else to end it."""
+    waiting = ToolCall.objects.filter(member=member, status=ToolCall.Status.WAITING)
+    for job in set(waiting.exclude(job__startswith="run.").values_list("job", flat=True)):
+        close_job(job, DEACTIVATED)
+    # As an approver they may have kept the public link. The others still decide by signing in.
+    for pause in Pause.objects.pending().filter(approvers=member, allow_public_access=True):
+        Pause.objects.filter(pk=pause.pk).update(allow_public_access=False)
+        audit(actor, "link_revoked", pause, member=member.email)
 
 
 def _helps(connection: Connection, pause: Pause) -> bool:

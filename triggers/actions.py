@@ -161,14 +161,20 @@ def pass_on(
     """Pause it and forget all that its former creator agreed to, knew or handed out."""
     lock(trigger)
     trigger.owner = new_creator
-    trigger.key_hash, trigger.key_issued_at, trigger.sealed_secrets = "", None, ""
     trigger.versions, trigger.picks, trigger.accepted_findings, trigger.notice = {}, {}, [], ""
     trigger.send_links_to = []
     trigger.save()
-    trigger.firings.update(caller="", delivery="")
-    trigger.threads.all().delete()
+    revoke_secrets(trigger)
     reason = f"{why}, and its key and secrets were revoked."
     set_state(actor, trigger, State.PAUSED, "paused", reason)
+
+
+def revoke_secrets(trigger: Trigger) -> None:
+    """End its key and secrets, and what its callers could read. The caller has locked it."""
+    trigger.key_hash, trigger.key_issued_at, trigger.sealed_secrets = "", None, ""
+    trigger.save()
+    trigger.firings.update(caller="", delivery="")
+    trigger.threads.all().delete()
 
 
 @transaction.atomic

@@ -15,11 +15,13 @@ from agents.workflows.models import WorkflowVersion
 from pinkfish.accounts.audit import SYSTEM, Actor
 from pinkfish.accounts.hand_over import handed_over
 from pinkfish.accounts.identity import address_reclaimed
-from pinkfish.accounts.models import User
+from pinkfish.accounts.members import member_deactivated
+from pinkfish.accounts.models import Member, User
 from tools.models import ToolCall
 from tools.skills.models import SkillVersion
 from triggers.acceptance import follow_new_version
 from triggers.actions import pass_on
+from triggers.leavers import stop_triggers_of
 from triggers.models import Trigger
 from triggers.notices import notify_creator
 
@@ -77,3 +79,8 @@ def pause_triggers_of_earlier_sign_in(user: User, **_: Any) -> None:
     """Or whoever made them could run as the address's owner, with accounts connected later."""
     for trigger in Trigger.objects.filter(owner__user=user):
         pass_on(SYSTEM, trigger, trigger.creator, "Its creator’s sign-in was replaced")
+
+
+@receiver(member_deactivated)
+def stop_triggers_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
+    stop_triggers_of(actor, member)

@@ -10,6 +10,8 @@ from triggers.notices import notify_creator
 
 State = Trigger.State
 
+CREATOR_LEFT = "Its creator is no longer a member of the organization."
+
 
 class NotOn(Refused):
     """The trigger is off, paused or stopped. The message is fit for an outside caller."""
@@ -29,7 +31,7 @@ def reason_to_stop(trigger: Trigger) -> str:
     if not target.allows(trigger.creator):
         if Member.objects.active().filter(pk=trigger.creator.pk).exists():
             return f"Its creator no longer has access to the {kind}."
-        return "Its creator is no longer a member of the organization."
+        return CREATOR_LEFT
     if trigger.behaviour.is_channel and target.owner_id != trigger.owner_id:
         return f"Its creator no longer owns the {kind}."
     return ""

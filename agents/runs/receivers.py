@@ -1,14 +1,19 @@
-"""Waking a run when a person has decided."""
+"""Waking a run when a person has decided, and ending it when they are deactivated."""
 
 from typing import Any
 
+from django.db.models import Q
 from django.dispatch import receiver
 
 from agents.runs.events import announce_pause
-from agents.runs.lifecycle import wake_run
+from agents.runs.lifecycle import cancel_run, wake_run
 from agents.runs.models import Run, RunQuerySet
 from approvals.models import Pause
 from approvals.pauses import pause_settled, pause_settling
+from pinkfish.accounts.audit import Actor, audit
+from pinkfish.accounts.members import member_deactivated
+from pinkfish.accounts.models import Member
+from tools.receivers import DEACTIVATED
 
 
 def waiting_on(pause: Pause) -> RunQuerySet:
@@ -35,3 +40,14 @@ def resume_run(pause: Pause, **_: Any) -> None:
         holder.save(update_fields=["picks"])
     announce_pause(run, pause)
     wake_run(run)
+
+
+@receiver(member_deactivated)
+def cancel_runs_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
+    runs = Run.objects.unfinished().filter(Q(run_as=member) | Q(run_as__sponsor=member))
+    # The newest first, so that ending one starts no other of its conversation.
+    cancelled = [
+        str(run.pk) for run in runs.order_by("-created_at") if cancel_run(run, DEACTIVATED)
+    ]
+    if cancelled:
+        audit(actor, "runs_cancelled", member, runs=cancelled)

@@ -29,7 +29,8 @@ class Working:
 class Breakage:
     kind: str  # "agent", "connection", …
     name: str | None  # None where the person who asks may not see the object
-    people: tuple[Member, ...]
+    people: tuple[Member, ...] = ()
+    why: str = ""  # said in place of `people`
 
 
 Survey = Callable[[Organization], Iterable[Working]]

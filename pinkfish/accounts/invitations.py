@@ -35,7 +35,7 @@ _SALT = "pinkfish.invitation"
 @dataclass(frozen=True)
 class Link:
     invitation: Invitation
-    # MAILED, FROM_OPERATOR, or the id of the admin who copied it.
+    # MAILED, FROM_OPERATOR, or the `_mark` of the admin who copied it.
     source: str
 
     @property
@@ -61,7 +61,7 @@ class Link:
         return not self.has_account and self._gives_its_copier_nothing(user)
 
     def _gives_its_copier_nothing(self, user: User) -> bool:
-        copier = Member.objects.get(pk=self.source)
+        copier = Member.objects.get(pk=self.source.partition("-")[0])
         # By name, since accounts lie below the apps that define these.
         connections = apps.get_model("connections", "Connection").objects
         conversations = apps.get_model("runs", "Conversation").objects
@@ -105,7 +105,7 @@ def invite(
 def invitation_link(actor: Actor, invitation: Invitation) -> str:
     """The link for `actor` to pass on."""
     require_admin(actor, invitation.organization)
-    return Link(invitation, actor.pk.hex if isinstance(actor, Member) else FROM_OPERATOR).url
+    return Link(invitation, _mark(actor) if isinstance(actor, Member) else FROM_OPERATOR).url
 
 
 def mail_invitation(actor: Actor, invitation: Invitation) -> None:
@@ -147,7 +147,7 @@ def read_link(key: str) -> Link | None:
         return None
     link = Link(invitation, source)
     admins = invitation.organization.members.admins()
-    return link if link.proves_address or admins.filter(pk=source).exists() else None
+    return link if link.proves_address or source in map(_mark, admins) else None
 
 
 @transaction.atomic
@@ -174,6 +174,11 @@ def accept_signed_in(link: Link, user: User) -> Member:
     if link.proves_address:
         confirm_address(user)
     return _join(link.invitation, user)
+
+
+def _mark(admin: Member) -> str:
+    """It changes with each deactivation, which ends the links that they copied before."""
+    return admin.pk.hex + (f"-{admin.revoked_at:%Y%m%d%H%M%S%f}" if admin.revoked_at else "")
 
 
 def _use_up(invitation: Invitation) -> None:

@@ -2,13 +2,22 @@
 
 from collections.abc import Iterable
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.hashers import make_password
+from django.contrib.sessions.models import Session
 from django.db import transaction
+from django.db.models import Q
+from django.dispatch import Signal
+from django.utils import timezone
 
 from pinkfish.accounts.audit import Actor, audit
 from pinkfish.accounts.models import Member, Organization, Team, User
 from pinkfish.core.errors import Refused
 from pinkfish.core.slugs import free_slug
+
+# Sent inside the transaction, with `actor` and `member`, and again before they are activated.
+# Whatever hands out a credential, or acts later in a member's name, ends that here for good.
+member_deactivated = Signal()
 
 
 def require_admin(actor: Actor, organization: Organization) -> None:
@@ -54,11 +63,48 @@ def change_member(actor: Actor, member: Member, *, role: str, is_active: bool) -
     is_last_admin = list(admins.select_for_update()) == [member]
     if isinstance(actor, Member) and is_last_admin and not (is_active and role == "admin"):
         raise Refused("An organization needs an admin. Make someone else one first.")
+    before = Member.objects.select_for_update(no_key=True).get(pk=member.pk)
     member.role, member.is_active = role, is_active
-    same = Member.objects.filter(pk=member.pk, role=role, is_active=is_active)
-    if not same.exists():
-        member.save(update_fields=["role", "is_active"])
-        audit(actor, "changed", member, role=role, active=is_active)
+    if (before.role, before.is_active) == (role, is_active):
+        return
+    if is_active and not before.is_active:
+        # Nothing from their time away comes to life, nor a session kept for another organization.
+        revoke_credentials(actor, member, is_news=False)
+        end_sessions(member.user)
+    member.save(update_fields=["role", "is_active"])
+    audit(actor, "changed", member, role=role, active=is_active)
+    if before.is_active and not is_active:
+        revoke_credentials(actor, member)
+    if before.is_admin and not member.is_admin:
+        revoke_invitations(actor, member, Q(invited_by=member))
+
+
+@transaction.atomic
+def revoke_credentials(actor: Actor, member: Member, *, is_news: bool = True) -> None:
+    """End all that lets anyone act as `member`. With `is_news`, log it as their deactivation."""
+    member.revoked_at = timezone.now()
+    member.save(update_fields=["revoked_at"])
+    if is_news:
+        audit(actor, "deactivated", member)
+    member_deactivated.send(Member, actor=actor, member=member)
+    if not Member.objects.active().filter(user=member.user_id).exists():
+        end_sessions(member.user)
+
+
+def end_sessions(user: User) -> None:
+    """Sign `user` out of every browser."""
+    sessions = Session.objects.filter(expire_date__gt=timezone.now()).iterator()
+    own = [each.pk for each in sessions if each.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=own).delete()
+
+
+def revoke_invitations(actor: Actor, member: Member, which: Q) -> None:
+    """Revoke the unused invitations of `member`'s organization that match `which`."""
+    now = timezone.now()
+    unused = member.organization.invitations.filter(accepted_at=None, revoked_at=None)
+    for invitation in unused.filter(which, expires_at__gt=now):
+        unused.filter(pk=invitation.pk).update(revoked_at=now)
+        audit(actor, "revoked", invitation, member=member.email)
 
 
 @transaction.atomic
@@ -77,9 +123,12 @@ def set_team_members(actor: Actor, team: Team, members: Iterable[Member]) -> Non
     members = set(members)
     if any(member.organization_id != team.organization_id for member in members):
         raise Refused("A team holds only members of its own organization.")
-    if members != set(team.members()):
+    if members != (before := set(team.members())):
         team.group.user_set.set([member.user_id for member in members])
-        audit(actor, "members_set", team, members=sorted(member.email for member in members))
+        details = {"members": sorted(member.email for member in members)}
+        if removed := before - members:
+            details["removed"] = sorted(member.email for member in removed)
+        audit(actor, "members_set", team, **details)
 
 
 @transaction.atomic

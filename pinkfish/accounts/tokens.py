@@ -79,12 +79,12 @@ def authenticate(jwt: str, scopes: Collection[str]) -> Token:
     """The token with its member, user and organization, read in one query."""
     token = next(iter(_token_with_holder(_token_id(jwt))), None)
     now = timezone.now()
+    if token and not (token.member.is_active and token.member.user.is_active):
+        raise InvalidToken("This token's member has been deactivated.")
     if token is None or token.revoked_at:
         raise InvalidToken("This token has been revoked.")
     if token.expires_at <= now:
         raise InvalidToken("This token has expired.")
-    if not (token.member.is_active and token.member.user.is_active):
-        raise InvalidToken("This token's member has been deactivated.")
     if token.scope not in scopes:
         needed = " or ".join(scopes)
         raise WrongScope(f"This needs a token of scope {needed}. Yours has scope {token.scope}.")

@@ -10,11 +10,12 @@ from asgiref.sync import sync_to_async
 from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.core.handlers.asgi import ASGIRequest
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
 from django.http import StreamingHttpResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html, format_html_join
-from django.utils.text import Truncator
+from django.utils.text import Truncator, smart_split
 
 from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.audit import audit
@@ -74,9 +75,28 @@ class AuditAdmin(ConsoleAdmin):
     list_display = ("time", "actor", "action", "subject")
     list_filter = ("created_at", "actor", "action")
     link_lookups = ("target_id",)
-    search_fields = ("actor", "action", "target", "=target_id")
+    search_fields = ("actor", "action", "target", "target_id", "details")
     sortable_by = ()
     fields = ("time", "actor", "action", "target", "target_id", "all_details")
+
+    def get_search_results(
+        self, request: MemberRequest, entries: QuerySet[AuditEntry], search: str
+    ) -> tuple[QuerySet[AuditEntry], bool]:
+        """Each word must be in the row, or in the address of the member whom the row is about."""
+        entries = entries.alias(details_text=Cast("details", TextField()))
+        members = request.member.organization.members
+        for word in smart_split(search):
+            word = word.strip("\"'")
+            named = members.filter(user__email__icontains=word).values_list("pk", flat=True)
+            entries = entries.filter(
+                Q(actor__icontains=word)
+                | Q(action__icontains=word)
+                | Q(target__icontains=word)
+                | Q(target_id__in=[word.lower(), *map(str, named)])
+                # As it is stored, with escapes for all but ASCII.
+                | Q(details_text__icontains=json.dumps(word)[1:-1])
+            )
+        return entries, False
 
     @admin.display(description="time")
     def time(self, entry: AuditEntry) -> str:

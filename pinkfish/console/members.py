@@ -20,6 +20,7 @@ from pinkfish.accounts.models import Member, Team
 from pinkfish.console.base import (
     Button,
     ConsoleAdmin,
+    Effect,
     admin_url,
     badge,
     confirm,
@@ -27,6 +28,7 @@ from pinkfish.console.base import (
     two_lines,
 )
 from pinkfish.console.filters import Choice
+from pinkfish.console.leaving import keys_of_colleagues, open_invitations, tools_without_approver
 from pinkfish.console.site import Place
 from pinkfish.core.errors import Refused
 
@@ -114,11 +116,17 @@ class MemberAdmin(ConsoleAdmin):
             return [activate, hand] if left_by(obj) else [activate]
         buttons = [
             Button("What they can use", f"{reverse('admin:sharing')}?member={obj.pk}"),
+            Button("Tokens", f"{reverse('admin:accounts_token_changelist')}?member={obj.pk}"),
             Button("Deactivate", admin_url(obj, "deactivate"), style="danger"),
         ]
         if not obj.can_sign_in:
             buttons.append(Button("Invite", admin_url(obj, "invite"), posts=True, style="primary"))
         return buttons
+
+    def effect_of_saving(self, actor: Member, stored: Member, form: Any) -> Effect | None:
+        if form.instance.is_admin or not (breakages := open_invitations(stored)):
+            return None
+        return f"Make {stored} a member?", "Only an admin’s invitations hold.", breakages
 
     def save_model(self, request: MemberRequest, obj: Member, form: Any, change: bool) -> None:
         change_member(request.member, obj, role=obj.role, is_active=obj.is_active)
@@ -132,11 +140,17 @@ class MemberAdmin(ConsoleAdmin):
             return confirm(
                 request,
                 f"Deactivate {member}?",
-                "From the next call on, they can do nothing here and their connections serve "
-                "nobody. Nothing is deleted, and you can activate them again.",
+                "Their sessions, tokens and keys end for good, their triggers stop, their waiting "
+                "calls are cancelled and their connections serve nobody. What they own stays, "
+                "and you can activate them again.",
                 "Deactivate",
                 admin_url(member),
-                breakages=impact_of_deactivating(request.member, member),
+                breakages=[
+                    *impact_of_deactivating(request.member, member),
+                    *keys_of_colleagues(member),
+                    *tools_without_approver(member),
+                    *open_invitations(member),
+                ],
             )
         change_member(request.member, member, role=member.role, is_active=False)
         messages.success(request, f"Deactivated {member}.")

@@ -71,7 +71,7 @@ def test_a_caller_can_cancel_but_reads_nothing_once_the_owner_has_left(
     address = send(client)["Location"]
     assert client.post(f"{address}/cancel", headers=BEARER).json()["status"] == "cancelled"
     change_member(admin, builder, role="member", is_active=False)
-    assert client.get(address, headers=BEARER).status_code == 404
+    assert client.get(address, headers=BEARER).status_code == 401
 
 
 def test_the_reply_streams_while_it_is_written_with_the_owners_account(

@@ -10,9 +10,12 @@ from agents.runs.models import Run
 from agents.runs.receivers import waiting_on
 from approvals.models import Pause
 from approvals.pauses import pause_opened, pause_settled
+from pinkfish.accounts.members import member_deactivated
+from pinkfish.accounts.models import Member
 from triggers.chat_apps.adapter import APPS
 from triggers.chat_apps.leases import stir
-from triggers.chat_apps.models import Reply
+from triggers.chat_apps.models import ChatThread, Reply
+from triggers.chat_apps.shared import unbind
 
 
 @receiver(run_ended)
@@ -24,6 +27,13 @@ def post_the_end(run: Run, **_: Any) -> None:
 @receiver([pause_opened, pause_settled])
 def post_the_pause(pause: Pause, **_: Any) -> None:
     _stir_after_commit(run__in=waiting_on(pause))
+
+
+@receiver(member_deactivated)
+def unbind_threads_of_leaver(member: Member, **_: Any) -> None:
+    """Or, once they are back, a colleague's reply in an old thread would run as them again."""
+    for thread in ChatThread.objects.filter(run_as=member):
+        unbind(thread)
 
 
 def _stir_after_commit(**lookup: Any) -> None:

@@ -94,6 +94,8 @@ class Member(Record):
     user = models.ForeignKey(User, models.PROTECT, related_name="memberships")
     role = models.CharField(max_length=10, choices=Role, default=Role.MEMBER)
     is_active = models.BooleanField("active", default=True)
+    # When a deactivation last ended their credentials.
+    revoked_at = models.DateTimeField(null=True, editable=False)
     # The member whose channel let this outside caller in, and who decides their approvals.
     sponsor = models.ForeignKey(
         "self", models.CASCADE, null=True, blank=True, editable=False, related_name="+"

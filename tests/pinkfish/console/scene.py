@@ -10,6 +10,7 @@ from pinkfish.accounts.domains import claim_domain
 from pinkfish.accounts.invitations import invite
 from pinkfish.accounts.members import add_member, change_member, set_team_members
 from pinkfish.accounts.models import AuditEntry
+from pinkfish.accounts.tokens import issue_token
 from pinkfish.console.base import admin_url, site
 from pinkfish.core.secrets import seal
 from tests.support import make
@@ -55,6 +56,7 @@ def furnish(admin, word, upstream):
     things = [
         caller,
         member,
+        issue_token(member, member, f"{word} token")[0],
         team,
         server,
         connection,

@@ -10,7 +10,6 @@ from django.test import Client
 
 from agents.runs.models import Conversation, Run
 from approvals.models import Pause
-from approvals.pauses import approve
 from connections.client import close_all
 from connections.models import Connection
 from connections.narrow_shares import Through, share_narrowly
@@ -266,7 +265,7 @@ def test_nothing_goes_on_once_the_owner_has_left(connected, ada, admin, builder,
     model.script(call("crm_delete_contact", {"id": "7"}), say("Gone."))
     ada.send("Delete it.")
     change_member(admin, builder, role="member", is_active=False)
-    approve(admin, Pause.objects.pending().get())
+    assert not Pause.objects.pending().exists()
     assert make.work(Run.objects.latest("created_at")).is_finished and received(upstream) == []
 
 

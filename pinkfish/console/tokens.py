@@ -1,0 +1,85 @@
+"""Everyone's platform tokens. An admin sees what each is for and can revoke it, but not use it."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
+from django.utils import timezone
+
+from pinkfish.accounts.access import MemberRequest
+from pinkfish.accounts.models.tokens import Token
+from pinkfish.accounts.tokens import revoke_token
+from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge, confirm
+from pinkfish.console.filters import Choice
+from pinkfish.console.site import Place
+from pinkfish.templatetags.interface import local_time
+
+
+class StatusFilter(Choice):
+    title = parameter_name = "status"
+    options = {
+        "live": ("Live", Q(revoked_at=None, expires_at__gt=Now())),
+        "ended": ("Revoked or expired", Q(revoked_at__isnull=False) | Q(expires_at__lte=Now())),
+    }
+
+
+@admin.register(Token)
+class TokenAdmin(ConsoleAdmin):
+    route = "tokens"
+    place = Place("People", 35, "Tokens", "key")
+    intro = "The tokens that members have made for the gateway and the API."
+    when_empty = "Members make their own, under Tokens in their menu."
+    organization_path = "member__organization"
+    object_pages = ("revoke",)
+    actions = ("revoke_all",)
+    list_display = ("name", "holder", "scope", "status", "last_used", "expires")
+    list_filter = ("scope", StatusFilter)
+    link_lookups = ("member",)
+    search_fields = ("name", "member__user__email", "member__user__name")
+    fields = ("holder", "scope", "status", "last_used", "expires")
+
+    def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).select_related("member__user")
+
+    @admin.display(description="member", ordering="member__user__email")
+    def holder(self, token: Token) -> str:
+        return token.member.email
+
+    @admin.display(description="status")
+    def status(self, token: Token) -> str:
+        if token.revoked_at:
+            return badge("Revoked")
+        return badge("Live", "success") if token.expires_at > timezone.now() else badge("Expired")
+
+    @admin.display(description="last used", ordering="last_used_at")
+    def last_used(self, token: Token) -> str:
+        return local_time(token.last_used_at) if token.last_used_at else "Never"
+
+    @admin.display(description="expires", ordering="expires_at")
+    def expires(self, token: Token) -> str:
+        return local_time(token.expires_at)
+
+    def buttons(self, request: MemberRequest, obj: Token) -> list[Button]:
+        return (
+            [] if obj.revoked_at else [Button("Revoke", admin_url(obj, "revoke"), style="danger")]
+        )
+
+    def revoke(self, request: MemberRequest, token: Token) -> HttpResponse:
+        if request.method != "POST":
+            title = f"Revoke “{token}” of {token.member}?"
+            explanation = "Whatever uses it stops working at once."
+            return confirm(request, title, explanation, "Revoke", admin_url(token))
+        self.revoke_all(request, Token.objects.filter(pk=token.pk))
+        return redirect(self.list_url)
+
+    @admin.action(description="Revoke")
+    @transaction.atomic
+    def revoke_all(self, request: MemberRequest, chosen: QuerySet[Token]) -> None:
+        for token in chosen:
+            revoke_token(request.member, token)
+        messages.success(request, f"Revoked {len(chosen)} token{pluralize(len(chosen))}.")

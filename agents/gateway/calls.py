@@ -4,7 +4,9 @@ import threading
 import uuid
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
+from agents.gateway.deliveries import current_delivery
 from agents.gateway.leases import calls_in_hand
 from agents.gateway.messages import Json
 from agents.gateway.repeats import AlreadyAsked, Running, Waiting, digest_of, keep, repeat
@@ -69,7 +71,12 @@ def make_call(member: Member, tool: Tool, arguments: Json, pcid: str | None) -> 
         if _in_progress[place] >= CROWD:
             keep_to_one_core()
     try:
-        return _start_or_repeat(context_of(member, pcid), tool, arguments, pcid)
+        context = context_of(member, pcid)
+        call = partial(_start_or_repeat, context, tool, arguments, pcid)
+        if tool.read_only:
+            return call()
+        digest = digest_of(member.pk, tool.name, arguments, pcid)
+        return current_delivery.get().write_once(context, digest, call)
     finally:
         with _counting:
             _in_progress[place] -= 1

@@ -1,6 +1,7 @@
 """What to paste into a client to connect it to the gateway."""
 
 import json
+import shlex
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -15,7 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 async def main():
     headers = {{"Authorization": "{bearer}"}}
-    async with httpx2.AsyncClient(headers=headers, timeout=300) as http:
+    async with httpx2.AsyncClient(headers=headers, timeout={seconds}) as http:
         transport = streamable_http_client("{url}", http_client=http)
         async with Client(transport) as client:
             found = await client.call_tool("capabilities_discover", {{"request": "search the web"}})
@@ -34,6 +35,9 @@ class ClientSetting:
 def client_settings(jwt: str) -> list[ClientSetting]:
     url, bearer = f"{settings.PINKFISH_URL}/gateway", f"Bearer {jwt}"
     server = {"url": url, "headers": {"Authorization": bearer}}
+    # A script may use up its time, and then wait for one more tool.
+    seconds = settings.PINKFISH_RUN_SECONDS + settings.PINKFISH_TOOL_SECONDS
+    claude_code = json.dumps({"type": "http", **server, "timeout": seconds * 1000})
     discover = {
         "jsonrpc": "2.0",
         "id": 1,
@@ -44,8 +48,7 @@ def client_settings(jwt: str) -> list[ClientSetting]:
         ClientSetting(
             "Claude Code",
             "Run this in a terminal.",
-            f"claude mcp add --transport http pinkfish {url} \\\n"
-            f'  --header "Authorization: {bearer}"',
+            f"claude mcp add-json pinkfish \\\n  {shlex.quote(claude_code)}",
         ),
         ClientSetting(
             "Claude Desktop",
@@ -66,12 +69,13 @@ def client_settings(jwt: str) -> list[ClientSetting]:
             "Codex",
             "Add this to ~/.codex/config.toml.",
             f'[mcp_servers.pinkfish]\nurl = "{url}"\n'
-            f'http_headers = {{ "Authorization" = "{bearer}" }}',
+            f'http_headers = {{ "Authorization" = "{bearer}" }}\n'
+            f"tool_timeout_sec = {seconds}",
         ),
         ClientSetting(
             "Python",
             "Run this with version 2 of the mcp package.",
-            PYTHON_CLIENT.format(url=url, bearer=bearer),
+            PYTHON_CLIENT.format(url=url, bearer=bearer, seconds=seconds),
         ),
         ClientSetting(
             "curl",

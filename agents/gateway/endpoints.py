@@ -9,6 +9,7 @@ from typing import Any
 from agents.gateway.answers import answer_of, failure
 from agents.gateway.calls import context_of, make_call
 from agents.gateway.messages import Json
+from agents.llm.naming import aliases
 from connections.models import Server
 from pinkfish.accounts.models import Member
 from pinkfish.core.fields import storable
@@ -18,6 +19,8 @@ from tools.context import CallContext
 from tools.discovery.capabilities import hint_for_call, input_schema
 from tools.models import ServerTool, ToolCall
 from tools.results import Result
+
+MAX_LISTED_NAME_LENGTH = 60
 
 RAN = (ToolCall.Status.SUCCEEDED, ToolCall.Status.FAILED)
 
@@ -65,8 +68,8 @@ class ServerEndpoint(Endpoint):
     def definitions(self) -> list[Json]:
         context = context_of(self.member)
         return [
-            definition_of(context, tool)
-            for tool in self._toolset().tools
+            definition_of(context, tool) | {"name": name}
+            for name, tool in self._by_listed_name().items()
             if tool.is_offered(context)
         ]
 
@@ -78,11 +81,18 @@ class ServerEndpoint(Endpoint):
         if tool is None and public_name == name and not self._has_had(name.removeprefix(prefix)):
             # Some servers begin their tools' own names with the slug.
             tool = find_tool(context, prefix + name)
+        if tool is None and (aliased := self._by_listed_name().get(name)):
+            tool = find_tool(context, aliased.name)
         if tool is None:
-            self._toolset()
             refusal = refuse_unknown(context, public_name).summary
             raise NoSuchTool(f"{refusal} {hint_for_call(context, name, public_name)}")
         return offer_of(self.member, tool)
+
+    def _by_listed_name(self) -> dict[str, Tool]:
+        """A tool is listed by its public name or, where clients would drop that, by an alias."""
+        tools = self._toolset().tools
+        listed = aliases((tool.name for tool in tools), max_length=MAX_LISTED_NAME_LENGTH)
+        return {listed[tool.name]: tool for tool in tools}
 
     def _has_had(self, own_name: str) -> bool:
         """A tool that is switched off keeps its name, so that no other answers in its place."""

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.db import connection
 from django.http.request import split_domain_port, validate_host
 
+from agents.gateway.deliveries import Delivery, abandon, current_delivery, request_key
 from agents.gateway.messages import (
     INTERNAL_ERROR,
     INVALID_REQUEST,
@@ -13,25 +14,28 @@ from agents.gateway.messages import (
     TURNED_AWAY,
     Fault,
     Reply,
+    Request,
     read_request,
 )
 from agents.gateway.protocol import serve
-from pinkfish.accounts.models import Member
-from pinkfish.accounts.models.tokens import Scope
+from pinkfish.accounts.models.tokens import Scope, Token
 from pinkfish.accounts.tokens import InvalidToken, WrongScope, authenticate, bearer_of
 from pinkfish.core.rate_limit import retry_after
 
 logger = logging.getLogger(__name__)
 
 
-def answer(slug: str, method: str, headers: dict[str, str], body: bytes) -> Reply:
+def answer(
+    slug: str, method: str, headers: dict[str, str], body: bytes, delivery: Delivery | None = None
+) -> Reply:
     request = None
     try:
-        member = _admit(method, headers)
+        token = _admit(method, headers)
         if len(body) > MAX_BODY_BYTES:
             raise Fault(INVALID_REQUEST, f"A request may have {MAX_BODY_BYTES:,} bytes.", 413)
         request = read_request(body)
-        return serve(member, slug, request, headers)
+        _follow(token, request, delivery or Delivery())
+        return serve(token.member, slug, request, headers)
     except Fault as raised:
         fault = raised
     except Exception:
@@ -44,7 +48,19 @@ def answer(slug: str, method: str, headers: dict[str, str], body: bytes) -> Repl
     return fault.reply()
 
 
-def _admit(method: str, headers: dict[str, str]) -> Member:
+def _follow(token: Token, request: Request, delivery: Delivery) -> None:
+    """Note what is needed to keep a caller waiting, and to know when it has given up."""
+    if request.method == "notifications/cancelled":
+        abandon(request_key(token.pk, request.params.get("requestId")))
+    elif request.method == "tools/call":
+        meta = request.params.get("_meta")
+        delivery.progress_token = meta.get("progressToken") if isinstance(meta, dict) else None
+        delivery.request_key = request_key(token.pk, request.id)
+        delivery.is_call = True
+        current_delivery.set(delivery)
+
+
+def _admit(method: str, headers: dict[str, str]) -> Token:
     host, _port = split_domain_port(headers.get("host", ""))
     if not validate_host(host, settings.ALLOWED_HOSTS):
         raise Fault(TURNED_AWAY, "Use the address that is set as PINKFISH_URL.", 403)
@@ -60,4 +76,4 @@ def _admit(method: str, headers: dict[str, str]) -> Member:
     if seconds := retry_after(token.rate_key):
         message = f"This token has made too many requests. Try again in {seconds} seconds."
         raise Fault(TURNED_AWAY, message, 429, {"retry-after": str(seconds)})
-    return token.member
+    return token

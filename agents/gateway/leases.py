@@ -7,6 +7,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from agents.gateway.models import SlowWrite
 from agents.runs.keeper import Keeper
 from agents.runs.lifecycle import LEASE
 from agents.runs.monitor import GATEWAY
@@ -24,6 +25,7 @@ def lease_end() -> datetime:
 
 def _renew(jobs: list[str]) -> None:
     ToolCall.objects.filter(job__in=jobs, status=Status.STARTED).update(leased_until=lease_end())
+    SlowWrite.objects.filter(job__in=jobs).update(leased_until=lease_end())
 
 
 # The jobs of this process. A call's first lease runs from its creation, so a quick one writes none.

@@ -1,14 +1,24 @@
 """The gateway as an ASGI application, ahead of Django: it needs no session, cookie or template."""
 
 import asyncio
+import json
+import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from contextvars import Context
+from functools import partial
+from typing import Any, TypeVar
 
+from django.db import DatabaseError, connection
+
+from agents.gateway.deliveries import Delivery
 from agents.gateway.messages import MAX_BODY_BYTES, Reply
 from connections.models.server import ROUTE_NAMES
 
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
@@ -16,6 +26,10 @@ Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 # A call holds a thread while its server works. Threads are made only when needed.
 MAX_THREADS = 512
+# A quicker write costs no row for its repeat to find.
+SLOW_SECONDS = 0.5
+KEEP_ALIVE_SECONDS = 3
+EVENTS = "text/event-stream"
 
 OWN_SLUGS = frozenset({"gateway", "pinkfish-sidekick"})
 # The pages of artifacts lie below /artifacts/, which leaves the address itself to the service.
@@ -45,18 +59,90 @@ def ahead_of(pages: Any) -> Application:
         if method == "OPTIONS":
             return await _send(send, _preflight(headers))
         if (body := await _read(receive)) is not None:
-            loop = asyncio.get_running_loop()
-            reply = await loop.run_in_executor(_threads, _answer, slug, method, headers, body)
-            await _send(send, reply)
+            delivery = Delivery()
+            reply = _in_thread(partial(_answer, slug, method, headers, body, delivery))
+            takes_events = EVENTS in headers.get("accept", "")
+            await _deliver(reply, delivery, receive, send, takes_events)
 
     return route
 
 
-def _answer(slug: str, method: str, headers: dict[str, str], body: bytes) -> Reply:
+async def _deliver(
+    reply: asyncio.Future[Reply],
+    delivery: Delivery,
+    receive: Receive,
+    send: Send,
+    takes_events: bool,
+) -> None:
+    """Send the reply, and signs of life while a call makes its client wait."""
+    leaving = asyncio.ensure_future(receive())
+
+    async def goes_on_for(seconds: float) -> bool:
+        either: list[asyncio.Future[Any]] = [reply, leaving]
+        done, _ = await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        return not done
+
+    beats = 0
+    try:
+        if await goes_on_for(SLOW_SECONDS):
+            delivery.is_slow = True
+            await _in_thread(partial(_save, delivery))
+        while not reply.done() and await goes_on_for(KEEP_ALIVE_SECONDS):
+            # Until the request is let in, its status is not known.
+            if delivery.is_call:
+                if not beats:
+                    kind = EVENTS if takes_events else "application/json"
+                    await _start(send, 200, {"content-type": kind, "x-accel-buffering": "no"})
+                beats += 1
+                # JSON may begin with white space.
+                sign = _keep_alive_event(delivery.progress_token, beats) if takes_events else b"\n"
+                await send({"type": "http.response.body", "body": sign, "more_body": True})
+    finally:
+        leaving.cancel()
+    if not reply.done():
+        delivery.has_left = True
+        await _in_thread(partial(_save, delivery))
+    elif beats:
+        body = reply.result().body
+        await send({"type": "http.response.body", "body": _event(body) if takes_events else body})
+    else:
+        await _send(send, reply.result())
+
+
+def _keep_alive_event(progress_token: object, count: int) -> bytes:
+    """Some clients wait on only while they hear of progress."""
+    if type(progress_token) not in (str, int):
+        return b": working\n\n"
+    params = {"progressToken": progress_token, "progress": count}
+    message = {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
+    return _event(json.dumps(message).encode())
+
+
+def _event(message: bytes) -> bytes:
+    return b"event: message\ndata: " + message + b"\n\n"
+
+
+def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    return asyncio.get_running_loop().run_in_executor(_threads, Context().run, work)
+
+
+def _save(delivery: Delivery) -> None:
+    try:
+        delivery.save()
+    except DatabaseError:
+        # The call goes on, and its caller must still get the result.
+        logger.exception("A slow gateway call could not be noted")
+    finally:
+        connection.close()
+
+
+def _answer(
+    slug: str, method: str, headers: dict[str, str], body: bytes, delivery: Delivery
+) -> Reply:
     # The SDK and NumPy take a second to import: not at start-up, and not on the event loop.
     from agents.gateway.exchange import answer
 
-    return answer(slug, method, headers, body)
+    return answer(slug, method, headers, body, delivery)
 
 
 def _headers(scope: Scope) -> dict[str, str]:
@@ -69,7 +155,7 @@ def _headers(scope: Scope) -> dict[str, str]:
 
 
 def _is_page_visit(method: str, headers: dict[str, str]) -> bool:
-    return method in ("GET", "HEAD") and "text/event-stream" not in headers.get("accept", "")
+    return method in ("GET", "HEAD") and EVENTS not in headers.get("accept", "")
 
 
 def _preflight(headers: dict[str, str]) -> Reply:
@@ -94,11 +180,15 @@ async def _read(receive: Receive) -> bytes | None:
 
 
 async def _send(send: Send, reply: Reply) -> None:
-    headers = ALWAYS | reply.headers
+    headers = dict(reply.headers)
     if reply.status != 204:
         headers["content-length"] = str(len(reply.body))
     if reply.body:
         headers["content-type"] = "application/json"
-    raw = [(name.encode(), value.encode()) for name, value in headers.items()]
-    await send({"type": "http.response.start", "status": reply.status, "headers": raw})
+    await _start(send, reply.status, headers)
     await send({"type": "http.response.body", "body": reply.body})
+
+
+async def _start(send: Send, status: int, headers: dict[str, str]) -> None:
+    raw = [(name.encode(), value.encode()) for name, value in (ALWAYS | headers).items()]
+    await send({"type": "http.response.start", "status": status, "headers": raw})

@@ -1,4 +1,5 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 from aiohttp import web
@@ -60,6 +61,26 @@ def test_a_public_name_wins_over_a_servers_own(caller, connected, crm, upstream)
     crm.tools.filter(name="echo").update(enabled=False)
     assert caller.request("/crm", "tools/call", name="crm_echo").json["error"]["code"] == -32602
     assert [call.tool for call in upstream.calls] == ["crm_search", "echo", "crm_echo"]
+
+
+def test_a_name_that_editors_would_drop_is_listed_by_an_alias_and_both_call(
+    caller, connected, crm, upstream
+):
+    own_names = ["x" * 56, "x" * 57, "x" * 57 + "_too", "deals.find"]
+    for name in own_names:
+        upstream.add_tool(name)
+    sync_server(crm, connected)
+    listed = {tool["title"]: name for name, tool in caller.tools("/crm").items()}
+    assert all(re.fullmatch(r"[\w-]{1,60}", name) for name in listed.values())
+    assert listed[own_names[0]] == f"crm_{own_names[0]}"
+    for name in own_names:
+        caller.call("/crm", listed[name])
+        caller.invoke("crm", listed[name])
+        caller.call("/crm", f"crm_{name}")
+    assert [call.tool for call in upstream.calls] == [n for n in own_names for _ in range(3)]
+    crm.tools.filter(name=own_names[1]).update(enabled=False)
+    assert set(listed.values()) - set(caller.tools("/crm")) == {listed[own_names[1]]}
+    assert "error" in caller.request("/crm", "tools/call", name=listed[own_names[1]]).json
 
 
 def test_a_forbidden_server_looks_like_an_unknown_one(address, crm, builder, teammate):

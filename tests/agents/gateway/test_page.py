@@ -1,4 +1,5 @@
 import json
+import shlex
 import tomllib
 
 from django.urls import reverse
@@ -54,4 +55,6 @@ def test_the_settings_are_valid_in_their_files_formats(settings):
     bridge = json.loads(texts["Claude Desktop"])["mcpServers"]["pinkfish"]
     assert url in bridge["args"] and bridge["env"] == {"PINKFISH_BEARER": "Bearer abc"}
     codex = tomllib.loads(texts["Codex"])["mcp_servers"]["pinkfish"]
-    assert codex == {"url": url, "http_headers": headers}
+    assert codex == {"url": url, "http_headers": headers, "tool_timeout_sec": 1020}
+    claude_code = json.loads(shlex.split(texts["Claude Code"])[-1])
+    assert claude_code == {"type": "http", "url": url, "headers": headers, "timeout": 1_020_000}

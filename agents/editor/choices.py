@@ -51,7 +51,7 @@ def tools_tab(member: Member, agent: Agent) -> dict[str, Any]:
             and not (each.tools and all(tool.locked for tool in each.tools))
         ],
         "locked": [
-            _tool(tool) | {"service": each.name}
+            _tool(tool) | {"service": each.name, "name": tool.name}
             for each in toolsets
             for tool in each.tools
             if tool.locked and tool.is_offered(here)
@@ -83,6 +83,7 @@ def shown_choices(member: Member, target: Target) -> dict[str, Any]:
 def _toolset(toolset: Toolset, connections: dict[Any, list[dict[str, str]]]) -> dict[str, Any]:
     shown: dict[str, Any] = {
         "key": toolset.key,
+        "slug": toolset.slug,
         "name": toolset.name,
         "description": toolset.description,
         "tools": [_tool(tool) for tool in toolset.tools if not tool.locked],

@@ -114,6 +114,25 @@ def test_the_tools_tab_filters_counts_and_pins_among_300_servers(builder, agent,
     expect(page.get_by_label("Connection for Mail").locator(":checked")).to_have_text("Broken pin")
 
 
+def test_a_search_for_a_tools_name_opens_its_server_at_that_tool(builder, agent, open_page):
+    mail = listed_server(builder, "Mail", tools=["send_letter", "read"])
+    listed_server(builder, "Wiki")
+    page = open_page(builder, f"/agents/{agent.slug}/tools/")
+    search, rows = page.get_by_placeholder("Search servers…"), page.locator(".toolset:visible")
+    for typed in ("Send letter", "mail_send_letter"):
+        search.fill("no such thing")
+        expect(page.get_by_text("No server or tool matches “no such thing”.")).to_be_visible()
+        search.fill(typed)
+        expect(rows).to_have_count(1)
+        expect(rows.locator(".tool [data-name]")).to_have_text(["send_letter"])
+        expect(page.get_by_text("No server or tool matches")).to_be_hidden()
+    button(page, "Select all").click()
+    assert saved(page, agent).tools == {server_key(mail): {"only": ["send_letter"]}}
+    search.fill("")
+    expect(box(page, "Wiki")).to_be_visible()
+    expect(page.locator(".toolset .tool")).to_have_count(0)
+
+
 def test_the_banner_appears_above_25_tools_and_a_refused_tool_is_unchecked_again(
     builder, teammate, agent, open_page
 ):

@@ -9,7 +9,8 @@ const PIN_HINTS = {
 };
 
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
-const searchText = (...texts) => texts.join("\n").toLowerCase();
+// "create lead" finds create_lead.
+export const searchText = (...texts) => texts.join("\n").normalize("NFKC").toLowerCase().replace(/[_ ]+/g, " ");
 
 // Applies changes as the server will, so that a click shows before its answer.
 export class Selection {
@@ -60,7 +61,7 @@ function toolElement(tab, { title, description, approval }) {
 export function lockedRow(tab, tool) {
   const element = toolElement(tab, tool);
   Object.assign(element.querySelector("input"), { checked: true, disabled: true });
-  return { key: "locked", element, text: searchText(tool.service, tool.title, tool.description) };
+  return { key: "locked", element, text: searchText(tool.service, tool.name, tool.title, tool.description) };
 }
 
 export function unseenRow(tab, key) {
@@ -79,7 +80,10 @@ export function toolsetRow(tab, toolset) {
   box.ariaLabel = name;
   box.addEventListener("change", () => tab.change([{ key, selected: box.checked }]));
   const row = { key, toolset, element, text: searchText(name, description) };
-  if (isOneTool) return { ...row, paint: () => (box.checked = tab.selection.has(key)) };
+  if (isOneTool) {
+    const text = searchText(name, description, ...tools.map((tool) => toolText(toolset, tool)));
+    return { ...row, text, paint: () => (box.checked = tab.selection.has(key)) };
+  }
 
   const list = toolList(tab, toolset, element);
   const asking = tools.filter((tool) => tool.approval).length;
@@ -107,15 +111,20 @@ export function toolsetRow(tab, toolset) {
     paintHint(element.querySelector(".toolset-hint"), toolset, choice);
     list.paint();
   }
-  return { ...row, paint, filter: list.redraw };
+  return { ...row, paint, filter: (words) => list.filter(row.text.includes(words) ? "" : words) };
 }
 
-function toolList(tab, { key, tools }, element) {
+const toolText = ({ slug }, { name, title }) => searchText(`${slug}_${name}`, name.replaceAll("-", " "), title);
+
+function toolList(tab, toolset, element) {
+  const { key, tools } = toolset;
   const toggle = element.querySelector(".toolset-toggle");
   const list = element.querySelector(".tools");
   const more = element.querySelector("[data-more]");
   const isOpen = () => toggle.ariaExpanded === "true";
   let waiting = [];
+  let matching = null; // the tools that the search found, if it did not find the toolset itself
+  let texts, wasOpen;
 
   function chosenNames() {
     return new Set(tab.selection.choices[key]?.only ?? tab.selection.chosen(key));
@@ -144,14 +153,27 @@ function toolList(tab, { key, tools }, element) {
     if (isOpen()) {
       const chosen = chosenNames();
       const offered = new Set(tab.selection.offered.get(key));
-      const gone = [...chosen].filter((name) => !offered.has(name));
+      const gone = matching ? [] : [...chosen].filter((name) => !offered.has(name));
       const description = "Not offered now. The agent gets it back if it returns.";
       waiting = [
-        ...tools.filter((tool) => !tab.onlySelected() || chosen.has(tool.name)),
+        ...(matching ?? tools).filter((tool) => !tab.onlySelected() || chosen.has(tool.name)),
         ...gone.map((name) => ({ name, title: name, description })),
       ];
     }
     drawMore();
+  }
+
+  // Opens at the tools that have these words, and returns their names. With none, it is as before.
+  function filter(words) {
+    if (words) texts ??= tools.map((tool) => toolText(toolset, tool));
+    const chosen = chosenNames();
+    const isWanted = (tool, at) => texts[at].includes(words) && (!tab.onlySelected() || chosen.has(tool.name));
+    matching = words ? tools.filter(isWanted) : null;
+    wasOpen ??= isOpen();
+    toggle.ariaExpanded = String(matching ? matching.length > 0 : wasOpen);
+    if (!matching) wasOpen = undefined;
+    redraw();
+    return matching?.map((tool) => tool.name);
   }
 
   toggle.addEventListener("click", () => {
@@ -162,7 +184,7 @@ function toolList(tab, { key, tools }, element) {
   list.addEventListener("change", ({ target }) => {
     tab.change([{ key, selected: target.checked, tools: [target.value] }]);
   });
-  return { paint, redraw };
+  return { paint, filter };
 }
 
 function paintPin(element, { name, needsConnection, connections }, choice) {

@@ -1,6 +1,6 @@
 // The Tools tab: sections, the filter and the count. Rows come from tool-rows.js.
 import * as draft from "./draft.js";
-import { Selection, lockedRow, toolsetRow, unseenRow } from "./tool-rows.js";
+import { Selection, lockedRow, searchText, toolsetRow, unseenRow } from "./tool-rows.js";
 
 const SEARCH_DEBOUNCE_MS = 200;
 // A longer list starts folded, so that the sections below it can be seen.
@@ -48,12 +48,15 @@ function mount() {
 
   // Only the builder's search or toggle hides rows, so none vanishes from under the pointer.
   function filter() {
-    const words = search.value.trim().toLowerCase();
+    const words = searchText(search.value).trim();
     for (const row of rows) {
       const isWanted = !tab.onlySelected() || selection.has(row.key);
-      row.element.hidden = !(isWanted && row.text.includes(words));
-      row.filter?.();
+      row.foundTools = row.filter?.(words);
+      row.element.hidden = !(isWanted && (row.text.includes(words) || row.foundTools?.length));
     }
+    const isBlank = words && rows.every((row) => row.element.hidden);
+    const noMatch = `No ${tab.onlySelected() ? "selected " : ""}server or tool matches “${search.value.trim()}”.`;
+    Object.assign(root.querySelector("[data-nothing-found]"), { textContent: noMatch, hidden: !isBlank });
     for (const each of sections) each.unfoldMatches(Boolean(words) || tab.onlySelected());
     paint();
   }
@@ -82,7 +85,7 @@ function section(tab, element, rows) {
   const { kind } = element.dataset;
   const shown = () => rows.filter((row) => !row.element.hidden);
   const setAll = (selected) =>
-    tab.change(shown().filter((row) => row.toolset).map(({ key }) => ({ key, selected })));
+    tab.change(shown().filter((row) => row.toolset).map(({ key, foundTools }) => ({ key, selected, tools: foundTools })));
 
   find(".toolsets").append(...rows.map((row) => row.element));
   find("[data-empty]").hidden = rows.length > 0;

@@ -57,6 +57,12 @@ def test_the_answer_has_the_best_tool_and_its_connection(builder, gmail):
     }
 
 
+def test_a_tool_is_found_by_words_that_have_combining_marks(builder, gmail):
+    hr = listed_server(builder, "HR", ())
+    store_tools(hr, [{"name": "policy", "description": "छुट्टी की नीति", "inputSchema": {}}])
+    assert found(make.context(builder), "छुट्टी नीति")[0] == "hr_policy"
+
+
 def test_searching_the_web_finds_the_embedded_search_first(builder, crm, gmail):
     assert found(make.context(builder), "search the web for AI news")[0] == "web-search_search"
 

@@ -32,6 +32,12 @@ def search(use):
     return lambda query: use(SEARCH, resource="handbook", query=query)["passages"]
 
 
+def test_a_passage_is_found_by_words_that_have_combining_marks(add, search):
+    add("pay.txt", "वेतन हर महीने मिलता है।".encode())
+    add("leave.txt", "छुट्टी की नीति: तीस दिन।".encode())
+    assert ["तीस" in str(each) for each in search("छुट्टी नीति")] == [True]
+
+
 def test_each_format_is_searched_with_its_page_or_section(add, search):
     add("terms.PDF", pdf("Welcome aboard.", "Refunds take ten days."))
     add("leave.docx", make_file("leave.docx", "# Leave\n\nHolidays are thirty days.", None)[0])

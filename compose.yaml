@@ -8,6 +8,7 @@ x-pinkfish: &pinkfish
   environment:
     PINKFISH_URL: ${PINKFISH_URL:-http://127.0.0.1:8000}
     PINKFISH_OUTBOUND_ALLOW: ${PINKFISH_OUTBOUND_ALLOW:-}
+    PINKFISH_FETCH_ALLOW: ${PINKFISH_FETCH_ALLOW:-}
     EMAIL_URL: ${EMAIL_URL:-}
     DATABASE_URL: postgres://pinkfish@postgres/pinkfish
     # Apart from the URL, where some characters would need escaping.

@@ -7,9 +7,12 @@ class AgentsConfig(AppConfig):
     def ready(self) -> None:
         from agents.access import dialog, impact, receivers  # noqa: F401
         from agents.delegation import AgentTools
+        from agents.destinations import check_destination
         from agents.loop import run_agent
         from agents.runs.engine import PROGRAMS
         from tools import catalog
+        from tools.gates import register_approval_rule
 
         PROGRAMS["agent"] = run_agent
         catalog.register(AgentTools())
+        register_approval_rule(check_destination)

@@ -21,6 +21,7 @@ from pinkfish.settings import *  # noqa: E402, F403
 from pinkfish.settings import CACHES, DATABASES, REDIS_URL  # noqa: E402
 
 PINKFISH_OUTBOUND_ALLOW = ["127.0.0.1"]
+PINKFISH_FETCH_ALLOW = ["127.0.0.1"]
 PINKFISH_RETRIEVAL_MODEL = "off"
 LOGGING_CONFIG = None
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

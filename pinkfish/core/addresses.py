@@ -1,6 +1,7 @@
 """Which IP addresses an outbound request may go to."""
 
 import ipaddress
+from enum import StrEnum
 
 from django.conf import settings
 
@@ -13,10 +14,23 @@ ALSO_INTERNAL = [
 ]
 
 
-def may_connect(host: str, address: str) -> bool:
+class AllowList(StrEnum):
+    """The setting that names the private addresses which a request may reach."""
+
+    # For a server, model or provider that someone set up.
+    OUTBOUND = "PINKFISH_OUTBOUND_ALLOW"
+    # For a URL that a model or a caller chose.
+    FETCH = "PINKFISH_FETCH_ALLOW"
+
+    @property
+    def entries(self) -> tuple[str, ...]:
+        return tuple(getattr(settings, self.value))
+
+
+def may_connect(host: str, address: str, allow: AllowList = AllowList.OUTBOUND) -> bool:
     """Whether a socket may be opened to `address`, the IP address that `host` resolved to."""
     ip = _unwrapped(address)
-    for entry in settings.PINKFISH_OUTBOUND_ALLOW:
+    for entry in allow.entries:
         try:
             if ip in ipaddress.ip_network(entry.strip(" []"), strict=False):
                 return True

@@ -17,6 +17,7 @@ from django.conf import settings
 from yarl import URL
 
 from pinkfish.core import addresses
+from pinkfish.core.addresses import AllowList
 
 MAX_RESPONSE_BYTES = 32 * 1024 * 1024
 MAX_REDIRECTS = 5
@@ -34,10 +35,9 @@ logging.getLogger("httpx2").setLevel(logging.WARNING)
 
 
 class BlockedAddress(httpx2.TransportError):
-    def __init__(self, host: str) -> None:
+    def __init__(self, host: str, allow: AllowList) -> None:
         super().__init__(
-            f"{host} is not a public address. "
-            "The operator can allow it by adding it to PINKFISH_OUTBOUND_ALLOW."
+            f"{host} is not a public address. The operator can allow it by adding it to {allow}."
         )
 
 
@@ -52,17 +52,19 @@ def http_client(
     *,
     max_bytes: int | None = MAX_RESPONSE_BYTES,
     follow_redirects: bool = True,
+    allow: AllowList = AllowList.OUTBOUND,
     **options: Any,
 ) -> httpx2.AsyncClient:
     """A client for any URL that a user, a model or a remote server supplies.
 
     It is cheap to build, and closing it leaves the pool open. `max_bytes` bounds each
-    response after decompression. Other `options` are those of `httpx2.AsyncClient`.
+    response after decompression. `allow` holds for every redirect too, and must be `FETCH` for a
+    URL that a model or a caller chose. Other `options` are those of `httpx2.AsyncClient`.
     """
     return httpx2.AsyncClient(
         headers={"User-Agent": "Pinkfish", "Accept-Encoding": "gzip, deflate", **(headers or {})},
         timeout=timeout,
-        transport=_GuardedTransport(max_bytes),
+        transport=_GuardedTransport(max_bytes, allow),
         follow_redirects=follow_redirects,
         max_redirects=MAX_REDIRECTS,
         # HTTPS_PROXY would connect on our behalf, past the guard. `_route` has the safe way.
@@ -74,7 +76,7 @@ def http_client(
 @contextlib.asynccontextmanager
 async def websocket(url: str, *, max_bytes: int) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
     """A WebSocket behind the same guard, which raises the same errors. It is never redirected."""
-    attempt = _Attempt(URL(url).host or "")
+    attempt = _Attempt(URL(url).host or "", AllowList.OUTBOUND)
     _attempt.set(attempt)
 
     async def stay(request: aiohttp.ClientRequest, send: Any) -> Any:
@@ -85,7 +87,7 @@ async def websocket(url: str, *, max_bytes: int) -> AsyncIterator[aiohttp.Client
         return answer
 
     async with aiohttp.ClientSession(
-        connector=_pool().connector,
+        connector=_pool(attempt.allow).connector,
         connector_owner=False,
         middlewares=[stay],
         timeout=aiohttp.ClientTimeout(total=TIMEOUT.read),
@@ -108,6 +110,7 @@ class _Attempt:
     """What became of the addresses that one request's host resolved to."""
 
     host: str
+    allow: AllowList
     refused: bool = False
     opened: bool = False
     by_proxy: bool = False
@@ -121,7 +124,9 @@ def _open_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
     # Checking the very address that is about to be dialled leaves no room for DNS rebinding.
     family, kind, protocol, _, address = address_info
     attempt = _attempt.get()
-    if not (attempt.by_proxy or addresses.may_connect(attempt.host, str(address[0]))):
+    if not (
+        attempt.by_proxy or addresses.may_connect(attempt.host, str(address[0]), attempt.allow)
+    ):
         attempt.refused = True
         raise PermissionError("not a public address")
     opened = socket.socket(family, kind, protocol)
@@ -139,15 +144,25 @@ async def _route(url: URL, attempt: _Attempt) -> tuple[URL, dict[str, Any]]:
         return url, {}
     target = url
     if not _proxy_may_resolve(host):
-        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-        resolved = [str(each[4][0]) for each in sorted(found, key=lambda each: each[0])]
-        public = next(filter(addresses.is_public, resolved), None)  # IPv4 first
+        public = next(filter(addresses.is_public, await _resolve(host)), None)
         if public is None:
             return url, {}  # directly, if the guard allows it
         target = url.with_host(public)
+    elif attempt.allow is AllowList.FETCH:
+        # Listing a domain for the proxy does not open its private hosts to a chosen URL.
+        with contextlib.suppress(socket.gaierror):
+            found = await _resolve(host)
+            if not all(addresses.may_connect(host, each, attempt.allow) for each in found):
+                raise BlockedAddress(host, attempt.allow)
     attempt.by_proxy = True
     is_secure = url.scheme in ("https", "wss")
     return target, {"proxy": proxy, "server_hostname": host.rstrip(".") if is_secure else None}
+
+
+async def _resolve(host: str) -> list[str]:
+    """Its IP addresses, IPv4 first."""
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return [str(each[4][0]) for each in sorted(found, key=lambda each: each[0])]
 
 
 def _proxy_may_resolve(host: str) -> bool:
@@ -156,9 +171,9 @@ def _proxy_may_resolve(host: str) -> bool:
     return bool(_PLAIN_NAME.fullmatch(name)) and any(name.endswith(f".{each}") for each in domains)
 
 
-def _pool() -> aiohttp.ClientSession:
+def _pool(allow: AllowList) -> aiohttp.ClientSession:
     # A kept-alive socket is only as good as the allow-list that it was opened under.
-    key = (asyncio.get_running_loop(), tuple(settings.PINKFISH_OUTBOUND_ALLOW))
+    key = (asyncio.get_running_loop(), allow.entries)
     if key not in _pools:
         _pools[key] = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
@@ -183,8 +198,9 @@ def _close_pools() -> None:
 
 
 class _GuardedTransport(httpx2.AsyncBaseTransport):
-    def __init__(self, max_bytes: int | None) -> None:
+    def __init__(self, max_bytes: int | None, allow: AllowList) -> None:
         self.max_bytes = max_bytes
+        self.allow = allow
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
@@ -193,13 +209,13 @@ class _GuardedTransport(httpx2.AsyncBaseTransport):
         body = await request.aread()
         limits = request.extensions.get("timeout", {})
         phases = [limits.get(phase) for phase in ("connect", "write", "read")]
-        attempt = _Attempt(url.host)
+        attempt = _Attempt(url.host, self.allow)
         _attempt.set(attempt)
         with _as_httpx_errors(attempt):
             # aiohttp has no write timeout; this stops a peer that never reads.
             async with asyncio.timeout(None if None in phases else sum(phases)):
                 target, way = await _route(URL(str(url), encoded=True).with_user(None), attempt)
-                answer = await _pool().request(
+                answer = await _pool(self.allow).request(
                     request.method,
                     target,
                     headers=_headers_to_send(request, body),
@@ -273,7 +289,7 @@ def _as_httpx_errors(attempt: _Attempt) -> Iterator[None]:
     except ValueError:
         # aiohttp refuses to dial numeric spellings such as 2130706433 and 127.1.
         if host.replace(".", "").isdigit() and host.count(".") != 3:
-            raise BlockedAddress(host) from None
+            raise BlockedAddress(host, attempt.allow) from None
         raise httpx2.LocalProtocolError("The address or a header is not valid.") from None
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
         raise httpx2.ReadError(f"The connection to {host} broke.") from None
@@ -288,5 +304,5 @@ def _not_connected(error: OSError, attempt: _Attempt) -> httpx2.TransportError:
     if isinstance(error, aiohttp.ClientConnectorDNSError | socket.gaierror):
         return httpx2.ConnectError(f"The name {host} was not found.")
     if attempt.refused and not attempt.opened:
-        return BlockedAddress(host)
+        return BlockedAddress(host, attempt.allow)
     return httpx2.ConnectError(f"{host} did not accept the connection.")

@@ -19,6 +19,7 @@ from pinkfish.core.document import Mistake
 from pinkfish.core.loop import wait_for
 from pinkfish.workspace.entries import Scene
 from pinkfish.workspace.layout import OrganizationPart, Workspace
+from tools.embedded.allowed_domains import set_allowed_domains
 from tools.sync import listing_connection
 
 SERVERS_AT_ONCE = 8
@@ -62,6 +63,9 @@ def _write(workspace: Workspace, listings: Listings) -> Scene:
     scene = Scene(Organization(), listings)
     with scene.at("organization"):
         scene.organization = _organization(workspace.organization)
+        if (domains := workspace.organization.allowed_domains) is not None:
+            with scene.at("allowed_domains"):
+                set_allowed_domains(OPERATOR, scene.organization, domains)
     for section, index, entry in workspace.entries():
         with scene.at(section, index):
             entry.declare(scene)

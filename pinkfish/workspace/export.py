@@ -15,8 +15,10 @@ def export_workspace(organization: Organization) -> str:
         ]
         for section, kind in Workspace.sections().items()
     }
+    domains = list(organization.allowed_domains.values_list("name", flat=True))
+    allowed = {"allowed_domains": domains} if domains else {}
     content = {
-        "organization": {"slug": organization.slug, "name": organization.name},
+        "organization": {"slug": organization.slug, "name": organization.name, **allowed},
         **{section: entries for section, entries in sections.items() if entries},
     }
     return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=100)

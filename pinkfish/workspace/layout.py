@@ -30,6 +30,8 @@ PLAIN_WORDS = {
 class OrganizationPart(Part):
     slug: str
     name: str = ""
+    # Left as an admin set them, unless the file has them.
+    allowed_domains: list[str] | None = None
 
 
 class Workspace(Part):

@@ -179,7 +179,7 @@ def write_a_document_and_fetch_a_file(page, model):
             call("artifacts_list_artifacts"),
             say("Both are ready."),
         )
-        send(page, "Write an offer and fetch the prices")
+        send(page, f"Write an offer and fetch {url}/prices.csv")
         expect(page.locator(".prose").last).to_have_text("Both are ready.")
     listed = model.requests[-1].tool_results[-1]
     assert all(name in listed for name in ("deals.xlsx", "offer.docx", "prices.csv"))

@@ -47,7 +47,7 @@ def own_servers_only(marked_upstream, model_server, monkeypatch):
 
     async def guarded(url, attempt):
         if url.origin() not in own:
-            raise outbound.BlockedAddress(attempt.host)
+            raise outbound.BlockedAddress(attempt.host, attempt.allow)
         return await route(url, attempt)
 
     def look_up_loopback(host, *arguments, **options):

@@ -79,6 +79,7 @@ class Install:
         own = {
             "PINKFISH_DATA_DIR": str(self.folder / "data"),
             "PINKFISH_OUTBOUND_ALLOW": "127.0.0.1",
+            "PINKFISH_FETCH_ALLOW": "127.0.0.1",
             "PINKFISH_RETRIEVAL_MODEL": "off",
         }
         self.environment = inherited | own | environment

@@ -27,6 +27,7 @@ from tests.support.issuer import Issuer
 from tests.support.model_server import calls
 from tests.support.resources import resource
 from tools.calls import call_tool
+from tools.embedded.allowed_domains import allow_domain
 from tools.embedded.provider import settings_of
 from tools.resources.files import save_file
 from tools.resources.models import Passage
@@ -107,6 +108,7 @@ def set_scene(builder, teammate, admin, upstream, model_server):
         issue_token(builder, builder, NAME)
         invite(admin, organization, "invited@example.com")
         claim_domain(admin, organization, "example.com")
+        allow_domain(admin, organization, "example.com")
         save_file(builder, resource(builder, "knowledge_base", NAME, slug=SLUG), "a.txt", b"Text")
         index_documents()
         Passage.objects.update(id=ID)

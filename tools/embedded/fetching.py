@@ -6,18 +6,26 @@ from typing import Any
 import httpx2
 from django.conf import settings
 
+from pinkfish.core.addresses import AllowList
 from pinkfish.core.loop import wait_for
 from pinkfish.core.outbound import http_client
 from tools.context import Call, ToolError
 
 
-def fetch(call: Call, url: str, what: str, max_bytes: int, **request: Any) -> httpx2.Response:
+def fetch(
+    call: Call,
+    url: str,
+    what: str,
+    max_bytes: int,
+    allow: AllowList = AllowList.FETCH,
+    **request: Any,
+) -> httpx2.Response:
     """GET `url`. Errors name it as `what`, since an address may hold a key."""
 
     async def get() -> httpx2.Response:
         async with (
             asyncio.timeout(settings.PINKFISH_TOOL_SECONDS),
-            http_client(max_bytes=max_bytes) as client,
+            http_client(max_bytes=max_bytes, allow=allow) as client,
         ):
             return await client.get(url, **request)
 

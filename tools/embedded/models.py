@@ -1,6 +1,7 @@
 from django.db import models
 
-from pinkfish.accounts.models import Member
+from pinkfish.accounts.models import Member, Organization
+from pinkfish.core.fields import Record
 
 MAX_KEY_CHARACTERS = 100
 
@@ -27,3 +28,19 @@ class Memory(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class AllowedDomain(Record):
+    """A domain at which an organization's agents may fetch any URL without asking."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="allowed_domains")
+    name = models.CharField("domain", max_length=253)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(fields=["organization", "name"], name="allowed_domain_name")
+        ]
+
+    def __str__(self) -> str:
+        return self.name

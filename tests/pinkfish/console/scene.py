@@ -17,6 +17,7 @@ from tests.support import make
 from tests.support.resources import resource
 from tests.support.triggers import trigger
 from tests.support.workflows import workflow
+from tools.embedded.allowed_domains import allow_domain
 from tools.embedded.provider import settings_of
 from triggers.a2a.outside_callers import identity_of
 
@@ -69,6 +70,7 @@ def furnish(admin, word, upstream):
         settings_of(organization).first(),
         invite(admin, organization, f"{word}-invited@example.com"),
         claim_domain(admin, organization, f"{word}.example"),
+        allow_domain(admin, organization, f"{word}.example"),
         LanguageModel.objects.create(
             organization=organization,
             slug=word,

@@ -138,3 +138,13 @@ def test_a_proxys_refusal_is_a_request_that_was_never_sent(network, site_is_publ
     with pytest.raises(httpx2.ConnectError, match="proxy answered HTTP 407") as failure:
         get(network.host)
     assert "wrong" not in str(failure.value)
+
+
+def test_a_domain_listed_for_the_proxy_opens_no_private_host_to_a_chosen_url(network, settings):
+    settings.PINKFISH_OUTBOUND_PROXY_DOMAINS, settings.PINKFISH_FETCH_ALLOW = ["localhost"], []
+    client = outbound.http_client(allow=addresses.AllowList.FETCH)
+    with pytest.raises(outbound.BlockedAddress, match="PINKFISH_FETCH_ALLOW"):
+        wait_for(client.get(f"https://{network.host}/"))
+    assert network.asked == []
+    settings.PINKFISH_FETCH_ALLOW = ["localhost"]
+    assert wait_for(client.get(f"https://{network.host}/")).is_success

@@ -167,7 +167,7 @@ def test_a_url_becomes_an_artifact_through_the_guarded_client(use, failure, sett
         assert use(FROM_URL, url=f"{url}/export")["name"] == "deals.csv"
         assert use(READ, artifact="deals.csv")["text"] == DEALS
         assert "HTTP 404" in failure(FROM_URL, url=f"{url}/missing")
-    settings.PINKFISH_OUTBOUND_ALLOW = []
+    settings.PINKFISH_FETCH_ALLOW = []
     with serving(files) as url:
         assert "not a public address" in failure(FROM_URL, url=f"{url}/export")
     assert "must start with https://" in failure(FROM_URL, url="deals.csv")

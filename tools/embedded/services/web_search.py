@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from django.conf import settings
 from pydantic import Field
 
+from pinkfish.core.addresses import AllowList
 from pinkfish.core.loop import wait_for
 from tools.context import Call, ToolError
 from tools.embedded.fetching import fetch
@@ -55,7 +56,8 @@ def search(
 
 def _searxng(call: Call, q: str) -> list[Hit]:
     url = settings.PINKFISH_SEARXNG_URL.rstrip("/").removesuffix("/search") + "/search"
-    response = fetch(call, url, "SearXNG", MAX_ANSWER_BYTES, params={"q": q, "format": "json"})
+    query = {"q": q, "format": "json"}
+    response = fetch(call, url, "SearXNG", MAX_ANSWER_BYTES, AllowList.OUTBOUND, params=query)
     if response.status_code == 403:
         raise ToolError('SearXNG refused. Its operator must add "json" to search.formats.')
     if not response.is_success:

@@ -1,0 +1,58 @@
+"""Domains that agents may fetch from without asking."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+
+from pinkfish.accounts.access import MemberRequest
+from pinkfish.accounts.models import Member
+from pinkfish.console.base import ConsoleAdmin, ConsoleForm
+from pinkfish.console.site import Place
+from pinkfish.core.errors import Refused
+from tools.embedded.allowed_domains import allow_domain, clean_domain, remove_allowed_domain
+from tools.embedded.models import AllowedDomain
+
+
+class AllowedDomainForm(ConsoleForm):
+    name = forms.CharField(
+        label="Domain",
+        max_length=253,
+        help_text="Such as example.com, which covers docs.example.com too. Whoever runs a site "
+        "there can receive what an agent has read.",
+    )
+
+    def clean_name(self) -> str:
+        try:
+            return clean_domain(self.cleaned_data["name"])
+        except Refused as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+
+
+@admin.register(AllowedDomain)
+class AllowedDomainAdmin(ConsoleAdmin):
+    route = "allowed-domains"
+    place = Place("Building blocks", 75, "Allowed domains", "link")
+    intro = "Write Artifact from URL asks before it fetches a URL that a model made, except here."
+    when_empty = "Add a domain that you trust with your data, such as your company’s own."
+    may = ("add", "delete")
+    form = AllowedDomainForm
+    list_display = ("name",)
+    add_fieldsets = ((None, {"fields": ("name",)}),)
+    fields = ("effect",)
+
+    def get_readonly_fields(self, request: MemberRequest, obj: Any = None) -> tuple[str, ...]:
+        return self.fields if obj else ()
+
+    @admin.display(description="effect")
+    def effect(self, domain: AllowedDomain) -> str:
+        return f"Agents fetch any URL at {domain} without asking."
+
+    def save_model(self, request: MemberRequest, obj: Any, form: Any, change: bool) -> None:
+        obj.pk = allow_domain(request.member, request.member.organization, obj.name).pk
+
+    def effect_of_deleting(self, actor: Member, obj: Any) -> tuple[str, None]:
+        return "A URL there that a model made up will wait for approval.", None
+
+    def delete_model(self, request: MemberRequest, obj: AllowedDomain) -> None:
+        remove_allowed_domain(request.member, obj)

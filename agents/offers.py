@@ -51,7 +51,8 @@ def _names_latest_first(history: Sequence[Message]) -> Iterator[str]:
 def _names_in(result: CallResult) -> list[str]:
     call = result.call
     if call.name == DETAILS and not result.is_error:
-        return call.arguments["items"]
+        items = call.arguments["items"]  # the call path also takes a list that came as text
+        return json.loads(items) if isinstance(items, str) else items
     if call.name == DISCOVER and not result.is_error:
         try:
             return [tool["name"] for tool in json.loads(result.text)["tools"]]

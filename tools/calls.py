@@ -9,7 +9,7 @@ from django.db import InterfaceError, OperationalError
 from connections.client import Unauthorized, UpstreamError
 from pinkfish.core.errors import Refused
 from pinkfish.core.fields import storable
-from tools.arguments import schema_fault, shape_fault
+from tools.arguments import decode_arguments, schema_fault, shape_fault
 from tools.catalog import Tool, find_tool, may_go_on
 from tools.context import Call, CallContext, Interrupted, Suspended, ToolError
 from tools.gates import Denied, pass_approval, pass_connection
@@ -105,7 +105,12 @@ def _check_arguments(tool: Tool, record: ToolCall, given: Any) -> None:
     # A call that is taken up runs with the arguments on record, whatever is given now.
     is_new = record._state.adding
     fault = shape_fault(given) if is_new and not record.arguments else None
-    if fault := fault or schema_fault(record.arguments, tool.input_schema):
+    fault = fault or schema_fault(record.arguments, tool.input_schema)
+    if fault and is_new and record.arguments:
+        # Before any approval, so that the card shows what will be sent.
+        record.arguments = decode_arguments(record.arguments, tool.input_schema)
+        fault = schema_fault(record.arguments, tool.input_schema)
+    if fault:
         raise Denied(f"Invalid arguments for {tool.name}. {fault}", Problem.ARGUMENTS)
 
 

@@ -14,6 +14,7 @@ from agents.runs.monitor import GATEWAY
 from approvals.models import Pause
 from pinkfish.accounts.models import Member
 from pinkfish.core.one_core import keep_to_one_core
+from tools.arguments import decode_arguments
 from tools.calls import call_tool
 from tools.catalog import Tool
 from tools.context import CallContext, Supervisor
@@ -87,7 +88,8 @@ def _start_or_repeat(
 ) -> Outcome:
     if tool.resumable:
         # A script must be recognized before it starts, or it would redo what led to its wait.
-        digest = digest_of(context.member.pk, tool.name, arguments, pcid)
+        sent = decode_arguments(arguments, tool.input_schema)
+        digest = digest_of(context.member.pk, tool.name, sent, pcid)
         if outcome := repeat(context, digest):
             return outcome
     try:

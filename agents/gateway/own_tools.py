@@ -22,7 +22,7 @@ from agents.gateway.messages import Json
 from pinkfish.accounts.models import Member
 from pinkfish.core.errors import Refused
 from pinkfish.core.fields import storable
-from tools.arguments import schema_fault
+from tools.arguments import decode_arguments, schema_fault
 from tools.catalog import find_tool
 from tools.discovery.capabilities import server_names, workspace
 from tools.discovery.provider import DETAILS, DISCOVER
@@ -79,6 +79,7 @@ class FixedEndpoint(Endpoint):
         given = {field: value for field, value in arguments.items() if value is not None}
         if beside and given.setdefault("PCID", beside) != beside:
             return failure(REFUSED, "Two different PCIDs were given.")
+        given = decode_arguments(given, tool.definition["inputSchema"])
         if fault := schema_fault(given, tool.definition["inputSchema"]):
             return failure(REFUSED, f"Invalid arguments for {tool.definition['name']}. {fault}")
         try:

@@ -80,6 +80,9 @@ def _modernized(node: Schema) -> Schema:
         node["prefixItems"] = node["items"]
         node["items"] = node.pop("additionalItems", {})
     kind = node.get("type")
+    if node.get("nullable") is True and isinstance(kind, str) and kind != "null":
+        node["type"] = [kind, "null"]
+        del node["nullable"]
     if "array" in (kind if isinstance(kind, list) else [kind]):
         node.setdefault("items", {})
     if isinstance(node.get("required"), bool):

@@ -22,6 +22,7 @@ MAX_REFERENCES_FOLLOWED = 20_000
 MAX_FAULTS = 1_000
 QUOTED_CHARACTERS = 60
 
+_REFUSE_NULL = {"type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"}
 _followed: ContextVar[Iterator[int]] = ContextVar("followed")
 
 
@@ -65,7 +66,18 @@ def _bounded(draft: Any) -> Any:
         return draft.VALIDATORS["$ref"](*arguments)
 
     own = {"pattern": _pattern, "uniqueItems": _unique, "$ref": follow, "$dynamicRef": follow}
-    return extend(draft, own)
+    checks = draft.VALIDATORS | own
+    return extend(draft, own | {word: _or_null(checks[word]) for word in _REFUSE_NULL & {*checks}})
+
+
+def _or_null(check: Any) -> Any:
+    """OpenAPI's `nullable: true`, which the schemas of servers built from it keep."""
+
+    def checked(validator: Any, rule: Any, value: Any, schema: Any) -> Any:
+        is_allowed = value is None and schema.get("nullable") is True
+        return () if is_allowed else check(validator, rule, value, schema)
+
+    return checked
 
 
 def _unique(_validator: Any, wanted: bool, value: Any, _schema: Any) -> Iterator[ValidationError]:

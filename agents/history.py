@@ -7,8 +7,8 @@ providers accept.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from agents.llm.messages import CallResult, Message, Reply, RequestedCall, UserMessage
-from agents.runs.models import Run, Turn
+from agents.llm.messages import FILTERED, CallResult, Message, Reply, RequestedCall, UserMessage
+from agents.runs.models import Event, Run, Turn
 from tools.artifacts import reference
 from tools.models import ToolCall
 
@@ -16,6 +16,9 @@ from tools.models import ToolCall
 MAX_EARLIER_RUNS = 200
 
 NOT_MADE = "The run ended before this call was made."
+STOPPED = "[The reply was stopped here.]"
+FAILED = "[The reply broke off here.]"
+WITHHELD = "[A message that the provider's content filter refused was left out.]"
 
 
 def reply_of(turn: Turn) -> Reply:
@@ -35,13 +38,13 @@ def user_message(run: Run) -> UserMessage:
 
 
 def earlier_messages(run: Run) -> list[Message]:
-    """All that was said in the run's conversation before it."""
+    """What the person saw of the conversation before this run, less the messages they took back."""
     if run.position <= 1:
         return []
     runs = list(
         Run.objects.filter(conversation=run.conversation_id)
         .filter(position__range=(run.position - MAX_EARLIER_RUNS, run.position - 1))
-        .only("input")
+        .only("input", "status", "error")
         .order_by("position")
     )
     turns = defaultdict(list)
@@ -51,11 +54,41 @@ def earlier_messages(run: Run) -> list[Message]:
     records: dict[str, list[ToolCall]] = defaultdict(list)
     for record in rows.only("job", "key", "status", "summary"):
         records[record.job].append(record)
+    events = defaultdict(list)
+    if unanswered := [each for each in runs if each.status != Run.Status.SUCCEEDED]:
+        kinds = (Event.Kind.STATUS, Event.Kind.TEXT, Event.Kind.RESTART)
+        for event in Event.objects.filter(run__in=unanswered, kind__in=kinds):
+            events[event.run_id].append(event)
     return [
         message
         for each in runs
-        for message in (user_message(each), *exchange(turns[each.pk], records[each.job]))
+        for message in _messages_of(each, turns[each.pk], records[each.job], events[each.pk])
     ]
+
+
+def _messages_of(
+    run: Run, turns: list[Turn], records: list[ToolCall], events: list[Event]
+) -> list[Message]:
+    said = [user_message(run), *exchange(turns, records)]
+    if run.status == Run.Status.SUCCEEDED:
+        return said
+    if run.error.startswith(FILTERED):
+        # Sent again, it would have every later message refused as well.
+        return said if turns else [UserMessage(WITHHELD)]
+    seen = _streamed_text(events, turn_key=str(len(turns) + 1))
+    if run.status != Run.Status.CANCELLED:
+        return [*said, Reply(f"{seen}\n\n{FAILED}")] if seen else said
+    if not any(event.data.get("status") == Run.Status.RUNNING for event in events):
+        return []  # it was taken back while it was queued
+    return [*said, Reply(f"{seen}\n\n{STOPPED}".lstrip())]
+
+
+def _streamed_text(events: Iterable[Event], turn_key: str) -> str:
+    text = ""
+    for event in events:
+        if event.data.get("turn") == turn_key:
+            text = text + event.data["text"] if event.kind == Event.Kind.TEXT else ""
+    return text
 
 
 def exchange(turns: Iterable[Turn], records: Iterable[ToolCall]) -> Iterator[Message]:

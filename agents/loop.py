@@ -6,7 +6,7 @@ from dataclasses import replace
 from django.db.models import QuerySet
 
 from agents.history import call_key, earlier_messages, exchange, reply_of, user_message
-from agents.llm.messages import Message
+from agents.llm.messages import Message, Reply
 from agents.models import AgentVersion
 from agents.runs.models import Run, Turn
 from agents.runs.supervisor import RunFailed, RunSupervisor
@@ -16,6 +16,9 @@ from tools.calls import call_tool
 from tools.catalog import may_go_on
 from tools.context import CallContext, Suspended, Via
 from tools.models import ToolCall
+
+# Some servers report a call that was cut off as finished. The model would try it to no end.
+MAX_UNREADABLE_TURNS = 3
 
 
 def run_agent(run: Run, context: CallContext) -> str:
@@ -37,13 +40,33 @@ def converse(
         if turns:
             reply = reply_of(turns[-1])
             if not reply.calls:
-                return reply.text
+                return _answer(run, reply)
             records += _make_calls(context, turns[-1])
+            _require_readable_calls(turns)
         if not may_go_on(context):
             raise RunFailed("This agent is no longer available to you.")
         turn = Turn(run=run, thread=thread, number=len(turns) + 1)
         take_turn(context, version, [*opening, *exchange(turns, records)], turn)
         turns.append(turn)
+
+
+def _answer(run: Run, reply: Reply) -> str:
+    """A person can ask for the rest of a reply that was cut off. A program would act on half."""
+    if reply.is_cut_off and not (run.attended and run.program == "agent"):
+        raise RunFailed("The reply was cut off at the model's output limit.")
+    return reply.text
+
+
+def _require_readable_calls(turns: Sequence[Turn]) -> None:
+    unreadable = [
+        any(isinstance(call.arguments, str) for call in reply_of(turn).calls)
+        for turn in turns[-MAX_UNREADABLE_TURNS:]
+    ]
+    if sum(unreadable) == MAX_UNREADABLE_TURNS:
+        raise RunFailed(
+            f"The model's arguments were cut off or not JSON {MAX_UNREADABLE_TURNS} times in a "
+            "row. Those calls were not made."
+        )
 
 
 @prepared

@@ -8,7 +8,15 @@ from django.conf import settings
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from agents.llm.messages import Message, ModelError, Reply, Retrying, TextDelta, TurnEvent
+from agents.llm.messages import (
+    DiscardedTokens,
+    Message,
+    ModelError,
+    Reply,
+    Retrying,
+    TextDelta,
+    TurnEvent,
+)
 from agents.llm.router import UNATTENDED, route
 from agents.models import AgentVersion, LanguageModel
 from agents.offers import offers
@@ -57,7 +65,7 @@ def take_turn(
         supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason="")
     model = language_model_of(version, context)
     try:
-        reply = _relay(supervisor, turn, _stream(context, version, model, history))
+        reply = _relay(supervisor, turn, model, _stream(context, version, model, history))
     except ModelError as error:
         raise RunFailed(str(error)) from None
     if len(reply.calls) > MAX_CALLS_IN_A_TURN:
@@ -65,12 +73,16 @@ def take_turn(
     turn.reply = asdict(reply)
     with supervisor.writing():
         turn.save()
-        Run.objects.filter(pk=run.pk).update(
-            input_tokens=F("input_tokens") + reply.input_tokens,
-            output_tokens=F("output_tokens") + reply.output_tokens,
-        )
-        if model:
-            model.count_tokens(reply.input_tokens + reply.output_tokens)
+        _count_tokens(run, model, reply)
+
+
+def _count_tokens(run: Run, model: LanguageModel | None, used: Reply | DiscardedTokens) -> None:
+    Run.objects.filter(pk=run.pk).update(
+        input_tokens=F("input_tokens") + used.input_tokens,
+        output_tokens=F("output_tokens") + used.output_tokens,
+    )
+    if model:
+        model.count_tokens(used.input_tokens + used.output_tokens)
 
 
 def _stream(
@@ -113,7 +125,12 @@ def _batch_seconds() -> float:
     return max(BATCH_SECONDS, SECONDS_A_STREAM * runs_in_hand())
 
 
-def _relay(supervisor: RunSupervisor, turn: Turn, stream: Iterator[list[TurnEvent]]) -> Reply:
+def _relay(
+    supervisor: RunSupervisor,
+    turn: Turn,
+    model: LanguageModel | None,
+    stream: Iterator[list[TurnEvent]],
+) -> Reply:
     reply = Reply("")
     for batch in stream:
         text = ""
@@ -124,6 +141,9 @@ def _relay(supervisor: RunSupervisor, turn: Turn, stream: Iterator[list[TurnEven
                 case Retrying():
                     text = ""
                     supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason=event.reason)
+                case DiscardedTokens():
+                    with supervisor.writing():
+                        _count_tokens(supervisor.run, model, event)
                 case Reply():
                     reply = event
         if text:

@@ -134,7 +134,10 @@ def _clipped(value: Any, limit: int) -> str:
 
 
 def _size(message: Message) -> int:
-    size = MESSAGE_OVERHEAD_BYTES + byte_size(message.text)
+    text = _encoded(message.text)
+    # Many tokenizers spend a token on each digit, and Ollama would cut what does not fit.
+    digits = len(text) - len(text.translate(None, b"0123456789"))
+    size = MESSAGE_OVERHEAD_BYTES + len(text) + digits * (BYTES_PER_TOKEN - 1)
     if isinstance(message, Reply):
         for call in message.calls:
             size += MESSAGE_OVERHEAD_BYTES + byte_size(call.name) + byte_size(call.arguments)

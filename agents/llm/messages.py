@@ -3,14 +3,23 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+DEFAULT_CONTEXT_TOKENS = 128_000
+# A run's error starts with this when the provider would not answer for what was said.
+FILTERED = "The model provider's content filter stopped the reply."
+
 
 @dataclass(frozen=True)
 class ModelSettings:
-    provider: str  # openai, anthropic, google, ollama or openai-compatible
+    provider: str  # a value of LanguageModel.Provider
     model: str
     base_url: str = ""
     api_key: str = field(default="", repr=False)
-    context_tokens: int = 128_000
+    context_tokens: int | None = None  # None where nobody has stated it
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+    @property
+    def context_size(self) -> int:
+        return self.context_tokens or DEFAULT_CONTEXT_TOKENS
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class Reply:
     provider_state: Any = None
     input_tokens: int = 0
     output_tokens: int = 0
+    is_cut_off: bool = False  # its text reached the output limit
 
 
 @dataclass(frozen=True)
@@ -68,8 +78,16 @@ class Retrying:
     reason: str
 
 
+@dataclass(frozen=True)
+class DiscardedTokens:
+    """What a reply cost that could not be used."""
+
+    input_tokens: int
+    output_tokens: int
+
+
 # A turn streams deltas and retries, and ends with its reply.
-TurnEvent = TextDelta | Retrying | Reply
+TurnEvent = TextDelta | Retrying | DiscardedTokens | Reply
 
 
 class ModelError(Exception):

@@ -12,8 +12,8 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from agents.llm import context, naming, transcript
-from agents.llm.messages import Message, ModelError, ModelSettings, ToolOffer
-from agents.llm.providers import adapted_schema, base_url, model_for
+from agents.llm.messages import Message, ModelError, ModelSettings, ToolOffer, UserMessage
+from agents.llm.providers import adapted_schema, base_url, model_for, vendor_of
 from agents.llm.schemas import acceptable_schema, described_schema
 
 MAX_DESCRIPTION_CHARACTERS = 8_000
@@ -23,12 +23,13 @@ CACHED_TOOLS = 4_096
 
 
 @dataclass(frozen=True)
-class Concessions:
+class RetryAdjustments:
     """What the provider's refusals have taught this turn so far."""
 
     history_bytes: int | None = None
     described: frozenset[str] = frozenset()  # aliases whose schemas go in words
     unsigned: bool = False  # earlier reasoning is left out
+    notice: str = ""  # why the model is asked again
 
 
 @dataclass(frozen=True)
@@ -50,37 +51,45 @@ def build_prompt(
     instructions: str,
     history: Sequence[Message],
     tools: Sequence[ToolOffer],
-    concessions: Concessions,
+    adjustments: RetryAdjustments,
 ) -> Prompt:
     model = model_for(settings)
     offers = {tool.name: tool for tool in tools}
     called = (call.name for call in transcript.requested_calls(history))
     aliases = naming.aliases([*offers, *called], settings.provider)
     definitions = []
-    room = context.prompt_bytes(settings.context_tokens) - context.byte_size(instructions)
+    notice = [UserMessage(adjustments.notice)] if adjustments.notice else []
+    room = context.prompt_bytes(settings.context_size) - context.byte_size(instructions)
     for name, tool in offers.items():
         definition, size = _definition(
             settings,
             aliases[name],
             tool.description or tool.title,
             json.dumps(tool.input_schema),
-            aliases[name] in concessions.described,
+            aliases[name] in adjustments.described,
         )
         definitions.append(definition)
         room -= size
     if room < LEAST_HISTORY_BYTES:
+        remedy = "choose a model with a larger context"
+        if vendor_of(settings) == "ollama":
+            remedy = "start Ollama with a larger OLLAMA_CONTEXT_LENGTH"
         raise ModelError(
             f"The agent's instructions and {len(offers)} tools leave no room for a conversation in "
-            f"the model's context of {settings.context_tokens:,} tokens. Select fewer tools, "
-            "shorten the instructions, or choose a model with a larger context."
+            f"the model's context of {settings.context_size:,} tokens. Select fewer tools, "
+            f"shorten the instructions, or {remedy}."
         )
-    fitted = context.fit(history, min(room, concessions.history_bytes or room))
+    fitted = context.fit(
+        history, min(room, adjustments.history_bytes or room) - context.history_size(notice)
+    )
     origin = f"{settings.provider} {settings.model} {base_url(settings).rpartition('@')[2]}"
     parameters = ModelRequestParameters(
         function_tools=definitions,
         instruction_parts=[InstructionPart(instructions)] if instructions.strip() else None,
     )
-    messages = transcript.to_messages(fitted, aliases, "" if concessions.unsigned else origin)
+    messages = transcript.to_messages(
+        [*fitted, *notice], aliases, origin, signed=not adjustments.unsigned
+    )
     return Prompt(model, origin, aliases, messages, parameters, context.history_size(fitted))
 
 

@@ -9,11 +9,13 @@ from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 from pydantic_ai.models import Model
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.providers import infer_provider_class
 
 from agents.llm.context import reply_tokens
 from agents.llm.messages import ModelError, ModelSettings
@@ -24,11 +26,23 @@ DEFAULT_URLS = {
     "anthropic": "https://api.anthropic.com",
     "google": "https://generativelanguage.googleapis.com",
     "ollama": "http://localhost:11434/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "deepseek": "https://api.deepseek.com",
+    "moonshot": "https://api.moonshot.ai/v1",
 }
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 300  # a model may reason, or load, for minutes before its first word
 CACHED_MODELS = 64
 
+_VENDOR_ADDRESSES = {
+    "openrouter": r"(.+\.)?openrouter\.ai",
+    "deepseek": r"api\.deepseek\.com",
+    "moonshot": r"api\.(moonshot\.(ai|cn)|kimi\.(ai|com))",
+    "azure": r".+\.(openai|cognitiveservices|services\.ai)\.azure\.com",
+    "ollama": r".+:11434",
+}
+# The library's names, where they differ.
+_LIBRARY_PROVIDERS = {"moonshot": "moonshotai", "openai-compatible": "openai"}
 _WEB_ADDRESS = re.compile(r"https?://([^\s/@]+@)?([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?(/\S*)?", re.I)
 _TIMEOUT = httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS)
 # An SDK that is given no key looks for one in the environment. The real key is added on sending.
@@ -49,16 +63,29 @@ def base_url(settings: ModelSettings) -> str:
         url = url.removesuffix(endpoint)
     if settings.provider in ("anthropic", "google", "ollama"):
         url = url.removesuffix("/v1").removesuffix("/v1beta")
+    if settings.provider == "azure":
+        # The portal shows addresses with a deployment and an api-version, which v1 does without.
+        return re.sub(
+            r"(?<=[^/])(/openai(/.*)?|/v1)?$", "/openai/v1", url.partition("?")[0], count=1
+        )
     return f"{url}/v1" if settings.provider == "ollama" else url
+
+
+def vendor_of(settings: ModelSettings) -> str:
+    """The provider, also for a model that was entered as OpenAI-compatible with its address."""
+    if settings.provider == "openai-compatible" and _WEB_ADDRESS.fullmatch(base_url(settings)):
+        address = urlsplit(base_url(settings)).netloc.rpartition("@")[2].lower()
+        for vendor, pattern in _VENDOR_ADDRESSES.items():
+            if re.fullmatch(pattern, address.removesuffix(":443")):
+                return vendor
+    return settings.provider
 
 
 @lru_cache(maxsize=CACHED_MODELS)
 def model_for(settings: ModelSettings) -> Model:
     if settings.provider not in _BUILDERS:
         raise ModelError(f"The provider must be one of {', '.join(_BUILDERS)}.")
-    if not _WEB_ADDRESS.fullmatch(base_url(settings)):
-        raise ModelError("The model needs a base URL that starts with http:// or https://.")
-    return _BUILDERS[settings.provider](settings, _client(settings))
+    return _BUILDERS[settings.provider](settings, client_for(settings))
 
 
 def adapted_schema(settings: ModelSettings, schema: dict[str, Any]) -> dict[str, Any]:
@@ -72,19 +99,23 @@ def adapted_schema(settings: ModelSettings, schema: dict[str, Any]) -> dict[str,
     return schema if "$ref" in adapted else adapted
 
 
-def hanging_up() -> AsyncExitStack:
+def closing_responses() -> AsyncExitStack:
     """Closes the responses that this task opens within it. Google's SDK leaves one streaming."""
     responses = AsyncExitStack()
     _open_responses.set(responses)
     return responses
 
 
-def _client(settings: ModelSettings) -> httpx2.AsyncClient:
+def client_for(settings: ModelSettings) -> httpx2.AsyncClient:
+    """A client that sends the model's key and extra headers. Use it in `closing_responses`."""
+    if not _WEB_ADDRESS.fullmatch(base_url(settings)):
+        raise ModelError("The model needs a base URL that starts with http:// or https://.")
     key = settings.api_key.strip()
     if not (key.isascii() and key.isprintable()):
         raise ModelError("The API key holds a character that keys never have. Enter it again.")
     header, value = {
         "anthropic": ("x-api-key", key),
+        "azure": ("api-key", key),
         "google": ("x-goog-api-key", key),
     }.get(settings.provider, ("authorization", f"Bearer {key}"))
 
@@ -95,6 +126,7 @@ def _client(settings: ModelSettings) -> httpx2.AsyncClient:
         request.headers["user-agent"] = "Pinkfish"
         if key:
             request.headers[header] = value
+        request.headers.update(dict(settings.headers))
 
     async def set_timeout(request: httpx2.Request) -> None:
         # Google's SDK has one figure for both connecting and silence.
@@ -103,20 +135,17 @@ def _client(settings: ModelSettings) -> httpx2.AsyncClient:
     async def note_response(response: httpx2.Response) -> None:
         _open_responses.get().push_async_callback(response.aclose)
 
-    # No redirects, since the key is for this address alone.
+    # No redirects, since the key and the headers are for this address alone.
     hooks = {"request": [set_headers, set_timeout], "response": [note_response]}
     return http_client(timeout=_TIMEOUT, follow_redirects=False, event_hooks=hooks)
 
 
 def _openai(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
     from openai import AsyncOpenAI
-    from pydantic_ai.models.openai import (
-        OpenAIChatModel,
-        OpenAIResponsesModel,
-        OpenAIResponsesModelSettings,
-    )
-    from pydantic_ai.providers.ollama import OllamaProvider
+    from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
+
+    from agents.llm.chat_completions import CompatibleModel
 
     sdk = AsyncOpenAI(
         api_key=_PLACEHOLDER_KEY,
@@ -132,12 +161,15 @@ def _openai(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
             profile=_AS_GIVEN,
             settings=OpenAIResponsesModelSettings(openai_store=False),
         )
-    provider = OllamaProvider if settings.provider == "ollama" else OpenAIProvider
-    return OpenAIChatModel(
-        settings.model,
-        provider=provider(openai_client=sdk),
-        profile=OpenAIModelProfile(**_AS_GIVEN, openai_chat_streaming_requires_finish_reason=True),
-    )
+    vendor = vendor_of(settings)
+    if vendor == "openrouter" and "/" not in settings.model:
+        vendor = "openai"  # the library would refuse the name; OpenRouter says what is wrong
+    profile = OpenAIModelProfile(**_AS_GIVEN, openai_chat_streaming_requires_finish_reason=True)
+    if vendor == "moonshot":
+        # As DeepSeek does, it refuses an earlier call that comes without `reasoning_content`.
+        profile["openai_chat_thinking_requires_field_on_tool_calls"] = True
+    provider: Any = infer_provider_class(_LIBRARY_PROVIDERS.get(vendor, vendor))
+    return CompatibleModel(settings.model, provider=provider(openai_client=sdk), profile=profile)
 
 
 def _anthropic(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
@@ -159,7 +191,7 @@ def _anthropic(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
         profile=_AS_GIVEN,
         # The other providers cache a repeated prompt unasked, and need no limit on the reply.
         settings=AnthropicModelSettings(
-            max_tokens=reply_tokens(settings.context_tokens),
+            max_tokens=reply_tokens(settings.context_size),
             anthropic_cache_instructions=True,
             anthropic_cache_messages=True,
         ),
@@ -191,5 +223,9 @@ _BUILDERS: dict[str, Callable[[ModelSettings, httpx2.AsyncClient], Model]] = {
     "anthropic": _anthropic,
     "google": _google,
     "ollama": _openai,
+    "openrouter": _openai,
+    "deepseek": _openai,
+    "moonshot": _openai,
+    "azure": _openai,
     "openai-compatible": _openai,
 }

@@ -80,9 +80,6 @@ def _modernized(node: Schema) -> Schema:
         node["prefixItems"] = node["items"]
         node["items"] = node.pop("additionalItems", {})
     kind = node.get("type")
-    if node.get("nullable") is True and isinstance(kind, str) and kind != "null":
-        node["type"] = [kind, "null"]
-        del node["nullable"]
     if "array" in (kind if isinstance(kind, list) else [kind]):
         node.setdefault("items", {})
     if isinstance(node.get("required"), bool):
@@ -93,6 +90,14 @@ def _modernized(node: Schema) -> Schema:
                 listed = node.get("required", [])
                 if isinstance(listed, list) and name not in listed:
                     node["required"] = [*listed, name]
+    return _with_null_as_type(node)
+
+
+def _with_null_as_type(node: Schema) -> Schema:
+    kind = node.get("type")
+    if node.get("nullable") is True and isinstance(kind, str) and kind != "null":
+        node["type"] = [kind, "null"]
+        del node["nullable"]
     return node
 
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from pydantic import ValidationError
@@ -31,6 +32,7 @@ NO_RESULT = "The call was interrupted, and its outcome is unknown."
 
 _LEGAL_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _ID_LENGTH = 9  # the only length that Mistral takes
+_MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 
 
 def requested_calls(history: Sequence[Message]) -> list[RequestedCall]:
@@ -38,11 +40,14 @@ def requested_calls(history: Sequence[Message]) -> list[RequestedCall]:
 
 
 def to_messages(
-    history: Sequence[Message], aliases: Mapping[str, str], origin: str
+    history: Sequence[Message], aliases: Mapping[str, str], origin: str, signed: bool = True
 ) -> list[ModelMessage]:
-    """Requests and responses by turns, from a request to a request, every call with a result."""
+    """Requests and responses by turns, from a request to a request, every call with a result.
+
+    `origin` names the model that will read them. Without `signed`, its reasoning is left out.
+    """
     messages: list[ModelMessage] = []
-    for message in _unpadded(history, aliases, origin):
+    for message in _unpadded(history, aliases, origin, signed):
         after_request = bool(messages) and isinstance(messages[-1], ModelRequest)
         if isinstance(message, ModelRequest) and after_request:
             messages.append(ModelResponse([TextPart(NO_REPLY)]))
@@ -55,14 +60,15 @@ def to_messages(
 
 
 def _unpadded(
-    history: Sequence[Message], aliases: Mapping[str, str], origin: str
+    history: Sequence[Message], aliases: Mapping[str, str], origin: str, signed: bool
 ) -> Iterator[ModelMessage]:
     used_ids: set[str] = set()
     for index, message in enumerate(history):
         if isinstance(message, UserMessage):
             yield _said(message.text if message.text.strip() else NO_MESSAGE)
         elif isinstance(message, Reply) and (message.calls or message.text.strip()):
-            response = _response(message, aliases, origin, used_ids)
+            received = _as_received(message, origin) if signed else None
+            response = _response(message, received, aliases, origin, used_ids)
             yield response
             if calls := response.tool_calls:
                 following = iter(history[index + 1 : index + 1 + len(calls)])
@@ -83,9 +89,13 @@ def _returned(call: ToolCallPart, result: Message | None) -> ToolReturnPart:
 
 
 def _response(
-    reply: Reply, aliases: Mapping[str, str], origin: str, used_ids: set[str]
+    reply: Reply,
+    received: ModelResponse | None,
+    aliases: Mapping[str, str],
+    origin: str,
+    used_ids: set[str],
 ) -> ModelResponse:
-    response = _as_received(reply, origin) or ModelResponse(
+    response = received or ModelResponse(
         [TextPart(reply.text), *(ToolCallPart(call.name) for call in reply.calls)]
     )
     calls = iter(reply.calls)
@@ -94,10 +104,15 @@ def _response(
         if isinstance(part, ToolCallPart):
             call = next(calls)
             arguments = call.arguments
+            # A provider gets its own ids back as they were, whatever they look like.
+            call_id = part.tool_call_id if received else call.id
+            if call_id in used_ids or not (received and call_id):
+                call_id = _acceptable_id(call.id, aliases[call.name], origin, used_ids)
+            used_ids.add(call_id)
             part = ToolCallPart(
                 tool_name=aliases[call.name],
                 args=arguments if isinstance(arguments, dict) else {"INVALID_JSON": arguments},
-                tool_call_id=_claim_id(call.id, used_ids),
+                tool_call_id=call_id,
                 id=part.id,
                 provider_name=part.provider_name,
                 provider_details=part.provider_details,
@@ -116,13 +131,26 @@ def _as_received(reply: Reply, origin: str) -> ModelResponse | None:
         [response] = ModelMessagesTypeAdapter.validate_python([state.get("response")])
     except ValidationError:  # stored by another version of the library
         return None
-    if isinstance(response, ModelResponse) and len(response.tool_calls) == len(reply.calls):
-        return response
-    return None
+    if not isinstance(response, ModelResponse) or len(response.tool_calls) != len(reply.calls):
+        return None
+    # A reply that was cut off has a note added, and may be nothing but reasoning without it.
+    return response if _text_of(response) == reply.text else None
 
 
-def _claim_id(wanted: str, used_ids: set[str]) -> str:
-    while wanted in used_ids or not _LEGAL_ID.fullmatch(wanted):
+def _text_of(response: ModelResponse) -> str:
+    return "".join(part.content for part in response.parts if isinstance(part, TextPart))
+
+
+def _acceptable_id(wanted: str, alias: str, origin: str, used_ids: set[str]) -> str:
+    """An unused id, in the form that the reading model needs."""
+    if "kimi" in origin.lower():  # it reads a call's name from the id, and copies what it sees
+        ids = (f"functions.{alias}:{number}" for number in count(len(used_ids)))
+        return next(each for each in ids if each not in used_ids)
+    return _unused_id(wanted, used_ids, _MISTRAL_ID if "mistral" in origin.lower() else _LEGAL_ID)
+
+
+def _unused_id(wanted: str, used_ids: set[str], form: re.Pattern[str] = _LEGAL_ID) -> str:
+    while wanted in used_ids or not form.fullmatch(wanted):
         wanted = hashlib.sha256(f"{len(used_ids)} {wanted!r}".encode()).hexdigest()[:_ID_LENGTH]
     used_ids.add(wanted)
     return wanted
@@ -135,18 +163,22 @@ def to_reply(
     used_ids = {call.id for call in requested_calls(history)}
     calls = tuple(
         RequestedCall(
-            id=_claim_id(part.tool_call_id or "", used_ids),
+            id=_unused_id(part.tool_call_id or "", used_ids),
             name=public_names.get(part.tool_name, part.tool_name),
             arguments=_arguments(part.args),
         )
         for part in response.tool_calls
     )
     state = None
-    if any(isinstance(part, ThinkingPart) or part.provider_details for part in response.parts):
+    if (
+        any(isinstance(part, ThinkingPart) or part.provider_details for part in response.parts)
+        or "reasoning_details" in (response.provider_details or {})
+        or [call.id for call in calls] != [part.tool_call_id for part in response.tool_calls]
+    ):
         [stored] = ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)
         state = {"origin": origin, "response": stored}
-    text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
-    return Reply(text, calls, state, response.usage.input_tokens, response.usage.output_tokens)
+    usage = response.usage
+    return Reply(_text_of(response), calls, state, usage.input_tokens, usage.output_tokens)
 
 
 def _arguments(sent: str | dict[str, Any] | None) -> Any:

@@ -4,22 +4,27 @@ import asyncio
 import random
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+import httpx2
 from pydantic_ai import direct
 from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
 
 from agents.llm import transcript
 from agents.llm.failures import (
-    BrokenStream,
     Failure,
-    Passing,
+    Refusal,
     RefusedSchema,
     RefusedSignature,
     TooLong,
+    TransientFailure,
+    UnusableReply,
     diagnose,
+    judge_reply,
 )
 from agents.llm.messages import (
+    CallResult,
+    DiscardedTokens,
     Message,
     ModelError,
     ModelSettings,
@@ -30,8 +35,9 @@ from agents.llm.messages import (
     TurnEvent,
     UserMessage,
 )
-from agents.llm.prompt import LEAST_HISTORY_BYTES, Concessions, Prompt, build_prompt
-from agents.llm.providers import hanging_up
+from agents.llm.ollama import with_real_context
+from agents.llm.prompt import LEAST_HISTORY_BYTES, RetryAdjustments, build_prompt
+from agents.llm.providers import closing_responses
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4)
 MAX_RETRY_AFTER_SECONDS = 60
@@ -39,6 +45,7 @@ CHECK_SECONDS = 60
 CHECK_REPLY_CHARACTERS = 200
 
 AT_OUTPUT_LIMIT = "\n\n[The reply was cut off at the model's output limit.]"
+CHECK_TOOL = ToolOffer("get_test_word", "", "Returns the test word.", {})
 
 
 async def stream_turn(
@@ -47,15 +54,13 @@ async def stream_turn(
     history: Sequence[Message],
     tools: Sequence[ToolOffer],
 ) -> AsyncIterator[TurnEvent]:
-    """Yield text as it comes and then the whole reply, or raise ModelError."""
-    concessions = Concessions()
-    backoff = list(BACKOFF_SECONDS)
+    """Yield text as it comes and then the whole reply, or raise ModelError.
+
+    The reply is never empty, and none of its calls was cut off.
+    """
+    request = _Request(settings, instructions, history, tools)
     while True:
-        # In a thread, so that importing an SDK or fitting a long history stalls no other stream.
-        prompt = await asyncio.to_thread(
-            build_prompt, settings, instructions, history, tools, concessions
-        )
-        async with aclosing(_attempt(settings, prompt, history)) as events:
+        async with aclosing(request.send()) as events:
             async for event in events:
                 if isinstance(event, Failure):
                     failure = event
@@ -63,85 +68,142 @@ async def stream_turn(
                     yield event
         if isinstance(event, Reply):
             return
-        if isinstance(failure, Passing) and backoff:
-            seconds = _pause(failure, backoff.pop(0))
-        else:
-            seconds, concessions = 0, _conceded(failure, prompt, concessions)
+        seconds = request.prepare_retry(failure)
         yield Retrying(failure.reason)
         await asyncio.sleep(seconds)
 
 
 async def check_model(settings: ModelSettings) -> str:
-    """Send one short message, with a tool and no retries. Return the reply or raise ModelError."""
-    history = [UserMessage("Reply with the single word OK.")]
-    tool = ToolOffer("example", "", "Never needed. It shows that the model takes tools.", {})
-    prompt = await asyncio.to_thread(build_prompt, settings, "", history, [tool], Concessions())
+    """Have the model call a tool and answer from its result, with no retries.
+
+    Returns the answer, or raises ModelError.
+    """
+    asked = UserMessage(f"Call the tool {CHECK_TOOL.name}, then reply with the word it returns.")
     try:
         async with asyncio.timeout(CHECK_SECONDS):
-            *_, outcome = [event async for event in _attempt(settings, prompt, history)]
+            first = await _ask_once(settings, [asked], "")
+            if not first.calls:
+                raise ModelError(
+                    "The model did not call the tool that it was asked to call, so agents could "
+                    f"not use theirs. It answered: “{first.text.strip()[:CHECK_REPLY_CHARACTERS]}”"
+                )
+            history = [asked, first, *(CallResult(call, "OK") for call in first.calls)]
+            second = await _ask_once(settings, history, "It failed after a tool's result. ")
     except TimeoutError:
         raise ModelError(f"The model did not answer within {CHECK_SECONDS} seconds.") from None
+    if not second.text.strip():
+        raise ModelError("The model called the tool again instead of answering from its result.")
+    return second.text.strip()[:CHECK_REPLY_CHARACTERS]
+
+
+async def _ask_once(settings: ModelSettings, history: Sequence[Message], lead: str) -> Reply:
+    *_, outcome = [event async for event in _Request(settings, "", history, [CHECK_TOOL]).send()]
     if isinstance(outcome, Failure):
-        raise ModelError(outcome.reason)
-    return outcome.text.strip()[:CHECK_REPLY_CHARACTERS]
+        raise ModelError(lead + outcome.reason)
+    assert isinstance(outcome, Reply)
+    return outcome
 
 
-def _pause(failure: Passing, backoff: float) -> float:
+@dataclass
+class _Request:
+    """The request for one turn, and what the failures so far have changed about it."""
+
+    settings: ModelSettings
+    instructions: str
+    history: Sequence[Message]
+    tools: Sequence[ToolOffer]
+    adjustments: RetryAdjustments = field(default_factory=RetryAdjustments)
+    backoff: list[float] = field(default_factory=lambda: list(BACKOFF_SECONDS))
+    unusable_replies: int = 0
+    sent_history_bytes: int = 0
+
+    async def send(self) -> AsyncGenerator[TurnEvent | Failure, None]:
+        """Ends with a reply or a failure. That is yielded, as an SDK's error may hold the key."""
+        try:
+            settings = await with_real_context(self.settings)
+        except httpx2.TransportError as error:
+            yield diagnose(error, self.settings, [])
+            return
+        # In a thread, so that importing an SDK or fitting a long history stalls no other stream.
+        prompt = await asyncio.to_thread(
+            build_prompt, settings, self.instructions, self.history, self.tools, self.adjustments
+        )
+        self.sent_history_bytes = prompt.history_bytes
+        try:
+            async with (
+                closing_responses(),
+                direct.model_request_stream(
+                    prompt.model,
+                    prompt.messages,
+                    model_request_parameters=prompt.parameters,
+                    instrument=False,
+                ) as stream,
+            ):
+                async for event in stream:
+                    match event:
+                        case (
+                            PartStartEvent(part=TextPart(content=text))
+                            | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
+                        ) if text:
+                            yield TextDelta(text)
+            response = stream.get()
+            reply = transcript.to_reply(response, self.history, prompt.aliases, prompt.origin)
+        except Exception as error:
+            yield diagnose(error, settings, prompt.offered)
+            return
+        if failure := judge_reply(response, settings):
+            yield DiscardedTokens(reply.input_tokens, reply.output_tokens)
+            yield failure
+        elif response.finish_reason == "length":
+            yield TextDelta(AT_OUTPUT_LIMIT)
+            yield replace(reply, text=reply.text + AT_OUTPUT_LIMIT, is_cut_off=True)
+        else:
+            yield reply
+
+    def prepare_retry(self, failure: Failure) -> float:
+        """Adjust the request and return the seconds to wait, or raise ModelError to give up."""
+        so_far = self.adjustments
+        match failure:
+            case TransientFailure() if self.backoff:
+                return _pause(failure, self.backoff.pop(0))
+            # Each try may cost a long wait, hence the larger steps.
+            case TransientFailure(may_be_size=True) if self._shorten_history(4):
+                return _pause(failure, 0)
+            case UnusableReply() if self.unusable_replies < failure.retries:
+                self.unusable_replies += 1
+                self.adjustments = replace(so_far, notice=failure.notice)
+            case RefusedSchema() if failure.alias not in so_far.described:
+                self.adjustments = replace(so_far, described=so_far.described | {failure.alias})
+            case RefusedSignature() if not so_far.unsigned:
+                self.adjustments = replace(so_far, unsigned=True)
+            # Servers have countless ways to say "too long". Sending less finds out.
+            case Refusal() if self._shorten_history(2):
+                pass
+            case TooLong():
+                raise ModelError(
+                    "Even a short conversation is too long for the model beside the agent's "
+                    "instructions and tools. Select fewer tools, or choose a model with a larger "
+                    f"context. {failure.answer}"
+                )
+            case _:
+                raise ModelError(failure.reason)
+        return 0
+
+    def _shorten_history(self, divisor: int) -> bool:
+        """False if it is as short as it can be."""
+        size = min(
+            self.sent_history_bytes, self.adjustments.history_bytes or self.sent_history_bytes
+        )
+        if size < 2 * LEAST_HISTORY_BYTES:
+            return False
+        shorter = max(size // divisor, LEAST_HISTORY_BYTES)
+        self.adjustments = replace(self.adjustments, history_bytes=shorter)
+        return True
+
+
+def _pause(failure: TransientFailure, backoff: float) -> float:
     if failure.retry_after is None:
         return backoff * random.uniform(0.75, 1.25)  # noqa: S311 (jitter needs no secrecy)
     if failure.retry_after > MAX_RETRY_AFTER_SECONDS:
         raise ModelError(f"{failure.reason} Try again in {failure.retry_after:.0f} seconds.")
     return failure.retry_after
-
-
-def _conceded(failure: Failure, prompt: Prompt, so_far: Concessions) -> Concessions:
-    """Ask less of the provider, or give up if there is nothing left to concede."""
-    if isinstance(failure, RefusedSchema) and failure.alias not in so_far.described:
-        return replace(so_far, described=so_far.described | {failure.alias})
-    if isinstance(failure, RefusedSignature) and not so_far.unsigned:
-        return replace(so_far, unsigned=True)
-    if isinstance(failure, TooLong):
-        half = min(prompt.history_bytes, so_far.history_bytes or prompt.history_bytes) // 2
-        if half >= LEAST_HISTORY_BYTES:
-            return replace(so_far, history_bytes=half)
-        raise ModelError(
-            "Even a short conversation is too long for the model beside the agent's instructions "
-            "and tools. Select fewer tools, or choose a model with a larger context."
-        )
-    raise ModelError(failure.reason)
-
-
-async def _attempt(
-    settings: ModelSettings, prompt: Prompt, history: Sequence[Message]
-) -> AsyncGenerator[TextDelta | Reply | Failure, None]:
-    """One request. A failure is yielded, since the SDK's exception may hold the key."""
-    try:
-        async with (
-            hanging_up(),
-            direct.model_request_stream(
-                prompt.model,
-                prompt.messages,
-                model_request_parameters=prompt.parameters,
-                instrument=False,
-            ) as stream,
-        ):
-            async for event in stream:
-                match event:
-                    case (
-                        PartStartEvent(part=TextPart(content=text))
-                        | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
-                    ) if text:
-                        yield TextDelta(text)
-        response = stream.get()
-        if response.finish_reason in (None, "error"):
-            raise BrokenStream
-        reply = transcript.to_reply(response, history, prompt.aliases, prompt.origin)
-    except Exception as error:
-        yield diagnose(error, settings, prompt.offered)
-        return
-    if response.finish_reason == "content_filter":
-        raise ModelError("The model provider's content filter stopped the reply.")
-    if response.finish_reason == "length" and not reply.calls:
-        yield TextDelta(AT_OUTPUT_LIMIT)
-        reply = replace(reply, text=reply.text + AT_OUTPUT_LIMIT)
-    yield reply

@@ -1,3 +1,4 @@
+import json
 from datetime import date
 
 from django.core.exceptions import ValidationError
@@ -25,6 +26,10 @@ class LanguageModel(Record):
         ANTHROPIC = "anthropic", "Anthropic"
         GOOGLE = "google", "Google"
         OLLAMA = "ollama", "Ollama"
+        OPENROUTER = "openrouter", "OpenRouter"
+        DEEPSEEK = "deepseek", "DeepSeek"
+        MOONSHOT = "moonshot", "Moonshot (Kimi)"
+        AZURE = "azure", "Azure OpenAI"
         COMPATIBLE = "openai-compatible", "OpenAI-compatible"
 
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="language_models")
@@ -36,8 +41,9 @@ class LanguageModel(Record):
         "base URL", max_length=2000, blank=True, validators=[validate_server_url]
     )
     sealed_api_key = SealedField()
+    sealed_headers = SealedField()
     context_tokens = models.PositiveIntegerField(
-        "context size, in tokens", default=128_000, validators=[MinValueValidator(2000)]
+        "context size, in tokens", null=True, blank=True, validators=[MinValueValidator(2000)]
     )
     monthly_token_budget = models.PositiveBigIntegerField(null=True, blank=True)
     is_default = models.BooleanField("default", default=False)
@@ -53,10 +59,18 @@ class LanguageModel(Record):
     def clean(self) -> None:
         if self.provider == self.Provider.COMPATIBLE and not self.base_url:
             raise ValidationError({"base_url": "An OpenAI-compatible provider needs its URL."})
+        if self.provider == self.Provider.AZURE and not self.base_url:
+            raise ValidationError({"base_url": "Azure OpenAI needs your resource's endpoint."})
+
+    def headers(self) -> dict[str, str]:
+        """The extra headers of each request. Their values are secrets."""
+        return json.loads(unseal(self.sealed_headers) or "{}")
 
     def settings(self) -> ModelSettings:
-        key = unseal(self.sealed_api_key)
-        return ModelSettings(self.provider, self.model, self.base_url, key, self.context_tokens)
+        key, headers = unseal(self.sealed_api_key), tuple(self.headers().items())
+        return ModelSettings(
+            self.provider, self.model, self.base_url, key, self.context_tokens, headers
+        )
 
     def tokens_this_month(self) -> int:
         usage = self.usage.filter(month=this_month()).first()

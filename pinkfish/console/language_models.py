@@ -26,17 +26,27 @@ from pinkfish.console.base import Button, ConsoleAdmin, ConsoleForm, admin_url, 
 from pinkfish.console.site import Place
 
 Provider = LanguageModel.Provider
-HOSTED = (Provider.OPENAI, Provider.ANTHROPIC, Provider.GOOGLE)
+HOSTED = set(Provider.values) - {Provider.OLLAMA, Provider.COMPATIBLE, Provider.AZURE}
 MONTHS_SHOWN = 12
 HELP = {
-    "model": "The provider’s own name for it, exactly as its API documentation spells it.",
-    "base_url": "Needed for an OpenAI-compatible provider, and usually ends in /v1. For a private "
+    "model": "The provider’s own name for it, exactly as its API documentation spells it. "
+    "For Azure OpenAI, the name of your deployment.",
+    "base_url": "Needed for Azure OpenAI, and for an OpenAI-compatible provider, where it usually "
+    "ends in /v1. For a private "
     "address, such as Ollama’s, the operator must list the host in PINKFISH_OUTBOUND_ALLOW.",
     "name": "What builders see. Leave it empty to use the model’s name.",
-    "context_tokens": "Longer conversations are shortened to fit.",
+    "context_tokens": "Longer conversations are shortened to fit. Leave it empty for 128,000, or "
+    "for the size that Ollama reports.",
     "monthly_token_budget": "Runs on this model are refused once it is used up, until the next "
     "month (UTC). Leave it empty for no limit.",
 }
+
+
+class SecretTextarea(forms.Textarea):
+    """Empty again when its form comes back with an error, as a password field is."""
+
+    def format_value(self, value: Any) -> None:
+        return None
 
 
 class LanguageModelForm(ConsoleForm):
@@ -47,6 +57,21 @@ class LanguageModelForm(ConsoleForm):
         help_text="Stored encrypted, and never shown again. Ollama needs none.",
     )
     remove_key = forms.BooleanField(label="Remove the stored key", required=False)
+    headers = forms.CharField(
+        label="Extra headers",
+        required=False,
+        widget=SecretTextarea(
+            attrs={
+                "rows": 2,
+                "autocomplete": "off",
+                "spellcheck": "false",
+                "class": "vLargeTextField",
+            }
+        ),
+        help_text="Sent with each request. One a line, such as “anthropic-workspace-id: wrkspc_…”. "
+        "Stored encrypted, and never shown again.",
+    )
+    remove_headers = forms.BooleanField(label="Remove the stored headers", required=False)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -58,6 +83,20 @@ class LanguageModelForm(ConsoleForm):
                 "A key is stored. Leave this empty to keep it. "
                 "Another provider or base URL needs the key entered again."
             )
+        if stored := self.instance.headers():
+            self.fields["headers"].help_text = (
+                f"Stored: {', '.join(stored)}. Leave this empty to keep them, or enter all of them "
+                "again, one a line, as “name: value”."
+            )
+
+    def clean_headers(self) -> dict[str, str]:
+        headers = {}
+        for line in filter(str.strip, self.cleaned_data["headers"].splitlines()):
+            name, colon, value = line.partition(":")
+            if not colon or name.strip().lower() in headers:
+                raise forms.ValidationError("Write each header once, on a line, as “name: value”.")
+            headers[name.strip().lower()] = value.strip()
+        return headers
 
     def clean(self) -> dict[str, Any]:
         super().clean()
@@ -88,7 +127,8 @@ class LanguageModelAdmin(ConsoleAdmin):
 
     def get_fieldsets(self, request: MemberRequest, obj: Any = None) -> list[Any]:
         key = ["api_key", "remove_key"] if obj and obj.sealed_api_key else ["api_key"]
-        optional = ["name", "context_tokens", "monthly_token_budget"]
+        headers = ["headers", "remove_headers"] if obj and obj.sealed_headers else ["headers"]
+        optional = ["name", "context_tokens", "monthly_token_budget", *headers]
         return [
             (None, {"fields": ["provider", "model", *key, "base_url"]}),
             ("Optional", {"fields": [*optional, "use_by_month"] if obj else optional}),
@@ -136,13 +176,14 @@ class LanguageModelAdmin(ConsoleAdmin):
         return [test] if obj.pk == obj.default_id else [default, test]
 
     def save_model(self, request: MemberRequest, obj: Any, form: Any, change: bool) -> None:
-        key = form.cleaned_data["api_key"]
+        key, headers = form.cleaned_data["api_key"], form.cleaned_data["headers"]
         if change:
             removed = "" if form.cleaned_data.get("remove_key") else None
-            change_language_model(request.member, obj, key or removed)
+            kept = not (headers or form.cleaned_data.get("remove_headers"))
+            change_language_model(request.member, obj, key or removed, None if kept else headers)
         else:
             obj.organization = request.member.organization
-            add_language_model(request.member, obj, key)
+            add_language_model(request.member, obj, key, headers)
 
     def changeform_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
         response = super().changeform_view(request, *args, **kwargs)
@@ -165,7 +206,9 @@ class LanguageModelAdmin(ConsoleAdmin):
         except ModelError as error:
             messages.error(request, f"The test failed. {error}")
         else:
-            messages.success(request, f"The model works. It answered: “{reply}”")
+            messages.success(
+                request, f"The model works. It called a tool, then answered: “{reply}”"
+            )
         return redirect(admin_url(model))
 
     def make_default(self, request: MemberRequest, model: LanguageModel) -> HttpResponse:

@@ -1,14 +1,15 @@
 import pytest
 
-from agents.conversations import send_message, start_conversation
+from agents.conversations import send_message, start_conversation, stop_conversation
 from agents.models import Agent, LanguageModel
 from agents.versions import publish_agent
 from approvals.pauses import answer, approve
 from pinkfish.accounts.sharing import unshare
 from pinkfish.core.errors import Refused
 from tests.support import make
-from tests.support.model_server import call, drop, fail, say
+from tests.support.model_server import Hold, call, drop, fail, say
 from tests.support.upstream import Upstream
+from tests.support.waiting import wait_for_status, wait_until
 
 
 @pytest.fixture
@@ -112,6 +113,67 @@ def test_a_providers_error_fails_the_run_in_plain_words(builder, agent, model):
     model.script(fail(400))
     run = make.chat(builder, agent)
     assert run.status == "failed" and "400" in run.error and model.key not in run.error
+
+
+def test_a_call_that_was_cut_off_never_runs_but_its_tokens_count(builder, agent, model, upstream):
+    model.respond_with(lambda request: call("crm_whoami", "", at_output_limit=True))
+    run = make.chat(builder, agent)
+    assert (run.status, upstream.calls, run.calls().count()) == ("failed", [], 0)
+    assert "output limit" in run.error
+    assert run.input_tokens == sum(request.tokens for request in model.requests)
+
+
+def test_arguments_that_keep_breaking_off_end_the_run_after_three_turns(builder, agent, model):
+    model.respond_with(lambda request: call("crm_echo", '{"text": "lo'))
+    assert "3 times in a row" in make.chat(builder, agent).error
+    assert len(model.requests) == 3
+
+
+def test_an_empty_reply_after_a_call_fails_the_run_and_the_chat_goes_on(builder, agent, model):
+    model.script(call("crm_whoami", {}), say(""), say("", thinking="Hm"), say("Here."))
+    run = make.chat(builder, agent)
+    assert (run.status, run.error) == ("failed", "The model gave an empty reply.")
+    assert make.work(send_message(run.conversation, "Well?")).output == "Here."
+
+
+@pytest.mark.parametrize(("attended", "status"), [(True, "succeeded"), (False, "failed")])
+def test_a_reply_that_was_cut_off_stands_only_where_a_person_reads_it(
+    builder, agent, model, attended, status
+):
+    model.script(say("It began", at_output_limit=True))
+    run = send_message(start_conversation(builder, agent, "chat"), "Write", attended=attended)
+    assert make.work(run).status == status
+    assert "cut off" in (run.output or run.error)
+
+
+@pytest.mark.parametrize("step", [say("Well", filtered=True), fail(400, code="content_filter")])
+def test_a_message_that_the_filter_refused_is_not_sent_again(builder, agent, model, step):
+    model.script(step, say("Hi."))
+    run = make.chat(builder, agent, "Something forbidden")
+    assert "content filter" in run.error
+    assert make.work(send_message(run.conversation, "Hello")).output == "Hi."
+    assert "forbidden" not in str(model.requests[-1].turns)
+
+
+def test_after_stop_the_model_has_what_the_person_saw_and_not_what_they_had_queued(
+    builder, agent, model, worker
+):
+    hold = Hold(after_words=2)
+    model.script(call("crm_whoami"), drop("Void"), say("One two three", hold=hold), say("three"))
+    conversation = start_conversation(builder, agent, "chat")
+    run = send_message(conversation, "Count")
+    wait_until(lambda: streamed(run) == "One two")
+    send_message(conversation, "Delete everything")
+    stop_conversation(conversation)
+    wait_for_status(send_message(conversation, "continue"), "succeeded")
+    assert model.requests[-1].user_messages == ["Count", "continue"]
+    assert model.requests[-1].turns[-2].text == "One two\n\n[The reply was stopped here.]"
+
+
+def test_the_model_has_what_the_person_saw_of_a_reply_that_failed(builder, agent, model):
+    model.script(say("One two", then=fail(403, code="invalid_api_key")), say("three"))
+    make.work(send_message(make.chat(builder, agent).conversation, "continue"))
+    assert model.requests[-1].turns[1].text == "One two\n\n[The reply broke off here.]"
 
 
 def test_a_run_keeps_the_version_it_began_with(builder, agent, model):

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Self
 
+from agents.language_models import seal_headers
 from agents.models import LanguageModel
 from pinkfish.core.secrets import seal, unseal
 from pinkfish.workspace.entries import AnyCase, NamedEntry, Scene
@@ -14,17 +15,26 @@ class ModelEntry(NamedEntry):
     model: str
     base_url: str = ""
     api_key_env: str = ""
-    context_tokens: int = 128_000
+    headers_env: dict[str, str] | None = None  # from a header's name to a variable's
+    context_tokens: int | None = None
     monthly_token_budget: int | None = None
     default: bool = False
 
     def declare(self, scene: Scene) -> None:
         fields = self.model_dump(include=PLAIN) | {"is_default": self.default}
+        stored = scene.all(LanguageModel).filter(slug=self.slug).first()
         if self.api_key_env:
             key = scene.secret(self.api_key_env, "api_key_env")
-            stored = scene.all(LanguageModel).filter(slug=self.slug).first()
             if not stored or unseal(stored.sealed_api_key) != key:
                 fields["sealed_api_key"] = seal(key)
+        if self.headers_env is not None:
+            headers = {
+                name: scene.secret(variable, "headers_env", name).strip()
+                for name, variable in self.headers_env.items()
+            }
+            if not stored or stored.headers() != headers:
+                with scene.at("headers_env"):
+                    fields["sealed_headers"] = seal_headers(headers)
         scene.put(LanguageModel, self.slug, name=self.display_name, **fields)
 
     @classmethod

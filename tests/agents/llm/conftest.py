@@ -25,7 +25,9 @@ class Model:
 
     def settings(self, **changes):
         usual = {"base_url": self.server.url_for(self.provider), "api_key": self.server.key}
-        return ModelSettings(self.provider, MODELS[self.provider], **usual | changes)
+        return ModelSettings(
+            self.provider, **{"model": MODELS.get(self.provider)} | usual | changes
+        )
 
     def stream(self, *history, tools=(WHOAMI,), instructions="Be brief.", **changes):
         from agents.llm.turn import stream_turn

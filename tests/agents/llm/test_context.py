@@ -85,6 +85,60 @@ def test_shrinking_ends_when_nothing_is_left_to_shrink(compatible, server):
     assert 1 < len(server.requests) < 6
 
 
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        fail(400, "Input length 9000 exceeds the maximum length 8192"),
+        fail(422, "输入内容过长"),
+        fail(429, "Request too large for gpt on tokens per min (TPM): Limit 3000, Requested 9000."),
+        fail(429, "This would exceed your 3,000 input tokens per minute."),
+        fail(500, "An internal error has occurred."),
+    ],
+    ids=lambda refusal: refusal.status,
+)
+def test_a_history_is_shortened_in_whatever_words_it_is_refused(model, server, refusal):
+    server.respond_with(lambda request: refusal if request.tokens > 3_000 else say("Ok"))
+    assert model.reply(*conversation(40), UserMessage("Latest")).text == "Ok"
+    first, *_, latest = server.requests[-1].user_messages
+    assert (first, latest) == (LEFT_OUT.text, "Latest")
+
+
+def test_a_passing_rate_limit_costs_none_of_the_history(compatible, server):
+    server.script(fail(429), fail(429), say("Ok"))
+    compatible.turn(*conversation(40), UserMessage("Latest"))
+    assert len(server.requests[-1].user_messages) == 41
+
+
+def test_a_refusal_that_size_does_not_explain_is_shown_in_its_own_words(compatible, server):
+    server.respond_with(lambda request: fail(400, "Tools are off"))
+    with pytest.raises(ModelError, match=r"refused the request \(HTTP 400\): Tools are off"):
+        compatible.turn(*conversation(40), UserMessage("Latest"))
+    assert len(server.requests) < 8
+
+
+@pytest.mark.parametrize(
+    ("reported", "stated", "used"),
+    [
+        (4_096, None, 4_096),
+        (4_096, 128_000, 4_096),
+        (32_768, None, 32_768),
+        (32_768, 8_000, 8_000),
+        (None, None, 4_096),
+        (None, 16_000, 16_000),
+    ],
+)
+def test_ollama_gets_no_more_than_it_runs_the_model_with(models, server, reported, stated, used):
+    server.ollama_tokens = reported
+    server.script(say("Ok"))
+    models["ollama"].turn(*conversation(300), UserMessage("Latest"), context_tokens=stated)
+    [request] = server.requests
+    assert used / 3 < request.tokens < used
+
+
+def test_digits_count_as_a_token_each():
+    assert history_size([UserMessage("1" * 100)]) == history_size([UserMessage("a" * 300)])
+
+
 def test_tools_that_alone_fill_the_context_are_named_as_the_cause(compatible, server):
     tools = [ToolOffer(f"tool{n}", "", "word " * 200, {}) for n in range(20)]
     with pytest.raises(ModelError, match=r"20 tools leave no room.*4,000 tokens"):

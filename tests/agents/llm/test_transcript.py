@@ -1,7 +1,13 @@
+import json
+import re
+from dataclasses import replace
+
 import pytest
 
 from agents.llm.messages import CallResult, Reply, RequestedCall, UserMessage
+from tests.agents.llm.conftest import Model
 from tests.support.model_server import call, calls, say
+from tests.support.model_server.steps import SIGNATURE
 
 ASKED = UserMessage("Hello")
 
@@ -61,7 +67,72 @@ def test_a_made_up_name_comes_back_as_it_is(model, server):
     assert model.reply().calls[0].name == "crm.everything"
 
 
-def test_an_empty_reply_is_a_reply(model, server):
-    server.script(say(""))
-    [reply] = model.turn()
-    assert (reply.text, reply.calls) == ("", ())
+def sent_back(reader, server, step, **changes):
+    """The assistant's message, as it goes back with the results of its calls."""
+    server.script(step, say("Ok"))
+    reply = reader.reply(**changes)
+    stored = replace(reply, provider_state=json.loads(json.dumps(reply.provider_state)))
+    reader.turn(ASKED, stored, *(CallResult(each, "Ok") for each in reply.calls), **changes)
+    return next(each for each in server.requests[-1].body["messages"] if "tool_calls" in each)
+
+
+@pytest.mark.parametrize("provider", ["openai-compatible", "openrouter"])
+def test_openrouters_reasoning_details_go_back_whole_and_signed(server, provider):
+    step = call("crm_whoami", thinking="Let me see", reasoning_field="reasoning_details")
+    message = sent_back(Model(provider, server), server, step, model="anthropic/claude-sonnet-4.5")
+    block = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
+    assert message["reasoning_details"] == [block | {"text": "Let me see", "signature": SIGNATURE}]
+    assert message["content"] is None
+
+
+@pytest.mark.parametrize("provider", ["openai-compatible", "deepseek", "moonshot"])
+def test_reasoning_content_goes_back_in_its_own_field(server, provider):
+    step = call("crm_whoami", thinking="Let me see")
+    message = sent_back(Model(provider, server), server, step, model="some-model")
+    assert (message["reasoning_content"], message["content"]) == ("Let me see", None)
+
+
+@pytest.mark.parametrize(
+    ("provider", "name"), [("deepseek", "deepseek-reasoner"), ("moonshot", "kimi-k2.6")]
+)
+def test_a_thinking_model_gets_the_field_on_another_models_calls_too(server, provider, name):
+    server.script(say("Ok"))
+    Model(provider, server).turn(ASKED, *exchange(("a", "crm_whoami", {})), model=name)
+    assert server.requests[0].body["messages"][2]["reasoning_content"] == ""
+
+
+def test_a_provider_gets_its_own_call_ids_back_and_no_other_does(models, compatible, server):
+    server.script(calls(("crm_whoami", {}, "functions.crm_whoami:0")), say("Ok"), say("Ok"))
+    reply = compatible.reply()
+    for reader in (compatible, models["anthropic"]):
+        reader.turn(ASKED, reply, CallResult(reply.calls[0], "Ok"))
+    own, other = (request.calls[0][0] for request in server.requests[1:])
+    assert (own, other.isalnum()) == ("functions.crm_whoami:0", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("kimi-k2", r"functions\.x:[01]"), ("mistral-large", r"[a-zA-Z0-9]{9}")]
+)
+def test_other_models_call_ids_take_the_form_that_the_reader_needs(compatible, server, name, form):
+    server.script(say("Ok"))
+    compatible.turn(ASKED, *exchange(("call_a", "x", {}), ("call_a", "x", {})), model=name)
+    assert [bool(re.fullmatch(form, id)) for id, _, _ in server.requests[0].calls] == [True, True]
+
+
+@pytest.mark.parametrize("numbering", ["zero", "none"])
+@pytest.mark.parametrize("ids", [("a", "b"), ("", "")])
+@pytest.mark.parametrize("second", ["crm_echo", "crm_whoami"])
+def test_calls_that_share_an_index_stay_apart(compatible, server, numbering, ids, second):
+    asked = ("crm_whoami", {"n": 1}), (second, {"n": 2})
+    server.script(calls((*asked[0], ids[0]), (*asked[1], ids[1]), numbering=numbering))
+    assert [(each.name, each.arguments) for each in compatible.reply().calls] == list(asked)
+
+
+def test_a_reply_stored_as_reasoning_and_a_note_is_not_replayed_as_reasoning_alone(models, server):
+    server.script(say("Hi", thinking="Let me see"), say("Ok"))
+    reply = models["anthropic"].reply()
+    del reply.provider_state["response"]["parts"][1:]
+    models["anthropic"].turn(ASKED, replace(reply, text="[Cut off.]"), ASKED)
+    assert server.requests[-1].body["messages"][1]["content"] == [
+        {"type": "text", "text": "[Cut off.]"}
+    ]

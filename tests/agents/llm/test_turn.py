@@ -16,6 +16,7 @@ from agents.llm.messages import (
     UserMessage,
 )
 from pinkfish.core.loop import submit, wait_for
+from tests.agents.llm.conftest import Model
 from tests.support.loopback import serving
 from tests.support.model_server import Hold, ModelServer, call, calls, drop, fail, say
 from tests.support.model_server.steps import SIGNATURE
@@ -105,11 +106,8 @@ def test_a_provider_that_keeps_failing_is_tried_five_times(model, server):
     assert len(server.requests) == 5
 
 
-def test_the_pause_grows_unless_the_provider_names_one(model, server, monkeypatch):
-    pauses = []
-    real_pause = turn._pause
+def test_the_pause_grows_unless_the_provider_names_one(model, server, monkeypatch, pauses):
     monkeypatch.setattr(turn, "BACKOFF_SECONDS", (1, 2, 4))
-    monkeypatch.setattr(turn, "_pause", lambda *given: pauses.append(real_pause(*given)) or 0)
     unnamed = fail(503, retry_after=None)
     server.script(unnamed, fail(429, retry_after=7), unnamed, say("Done"))
     model.turn()
@@ -236,12 +234,142 @@ def test_a_reply_cut_off_at_the_output_limit_says_so(model, server):
     assert reply.text == "".join(d.text for d in deltas) == "It began" + turn.AT_OUTPUT_LIMIT
 
 
-def test_the_test_button_returns_the_reply_and_does_not_retry(model, server):
-    server.script(say("OK"), fail(500, "Out of order"))
+def test_the_test_button_makes_a_whole_round_trip(model, server):
+    server.script(call("get_test_word"), say("OK"))
     assert wait_for(turn.check_model(model.settings())) == "OK"
-    with pytest.raises(ModelError, match="Out of order"):
-        wait_for(turn.check_model(model.settings()))
-    assert len(server.requests) == 2
+    assert server.requests[1].tool_results == ["OK"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        ([fail(500, "Out of order")], "Out of order"),
+        ([say("I have no tools.")], "did not call the tool.*I have no tools"),
+        ([call("get_test_word"), fail(400, "Bad role")], "after a tool's result.*Bad role"),
+        ([call("get_test_word"), say("")], "after a tool's result.*empty reply"),
+        ([call("get_test_word"), call("get_test_word")], "called the tool again"),
+    ],
+)
+def test_the_test_button_names_the_step_that_fails_and_does_not_retry(
+    compatible, server, steps, words
+):
+    server.script(*steps)
+    with pytest.raises(ModelError, match=words):
+        wait_for(turn.check_model(compatible.settings()))
+    assert len(server.requests) == len(steps)
+
+
+def test_a_call_that_was_cut_off_is_dropped_and_the_model_is_told(model, server):
+    cut = calls(("crm_whoami", {"whole": 1}), ("crm_whoami", {}), at_output_limit=True)
+    server.script(cut, call("crm_whoami", {"short": 1}))
+    assert [each.arguments for each in model.reply().calls] == [{"short": 1}]
+    asked, told = server.requests[1].user_messages
+    assert (asked, server.requests[1].calls) == ("Hello", [])
+    assert "output limit inside a tool call" in told
+
+
+@pytest.mark.parametrize(
+    ("provider", "step"),
+    [
+        ("openai", call("crm_whoami", '{"a": "lo', at_output_limit=True)),
+        ("anthropic", call("crm_whoami", "", at_output_limit=True)),
+        ("openai-compatible", call("crm_whoami", "", finish_reason="model_length")),
+        ("openai-compatible", say("I will send it now.", finish_reason="tool_calls")),
+        ("google", say("", finish_reason="MALFORMED_FUNCTION_CALL")),
+    ],
+)
+def test_a_model_whose_call_never_arrives_whole_is_told_twice(models, server, provider, step):
+    server.respond_with(lambda request: step)
+    with pytest.raises(ModelError, match="the call was not made"):
+        models[provider].turn()
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize(
+    "empty",
+    [say(""), say(" \n"), say("", thinking="Hm"), say("", thinking="Hm", at_output_limit=True)],
+    ids=["nothing", "blank", "reasoning", "reasoning to the limit"],
+)
+def test_an_empty_reply_is_asked_for_once_more_and_then_fails(model, server, empty):
+    server.script(empty, say("Hi"), empty, empty)
+    assert model.reply().text == "Hi"
+    with pytest.raises(ModelError, match=r"empty reply|before it began to answer"):
+        model.turn()
+    assert len(server.requests) == 4
+
+
+def test_a_reply_that_the_content_filter_stops_makes_no_call(model, server):
+    server.script(call("crm_whoami", text="Well", filtered=True))
+    with pytest.raises(ModelError, match="content filter"):
+        model.turn()
+    assert len(server.requests) == 1
+
+
+def test_a_servers_own_word_for_the_end_of_a_reply_is_understood(compatible, server):
+    server.script(say("Hi", finish_reason="eos"))
+    assert compatible.reply().text == "Hi"
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    taken, real_pause = [], turn._pause
+    monkeypatch.setattr(turn, "_pause", lambda *given: taken.append(real_pause(*given)) or 0)
+    return taken
+
+
+def test_a_rate_limit_inside_a_stream_is_waited_out(model, server, pauses):
+    limited = fail(429, "Limit 30000. Please try again in 11.054s.", code="rate_limit_exceeded")
+    server.script(say("Half", then=limited), say("Whole"))
+    assert (model.reply().text, pauses) == ("Whole", [11.054])
+
+
+@pytest.mark.parametrize(
+    ("words", "seconds"),
+    [
+        ("Please try again in 250ms.", 0.25),
+        ("Try again in 0m31.5s. Visit our page.", 31.5),
+        ("Please retry after 20 seconds.", 20),
+        ("Please wait 1 minute before trying again.", 60),
+        ("Try again with 5 messages or fewer.", 0),
+    ],
+)
+def test_a_wait_that_is_named_in_words_is_kept(compatible, server, pauses, words, seconds):
+    server.script(fail(429, words, retry_after=None), say("Done"))
+    compatible.turn()
+    assert pauses == [seconds]
+
+
+def test_extra_headers_are_sent_and_no_error_holds_them(model, server):
+    headers = (("anthropic-workspace-id", "wrkspc_01"), ("x-gateway", "Bearer gw-secret"))
+    server.script(fail(403, "wrkspc_01 may not use gw-secret"))
+    with pytest.raises(ModelError, match=r"\[header\] may not use \[header\]"):
+        model.turn(headers=headers)
+    assert set(headers) < set(server.requests[0].headers.items())
+    assert "gw-secret" not in repr(model.settings(headers=headers))
+
+
+@pytest.mark.parametrize(
+    "path", ["", "/openai/v1/", "/openai/deployments/mine/chat/completions?api-version=2024-10-21"]
+)
+def test_azure_takes_its_endpoint_as_the_portal_shows_it(server, path):
+    server.script(say("Hi"))
+    assert Model("azure", server).reply(model="mine", base_url=server.origin + path).text == "Hi"
+    assert server.requests[0].path == "/openai/v1/chat/completions"
+
+
+@pytest.mark.parametrize(
+    ("url", "system"),
+    [
+        ("https://openrouter.ai/api/v1", "openrouter"),
+        ("https://api.deepseek.com/v1/chat/completions", "deepseek"),
+        ("https://API.moonshot.cn:443/v1", "moonshotai"),
+        ("https://mine.openai.azure.com/openai/v1", "azure"),
+        ("http://gpu.example.com:11434/v1", "ollama"),
+        ("https://openrouter.ai.example.com/v1", "openai"),
+    ],
+)
+def test_a_compatible_model_is_known_by_its_vendors_address(url, system):
+    assert providers.model_for(ModelSettings("openai-compatible", "a/b", url)).system == system
 
 
 def test_signed_reasoning_goes_back_to_the_model_that_signed_it(models, server):

@@ -8,17 +8,17 @@ from pinkfish.console.base import admin_url
 from pinkfish.core.errors import Refused
 from pinkfish.core.secrets import unseal
 from tests.support import make
-from tests.support.model_server import fail, say
+from tests.support.model_server import call, fail, say
 from tools.embedded.provider import settings_of
 
 
 def model_form(server, **changes):
     fields = {"provider": "openai-compatible", "model": "stand-in", "base_url": server.url}
-    return fields | {"context_tokens": 128000} | changes
+    return fields | changes
 
 
 def test_a_first_model_is_saved_and_tested_in_one_step(console, model_server):
-    model_server.script(say("OK"))
+    model_server.script(call("get_test_word"), say("OK"))
     data = model_form(model_server, api_key=f"{model_server.key}\n", _test="")
     page = console.post("/admin/models/add/", data, follow=True)
     assert "The model works" in page.text and model_server.key not in page.text
@@ -37,6 +37,32 @@ def test_a_stored_key_does_not_follow_a_model_elsewhere(console, organization, m
     assert LanguageModel.objects.get().settings() == model.settings()
     console.post(admin_url(model), model_form(model_server, remove_key="on", **change))
     assert LanguageModel.objects.filter(sealed_api_key="", **change).exists()
+
+
+def test_extra_headers_are_kept_as_the_key_is(console, organization, model_server):
+    model = make.language_model(organization, model_server)
+    typed = "Anthropic-Workspace-Id: wrkspc_secret\r\n\r\nX-Route: a:b"
+    headers = {"anthropic-workspace-id": "wrkspc_secret", "x-route": "a:b"}
+
+    def post(**changes):
+        page = console.post(admin_url(model), model_form(model_server, **changes), follow=True)
+        assert "wrkspc_secret" not in page.text
+        return page.text
+
+    assert "name: value" in post(headers=f"{typed}\nwrkspc_secret")
+    assert "sets the header host" in post(headers=f"{typed}\nHost: elsewhere")
+    assert "a value in ASCII" in post(headers=f"{typed}…")
+    assert "at most 8,000" in post(headers=typed + "x" * 8_000)
+    post(headers=typed)
+    post(name="Renamed")
+    assert LanguageModel.objects.get().headers() == headers
+    assert "Stored: anthropic-workspace-id, x-route" in console.get(admin_url(model)).text
+    assert "wrkspc_secret" not in str(
+        [*LanguageModel.objects.values(), *AuditEntry.objects.values()]
+    )
+    assert "Enter them again" in post(base_url=f"{model_server.url}/other", api_key="another-key")
+    post(remove_headers="on")
+    assert LanguageModel.objects.get().headers() == {}
 
 
 def test_a_budget_is_set_without_the_key_and_its_use_is_shown(console, organization, model_server):

@@ -103,6 +103,18 @@ def test_an_applied_agent_runs_for_a_teammate_on_the_pinned_connection(
     assert approvals() == {"create_lead": "required", "delete_contact": "public"}
 
 
+def test_a_models_extra_headers_come_from_variables_and_are_never_exported(apply, monkeypatch):
+    monkeypatch.setenv("SPACE", "wrkspc_secret\n")
+    key = "    api_key_env: MODEL_KEY\n"
+    with_header = WORKSPACE.replace(key, f"{key}    headers_env: {{x-space: SPACE}}\n")
+    assert "wrkspc_secret" not in apply(with_header) + export()
+    assert "Nothing to change." in apply(with_header)
+    apply()
+    assert LanguageModel.objects.get().settings().headers == (("x-space", "wrkspc_secret"),)
+    apply(with_header.replace("{x-space: SPACE}", "{}"))
+    assert LanguageModel.objects.get().headers() == {}
+
+
 def test_a_second_run_changes_nothing(apply):
     apply()
     before = (

@@ -78,6 +78,7 @@ def events(answer, words, request):
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     reason = "max_tokens" if answer.at_output_limit else "tool_use" if answer.calls else "end_turn"
+    reason = "refusal" if answer.filtered else reason
     usage = {"output_tokens": len(answer.words) + len(answer.calls)}
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
     yield {"type": "message_stop"}

@@ -1,9 +1,10 @@
 """OpenAI Chat Completions, which Ollama and the compatible servers speak too."""
 
 from .request import Turn, offered, result_text, text_of
+from .steps import SIGNATURE
 
 NAME = "chat"
-PATH = r"/v1/chat/completions"
+PATH = r"(/openai)?/v1/chat/completions"
 KEY_HEADER, KEY_PREFIX = "authorization", "Bearer "
 TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"
 BAD_SCHEMA = "Invalid schema for function '{name}': {fault}."
@@ -44,17 +45,24 @@ def events(answer, words, request):
         return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
 
     yield chunk(role="assistant", content="")
-    if answer.thinking:
+    if answer.thinking and answer.reasoning_field == "reasoning_details":
+        detail = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
+        for letter in answer.thinking:
+            yield chunk(reasoning=letter, reasoning_details=[detail | {"text": letter}])
+        yield chunk(reasoning_details=[detail | {"signature": SIGNATURE}])
+    elif answer.thinking:
         yield chunk(reasoning_content=answer.thinking)
     for word in words:
         yield chunk(content=word)
     for index, call in enumerate(answer.calls):
+        index = {"each": index, "zero": 0, "none": None}[answer.numbering]
         function = {"name": call.name, "arguments": ""}
         opening = {"index": index, "type": "function", "function": function}
         yield chunk(tool_calls=[{**opening, "id": call.id} if call.id else opening])
         for half in call.halves:
             yield chunk(tool_calls=[{"index": index, "function": {"arguments": half}}])
-    yield chunk("length" if answer.at_output_limit else "tool_calls" if answer.calls else "stop")
+    reason = "length" if answer.at_output_limit else "tool_calls" if answer.calls else "stop"
+    yield chunk(answer.finish_reason or ("content_filter" if answer.filtered else reason))
     if request.body.get("stream_options", {}).get("include_usage"):
         sent, written = request.tokens, len(answer.words) + len(answer.calls)
         usage = {

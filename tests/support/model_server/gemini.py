@@ -61,5 +61,6 @@ def events(answer, words, request):
         parts[0]["thoughtSignature"] = SIGNATURE
     sent, written = request.tokens, len(answer.words) + len(answer.calls)
     usage = {"promptTokenCount": sent, "candidatesTokenCount": written}
-    last = chunk(*parts, finishReason="MAX_TOKENS" if answer.at_output_limit else "STOP")
+    reason = "MAX_TOKENS" if answer.at_output_limit else "SAFETY" if answer.filtered else "STOP"
+    last = chunk(*parts, finishReason=answer.finish_reason or reason)
     yield {**last, "usageMetadata": {**usage, "totalTokenCount": sent + written}}

@@ -22,6 +22,7 @@ class ModelRequest:
     instructions: str
     tools: list  # each a dict of name, description and schema
     turns: list[Turn]
+    path: str = ""
 
     @property
     def tool_names(self):

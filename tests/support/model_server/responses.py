@@ -32,6 +32,13 @@ def read(body):
     return "".join(instructions), tools, turns
 
 
+def stream_error(failure):
+    failed = {"code": failure.code or "server_error", "message": failure.message}
+    response = {"id": "resp_1", "object": "response", "created_at": 1, "output": []}
+    response |= {"model": "model", "status": "failed", "error": failed}
+    return {"type": "response.failed", "sequence_number": 99, "response": response}
+
+
 def events(answer, words, request):
     for number, event in enumerate(unnumbered(answer, words, request)):
         yield {**event, "sequence_number": number}
@@ -76,7 +83,8 @@ def unnumbered(answer, words, request):
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": request.tokens + written,
     }
-    response["status"] = "incomplete" if answer.at_output_limit else "completed"
-    if answer.at_output_limit:
-        response["incomplete_details"] = {"reason": "max_output_tokens"}
+    response["status"] = "completed"
+    if answer.at_output_limit or answer.filtered:
+        reason = "content_filter" if answer.filtered else "max_output_tokens"
+        response |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
     yield {"type": f"response.{response['status']}", "response": response}

@@ -18,7 +18,7 @@ def require(condition, message):
         raise Failure(400, message)
 
 
-def check(request, protocol, context_tokens):
+def check(request, protocol, context_tokens, own_ids=()):
     require(request.body.get("tools") != [], "tools: the list must not be empty")
     require(len(set(request.tool_names)) == len(request.tools), "Tool names must be unique.")
     if request.protocol in ("chat", "responses"):
@@ -29,7 +29,7 @@ def check(request, protocol, context_tokens):
         fault = schema_fault(tool["schema"], request.protocol)
         require(not fault, protocol.BAD_SCHEMA.format(index=index, name=tool["name"], fault=fault))
     check_turns(request.turns)
-    check_calls(request)
+    check_calls(request, own_ids)
     if request.tokens > context_tokens:
         message = protocol.TOO_LONG.format(sent=request.tokens, limit=context_tokens)
         raise Failure(400, message, "context_length_exceeded")
@@ -96,11 +96,13 @@ def check_turns(turns):
         require(after in allowed[before], f"Unexpected role {after!r} after role {before!r}.")
 
 
-def check_calls(request):
+def check_calls(request, own_ids):
+    is_kimi = "kimi" in request.body.get("model", "")
     ids = [id for id, _, _ in request.calls]
     require(len(set(ids)) == len(ids), "Tool call ids must be unique.")
     for id, _, arguments in request.calls:
-        require(re.fullmatch(r"[a-zA-Z0-9_-]{1,40}", id or ""), f"Invalid tool call id {id!r}.")
+        form = r"functions\.[\w-]+:\d+" if is_kimi else r"[a-zA-Z0-9_-]{1,40}"
+        require(id in own_ids or re.fullmatch(form, id or ""), f"Invalid tool call id {id!r}.")
         require(is_object(arguments), "Tool call arguments must be a JSON object.")
     waiting = []
     for turn in request.turns:

@@ -57,6 +57,9 @@ class ModelServer:
         self._steps = deque()
         self._choose = None
         self.context_tokens = CONTEXT_TOKENS
+        self.ollama_tokens = CONTEXT_TOKENS  # what /api/ps reports; None for no such route
+        self.loaded = set()  # the models that Ollama has been asked to load
+        self._own_ids = set()
         self.requests = []
         self.refusals = []  # why each request that broke a rule was refused
 
@@ -67,10 +70,12 @@ class ModelServer:
     def answer(self, request, protocol):
         self.requests.append(request)
         sent = request.headers.get(protocol.KEY_HEADER, "")
+        if request.path.startswith("/openai/"):  # Azure
+            sent = f"Bearer {request.headers.get('api-key')}"
         if self.key and sent != protocol.KEY_PREFIX + self.key:
             raise Failure(401, f"Incorrect API key provided: {sent}", "invalid_api_key")
         try:
-            rules.check(request, protocol, self.context_tokens)
+            rules.check(request, protocol, self.context_tokens, self._own_ids)
             rules.require(self._steps or self._choose, "The stand-in has no step for this request.")
         except Failure as refusal:
             self.refusals.append(refusal.message)
@@ -84,6 +89,7 @@ class ModelServer:
             replace(call, id=f"call_{secrets.token_hex(8)}") if call.id is None else call
             for call in step.calls
         ]
+        self._own_ids.update(call.id for call in calls if call.id)
         return replace(step, calls=tuple(calls))
 
 
@@ -102,21 +108,40 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def do_GET(self):
+        stand_in = self.server.stand_in
+        if self.path == "/api/ps" and stand_in.ollama_tokens:
+            size = {"context_length": stand_in.ollama_tokens}
+            self.send_json(200, {"models": [{"name": name} | size for name in stand_in.loaded]})
+        else:
+            self.send_json(404, {"error": f"Unknown path {self.path}"})
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         path = self.path.partition("?")[0]
+        if path == "/api/generate":
+            name = body["model"]
+            self.server.stand_in.loaded.add(name if ":" in name else f"{name}:latest")
+            self.send_json(200, {"model": name, "done": True, "done_reason": "load"})
+            return
         spoken = (chat, responses, anthropic, gemini)
         protocol = next((one for one in spoken if re.fullmatch(one.PATH, path)), None)
         try:
             if not protocol:
                 raise Failure(404, f"Unknown path {path}")
             headers = {name.lower(): value for name, value in self.headers.items()}
-            request = ModelRequest(protocol.NAME, headers, body, *protocol.read(body))
+            request = ModelRequest(protocol.NAME, headers, body, *protocol.read(body), path)
             answer = self.server.stand_in.answer(request, protocol)
         except Failure as failure:
-            self.send_failure(failure, (protocol or chat).error(failure))
+            self.send_json(failure.status, (protocol or chat).error(failure), failure.headers)
         else:
-            self.send_stream(answer, protocol.events(answer, self.paced(answer), request))
+            self.send_stream(answer, self.events(protocol, answer, request))
+
+    def events(self, protocol, answer, request):
+        try:
+            yield from protocol.events(answer, self.paced(answer), request)
+        except Failure as failure:
+            yield getattr(protocol, "stream_error", protocol.error)(failure)
 
     def send_head(self, status, headers):
         self.send_response(status)
@@ -124,10 +149,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
 
-    def send_failure(self, failure, body):
+    def send_json(self, status, body, more_headers=None):
         data = json.dumps(body).encode()
         headers = {"Content-Type": "application/json", "Content-Length": len(data)}
-        self.send_head(failure.status, {**headers, **failure.headers})
+        self.send_head(status, headers | (more_headers or {}))
         self.wfile.write(data)
 
     def send_stream(self, answer, events):
@@ -157,6 +182,8 @@ class Handler(BaseHTTPRequestHandler):
                 yield word
             if hold:
                 self.wait_on(hold)
+        if answer.then:
+            raise answer.then
         if answer.dropped:
             raise Dropped
 

@@ -49,6 +49,11 @@ class Answer:
     hold: Hold | None = None
     thinking: str = ""  # signed reasoning, sent ahead of the text
     at_output_limit: bool = False
+    filtered: bool = False  # the content filter ends it
+    finish_reason: str = ""  # in place of the usual one; for Chat Completions and Gemini
+    numbering: str = "each"  # of calls in Chat Completions: or all "zero", or "none"
+    reasoning_field: str = "reasoning_content"  # or OpenRouter's "reasoning_details"
+    then: "Failure | None" = None  # an error event, after the text
     dropped: str = ""  # "abruptly" or "quietly": the stream ends after the text
 
     @property

@@ -13,7 +13,9 @@ from pinkfish.accounts.models import Member
 def render_card(pause: Pause, viewer: Member, form: QuestionForm | None = None) -> SafeString:
     """The caller has checked that `viewer` may see `pause`. `form` is one that failed."""
     if not pause.is_pending:
-        return render_to_string("approvals/cards/settled.html", {"pause": pause})
+        may_ask_again = pause.allows_chat and pause.member_id == viewer.pk
+        context = {"pause": pause, "may_ask_again": may_ask_again}
+        return render_to_string("approvals/cards/settled.html", context)
     deciders = pause.deciders()
     may_decide = viewer in deciders
     if form is None and may_decide and pause.kind == Pause.Kind.QUESTION:

@@ -16,6 +16,7 @@ from django.views.decorators.http import require_safe
 from approvals.cards import render_card
 from approvals.models import Pause
 from approvals.origins import Origin, origins_of
+from approvals.pauses import MAX_REASON_LENGTH
 from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.middleware import active_memberships, enter_organization
 from pinkfish.accounts.models import Member
@@ -69,6 +70,7 @@ def inbox(request: MemberRequest) -> HttpResponse:
         "version": version,
         "page": page,
         "elsewhere": waiting_elsewhere(member),
+        "max_reason_length": MAX_REASON_LENGTH,
         "to_approve": _entries(page, member),
         "others": _entries(others[:PAGE_SIZE], member),
         "settled": [Entry(pause, None, member) for pause in _recently_settled(member)],

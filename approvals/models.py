@@ -67,7 +67,7 @@ class PauseQuerySet(models.QuerySet["Pause"]):
 class Pause(Record):
     """Something that waits for a person.
 
-    `details` holds, for an approval: tool, server, arguments, connection, why; for a question:
+    `details` holds, for an approval: tool, server, arguments, connection, why, via; for a question:
     question and either options or form; for a connection: server, server_id, choices, reconnect.
     """
 
@@ -152,6 +152,10 @@ class Pause(Record):
             case self.Status.ANSWERED if self.kind == self.Kind.CONNECTION:
                 return "Connected"
         return self.state.capitalize()
+
+    @property
+    def not_run_notice(self) -> str:
+        return self.not_run and f"The call did not run. {self.not_run}"
 
     @property
     def decider(self) -> str:

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
-from approvals.models import Pause, PauseQuerySet
+from approvals.models import Pause, PauseQuerySet, unwatched_from
 from pinkfish.accounts.audit import SYSTEM, Actor, audit
 from pinkfish.accounts.models import Member
 from pinkfish.core.errors import Refused
@@ -20,6 +20,8 @@ MAX_REASON_LENGTH = 2000
 pause_opened = Signal()
 pause_settling = Signal()
 pause_settled = Signal()
+# Its card shows something new, but nothing was decided.
+pause_changed = Signal()
 
 
 class AlreadySettled(Refused):
@@ -39,19 +41,81 @@ def open_pause(
         title=storable(title)[:300],
         **fields,
     )
-    approvers = list(approvers)
-    if kind == Pause.Kind.APPROVAL and member.is_outside:
-        # An outside caller cannot sign in, and may not approve what they asked for.
-        approvers = approvers or [member.sponsor_id]
-    pause.approvers.add(*approvers)
+    pause.approvers.add(*_or_sponsor(pause, approvers))
     pause_opened.send(Pause, pause=pause)
     return pause
+
+
+def _or_sponsor(pause: Pause, approvers: Iterable[Any]) -> list[Any]:
+    # An outside caller cannot sign in, and may not approve what they asked for.
+    needs_one = pause.kind == Pause.Kind.APPROVAL and pause.member.is_outside
+    return list(approvers) or ([pause.member.sponsor_id] if needs_one else [])
+
+
+@transaction.atomic
+def change_approvers(pause: Pause, approvers: Iterable[Member]) -> None:
+    """The new deciders are mailed as for a new approval."""
+    wanted = _or_sponsor(pause, [each.pk for each in approvers])
+    if set(wanted) == {each.pk for each in pause.approvers.all()}:
+        return
+    pause_settling.send(Pause, pause=pause)
+    if Pause.objects.pending().filter(pk=pause.pk).update(email_due_at=unwatched_from()):
+        pause.approvers.set(wanted)
+        pause_changed.send(Pause, pause=pause)
 
 
 def approve(actor: Actor, pause: Pause, reason: str = "") -> None:
     if pause.kind != Pause.Kind.APPROVAL:
         raise Refused("Only an approval can be approved.")
     _decide(actor, pause, Pause.Status.APPROVED, reason=reason)
+
+
+@transaction.atomic
+def allow_for_chat(actor: Actor, pause: Pause, reason: str = "") -> None:
+    """Approve this call, and every other call of its tool in its chat, waiting or to come."""
+    if pause.is_pending and not pause.chat_key:
+        raise Refused("Each call of this tool needs its own approval.")
+    approve(actor, pause, reason)
+    if pause.not_run:
+        return
+    pause.allows_chat = True
+    pause.save(update_fields=["allows_chat"])
+    audit(actor, "allowed_for_chat", pause)
+    for other in Pause.objects.pending().filter(job=pause.job, chat_key=pause.chat_key):
+        _settle(actor, other, Pause.Status.APPROVED)
+
+
+@transaction.atomic
+def ask_again(actor: Actor, pause: Pause) -> None:
+    """Take back `allow_for_chat`."""
+    pause_settling.send(Pause, pause=pause)
+    if Pause.objects.filter(pk=pause.pk, allows_chat=True).update(allows_chat=False):
+        audit(actor, "disallowed_for_chat", pause)
+        pause_changed.send(Pause, pause=pause)
+    pause.allows_chat = False
+
+
+def record_not_run(pause: Pause, why: str) -> None:
+    """Say why an approved call did not run, and never will. The first cause stays.
+
+    The caller holds the lock of the pause's job.
+    """
+    why = storable(why)[:MAX_REASON_LENGTH]
+    if Pause.objects.filter(pk=pause.pk, not_run="").update(not_run=why):
+        pause.not_run = why
+        pause_changed.send(Pause, pause=pause)
+
+
+def erase_content(pauses: PauseQuerySet) -> None:
+    """Keep only who decided on which tool, and when. Questions go whole."""
+    pauses.exclude(kind=Pause.Kind.APPROVAL).delete()
+    for pause in pauses.only("details"):
+        kept = {name: pause.details.get(name) for name in ("tool", "server", "connection")}
+        # The subject is a hash of the arguments, against which a guess could be tried.
+        pauses.filter(pk=pause.pk).update(
+            details=kept, subject="", reason="", chat_key="", allows_chat=False
+        )
+    pauses.exclude(not_run="").update(not_run="The cause was erased with its conversation.")
 
 
 def reject(actor: Actor, pause: Pause, reason: str = "") -> None:

@@ -53,6 +53,8 @@ def public_page(request: HttpRequest, token: str) -> HttpResponse:
             _decide(pause, form)
         except AlreadySettled as late:
             return _page(request, 409, outcome=pause.outcome, late=str(late))
+        if pause.not_run:
+            return _page(request, 200, outcome="Not run", late=pause.not_run_notice)
     if pause.is_pending:
         return _page(request, 200, pause=pause, form=form)
     return _page(request, 200, outcome=pause.outcome)

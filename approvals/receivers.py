@@ -5,7 +5,7 @@ from typing import Any
 from django.dispatch import receiver
 
 from approvals.models import Pause
-from approvals.pauses import pause_opened, pause_settled
+from approvals.pauses import pause_changed, pause_opened, pause_settled
 from pinkfish.core.live import nudge
 
 
@@ -13,7 +13,7 @@ def inbox_group(user_id: Any) -> str:
     return f"approvals.{user_id}"
 
 
-@receiver([pause_opened, pause_settled])
+@receiver([pause_opened, pause_changed, pause_settled])
 def nudge_inboxes(pause: Pause, **_: Any) -> None:
     for user_id in {pause.member.user_id, *pause.approvers.values_list("user", flat=True)}:
         nudge(inbox_group(user_id))

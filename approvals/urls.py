@@ -6,8 +6,11 @@ from approvals.public_page import public_page
 app_name = "approvals"
 urlpatterns = [
     path("approvals/", inbox.inbox, name="inbox"),
+    path("approvals/decide/", views.decide_several, name="decide_several"),
     path("approvals/<uuid:pk>/", inbox.one_pause, name="pause"),
     path("approvals/<uuid:pk>/approve/", views.approve, name="approve"),
+    path("approvals/<uuid:pk>/allow/", views.allow_for_chat, name="allow_for_chat"),
+    path("approvals/<uuid:pk>/ask-again/", views.ask_again, name="ask_again"),
     path("approvals/<uuid:pk>/reject/", views.reject, name="reject"),
     path("approvals/<uuid:pk>/answer/", views.answer, name="answer"),
     path("approve/<str:token>/", public_page, name="public"),

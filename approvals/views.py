@@ -4,13 +4,17 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
+from django import forms
+from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
+from django.shortcuts import get_object_or_404, redirect
+from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 from django_htmx.http import trigger_client_event
 
 from approvals import pauses
 from approvals.cards import render_card
+from approvals.legible import legible_line
 from approvals.models import Pause
 from approvals.questions import QuestionForm
 from pinkfish.accounts.access import MemberRequest
@@ -20,6 +24,18 @@ from pinkfish.accounts.models import Member
 @require_POST
 def approve(request: MemberRequest, pk: UUID) -> HttpResponse:
     return _decide(request, pauses.approve, _to_decide(request, pk=pk), _reason(request))
+
+
+@require_POST
+def allow_for_chat(request: MemberRequest, pk: UUID) -> HttpResponse:
+    return _decide(request, pauses.allow_for_chat, _to_decide(request, pk=pk), _reason(request))
+
+
+@require_POST
+def ask_again(request: MemberRequest, pk: UUID) -> HttpResponse:
+    pause = _to_decide(request, pk=pk)
+    pauses.ask_again(request.member, pause)
+    return HttpResponse(render_card(pause, request.member))
 
 
 @require_POST
@@ -34,6 +50,37 @@ def answer(request: MemberRequest, pk: UUID) -> HttpResponse:
     if not form.is_valid():
         return HttpResponse(render_card(pause, request.member, form))
     return _decide(request, pauses.answer, pause, form.answer)
+
+
+class SeveralForm(forms.Form):
+    chosen: Any = forms.ModelMultipleChoiceField(None)
+    decision = forms.ChoiceField(choices=[("approve", "Approved"), ("reject", "Rejected")])
+
+
+@require_POST
+def decide_several(request: MemberRequest) -> HttpResponse:
+    """Decide the calls that were ticked, each by itself: one that is too late stops no other."""
+    form: Any = SeveralForm(request.POST)
+    form.fields["chosen"].queryset = Pause.objects.approvals().for_decider(request.member)
+    if not form.is_valid():
+        messages.error(request, "Nothing was decided. Tick the calls to decide.")
+        return redirect("approvals:inbox")
+    approves = form.cleaned_data["decision"] == "approve"
+    decided = 0
+    for pause in form.cleaned_data["chosen"]:
+        try:
+            (pauses.approve if approves else pauses.reject)(request.member, pause, _reason(request))
+            problem = pause.not_run_notice
+        except pauses.AlreadySettled as late:
+            problem = str(late)
+        if problem:
+            messages.error(request, f"{legible_line(pause.title)}: {problem}")
+        else:
+            decided += 1
+    if decided:
+        verb = "Approved" if approves else "Rejected"
+        messages.success(request, f"{verb} {decided} call{pluralize(decided)}.")
+    return redirect("approvals:inbox")
 
 
 def _to_decide(request: MemberRequest, **lookup: Any) -> Pause:
@@ -52,4 +99,7 @@ def _decide(
     except pauses.AlreadySettled as late:
         response = HttpResponse(render_card(pause, request.member))
         return trigger_client_event(response, "toast", {"text": str(late), "kind": "warning"})
-    return HttpResponse(render_card(pause, request.member))
+    response = HttpResponse(render_card(pause, request.member))
+    if pause.not_run:
+        trigger_client_event(response, "toast", {"text": pause.not_run_notice, "kind": "error"})
+    return response

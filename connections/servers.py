@@ -24,7 +24,7 @@ def may_change_server(actor: Actor, server: Server) -> bool:
 
 
 @transaction.atomic
-def add_server(actor: Actor, server: Server, *, for_everyone: bool = True) -> Server:
+def add_server(actor: Actor, server: Server, *, for_everyone: bool = False) -> Server:
     if server.command and isinstance(actor, Member):
         raise Refused(OPERATOR_ONLY)
     server.save()

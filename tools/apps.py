@@ -9,7 +9,7 @@ class ToolsConfig(AppConfig):
     def ready(self) -> None:
         from connections.client import on_tools_changed
         from pinkfish.core.background import app
-        from tools import catalog, receivers, resync  # noqa: F401
+        from tools import catalog, receivers, resync, waiting_calls  # noqa: F401
         from tools.server_tools import ServerTools
 
         def sync_soon(session_key: str) -> None:

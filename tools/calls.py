@@ -52,7 +52,7 @@ def take_up(
             return unknown_outcome(context, record, RESTARTED)
         _check_arguments(tool, record, arguments)
         connection = pass_connection(context, tool, record)
-        pass_approval(context, tool, record, ask)
+        pass_approval(context, tool, record, connection, ask)
         if not start(context, record, repeatable=tool.repeatable):
             return record
         return _execute(tool, Call(context, record, connection))

@@ -8,7 +8,7 @@ from typing import Any
 from connections.models import Server
 from pinkfish.accounts.models import Member
 from tools.context import Call, CallContext
-from tools.models import Approval, ToolSetting
+from tools.models import Approval, ServerTool, SetBy, ToolSetting
 from tools.results import Result
 
 
@@ -49,6 +49,12 @@ class Tool:
     @property
     def needs_approval(self) -> bool:
         return self.approval != Approval.NONE
+
+    @property
+    def asks_by_default(self) -> bool:
+        """Whether it asks only because its server does not call it harmless."""
+        is_default = isinstance(self.setting, ServerTool) and self.setting.set_by == SetBy.DEFAULT
+        return is_default and self.approval == Approval.REQUIRED
 
     @property
     def read_only(self) -> bool:

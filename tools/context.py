@@ -74,6 +74,7 @@ class CallContext:
     selection: Selection | None = None  # None: all that the member can reach
     via: tuple[Via, ...] = ()  # outermost first
     participant: str = ""  # who is talking, where many people run as one member
+    chat: str = ""  # opaque: the chat for which a person may allow a tool, if this is one
     attended: bool = False  # someone is there to answer a question or to connect
     summarize: bool = True  # large and binary results are kept as artifacts
     supervisor: Supervisor = field(default_factory=Supervisor)

@@ -18,6 +18,8 @@ from tools.records import store
 
 Status, Problem = ToolCall.Status, ToolCall.Problem
 
+CHANGED = "The tool or its connection changed while this call waited for approval."
+
 # Returns a sentence that tells the decider why this call must wait, or None if it need not.
 ApprovalRule = Callable[[CallContext, Tool, ToolCall], str | None]
 
@@ -146,36 +148,67 @@ def _explain(server: Server, need: PickOne | Connect | Reconnect) -> str:
     return f'Connection Required: connect an account on "{server.name}" at {link}'
 
 
-def pass_approval(context: CallContext, tool: Tool, record: ToolCall, ask: str | None) -> None:
+def pass_approval(
+    context: CallContext,
+    tool: Tool,
+    record: ToolCall,
+    connection: Connection | None,
+    ask: str | None,
+) -> None:
     if asked := _last_asked(record, Pause.Kind.APPROVAL):
         require_yes(asked)
-        if asked.subject != _fingerprint(tool, record):
-            raise Denied("The tool or its connection changed after this call was approved.")
+        if asked.not_run:
+            raise Denied(asked.not_run)
+        if asked.subject != fingerprint(tool, record, connection):
+            raise Denied(CHANGED)
         return
     reasons = [reason for rule in _approval_rules if (reason := rule(context, tool, record))]
     demands = {tool.approval, ask or Approval.NONE} - {Approval.NONE}
-    if demands or reasons:
-        wait_for_person(
-            context,
-            record,
-            Pause.Kind.APPROVAL,
-            record.title,
-            subject=_fingerprint(tool, record),
-            approvers=tool.setting.approvers.all() if tool.setting else (),
-            # A builder's demand never loosens an admin's.
-            allow_public_access=demands == {Approval.PUBLIC} and not reasons,
-            details={
-                "tool": tool.name,
-                "server": tool.server.name if tool.server else "",
-                "arguments": record.arguments,
-                "connection": record.connection_name,
-                "why": " ".join(reasons),
-            },
-        )
+    if not (demands or reasons):
+        return
+    approvers = list(tool.setting.approvers.all()) if tool.setting else []
+    is_chosen = reasons or approvers or ask not in (None, Approval.NONE)
+    chat_key = ""
+    if context.chat and tool.asks_by_default and not is_chosen:
+        chat_key = _digest(context.chat, *_target(tool, record, connection, arguments=None))
+        if Pause.objects.filter(chat_key=chat_key, allows_chat=True).exists():
+            return
+    wait_for_person(
+        context,
+        record,
+        Pause.Kind.APPROVAL,
+        record.title,
+        subject=fingerprint(tool, record, connection),
+        approvers=approvers,
+        # A builder's demand never loosens an admin's.
+        allow_public_access=demands == {Approval.PUBLIC} and not reasons,
+        chat_key=chat_key,
+        details={
+            "tool": tool.name,
+            "server": tool.server.name if tool.server else "",
+            "arguments": record.arguments,
+            "connection": record.connection_name,
+            "why": " ".join(reasons),
+            "via": {each.key: each.version for each in context.via},
+        },
+    )
 
 
-def _fingerprint(tool: Tool, record: ToolCall) -> str:
+def fingerprint(tool: Tool, record: ToolCall, connection: Connection | None) -> str:
     """What an approval is bound to."""
+    return _digest(*_target(tool, record, connection, record.arguments))
+
+
+def _target(
+    tool: Tool, record: ToolCall, connection: Connection | None, arguments: Any
+) -> list[Any]:
     address = tool.server.address if tool.server else ""
-    bound = [tool.toolset_key, tool.own_name, address, record.arguments, str(record.connection_id)]
-    return hashlib.sha256(json.dumps(bound, sort_keys=True).encode()).hexdigest()
+    target = [tool.toolset_key, tool.own_name, address, arguments, str(record.connection_id)]
+    # Left out while empty, so that approvals from before an upgrade still match.
+    if connection and connection.credentials_id:
+        target.append(connection.credentials_id)
+    return target
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

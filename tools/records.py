@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from django.utils import timezone
 
 from approvals.models import Pause
-from approvals.pauses import settle_all
+from approvals.pauses import record_not_run, settle_all
 from approvals.public_links import without_links
 from pinkfish.core.durability import flushed_to_disk
 from pinkfish.core.prepared import insert_row, update_row
@@ -84,6 +84,9 @@ def finish(context: CallContext, record: ToolCall, result: Result, status: str) 
     if may_have_waited:
         with context.supervisor.writing():
             _close_within(record)
+            # A script or an agent that has begun has done part of its work.
+            if not record.started_at or record.connection_id:
+                _tell_decider(record, record.summary)
             store(context, record, status)
     else:
         store(context, record, status)
@@ -104,6 +107,8 @@ def close_job(job: str, reason: str, within: str = "") -> list[ToolCall]:
         ToolCall.objects.filter(job=job, key__startswith=within, status__in=ToolCall.UNFINISHED)
     )
     for record in records:
+        if not record.started_at:
+            _tell_decider(record, reason)
         effect = CHECK_FIRST if record.status == Status.STARTED else "This call did not finish."
         record.summary = f"{reason} {effect}"
         record.wire_result = Result.error(record.summary).wire
@@ -114,6 +119,11 @@ def close_job(job: str, reason: str, within: str = "") -> list[ToolCall]:
         )
         record.save()
     return records
+
+
+def _tell_decider(record: ToolCall, why_not_run: str) -> None:
+    for pause in Pause.objects.filter(job=record.job, key=record.key, status=Pause.Status.APPROVED):
+        record_not_run(pause, why_not_run)
 
 
 def _close_within(record: ToolCall) -> None:

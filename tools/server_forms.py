@@ -46,7 +46,6 @@ class ServerForm(HiddenQueryForm):
 class NewServerForm(ServerForm):
     for_everyone = forms.BooleanField(
         label="Share with the whole organization",
-        help_text="Each person still connects an account of their own.",
-        initial=True,
+        help_text="Otherwise it is yours until you share it. Each person connects an account.",
         required=False,
     )

@@ -4,9 +4,11 @@ from copy import copy
 from functools import partial
 
 from django.contrib import messages
-from django.db.models import Count, Q
+from django.db import transaction
+from django.db.models import Count, Q, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
 from connections import catalog
@@ -23,11 +25,13 @@ from connections.views import done
 from pinkfish.accounts.access import MemberRequest, access
 from pinkfish.accounts.impact import impact_of, impact_of_deleting
 from pinkfish.accounts.models import Level, Member
-from pinkfish.core.conflicts import guard_edit, require_seen
+from pinkfish.core.conflicts import fingerprint, guard_edit, require_seen
 from pinkfish.core.fields import storable
 from pinkfish.core.redirects import leave_for
+from tools.models import Approval, ServerTool
 from tools.resync import request_sync
 from tools.server_forms import NewServerForm, ServerForm
+from tools.settings import change_tool_setting
 
 
 def server_list(request: MemberRequest) -> HttpResponse:
@@ -51,9 +55,18 @@ def server_detail(request: MemberRequest, slug: str) -> HttpResponse:
     member = request.member
     server = access(Server, member, slug=slug)
     connections = listed_connections(member, server.connections.all())
+    tools = list(_listed_tools(server).prefetch_related("approvers__user"))
+    on = [tool for tool in tools if tool.enabled]
     context = {
         "server": server,
-        "tools": server.tools.filter(listed=True).defer("input_schema", "output_schema"),
+        "tools": tools,
+        "groups": {
+            "Ask first": [tool for tool in on if tool.approval != Approval.NONE],
+            "Run without asking": [tool for tool in on if tool.approval == Approval.NONE],
+            "Switched off": [tool for tool in tools if not tool.enabled],
+        }.items(),
+        "seen": fingerprint(_shown_settings(tools)) if member.is_admin else "",
+        "is_private": server.owner_id == member.pk and not _is_shared(server),
         "connections": connections,
         "may_change": may_change_server(member, server),
         "may_share": server.allows(member, Level.MANAGE),
@@ -82,7 +95,7 @@ def add_vendor(request: MemberRequest, vendor_slug: str) -> HttpResponse:
     if existing:
         return redirect("tools:server", existing.slug)
     fields = {name: getattr(vendor, name) for name in ("name", "description", "url", "auth")}
-    return _added(request, _new_server(request.member, **fields), for_everyone=True)
+    return _added(request, _new_server(request.member, **fields))
 
 
 def edit(request: MemberRequest, slug: str) -> HttpResponse:
@@ -114,6 +127,26 @@ def delete(request: MemberRequest, slug: str) -> HttpResponse:
 
 
 @require_POST
+def set_approvals(request: MemberRequest, slug: str) -> HttpResponse:
+    server = access(Server, request.member, slug=slug)
+    if not request.member.is_admin:
+        raise Http404
+    names, approval = set(request.POST.getlist("tool")), request.POST.get("approval")
+    with transaction.atomic():
+        tools = [tool for tool in _listed_tools(server).select_for_update() if tool.name in names]
+        if not tools or approval not in (Approval.NONE, Approval.REQUIRED):
+            return done(request, "Tick the tools to change.", server, messages.ERROR)
+        require_seen(request.POST, _shown_settings(tools))
+        for tool in tools:
+            keeps_link = (approval, tool.approval) == (Approval.REQUIRED, Approval.PUBLIC)
+            change_tool_setting(
+                request.member, tool, approval=tool.approval if keeps_link else approval
+            )
+    effect = "run without asking" if approval == Approval.NONE else "ask first"
+    return done(request, f"{len(tools)} tool{pluralize(tools)} will {effect}.", server)
+
+
+@require_POST
 def sync(request: MemberRequest, slug: str) -> HttpResponse:
     request_sync(access(Server, request.member, slug=slug))
     return redirect("tools:server", slug)
@@ -130,6 +163,18 @@ def organization_account(request: MemberRequest, slug: str) -> HttpResponse:
     return done(request, outcome, server)
 
 
+def _listed_tools(server: Server) -> QuerySet[ServerTool]:
+    return server.tools.filter(listed=True).defer("input_schema", "output_schema")
+
+
+def _shown_settings(tools: list[ServerTool]) -> dict[str, str]:
+    return {f"setting of {tool.name}": f"{tool.approval} {tool.set_by}" for tool in tools}
+
+
+def _is_shared(server: Server) -> bool:
+    return server.user_grants.exists() or server.group_grants.exists()
+
+
 def _changeable(member: Member, slug: str) -> Server:
     server = access(Server, member, slug=slug)
     if not may_change_server(member, server):
@@ -141,6 +186,6 @@ def _new_server(member: Member, **fields: str) -> Server:
     return Server(organization=member.organization, owner=member, **fields)
 
 
-def _added(request: MemberRequest, server: Server, for_everyone: bool) -> HttpResponse:
+def _added(request: MemberRequest, server: Server, for_everyone: bool = False) -> HttpResponse:
     request_sync(add_server(request.member, server, for_everyone=for_everyone))
     return redirect("tools:server", server.slug)

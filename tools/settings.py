@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Exists, OuterRef
 from django.dispatch import Signal
 
+from approvals.models import Pause
 from connections.models import Server
 from pinkfish.accounts.audit import Actor, audit
 from pinkfish.accounts.models import Member
 from tools.address_rules import record_rules
-from tools.models import Approval, EmbeddedToolSetting, ServerTool, SetBy
+from tools.models import Approval, EmbeddedToolSetting, ServerTool, SetBy, ToolCall
 from tools.models.tool import default_approval
 
 # Sent inside the transaction, with `organization_id`.
@@ -60,5 +62,14 @@ def change_tool_setting(
         audit(actor, "changed", tool, **changes)
         if isinstance(tool, ServerTool):
             record_rules(tool.server, [tool.name])
+            _end_chat_offers(tool)
     if renames:
         approvers_changed.send(type(tool), organization_id=tool.organization_id)
+
+
+def _end_chat_offers(tool: ServerTool) -> None:
+    """Cards that wait already stop offering to allow a tool on which an admin has now ruled."""
+    calls = ToolCall.objects.filter(job=OuterRef("job"), key=OuterRef("key"), name=str(tool))
+    waiting = Pause.objects.pending().filter(Exists(calls), organization=tool.organization_id)
+    if tool.set_by != SetBy.DEFAULT or tool.approvers.exists():
+        waiting.update(chat_key="")

@@ -6,6 +6,7 @@ from django.utils import timezone
 from connections.models import Server
 from pinkfish.core.background import app, every, send_after_commit
 from tools.sync import sync_server
+from tools.waiting_calls import reassign_stranded_calls
 
 SYNC_INTERVAL = timedelta(minutes=15)
 
@@ -21,3 +22,9 @@ def sync_stale_servers() -> None:
     stale = Q(synced_at=None) | Q(synced_at__lt=timezone.now() - SYNC_INTERVAL)
     for server_id in Server.objects.filter(stale).values_list("pk", flat=True):
         send_after_commit(sync_tools.name, str(server_id))
+
+
+@every(seconds=30)
+def reassign_calls() -> None:
+    """An approver may also leave after their successor was named."""
+    reassign_stranded_calls()

@@ -10,6 +10,7 @@ urlpatterns = [
     path("servers/<slug:slug>/", server_pages.server_detail, name="server"),
     path("servers/<slug:slug>/edit/", server_pages.edit, name="edit_server"),
     path("servers/<slug:slug>/delete/", server_pages.delete, name="delete_server"),
+    path("servers/<slug:slug>/approvals/", server_pages.set_approvals, name="set_approvals"),
     path("servers/<slug:slug>/sync/", server_pages.sync, name="sync_server"),
     path(
         "servers/<slug:slug>/organization-account/",

@@ -9,6 +9,7 @@ from agents.conversations import send_message, start_conversation, stop_conversa
 from agents.models import Agent
 from agents.runs.models import Conversation, Event, Run, Surface, Turn
 from approvals.models import Pause
+from approvals.pauses import erase_content
 from pinkfish.accounts.audit import audit
 from pinkfish.accounts.models import Member
 from pinkfish.core.errors import Refused
@@ -53,7 +54,7 @@ def restart_preview(member: Member, agent: Agent) -> None:
 
 @transaction.atomic
 def delete_conversation(conversation: Conversation) -> None:
-    """Erase its content. The Monitor keeps each run's outline, and approvals stay on record."""
+    """Erase its content. The Monitor keeps each run's outline, and who decided what stays."""
     stop_conversation(conversation)
     runs = conversation.runs.all()
     jobs = [run.job for run in runs.only("pk")]
@@ -64,7 +65,7 @@ def delete_conversation(conversation: Conversation) -> None:
     for event in events.filter(kind=Event.Kind.STATUS, run__error__gt=""):
         event.data["error"] = ""
         event.save(update_fields=["data"])
-    Pause.objects.filter(job__in=jobs).exclude(kind=Pause.Kind.APPROVAL).delete()
+    erase_content(Pause.objects.filter(job__in=jobs))
     calls = ToolCall.objects.filter(job__in=jobs)
     calls.filter(problem=ToolCall.Problem.TOOL).delete()
     calls.update(arguments={}, wire_result=None, summary="")

@@ -9,7 +9,7 @@ from django.db import InterfaceError, OperationalError
 from django.db.models import F
 
 from agents.runs.lifecycle import claim_run, end_run, hand_over, park_run
-from agents.runs.models import Run
+from agents.runs.models import CHATS, Run
 from agents.runs.supervisor import HandOver, LeaseLost, RunFailed, RunSupervisor, shutting_down
 from pinkfish.core.logs import logging_run
 from tools.context import CallContext, Suspended
@@ -63,6 +63,8 @@ def _context(run: Run, supervisor: RunSupervisor) -> CallContext:
         scope=run.scope,
         selection=Selection(),
         participant=run.conversation.participant if run.conversation else "",
+        # In a thread, what is allowed for one speaker is not for the next.
+        chat=f"{run.scope} {run.started_by}" if run.surface in CHATS else "",
         attended=run.attended,
         supervisor=supervisor,
     )

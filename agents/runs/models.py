@@ -27,6 +27,10 @@ class Surface(models.TextChoices):
     A2A = "a2a", "A2A"
 
 
+# Where a person talks to an agent, message by message.
+CHATS = (Surface.CHAT, Surface.PREVIEW, Surface.SLACK, Surface.TEAMS)
+
+
 class Conversation(Record):
     """Its content belongs to `member`, whose accounts fetched it."""
 

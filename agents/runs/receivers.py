@@ -9,7 +9,7 @@ from agents.runs.events import announce_pause
 from agents.runs.lifecycle import cancel_run, wake_run
 from agents.runs.models import Run, RunQuerySet
 from approvals.models import Pause
-from approvals.pauses import pause_settled, pause_settling
+from approvals.pauses import pause_changed, pause_settled, pause_settling
 from pinkfish.accounts.audit import Actor, audit
 from pinkfish.accounts.members import member_deactivated
 from pinkfish.accounts.models import Member
@@ -24,6 +24,12 @@ def waiting_on(pause: Pause) -> RunQuerySet:
 @receiver(pause_settling)
 def lock_run(pause: Pause, **_: Any) -> None:
     waiting_on(pause).select_for_update().first()
+
+
+@receiver(pause_changed)
+def redraw_card(pause: Pause, **_: Any) -> None:
+    if run := waiting_on(pause).first():
+        announce_pause(run, pause)
 
 
 @receiver(pause_settled)

@@ -36,6 +36,7 @@ class ApprovalSerializer(PauseSerializer):
         fields = [
             *PauseSerializer.Meta.fields,
             *("tool", "arguments", "connection", "why", "reason", "decided_by", "decided_at"),
+            "not_run",
         ]
 
 

@@ -46,7 +46,7 @@ class ServerAdmin(OwnedAdmin):
     route = "servers"
     place = Place("Building blocks", 50, "Servers", "data")
     intro = "The MCP servers whose tools agents can call."
-    when_empty = "Add one by its URL. It is shared with the whole organization."
+    when_empty = "Add one by its URL. It is yours alone until you share it."
     may = ("add", "change", "delete")
     object_posts = ("list_tools",)
     form = ServerForm
@@ -107,6 +107,12 @@ class ServerAdmin(OwnedAdmin):
             add_server(request.member, obj)
         if obj.synced_at is None:
             request_sync(obj)
+
+    def response_add(
+        self, request: Any, obj: Server, post_url_continue: Any = None
+    ) -> HttpResponse:
+        """Its own page shows which of its tools will ask."""
+        return redirect("tools:server", obj.slug)
 
     def list_tools(self, request: MemberRequest, server: Server) -> HttpResponse:
         if sync_server(server):

@@ -17,7 +17,6 @@ from pinkfish.console.site import Place
 from pinkfish.console.switches import SwitchableAdmin
 from tools.embedded.provider import embedded_tools, settings_of
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
-from tools.models.tool import is_harmless
 from tools.settings import change_tool_setting
 
 APPROVERS_HELP = "With none chosen, the person whom the run runs as decides."
@@ -132,11 +131,7 @@ class ServerToolAdmin(ToolSettingAdmin):
 
     @admin.display(description="marked as")
     def marked(self, tool: ServerTool) -> str:
-        if tool.annotations.get("destructiveHint") is True:
-            return "Destructive"
-        if tool.annotations.get("readOnlyHint") is True:
-            return "Read-only"
-        return "Not destructive" if is_harmless(tool.annotations) else "Not marked"
+        return tool.marked_as
 
 
 @admin.register(EmbeddedToolSetting)

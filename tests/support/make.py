@@ -31,7 +31,7 @@ def server(owner, upstream, *, name, slug="", auth="api_key"):
         url=upstream.url,
         auth=auth,
     )
-    add_server(owner, made)
+    add_server(owner, made, for_everyone=True)
     listing = connection(owner, made, "builder-key") if made.needs_connection else None
     assert sync_server(made, listing), made.sync_error
     if listing:

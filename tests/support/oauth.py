@@ -12,7 +12,7 @@ from pinkfish.core.outbound import http_client
 
 def oauth_server(owner, url, name="CRM"):
     made = Server(organization=owner.organization, owner=owner, name=name, url=url, auth="oauth")
-    return add_server(owner, made)
+    return add_server(owner, made, for_everyone=True)
 
 
 def start(browser, server, **fields):

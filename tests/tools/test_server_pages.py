@@ -28,7 +28,7 @@ def command_server(builder):
         command=command,
         auth="api_key",
     )
-    return add_server(OPERATOR, server)
+    return add_server(OPERATOR, server, for_everyone=True)
 
 
 def test_server_added_by_url_lists_its_tools_once_connected(builder, signed_in, upstream):
@@ -151,3 +151,33 @@ def test_deleting_a_server_first_lists_what_goes_with_it(builder, teammate, sign
     client.post(reverse("tools:delete_server", args=["crm"]))
     assert not Server.objects.exists()
     assert AuditEntry.objects.filter(action="connection.deleted").count() == 2
+
+
+def test_a_server_added_in_the_browser_is_its_owners_until_shared(
+    admin, teammate, signed_in, upstream, monkeypatch
+):
+    vendor = catalog.Vendor("notes", "Notes", "", upstream.url, "none", (), upstream.url)
+    monkeypatch.setattr(catalog, "vendors", lambda: [vendor])
+    client = signed_in(admin)
+    assert not client.get(reverse("tools:add_server")).context["form"]["for_everyone"].value()
+    form = {"name": "Console", "url": upstream.url, "auth": "none", "new_tool_approval": "always"}
+    for added in (
+        client.post(reverse("tools:add_vendor", args=["notes"]), follow=True),
+        client.post(reverse("admin:connections_server_add"), form, follow=True),
+    ):
+        assert "Only you can use this server" in added.text
+    assert not Server.objects.restrict(teammate).exists()
+
+
+def test_only_an_admin_changes_which_tools_ask_and_never_over_an_unseen_change(
+    admin, builder, signed_in, crm
+):
+    url = reverse("tools:set_approvals", args=["crm"])
+    seen = signed_in(admin).get(reverse("tools:server", args=["crm"])).context["seen"]
+    form = {"tool": ["echo", "whoami"], "approval": "required", "_seen": seen}
+    asking = crm.tools.filter(approval="required").values_list("name", flat=True)
+    assert signed_in(builder).post(url, form).status_code == 404
+    signed_in(admin).post(url, form)
+    assert set(asking.all()) == {"echo", "whoami", "delete_contact"}
+    signed_in(admin).post(url, form | {"approval": "none"})
+    assert set(asking.all()) == {"echo", "whoami", "delete_contact"}

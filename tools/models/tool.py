@@ -75,6 +75,15 @@ class ServerTool(ToolSetting):
         return f"{self.server.slug}_{self.name}"
 
     @property
+    def marked_as(self) -> str:
+        """What its server says of it."""
+        if self.annotations.get("destructiveHint") is True:
+            return "Destructive"
+        if self.annotations.get("readOnlyHint") is True:
+            return "Read-only"
+        return "Not destructive" if is_harmless(self.annotations) else "Not marked"
+
+    @property
     def organization_id(self) -> uuid.UUID:
         return self.server.organization_id
 

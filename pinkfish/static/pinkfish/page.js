@@ -50,6 +50,12 @@ document.addEventListener("click", async ({ target }) => {
   }
 });
 
+// A box with data-tick-all ticks each row in the element around it that its value selects.
+document.addEventListener("change", ({ target }) => {
+  const rows = target.dataset.tickAll && target.closest(target.dataset.tickAll);
+  for (const box of rows ? rows.querySelectorAll(".tick") : []) box.checked = target.checked;
+});
+
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();

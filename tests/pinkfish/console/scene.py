@@ -39,7 +39,7 @@ def furnish(admin, word, upstream):
         auth="api_key",
         sync_error="The server did not answer.",
     )
-    add_server(member, server)
+    add_server(member, server, for_everyone=True)
     connection = Connection.objects.create(
         organization=organization,
         owner=member,

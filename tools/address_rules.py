@@ -99,6 +99,9 @@ def apply_rules_of_new_address(actor: Actor, server: Server, former_url: str, **
     server.declared = False
     by_admin = not isinstance(actor, Member) or actor.is_admin
     if not by_admin:
+        # Until the new address has listed its tools, nothing says that they are harmless.
+        server.tools.update(annotations={})
+        server.tools.filter(set_by=SetBy.DEFAULT).update(approval=Approval.REQUIRED)
         # What an admin allowed at the former address is no leave for this one.
         ruled = AddressRule.objects.filter(organization=server.organization_id, address=address)
         relaxed = Q(set_by=SetBy.PERSON, approval=Approval.NONE, enabled=True)

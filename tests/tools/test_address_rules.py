@@ -89,7 +89,9 @@ def test_editing_an_address_brings_its_rules_and_leaves_what_was_allowed_behind(
     moved.url = plain.url
     change_server(teammate, moved)
     assert_rules_hold(moved, admin)
+    assert moved.tools.get(name="image").approval == "required"
     assert sync_server(moved)
+    assert moved.tools.get(name="image").approval == "none"
     assert_rules_hold(moved, admin)
 
 

@@ -54,6 +54,11 @@ document.addEventListener("click", async ({ target }) => {
 document.addEventListener("change", ({ target }) => {
   const rows = target.dataset.tickAll && target.closest(target.dataset.tickAll);
   for (const box of rows ? rows.querySelectorAll(".tick") : []) box.checked = target.checked;
+  for (const all of document.querySelectorAll("[data-tick-all]")) {
+    const boxes = [...all.closest(all.dataset.tickAll).querySelectorAll(".tick")];
+    all.checked = boxes.every((box) => box.checked);
+    all.indeterminate = !all.checked && boxes.some((box) => box.checked);
+  }
 });
 
 document.addEventListener("submit", (event) => {

@@ -46,7 +46,7 @@ def get(call: Call, key: Key, resource: Which = None) -> dict[str, Any]:
     return {"record": as_json(record) if record else None}
 
 
-@service.tool("Put a Record", idempotent=True)
+@service.tool("Put a Record", destructive=True, idempotent=True)
 def put(
     call: Call,
     record: Annotated[dict[str, Any], Field(description="Its fields, by name.")],

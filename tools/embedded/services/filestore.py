@@ -48,7 +48,7 @@ def read_file(call: Call, name: Name, offset: Offset = 0, resource: Which = None
     return page_of(files.text_of(stored), offset, name=stored.name)
 
 
-@service.tool("Write a File", idempotent=True)
+@service.tool("Write a File", destructive=True, idempotent=True)
 def write_file(
     call: Call,
     name: Name,

@@ -1,5 +1,6 @@
 """What OAuth needs beside the tokens, which are a connection's credentials."""
 
+from django.core.validators import RegexValidator
 from django.db import models
 
 from connections.models.connection import Connection
@@ -22,6 +23,29 @@ class OAuthClient(Record):
 
     def __str__(self) -> str:
         return self.client_id
+
+
+class ProviderExceptions(models.Model):
+    """Which of MCP's rules for OAuth a server's provider is allowed to break."""
+
+    server = models.OneToOneField(Server, models.CASCADE, related_name="+")
+    # They hold for this address only, whatever the server becomes.
+    address = models.TextField(editable=False)
+    issuer = models.CharField(
+        max_length=200,
+        blank=True,
+        validators=[RegexValidator(r"\Ahttps?://[!-~]+\Z", "Enter the issuer’s whole address.")],
+        help_text="The name that the provider gives itself, if that is not the address at which "
+        "the server says it is. No other name is accepted.",
+    )
+    assume_pkce = models.BooleanField(
+        "The provider supports PKCE without saying so",
+        default=False,
+        help_text="Microsoft Entra ID and Amazon Cognito do. Pinkfish always sends PKCE.",
+    )
+
+    def __str__(self) -> str:
+        return self.issuer
 
 
 class OAuthAttempt(Record):

@@ -21,6 +21,9 @@ class Vendor:
     needs_registered_client: bool = False
     # Empty means: ask for what the server advertises.
     scopes: tuple[str, ...] = ()
+    # Exceptions to MCP's rules for OAuth, as in `ProviderExceptions`.
+    issuer: str = ""
+    assume_pkce: bool = False
     # What the vendor's documentation does not confirm, if anything.
     unconfirmed: str = ""
 

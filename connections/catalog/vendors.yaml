@@ -1,6 +1,7 @@
 # Taken from documentation: no entry has been tried against the real service.
 # `source` is the vendor's own page or repository, read as a stored copy.
 # `unconfirmed` names what the vendor's documentation did not confirm.
+# `issuer` and `assume_pkce` are sign-in exceptions (docs/oauth.md). A comment names the source.
 # An API key is sent as a bearer token.
 
 - slug: slack
@@ -8,6 +9,8 @@
   description: Search conversations, read channels and send messages.
   url: https://mcp.slack.com/mcp
   auth: oauth
+  # github.com/microsoft/vscode/issues/293533
+  issuer: https://slack.com
   needs_registered_client: true
   scopes:
     - search:read.public
@@ -82,12 +85,14 @@
   auth: oauth
   needs_registered_client: true
   scopes: [mcp_api, refresh_token]
+  # github.com/forcedotcom/mcp-hosted/issues/44
+  issuer: https://login.salesforce.com
   steps:
     - In Salesforce Setup, open MCP Servers and activate sobject-all.
     - Create an External Client App with OAuth on. A Connected App will not work.
     - Give it the listed scopes, and Pinkfish's redirect address as its callback URL.
     - Enter its consumer key in Pinkfish as the client ID, with its secret if the app requires one.
-    - For a sandbox, put sandbox/ after v1/ in the server's address.
+    - For a sandbox, put sandbox/ after v1/ in the server's address, and state its issuer.
   source: https://developer.salesforce.com/docs/platform/hosted-mcp-servers/guide/server-urls.html
 
 - slug: hubspot
@@ -108,6 +113,8 @@
   # Without tools=all, the server lists a few tools and hides the rest behind its own search.
   url: https://mcp.atlassian.com/v2/mcp?tools=all
   auth: oauth
+  # github.com/atlassian/atlassian-mcp-server/issues/205
+  issuer: https://auth.atlassian.com
   steps:
     - If your Atlassian organization limits which domains may connect, allow Pinkfish's.
     - Have a site admin connect first. After that, other members can.

@@ -6,20 +6,50 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('connections', '0002_declared_servers_and_credentials_id'),
+        ("connections", "0002_declared_servers_and_credentials_id"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='ProviderExceptions',
+            name="ProviderExceptions",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('address', models.TextField(editable=False)),
-                ('issuer', models.CharField(blank=True, help_text='The name that the provider gives itself, if that is not the address at which the server says it is. No other name is accepted.', max_length=200, validators=[django.core.validators.RegexValidator('\\Ahttps?://[!-~]+\\Z', 'Enter the issuer’s whole address.')])),
-                ('assume_pkce', models.BooleanField(default=False, help_text='Microsoft Entra ID and Amazon Cognito do. Pinkfish always sends PKCE.', verbose_name='The provider supports PKCE without saying so')),
-                ('server', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='connections.server')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("address", models.TextField(editable=False)),
+                (
+                    "issuer",
+                    models.CharField(
+                        blank=True,
+                        help_text="The name that the provider gives itself, if that is not the address at which the server says it is. No other name is accepted.",
+                        max_length=200,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\Ahttps?://[!-~]+\\Z", "Enter the issuer’s whole address."
+                            )
+                        ],
+                    ),
+                ),
+                (
+                    "assume_pkce",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Microsoft Entra ID and Amazon Cognito do. Pinkfish always sends PKCE.",
+                        verbose_name="The provider supports PKCE without saying so",
+                    ),
+                ),
+                (
+                    "server",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="connections.server",
+                    ),
+                ),
             ],
         ),
     ]

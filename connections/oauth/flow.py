@@ -10,7 +10,7 @@ from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 from connections.credentials import store_credentials
 from connections.models import Connection, Server
 from connections.models.oauth import MissingScopes, OAuthAttempt
-from connections.oauth.provider import explain, user_auth
+from connections.oauth.provider import explain, refusal_for, user_auth
 from connections.oauth.stores import Progress
 from pinkfish.accounts.models import Level, Member
 from pinkfish.core.errors import Refused
@@ -47,7 +47,7 @@ def start_sign_in(
     except PreRegistrationRequiredError:
         raise NeedsClient(server) from None
     except OAuthError as error:
-        raise _not_connected(server, explain(error)) from None
+        raise refusal_for(error, f"{server.name} was not connected.") from None
     with transaction.atomic():
         own = OAuthAttempt.objects.filter(member=member).order_by("-created_at")
         surplus = list(own.values_list("pk", flat=True)[MAX_ATTEMPTS_PER_MEMBER - 1 :])

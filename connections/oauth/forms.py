@@ -1,6 +1,8 @@
 from django import forms
 from django.core.validators import RegexValidator
 
+from connections.models.oauth import ProviderExceptions
+
 PLAIN = RegexValidator(r"\A[ -~]*\Z", "Use one line of plain ASCII.")
 
 
@@ -31,3 +33,9 @@ class ClientForm(forms.Form):
         scopes = " ".join(self.cleaned_data["scopes"].replace(",", " ").split())
         PLAIN(scopes)
         return scopes
+
+
+class ExceptionsForm(forms.ModelForm):
+    class Meta:
+        model = ProviderExceptions
+        fields = ["issuer", "assume_pkce"]

@@ -1,13 +1,17 @@
 """The SDK's OAuth client, set up for one server, and its errors in plain words."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from urllib.parse import parse_qs, urlsplit
 
+import httpx2
 from django.conf import settings
 from mcp.client import oauth
 
 from connections.models import Server
 from connections.oauth import clients
+from connections.oauth.provider_exceptions import NeedsException, exceptions_for
 from connections.oauth.stores import Progress
 from pinkfish.core.errors import Refused
 from pinkfish.core.loop import wait_for
@@ -23,7 +27,8 @@ REASONS = {
     "expired": "The sign-in took too long. Try again.",
     "insecure_server_url": "OAuth needs https:// addresses, for the server and in PINKFISH_URL.",
     "issuer_not_listed": "It now uses another provider. An admin must enter its OAuth app again.",
-    "pkce_not_advertised": "Its provider does not offer PKCE, which Pinkfish requires.",
+    "pkce_not_advertised": "Its provider does not say that it supports PKCE with S256, which "
+    "Pinkfish requires. If it does, an admin can state that.",
     "resource_mismatch": "Its sign-in details are for another address.",
     "scope_excluded": "The scopes of its OAuth app lack one that it needs.",
     "settings_changed": "Its OAuth app was changed meanwhile. Try again.",
@@ -38,13 +43,43 @@ class Provider:
 
 
 class _Steps(oauth.OAuthSteps):
+    def __init__(self, stated_issuer: str) -> None:
+        self.stated_issuer = stated_issuer
+
+    async def discover(self, ctx: oauth.StepContext, /) -> oauth.Discovery:
+        try:
+            return await super().discover(ctx)
+        except oauth.OAuthError as error:
+            published = _published_issuer(error)
+            if not published or published.rstrip("/") != self.stated_issuer.rstrip("/"):
+                raise
+        # The SDK goes on knowing the provider by its address, so it gets no other's credentials.
+        lenient = replace(ctx.settings, skip_issuer_metadata_validation=True)
+        return await super().discover(replace(ctx, settings=lenient))
+
+    async def finish_authorization(
+        self,
+        ctx: oauth.StepContext,
+        pending: oauth.PendingAuthorization,
+        callback_url: str,
+        /,
+        **params: str | None,
+    ) -> oauth.Tokens:
+        # The provider signs its answer with the name that it gives itself.
+        named = parse_qs(urlsplit(callback_url).query).get("iss", [""])[0]
+        if self.stated_issuer and named.rstrip("/") == self.stated_issuer.rstrip("/"):
+            known_as = pending.discovery.authorization_server.issuer
+            callback_url = str(httpx2.URL(callback_url).copy_set_param("iss", known_as))
+        return await super().finish_authorization(ctx, pending, callback_url, **params)
+
     async def get_client(
         self, ctx: oauth.StepContext, discovery: oauth.Discovery, scopes: Sequence[str], /
     ) -> oauth.RegisteredClient:
         # A provider cannot fetch our document from inside a company's network. Registration
         # works from anywhere, so it goes first unless the operator vouches for an address.
         can_register = discovery.authorization_server.registration_endpoint
-        if can_register and not settings.PINKFISH_OAUTH_METADATA_URL:
+        # All providers share the document's redirect address, so only `iss` tells them apart.
+        if self.stated_issuer or (can_register and not settings.PINKFISH_OAUTH_METADATA_URL):
             ctx = replace(ctx, client_metadata_url=None)
         return await super().get_client(ctx, discovery, scopes)
 
@@ -58,10 +93,21 @@ def find_provider(server: Server) -> Provider:
     try:
         found = wait_for(_user_auth(server, Progress(), oauth.ServerSettings()).discover())
     except oauth.OAuthError as error:
-        raise Refused(f"The sign-in of {server.name} was not found. {explain(error)}") from None
+        raise refusal_for(error, f"The sign-in of {server.name} was not found.") from None
     metadata = found.authorization_server
     address = clients.redirect_address(oauth.issuer_hash(metadata.issuer))
     return Provider(metadata.issuer, address, bool(metadata.registration_endpoint))
+
+
+def refusal_for(error: oauth.OAuthError, opening: str) -> Refused:
+    can_be_excepted = _published_issuer(error) or error.reason == "pkce_not_advertised"
+    return (NeedsException if can_be_excepted else Refused)(f"{opening} {explain(error)}")
+
+
+def _published_issuer(error: oauth.OAuthError) -> str | None:
+    """The name that a provider gives itself, if that is the fault. The SDK has it only as text."""
+    found = re.search(r"has a different issuer, '([^']*)'\Z", str(error))
+    return found[1] if found and error.reason == "issuer_mismatch" else None
 
 
 def explain(error: oauth.OAuthError) -> str:
@@ -69,6 +115,11 @@ def explain(error: oauth.OAuthError) -> str:
     while cause := cause and cause.__cause__:
         if isinstance(cause, BlockedAddress):
             return str(cause)
+    if published := _published_issuer(error):
+        return (
+            f"Its provider calls itself {published}, which is not its address. "
+            "If that name is right, an admin can state it as the issuer."
+        )
     if error.error_code == "invalid_client":
         return "The provider does not accept Pinkfish's client ID or secret."
     return REASONS.get(error.reason) or f"{str(error).rstrip('.')}."
@@ -77,13 +128,15 @@ def explain(error: oauth.OAuthError) -> str:
 def _user_auth(
     server: Server, store: oauth.OAuthStore, server_settings: oauth.ServerSettings
 ) -> oauth.UserAuth:
+    exceptions = exceptions_for(server)
+    server_settings = replace(server_settings, assume_pkce_support=exceptions.assume_pkce)
     app = oauth.OAuthApp(
         clients.CLIENT_NAME,
         store=store,
         redirect_uri=clients.redirect_address("{issuer_hash}"),
         client_metadata_url=clients.metadata_url(),
         server_settings={server.url: server_settings},
-        steps=_Steps(),
+        steps=_Steps(exceptions.issuer),
         http_client_factory=http_client,
     )
     # A store holds one connection, which can change hands, so the SDK need not tell users apart.

@@ -8,4 +8,5 @@ urlpatterns = [
     path("<slug:provider>/callback", views.callback, name="callback"),
     path("servers/<slug:server_slug>/start/", views.start, name="start"),
     path("servers/<slug:server_slug>/client/", views.client, name="client"),
+    path("servers/<slug:server_slug>/exceptions/", views.exceptions, name="exceptions"),
 ]

@@ -13,10 +13,12 @@ from connections.catalog import vendors
 from connections.connecting import free_name
 from connections.models import Connection, Server
 from connections.oauth import clients
-from connections.oauth.forms import ClientForm, StartForm
+from connections.oauth.forms import ClientForm, ExceptionsForm, StartForm
+from connections.oauth.provider_exceptions import NeedsException, exceptions_for, state_exceptions
 from pinkfish.accounts.access import MemberRequest, access
 from pinkfish.accounts.middleware import current_member, enter_organization
 from pinkfish.accounts.models import Level
+from pinkfish.core.conflicts import guard_edit
 from pinkfish.core.errors import Refused
 
 CONNECTIONS_PAGE = "/connections/"
@@ -50,8 +52,11 @@ def start(request: MemberRequest, server_slug: str) -> HttpResponse:
     except Refused as refusal:
         if request.htmx:
             raise
-        to_set_up = server if isinstance(refusal, NeedsClient) and member.is_admin else None
-        return _failed(request, str(refusal), next_url, to_set_up)
+        remedies = {
+            "to_set_up": isinstance(refusal, NeedsClient) and server,
+            "to_except": isinstance(refusal, NeedsException) and server,
+        }
+        return _failed(request, str(refusal), next_url, **(remedies if member.is_admin else {}))
 
 
 @login_not_required
@@ -97,9 +102,7 @@ def client(request: MemberRequest, server_slug: str) -> HttpResponse:
     from connections.oauth.provider import find_provider
 
     member = request.member
-    if not member.is_admin:
-        raise Http404
-    server = get_object_or_404(member.organization.servers, slug=server_slug, auth="oauth")
+    server = _server_for_admin(request, server_slug)
     if "remove" in request.POST:
         clients.remove_client(member, server)
         messages.success(request, f"The OAuth app of {server.name} is removed.")
@@ -107,7 +110,8 @@ def client(request: MemberRequest, server_slug: str) -> HttpResponse:
     try:
         provider = find_provider(server)
     except Refused as refusal:
-        return _failed(request, str(refusal), CONNECTIONS_PAGE)
+        to_except = isinstance(refusal, NeedsException) and server
+        return _failed(request, str(refusal), CONNECTIONS_PAGE, to_except=to_except)
     vendor = next((each for each in vendors() if each.url == server.url), None)
     registered = clients.registered_client(server)
     initial = {"issuer": provider.issuer, "scopes": " ".join(vendor.scopes if vendor else ())}
@@ -124,6 +128,24 @@ def client(request: MemberRequest, server_slug: str) -> HttpResponse:
     return render(request, "connections/oauth/client.html", context | {"form": form})
 
 
+def exceptions(request: MemberRequest, server_slug: str) -> HttpResponse:
+    server = _server_for_admin(request, server_slug)
+    data = request.POST if request.method == "POST" else None
+    form = ExceptionsForm(data, instance=exceptions_for(server))
+    guard_edit(form)
+    if form.is_valid():
+        state_exceptions(request.member, server, **form.cleaned_data)
+        messages.success(request, f"The sign-in exceptions of {server.name} are saved.")
+        return redirect(request.path)
+    return render(request, "connections/oauth/exceptions.html", {"server": server, "form": form})
+
+
+def _server_for_admin(request: MemberRequest, slug: str) -> Server:
+    if not request.member.is_admin:
+        raise Http404
+    return get_object_or_404(request.member.organization.servers, slug=slug, auth="oauth")
+
+
 @login_not_required
 @require_GET
 def metadata(request: HttpRequest) -> JsonResponse:
@@ -131,8 +153,6 @@ def metadata(request: HttpRequest) -> JsonResponse:
     return JsonResponse(clients.metadata_document(), headers={"Cache-Control": "max-age=3600"})
 
 
-def _failed(
-    request: HttpRequest, reason: str, back: str, to_set_up: Server | None = None
-) -> HttpResponse:
-    context = {"reason": reason, "back": back, "to_set_up": to_set_up}
+def _failed(request: HttpRequest, reason: str, back: str, **remedies: object) -> HttpResponse:
+    context = {"reason": reason, "back": back, **remedies}
     return render(request, "connections/oauth/failed.html", context, status=409)

@@ -35,6 +35,8 @@ class AuthorizationServer:
         self.account = "builder"  # who signs in next
         self.registers_clients = True
         self.reads_metadata_documents = False
+        self.issuer = None  # what it calls itself, if not its address
+        self.pkce_methods = ["S256"]  # those that it admits to
         self.clients = {}  # id: secret, or None
         self.expires_in = 3600
         self.omit_on_refresh = ()
@@ -79,21 +81,21 @@ class AuthorizationServer:
 
     def _metadata(self):
         return {
-            "issuer": self.url,
+            "issuer": self.issuer or self.url,
             "authorization_endpoint": f"{self.url}/authorize",
             "token_endpoint": f"{self.url}/token",
             "revocation_endpoint": f"{self.url}/revoke",
             "registration_endpoint": f"{self.url}/register" if self.registers_clients else None,
             "client_id_metadata_document_supported": self.reads_metadata_documents,
             "authorization_response_iss_parameter_supported": True,
-            "code_challenge_methods_supported": ["S256"],
+            "code_challenge_methods_supported": self.pkce_methods,
             "token_endpoint_auth_methods_supported": ["none", "client_secret_post"],
         }
 
     def _authorize(self, query):
         code = secrets.token_urlsafe()
         self.grants[code] = Grant(self.account, query)
-        answer = urlencode({"code": code, "state": query["state"], "iss": self.url})
+        answer = urlencode({"code": code, "state": query["state"], "iss": self.issuer or self.url})
         return web.Response(status=302, headers={"Location": f"{query['redirect_uri']}?{answer}"})
 
     def _token(self, form):

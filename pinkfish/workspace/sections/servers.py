@@ -7,10 +7,19 @@ from pydantic import BeforeValidator
 
 from connections.credentials import holds_api_key, store_api_key
 from connections.models import Connection, Server
+from connections.oauth.provider_exceptions import state_exceptions, stated_exceptions
 from connections.servers import name_organization_account
 from pinkfish.accounts.audit import OPERATOR
 from pinkfish.core.errors import Refused
-from pinkfish.workspace.entries import AnyCase, Email, Scene, SharedEntry, Shares, shared_fields
+from pinkfish.workspace.entries import (
+    AnyCase,
+    Email,
+    Part,
+    Scene,
+    SharedEntry,
+    Shares,
+    shared_fields,
+)
 from pinkfish.workspace.sections.narrow_shares import (
     NarrowSharePart,
     narrow_shares_of,
@@ -40,6 +49,11 @@ def _without_secrets(url: str) -> str:
     return _SECRET_PARAMETER.sub(rf"\1{HIDDEN}", url)
 
 
+class ExceptionsPart(Part):
+    issuer: str = ""
+    assume_pkce: bool = False
+
+
 class ServerEntry(SharedEntry):
     description: str = ""
     url: str = ""
@@ -51,7 +65,8 @@ class ServerEntry(SharedEntry):
     organization_account: str | None = None
     new_tool_approval: Annotated[Literal["destructive", "always", "never"], AnyCase] = "destructive"
     approvals: dict[str, Annotated[Literal["none", "required", "public"], AnyCase]] = {}
-    # These two are left as an admin set them, unless the file has them.
+    # These are left as an admin set them, unless the file has them.
+    oauth_exceptions: ExceptionsPart | None = None
     approvers: dict[str, list[Email]] | None = None
     switched_off: list[str] | None = None
 
@@ -64,6 +79,9 @@ class ServerEntry(SharedEntry):
         if self.slug in scene.listings:
             store_tools(server, scene.listings[self.slug])
         self._set_tools(scene, server)
+        if self.oauth_exceptions:
+            with scene.at("oauth_exceptions"):
+                state_exceptions(OPERATOR, server, **self.oauth_exceptions.model_dump())
 
     def _url(self, scene: Scene) -> str:
         if f"={HIDDEN}" in self.url:
@@ -108,12 +126,16 @@ class ServerEntry(SharedEntry):
         for server in scene.all(Server).order_by("slug"):
             tools = server.tools.prefetch_related("approvers__user").order_by("name")
             approvers = {t.name: sorted(each.email for each in t.approvers.all()) for t in tools}
-            account = server.organization_account
+            account, stated = server.organization_account, stated_exceptions(server)
+            exceptions = stated and ExceptionsPart(
+                issuer=stated.issuer, assume_pkce=stated.assume_pkce
+            )
             yield cls(
                 **shared_fields(server),
                 **{name: getattr(server, name) for name in PLAIN},
                 url=_without_secrets(server.url),
                 organization_account=account.slug if account else None,
+                oauth_exceptions=exceptions,
                 approvals={
                     tool.name: tool.approval  # type: ignore[misc]
                     for tool in tools

@@ -6,6 +6,7 @@ providers accept.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from agents.llm.messages import FILTERED, CallResult, Message, Reply, RequestedCall, UserMessage
 from agents.runs.models import Event, Run, Turn
@@ -18,7 +19,7 @@ MAX_EARLIER_RUNS = 200
 NOT_MADE = "The run ended before this call was made."
 STOPPED = "[The reply was stopped here.]"
 FAILED = "[The reply broke off here.]"
-WITHHELD = "[A message that the provider's content filter refused was left out.]"
+WITHHELD = "[This text was left out, as the provider's content filter stopped the reply to it.]"
 
 
 def reply_of(turn: Turn) -> Reply:
@@ -73,8 +74,9 @@ def _messages_of(
     if run.status == Run.Status.SUCCEEDED:
         return said
     if run.error.startswith(FILTERED):
-        # Sent again, it would have every later message refused as well.
-        return said if turns else [UserMessage(WITHHELD)]
+        # What the model read last, the message or results, may get every later one refused too.
+        last = len(reply_of(turns[-1]).calls) if turns else 1
+        return [*said[:-last], *(replace(each, text=WITHHELD) for each in said[-last:])]
     seen = _streamed_text(events, turn_key=str(len(turns) + 1))
     if run.status != Run.Status.CANCELLED:
         return [*said, Reply(f"{seen}\n\n{FAILED}")] if seen else said

@@ -73,7 +73,7 @@ def build_prompt(
     if room < LEAST_HISTORY_BYTES:
         remedy = "choose a model with a larger context"
         if vendor_of(settings) == "ollama":
-            remedy = "start Ollama with a larger OLLAMA_CONTEXT_LENGTH"
+            remedy = "raise Ollama's OLLAMA_CONTEXT_LENGTH and check the model's context size"
         raise ModelError(
             f"The agent's instructions and {len(offers)} tools leave no room for a conversation in "
             f"the model's context of {settings.context_size:,} tokens. Select fewer tools, "

@@ -105,9 +105,15 @@ def _response(
             call = next(calls)
             arguments = call.arguments
             # A provider gets its own ids back as they were, whatever they look like.
-            call_id = part.tool_call_id if received else call.id
-            if call_id in used_ids or not (received and call_id):
-                call_id = _acceptable_id(call.id, aliases[call.name], origin, used_ids)
+            call_id = part.tool_call_id if received else ""
+            if not call_id or call_id in used_ids:
+                is_kimi = call_id.startswith("functions.") or "kimi" in origin.lower()
+                form = _MISTRAL_ID if "mistral" in origin.lower() else _LEGAL_ID
+                call_id = (
+                    _kimi_id(aliases[call.name], used_ids)
+                    if is_kimi
+                    else _unused_id(call.id, used_ids, form)
+                )
             used_ids.add(call_id)
             part = ToolCallPart(
                 tool_name=aliases[call.name],
@@ -141,12 +147,10 @@ def _text_of(response: ModelResponse) -> str:
     return "".join(part.content for part in response.parts if isinstance(part, TextPart))
 
 
-def _acceptable_id(wanted: str, alias: str, origin: str, used_ids: set[str]) -> str:
-    """An unused id, in the form that the reading model needs."""
-    if "kimi" in origin.lower():  # it reads a call's name from the id, and copies what it sees
-        ids = (f"functions.{alias}:{number}" for number in count(len(used_ids)))
-        return next(each for each in ids if each not in used_ids)
-    return _unused_id(wanted, used_ids, _MISTRAL_ID if "mistral" in origin.lower() else _LEGAL_ID)
+def _kimi_id(alias: str, used_ids: set[str]) -> str:
+    """Kimi reads a call's name from its id, and copies the form of the ids that it sees."""
+    ids = (f"functions.{alias}:{number}" for number in count(len(used_ids)))
+    return next(each for each in ids if each not in used_ids)
 
 
 def _unused_id(wanted: str, used_ids: set[str], form: re.Pattern[str] = _LEGAL_ID) -> str:

@@ -88,6 +88,8 @@ class LanguageModelForm(ConsoleForm):
                 f"Stored: {', '.join(stored)}. Leave this empty to keep them, or enter all of them "
                 "again, one a line, as “name: value”."
             )
+        if self.data.get("headers"):  # the form is shown again only after an error
+            self.fields["headers"].help_text = "Enter the headers again: they are never shown."
 
     def clean_headers(self) -> dict[str, str]:
         headers = {}

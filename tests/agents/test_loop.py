@@ -155,6 +155,13 @@ def test_a_message_that_the_filter_refused_is_not_sent_again(builder, agent, mod
     assert "forbidden" not in str(model.requests[-1].turns)
 
 
+def test_a_result_that_the_filter_refused_is_not_sent_again(builder, agent, model):
+    model.script(call("crm_whoami"), fail(400, code="content_filter"), say("Hi."))
+    make.work(send_message(make.chat(builder, agent, "Who?").conversation, "Hello"))
+    [result] = model.requests[-1].tool_results
+    assert ("left out" in result, model.requests[-1].user_messages) == (True, ["Who?", "Hello"])
+
+
 def test_after_stop_the_model_has_what_the_person_saw_and_not_what_they_had_queued(
     builder, agent, model, worker
 ):

@@ -80,7 +80,7 @@ def add_a_model(page, model):
     page.locator("[name=model]").fill("stand-in")
     page.get_by_label("API key").fill(model.key)
     page.get_by_label("Base URL").fill(model.url)
-    model.script(say("Ready."))
+    model.script(call("get_test_word"), say("Ready."))
     press(page, "Save and test")
     expect(page.get_by_text("Ready.")).to_be_visible()
 

@@ -1,4 +1,7 @@
+from importlib import import_module
+
 import pytest
+from django.apps import apps
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -164,3 +167,12 @@ def test_any_history_is_made_to_fit_with_its_calls_and_results_together(before, 
     assert UserMessage("Latest") in fitted
     for message, following in zip(fitted, [*fitted[1:], None], strict=True):
         assert bool(getattr(message, "calls", ())) == isinstance(following, CallResult)
+
+
+def test_an_upgrade_forgets_the_size_that_nobody_chose(organization):
+    migration = import_module("agents.migrations.0002_model_headers_and_context")
+    for slug, size in (("default", 128_000), ("chosen", 32_000)):
+        organization.language_models.create(slug=slug, provider="ollama", context_tokens=size)
+    migration.forget_default_size(apps, None)
+    sizes = dict(organization.language_models.values_list("slug", "context_tokens"))
+    assert sizes == {"default": None, "chosen": 32_000}

@@ -110,6 +110,15 @@ def test_a_provider_gets_its_own_call_ids_back_and_no_other_does(models, compati
     assert (own, other.isalnum()) == ("functions.crm_whoami:0", True)
 
 
+def test_kimis_id_is_numbered_on_when_it_repeats_one(compatible, server):
+    server.script(*[calls(("crm_whoami", {}, "functions.crm_whoami:0"))] * 2, say("Ok"))
+    history = [ASKED]
+    while (reply := compatible.reply(*history)).calls:
+        history += [reply, CallResult(reply.calls[0], "Ok")]
+    ids = [id for id, _, _ in server.requests[-1].calls]
+    assert ids == ["functions.crm_whoami:0", "functions.crm_whoami:1"]
+
+
 @pytest.mark.parametrize(
     ("name", "form"), [("kimi-k2", r"functions\.x:[01]"), ("mistral-large", r"[a-zA-Z0-9]{9}")]
 )

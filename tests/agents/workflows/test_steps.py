@@ -185,6 +185,14 @@ def test_an_agent_step_gives_the_agents_reply(builder, crm, model):
     assert done.calls().get(key="ask").arguments == {"message": "Check Acme"}
 
 
+def test_an_agents_reply_that_was_cut_off_reaches_no_later_step(builder, model, upstream):
+    make.agent(builder, slug="sales")
+    model.script(say("It began", at_output_limit=True))
+    done = run(builder, workflow(builder, {"id": "ask", "agent": "sales", "message": "Hi"}, WHOAMI))
+    assert (done.status, upstream.calls) == ("failed", [])
+    assert "cut off" in done.error
+
+
 def test_an_agent_calls_a_workflow_and_its_approval_is_in_the_same_run(builder, model, upstream):
     step = LEAD | {"approval": "required"}
     made = workflow(builder, step, inputs=COMPANY, output={"for": "{{ inputs.company }}"})

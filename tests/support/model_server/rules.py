@@ -97,11 +97,13 @@ def check_turns(turns):
 
 
 def check_calls(request, own_ids):
-    is_kimi = "kimi" in request.body.get("model", "")
+    is_kimi = "kimi" in request.body.get("model", "") or (
+        request.protocol == "chat" and any(id.startswith("functions.") for id in own_ids)
+    )
+    form = r"functions\.[\w-]+:\d+" if is_kimi else r"[a-zA-Z0-9_-]{1,40}"
     ids = [id for id, _, _ in request.calls]
     require(len(set(ids)) == len(ids), "Tool call ids must be unique.")
     for id, _, arguments in request.calls:
-        form = r"functions\.[\w-]+:\d+" if is_kimi else r"[a-zA-Z0-9_-]{1,40}"
         require(id in own_ids or re.fullmatch(form, id or ""), f"Invalid tool call id {id!r}.")
         require(is_object(arguments), "Tool call arguments must be a JSON object.")
     waiting = []

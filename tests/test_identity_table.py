@@ -18,6 +18,7 @@ from pinkfish.accounts.members import change_member
 from pinkfish.accounts.models import Level
 from pinkfish.accounts.sharing import share, unshare
 from tests.support import a2a, kinds, make, triggers, workflows
+from tests.support.chat_apps import allow_replier
 from tests.support.issuer import running_issuer
 from tests.support.model_server import call, say
 from tests.support.slack import CHANNEL, Slack
@@ -243,11 +244,12 @@ class TestSlack:
         assert received(upstream) == ["teammate-key", "builder-key"]
 
     def test_shared_bot_runs_a_channel_thread_as_whoever_started_it(
-        self, slack, admin, builder, crm, upstream
+        self, slack, admin, builder, teammate, crm, upstream
     ):
         make.agent(builder, crm)
         slack.install_shared(admin)
         slack.say("builder", "And I?", CHANNEL, slack.mention("teammate", "Who am I?"))
+        allow_replier(teammate)
         assert received(upstream) == ["teammate-key", "teammate-key"]
 
     def test_dedicated_bot_runs_everyone_as_the_agents_owner(self, slack, builder, crm, upstream):
@@ -276,12 +278,13 @@ class TestTeams:
 
     @pytest.mark.parametrize("conversation", [THREAD, GROUP_CHAT])
     def test_shared_bot_runs_a_conversation_as_whoever_spoke_first(
-        self, teams, admin, builder, crm, upstream, conversation
+        self, teams, admin, builder, teammate, crm, upstream, conversation
     ):
         make.agent(builder, crm)
         teams.install_shared(admin)
         teams.say("teammate", "Who am I?", conversation)
         teams.say("builder", "And I?", conversation)
+        allow_replier(teammate)
         assert received(upstream) == ["teammate-key", "teammate-key"]
 
     def test_dedicated_bot_runs_everyone_as_the_agents_owner(self, teams, builder, crm, upstream):

@@ -4,8 +4,6 @@ from pinkfish.settings import environment as env
 
 # Slack's Web API. GovSlack's is https://slack-gov.com/api/.
 PINKFISH_SLACK_API_URL = env.text("PINKFISH_SLACK_API_URL", "https://slack.com/api/")
-# Then no admin holds a secret with which to sign a click in a member's name.
-PINKFISH_SLACK_SHARED_SOCKET_ONLY = env.flag("PINKFISH_SLACK_SHARED_SOCKET_ONLY")
 
 # Microsoft's public cloud.
 PINKFISH_TEAMS_LOGIN_URL = env.text(

@@ -3,6 +3,8 @@
 from django.core.cache import cache
 from django.utils import timezone
 
+from approvals.models import Pause
+from approvals.pauses import approve
 from tests.support import make
 from triggers.chat_apps.leases import due_threads
 from triggers.chat_apps.models import ChatThread
@@ -20,6 +22,12 @@ def work():
             return
         for each in due:
             tend_thread(str(each))
+
+
+def allow_replier(starter):
+    """Approve, as in Pinkfish, the one request that waits."""
+    approve(starter, Pause.objects.pending().get())
+    work()
 
 
 def let_waits_pass():

@@ -18,12 +18,14 @@ from tests.support import triggers
 from tests.support.chat_apps import work
 from tests.support.loopback import serving
 from triggers.chat_apps.bots import check_bot, save_shared_bot, shared_bot
+from triggers.slack.events import take_payload
 from triggers.slack.manifest import SCOPES
 
 TEAM, BOT, CHANNEL = "T0ACME", "U0BOT", "C0SALES"
 BOT_TOKEN, APP_TOKEN, SIGNING_SECRET = "xoxb-stand-in", "xapp-stand-in", "stand-in-signing-secret"
 USER_TOKEN = "xoxp-stand-in"
 SECRETS = {"bot_token": BOT_TOKEN, "signing_secret": SIGNING_SECRET}
+WITH_SOCKET = SECRETS | {"app_token": APP_TOKEN}
 NEEDS = {
     "auth.test": None,
     "apps.connections.open": None,
@@ -33,11 +35,12 @@ NEEDS = {
     "conversations.history": "im:history",
     "conversations.replies": "channels:history",
     "conversations.open": "im:write",
+    "files.info": "files:read",
     "reactions.add": "reactions:write",
     "users.info": "users:read",
     "users.lookupByEmail": "users:read.email",
 }
-TAKES_NO_JSON = {"users.info", "users.lookupByEmail", "conversations.replies"}
+TAKES_NO_JSON = {"users.info", "users.lookupByEmail", "conversations.replies", "files.info"}
 
 
 def signed(body, secret=SIGNING_SECRET, age=0):
@@ -76,6 +79,7 @@ class Slack:
         self.calls, self.faults, self.scopes = [], {}, list(SCOPES)
         self.sockets, self.acknowledged, self.files = [], [], {}
         self.path = ""  # where the app has Slack send its requests
+        self.socket_bot, self.described = None, {}
         self._ticks = itertools.count(int(time.time() * 1e6))
         for name in ("admin", "builder", "teammate", "visitor"):
             self.add_user(name)
@@ -101,6 +105,7 @@ class Slack:
         save_shared_bot(admin, bot, settings, secrets)
         check_bot(admin, bot)
         self.path = f"/slack/{admin.organization.slug}/events"
+        self.socket_bot = bot if "app_token" in secrets else None
         return bot
 
     def install_dedicated(self, owner, agent, secrets=SECRETS, **settings):
@@ -126,6 +131,11 @@ class Slack:
         """What a message has in its `files`."""
         self.files[path := f"/files-pri/{TEAM}-F{len(self.files)}/download/{name}"] = content
         return {"name": name, "size": len(content), "url_private_download": self.origin + path}
+
+    def upload_across(self, name, content):
+        """The same in a Slack Connect channel."""
+        self.described[file_id := f"F{len(self.files)}"] = self.upload(name, content)
+        return {"id": file_id, "mode": "file_access", "file_access": "check_file_info"}
 
     def envelope(self, message, team=TEAM, **changes):
         return {
@@ -171,7 +181,11 @@ class Slack:
         }
 
     def click(self, *arguments):
-        assert self.deliver(self.press(*arguments)).status_code == 200
+        """For a bot in Socket Mode, as its socket hands the click on."""
+        if self.socket_bot:
+            take_payload(self.socket_bot, self.press(*arguments), by_socket=True)
+        else:
+            assert self.deliver(self.press(*arguments)).status_code == 200
         work()
 
     def push(self, frame):
@@ -255,6 +269,11 @@ class Slack:
             if user["profile"]["email"].lower() == email and user["team_id"] == TEAM:
                 return {"user": user}
         raise Refusal("users_not_found")
+
+    def _files_info(self, file):
+        if file not in self.described:
+            raise Refusal("file_not_found")
+        return {"file": {"id": file, **self.described[file]}}
 
     def _conversations_open(self, users):
         return {"channel": {"id": f"D{users}"}}

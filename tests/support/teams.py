@@ -81,6 +81,7 @@ class Teams:
         self.domains = {"example.com": TENANT, "partner.example": OTHER_TENANT}
         self.rosters = {GROUP_CHAT: list(PEOPLE), THREAD.partition(";")[0]: list(PEOPLE)}
         self.endorsements, self.tokens = ["skype", "msteams"], []
+        self.not_installed_by = []  # people who know the bot from a group chat only
         self.path = ""  # the bot's messaging endpoint
         self._ids = itertools.count(1)
         for name in PEOPLE:
@@ -239,6 +240,8 @@ class Teams:
         [member] = sent["members"]
         if sent["channelData"]["tenant"]["id"] != TENANT:
             raise refusal(400, "BadArgument")
+        if member["id"].removeprefix("29:") in self.not_installed_by:
+            raise refusal(403, "ForbiddenOperationException")
         return {"id": chat_with(member["id"].removeprefix("29:"))}
 
     def _typing(self, _, conversation):

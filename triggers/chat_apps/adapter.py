@@ -35,12 +35,18 @@ class BotSettings(SettingsForm):
 
     def __init__(self, *args: Any, trigger: Any = None, **options: Any) -> None:
         super().__init__(*args, trigger=trigger, **options)
+        if trigger is None:
+            self.fields["others_unasked"] = forms.BooleanField(
+                label="Answer others in a thread without asking the person who started it",
+                required=False,
+                help_text="Any colleague in the channel can then use that person’s accounts.",
+            )
 
     initiator_only = forms.BooleanField(
         label="Only the person who starts a thread may continue it",
         required=False,
         initial=False,
-        help_text="Otherwise the bot also answers others who reply there.",
+        help_text="Otherwise others can reply there too.",
     )
 
 
@@ -53,6 +59,8 @@ class ChatApp:
     secrets: Mapping[str, Secret]
     # The set-up steps and the manifest. It gets `bot`, and `setup_context`.
     setup_template: str
+    # Whether `confirm` reads a message back from the app.
+    confirms_messages = False
 
     def setup_context(self, bot: "Bot") -> dict[str, Any]:
         """A shared bot that is not installed yet is not saved yet."""
@@ -68,6 +76,10 @@ class ChatApp:
     def fits(self, card: Card) -> bool:
         """If not, a link to Pinkfish is sent in its place. No network."""
         return True
+
+    def verifies_clicks(self, bot: "Bot") -> bool:
+        """Whether its clicks come in a way that no holder of its secrets can forge. No network."""
+        return False
 
     def identify(self, bot: "Bot") -> Workspace:
         """Where its secrets belong. Events from anywhere else are dropped."""
@@ -92,6 +104,10 @@ class ChatApp:
     def direct_address(self, bot: "Bot", thread: Address, person_id: str) -> Address:
         """Where only this person reads."""
         raise NotImplementedError
+
+    def describe_file(self, bot: "Bot", file: dict[str, Any]) -> dict[str, Any]:
+        """One of a message's `files`, with whatever the event left out."""
+        return file
 
     def download(self, bot: "Bot", file: dict[str, Any], max_bytes: int) -> bytes | None:
         """One of a message's `files`. None if it is too large, or is not the app's to give."""

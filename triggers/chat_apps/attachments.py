@@ -1,8 +1,9 @@
-"""Bringing a message's files over, or telling the agent which stayed behind."""
+"""Bringing a message's files and what it forwards over, or saying which files stayed behind."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from approvals.public_links import without_links
 from triggers.chat_apps.adapter import AppError
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.content import Message
@@ -22,6 +23,8 @@ def download_files(thread: ChatThread, message: Message) -> tuple[Message, list[
         if number < MAX_FILES:
             renew(thread)
             try:
+                each = bot.app.describe_file(bot, each)
+                renew(thread)
                 content = bot.app.download(bot, each, room)
             except AppError as error:
                 note_problem(bot, error)
@@ -37,3 +40,11 @@ def download_files(thread: ChatThread, message: Message) -> tuple[Message, list[
 def with_unopened(bot: Bot, text: str, names: Sequence[str]) -> str:
     note = f"(Attached in {bot.app.label}, where you cannot open it: {', '.join(names)})"
     return f"{text}\n\n{note}".strip() if names else text
+
+
+def with_forwarded(text: str, forwarded: str, author: str = "") -> str:
+    """Quoted, so that the agent does not take it for the sender's own words."""
+    # Someone may forward a request for approval, whose link no model may see.
+    quoted = "\n".join(f"> {line}" for line in without_links(forwarded).strip().splitlines())
+    source = f" from {' '.join(author.split())}" if author else ""
+    return f"{text}\n\n(Forwarded message{source})\n{quoted}".strip() if quoted else text

@@ -13,7 +13,8 @@ from pinkfish.core.errors import Refused
 from pinkfish.core.fields import storable
 from pinkfish.core.secrets import seal
 from triggers.chat_apps.adapter import AppError
-from triggers.chat_apps.models import Bot
+from triggers.chat_apps.models import Bot, Incoming
+from triggers.chat_apps.repliers import withdraw_requests
 from triggers.digests import digest
 
 
@@ -49,6 +50,7 @@ def switch_shared_bot(actor: Actor, bot: Bot, enabled: bool) -> None:
 @transaction.atomic
 def remove_shared_bot(actor: Actor, bot: Bot) -> None:
     audit(actor, "removed", bot)
+    withdraw_requests(Incoming.objects.filter(thread__bot=bot))
     bot.delete()
 
 

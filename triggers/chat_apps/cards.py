@@ -3,6 +3,8 @@
 import json
 from dataclasses import replace
 
+from django.utils.text import Truncator
+
 from approvals.legible import legible_line, legible_plain
 from approvals.models import Pause
 from approvals.questions import QuestionForm
@@ -19,24 +21,64 @@ def is_settled(post: Post) -> bool:
     return not post.pause.is_pending if post.pause else bool(post.text)
 
 
+def takes_clicks(post: Post, *, is_verified: bool) -> bool:
+    """Whoever controls a shared bot's app could forge a member's click, unless it is verified.
+
+    Where they could as well forge a message, a click may still do what a typed reply does.
+    """
+    bot = post.thread.bot
+    could_be_typed = post.pause is None or post.pause.kind == Pause.Kind.QUESTION
+    return bool(bot.trigger) or is_verified or (could_be_typed and not bot.app.confirms_messages)
+
+
+def page_of(pause: Pause) -> str:
+    """The page asks for a sign-in, so its address gives nothing away."""
+    return public_url("approvals:pause", pause.pk)
+
+
 def card_of(post: Post) -> Card:
-    pause = post.pause
+    pause, bot = post.pause, post.thread.bot
+    has_buttons = takes_clicks(post, is_verified=bot.app.verifies_clicks(bot))
     if pause is None:
-        return _agents(post)
+        return _agents(post, has_buttons)
     if post.kind == Post.Kind.PAUSE_NOTE:
         return _note(pause)
     if post.kind == Post.Kind.PAUSE:
         card = _pause(pause) if pause.is_pending else _settled(pause)
+        if pause.is_pending and not has_buttons:
+            card = _as_link(card, pause)
         # Nobody is asked to approve what they cannot read in full.
-        if post.thread.bot.app.fits(card):
+        if bot.app.fits(card):
             return card
     link = _open(pause, "Open in Pinkfish")
     return replace(_note(pause), buttons=[link] if pause.is_pending else [])
 
 
-def _agents(post: Post) -> Card:
+def _as_link(card: Card, pause: Pause) -> Card:
+    """The same card, to be decided in Pinkfish or by a typed answer."""
+    links = [each for each in card.buttons if each.url] or [_open(pause, "Open in Pinkfish")]
+    card = replace(card, fields=(), buttons=links)
+    if pause.kind == Pause.Kind.APPROVAL:
+        return replace(card, footer=_waiting(pause, "decide"))
+    if pause.kind != Pause.Kind.QUESTION or pause.details.get("form"):
+        return card
+    if options := pause.details.get("options"):
+        return replace(card, code="\n".join(options), footer="Or reply with one of these.")
+    return replace(card, footer="Or reply with your answer.")
+
+
+def _agents(post: Post, has_buttons: bool) -> Card:
     if post.text:
         return Card("Choose an agent", footer=post.text)
+    if not has_buttons:
+        names = "\n".join(each["name"] for each in post.agents)
+        where = " in the thread" if post.recipient else ""
+        return Card(
+            "Choose an agent",
+            Truncator(names).chars(3000),
+            buttons=[Button("Open in Pinkfish", url=public_url("agents:list"))],
+            footer=f"Reply{where} with an agent’s name and a colon.",
+        )
     return Card(
         "Choose an agent",
         fields=[Field(CHOICE, "Agent", "choice", options=[each["name"] for each in post.agents])],
@@ -123,8 +165,7 @@ def _question(pause: Pause) -> Card:
 
 
 def _open(pause: Pause, label: str) -> Button:
-    """The page asks for a sign-in, so its address gives nothing away."""
-    return Button(label, url=public_url("approvals:pause", pause.pk), style="primary")
+    return Button(label, url=page_of(pause), style="primary")
 
 
 def _waiting(pause: Pause, verb: str) -> str:

@@ -8,3 +8,7 @@ WHAT_TO_WRITE = "Write a message for the agent. You can also say “stop” or �
 
 def as_command(text: str) -> str:
     return " ".join(text[:100].casefold().split()).rstrip(".!")
+
+
+def is_command(text: str) -> bool:
+    return as_command(text) in (STOP, NEW_CHAT, SWITCH_AGENT)

@@ -36,6 +36,7 @@ class Click:
     # By field name. An option is its position as text, "choices" is a list of those,
     # and a "switch" is "on" or missing.
     values: dict[str, str | list[str]] = field(default_factory=dict)
+    is_verified: bool = False  # see `ChatApp.verifies_clicks`
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,10 @@ class Person:
     id: str
     name: str = ""
     email: str = ""
-    # The bot's own workspace vouches for the email. Nothing else matches a member.
+    # The bot's own workspace vouches for the email, which then matches a member.
     is_confirmed: bool = False
+    # The profile is that workspace's own, so a member with its email may link it by signing in.
+    is_linkable: bool = False
     # In the bot's own workspace, and not as a guest.
     is_colleague: bool = False
     is_bot: bool = False

@@ -7,7 +7,15 @@ from pinkfish.accounts.audit import Actor
 from pinkfish.accounts.models import Member
 from pinkfish.core.errors import Refused
 from tools.connection_card import answer_picker
-from triggers.chat_apps.cards import APPROVE, CHOICE, CONTINUE, REASON, REJECT
+from triggers.chat_apps.cards import (
+    APPROVE,
+    CHOICE,
+    CONTINUE,
+    REASON,
+    REJECT,
+    page_of,
+    takes_clicks,
+)
 from triggers.chat_apps.content import Click
 from triggers.chat_apps.fields import Values, chosen, data_for
 from triggers.chat_apps.models import Bot, ChatThread, Post
@@ -19,10 +27,19 @@ def is_believed(bot: Bot, member: Member) -> bool:
     return bot.trigger is None or bot.trigger.owner_id == member.pk
 
 
+def require_believable(post: Post, click: Click) -> None:
+    if not takes_clicks(post, is_verified=click.is_verified):
+        if post.pause is None:
+            raise Refused("Reply with the agent’s name and a colon.")
+        raise Refused(f"Decide this in Pinkfish: {page_of(post.pause)}")
+
+
 def decide(post: Post, speaker: Speaker, click: Click) -> None:
     pause = post.pause
     assert pause
     actor = _actor(post, speaker)
+    if actor is None and speaker.link_url:
+        raise Refused(f"If this is yours to decide, first link your account: {speaker.link_url}")
     if actor is None:
         is_decider = speaker.member in pause.deciders()
         raise Refused("Decide this in Pinkfish." if is_decider else "This is not yours to decide.")

@@ -58,6 +58,11 @@ class Bot(Record):
         return self.trigger.settings if self.trigger else self.shared_settings
 
     @property
+    def asks_starter(self) -> bool:
+        """Whether someone else's reply in a thread waits until its starter allows that person."""
+        return self.trigger is None and not self.settings.get("others_unasked")
+
+    @property
     def endpoint(self) -> str:
         """Where the app is to send its requests."""
         if self.trigger:
@@ -69,6 +74,35 @@ class Bot(Record):
         if self.trigger:
             return self.trigger.secrets()
         return json.loads(unseal(self.sealed_secrets) or "{}")
+
+
+class ChatAccount(Record):
+    """A person in a chat app, whom a member has confirmed to be themself."""
+
+    member = models.ForeignKey(Member, models.CASCADE, related_name="chat_accounts", db_index=False)
+    app_name = models.CharField(max_length=20)
+    workspace = models.TextField()
+    person_id = models.TextField()
+    name = models.TextField()
+
+    class Meta:
+        ordering = ["created_at"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["member", "app_name", "workspace", "person_id"], name="chat_account"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.app.label})"
+
+    @property
+    def app(self) -> ChatApp:
+        return APPS[self.app_name]
+
+    @property
+    def organization_id(self) -> Any:
+        return self.member.organization_id
 
 
 class ChatThread(Record):
@@ -90,6 +124,8 @@ class ChatThread(Record):
     conversation = models.ForeignKey(Conversation, models.SET_NULL, null=True, related_name="+")
     owes_notice = models.BooleanField(default=False)  # of whose accounts it uses
     held = ExactJSONField(default=list)  # messages that wait until an agent is chosen
+    # Whether its starter allowed each other person, by the app's id of them.
+    repliers = ExactJSONField(default=dict)
     # On a dedicated bot: how often each participant has started over.
     restarts = ExactJSONField(default=dict)
 
@@ -113,6 +149,8 @@ class Incoming(models.Model):
     key = models.CharField(max_length=64)
     is_click = models.BooleanField()
     content = ExactJSONField(null=True)
+    # The request to the thread's starter that this message waits on.
+    pause = models.ForeignKey(Pause, models.CASCADE, null=True, related_name="+")
     sent_at = models.DateTimeField()
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
 

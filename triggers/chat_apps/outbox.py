@@ -6,13 +6,15 @@ from typing import Any
 
 from django.utils import timezone
 
+from pinkfish.core.links import public_url
 from triggers.chat_apps.adapter import Failed, Later
 from triggers.chat_apps.bots import note_problem
-from triggers.chat_apps.cards import card_of, is_settled
+from triggers.chat_apps.cards import card_of, is_settled, page_of
 from triggers.chat_apps.content import Address
 from triggers.chat_apps.leases import holding, renew
 from triggers.chat_apps.models import ChatThread, Post
 from triggers.chat_apps.people import speaker_of
+from triggers.chat_apps.posts import literal, say
 
 GIVE_UP_AFTER = timedelta(hours=24)
 State = Post.State
@@ -30,6 +32,9 @@ def flush(thread: ChatThread) -> None:
             except Failed as error:
                 note_problem(thread.bot, error)
             _store(post, state=State.DONE)
+    # Sending a private card may have given the thread something to be told.
+    if thread.posts.filter(state=State.UNSENT).exists():
+        flush(thread)
 
 
 def _send_or_fall_back(post: Post) -> None:
@@ -42,7 +47,7 @@ def _send_or_fall_back(post: Post) -> None:
             _store(post, kind=Post.Kind.PAUSE_LINK, tried_at=None)
             _send_or_fall_back(post)
         else:
-            _store(post, state=State.DONE, text="")
+            _give_up(post)
 
 
 def _send(post: Post) -> None:
@@ -51,7 +56,11 @@ def _send(post: Post) -> None:
         raise Failed(f"A message could not be sent to {bot.app.label} for a day, and was dropped.")
     to, sent = _destination(post), None
     if to is None:
-        return _store(post, state=State.DONE)
+        return (
+            _give_up(post)
+            if post.recipient == post.thread.run_as
+            else _store(post, state=State.DONE)
+        )
     if post.tried_at:
         renew(post.thread)
         with suppress(Failed):
@@ -69,7 +78,31 @@ def _send(post: Post) -> None:
                 _store(post, tried_at=earlier_try)
             raise
     state = State.DONE if is_final else State.OPEN
-    _store(post, state=state, sent=sent, text="" if is_text else post.text)
+    with holding(post.thread):
+        _store(post, state=state, sent=sent, text="" if is_text else post.text)
+        if post.kind == Post.Kind.AGENTS and post.recipient and not is_final:
+            say(
+                post.thread,
+                f"{literal(str(post.recipient))}, choose an agent from the list in our direct "
+                "messages, or reply with its name and a colon.",
+            )
+
+
+def _give_up(post: Post) -> None:
+    """Teams, for one, lets a bot write directly only to those who have installed it."""
+    with holding(post.thread):
+        if post.recipient and not (post.thread.is_direct or is_settled(post)):
+            step = (
+                f"[Open in Pinkfish]({page_of(post.pause)})."
+                if post.pause
+                else f"Reply with the name of one of [your agents]({public_url('agents:list')}) "
+                "and a colon."
+            )
+            say(
+                post.thread,
+                f"{literal(str(post.recipient))}, I cannot write to you directly. {step}",
+            )
+        _store(post, state=State.DONE, text="")
 
 
 def _destination(post: Post) -> Address | None:

@@ -44,4 +44,5 @@ def _notice(thread: ChatThread) -> str:
     whose = literal(f"{name} ({email})" if name else email)
     if thread.bot.settings.get("initiator_only"):
         return f"*I am using the accounts of {whose} here, and answer only them.*\n\n"
-    return f"*I am using the accounts of {whose} here, also for others who reply.*\n\n"
+    others = "whom they allow" if thread.bot.asks_starter else "who reply"
+    return f"*I am using the accounts of {whose} here, also for others {others}.*\n\n"

@@ -1,6 +1,7 @@
 """Hurrying a thread up when its run has news. The sweep finds the same news."""
 
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 from django.dispatch import receiver
@@ -10,11 +11,15 @@ from agents.runs.models import Run
 from agents.runs.receivers import waiting_on
 from approvals.models import Pause
 from approvals.pauses import pause_opened, pause_settled
+from pinkfish.accounts.audit import SYSTEM, Actor
+from pinkfish.accounts.identity import address_reclaimed
 from pinkfish.accounts.members import member_deactivated
-from pinkfish.accounts.models import Member
+from pinkfish.accounts.models import Member, User
 from triggers.chat_apps.adapter import APPS
 from triggers.chat_apps.leases import stir
-from triggers.chat_apps.models import ChatThread, Reply
+from triggers.chat_apps.linking import unlink_accounts
+from triggers.chat_apps.models import ChatAccount, ChatThread, Reply
+from triggers.chat_apps.repliers import JOB
 from triggers.chat_apps.shared import unbind
 
 
@@ -27,6 +32,23 @@ def post_the_end(run: Run, **_: Any) -> None:
 @receiver([pause_opened, pause_settled])
 def post_the_pause(pause: Pause, **_: Any) -> None:
     _stir_after_commit(run__in=waiting_on(pause))
+
+
+@receiver(pause_settled)
+def release_waiting_messages(pause: Pause, **_: Any) -> None:
+    kind, _dot, thread_id = pause.job.partition(".")
+    if kind == JOB:
+        transaction.on_commit(lambda: stir(UUID(thread_id)), robust=True)
+
+
+@receiver(member_deactivated)
+def unlink_accounts_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
+    unlink_accounts(actor, member.chat_accounts.all())
+
+
+@receiver(address_reclaimed)
+def unlink_accounts_of_earlier_sign_in(user: User, **_: Any) -> None:
+    unlink_accounts(SYSTEM, ChatAccount.objects.filter(member__user=user))
 
 
 @receiver(member_deactivated)

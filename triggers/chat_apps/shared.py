@@ -24,19 +24,18 @@ from triggers.chat_apps.decisions import answer_by_typing
 from triggers.chat_apps.fields import chosen
 from triggers.chat_apps.models import ChatThread, Post
 from triggers.chat_apps.people import Speaker
-from triggers.chat_apps.posts import literal, say, show
+from triggers.chat_apps.posts import say, show
+from triggers.chat_apps.repliers import Unwelcome, forget_repliers
 from triggers.firing import File
 
 MAX_AGENTS_LISTED = 100
 MAX_NAME_LENGTH = 100
 
 
-class Unwelcome(Refused):
-    """Said only to someone who addressed the bot, so that people can talk among themselves."""
-
-
 def take_message(thread: ChatThread, speaker: Speaker, message: Message, files: list[File]) -> None:
     if thread.is_direct or thread.run_as is None:
+        if speaker.link_url:
+            return _offer_link(thread, speaker)
         _bind(thread, speaker)
     elif not speaker.is_insider:
         raise Unwelcome("This thread uses a member’s accounts, so it is closed to you.")
@@ -48,11 +47,7 @@ def take_message(thread: ChatThread, speaker: Speaker, message: Message, files: 
     elif command in (commands.NEW_CHAT, commands.SWITCH_AGENT):
         if not is_initiator:
             raise Refused("Only the person who started this thread can do that.")
-        _talk_to(thread, thread.agent if command == commands.NEW_CHAT else None)
-        if thread.agent:
-            say(thread, commands.STARTED_OVER)
-        else:
-            _ask_for_agent(thread)
+        _start_over(thread, command)
     elif files or not (message.text and answer_by_typing(thread, speaker, message.text)):
         text = _settle_agent(thread, message.text, may_choose=is_initiator)
         _pass_on(thread, speaker, text, files)
@@ -76,7 +71,27 @@ def unbind(thread: ChatThread) -> None:
     """Whoever speaks to the bot next starts the thread afresh."""
     thread.run_as, thread.initiator, thread.held = None, "", []
     thread.save(update_fields=["run_as", "initiator", "held"])
+    forget_repliers(thread)
     _talk_to(thread, None)
+
+
+def _start_over(thread: ChatThread, command: str) -> None:
+    if command == commands.NEW_CHAT:
+        forget_repliers(thread)
+    _talk_to(thread, thread.agent if command == commands.NEW_CHAT else None)
+    if thread.agent:
+        say(thread, commands.STARTED_OVER)
+    else:
+        _ask_for_agent(thread)
+
+
+def _offer_link(thread: ChatThread, speaker: Speaker) -> None:
+    say(
+        thread,
+        f"{thread.bot.app.label} does not confirm your email address, so I did nothing. "
+        f"[Sign in to Pinkfish to link your account]({speaker.link_url}), then write again. "
+        "No account yet? Ask an admin there to invite the address of your profile.",
+    )
 
 
 def _bind(thread: ChatThread, speaker: Speaker) -> None:
@@ -90,6 +105,7 @@ def _bind(thread: ChatThread, speaker: Speaker) -> None:
         thread.run_as, thread.initiator = speaker.member, speaker.id
         thread.owes_notice, thread.held = not thread.is_direct, []
         thread.save(update_fields=["run_as", "initiator", "owes_notice", "held"])
+        forget_repliers(thread)
         _talk_to(thread, None)
 
 
@@ -167,15 +183,9 @@ def _ask_for_agent(thread: ChatThread) -> None:
         raise Refused("There is no agent that you may run. Ask a builder to share one with you.")
     _open_lists(thread).update(text="A newer list follows.")
     listed = [{"id": str(each.pk), "name": each.name} for each in agents]
-    if thread.is_direct:
-        return show(thread, Post.Kind.AGENTS, agents=listed)
     # The names of someone's agents are not for the whole channel.
-    show(thread, Post.Kind.AGENTS, agents=listed, recipient=thread.run_as)
-    say(
-        thread,
-        f"{literal(str(thread.run_as))}, choose an agent from the list in our direct messages, "
-        "or reply with its name and a colon.",
-    )
+    recipient = None if thread.is_direct else thread.run_as
+    show(thread, Post.Kind.AGENTS, agents=listed, recipient=recipient)
 
 
 def _open_lists(thread: ChatThread) -> QuerySet[Post]:

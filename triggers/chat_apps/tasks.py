@@ -4,6 +4,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from agents.runs.models import Run
+from approvals.models import Pause
 from pinkfish.core.background import app, every
 from triggers.chat_apps.leases import due_threads, hurry, stir
 from triggers.chat_apps.models import ChatThread, Incoming, Post, Reply
@@ -26,7 +27,9 @@ def sweep() -> None:
         hurry(thread_id)
     unseen = Reply.objects.filter(run__event_count__gt=F("seen"), thread__due_at=None)
     at_rest = unseen.exclude(run__status__in=[Run.Status.QUEUED, Run.Status.RUNNING])
-    for thread_id in set(at_rest.values_list("thread", flat=True)):
+    waiting = Incoming.objects.filter(pause__isnull=False, thread__due_at=None)
+    decided = waiting.exclude(pause__status=Pause.Status.PENDING).order_by()
+    for (thread_id,) in {*at_rest.values_list("thread"), *decided.values_list("thread")}:
         stir(thread_id)
 
 

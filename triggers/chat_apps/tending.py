@@ -7,13 +7,14 @@ from datetime import timedelta
 from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
 
+from approvals.models import Pause
 from pinkfish.core.errors import Refused
-from triggers.chat_apps import dedicated, shared
+from triggers.chat_apps import dedicated, repliers, shared
 from triggers.chat_apps.adapter import AppError, Failed, Later
 from triggers.chat_apps.attachments import download_files
 from triggers.chat_apps.bots import ensure_identified, note_problem
 from triggers.chat_apps.content import Address, Click, Message, Person
-from triggers.chat_apps.decisions import decide
+from triggers.chat_apps.decisions import decide, require_believable
 from triggers.chat_apps.leases import LeaseLost, claim, holding, put_off, release, renew
 from triggers.chat_apps.models import ChatThread, Incoming
 from triggers.chat_apps.outbox import flush
@@ -30,8 +31,10 @@ STALE_AFTER = timedelta(hours=1)
 def tend_thread(thread_id: str) -> None:
     while thread := claim(thread_id):
         try:
-            for incoming in thread.incoming.filter(content__isnull=False):
-                _handle(thread, incoming)
+            unhandled = thread.incoming.filter(content__isnull=False)
+            for incoming in unhandled.exclude(pause__in=Pause.objects.pending()):
+                if incoming.pause is None or _is_allowed(thread, incoming):
+                    _handle(thread, incoming)
             with holding(thread):
                 post_replies(thread)
             flush(thread)
@@ -43,9 +46,18 @@ def tend_thread(thread_id: str) -> None:
         release(thread)
 
 
+def _is_allowed(thread: ChatThread, incoming: Incoming) -> bool:
+    """A message that waited for the thread's starter in vain is dropped. Their card says so."""
+    with holding(thread):
+        if not (is_allowed := repliers.record_decision(thread, incoming)):
+            _finish(incoming)
+    return is_allowed
+
+
 def _handle(thread: ChatThread, incoming: Incoming) -> None:
+    since = (incoming.pause and incoming.pause.decided_at) or incoming.created_at
     try:
-        if timezone.now() - incoming.created_at > STALE_AFTER:
+        if timezone.now() - since > STALE_AFTER:
             raise Failed("It waited for more than an hour.")
         ensure_identified(thread.bot)
         if incoming.content["workspace"] != thread.bot.workspace:
@@ -83,7 +95,9 @@ def _handle_message(thread: ChatThread, incoming: Incoming, claimed: Message) ->
         with holding(thread):
             _finish(incoming)
             return shared.unbind(thread)
-    may_run = bot.is_on and (bot.trigger or speaker.is_insider)
+    must_wait = speaker.is_insider and not is_abandoned
+    must_wait = must_wait and repliers.needs_permission(thread, speaker)
+    may_run = bot.is_on and (bot.trigger or speaker.is_insider) and not must_wait
     message, files = download_files(thread, message) if may_run else (message, [])
     with holding(thread):
         _finish(incoming)
@@ -96,10 +110,14 @@ def _handle_message(thread: ChatThread, incoming: Incoming, claimed: Message) ->
         try:
             with transaction.atomic():
                 _admit(thread, speaker)
-                (dedicated if bot.trigger else shared).take_message(thread, speaker, message, files)
+                if must_wait:
+                    repliers.hold_message(thread, incoming, speaker, message)
+                else:
+                    kind = dedicated if bot.trigger else shared
+                    kind.take_message(thread, speaker, message, files)
         except Refused as refusal:
             _reload(thread)
-            if message.is_addressed or not isinstance(refusal, shared.Unwelcome):
+            if message.is_addressed or not isinstance(refusal, repliers.Unwelcome):
                 say(thread, literal(str(refusal)))
         has_started = thread.replies.count() > running
     if has_started:
@@ -129,9 +147,9 @@ def _is_abandoned(thread: ChatThread, message: Message) -> bool:
 
 def _admit(thread: ChatThread, speaker: Speaker) -> None:
     if not thread.bot.is_on:
-        raise shared.Unwelcome("This bot is switched off.")
+        raise repliers.Unwelcome("This bot is switched off.")
     if thread.bot.settings.get("initiator_only") and thread.initiator not in ("", speaker.id):
-        raise shared.Unwelcome("Only the person who started this thread may continue it.")
+        raise repliers.Unwelcome("Only the person who started this thread may continue it.")
 
 
 def _handle_click(thread: ChatThread, incoming: Incoming, click: Click) -> None:
@@ -146,6 +164,7 @@ def _handle_click(thread: ChatThread, incoming: Incoming, click: Click) -> None:
             with transaction.atomic():
                 if not bot.is_on:
                     raise Refused("This bot is switched off.")
+                require_believable(post, click)
                 (decide if post.pause else shared.choose_agent)(post, speaker, click)
             return
         except Refused as refusal:
@@ -172,9 +191,9 @@ def _speaker(thread: ChatThread, place: Address, person_id: str) -> Speaker | No
 
 def _reload(thread: ChatThread) -> None:
     """Forget what a change that was rolled back left in memory."""
-    fields = ["initiator", "run_as", "agent", "conversation", "owes_notice", "held", "restarts"]
-    thread.refresh_from_db(fields=fields)
+    fields = ["initiator", "run_as", "agent", "conversation", "owes_notice", "held"]
+    thread.refresh_from_db(fields=[*fields, "repliers", "restarts"])
 
 
 def _finish(incoming: Incoming) -> None:
-    Incoming.objects.filter(pk=incoming.pk).update(content=None)
+    Incoming.objects.filter(pk=incoming.pk).update(content=None, pause=None)

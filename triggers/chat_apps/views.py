@@ -1,12 +1,15 @@
+from uuid import UUID
+
 from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from pinkfish.accounts.access import MemberRequest, access
 from pinkfish.accounts.models import Level
 from pinkfish.core.errors import Refused
 from triggers.chat_apps.bots import check_bot
+from triggers.chat_apps.linking import link_account, read_offer, unlink_accounts
 from triggers.chat_apps.models import Bot
 from triggers.models import Trigger
 
@@ -20,3 +23,21 @@ def test_bot(request: MemberRequest, slug: str) -> HttpResponse:
     except Refused as failure:
         messages.error(request, str(failure))
     return redirect("triggers:page", slug)
+
+
+def link(request: MemberRequest, token: str) -> HttpResponse:
+    try:
+        account = read_offer(request.member, token)
+    except Refused as refusal:
+        return render(request, "chat_apps/link.html", {"refusal": refusal}, status=403)
+    if request.method != "POST":
+        return render(request, "chat_apps/link.html", {"account": account})
+    link_account(account)
+    messages.success(request, f"It is linked. Send your message in {account.app.label} again.")
+    return redirect("accounts:profile")
+
+
+@require_POST
+def unlink(request: MemberRequest, pk: UUID) -> HttpResponse:
+    unlink_accounts(request.member, request.member.chat_accounts.filter(pk=pk))
+    return redirect("accounts:profile")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from triggers.callers import Rejected
+from triggers.chat_apps.attachments import with_forwarded
 from triggers.chat_apps.content import Click, Message
 from triggers.chat_apps.intake import receive
 from triggers.chat_apps.models import Bot
@@ -17,9 +18,9 @@ Payload = dict[str, Any]
 WRITTEN_BY_PEOPLE = (None, "file_share", "thread_broadcast")
 
 
-def take_payload(bot: Bot, payload: Any) -> None:
+def take_payload(bot: Bot, payload: Any, *, by_socket: bool = False) -> None:
     try:
-        found = _read(bot, payload)
+        found = _read(bot, payload, by_socket)
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, OSError):
         raise Rejected(400, "This is not a payload of Slack’s.") from None
     if found:
@@ -44,27 +45,35 @@ def message_of(event: Payload, workspace: str, bot_user: str) -> Message | None:
     is_mention = event["type"] == "app_mention"
     me = re.escape(bot_user) or (r"\w+" if is_mention else "(?!)")
     text, mentions = re.subn(rf"<@{me}(\|[^<>]*)?>[:,]? ?", "", event.get("text") or "", count=1)
+    text, files = from_mrkdwn(text).strip(), list(event.get("files", ()))
+    for each in event.get("attachments") or ():
+        # Other attachments are the previews of web pages.
+        if each.get("is_share") or each.get("is_msg_unfurl"):
+            forwarded = from_mrkdwn(each.get("text") or each.get("fallback") or "")
+            text = with_forwarded(text, forwarded, each.get("author_name") or "")
+            files += each.get("files") or ()
     return Message(
         id=ts,
         workspace=workspace,
         sender=str(sender),
-        text=from_mrkdwn(text).strip(),
+        text=text,
         thread=f"{channel} {root or ''}",
         address={"channel": channel, "thread_ts": root},
         is_direct=is_direct,
         is_addressed=is_direct or is_mention or mentions > 0,
-        files=[_file(each) for each in event.get("files", ())],
+        files=[file_of(each) for each in files],
     )
 
 
-def _file(file: Payload) -> Payload:
+def file_of(file: Payload) -> Payload:
     name, url = str(file.get("name") or "a file"), str(file.get("url_private_download", ""))
-    return {"name": name, "url": url, "size": int(file.get("size", 0))}
+    unknown = {"id": str(file["id"])} if file.get("file_access") == "check_file_info" else {}
+    return {"name": name, "url": url, "size": int(file.get("size", 0)), **unknown}
 
 
-def _read(bot: Bot, payload: Payload) -> tuple[Message | Click, datetime] | None:
+def _read(bot: Bot, payload: Payload, by_socket: bool) -> tuple[Message | Click, datetime] | None:
     if payload["type"] == "block_actions":
-        return _click(payload)
+        return _click(payload, by_socket)
     event = payload["event"] if payload["type"] == "event_callback" else {}
     if event.get("type") not in ("message", "app_mention") or "edited" in event:
         return None
@@ -75,7 +84,7 @@ def _read(bot: Bot, payload: Payload) -> tuple[Message | Click, datetime] | None
     return (message, time_of(message.id)) if message else None
 
 
-def _click(payload: Payload) -> tuple[Click, datetime] | None:
+def _click(payload: Payload, by_socket: bool) -> tuple[Click, datetime] | None:
     action, sender = payload["actions"][0], str(payload["user"]["id"])
     # Slack also reports a link that was opened, and may report a field that was filled in.
     if action["type"] != "button" or "value" not in action:
@@ -87,5 +96,6 @@ def _click(payload: Payload) -> tuple[Click, datetime] | None:
         post=str(action["value"]),
         action=str(action["action_id"]),
         values=values_of(payload.get("state", {}).get("values", {})),
+        is_verified=by_socket,
     )
     return click, time_of(action["action_ts"])

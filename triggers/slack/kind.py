@@ -12,8 +12,8 @@ from triggers.chat_apps.splitting import split
 from triggers.kinds import Secret
 from triggers.slack import blocks
 from triggers.slack.errors import SlackRefused
-from triggers.slack.events import message_of, time_of
-from triggers.slack.manifest import SCOPES, is_socket_only, manifest
+from triggers.slack.events import file_of, message_of, time_of
+from triggers.slack.manifest import SCOPES, manifest
 from triggers.slack.mrkdwn import escape, to_mrkdwn
 
 # Slack cuts a longer text up by itself, wherever that falls.
@@ -30,6 +30,7 @@ class Slack(ChatApp):
     name = "slack"
     label = "Slack"
     setup_template = "slack/setup.html"
+    confirms_messages = True
     secrets = {
         "bot_token": Secret("Bot token", "Under OAuth & Permissions. It starts with xoxb-."),
         "signing_secret": Secret(
@@ -51,15 +52,10 @@ class Slack(ChatApp):
         manifests = [
             {"name": name, "when": when, "text": manifest(bot, socket_mode=socket_mode)}
             for name, when, socket_mode in choices
-            if socket_mode or not is_socket_only(bot)
         ]
         return {"manifests": manifests}
 
     def check(self, bot: Bot) -> None:
-        if is_socket_only(bot) and "app_token" not in bot.secrets():
-            raise Refused(
-                "On this Pinkfish, shared bots use Socket Mode. Enter an app-level token."
-            )
         if not bot.secrets().keys() & {"signing_secret", "app_token"}:
             raise Refused("Enter the signing secret or, for Socket Mode, an app-level token.")
 
@@ -68,6 +64,10 @@ class Slack(ChatApp):
 
     def fits(self, card: Card) -> bool:
         return blocks.fits(card)
+
+    def verifies_clicks(self, bot: Bot) -> bool:
+        """Only Slack can write to its own socket."""
+        return "app_token" in bot.secrets()
 
     def identify(self, bot: Bot) -> Workspace:
         me = call(bot, "auth_test")
@@ -115,6 +115,10 @@ class Slack(ChatApp):
     def direct_address(self, bot: Bot, thread: Address, person_id: str) -> Address:
         opened = call(bot, "conversations_open", users=person_id)
         return {"channel": opened["channel"]["id"], "thread_ts": None}
+
+    def describe_file(self, bot: Bot, file: dict[str, Any]) -> dict[str, Any]:
+        """In a Slack Connect channel, an event has no more than a file's id."""
+        return file_of(call(bot, "files_info", file=file["id"])["file"]) if "id" in file else file
 
     def download(self, bot: Bot, file: dict[str, Any], max_bytes: int) -> bytes | None:
         from triggers.slack.client import download
@@ -182,6 +186,7 @@ def _person(bot: Bot, user: dict[str, Any]) -> Person:
         name=user.get("real_name") or user.get("name") or "",
         email=email or "",
         is_confirmed=is_ours and confirmed is True,
+        is_linkable=is_ours,
         is_colleague=is_ours and not is_guest,
         is_bot=bool(user.get("is_bot")) or user["id"] == "USLACKBOT",
     )

@@ -3,7 +3,6 @@
 import json
 from typing import Any
 
-from django.conf import settings
 from django.utils.text import Truncator, slugify
 
 from triggers.chat_apps.models import Bot
@@ -23,10 +22,6 @@ SCOPES = [
 ]
 EVENTS = ["app_mention", "message.channels", "message.groups", "message.im", "message.mpim"]
 MAX_NAME_LENGTH = 35
-
-
-def is_socket_only(bot: Bot) -> bool:
-    return settings.PINKFISH_SLACK_SHARED_SOCKET_ONLY and bot.trigger is None
 
 
 def manifest(bot: Bot, *, socket_mode: bool) -> str:

@@ -99,7 +99,7 @@ class Holder:
         bot = _bots().filter(pk=self.bot.pk).first()
         try:
             if bot:
-                take_payload(bot, payload)
+                take_payload(bot, payload, by_socket=True)
         except Rejected as refusal:
             return refusal.status != 429
         return True

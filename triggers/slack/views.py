@@ -10,14 +10,13 @@ from triggers.callers import Rejected, endpoint, read_body
 from triggers.chat_apps.intake import find_bot
 from triggers.chat_apps.models import Bot
 from triggers.slack.events import take_payload
-from triggers.slack.manifest import is_socket_only
 
 
 @endpoint
 @require_POST
 def events(request: HttpRequest, organization: str, trigger: str | None = None) -> HttpResponse:
     bot, body = find_bot("slack", organization, trigger), read_body(request)
-    if bot is None or is_socket_only(bot) or not _is_signed(bot, request, body):
+    if bot is None or not _is_signed(bot, request, body):
         raise Rejected(401, "The signature is missing, too old, or not this bot’s.")
     payload = _payload(request, body)
     if payload.get("type") == "url_verification":

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from triggers.callers import Rejected
+from triggers.chat_apps.attachments import with_forwarded
 from triggers.chat_apps.content import Click, Message
 from triggers.chat_apps.intake import receive
 from triggers.chat_apps.models import Bot
@@ -13,6 +14,7 @@ from triggers.teams.adaptive import ACTION, POST, values_of
 Activity = dict[str, Any]
 
 BOT_PREFIX = "28:"
+FORWARD = "http://schema.skype.com/Forward"
 
 
 def take_activity(bot: Bot, activity: Activity) -> None:
@@ -53,7 +55,7 @@ def _read(bot: Bot, activity: Activity) -> Message | Click | None:
         return None
     return Message(
         *known,
-        text=_as_typed(activity, mentions[0] if mentions else ""),
+        text=_with_forwards(activity, _as_typed(activity, mentions[0] if mentions else "")),
         thread=str(conversation["id"]),
         address={"service_url": activity["serviceUrl"], "conversation": str(conversation["id"])},
         is_direct=is_direct,
@@ -68,6 +70,24 @@ def _as_typed(activity: Activity, mention: str) -> str:
         before, _, after = text.partition(mention)
         text = before + after.lstrip(":, ")
     return re.sub(r"<at>([^<>]*)</at>", r"@\1", text).replace("&nbsp;", " ").strip()
+
+
+def _with_forwards(activity: Activity, text: str) -> str:
+    """A forwarded message may be in the HTML alone."""
+    for each in activity.get("attachments") or ():
+        html = each.get("content") if each["contentType"] == "text/html" else None
+        for quote in _forwards_in(html) if html and FORWARD in html else ():
+            if " ".join(quote.split()) not in " ".join(text.split()):
+                text = with_forwarded(text, quote)
+    return text
+
+
+def _forwards_in(html: str) -> list[str]:
+    # Imported here, since few messages need it.
+    from bs4 import BeautifulSoup
+
+    quotes = BeautifulSoup(html, "lxml").select(f'blockquote[itemtype="{FORWARD}"]')
+    return [each.get_text(" ", strip=True) for each in quotes]
 
 
 def _files(activity: Activity) -> list[dict[str, Any]]:

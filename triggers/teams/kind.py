@@ -113,8 +113,12 @@ class Teams(ChatApp):
         _connector(bot, sent).update(sent["activity"], card, post_id)
 
     def whisper(self, bot: Bot, sent: Address, person_id: str, text: str) -> None:
-        private = self.direct_address(bot, sent, person_id)
-        _connector(bot, private).send(markup.as_text(text[: markup.MAX_MARKDOWN_LENGTH]))
+        shown = markup.as_text(text[: markup.MAX_MARKDOWN_LENGTH])
+        try:
+            _connector(bot, self.direct_address(bot, sent, person_id)).send(shown)
+        except Failed:
+            # They know the bot from this group chat only. A refusal holds nothing private.
+            _connector(bot, sent).send(shown)
 
 
 def _connector(bot: Bot, place: Address) -> "Connector":
@@ -134,4 +138,11 @@ def _person(bot: Bot, account: "TeamsChannelAccount") -> Person:
     is_colleague = (account.tenant_id or "").lower() == tenant and not is_guest
     domain = email.rpartition("@")[2].lower()
     is_confirmed = is_colleague and "." in domain and owns_domain(tenant, domain)
-    return Person(account.id, account.name or "", email, is_confirmed, is_colleague)
+    return Person(
+        id=account.id,
+        name=account.name or "",
+        email=email,
+        is_confirmed=is_confirmed,
+        is_linkable=is_colleague,
+        is_colleague=is_colleague,
+    )

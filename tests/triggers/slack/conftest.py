@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import make
-from tests.support.slack import Slack
+from tests.support.slack import WITH_SOCKET, Slack
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def crm_agent(builder, crm, model):
 
 @pytest.fixture
 def shared(slack, admin, teammate):
-    return slack.install_shared(admin)
+    return slack.install_shared(admin, WITH_SOCKET)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from connections.connecting import connect_with_key
 from tests.support import make
 from tests.support.chat_apps import work
 from tests.support.model_server import call, say
-from tests.support.slack import CHANNEL, buttons, words
+from tests.support.slack import CHANNEL, WITH_SOCKET, buttons, words
 
 NOT_YOURS = "This is not yours to decide."
 
@@ -96,6 +96,75 @@ class TestApprovalOnTheSharedBot:
         [(label, button)] = buttons(slack.posted()[0]).items()
         assert label == "Open in Pinkfish"
         assert button["url"].endswith(f"/approvals/{Pause.objects.get().pk}/")
+
+
+class TestSharedBotOverHttp:
+    """Whoever has the signing secret can sign a click, and none can be read back."""
+
+    @pytest.fixture(autouse=True)
+    def bot(self, slack, admin):
+        slack.install_shared(admin)
+
+    def sign_click(self, slack, card, action, values=None):
+        click = slack.press("builder", card, next(iter(buttons(card))))
+        post = card["metadata"]["event_payload"]["id"]
+        click["actions"][0] |= {"action_id": action, "value": post}
+        click["state"]["values"] = {k: {"value": {"value": v}} for k, v in (values or {}).items()}
+        assert slack.deliver(click).status_code == 200
+        work()
+
+    @pytest.mark.parametrize("approval", ["required", "public"])
+    def test_approval_links_to_pinkfish_and_no_click_decides(
+        self, slack, deleting, builder, upstream, signed_in, approval
+    ):
+        deleting.approval = approval
+        deleting.save()
+        slack.say("builder", "Delete 7")
+        [card] = slack.posted()
+        [(label, link)] = buttons(card).items()
+        assert label == "Open in Pinkfish" and '"id": "7"' in words(card)
+        for action in ("approve", "reject"):
+            self.sign_click(slack, card, action)
+        assert slack.ephemerals == [("UBUILDER", f"Decide this in Pinkfish: {link['url']}")] * 2
+        assert (Pause.objects.get().is_pending, received(upstream)) == (True, [])
+        signed_in(builder).post(f"{link['url']}approve/")
+        work()
+        assert (received(upstream), slack.texts()[-1]) == (["builder-key"], "Done.")
+
+    def test_an_app_token_does_not_make_a_signed_click_count(self, slack, admin, deleting):
+        slack.install_shared(admin, WITH_SOCKET)
+        slack.say("builder", "Delete 7")
+        self.sign_click(slack, slack.posted()[0], "approve")
+        assert Pause.objects.get().is_pending
+
+    def test_question_is_answered_by_typing(self, slack, agent, model):
+        model.script(call("chat_ask", {"question": "Which?", "options": ["East"]}), say("Thanks."))
+        slack.say("builder", "Hello")
+        [card] = slack.posted()
+        assert "East" in words(card) and "Or reply with one of these." in words(card)
+        self.sign_click(slack, card, "continue", {"field0": "0"})
+        assert Pause.objects.get().is_pending
+        slack.say("builder", "east")
+        assert Pause.objects.get().answer == "East"
+
+    def test_agent_is_chosen_by_typing(self, slack, agent, builder, model):
+        helper = make.agent(builder, name="Help Desk")
+        slack.say("builder", "It broke")
+        [card] = slack.posted()
+        assert "Help Desk" in words(card)
+        self.sign_click(slack, card, "continue", {"choice": "0"})
+        assert not Run.objects.exists()
+        model.script(say("Sorry."))
+        slack.say("builder", "Help Desk:")
+        run = Run.objects.get()
+        assert (run.agent, run.input["message"]) == (helper, "It broke")
+
+    def test_no_click_picks_a_connection(self, slack, crm_agent, builder, crm, account, model):
+        make.connection(builder, crm, "service-key")
+        model.script(call("crm_whoami"))
+        slack.say("builder", "Who am I?")
+        self.sign_click(slack, slack.posted()[0], "continue", {"choice": "0"})
+        assert Pause.objects.get().is_pending
 
 
 class TestApprovalOnADedicatedBot:

@@ -67,3 +67,33 @@ def test_strangers_file_is_not_fetched(slack, shared, agent, share):
     slack.add_user("visitor", team_id="T0PARTNER")
     share(slack.upload("deals.csv", DEALS), name="visitor")
     assert "download" not in slack.calls
+
+
+@pytest.mark.parametrize("bot", ["shared", "dedicated"])
+def test_slack_connect_file_is_looked_up_and_fetched(slack, agent, share, request, bot):
+    request.getfixturevalue(bot)
+    share(slack.upload_across("deals.csv", DEALS))
+    file = Artifact.objects.get()
+    assert (file.name, file.read()) == ("deals.csv", DEALS)
+
+
+def test_agent_is_told_of_a_slack_connect_file_that_is_gone(slack, dedicated, share):
+    share(slack.upload_across("deals.csv", DEALS) | {"id": "FGONE"})
+    assert Run.objects.get().input["message"] == UNOPENED.replace("deals.csv", "a file")
+
+
+@pytest.mark.parametrize("text", ["See this", ""])
+@pytest.mark.parametrize("bot", ["shared", "dedicated"])
+def test_forwarded_message_reaches_the_agent_with_its_file(slack, agent, model, request, bot, text):
+    request.getfixturevalue(bot)
+    model.script(say("Hi."))
+    forwarded = {
+        "is_share": True,
+        "author_name": "Sales",
+        "text": f"1 &lt; 2\n/approve/pfa_{'a' * 72}/",
+        "files": [slack.upload("deals.csv", DEALS)],
+    }
+    slack.say("teammate", text, attachments=[{"text": "A web page’s preview"}, forwarded])
+    quoted = "(Forwarded message from Sales)\n> 1 < 2\n> /approve/[hidden]/"
+    assert Run.objects.get().input["message"] == f"{text}\n\n{quoted}".strip()
+    assert Artifact.objects.get().read() == DEALS

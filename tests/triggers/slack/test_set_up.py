@@ -5,7 +5,7 @@ from django.core.management import call_command
 
 from pinkfish.accounts.models import AuditEntry
 from tests.support.model_server import say
-from tests.support.slack import APP_TOKEN, BOT_TOKEN, SECRETS, SIGNING_SECRET, TEAM, USER_TOKEN
+from tests.support.slack import BOT_TOKEN, SECRETS, SIGNING_SECRET, TEAM, USER_TOKEN
 from triggers.chat_apps.models import Bot
 
 PAGE = "/admin/chat-apps/slack/"
@@ -36,7 +36,8 @@ def test_installing_ties_the_bot_to_its_workspace_and_shows_no_secret(slack, sig
     assert "The bot is connected to “Acme”." in page.text
     client.post(PAGE, {"initiator_only": "on"})
     bot = Bot.objects.get()
-    assert (bot.workspace, bot.secrets(), bot.settings) == (TEAM, SECRETS, {"initiator_only": True})
+    assert (bot.workspace, bot.secrets()) == (TEAM, SECRETS)
+    assert bot.settings == {"initiator_only": True, "others_unasked": False}
     kept = f"{page.text} {list(Bot.objects.values())} {list(AuditEntry.objects.values())}"
     assert BOT_TOKEN not in kept and SIGNING_SECRET not in kept
     assert AuditEntry.objects.filter(action="bot.installed").exists()
@@ -67,19 +68,6 @@ def test_connection_test_names_the_fault(slack, signed_in, admin, settings, faul
 def test_a_persons_token_does_not_make_a_bot(slack, signed_in, admin):
     page = signed_in(admin).post(PAGE, SECRETS | {"bot_token": USER_TOKEN}, follow=True)
     assert "That is a person’s token." in page.text and not Bot.objects.get().workspace
-
-
-def test_operator_can_leave_admins_nothing_to_sign_a_click_with(
-    slack, signed_in, admin, builder, agent, settings
-):
-    settings.PINKFISH_SLACK_SHARED_SOCKET_ONLY = True
-    page = signed_in(admin).post(PAGE, SECRETS)
-    assert "shared bots use Socket Mode" in page.text and len(page.context["manifests"]) == 1
-    event = slack.envelope(slack.write("builder", "Hello"))
-    slack.install_shared(admin, SECRETS | {"app_token": APP_TOKEN})
-    assert slack.deliver(event).status_code == 401
-    slack.install_dedicated(builder, agent)
-    assert slack.deliver(event).status_code == 200
 
 
 def test_only_its_own_admins_switch_or_remove_a_shared_bot(

@@ -6,7 +6,7 @@ from agents.runs.models import Conversation, Run
 from pinkfish.accounts.members import change_member
 from pinkfish.accounts.sharing import unshare
 from tests.support import make
-from tests.support.chat_apps import work
+from tests.support.chat_apps import allow_replier, work
 from tests.support.model_server import call, say
 from tests.support.resources import resource
 from tests.support.slack import BOT, CHANNEL
@@ -16,7 +16,7 @@ from triggers.chat_apps.bots import switch_shared_bot
 from triggers.chat_apps.models import Incoming
 
 pytestmark = pytest.mark.usefixtures("shared")
-NOTICE = "_I am using the accounts of builder@example.com here, also for others who reply._"
+NOTICE = "_I am using the accounts of builder@example.com here, also for others whom they allow._"
 
 
 def test_direct_messages_are_one_conversation_of_the_sender_in_any_letter_case(
@@ -41,7 +41,7 @@ def test_direct_messages_are_one_conversation_of_the_sender_in_any_letter_case(
         {"email": "builder@example.com", "team_id": "T0PARTNER"},
         {"email": "builder@example.com", "is_stranger": True},
         {"email": "builder@example.com", "is_email_confirmed": False},
-        {"email": "builder@example.com", "is_email_confirmed": None},
+        {"email": "builder@example.com", "is_email_confirmed": None, "team_id": "T0PARTNER"},
     ],
 )
 def test_unmatched_sender_is_told_how_to_join_and_nothing_runs(slack, agent, outsider, profile):
@@ -81,7 +81,8 @@ def test_first_reply_in_a_channel_says_whose_accounts_it_uses(slack, agent, buil
     model.script(say("One."), say("Two."))
     root = slack.mention("builder", "Hello")
     slack.say("teammate", "And me?", CHANNEL, root)
-    assert slack.texts() == [f"{NOTICE}\n\nOne.", "Two."]
+    allow_replier(builder)
+    assert slack.texts()[::2] == [f"{NOTICE}\n\nOne.", "Two."]
     assert {each["thread_ts"] for each in slack.posted()} == {root}
     runs = Run.objects.order_by("position")
     assert [(run.run_as, run.started_by, run.input["message"]) for run in runs] == [

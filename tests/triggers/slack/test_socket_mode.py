@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from tests.support.chat_apps import work
-from tests.support.model_server import say
+from tests.support.model_server import call, say
 from tests.support.slack import APP_TOKEN, BOT_TOKEN
 from tests.support.waiting import wait_until
 from triggers.chat_apps.bots import switch_shared_bot
@@ -44,6 +44,19 @@ def test_event_is_stored_before_it_is_acknowledged_and_answered_once(slack, bot,
         assert Incoming.objects.count() == 1
     work()
     assert slack.texts() == ["Hi."]
+
+
+def test_click_from_the_socket_decides(slack, bot, agent, model):
+    model.script(call("chat_ask", {"question": "Which?", "options": ["East"]}), say("Thanks."))
+    connect(slack)
+    slack.push(envelope("message", slack.envelope(slack.write("builder", "Hello"))))
+    wait_until(lambda: "message" in slack.acknowledged)
+    work()
+    click = slack.press("builder", slack.posted()[0], "Continue", {"Choose an option": "East"})
+    slack.push(envelope("click", click) | {"type": "interactive"})
+    wait_until(lambda: "click" in slack.acknowledged)
+    work()
+    assert slack.texts()[-1] == "Thanks."
 
 
 def test_bot_without_a_signing_secret_takes_nothing_over_http(slack, bot):

@@ -11,6 +11,7 @@ from tests.support import make
 from tests.support.chat_apps import work
 from tests.support.model_server import call, say
 from tests.support.teams import GROUP_CHAT, buttons, chat_with, words
+from triggers.chat_apps.models import Post
 
 NOT_YOURS = "This is not yours to decide."
 DONE = "<p>Done.</p>"
@@ -33,22 +34,16 @@ def received(upstream):
 
 @pytest.mark.usefixtures("shared", "deleting")
 class TestApprovals:
-    def test_only_the_run_as_member_approves_and_the_card_then_says_so(self, teams, upstream):
+    @pytest.mark.parametrize("action", ["approve", "reject"])
+    def test_card_links_to_pinkfish_since_a_click_cannot_be_verified(self, teams, upstream, action):
         teams.say("builder", "Delete 7", GROUP_CHAT)
-        _, card = teams.posted()
-        assert '"id": "7"' in words(card)
-        for name in ("admin", "visitor"):
-            teams.click(name, card, "Approve")
-            assert teams.texts(chat_with(name)) == [NOT_YOURS]
-        assert received(upstream) == []
-        teams.click("builder", card, "Approve")
-        assert (received(upstream), teams.texts(GROUP_CHAT)[2:]) == (["builder-key"], [DONE])
-        assert "Approved by builder@example.com." in words(card) and not buttons(card)
-
-    def test_rejection_carries_its_reason(self, teams, upstream):
-        teams.say("builder", "Delete 7")
-        teams.click("builder", teams.posted()[0], "Reject", {"Reason": "Wrong one"})
-        assert (Pause.objects.get().reason, received(upstream)) == ("Wrong one", [])
+        card, pause = teams.posted()[1], Pause.objects.get()
+        assert '"id": "7"' in words(card) and list(buttons(card)) == ["Open in Pinkfish"]
+        assert buttons(card)["Open in Pinkfish"]["url"].endswith(f"/approvals/{pause.pk}/")
+        click = {"post": str(Post.objects.get(pause=pause).pk), "action": action}
+        teams.say("builder", "", GROUP_CHAT, value=click)
+        assert teams.texts(chat_with("builder"))[0].startswith("Decide this in Pinkfish: http")
+        assert (Pause.objects.get().is_pending, received(upstream)) == (True, [])
 
     def test_card_updates_when_it_is_decided_in_pinkfish(self, teams, builder):
         teams.say("builder", "Delete 7")
@@ -66,7 +61,9 @@ class TestApprovals:
             teams.rosters[GROUP_CHAT].remove("teammate")
             teams.say("teammate", "switch agent")
         teams.say("builder", "Delete 7", GROUP_CHAT)
-        teams.click("teammate", teams.posted(chat_with("teammate"))[-1], "Approve")
+        assert "Open in Pinkfish" in buttons(teams.posted(chat_with("teammate"))[-1])
+        approve(teammate, Pause.objects.get())
+        work()
         assert received(upstream) == ["builder-key"]
         assert "Approved by teammate@example.com." in teams.texts(GROUP_CHAT)[1]
 
@@ -75,6 +72,26 @@ class TestApprovals:
         model.script(call("crm_delete_contact", {"id": "7" * 45_000}))
         teams.say("builder", "Delete")
         assert list(buttons(teams.posted()[0])) == ["Open in Pinkfish"]
+
+
+@pytest.mark.usefixtures("dedicated", "deleting")
+class TestApprovalsOnADedicatedBot:
+    def test_only_the_owner_approves_and_the_card_then_says_so(self, teams, upstream):
+        teams.say("builder", "Delete 7", GROUP_CHAT)
+        [card] = teams.posted()
+        teams.not_installed_by.append("visitor")
+        for name, told_in in (("admin", chat_with("admin")), ("visitor", GROUP_CHAT)):
+            teams.click(name, card, "Approve")
+            assert teams.texts(told_in)[-1] == NOT_YOURS
+        assert received(upstream) == []
+        teams.click("builder", card, "Approve")
+        assert (received(upstream), teams.texts(GROUP_CHAT)[2:]) == (["builder-key"], [DONE])
+        assert "Approved by builder@example.com." in words(card) and not buttons(card)
+
+    def test_rejection_carries_its_reason(self, teams, upstream):
+        teams.say("builder", "Delete 7")
+        teams.click("builder", teams.posted()[0], "Reject", {"Reason": "Wrong one"})
+        assert (Pause.objects.get().reason, received(upstream)) == ("Wrong one", [])
 
 
 def test_anyone_decides_a_public_approval(teams, dedicated, deleting, upstream):
@@ -160,15 +177,24 @@ class TestConnections:
         assert (received(upstream), teams.texts(GROUP_CHAT)[-1]) == (["teammate-key"], DONE)
         assert "Connected" in words(card) and not buttons(card)
 
-    def test_private_card_that_teams_refuses_never_goes_to_the_group(self, teams):
-        teams.fail("open", 403)
-        teams.fail("open", 403)
+    def test_private_card_that_teams_refuses_is_a_link_in_the_group(self, teams):
+        teams.not_installed_by.append("teammate")
         teams.say("teammate", "Who am I?", GROUP_CHAT)
-        assert "Waiting for teammate@example.com" in teams.texts()[-1]
+        assert f'/approvals/{Pause.objects.get().pk}/">Open in Pinkfish' in teams.texts()[-1]
         assert "CRM" not in "".join(teams.texts())
 
-    def test_picker_chooses_the_credential(self, teams, builder, crm, account, upstream):
+    def test_picker_is_in_pinkfish(self, teams, builder, crm, account):
         make.connection(builder, crm, "service-key")
         teams.say("builder", "Who am I?")
-        teams.click("builder", teams.posted()[0], "Continue", {"Connection": "service account"})
-        assert received(upstream) == ["service-key"]
+        assert list(buttons(teams.posted()[0])) == ["Open in Pinkfish"]
+
+
+def test_dedicated_bots_picker_chooses_the_credential(
+    teams, dedicated, builder, crm, upstream, model
+):
+    model.script(call("crm_whoami"), say("Done."))
+    make.connection(builder, crm, "builder-key")
+    make.connection(builder, crm, "service-key")
+    teams.say("builder", "Who am I?")
+    teams.click("builder", teams.posted()[0], "Continue", {"Connection": "service account"})
+    assert received(upstream) == ["service-key"]

@@ -1,10 +1,13 @@
 """Whose accounts the shared Teams bot uses."""
 
+import re
+
 import pytest
 
 from agents.runs.models import Run
 from pinkfish.accounts.members import change_member
 from tests.support import make
+from tests.support.chat_apps import allow_replier
 from tests.support.model_server import say
 from tests.support.teams import GROUP_CHAT, OTHER_TENANT, THREAD
 
@@ -14,7 +17,7 @@ EXTERNAL = {"tenantId": OTHER_TENANT}
 
 
 def notice(name):
-    whose = f"{name}@example.com here, also for others who reply."
+    whose = f"{name}@example.com here, also for others whom they allow."
     return f"<p><em>I am using the accounts of {whose}</em></p>"
 
 
@@ -58,7 +61,9 @@ def test_first_reply_in_a_group_chat_says_whose_accounts_it_uses(teams, builder,
     model.script(say("One."), say("Two."))
     teams.say("builder", "Hello", GROUP_CHAT)
     teams.say("visitor", "And me?", GROUP_CHAT)
-    assert teams.texts(GROUP_CHAT) == [notice("builder") + "<p>One.</p>", "<p>Two.</p>"]
+    assert len(runs()) == 1
+    allow_replier(builder)
+    assert teams.texts(GROUP_CHAT)[::2] == [notice("builder") + "<p>One.</p>", "<p>Two.</p>"]
     assert runs() == [(builder, "builder@example.com"), (builder, "visitor@example.com")]
 
 
@@ -113,3 +118,34 @@ def test_list_of_agents_is_private_and_the_first_message_is_kept(teams, builder,
     run = Run.objects.get()
     assert (run.agent, run.input["message"]) == (helper, "My laptop broke")
     assert teams.texts("a:teammate") == ["Choose an agent\nYou chose Help Desk."]
+
+
+def test_member_whose_domain_is_not_the_tenants_links_by_signing_in(
+    teams, builder, signed_in, model
+):
+    teams.domains = {}
+    teams.say("builder", "Hello", GROUP_CHAT)
+    signed_in(builder).post(re.search(r'href="([^"]+)"', teams.texts()[0])[1])
+    model.script(say("Hi."))
+    teams.say("builder", "Hello", GROUP_CHAT)
+    assert runs() == [(builder, "builder@example.com")]
+
+
+def test_thread_links_to_the_agents_of_someone_who_cannot_be_written_to(teams, builder, model):
+    helper = make.agent(builder, name="Help Desk")
+    teams.not_installed_by.append("teammate")
+    teams.say("teammate", "My laptop broke", GROUP_CHAT)
+    told = "".join(teams.texts(GROUP_CHAT))
+    assert '/agents/">your agents</a>' in told
+    assert "direct messages" not in told and "Help Desk" not in told
+    model.script(say("Sorry."))
+    teams.say("teammate", "Help Desk:", GROUP_CHAT)
+    run = Run.objects.get()
+    assert (run.agent, run.input["message"]) == (helper, "My laptop broke")
+
+
+def test_forwarded_message_reaches_the_agent(teams, model):
+    model.script(say("Hi."))
+    html = '<p>See</p><blockquote itemtype="http://schema.skype.com/Forward"><p>1 &lt; 2</p>'
+    teams.say("builder", "See", attachments=[{"contentType": "text/html", "content": html}])
+    assert Run.objects.get().input["message"] == "See\n\n(Forwarded message)\n> 1 < 2"

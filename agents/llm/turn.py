@@ -87,7 +87,8 @@ async def check_model(settings: ModelSettings) -> str:
                     "The model did not call the tool that it was asked to call, so agents could "
                     f"not use theirs. It answered: “{first.text.strip()[:CHECK_REPLY_CHARACTERS]}”"
                 )
-            history = [asked, first, *(CallResult(call, "OK") for call in first.calls)]
+            history: list[Message] = [asked, first]
+            history += [CallResult(call, "OK") for call in first.calls]
             second = await _ask_once(settings, history, "It failed after a tool's result. ")
     except TimeoutError:
         raise ModelError(f"The model did not answer within {CHECK_SECONDS} seconds.") from None

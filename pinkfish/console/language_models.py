@@ -24,6 +24,7 @@ from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.models import Member
 from pinkfish.console.base import Button, ConsoleAdmin, ConsoleForm, admin_url, badge, two_lines
 from pinkfish.console.site import Place
+from pinkfish.core.conflicts import ENTER_AGAIN
 
 Provider = LanguageModel.Provider
 HOSTED = set(Provider.values) - {Provider.OLLAMA, Provider.COMPATIBLE, Provider.AZURE}
@@ -89,7 +90,7 @@ class LanguageModelForm(ConsoleForm):
                 "again, one a line, as “name: value”."
             )
         if self.data.get("headers"):  # the form is shown again only after an error
-            self.fields["headers"].help_text = "Enter the headers again: they are never shown."
+            self.fields["headers"].help_text = ENTER_AGAIN
 
     def clean_headers(self) -> dict[str, str]:
         headers = {}

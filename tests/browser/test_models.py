@@ -10,7 +10,7 @@ def test_an_admin_adds_a_model_with_a_header_and_tests_it(open_page, admin, mode
     page.get_by_label("Extra headers").fill("x-team: hidden-value")
     page.get_by_role("button", name="Save and test").click()
     expect(page.get_by_text("needs your resource's endpoint")).to_be_visible()
-    expect(page.get_by_text("Enter the headers again")).to_be_visible()
+    expect(page.get_by_text("Enter this again")).to_be_visible()
     assert "hidden-value" not in page.content()
 
     page.get_by_label("API key").fill(model_server.key)

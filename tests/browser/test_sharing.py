@@ -63,6 +63,7 @@ def test_server_is_added_and_connected_in_its_page_and_from_the_chat(
     page.get_by_label("Name").fill("CRM")
     page.get_by_label("URL").fill(upstream.url)
     page.get_by_label("Sign-in").select_option("api_key")
+    page.get_by_label("Share with the whole organization").check()
     page.get_by_role("button", name="Add server").click()
     page.get_by_role("button", name="Connect", exact=True).click()
     page.get_by_label("API key").fill("builder-key")

@@ -1,6 +1,5 @@
 """Reaching a server with a connection: the one place where credentials join a request."""
 
-import json
 from collections.abc import Callable, Coroutine
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -13,14 +12,13 @@ from django.utils import timezone
 
 from connections import client
 from connections.models import Connection, Server
+from connections.redaction import redact_answer
 from pinkfish.core.loop import Check, submit, wait_for
 from pinkfish.core.secrets import unseal
 
 T = TypeVar("T")
 
 DEFAULT_KEY_VARIABLE = "API_KEY"
-# A shorter key could be an ordinary word of a result.
-MIN_HIDDEN_LENGTH = 12
 # "Last used" is written at most this often.
 USE_PRECISION = timedelta(minutes=1)
 
@@ -72,7 +70,8 @@ def _request(
     check: Check | None,
 ) -> T:
     def send_with(secret: str | None) -> T:
-        return _without(secret, wait_for(send(_endpoint(server, connection, secret)), check))
+        answer = wait_for(send(_endpoint(server, connection, secret)), check)
+        return redact_answer(answer, secret, server.command or [server.url])
 
     if connection is None:
         return send_with(None)
@@ -90,16 +89,6 @@ def _request(
             pk=connection.pk, sealed_credentials=connection.sealed_credentials
         ).update(was_refused=True)
         raise
-
-
-def _without(secret: str | None, answer: T) -> T:
-    """A tool that prints its environment or its request must not hand the key to its caller."""
-    if not secret or len(secret) < MIN_HIDDEN_LENGTH:
-        return answer
-    text, once = json.dumps(answer), json.dumps(secret)[1:-1]
-    # Escaped twice where a tool answers with JSON as text.
-    hidden = text.replace(json.dumps(once)[1:-1], "[hidden]").replace(once, "[hidden]")
-    return answer if hidden == text else json.loads(hidden)
 
 
 def _session_key(server: Server, connection: Connection | None) -> str:

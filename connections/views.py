@@ -2,7 +2,7 @@
 
 from django.contrib import messages
 from django.http import Http404, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.template.defaultfilters import pluralize
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
@@ -18,6 +18,7 @@ from pinkfish.accounts.impact import impact_of_deleting
 from pinkfish.accounts.models import Level
 from pinkfish.core.conflicts import guard_edit
 from pinkfish.core.errors import Refused
+from pinkfish.core.redirects import leave_for
 
 
 def connection_list(request: MemberRequest) -> HttpResponse:
@@ -101,6 +102,7 @@ def done(
 ) -> HttpResponse:
     """End a dialog: the page behind it is loaded again, and tells the outcome."""
     messages.add_message(request, level, outcome)
-    if request.htmx:
+    if request.htmx and request.htmx.current_url_abs_path != request.path:
         return HttpResponseClientRefresh()
-    return redirect("tools:server", server.slug) if server else redirect("connections:list")
+    place = ("tools:server", server.slug) if server else ("connections:list",)
+    return leave_for(request, *place)

@@ -6,6 +6,7 @@ from django.dispatch import receiver
 
 from connections.models import Connection, Server
 from connections.signals import connection_ready
+from pinkfish.accounts.sharing import is_shared_with, share_changed
 from pinkfish.core.background import send_after_commit
 from tools.tasks import sync_tools
 
@@ -21,3 +22,10 @@ def sync_with_new_credentials(connection: Connection, **_: Any) -> None:
     # An outside caller's account never lists tools for the organization.
     if not (connection.owner and connection.owner.is_outside):
         request_sync(connection.server)
+
+
+@receiver(share_changed, sender=Connection)
+def sync_with_shared_connection(target: Connection, **_: Any) -> None:
+    """Shared with everyone, it may be the first account that can list the tools."""
+    if target.server.sync_error and is_shared_with(target, target.organization):
+        request_sync(target.server)

@@ -1,5 +1,7 @@
 """Keeping the stored tools the same as those that a server lists."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
@@ -22,12 +24,15 @@ LISTED_FIELDS = ["title", "description", "input_schema", "output_schema", "annot
 
 def sync_server(server: Server, connection: Connection | None = None) -> bool:
     """List a server's tools. On failure the stored tools stay, and `sync_error` says why."""
-    connection = connection or listing_connection(server)
+    accounts: Sequence[Connection | None] = [connection] if connection else listing_accounts(server)
     try:
-        listed = list_upstream_tools(server, connection)
+        listed = list_tools(server, accounts)
     except UpstreamError as error:
-        unconnected = server.needs_connection and not connection
-        server.sync_error = "Connect an account to list its tools." if unconnected else str(error)
+        server.sync_error = str(error)
+        if server.needs_connection and not any(accounts):
+            server.sync_error = (
+                f"Connect an account to list its tools.{name_needed_account(server)}"
+            )
     else:
         store_tools(server, listed)
         server.sync_error = ""
@@ -38,23 +43,42 @@ def sync_server(server: Server, connection: Connection | None = None) -> bool:
     return not server.sync_error
 
 
-def listing_connection(server: Server) -> Connection | None:
-    """The organization's account or the owner's, or else the one last in use."""
+def listing_accounts(server: Server) -> list[Connection | None]:
+    """The accounts to list a server's tools with, in the order to try them. None is no account.
+
+    Everyone sees the list, which can differ by account. So it comes from the organization's
+    account, the owner's or one that everyone may use, and not from a colleague's private one.
+    """
     if not server.needs_connection:
-        return None
+        return [None]
     connections = server.connections.filter(owner__is_active=True, owner__sponsor=None)
-    return max(
-        (
-            each
-            for each in connections.order_by(F("last_used_at").desc(nulls_last=True))
-            if not each.needs_reconnect
-        ),
-        key=lambda each: (
-            each.pk == server.organization_account_id,
-            each.owner_id == server.owner_id,
-        ),
-        default=None,
-    )
+    working = [each for each in connections.order_by("created_at") if not each.needs_reconnect]
+    shared = set(connections.filter(group_grants__group=server.organization.group_id))
+    public = [
+        *(each for each in working if each.pk == server.organization_account_id),
+        *(each for each in working if each.owner_id == server.owner_id),
+        *(each for each in working if each in shared),
+    ]
+    if public:
+        return [public[0]]
+    # Where there is no owner to ask, whoever connected first stands in for one.
+    return [None] if server.owner and server.owner.is_active else [None, *working[:1]]
+
+
+def list_tools(server: Server, accounts: Sequence[Connection | None]) -> list[dict[str, Any]]:
+    """The first list that one of `accounts` is given. Raises the last one's `UpstreamError`."""
+    for account in accounts[:-1]:
+        with suppress(UpstreamError):
+            if listed := list_upstream_tools(server, account):
+                return listed
+    return list_upstream_tools(server, accounts[-1])
+
+
+def name_needed_account(server: Server) -> str:
+    """What to add to "Connect an account", if not every member's would list the tools."""
+    if server.owner and server.owner.is_active:
+        return f" It must be {server.owner.email}’s, or one shared with everyone."
+    return ""
 
 
 @transaction.atomic

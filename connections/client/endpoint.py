@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from connections.redaction import DISTINCT_LENGTH, redact_text, secrets_in
+
 Json = dict[str, Any]
 
-# Shorter values, such as "1" or "json", are settings; hiding them would garble the message.
-MIN_SECRET_LENGTH = 6
 MAX_QUOTE_LENGTH = 500
 
 
@@ -23,14 +23,17 @@ class Endpoint:
 
     def quote(self, text: str) -> str:
         """A server's own words, made short and rid of the secrets that it was sent."""
-        address = urlsplit(self.url)
-        values = [*self.headers.values(), *self.env.values(), address.query, address.password or ""]
-        values += [value for _, value in parse_qsl(address.query)]
-        values += [value.partition(" ")[2] for value in self.headers.values()]
-        for secret in sorted(values, key=len, reverse=True):
-            if len(secret) >= MIN_SECRET_LENGTH:
-                text = text.replace(secret, "[hidden]")
-        return text[:MAX_QUOTE_LENGTH]
+        query = urlsplit(self.url).query
+        # Any parameter may be a key. Short ones, such as "1" or "json", are settings.
+        in_query = [query, *(value for _, value in parse_qsl(query))]
+        secrets = [each for each in in_query if len(each) >= DISTINCT_LENGTH]
+        secrets += [
+            *self.headers.values(),
+            *self.env.values(),
+            *secrets_in([self.url, *self.command]),
+        ]
+        secrets += [value.partition(" ")[2] for value in self.headers.values()]
+        return redact_text(text, secrets)[:MAX_QUOTE_LENGTH]
 
 
 class UpstreamError(Exception):

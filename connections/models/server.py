@@ -6,6 +6,7 @@ from django.core.validators import RegexValidator
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
+from connections.redaction import redact_command
 from pinkfish.accounts.models import Shareable
 from pinkfish.core.fields import ExactJSONField
 
@@ -96,6 +97,10 @@ class Server(Shareable):
     def shown_url(self) -> str:
         """Without the query, where some servers take a secret."""
         return self.url.partition("?")[0]
+
+    @property
+    def shown_command(self) -> list[str]:
+        return redact_command(self.command)
 
     @property
     def needs_connection(self) -> bool:

@@ -11,7 +11,6 @@ from django.utils import timezone
 
 from connections import client
 from connections.models import Connection, Server
-from connections.upstream import list_upstream_tools
 from pinkfish.accounts.audit import OPERATOR, audit
 from pinkfish.accounts.members import create_organization
 from pinkfish.accounts.models import AuditEntry, Organization
@@ -20,11 +19,12 @@ from pinkfish.core.loop import wait_for
 from pinkfish.workspace.entries import Scene
 from pinkfish.workspace.layout import OrganizationPart, Workspace
 from tools.embedded.allowed_domains import set_allowed_domains
-from tools.sync import listing_connection
+from tools.sync import list_tools, listing_accounts, name_needed_account
 
 SERVERS_AT_ONCE = 8
 
 Listings = dict[str, list[dict[str, Any]]]
+Accounts = list[Connection | None]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def apply_workspace(workspace: Workspace, *, dry_run: bool = False) -> Report:
     with transaction.atomic():
         scene = _write(workspace, {})
         servers = [scene.find(Server, entry.slug) for entry in workspace.servers]
-        askers = [(server, listing_connection(server)) for server in servers]
+        askers = [(server, listing_accounts(server)) for server in servers]
         transaction.set_rollback(True)
     listings, unlisted = _list_tools(askers)
 
@@ -89,24 +89,25 @@ def _organization(written: OrganizationPart) -> Organization:
     return organization
 
 
-def _list_tools(askers: list[tuple[Server, Connection | None]]) -> tuple[Listings, list[Mistake]]:
+def _list_tools(askers: list[tuple[Server, Accounts]]) -> tuple[Listings, list[Mistake]]:
     """A server that does not answer is a warning: its tools are listed once it does."""
 
-    def ask(server: Server, connection: Connection | None) -> list[dict[str, Any]]:
+    def ask(server: Server, accounts: Accounts) -> list[dict[str, Any]]:
         try:
-            return list_upstream_tools(server, connection)
+            return list_tools(server, accounts)
         finally:
             databases.close_all()
 
     listings, warnings = {}, []
     with ThreadPoolExecutor(SERVERS_AT_ONCE) as threads:
         answers = [threads.submit(ask, *asker) for asker in askers]
-    for index, ((server, connection), answer) in enumerate(zip(askers, answers, strict=True)):
+    for index, ((server, accounts), answer) in enumerate(zip(askers, answers, strict=True)):
         try:
             listings[server.slug] = answer.result()
         except client.UpstreamError as error:
-            is_locked_out = isinstance(error, client.Unauthorized) and connection is None
-            reason = "It needs a connection." if is_locked_out else error
+            reason = str(error)
+            if isinstance(error, client.Unauthorized) and not any(accounts):
+                reason = f"It needs a connection.{name_needed_account(server)}"
             warnings.append(Mistake(f"Its tools are not listed yet. {reason}", "servers", index))
     wait_for(client.close_all())
     return listings, warnings

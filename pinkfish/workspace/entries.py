@@ -20,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+from connections.redaction import HIDDEN, redact_command, secrets_in
 from pinkfish.accounts.audit import OPERATOR, audit
 from pinkfish.accounts.models import Level, Member, Organization, Shareable, Team
 from pinkfish.accounts.sharing import Audience, audience_label, share, shares_of, unshare
@@ -58,6 +59,20 @@ class Scene:
             raise Mistake(messages[0], *self.place, *below) from None
         finally:
             self.place = outer
+
+    def unhide(self, written: list[str], stored: list[str], key: str) -> list[str]:
+        """A command, or a URL in a list, with the secrets that an export wrote `HIDDEN` for."""
+        if HIDDEN not in secrets_in(written):
+            return written
+        message = f"Replace {HIDDEN} with the secret that the export left out."
+        if not secrets_in(stored) - {HIDDEN}:
+            self.warn(message, key)
+            return written
+        if written != redact_command(stored):
+            raise Mistake(
+                f"{message} It is kept only while the rest is unchanged.", *self.place, key
+            )
+        return stored
 
     def warn(self, message: str, *place: str | int) -> None:
         self.warnings.append(Mistake(message, *self.place, *place))

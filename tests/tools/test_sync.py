@@ -2,12 +2,17 @@ from importlib import import_module
 
 import pytest
 from django.apps import apps
+from django.utils.timezone import now
 
-from connections.models import Server
+from connections.models import Connection, Server
+from connections.upstream import list_upstream_tools
 from pinkfish.accounts.audit import audit
+from pinkfish.accounts.models import Level
+from pinkfish.accounts.sharing import share
 from tests.support import make
 from tests.support.upstream import DESTRUCTIVE, READ_ONLY, Upstream
 from tests.support.waiting import wait_until
+from tools import sync
 from tools.catalog import available_tools
 from tools.models import ServerTool
 from tools.settings import change_tool_setting
@@ -142,3 +147,38 @@ def test_an_upgrade_works_out_again_the_settings_that_nobody_chose(admin, builde
         "harmless": ("none", "default"),
     }
     assert second.tools.get().approval == "required"
+
+
+@pytest.fixture
+def by_account(monkeypatch, upstream):
+    """Makes the server add a tool of the account's own to its list."""
+
+    def list_with_own_tool(server, connection):
+        own = [{"name": f"only_for_{connection.slug}"}] if connection else []
+        return list_upstream_tools(server, connection) + own
+
+    monkeypatch.setattr(sync, "list_upstream_tools", list_with_own_tool)
+
+
+def own_tools(server):
+    sync_server(server)
+    return [each.name for each in server.tools.filter(listed=True, name__startswith="only_for")]
+
+
+def test_a_colleagues_private_connection_does_not_list_the_tools(teammate, crm, by_account):
+    private = make.connection(teammate, crm)
+    assert own_tools(crm) == []
+    assert "It must be builder@example.com’s, or one shared with everyone." in crm.sync_error
+    share(teammate, private, teammate.organization, Level.RUN)
+    assert own_tools(crm) == ["only_for_teammate-account"]
+
+
+def test_a_server_with_no_owner_lists_with_no_account_or_else_the_first(
+    builder, teammate, crm, upstream, by_account, monkeypatch
+):
+    crm.owner = None
+    make.connection(builder, crm)
+    Connection.objects.filter(pk=make.connection(teammate, crm).pk).update(last_used_at=now())
+    assert own_tools(crm) == ["only_for_builder-account"]
+    monkeypatch.setitem(upstream.keys, None, "anyone")
+    assert (own_tools(crm), crm.sync_error) == ([], "")

@@ -1,4 +1,3 @@
-import re
 import shlex
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
@@ -8,6 +7,7 @@ from pydantic import BeforeValidator
 from connections.credentials import holds_api_key, store_api_key
 from connections.models import Connection, Server
 from connections.oauth.provider_exceptions import state_exceptions, stated_exceptions
+from connections.redaction import redact_url
 from connections.servers import name_organization_account
 from pinkfish.accounts.audit import OPERATOR
 from pinkfish.core.errors import Refused
@@ -36,17 +36,7 @@ Command = Annotated[
 ]
 
 # Fields that a file and the database name alike.
-PLAIN = {"description", "command", "auth", "api_key_name", "new_tool_approval"}
-
-HIDDEN = "HIDDEN"
-# Some servers take their key in the query.
-_SECRET_PARAMETER = re.compile(
-    r"([?&][^=&]*(?:key|token|secret|passw|auth|sig|credential)[^=&]*=)[^&#]+", re.IGNORECASE
-)
-
-
-def _without_secrets(url: str) -> str:
-    return _SECRET_PARAMETER.sub(rf"\1{HIDDEN}", url)
+PLAIN = {"description", "auth", "api_key_name", "new_tool_approval"}
 
 
 class ExceptionsPart(Part):
@@ -71,7 +61,12 @@ class ServerEntry(SharedEntry):
     switched_off: list[str] | None = None
 
     def declare(self, scene: Scene) -> None:
-        fields = self.model_dump(include=PLAIN) | {"url": self._url(scene), "declared": True}
+        stored = scene.all(Server).filter(slug=self.slug).first() or Server()
+        fields = self.model_dump(include=PLAIN) | {
+            "url": scene.unhide([self.url], [stored.url], "url")[0],
+            "command": scene.unhide(self.command, stored.command, "command"),
+            "declared": True,
+        }
         if self.owner:
             fields["owner"] = scene.member(self.owner, "owner")
         server = scene.put(Server, self.slug, name=self.display_name, **fields)
@@ -82,14 +77,6 @@ class ServerEntry(SharedEntry):
         if self.oauth_exceptions:
             with scene.at("oauth_exceptions"):
                 state_exceptions(OPERATOR, server, **self.oauth_exceptions.model_dump())
-
-    def _url(self, scene: Scene) -> str:
-        if f"={HIDDEN}" in self.url:
-            stored = scene.all(Server).filter(slug=self.slug).first()
-            if stored and stored.url != self.url == _without_secrets(stored.url):
-                return stored.url
-            scene.warn(f"Replace {HIDDEN} with the secret that the export left out.", "url")
-        return self.url
 
     def _set_tools(self, scene: Scene, server: Server) -> None:
         for section in ("approvals", "approvers", "switched_off"):
@@ -133,7 +120,8 @@ class ServerEntry(SharedEntry):
             yield cls(
                 **shared_fields(server),
                 **{name: getattr(server, name) for name in PLAIN},
-                url=_without_secrets(server.url),
+                url=redact_url(server.url),
+                command=server.shown_command,
                 organization_account=account.slug if account else None,
                 oauth_exceptions=exceptions,
                 approvals={

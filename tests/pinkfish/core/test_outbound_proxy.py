@@ -3,32 +3,18 @@
 import asyncio
 import base64
 import ssl
-from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import httpx2
 import pytest
 from aiohttp import web
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from pinkfish.core import addresses, outbound
 from pinkfish.core.loop import wait_for
+from tests.support.certificates import certificate_for_localhost
 from tests.support.loopback import serving
 
 PASSWORD = b"Basic " + base64.b64encode(b"pinkfish:s3cret")
-
-
-def certificate_for_localhost(path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=localhost")
-    unsigned = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(1))
-    named = unsigned.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
-    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    private = key.private_bytes(pem, pkcs8, serialization.NoEncryption())
-    path.write_bytes(private + named.sign(key, hashes.SHA256()).public_bytes(pem))
-    return path
 
 
 async def echo(request):

@@ -313,3 +313,16 @@ def test_a_connection_gets_exactly_the_narrow_shares_written_and_export_has_them
 def test_a_server_that_nobody_has_connected_says_so(apply):
     unconnected = WORKSPACE.replace("    api_key_env: CRM_KEY\n", "")
     assert "servers[0]: Its tools are not listed yet. It needs a connection." in apply(unconnected)
+
+
+def test_an_export_hides_a_commands_secret_and_applying_it_keeps_the_secret(apply, tmp_path):
+    command = [str(tmp_path / "missing"), "--token", "abc", "--verbose"]
+    server = {"slug": "local", "command": command}
+    apply(yaml.safe_dump({"organization": {"slug": "acme"}, "servers": [server]}))
+    exported = export()
+    assert yaml.safe_load(exported)["servers"][0]["command"][1:3] == ["--token", "HIDDEN"]
+    assert "Nothing to change." in apply(exported)
+    with pytest.raises(CommandError, match="command: Replace HIDDEN"):
+        apply(exported.replace("--verbose", "--quiet"))
+    assert Server.objects.get().command == command
+    assert "command: Replace HIDDEN" in apply(exported.replace("slug: acme", "slug: new"))

@@ -1,0 +1,84 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from mcp_types import CallToolResult, TextContent
+
+from connections.client import Endpoint
+from connections.redaction import redact_answer, redact_command
+from tests.support import make
+from tools.calls import call_tool
+from tools.results import Result
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "--token abc",
+        "--api-key=abc",
+        "--clientSecret abc",
+        "-e GITHUB_PAT=abc",
+        "--header 'Authorization: Bearer abc'",
+        "--header 'X-Api-Key: abc'",
+        "postgres://me:abc@db/sales",
+        "'https://crm.example/mcp?region=eu&apiKey=abc'",
+        """--config '{"token": "abc"}'""",
+        "-c 'crm --password abc --verbose'",
+        "'Server=db;Pwd=abc;Port=1'",
+    ],
+)
+def test_a_secret_in_a_command_is_hidden_and_the_rest_stays(written):
+    command = shlex.split(f"crm {written} /srv")
+    assert redact_command(command) == [each.replace("abc", "HIDDEN") for each in command]
+
+
+def test_a_command_with_no_secret_stays_as_it_is():
+    command = shlex.split("npx -y @scope/keys --max-tokens 100 --path /srv --no-auth --port 80 ''")
+    assert redact_command(command) == command
+
+
+@pytest.mark.parametrize("key", ["abc", "hunter", "12345678", "k-1/x", 'a"b'])
+def test_a_short_key_is_hidden_in_a_tools_error(builder, crm, upstream, monkeypatch, key):
+    def refuse(call):
+        text = TextContent(text=f"The key {call.credential} has expired.")
+        return CallToolResult(content=[text], is_error=True)
+
+    monkeypatch.setitem(upstream.keys, key, "short")
+    upstream.add_tool("fail", handler=refuse)
+    make.connection(builder, crm, key)
+    record = call_tool(make.context(builder), "crm_fail", {})
+    assert record.is_error and "The key [hidden] has expired." in record.summary
+
+
+def test_a_short_key_is_hidden_in_a_protocol_error():
+    endpoint = Endpoint("one", "CRM", headers={"Authorization": "Bearer abc"})
+    assert endpoint.quote("abc is not in the abcd list") == "[hidden] is not in the abcd list"
+
+
+def test_a_key_that_is_a_word_leaves_data_and_structure_alone():
+    assert redact_answer(data := Result.of("some text").wire, "text", []) == data
+    assert (
+        redact_answer(Result.error("bad text").wire, "text", [])
+        == Result.error("bad [hidden]").wire
+    )
+
+
+def test_a_short_key_that_is_no_word_is_hidden_in_any_answer():
+    answer = redact_answer(Result.of({"url": "/?k=p%2F4ss0", "env": "p/4ss0"}).wire, "p/4ss0", [])
+    assert answer == Result.of({"url": "/?k=[hidden]", "env": "[hidden]"}).wire
+
+
+def test_a_secret_of_the_command_is_hidden_in_a_tools_error():
+    answer = redact_answer(Result.error("Refused abc.").wire, None, ["crm", "--token", "abc"])
+    assert Result(answer).text == "Refused [hidden]."
+
+
+def test_no_form_that_saves_can_put_its_fields_in_the_address_bar():
+    templates = list((Path(__file__).parents[2] / "templates").rglob("*.html"))
+    forms = [
+        form
+        for each in templates
+        for form in re.findall(r"<form[^>]*hx-post[^>]*", each.read_text())
+    ]
+    assert forms and [form for form in forms if 'method="post"' not in form] == []

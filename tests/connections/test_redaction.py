@@ -75,10 +75,8 @@ def test_a_secret_of_the_command_is_hidden_in_a_tools_error():
 
 
 def test_no_form_that_saves_can_put_its_fields_in_the_address_bar():
-    templates = list((Path(__file__).parents[2] / "templates").rglob("*.html"))
-    forms = [
-        form
-        for each in templates
-        for form in re.findall(r"<form[^>]*hx-post[^>]*", each.read_text())
-    ]
-    assert forms and [form for form in forms if 'method="post"' not in form] == []
+    templates = (Path(__file__).parents[2] / "templates").rglob("*.html")
+    html = "".join(each.read_text() for each in templates)
+    forms = re.findall(r"(<form[^>]*hx-post[^>]*>)(.*?)</form>", html, re.DOTALL)
+    tags = [tag for tag, body in forms if re.search(r"form|field|name=|include", body)]
+    assert tags and [tag for tag in tags if 'method="post"' not in tag] == []

@@ -3,11 +3,12 @@ from typing import Annotated, Self
 
 from agents.language_models import seal_headers
 from agents.models import LanguageModel
+from connections.redaction import redact_url
 from pinkfish.core.secrets import seal, unseal
 from pinkfish.workspace.entries import AnyCase, NamedEntry, Scene
 
 # Fields that a file and the database name alike.
-PLAIN = {"provider", "model", "base_url", "context_tokens", "monthly_token_budget"}
+PLAIN = {"provider", "model", "context_tokens", "monthly_token_budget"}
 
 
 class ModelEntry(NamedEntry):
@@ -23,6 +24,8 @@ class ModelEntry(NamedEntry):
     def declare(self, scene: Scene) -> None:
         fields = self.model_dump(include=PLAIN) | {"is_default": self.default}
         stored = scene.all(LanguageModel).filter(slug=self.slug).first()
+        stored_url = stored.base_url if stored else ""
+        fields["base_url"] = scene.unhide([self.base_url], [stored_url], "base_url")[0]
         if self.api_key_env:
             key = scene.secret(self.api_key_env, "api_key_env")
             if not stored or unseal(stored.sealed_api_key) != key:
@@ -41,4 +44,5 @@ class ModelEntry(NamedEntry):
     def export(cls, scene: Scene) -> Iterator[Self]:
         for each in scene.all(LanguageModel):
             plain = {name: getattr(each, name) for name in PLAIN}
+            plain["base_url"] = redact_url(each.base_url)
             yield cls(slug=each.slug, name=each.name, default=each.is_default, **plain)

@@ -5,7 +5,7 @@ from functools import partial
 
 from django.contrib import messages
 from django.db import transaction
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
@@ -40,7 +40,10 @@ def server_list(request: MemberRequest) -> HttpResponse:
         tool_count=Count("tools", filter=Q(tools__listed=True, tools__enabled=True))
     )
     if search := request.GET.get("q", "").replace("\0", "").strip():
-        servers = servers.filter(Q(name__icontains=search) | Q(description__icontains=search))
+        named = Q(name__icontains=search.replace(" ", "_")) | Q(title__icontains=search)
+        tools = ServerTool.objects.filter(named, server=OuterRef("pk"), listed=True, enabled=True)
+        described = Q(name__icontains=search) | Q(description__icontains=search)
+        servers = servers.filter(described | Exists(tools))
     usable = Connection.objects.restrict(member).select_related("server")
     context = {
         "servers": servers.order_by("name"),

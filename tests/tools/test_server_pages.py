@@ -181,3 +181,10 @@ def test_only_an_admin_changes_which_tools_ask_and_never_over_an_unseen_change(
     assert set(asking.all()) == {"echo", "whoami", "delete_contact"}
     signed_in(admin).post(url, form | {"approval": "none"})
     assert set(asking.all()) == {"echo", "whoami", "delete_contact"}
+
+
+def test_the_list_of_servers_is_searched_by_a_tools_name_too(builder, crm, signed_in):
+    def found(words):
+        return list(signed_in(builder).get("/tools/", {"q": words}).context["servers"])
+
+    assert (found("create lead"), found("create nothing")) == ([crm], [])

@@ -114,9 +114,9 @@ class ServerEntry(SharedEntry):
             tools = server.tools.prefetch_related("approvers__user").order_by("name")
             approvers = {t.name: sorted(each.email for each in t.approvers.all()) for t in tools}
             account, stated = server.organization_account, stated_exceptions(server)
-            exceptions = stated and ExceptionsPart(
-                issuer=stated.issuer, assume_pkce=stated.assume_pkce
-            )
+            exceptions = None
+            if stated:
+                exceptions = ExceptionsPart(issuer=stated.issuer, assume_pkce=stated.assume_pkce)
             yield cls(
                 **shared_fields(server),
                 **{name: getattr(server, name) for name in PLAIN},

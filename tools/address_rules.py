@@ -45,13 +45,14 @@ def record_rules(server: Server, names: Collection[str] | None = None) -> None:
     for tool in tools.only("name", "approval", "enabled").prefetch_related("approvers"):
         restricted[tool.name].append(tool)
     place = {"organization_id": server.organization_id, "address": address}
-    AddressRule.objects.filter(name__in=set(names) - set(restricted), **place).delete()
+    AddressRule.objects.filter(name__in=names, **place).delete()
     for name, same in restricted.items():
-        strictest = {
-            "approval": min((each.approval for each in same), key=_STRICTEST_FIRST.index),
-            "enabled": all(each.enabled for each in same),
-        }
-        rule, _ = AddressRule.objects.update_or_create(strictest, name=name, **place)
+        rule = AddressRule.objects.create(
+            name=name,
+            approval=min((each.approval for each in same), key=_STRICTEST_FIRST.index),
+            enabled=all(each.enabled for each in same),
+            **place,
+        )
         rule.approvers.set({member for each in same for member in each.approvers.all()})
     for each in servers:
         follow_rules(each)

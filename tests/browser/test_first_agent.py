@@ -90,6 +90,7 @@ def build_an_agent(page, everything_url):
     page.get_by_label("Name").fill("Everything")
     page.get_by_label("URL").fill(everything_url)
     page.get_by_label("Sign-in").select_option("none")
+    page.get_by_label("Share with the whole organization").check()
     press(page, "Add server")
     expect(page.get_by_text("get-sum").first).to_be_visible()
 

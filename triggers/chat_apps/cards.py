@@ -14,6 +14,7 @@ from triggers.chat_apps.fields import fields_of
 from triggers.chat_apps.models import Post
 
 APPROVE, REJECT, CONTINUE = "approve", "reject", "continue"
+ALLOW_FOR_CHAT = "allow_for_chat"
 CHOICE, REASON = "choice", "reason"
 
 
@@ -96,6 +97,11 @@ def _pause(pause: Pause) -> Card:
             buttons=[
                 Button("Approve", APPROVE, style="primary"),
                 Button("Reject", REJECT, style="danger"),
+                *(
+                    [Button("Allow this tool for this chat", ALLOW_FOR_CHAT)]
+                    if pause.chat_key
+                    else []
+                ),
             ],
             footer=who,
         )
@@ -174,4 +180,7 @@ def _waiting(pause: Pause, verb: str) -> str:
 
 
 def _outcome(pause: Pause) -> str:
-    return f"{pause.outcome} by {pause.decider}." if pause.decider else f"{pause.outcome}."
+    outcome = f"{pause.outcome} by {pause.decider}." if pause.decider else f"{pause.outcome}."
+    if pause.allows_chat:
+        outcome += " The tool is allowed for this chat."
+    return f"{outcome} {legible_line(pause.not_run_notice)}" if pause.not_run else outcome

@@ -1,13 +1,14 @@
 """Deciding a pause from the chat: who may, and what a click or a typed answer means."""
 
 from approvals.models import Pause
-from approvals.pauses import AlreadySettled, answer, approve, reject
+from approvals.pauses import AlreadySettled, allow_for_chat, answer, approve, reject
 from approvals.questions import QuestionForm
 from pinkfish.accounts.audit import Actor
 from pinkfish.accounts.models import Member
 from pinkfish.core.errors import Refused
 from tools.connection_card import answer_picker
 from triggers.chat_apps.cards import (
+    ALLOW_FOR_CHAT,
     APPROVE,
     CHOICE,
     CONTINUE,
@@ -48,6 +49,8 @@ def decide(post: Post, speaker: Speaker, click: Click) -> None:
     reason = str(click.values.get(REASON, "")).strip()
     if click.action == APPROVE:
         approve(actor, pause, reason)
+    elif click.action == ALLOW_FOR_CHAT:
+        allow_for_chat(actor, pause, reason)
     elif click.action == REJECT:
         reject(actor, pause, reason)
     elif click.action == CONTINUE and pause.kind == Pause.Kind.QUESTION:

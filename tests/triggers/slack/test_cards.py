@@ -42,6 +42,22 @@ class TestApprovalOnTheSharedBot:
         assert "Approved by builder@example.com." in words(card) and not buttons(card)
         assert slack.texts()[2:] == ["Done."]
 
+    def test_a_tool_allowed_for_the_chat_does_not_ask_there_again(self, slack, model, upstream):
+        slack.say("builder", "Delete 7")
+        [card] = slack.posted()
+        slack.click("builder", card, "Allow this tool for this chat")
+        assert "allowed for this chat" in words(card)
+        model.script(call("crm_delete_contact", {"id": "8"}), say("Done."))
+        slack.say("builder", "Delete 8")
+        assert received(upstream) == ["builder-key"] * 2
+
+    def test_the_card_says_when_an_approved_call_did_not_run(self, slack, crm):
+        slack.say("builder", "Delete 7")
+        [card] = slack.posted()
+        crm.tools.update(enabled=False)
+        slack.click("builder", card, "Approve")
+        assert "The call did not run. An admin has switched the tool off." in words(card)
+
     def test_rejection_carries_its_reason_and_a_late_click_changes_nothing(self, slack, upstream):
         slack.say("builder", "Delete 7")
         [card] = slack.posted()

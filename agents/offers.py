@@ -27,7 +27,7 @@ def offers(
 
 def _offer(context: CallContext, tool: Tool) -> ToolOffer:
     skills = f"\n\n{skill_list(context)}" if tool.name == LOAD_SKILL else ""
-    return ToolOffer(tool.name, tool.title, tool.description + skills, tool.input_schema)
+    return ToolOffer(tool.name, tool.title, tool.description + skills, tool.offered_schema)
 
 
 def _found(history: Sequence[Message], checked: dict[str, Tool]) -> list[Tool]:

@@ -43,6 +43,11 @@ class Tool:
         return self
 
     @property
+    def offered_schema(self) -> dict[str, Any]:
+        """What a model is told of the arguments. They are checked against `input_schema`."""
+        return self.input_schema
+
+    @property
     def approval(self) -> str:
         return self.setting.approval if self.setting else Approval.NONE
 

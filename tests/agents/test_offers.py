@@ -62,3 +62,29 @@ def test_only_the_latest_found_tools_that_are_still_checked_are_offered(builder)
     assert len(names) == MAX_FOUND_TOOLS
     assert {name[:5] for name in names} == {"app-1", "app-2", "app-3"}
     assert {"app-1_tool_0", "app-2_tool_9", "app-3_tool_9"} <= names
+
+
+def test_the_auto_selected_tools_add_at_most_2300_bytes_to_a_request(builder, model):
+    model.script(say("Hello."))
+    make.chat(builder, make.agent(builder))
+    [request] = model.requests
+    assert {name: list(schema["properties"]) for name, schema in request.tool_schemas.items()} == {
+        "artifacts_write_artifact": ["name", "content", "rows"],
+        "artifacts_read_artifact": ["artifact", "offset"],
+        "artifacts_list_artifacts": ["offset"],
+        "artifacts_write_artifact_from_url": ["url", "name"],
+        "chat_ask": ["question", "options", "form", "suggested"],
+        "code-execution_execute": ["code", "values"],
+    }
+    assert len(json.dumps(request.body["tools"])) <= 2_300
+
+
+def test_arguments_are_checked_against_the_whole_schema_of_which_a_model_sees_less(builder, model):
+    write = "artifacts_write_artifact"
+    model.script(
+        call(write, {"name": "a.txt", "content": "A", "rows": None}),
+        call(write, {"name": "a" * 201, "content": "A"}),
+        say("Done."),
+    )
+    run = make.chat(builder, make.agent(builder))
+    assert [each.status for each in run.calls().order_by("key")] == ["succeeded", "refused"]

@@ -10,9 +10,7 @@ from tools.summaries import MAX_INLINE_CHARACTERS
 
 LISTED_AT_ONCE = 30
 
-Offset = Annotated[
-    int, Field(ge=0, le=10**9, description="Where to start: an earlier answer's nextOffset.")
-]
+Offset = Annotated[int, Field(ge=0, le=10**9, description="A page's nextOffset.")]
 
 
 def page_of(text: str, offset: int, **about: str) -> dict[str, Any]:

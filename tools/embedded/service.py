@@ -15,6 +15,10 @@ from tools.results import Result
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# A model is told of no bound above this, as it would hardly reach it.
+HIGHEST_BOUND_OFFERED = 1_000
+NOT_OFFERED = {"additionalProperties", "maxItems", "maxLength", "minLength", "minimum", "title"}
+
 
 def _everywhere(context: CallContext) -> bool:
     return True
@@ -26,6 +30,10 @@ class EmbeddedTool(Tool):
 
     def is_offered(self, context: CallContext) -> bool:
         return self.offered(context)
+
+    @property
+    def offered_schema(self) -> dict[str, Any]:
+        return _shorten(self.input_schema)
 
 
 @dataclass(frozen=True)
@@ -102,6 +110,28 @@ def _schema(parameters: type[BaseModel]) -> dict[str, Any]:
     schema = parameters.model_json_schema(schema_generator=_WithoutTitles)
     del schema["title"]
     return schema
+
+
+def _shorten(schema: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what is sent with every request and does not help a model to fill in a call."""
+    short = {key: value for key, value in schema.items() if key not in NOT_OFFERED}
+    if not short.get("default", True):
+        del short["default"]
+    if short.get("maximum", 0) > HIGHEST_BOUND_OFFERED:
+        del short["maximum"]
+    for key in short.keys() & {"properties", "$defs"}:
+        short[key] = {name: _shorten(each) for name, each in short[key].items()}
+    if "items" in short:
+        short["items"] = _shorten(short["items"])
+    match [_shorten(each) for each in short.pop("anyOf", []) if each.get("type") != "null"]:
+        case []:
+            return short
+        case [only]:
+            return only | short
+        case branches if all(each.get("type") == "array" for each in branches):
+            return {"type": "array", "items": {}} | short
+        case branches:
+            return {"anyOf": branches} | short
 
 
 def _execute(function: Callable[..., Any], parameters: type[BaseModel], call: Call) -> Result:

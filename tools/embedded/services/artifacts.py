@@ -35,44 +35,29 @@ service = Service(
 @service.tool("Write Artifact")
 def write_artifact(
     call: Call,
-    name: Annotated[
-        str, Field(min_length=1, max_length=200, description="With its extension: report.docx")
-    ],
-    content: Annotated[
-        str | None,
-        Field(description="Text. Markdown for .docx; CSV or a Markdown table for .csv and .xlsx."),
-    ] = None,
-    rows: Annotated[
-        Rows | None,
-        Field(description="A table: lists of cells with the header first, or one object a row."),
-    ] = None,
+    name: Annotated[str, Field(min_length=1, max_length=200)],
+    content: str | None = None,
+    rows: Rows | None = None,
 ) -> dict[str, Any]:
-    """Create a file that the person can preview and download: a text file, CSV, an Excel
-    spreadsheet (.xlsx) or a Word document (.docx). The name's extension sets the format.
-
-    Cells hold values, never formulas. To get numbers in a spreadsheet, give them in `rows`.
-    """
+    """Make a document for the person to download. The name's extension sets the format: text, .docx
+    (Word, from Markdown content), or a .csv or .xlsx spreadsheet (from rows, header first)."""
     return _save(call, name, *make_file(name, content, rows))
 
 
 @service.tool("Read Artifact", read_only=True)
 def read_artifact(
     call: Call,
-    artifact: Annotated[str, Field(min_length=1, max_length=300, description="Its id or name.")],
+    artifact: Annotated[str, Field(min_length=1, max_length=300)],
     offset: Offset = 0,
 ) -> dict[str, Any]:
-    """Read a file of this conversation: an attachment, a file written earlier, or a tool's long
-    result. A spreadsheet comes as CSV and a Word document as Markdown.
-
-    A long file comes in pages. Call again with `nextOffset` until that is null.
-    """
+    """Read an attachment or artifact of this chat, by id or name."""
     found = find_artifact(call, artifact)
     return page_of(text_of(found), offset, id=str(found.pk), name=found.name)
 
 
 @service.tool("List Artifacts", read_only=True)
 def list_artifacts(call: Call, offset: Offset = 0) -> dict[str, Any]:
-    """List the files and attachments of this conversation, newest first."""
+    """List this chat's attachments and artifacts."""
     artifacts, end = _in_scope(call), offset + LISTED_AT_ONCE
     return {
         "artifacts": [_describe(call, each) for each in artifacts[offset:end]],
@@ -83,12 +68,10 @@ def list_artifacts(call: Call, offset: Offset = 0) -> dict[str, Any]:
 @service.tool("Write Artifact from URL", open_world=True)
 def write_artifact_from_url(
     call: Call,
-    url: Annotated[str, Field(max_length=MAX_URL_LENGTH, description="An http or https address.")],
-    name: Annotated[
-        str | None, Field(max_length=200, description="By default, the name that the site gives.")
-    ] = None,
+    url: Annotated[str, Field(max_length=MAX_URL_LENGTH)],
+    name: Annotated[str | None, Field(max_length=200)] = None,
 ) -> dict[str, Any]:
-    """Download a file or web page from a URL and keep it as an artifact, which can then be read."""
+    """Download a URL or web page, and keep it as an artifact."""
     if not re.match(r"\s*https?://", url, re.IGNORECASE):
         raise ToolError("The address must start with https:// or http://.")
     response = fetch(call, url.strip(), "The address", MAX_ARTIFACT_BYTES)
@@ -130,7 +113,11 @@ def find_artifact(call: Call, wanted: str) -> Artifact:
         or artifacts.filter(name__iexact=wanted).first()
     )
     if found is None:
-        raise ToolError(f'There is no artifact "{wanted}" here. List Artifacts shows them all.')
+        raise ToolError(
+            f'There is no artifact "{wanted}" here. '
+            "Artifacts are this chat’s attachments and downloads, and artifacts_list_artifacts "
+            "shows them all. Other files need the tool of the place that keeps them."
+        )
     return found
 
 

@@ -31,26 +31,12 @@ Option = Annotated[str, Field(min_length=1, max_length=MAX_OPTION_CHARACTERS)]
 def ask(
     call: Call,
     question: Annotated[str, Field(min_length=1, max_length=MAX_QUESTION_CHARACTERS)],
-    options: Annotated[
-        list[Option] | None, Field(max_length=MAX_OPTIONS, description="Choices for a dropdown.")
-    ] = None,
-    form: Annotated[
-        dict[str, Any] | None,
-        Field(description="A JSON Schema of an object, whose properties are the form's fields."),
-    ] = None,
-    suggested: Annotated[
-        str | None,
-        Field(
-            max_length=MAX_OPTION_CHARACTERS,
-            description="The one of `options` that starts out chosen.",
-        ),
-    ] = None,
+    options: Annotated[list[Option] | None, Field(max_length=MAX_OPTIONS)] = None,
+    form: dict[str, Any] | None = None,
+    suggested: Annotated[str | None, Field(max_length=MAX_OPTION_CHARACTERS)] = None,
 ) -> str:
-    """Ask the person a question and wait for the answer, when you cannot go on without it.
-
-    Give `options` to have one chosen, `form` to have several values filled in, or neither for a
-    typed answer.
-    """
+    """Ask the person, only if no other tool can tell you. Optional: options (one may be suggested)
+    or a form (JSON Schema)."""
     if options and form:
         raise ToolError("Give options or a form, not both.")
     details: dict[str, Any] = {}

@@ -55,7 +55,7 @@ def follow_new_version(key: str, author: Member | None, notice: str) -> None:
 
 
 def take_up_own_versions(trigger: Trigger) -> None:
-    """Apply what its creator or the operator published. The creator's waits if it is unsafe."""
+    """Apply what its creator or the operator published. It waits if it is unsafe."""
     if _newer_own_parts(trigger):
         with transaction.atomic():
             lock(trigger)
@@ -70,9 +70,7 @@ def _newer_own_parts(trigger: Trigger) -> list[Part]:
 
 def _take_up(trigger: Trigger, parts: list[Part]) -> None:
     findings = findings_of(trigger, parts)
-    unaccepted = [each for each in findings if each.id not in trigger.accepted_findings]
-    news = [each.version for each in parts if str(each.version.pk) not in trigger.versions.values()]
-    if unaccepted and not (news and all(version.author_id is None for version in news)):
+    if any(each.id not in trigger.accepted_findings for each in findings):
         notify_creator(
             trigger, "A new version uses callers’ input unsafely, so it waits for your review."
         )

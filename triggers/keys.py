@@ -4,7 +4,7 @@ import secrets
 
 from django.db import transaction
 from django.utils import timezone
-from django.utils.crypto import constant_time_compare
+from django.utils.crypto import constant_time_compare, salted_hmac
 
 from pinkfish.accounts.audit import Actor, audit
 from triggers.digests import digest
@@ -12,6 +12,7 @@ from triggers.models import Trigger
 
 # Lets a secret scanner recognize a key.
 PREFIX = "pft_"
+FORM_PREFIX = "pff_"
 
 
 def rotate_key(actor: Actor, trigger: Trigger) -> str:
@@ -34,6 +35,16 @@ def set_key(actor: Actor, trigger: Trigger, key: str) -> None:
 
 def key_fits(trigger: Trigger, key: str) -> bool:
     return constant_time_compare(trigger.key_hash, _hash(trigger, key))
+
+
+def form_key(trigger: Trigger) -> str:
+    """The key for a public form, which only submits. It comes and goes with the trigger's key."""
+    derived = salted_hmac("triggers.form_key", trigger.key_hash, algorithm="sha256").hexdigest()
+    return FORM_PREFIX + derived[:40] if trigger.key_hash else ""
+
+
+def form_key_fits(trigger: Trigger, key: str) -> bool:
+    return bool(key) and constant_time_compare(form_key(trigger), key)
 
 
 def _hash(trigger: Trigger, key: str) -> str:

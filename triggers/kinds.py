@@ -61,13 +61,18 @@ class Kind:
     def panel_context(self, trigger: "Trigger", viewer: Member) -> dict[str, Any]:
         return {}
 
-    def key_examples(self, trigger: "Trigger", key: str) -> str:
-        """HTML to show with a new key, the only time that examples can hold it."""
+    def key_examples(self, trigger: "Trigger") -> str:
+        """HTML to show to whoever has just made a new key."""
         return ""
 
     def caller_inputs(self, trigger: "Trigger", declared: Collection[str]) -> Collection[str]:
         """Which of the target's inputs outsiders supply. An agent's one input is `message`."""
         return declared
+
+    def names_its_callers(self, trigger: "Trigger") -> bool:
+        """Whether setting it up already says who may talk to its agent, so that a workspace file
+        need not list `message` in `accept_unsafe`."""
+        return self.is_channel
 
     def sample_inputs(self, trigger: "Trigger") -> dict[str, Any]:
         """What the form for firing by hand starts with. Inputs that callers do not supply are

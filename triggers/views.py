@@ -79,7 +79,7 @@ def _agree(request: MemberRequest, trigger: Trigger, review: ReviewForm) -> bool
 
 
 def _with_examples(trigger: Trigger, new_key: str) -> dict[str, Any]:
-    return {"new_key": new_key, "key_examples": trigger.behaviour.key_examples(trigger, new_key)}
+    return {"new_key": new_key, "key_examples": trigger.behaviour.key_examples(trigger)}
 
 
 def _exposure(trigger: Trigger) -> dict[str, Any]:

@@ -112,21 +112,51 @@ def test_an_applied_export_changes_nothing_after_a_triggers_connection_is_delete
     assert upstream.calls == []
 
 
-def test_the_operators_new_version_applies_at_once_and_its_finding_is_a_warning(
-    workspace, apply, client, upstream
+def splice(workspace):
+    workspace["workflows"][0]["steps"][0]["arguments"]["company"] = "{{ inputs.company }} Ltd"
+
+
+def test_a_trigger_with_an_unsafe_input_that_the_file_does_not_list_stays_off(
+    workspace, apply, client
+):
+    splice(workspace)
+    workspace["triggers"][0]["accept_unsafe"] = ["another"]
+    said = apply(workspace)
+    assert "the input “company” is spliced" in said and "accept_unsafe: [another, company]" in said
+    assert (deliver(client), Trigger.objects.get().accepted_findings) == (409, [])
+
+
+@pytest.mark.parametrize("names_trigger", [True, False])
+def test_the_operators_new_version_with_an_unsafe_input_waits_until_the_file_lists_it(
+    workspace, apply, client, upstream, names_trigger
 ):
     apply(workspace)
-    workspace["workflows"][0]["steps"][0]["arguments"]["company"] = "{{ inputs.company }} Ltd"
-    assert "is spliced into a longer string" in apply(workspace)
+    splice(workspace)
+    apply(workspace if names_trigger else workspace | {"triggers": []})
     deliver(client)
-    assert upstream.calls[0].arguments == {"company": "Initech Ltd"}
+    workspace["triggers"][0]["accept_unsafe"] = ["company"]
+    apply(workspace)
+    deliver(client)
+    assert [each.arguments["company"] for each in upstream.calls] == ["Initech", "Initech Ltd"]
 
 
-def test_a_finding_that_the_file_accepts_needs_no_warning(workspace, apply):
-    workspace["workflows"][0]["steps"][0]["arguments"]["company"] = "{{ inputs.company }} Ltd"
+@pytest.mark.parametrize(("kind", "is_on"), [("webhook", False), ("agent_api", True)])
+def test_an_agents_message_must_be_listed_unless_the_trigger_is_a_channel(
+    workspace, apply, kind, is_on
+):
+    workspace["agents"] = [{"slug": "sales", "owner": "builder@example.com"}]
+    workspace["triggers"][0] |= {"kind": kind, "workflow": None, "agent": "sales"}
+    apply(workspace)
+    assert Trigger.objects.get().is_on == is_on
+
+
+def test_a_finding_that_the_file_accepts_needs_no_warning_and_is_exported(workspace, apply):
+    splice(workspace)
     workspace["triggers"][0]["accept_unsafe"] = ["company"]
     assert "spliced" not in apply(workspace)
     assert Trigger.objects.get().is_on
+    call_command("export", "acme", stdout=(exported := io.StringIO()))
+    assert yaml.safe_load(exported.getvalue())["triggers"][0]["accept_unsafe"] == ["company"]
 
 
 def test_a_paused_trigger_stays_paused_unless_the_file_says_otherwise(workspace, apply, client):

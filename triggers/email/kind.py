@@ -74,6 +74,9 @@ class Email(Kind):
     def caller_inputs(self, trigger: Trigger, declared: Collection[str]) -> Collection[str]:
         return [name for name in declared if name in INPUTS or trigger.agent_id]
 
+    def names_its_callers(self, trigger: Trigger) -> bool:
+        return bool(trigger.settings.get("senders"))
+
     def sample_inputs(self, trigger: Trigger) -> dict[str, Any]:
         return run_inputs(trigger, SAMPLE)[0]
 

@@ -23,7 +23,7 @@ def curl_example(address: str, inputs: Mapping[str, Any]) -> str:
     )
 
 
-def form_example(address: str, inputs: Mapping[str, Any], key: str = "KEY") -> str:
+def form_example(address: str, inputs: Mapping[str, Any], key: str) -> str:
     lines = [
         f'<form method="post" action="{escape(address)}" accept-charset="utf-8">',
         f'  <input type="hidden" name="_key" value="{escape(key)}">',

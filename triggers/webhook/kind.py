@@ -10,6 +10,7 @@ from pinkfish.accounts.models import Member
 from pinkfish.core.errors import Refused
 from pinkfish.core.links import public_url
 from triggers.inputs import inputs_of
+from triggers.keys import form_key
 from triggers.kinds import Kind, Secret, SettingsForm, register
 from triggers.models import Trigger
 from triggers.webhook.examples import curl_example, form_example
@@ -19,7 +20,7 @@ class WebhookSettings(SettingsForm):
     hide_results = forms.BooleanField(
         label="Hide results from callers",
         required=False,
-        help_text="They learn only that a run began. Choose this if the key is in a public form.",
+        help_text="They learn only that a run began, as a form’s visitors do.",
     )
     redirect_to = forms.URLField(
         label="After a browser form, go to (optional)",
@@ -43,7 +44,7 @@ class Webhook(Kind):
     secrets = {
         "signing_secret": Secret(
             "Signing secret (optional)",
-            "From a sender that follows Standard Webhooks: whsec_… "
+            "From Stripe, Svix or a sender that follows Standard Webhooks: whsec_… "
             "Each delivery must then be signed, and needs no key.",
             required=False,
         )
@@ -53,17 +54,17 @@ class Webhook(Kind):
     def panel_context(self, trigger: Trigger, viewer: Member) -> dict[str, Any]:
         address = public_url("webhook:deliver", trigger.organization.slug, trigger.slug)
         inputs = inputs_of(trigger)
+        # Others could fire it with this, so they get it only by making a new key, which is audited.
+        key = form_key(trigger) if viewer.pk == trigger.owner_id else ""
         return {
             "address": address,
             "is_signed": "signing_secret" in trigger.secrets(),
             "curl": curl_example(address, inputs),
-            "html_form": form_example(address, inputs),
+            "html_form": key and form_example(address, inputs, key),
         }
 
-    def key_examples(self, trigger: Trigger, key: str) -> str:
-        panel = self.panel_context(trigger, trigger.creator)
-        html_form = form_example(panel["address"], inputs_of(trigger), key)
-        context = panel | {"trigger": trigger, "key": key, "html_form": html_form}
+    def key_examples(self, trigger: Trigger) -> str:
+        context = self.panel_context(trigger, trigger.creator) | {"trigger": trigger}
         return render_to_string("triggers/webhook/form_example.html", context)
 
     def check(self, trigger: Trigger) -> None:

@@ -15,11 +15,12 @@ from pinkfish.workspace.entries import AnyCase, Email, NamedEntry, Scene, Shared
 from pinkfish.workspace.sections.choices import DELETED_CONNECTION
 from triggers import actions
 from triggers.acceptance import parts_to_accept
-from triggers.findings import findings_of
+from triggers.findings import Finding, findings_of
 from triggers.keys import key_fits, set_key
 from triggers.kinds import KINDS, Kind
 from triggers.models import IdentityProvider, Trigger
 from triggers.outside_approvers import MAX_ADDRESSES
+from triggers.reach import accepted_parts
 from triggers.standing import set_state
 
 MIN_KEY_LENGTH = 16
@@ -52,7 +53,7 @@ class TriggerEntry(SharedEntry):
     send_links_to: Annotated[list[Email], Field(max_length=MAX_ADDRESSES)] = []
     # The connection for a server where the creator has several, by their slugs.
     connections: dict[str, str] = {}
-    # The inputs whose findings need no warning.
+    # The inputs whose findings the operator accepts.
     accept_unsafe: list[str] = []
     # Left out, a trigger that someone paused stays so.
     paused: bool | None = None
@@ -154,7 +155,7 @@ class TriggerEntry(SharedEntry):
         set_key(OPERATOR, trigger, key)
 
     def _switch_on(self, scene: Scene, trigger: Trigger) -> None:
-        """The operator wrote the file, so it accepts the findings, and is told which they are."""
+        """It stays as it is if it has a finding that neither the file nor its creator accepts."""
         picks = {}
         for server_slug, slug in self.connections.items():
             server = scene.find(Server, server_slug, "connections", server_slug)
@@ -164,7 +165,6 @@ class TriggerEntry(SharedEntry):
                 else str(scene.find(Connection, slug, "connections", server_slug).pk)
             )
         findings = findings_of(trigger, parts_to_accept(OPERATOR, trigger))
-        new = [each for each in findings if each.id not in trigger.accepted_findings]
         stays_paused = self.paused or (
             self.paused is None and trigger.state == Trigger.State.PAUSED
         )
@@ -172,15 +172,28 @@ class TriggerEntry(SharedEntry):
             return None
         accept = actions.accept_published if stays_paused else actions.switch_on
         try:
+            self._require_accepted(trigger, findings)
             accept(OPERATOR, trigger, picks=picks, findings=[each.id for each in findings])
         except Refused as refusal:
             outcome = "keeps what it had" if trigger.state == Trigger.State.ON else "is not on yet"
             return scene.warn(f"This trigger {outcome}. {refusal}")
         if stays_paused and trigger.state != Trigger.State.PAUSED:
             set_state(OPERATOR, trigger, Trigger.State.PAUSED, "paused")
-        for finding in new:
-            if finding.source not in self.accept_unsafe:
-                scene.warn(f"{finding} This is recorded as accepted by you.")
+
+    def _require_accepted(self, trigger: Trigger, findings: list[Finding]) -> None:
+        if trigger.agent_id and trigger.behaviour.names_its_callers(trigger):
+            return
+        unlisted = [
+            each
+            for each in findings
+            if each.id not in trigger.accepted_findings and each.source not in self.accept_unsafe
+        ]
+        if unlisted:
+            inputs = ", ".join(sorted({*self.accept_unsafe, *(each.source for each in unlisted)}))
+            raise Refused(
+                f"{' '.join(map(str, unlisted))} If you accept the risk, write "
+                f"“accept_unsafe: [{inputs}]”."
+            )
 
     @classmethod
     def export(cls, scene: Scene) -> Iterator[Self]:
@@ -189,6 +202,7 @@ class TriggerEntry(SharedEntry):
         for trigger in scene.all(Trigger).order_by("slug"):
             fields = shared_fields(trigger)
             provider = trigger.identity_provider
+            findings = findings_of(trigger, accepted_parts(trigger))
             yield cls(
                 creator=fields.pop("owner"),
                 **fields,
@@ -202,6 +216,9 @@ class TriggerEntry(SharedEntry):
                     for server, pick in trigger.picks.items()
                     if server in servers
                 },
+                accept_unsafe=sorted(
+                    {each.source for each in findings if each.id in trigger.accepted_findings}
+                ),
                 paused=None if trigger.state == Trigger.State.ON else True,
                 enabled=None if trigger.enabled else False,
                 **trigger.settings,

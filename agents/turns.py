@@ -21,9 +21,8 @@ from agents.llm.router import UNATTENDED, route
 from agents.models import AgentVersion, LanguageModel
 from agents.offers import offers
 from agents.runs.heartbeat import runs_in_hand
-from agents.runs.models import Event, Run, Turn
+from agents.runs.models import VERIFIED, Event, Run, Turn
 from agents.runs.supervisor import RunFailed, RunSupervisor
-from agents.workflows.inputs import VERIFIED
 from pinkfish.accounts.models import Member
 from pinkfish.core.loop import batches
 from pinkfish.core.prepared import prepared

@@ -25,6 +25,8 @@ from triggers.verification import ProviderAway, Unverified, verify_caller
 
 MAX_BODY_BYTES = 1_000_000
 IDENTITY_HEADER = "X-Identity-Token"
+COMPRESSIONS = ("gzip", "deflate", "br", "zstd", "compress")
+GZIP_START = b"\x1f\x8b"
 
 
 class Rejected(Refused):
@@ -90,6 +92,10 @@ def read_body(request: HttpRequest, limit: int = MAX_BODY_BYTES) -> bytes:
     body = request.read(limit + 1)
     if len(body) > limit:
         raise Rejected(413, f"The body is larger than {limit:,} bytes.")
+    encoding = request.headers.get("Content-Encoding", "").strip().lower()
+    if body.startswith(GZIP_START) or encoding in COMPRESSIONS:
+        how = encoding if encoding in COMPRESSIONS else "gzip"
+        raise Rejected(415, f"The body is compressed with {how}. Send it uncompressed.")
     return body
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
+from agents.runs.models import VERIFIED
 from agents.workflows.definition import Step
 from agents.workflows.expressions import Node, Path
-from agents.workflows.inputs import VERIFIED
 from agents.workflows.models import WorkflowVersion
 from agents.workflows.references import Reference, references_in
 from triggers.digests import digest

@@ -10,8 +10,8 @@ from django.db import transaction
 
 from agents.conversations import send_message, start_conversation
 from agents.models import AgentVersion
-from agents.runs.models import Conversation, Run
-from agents.workflows.inputs import VERIFIED, BadInputs
+from agents.runs.models import VERIFIED, Conversation, Run
+from agents.workflows.inputs import BadInputs
 from agents.workflows.models import WorkflowVersion
 from agents.workflows.starting import start_workflow
 from pinkfish.accounts.audit import audit
@@ -63,8 +63,8 @@ def fire(
     `inputs`: the workflow's declared inputs, or {"message": text} for an agent.
     `delivery`: the sender's id for this event. The same id again gives the first run.
     `thread`: the caller's own key for a conversation. Without one, each run has a new one.
-    `participant`: whose memory an agent uses. By default the verified caller's, or else one
-        that the trigger's callers share; never the creator's own.
+    `participant`: whose memory an agent uses. By default the verified caller's, or else the
+        trigger's; never the creator's own. A key's holder who is not verified has none.
     `started_by`: whom Monitor names. It is attribution, and grants nothing.
     `claims`: from `verify_caller`. Deliveries, threads and runs are kept apart by caller.
     `by`: the member who fires it by hand.

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from agents.conversations import MAX_MESSAGE_LENGTH
+from agents.runs.models import VERIFIED
 from agents.targets import Target, Version
 from agents.workflows.definition import Definition
-from agents.workflows.inputs import VERIFIED, BadInputs, checked_inputs
+from agents.workflows.inputs import BadInputs, checked_inputs
 from agents.workflows.models import Procedure, WorkflowVersion
 from triggers.models import Trigger
 

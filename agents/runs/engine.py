@@ -9,10 +9,11 @@ from django.db import InterfaceError, OperationalError
 from django.db.models import F
 
 from agents.runs.lifecycle import claim_run, end_run, hand_over, park_run
-from agents.runs.models import CHATS, Run
+from agents.runs.models import CHATS, VERIFIED, Run, Surface
 from agents.runs.supervisor import HandOver, LeaseLost, RunFailed, RunSupervisor, shutting_down
 from pinkfish.core.logs import logging_run
 from tools.context import CallContext, Suspended
+from tools.embedded.models import UNVERIFIED
 from tools.selection import Selection
 
 logger = logging.getLogger(__name__)
@@ -62,9 +63,19 @@ def _context(run: Run, supervisor: RunSupervisor) -> CallContext:
         job=run.job,
         scope=run.scope,
         selection=Selection(),
-        participant=run.conversation.participant if run.conversation else "",
+        participant=_participant(run),
         # In a thread, what is allowed for one speaker is not for the next.
         chat=f"{run.scope} {run.started_by}" if run.surface in CHATS else "",
         attended=run.attended,
         supervisor=supervisor,
     )
+
+
+def _participant(run: Run) -> str:
+    """Whose memory the run has. Empty means the run-as identity's own."""
+    if run.surface in (Surface.WEBHOOK, Surface.AGENT_API, Surface.A2A):
+        if not (claims := run.input.get(VERIFIED)):
+            return UNVERIFIED
+        if not run.conversation:
+            return f"{claims['iss']} {claims['sub']}"
+    return run.conversation.participant if run.conversation else ""

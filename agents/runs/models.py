@@ -11,6 +11,9 @@ from pinkfish.accounts.models import Level, Member, Organization
 from pinkfish.core.fields import ExactJSONField, Record
 from tools.models import ToolCall
 
+# In a run's input: a verified caller's claims. Only a trigger passes them, never a caller.
+VERIFIED = "_verified"
+
 
 class Surface(models.TextChoices):
     CHAT = "chat"

@@ -9,9 +9,9 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
+from agents.runs.models import VERIFIED
 from agents.workflows.definition import RESOURCE, RUN_CODE, Definition, Fault, Step, resource_kind
 from agents.workflows.expressions import BadReference, Path
-from agents.workflows.inputs import VERIFIED
 from agents.workflows.references import Place, references_in, texts_in, whole_reference
 from pinkfish.core.schema_checks import schema_faults
 

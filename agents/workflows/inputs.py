@@ -9,9 +9,6 @@ from pinkfish.core.errors import Refused
 from pinkfish.core.schema_checks import schema_faults
 from tools.arguments import shape_fault
 
-# A verified caller's claims. Only a trigger passes them, and never among the inputs.
-VERIFIED = "_verified"
-
 MAX_FAULTS_NAMED = 20
 
 

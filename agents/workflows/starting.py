@@ -6,8 +6,8 @@ from typing import Any
 from django.db import transaction
 
 from agents.runs.lifecycle import submit_run
-from agents.runs.models import Run, Surface
-from agents.workflows.inputs import VERIFIED, checked_inputs
+from agents.runs.models import VERIFIED, Run, Surface
+from agents.workflows.inputs import checked_inputs
 from agents.workflows.models import Workflow, WorkflowRun, WorkflowVersion
 from agents.workflows.preflight import NotReady, preflight
 from pinkfish.accounts.models import Level, Member

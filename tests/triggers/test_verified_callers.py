@@ -6,8 +6,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from agents.runs.models import Run
 from pinkfish.core.errors import Refused
 from tests.support import make, triggers, workflows
-from tests.support.model_server import say
+from tests.support.model_server import call, say
 from tests.support.triggers import COMPANY, KEY, LEAD
+from tools.embedded.models import Memory
+from triggers.firing import fire
 from triggers.models import IdentityProvider
 from triggers.providers import delete_provider
 
@@ -120,3 +122,34 @@ def test_an_admin_adds_a_provider_with_https_keys_only(admin, signed_in):
 def test_a_provider_in_use_cannot_be_deleted(verified, provider, admin):
     with pytest.raises(Refused, match="verify their callers"):
         delete_provider(admin, provider)
+
+
+class TestMemory:
+    REMEMBER = ("agent-memory_remember", {"key": "salary", "text": "90,000"})
+
+    @pytest.fixture
+    def agent(self, builder):
+        return make.agent(builder, "service:agent-memory")
+
+    @pytest.mark.parametrize("kind", ["webhook", "agent_api", "a2a"])
+    def test_a_caller_who_is_not_verified_has_none(self, builder, agent, model, kind):
+        model.script(call(*self.REMEMBER), say("I cannot."))
+        make.work(fire(triggers.trigger(builder, kind, agent), {"message": "Remember"}).run)
+        assert self.REMEMBER[0] not in model.requests[0].tool_names
+        assert not Memory.objects.exists()
+
+    @pytest.mark.parametrize("callers", [[None], ["a", "b", "a"]], ids=["unverified", "verified"])
+    def test_an_agent_step_never_has_the_creators_or_another_callers(
+        self, builder, agent, model, callers
+    ):
+        model.script(call(*self.REMEMBER), say("Noted."))
+        make.chat(builder, agent)
+        step = {"id": "ask", "agent": agent.slug, "message": "Go"}
+        hook = triggers.trigger(builder, "webhook", workflows.workflow(builder, step))
+        seen = []
+        for caller in callers:
+            model.script(call("agent-memory_recall", {}), call(*self.REMEMBER), say("Done."))
+            claims = caller and {"iss": "https://id.example", "sub": caller}
+            assert make.work(fire(hook, {}, claims=claims).run).status == "succeeded"
+            seen.append("90,000" in model.requests[-1].tool_results[0])
+        assert seen == [False, False, True][: len(callers)]

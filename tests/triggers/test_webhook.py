@@ -1,8 +1,11 @@
 import asyncio
+import gzip
+import hmac
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import httpx2
 import pytest
@@ -12,6 +15,8 @@ from standardwebhooks import Webhook
 from agents.runs.models import Run
 from approvals.models import Pause
 from approvals.public_links import public_link
+from pinkfish.accounts.models import Level
+from pinkfish.accounts.sharing import share
 from pinkfish.core.loop import submit
 from tests.support import make, triggers, workflows
 from tests.support.triggers import COMPANY, KEY, LEAD
@@ -20,7 +25,7 @@ from tools.sync import sync_server
 from triggers import waiting
 from triggers.callers import MAX_BODY_BYTES
 from triggers.firing import fire_by_hand
-from triggers.keys import set_key
+from triggers.keys import form_key, rotate_key, set_key
 
 HOOK = "/hooks/acme/website-form"
 BEARER = {"Authorization": f"Bearer {KEY}"}
@@ -124,6 +129,39 @@ def test_a_public_form_sends_its_visitor_on_and_shows_no_result(builder, new_lea
     assert set(client.get(f"{HOOK}/runs/{run.pk}", headers=BEARER).json()) == {"id", "status"}
 
 
+@pytest.mark.parametrize("is_form_key", [True, False], ids=["form key", "trigger's key"])
+def test_a_key_in_a_form_only_submits(hook, client, is_form_key):
+    once = {"Idempotency-Key": "order-1"}
+    own = post(client, headers=BEARER | once).json()["id"]
+    form = INITECH | {"_key": form_key(hook) if is_form_key else KEY}
+    first = client.post(HOOK, form, headers=once).json()["id"]
+    make.work()
+    again = client.post(f"{HOOK}?wait=30", form, headers=once | {"Prefer": "wait=30"})
+    assert (again.status_code, again.json()) == (202, {"id": first, "status": "succeeded"})
+    assert first != own and "Location" not in again
+
+
+def test_the_form_that_is_handed_out_has_a_key_that_can_do_nothing_else(
+    hook, builder, teammate, client, signed_in
+):
+    key, page = form_key(hook), "/triggers/website-form/"
+    share(builder, hook, teammate, Level.MANAGE)
+    assert key in signed_in(builder).get(page).text
+    assert key not in signed_in(teammate).get(page).text
+    run_id = client.post(HOOK, INITECH | {"_key": key}).json()["id"]
+    for headers in ({"X-API-Key": key}, {"Authorization": f"Bearer {key}"}):
+        assert post(client, headers=headers).status_code == 401
+        assert client.get(f"{HOOK}/runs/{run_id}", headers=headers).status_code == 401
+    rotate_key(builder, hook)
+    assert client.post(HOOK, INITECH | {"_key": key}).status_code == 401
+
+
+@pytest.mark.parametrize("headers", [{"Content-Encoding": "gzip"}, {}], ids=["labelled", "not"])
+def test_a_compressed_body_is_refused_with_its_cause(hook, client, headers):
+    answer = post(client, gzip.compress(json.dumps(INITECH).encode()), BEARER | headers)
+    assert (answer.status_code, "compressed with gzip" in answer.json()["detail"]) == (415, True)
+
+
 def test_a_key_is_rate_limited_and_strangers_cannot_use_its_allowance_up(hook, client, settings):
     settings.PINKFISH_RATE_LIMIT = "1/h"
     answers = [post(client, headers=each) for each in ({}, {}, BEARER, BEARER)]
@@ -131,27 +169,45 @@ def test_a_key_is_rate_limited_and_strangers_cannot_use_its_allowance_up(hook, c
     assert int(answers[-1]["Retry-After"]) > 0
 
 
+def signed_as(sender, body, age=0, secret=SECRET):
+    at = int(time.time()) - age
+    if sender == "stripe":
+        signature = hmac.new(secret.encode(), f"{at}.{body}".encode(), "sha256").hexdigest()
+        return {"Stripe-Signature": f"t={at},v1={'0' * 64},v1={signature},v0=1"}
+    signature = Webhook(secret).sign("msg_1", datetime.fromtimestamp(at, UTC), body)
+    parts = {"id": "msg_1", "timestamp": str(at), "signature": signature}
+    return {f"{sender}-{name}": value for name, value in parts.items()}
+
+
+@pytest.mark.parametrize("sender", ["webhook", "svix", "stripe"])
 def test_with_a_signing_secret_only_fresh_signed_deliveries_run_and_each_once(
-    builder, new_lead, client
+    builder, new_lead, client, sender
 ):
     triggers.trigger(
         builder, "webhook", new_lead, slug="website-form", secrets={"signing_secret": SECRET}
     )
-    body, now = json.dumps(INITECH), datetime.now(UTC)
+    body = json.dumps({"id": "evt_1", "livemode": True, **INITECH})
+    for sent, headers in [
+        (body, BEARER),
+        (body, {"Stripe-Signature": "t=ü,v1"}),
+        (body + " ", signed_as(sender, body)),
+        (body, signed_as(sender, body, age=3600)),
+        (body, signed_as(sender, body, secret="whsec_YS1ndWVzcw==")),
+    ]:
+        assert post(client, sent, headers).status_code == 401
+    first = post(client, body, signed_as(sender, body, age=60))
+    unsigned = dict.fromkeys(["Idempotency-Key", "webhook-id", "svix-id"], "another")
+    retry = post(client, body, unsigned | signed_as(sender, body))
+    run = Run.objects.get()
+    assert (first.json()["id"], retry.json()["id"], run.input) == (*[str(run.pk)] * 2, INITECH)
 
-    def signed(at):
-        signature = Webhook(SECRET).sign("msg_1", at, body)
-        return {
-            "webhook-id": "msg_1",
-            "webhook-timestamp": str(int(at.timestamp())),
-            "webhook-signature": signature,
-        }
 
-    assert post(client, body).status_code == 401
-    assert post(client, body + " ", signed(now)).status_code == 401
-    assert post(client, body, signed(now - timedelta(hours=1))).status_code == 401
-    first, replay = (post(client, body, signed(now) | {"Idempotency-Key": key}) for key in "ab")
-    assert first.json()["id"] == replay.json()["id"] == str(Run.objects.get().pk)
+def test_an_agent_gets_a_signed_event_whole(builder, client):
+    secrets = {"signing_secret": SECRET}
+    triggers.trigger(builder, "webhook", make.agent(builder), slug="website-form", secrets=secrets)
+    body = json.dumps({"id": "evt_1", "type": "invoice.paid"})
+    post(client, body, signed_as("stripe", body))
+    assert Run.objects.get().input["message"] == body
 
 
 def test_a_key_neither_decides_an_approval_nor_gets_its_link(builder, account, client):

@@ -4,6 +4,8 @@ from pinkfish.accounts.models import Member, Organization
 from pinkfish.core.fields import Record
 
 MAX_KEY_CHARACTERS = 100
+# The participant of a call whose caller has only a key that others may hold too. It has no memory.
+UNVERIFIED = "unverified"
 
 
 class Memory(models.Model):

@@ -38,7 +38,8 @@ def page_of(caller: Caller, params: types.ListTasksRequest) -> types.ListTasksRe
 
 
 def _matching(caller: Caller, params: types.ListTasksRequest) -> QuerySet[Any]:
-    runs = tasks_of(caller)
+    # Without an identity, nothing tells this caller's tasks from those of the key's other holders.
+    runs = tasks_of(caller) if caller.claims else Run.objects.none()
     if params.context_id:
         runs = runs.filter(a2a__context_id=storable(params.context_id))
     if params.status:

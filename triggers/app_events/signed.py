@@ -44,8 +44,9 @@ def read_payload(body: bytes) -> Payload:
 
 
 def github_event(headers: Headers, payload: Payload) -> Event:
-    delivery = headers.get("X-GitHub-Delivery") or digest(payload)
-    return Event(_type(headers.get("X-GitHub-Event"), payload.get("action")), payload, delivery)
+    """GitHub signs only the body, so whoever replays it can send any delivery id."""
+    kind = _type(headers.get("X-GitHub-Event"), payload.get("action"))
+    return Event(kind, payload, digest(payload))
 
 
 def slack_event(payload: Payload) -> Event | None:

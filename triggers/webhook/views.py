@@ -1,11 +1,10 @@
+import json
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST
-from standardwebhooks import Webhook as Signer
-from standardwebhooks.webhooks import EmptyWebhookSecretError, WebhookVerificationError
 
 from agents.runs.models import Run
 from pinkfish.core.errors import Refused
@@ -13,7 +12,6 @@ from triggers.acceptance import take_up_own_versions
 from triggers.answers import answer, own_run, seconds_to_wait
 from triggers.callers import (
     Caller,
-    Rejected,
     admit,
     admit_authentic,
     endpoint,
@@ -22,10 +20,13 @@ from triggers.callers import (
     read_body,
     status_of,
 )
-from triggers.firing import fire
+from triggers.digests import digest
+from triggers.firing import File, cut_to_fit, fire
 from triggers.inputs import inputs_of
+from triggers.keys import form_key_fits
 from triggers.models import Trigger
 from triggers.webhook.form_bodies import parse_form, typed
+from triggers.webhook.signatures import verify_delivery
 
 # A browser form cannot set a header. No input's name starts with an underscore.
 KEY_FIELD = "_key"
@@ -41,10 +42,11 @@ def deliver(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
         return _answer_browser(request, trigger, body, form)
     seconds = seconds_to_wait(request)
     caller, run = _fire(request, trigger, body, form)
+    response: HttpResponse = JsonResponse({"id": run.pk, "status": run.status}, status=202)
+    if _key_in(form):
+        return response
     if seconds and not caller.trigger.settings.get("hide_results"):
         response = answer(request, caller, run, seconds)
-    else:
-        response = JsonResponse({"id": run.pk, "status": run.status}, status=202)
     response["Location"] = reverse("webhook:run", args=[organization, slug, run.pk])
     return response
 
@@ -62,29 +64,45 @@ def read_run(request: HttpRequest, organization: str, slug: str, pk: UUID) -> Ht
 def _fire(
     request: HttpRequest, trigger: Trigger | None, body: bytes, form: dict[str, list[str]] | None
 ) -> tuple[Caller, Run]:
-    key = form.pop(KEY_FIELD, [""])[0].strip() if form else ""
-    delivery = request.headers.get("Webhook-Id", "")
-    if trigger and (secret := trigger.secrets().get("signing_secret")):
-        _check_signature(request, secret, body)
-        # Only the signed id counts, or a replay could bring an id of its own.
+    secret = trigger.secrets().get("signing_secret") if trigger else None
+    if trigger and secret:
+        delivery = verify_delivery(secret, request.headers, body)
         caller = admit_authentic(request, trigger)
     else:
-        caller = admit(request, trigger, key)
-        delivery = request.headers.get("Idempotency-Key") or delivery
-    if form is None:
-        inputs = parse_object(body)
+        caller, delivery = _admit_by_key(request, trigger, _key_in(form))
+    # The body is read for the version that will run.
+    take_up_own_versions(caller.trigger)
+    declared = inputs_of(caller.trigger)
+    files: list[File] = []
+    if form is not None:
+        inputs = typed({name: form[name] for name in form if name != KEY_FIELD}, declared)
     else:
-        # The fields are typed by the version that will run.
-        take_up_own_versions(caller.trigger)
-        inputs = typed(form, inputs_of(caller.trigger))
-    return caller, fire(caller.trigger, inputs, delivery=delivery, claims=caller.claims).run
+        inputs = parse_object(body)
+    # An app that signs its events decides what they hold, and adds fields over time.
+    if secret and caller.trigger.agent_id and "message" not in inputs:
+        message, files = cut_to_fit(json.dumps(inputs, ensure_ascii=False), "whole-event.txt")
+        inputs = {"message": message}
+    elif secret:
+        inputs = {name: value for name, value in inputs.items() if name in declared}
+    fired = fire(caller.trigger, inputs, delivery=delivery, claims=caller.claims, files=files)
+    return caller, fired.run
 
 
-def _check_signature(request: HttpRequest, secret: str, body: bytes) -> None:
-    try:
-        Signer(secret).verify(body, dict(request.headers), json_parse=False)
-    except (WebhookVerificationError, EmptyWebhookSecretError, ValueError) as error:
-        raise Rejected(401, f"The signature does not hold: {error}.") from None
+def _key_in(form: dict[str, list[str]] | None) -> str:
+    """Every visitor of a page can read this key, so whichever key it is, it only submits."""
+    return form.get(KEY_FIELD, [""])[0].strip() if form else ""
+
+
+def _admit_by_key(request: HttpRequest, trigger: Trigger | None, posted: str) -> tuple[Caller, str]:
+    """Return the caller, and their id for this delivery."""
+    if trigger and form_key_fits(trigger, posted):
+        caller = admit_authentic(request, trigger)
+    else:
+        caller = admit(request, trigger, posted)
+    headers = request.headers
+    delivery = headers.get("Idempotency-Key") or headers.get("Webhook-Id") or headers.get("Svix-Id")
+    # Apart from the ids of those who hold the key, or a visitor could use theirs up.
+    return caller, digest(KEY_FIELD, delivery) if posted and delivery else delivery or ""
 
 
 def _answer_browser(

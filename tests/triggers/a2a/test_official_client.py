@@ -82,13 +82,21 @@ def test_a_stream_ends_at_a_question_and_then_brings_the_reply_as_it_is_written(
     assert state(events[-1]["statusUpdate"]) == "completed"
 
 
+def test_a_verified_caller_lists_their_tasks(site, channel, issuer, model):
+    channel.identity_provider = issuer.trusted_by(channel.organization)
+    channel.save()
+    model.script(call("crm_delete_contact", {"id": "7"}))
+    client = Official(site, issuer.token("ada"))
+    task = client.cancel(client.send("Delete it."))
+    assert client.list()["tasks"] == [client.get(task)]
+
+
 @both_versions
 def test_cancelling_withdraws_the_approval_and_works_once(site, version, model, upstream):
     model.script(call("crm_delete_contact", {"id": "7"}))
     client = Official(site, version=version)
     task = client.send("Delete it.")
     assert state(client.cancel(task)) == "canceled"
-    assert Official(site).list()["tasks"] == [client.get(task)]
     assert (Pause.objects.get().outcome, upstream.calls) == ("Cancelled", [])
     with pytest.raises(TaskNotCancelableError):
         client.cancel(task)

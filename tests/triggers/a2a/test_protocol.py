@@ -29,6 +29,21 @@ def caller():
     return Bare()
 
 
+@pytest.fixture
+def verified(channel, issuer):
+    channel.identity_provider = issuer.trusted_by(channel.organization)
+    channel.save()
+    return Bare(issuer.token("ada"))
+
+
+def test_callers_who_are_not_verified_list_no_tasks(caller, model):
+    model.script(say("One."))
+    task = caller.send("Hi")
+    for params in ({}, {"contextId": task["contextId"]}, {"status": "TASK_STATE_COMPLETED"}):
+        listed = caller.call("ListTasks", **params)["result"]
+        assert (listed["tasks"], listed["totalSize"]) == ([], 0)
+
+
 def test_the_card_is_public_while_the_channel_is_on_and_serves_both_versions(
     client, builder, channel, settings
 ):
@@ -69,8 +84,9 @@ def test_text_data_and_files_reach_the_agent(caller, model):
 
 
 def test_files_that_the_agent_writes_come_back_inline_or_as_a_link(
-    caller, model, client, monkeypatch
+    verified, model, client, monkeypatch
 ):
+    caller = verified
     monkeypatch.setattr(states, "MAX_INLINE_BYTES", 6)
     files = [("artifacts_write_artifact", {"name": f"{e}.txt", "content": e * 5}) for e in "ab"]
     model.script(calls(*files), say("Written."))
@@ -83,7 +99,10 @@ def test_files_that_the_agent_writes_come_back_inline_or_as_a_link(
     assert ["url" in each["parts"][0] for each in listed["artifacts"]] == [False, True, True]
 
 
-def test_tasks_are_listed_by_their_last_change_in_pages_and_by_context_state_or_time(caller, model):
+def test_tasks_are_listed_by_their_last_change_in_pages_and_by_context_state_or_time(
+    verified, model
+):
+    caller = verified
     ask = call("chat_ask", {"question": "Who?"})
     model.script(ask, ask, call("crm_delete_contact", {"id": "7"}), say("Thanks."))
     done, asking, working = (caller.send("Go", contextId=each) for each in "abc")

@@ -55,6 +55,18 @@ class TestGitHub:
         assert (first.status_code, run.input) == (202, {"company": "Globex"})
         assert first.json()["id"] == again.json()["id"] == str(run.pk)
 
+    def test_a_repeat_is_known_by_what_is_signed(self, github, post):
+        trigger = github()
+        post(trigger, from_github(OPENED))
+        post(trigger, from_github(OPENED))
+        post(trigger, from_github(OPENED, "pull_request"))
+        assert Run.objects.count() == 1
+        body, headers = from_github(OPENED | {"action": "closed"})
+        post(trigger, (body, headers | {"X-GitHub-Delivery": "same"}))
+        body, headers = from_github(OPENED | {"action": "reopened"})
+        post(trigger, (body, headers | {"X-GitHub-Delivery": "same"}))
+        assert Run.objects.count() == 3
+
     def test_the_default_form_encoding_gives_the_same_run(self, github, post):
         post(github(), from_github(urlencode({"payload": json.dumps(OPENED)}).encode()))
         assert Run.objects.get().input == {"company": "Globex"}

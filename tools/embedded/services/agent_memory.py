@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 from pinkfish.accounts.models import Member
 from pinkfish.core.fields import storable
 from tools.context import Call, ToolError
-from tools.embedded.models import MAX_KEY_CHARACTERS, Memory
+from tools.embedded.models import MAX_KEY_CHARACTERS, UNVERIFIED, Memory
 from tools.embedded.service import Service
 
 MAX_MEMORIES = 100
@@ -17,6 +17,7 @@ service = Service(
     "agent-memory",
     "Agent Memory",
     "Remember facts and preferences across conversations, separately for each person.",
+    offered=lambda context: context.participant != UNVERIFIED,
 )
 
 Key = Annotated[

@@ -10,6 +10,7 @@ from pinkfish.accounts.holders import Holders
 from pinkfish.accounts.impact import Working, register_survey
 from pinkfish.accounts.models import Organization
 from tools.resources.models import Resource
+from tools.skills.models import Skill
 
 
 @register_survey
@@ -31,7 +32,7 @@ def working_agents_and_workflows(organization: Organization) -> Iterator[Working
 
 
 @register_survey
-def agents_with_resources(organization: Organization) -> Iterator[Working]:
+def agents_with_resources_and_skills(organization: Organization) -> Iterator[Working]:
     holders = Holders(organization)
     readers = holders.of(Resource.objects.filter(organization=organization))
     agents = Agent.objects.filter(organization=organization, enabled=True).exclude(published=None)
@@ -39,3 +40,8 @@ def agents_with_resources(organization: Organization) -> Iterator[Working]:
     for agent in agents.select_related("published"):
         for each in agent.published.selection.ids("resource") if agent.published else ():
             yield Working(agent, runners[agent.pk] & readers[UUID(each)], each)
+    skills = Skill.objects.filter(organization=organization)
+    users, by_key = holders.of(skills), {agent.key: agent for agent in agents}
+    for skill_id, ties in skills.values_list("pk", "agents"):
+        for agent in filter(None, map(by_key.get, ties)):
+            yield Working(agent, runners[agent.pk] & users[skill_id], str(skill_id))

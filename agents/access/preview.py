@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from uuid import UUID
 
 from agents.access.outlook import DRAFT, Outlook, Part
+from agents.access.skills import skills_of
+from agents.models import Agent
 from agents.targets import Target
 from connections.models import Connection, Server
 from connections.resolver import Connect, PickOne, Reconnect, Resolution, Unavailable, Use
 from pinkfish.accounts.models import Member, Organization
+from tools.resources.models import Resource
+from tools.skills.models import Skill
 
 MAX_PEOPLE_SHOWN = 50
 
@@ -19,6 +24,7 @@ class Cell:
 
 
 NO_ACCESS = Cell("No access", "error")
+CAN_USE = Cell("Can use it", "success")
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,10 @@ def _preview(outlook: Outlook, viewer: Member, root: Part) -> Preview:
             name = f"{need.server} in {part.target}" if part.is_nested else need.server.name
             answers = {each: need.answers.get(each) for each in part.people}
             columns.append((name, [_cell(each, answers.get(each.pk)) for each in people]))
+        for name, users in _attachments(outlook, viewer, part):
+            name = f"{name} in {part.target}" if part.is_nested else name
+            served = users & part.people
+            columns.append((name, [CAN_USE if each.pk in served else NO_ACCESS for each in people]))
     rows = [(each, [cells[at] for _, cells in columns]) for at, each in enumerate(people)]
     rows.sort(key=lambda row: not any(cell.tone == "error" for cell in row[1]))
     return Preview(
@@ -86,6 +96,17 @@ def _preview(outlook: Outlook, viewer: Member, root: Part) -> Preview:
         left_out=len(rows[MAX_PEOPLE_SHOWN:]),
         broken_pins=broken,
     )
+
+
+def _attachments(outlook: Outlook, viewer: Member, part: Part) -> Iterator[tuple[str, set[UUID]]]:
+    """An agent's resources and skills that `viewer` can see, each with those who may use it."""
+    if not isinstance(part.target, Agent):
+        return
+    resources = Resource.objects.restrict(viewer).filter(pk__in=part.selection.ids("resource"))
+    skills = [each.pk for each in skills_of(viewer, part.target, part.selection)]
+    for attached in (resources, Skill.objects.filter(pk__in=skills).only("name")):
+        users = outlook.forecast.holders.of(attached) if attached else {}
+        yield from ((f"{each} ({each._meta.verbose_name})", users[each.pk]) for each in attached)
 
 
 def _entry(person: Member, part: Part) -> Cell:

@@ -51,10 +51,6 @@ def publish_seen(
             text = f"{prefix}{publish()} is live."
     except Overtaken as error:
         return announce_overtaken(error)
-    return announce_published(target, text)
-
-
-def announce_published(target: Target, text: str) -> HttpResponse:
     response = HttpResponse(status=204)
     trigger_client_event(response, "toast", {"text": text, "kind": "success"})
     return trigger_client_event(response, "agent-published", standing(target))

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from pydantic import TypeAdapter
 
 from agents import versions
+from agents.access.skills import skills_of
 from agents.editor import drafts
 from agents.editor.answers import (
     announce_overtaken,
@@ -45,7 +46,10 @@ def new(request: MemberRequest) -> HttpResponse:
 @require_GET
 def instructions(request: MemberRequest, slug: str) -> HttpResponse:
     agent = managed_agent(request, slug)
-    context = {"models": list(agent.organization.language_models.all())}
+    context = {
+        "models": list(agent.organization.language_models.all()),
+        "skills": skills_of(request.member, agent),
+    }
     return render_tab(request, agent, "agents/tabs/instructions.html", context)
 
 

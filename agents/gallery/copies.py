@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 from django.db import transaction
 
+from agents.access.skills import hidden_skill_count, skills_of
 from agents.gallery.owners import require_same_person
-from agents.gallery.tool_names import match_tools, name_tools
+from agents.gallery.tool_names import Match, match_tools, name_parts, name_skills, name_tools
 from agents.models import Agent
 from agents.models.templates import AgentTemplate
 from agents.versions import create_agent
 from pinkfish.accounts.audit import audit
 from pinkfish.accounts.models import Member
 from pinkfish.core.errors import Refused
+from tools.skills.actions import tie_skill
+from tools.skills.models import Skill
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ def publish_template(member: Member, agent: Agent) -> AgentTemplate:
     )
     template.description = agent.description
     template.instructions = agent.instructions
-    template.tools = name_tools(member, agent.selection)
+    template.tools = name_parts(member, agent)
     template.save()
     audit(member, "published", template, agent=agent.slug)
     return template
@@ -50,7 +53,7 @@ def clone_template(member: Member, template: AgentTemplate) -> Copy:
     clone = _unsaved_copy(member, template, template.name)
     clone.tools = match.selection.to_json()
     audit(member, "cloned", template)
-    return Copy(create_agent(member, clone), match.missing)
+    return Copy(_create(clone, match), match.missing)
 
 
 @transaction.atomic
@@ -59,17 +62,35 @@ def duplicate_agent(member: Member, agent: Agent, name: str, owner: Member) -> C
     require_same_person(member, owner)
     duplicate = _unsaved_copy(owner, agent, name)
     audit(member, "duplicated", agent, into=owner.organization.slug)
+    skills = name_skills(member, agent)
+    lost = ("skills that are not shared with you",) if hidden_skill_count(member, agent) else ()
     if owner.organization_id == agent.organization_id:
         # Pins stay, so that the account never changes unseen. A pin grants nothing.
         duplicate.model, duplicate.tools = agent.model, agent.tools
-        return Copy(create_agent(owner, duplicate))
+        match = match_tools(owner, skills)
+        return Copy(_create(duplicate, match), match.missing + lost)
     choices = agent.selection.choices.values()
     named = name_tools(member, agent.selection)
-    match = match_tools(owner, named)
+    match = match_tools(owner, named + skills)
     duplicate.tools = match.selection.to_json()
     unseen = ("tools that are not shared with you",) if len(named) < len(choices) else ()
     pins = sum(choice.pin is not None for choice in choices)
-    return Copy(create_agent(owner, duplicate), match.missing + unseen, pins)
+    # A skill that came by a tool, or was for every agent, is there only if it has a namesake.
+    there = set(Skill.objects.restrict(owner).values_list("slug", flat=True))
+    lost += tuple(
+        f"the skill “{skill}”"
+        for skill in skills_of(member, agent)
+        if agent.key not in skill.agents and skill.slug not in there
+    )
+    return Copy(_create(duplicate, match), match.missing + unseen + lost, pins)
+
+
+def _create(copy: Agent, match: Match) -> Agent:
+    assert copy.owner
+    create_agent(copy.owner, copy)
+    for skill in match.skills:
+        tie_skill(copy.owner, skill, copy.key)
+    return copy
 
 
 def _unsaved_copy(owner: Member, source: Agent | AgentTemplate, name: str) -> Agent:

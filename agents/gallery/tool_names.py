@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict
 
-from pinkfish.accounts.models import Member
+from agents.access.skills import skills_of
+from agents.models import Agent
+from pinkfish.accounts.models import Level, Member
 from tools.catalog import all_toolsets
 from tools.selection import Choice, Selection
+from tools.skills.models import Skill
 
 
 class NamedTools(TypedDict):
@@ -20,6 +23,7 @@ class NamedTools(TypedDict):
 class Match:
     selection: Selection
     missing: tuple[str, ...]
+    skills: tuple[Skill, ...] = ()  # to be tied to the copy
 
 
 def name_tools(member: Member, selection: Selection) -> list[NamedTools]:
@@ -36,12 +40,34 @@ def name_tools(member: Member, selection: Selection) -> list[NamedTools]:
     ]
 
 
+def name_skills(member: Member, agent: Agent) -> list[NamedTools]:
+    """The skills that `member` can see and that are tied to `agent` itself."""
+    return [
+        NamedTools(kind="skill", slug=skill.slug, name=skill.name, only=None)
+        for skill in skills_of(member, agent)
+        if agent.key in skill.agents
+    ]
+
+
+def name_parts(member: Member, agent: Agent) -> list[NamedTools]:
+    """What a template holds of the draft's tools and skills."""
+    return name_tools(member, agent.selection) + name_skills(member, agent)
+
+
 def match_tools(member: Member, wanted: Iterable[NamedTools]) -> Match:
-    """Find each toolset by its slug among those that `member` may use."""
+    """Find each toolset by its slug among those that `member` may use.
+
+    A tie is a change to its skill, so a skill is found only among those that they manage.
+    """
+    managed = Skill.objects.restrict(member, Level.MANAGE)
+    skills: list[Skill] = []
     by_slug = {(each.kind, each.slug): each for each in all_toolsets(member)}
     choices = {}
     missing = []
     for named in wanted:
+        if named["kind"] == "skill" and (skill := managed.filter(slug=named["slug"]).first()):
+            skills.append(skill)
+            continue
         toolset = by_slug.get((named["kind"], named["slug"]))
         if toolset is None:
             missing.append(f"the {named['kind']} “{named['name']}”")
@@ -51,4 +77,4 @@ def match_tools(member: Member, wanted: Iterable[NamedTools]) -> Match:
         choices[toolset.key] = Choice(None if only is None else frozenset(only))
         offered = {tool.own_name for tool in toolset.tools}
         missing += [f"{name} of “{toolset.name}”" for name in only or () if name not in offered]
-    return Match(Selection(choices), tuple(missing))
+    return Match(Selection(choices), tuple(missing), tuple(skills))

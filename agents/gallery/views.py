@@ -9,10 +9,11 @@ from agents.editor.drafts import clean_text
 from agents.editor.frame import managed_agent
 from agents.gallery import copies
 from agents.gallery.owners import chosen_owner, memberships
-from agents.gallery.tool_names import match_tools, name_tools
+from agents.gallery.tool_names import match_tools, name_parts
 from agents.models.templates import AgentTemplate
 from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.middleware import enter_organization
+from pinkfish.core.conflicts import require_seen
 
 MAX_MISSING_NAMED = 20
 
@@ -50,12 +51,14 @@ def remove(request: MemberRequest, pk: UUID) -> HttpResponse:
 def publish(request: MemberRequest, slug: str) -> HttpResponse:
     agent = managed_agent(request, slug)
     if request.method == "POST":
+        shown = ("name", "description", "instructions", "tools")
+        require_seen(request.POST, {name: getattr(agent, name) for name in shown})
         copies.publish_template(request.member, agent)
         messages.success(request, f"“{agent}” is in the gallery.")
         return redirect("gallery:list")
     context = {
         "agent": agent,
-        "tools": name_tools(request.member, agent.selection),
+        "tools": name_parts(request.member, agent),
         "replaces": AgentTemplate.objects.filter(author=request.member, name=agent.name).exists(),
     }
     return render(request, "agents/publish_template.html", context)

@@ -3,12 +3,14 @@
 from django.http import HttpResponse
 from django.views.decorators.http import require_GET
 
+from agents.access.skills import hidden_skill_count, skills_of
 from agents.editor.frame import managed_agent, render_tab
 from agents.models import Agent
 from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.holders import Holders
 from pinkfish.accounts.models import Level
 from tools.resources.models import Resource
+from tools.skills.models import Skill
 
 
 @require_GET
@@ -30,4 +32,12 @@ def tab(request: MemberRequest, slug: str) -> HttpResponse:
         for each in resources
     ]
     unseen = sorted(attached - {each.key for each in resources})
-    return render_tab(request, agent, "resources/tab.html", {"rows": rows, "unseen": unseen})
+    users = holders.of(Skill.objects.restrict(member))
+    own = set(Skill.objects.restrict(member, Level.MANAGE).values_list("pk", flat=True))
+    skills = [
+        {"skill": each, "may_share": each.pk in own, "left_out": len(runners - users[each.pk])}
+        for each in skills_of(member, agent)
+    ]
+    context = {"rows": rows, "unseen": unseen, "skills": skills}
+    context |= {"hidden_skills": hidden_skill_count(member, agent)}
+    return render_tab(request, agent, "resources/tab.html", context)

@@ -118,6 +118,7 @@ def client(request: MemberRequest, server_slug: str) -> HttpResponse:
     if registered:
         initial |= {"client_id": registered.client_id, "scopes": registered.scopes}
     form = ClientForm(request.POST or None, initial=initial)
+    guard_edit(form)
     if form.is_valid():
         if form.cleaned_data["issuer"] != provider.issuer:
             raise Refused(f"{server.name} now names another provider. Check it, then save again.")

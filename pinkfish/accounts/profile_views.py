@@ -20,6 +20,7 @@ from pinkfish.accounts.invitations import MAILS_TO_ONE_ADDRESS
 from pinkfish.accounts.middleware import enter_organization
 from pinkfish.accounts.models import Member
 from pinkfish.accounts.organizations import found_organization
+from pinkfish.core.conflicts import guard_edit
 from pinkfish.core.errors import Refused
 from pinkfish.core.links import public_url
 from pinkfish.core.rate_limit import retry_after
@@ -31,6 +32,7 @@ _SALT = "pinkfish.confirm"
 def profile(request: MemberRequest) -> HttpResponse:
     user = request.member.user
     form = NameForm(request.POST or None, initial={"name": user.name})
+    guard_edit(form)
     if form.is_valid():
         user.name = form.cleaned_data["name"]
         user.save(update_fields=["name"])

@@ -199,3 +199,24 @@ def test_an_agent_is_duplicated_and_deleted_from_its_menu(builder, agent, open_p
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page.get_by_text("was deleted")).to_be_visible()
     assert list(Agent.objects.all()) == [agent]
+
+
+def test_publish_in_a_stale_editor_says_what_changed_and_publishes_nothing(open_page, builder):
+    agent = make.agent(builder)
+    page = open_page(builder, f"/agents/{agent.slug}/")
+    publish = page.get_by_role("button", name="Publish", exact=True)
+    for number in (2, 3):
+        page.get_by_label("Instructions").fill(f"Mine, for version {number}.")
+        publish.click()
+        expect(page.locator("#standing")).to_have_text(f"Version {number} is live")
+    Agent.objects.update(tools={"service:web-search": {}})
+    page.get_by_label("Instructions").fill("Mine again.")
+    publish.click()
+    expect(page.locator("#unseen-draft")).to_contain_text("Someone else changed the tools")
+    page.screenshot(path="/tmp/members_1.png")
+    assert agent.versions.exclude(number=None).count() == 3
+    page.get_by_role("link", name="Show the latest draft").click()
+    expect(page.locator("#unseen-draft")).to_be_hidden()
+    expect(page.get_by_label("Instructions")).to_have_value("Mine again.")
+    publish.click()
+    expect(page.locator("#standing")).to_have_text("Version 4 is live")

@@ -38,3 +38,18 @@ def test_a_skill_is_written_exported_imported_and_shared(open_page, builder, crm
     expect(page.get_by_text("Imported as “qualify-a-lead-2”.")).to_be_visible()
     page.get_by_role("button", name="Share").click()
     expect(dialog).to_contain_text("Qualify a lead")
+
+
+def test_a_skill_saved_in_a_stale_tab_offers_to_keep_mine(open_page, builder):
+    fields = {"name": "Qualify", "description": "For leads", "instructions": "Ask."}
+    Skill.objects.create(organization=builder.organization, owner=builder, **fields)
+    page = open_page(builder, "/tools/skills/qualify/edit/")
+    for choice, kept in (("Discard my change", "Theirs"), ("Keep mine", "Mine")):
+        Skill.objects.update(instructions=f"Theirs, before {choice}")
+        page.get_by_label("Instructions").fill("Mine")
+        page.get_by_role("button", name="Save").click()
+        expect(page.get_by_role("alert")).to_contain_text("Someone else changed the instructions")
+        expect(page.get_by_label("Instructions")).to_have_value("Mine")
+        with page.expect_navigation():
+            page.get_by_text(choice, exact=True).click()
+        assert Skill.objects.get().instructions.startswith(kept)

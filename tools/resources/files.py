@@ -16,11 +16,12 @@ from pinkfish.core.background import send_after_commit
 from pinkfish.core.errors import Refused
 from pinkfish.core.fields import storable
 from tools.artifacts import safe_name
-from tools.embedded.files.content import as_text
+from tools.embedded.files.content import Unreadable, as_text
 from tools.embedded.files.reading import content_of
 from tools.resources.knowledge.extraction import check_format, is_pdf, pdf_pages
+from tools.resources.knowledge.reading import read_passages, store_passages
 from tools.resources.lifecycle import check_may_write, locked_for_writing
-from tools.resources.models import Indexing, Kind, Resource, StoredFile
+from tools.resources.models import Indexing, Kind, Passage, Resource, StoredFile
 
 MAX_FILE_BYTES = 50_000_000
 MAX_FILES = 1_000
@@ -34,8 +35,10 @@ def save_file(
     content: bytes | File,
     writing: Callable[[], AbstractContextManager[Any]] = transaction.atomic,
 ) -> StoredFile:
-    """It replaces a file of the same name. Call it outside a transaction, as the storage may be
-    across a network."""
+    """It replaces a file of the same name: in a knowledge base, only once it has been read.
+
+    Call it outside a transaction, as the storage may be across a network.
+    """
     name = safe_name(name)
     source = ContentFile(content) if isinstance(content, bytes) else content
     check_may_write(member, resource)
@@ -47,15 +50,21 @@ def save_file(
     stored = StoredFile(resource=resource, name=name, media_type=media_type, size=source.size)
     stored.file.save(name, source, save=False)
     try:
+        replaces = (
+            resource.kind == Kind.KNOWLEDGE_BASE and resource.files.filter(name=name).exists()
+        )
+        passages = read_passages(stored) if replaces else []
         with writing():
-            _add(member, stored)
-    except Exception:
+            _add(member, stored, passages)
+    except Exception as error:
         stored.file.delete(save=False)
+        if isinstance(error, Unreadable):
+            raise Refused(f"“{name}” was not replaced, and stays as it was. {error}") from None
         raise
     return stored
 
 
-def _add(member: Member, stored: StoredFile) -> None:
+def _add(member: Member, stored: StoredFile, passages: list[Passage]) -> None:
     resource = locked_for_writing(member, stored.resource)
     resource.files.filter(name=stored.name).delete()
     held = resource.files.aggregate(count=Count("pk"), size=Sum("size", default=0))
@@ -67,7 +76,10 @@ def _add(member: Member, stored: StoredFile) -> None:
     stored.save()
     audit(member, "file_written", resource, name=stored.name, size=stored.size)
     if resource.kind == Kind.KNOWLEDGE_BASE:
-        Indexing.objects.create(document=stored)
+        state = Indexing.State.EMBEDDING if passages else Indexing.State.WAITING
+        Indexing.objects.create(document=stored, state=state, passage_count=len(passages))
+        if passages:
+            store_passages(stored, passages)
         send_after_commit("tools.resources.tasks.index_documents")
 
 

@@ -26,6 +26,14 @@ def save_skill(actor: Actor, skill: Skill, files: Mapping[str, bytes] | None = N
     return skill
 
 
+@transaction.atomic
+def tie_skill(actor: Actor, skill: Skill, agent_key: str) -> None:
+    """Tell one more agent of the skill. The caller has checked Manage on that agent too."""
+    skill.refresh_from_db(from_queryset=Skill.objects.select_for_update(no_key=True))
+    skill.agents = [*skill.agents, agent_key]
+    save_skill(actor, skill)
+
+
 def keep_version(actor: Actor, skill: Skill) -> None:
     """Unless it says what its last version does."""
     said = {name: getattr(skill, name) for name in ("instructions", "tools", "agents", "contexts")}

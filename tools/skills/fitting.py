@@ -44,14 +44,19 @@ def those_that_fit(context: CallContext, usable: Iterable[S]) -> list[S]:
     if context.selection is None:
         return list(usable)
     agent = context.via[-1].key if context.via else ""
+    return fitting_agent(context.member, agent, context.selection, usable)
+
+
+def fitting_agent(member: Member, agent: str, selection: Selection, usable: Iterable[S]) -> list[S]:
+    """Those of `usable` that the agent with this key is told of when `member` runs it."""
     skills = [
         skill for skill in usable if not skill.contexts or Skill.Context.AGENT in skill.contexts
     ]
     others = [skill for skill in skills if agent not in skill.agents]
-    chosen = _chosen_ties(context.selection, {tie for skill in others for tie in skill.tools})
+    chosen = _chosen_ties(selection, {tie for skill in others for tie in skill.tools})
     by_tool = [skill for skill in others if chosen.intersection(skill.tools)]
     general = [skill for skill in others if not skill.tools and not skill.agents]
-    may_instruct = cache(partial(_may_instruct, context.member, agent))
+    may_instruct = cache(partial(_may_instruct, member, agent))
     return [
         *(skill for skill in skills if agent in skill.agents),
         *(skill for skill in by_tool + general if may_instruct(skill.owner_id)),

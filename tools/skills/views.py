@@ -7,6 +7,7 @@ from django.http import FileResponse, HttpResponse
 from django.shortcuts import redirect, render
 
 from pinkfish.accounts.access import MemberRequest, access
+from pinkfish.accounts.impact import impact_of_deleting
 from pinkfish.accounts.models import Level
 from pinkfish.core.conflicts import guard_edit
 from pinkfish.core.errors import Refused
@@ -82,7 +83,8 @@ def export(request: MemberRequest, slug: str) -> FileResponse:
 def delete(request: MemberRequest, slug: str) -> HttpResponse:
     skill = access(Skill, request.member, Level.MANAGE, slug=slug)
     if request.method != "POST":
-        return render(request, "skills/delete.html", {"skill": skill})
+        context = {"skill": skill, "breakages": impact_of_deleting(request.member, skill)}
+        return render(request, "skills/delete.html", context)
     delete_skill(request.member, skill)
     messages.success(request, f"“{skill.name}” is deleted.")
     return leave_for(request, "skills:list")

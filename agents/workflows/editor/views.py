@@ -1,6 +1,7 @@
 """The editor's tabs and actions. All need Manage."""
 
 import json
+from functools import partial
 
 from django.contrib import messages
 from django.http import HttpResponse, JsonResponse
@@ -11,12 +12,12 @@ from pydantic import TypeAdapter
 
 from agents.editor.answers import (
     announce_overtaken,
-    announce_published,
     confirm_or_delete,
+    publish_seen,
     read_change,
     version_history,
 )
-from agents.editor.drafts import NOT_UNDERSTOOD, Overtaken, Pin, SetField, clean_text, set_field
+from agents.editor.drafts import NOT_UNDERSTOOD, Pin, SetField, clean_text, set_field
 from agents.editor.frame import standing
 from agents.gallery.owners import chosen_owner, memberships
 from agents.runs.monitor import find_runs
@@ -27,6 +28,7 @@ from agents.workflows.editor.report import draft_report, require_finished
 from agents.workflows.models import Workflow
 from pinkfish.accounts.access import MemberRequest
 from pinkfish.accounts.middleware import enter_organization
+from pinkfish.core.conflicts import Overtaken
 from pinkfish.core.errors import Refused
 
 Change = SetField | drafts.SetDefinition | tuple[Pin]
@@ -83,6 +85,7 @@ def outlines(request: MemberRequest, slug: str) -> HttpResponse:
 @require_POST
 def save(request: MemberRequest, slug: str) -> HttpResponse:
     member, workflow = request.member, managed_workflow(request, slug)
+    before = standing(workflow)["seen"]
     try:
         match read_change(request, CHANGE):
             case SetField("name" | "description") as change:
@@ -95,15 +98,17 @@ def save(request: MemberRequest, slug: str) -> HttpResponse:
                 raise Refused(NOT_UNDERSTOOD)
     except Overtaken as error:
         return announce_overtaken(error)
-    return JsonResponse({"standing": standing(workflow), **draft_report(member, workflow)})
+    return JsonResponse(
+        {"standing": standing(workflow), "before": before, **draft_report(member, workflow)}
+    )
 
 
 @require_POST
 def publish(request: MemberRequest, slug: str) -> HttpResponse:
     workflow = managed_workflow(request, slug)
     require_finished(request.member, workflow)
-    version = versions.publish_workflow(request.member, workflow)
-    return announce_published(workflow, f"{version} is live.")
+    action = partial(versions.publish_workflow, request.member, workflow)
+    return publish_seen(request, workflow, action)
 
 
 @require_GET
@@ -128,8 +133,8 @@ def show_version(request: MemberRequest, slug: str, number: int) -> HttpResponse
 @require_POST
 def restore(request: MemberRequest, slug: str, number: int) -> HttpResponse:
     earlier = get_object_or_404(managed_workflow(request, slug).versions, number=number)
-    version = versions.restore_workflow(request.member, earlier)
-    return announce_published(earlier.workflow, f"{earlier} was restored. {version} is live.")
+    action = partial(versions.restore_workflow, request.member, earlier)
+    return publish_seen(request, earlier.workflow, action, f"{earlier} was restored. ")
 
 
 @require_GET

@@ -23,6 +23,15 @@ function showStanding({ name, label, unpublished }) {
   if (!unpublished) byId("open-chat").hidden = false;
 }
 
+// Publish may go on from this page's own changes, but not from anyone else's.
+function followOwnChange(...fingerprints) {
+  const [seen, before, after] = [seenDraft.value, ...fingerprints].map((each) => new URLSearchParams(each));
+  for (const part of new Set([...before.keys(), ...after.keys()])) {
+    if ((seen.get(part) ?? "") === (before.get(part) ?? "")) seen.set(part, after.get(part) ?? "");
+  }
+  seenDraft.value = seen;
+}
+
 function showSaveState() {
   const problem = draft.problem();
   const state = problem ? "Not saved" : draft.isSaved() ? "Saved" : "Saving…";
@@ -121,8 +130,7 @@ notice.addEventListener("click", ({ target }) => {
 draft.events.addEventListener("state", showSaveState);
 draft.events.addEventListener("saved", ({ detail }) => {
   showStanding(detail.standing);
-  // Publish may go on from this page's own changes, but not from anyone else's.
-  if (seenDraft.value === detail.before) seenDraft.value = detail.standing.seen;
+  followOwnChange(detail.before, detail.standing.seen);
   if (draft.isSaved()) tellPreview();
 });
 draft.events.addEventListener("stale", () => draft.flush().then(() => loadTab(shownUrl)));
@@ -132,10 +140,10 @@ document.addEventListener("agent-published", ({ detail }) => {
   unseenDraft.hidden = true;
   tellPreview();
 });
-document.querySelector(".editor-main").addEventListener("htmx:responseError", (event) => {
-  const { status, responseText } = event.detail.xhr;
+document.querySelector(".editor-main").addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const { status, responseText } = detail.xhr;
   if (status !== 412) return;
-  event.stopPropagation();
+  detail.isError = false;
   unseenDraft.querySelector("p").textContent = `${responseText} Nothing was published.`;
   unseenDraft.hidden = false;
 });

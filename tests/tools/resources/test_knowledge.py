@@ -2,6 +2,7 @@ import uuid
 from datetime import timedelta
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
 from pinkfish.core.errors import Refused
@@ -9,7 +10,7 @@ from tests.support.resources import pdf
 from tools.discovery.retrieval_model import loader
 from tools.embedded.files.writing import make_file
 from tools.resources.files import save_file
-from tools.resources.knowledge import extraction, indexing
+from tools.resources.knowledge import extraction, indexing, reading
 from tools.resources.knowledge.passages import MAX_PASSAGE_CHARACTERS, cut
 from tools.resources.models import Indexing, Passage
 from tools.resources.tasks import index_documents
@@ -85,7 +86,7 @@ def test_a_file_that_cannot_be_indexed_says_why(add):
         (extraction, "MAX_PAGES", 1, "a.pdf", "1 pages"),
         (extraction, "MAX_PDF_SECONDS", 0, "a.pdf", "more than 0 s"),
         (extraction, "MAX_CHARACTERS", 5, "a.md", "5 characters"),
-        (indexing, "MAX_PASSAGES", 1, "a.md", "at most 1 passages"),
+        (reading, "MAX_PASSAGES", 1, "a.md", "at most 1 passages"),
     ],
 )
 def test_a_document_past_a_limit_fails_whole(add, monkeypatch, module, limit, value, name, message):
@@ -137,3 +138,21 @@ def test_the_model_finds_by_meaning_what_was_indexed_before_it_came(
     index_documents()
     assert Indexing.objects.values_list("state", "embedded_count").get() == ("ready", 2)
     assert search("get my money back")[0]["section"] == "Refunds"
+
+
+def test_a_document_stays_until_its_replacement_has_been_read(
+    add, search, builder, handbook, signed_in
+):
+    def upload(content):
+        file = SimpleUploadedFile("terms.pdf", content)
+        address = f"/resources/{handbook.slug}/upload/"
+        return signed_in(builder).post(address, {"files": file}, follow=True).text
+
+    add("terms.pdf", pdf("Refunds take ten days."))
+    assert "“terms.pdf” was not replaced" in upload(b"%PDF-1.7 broken")
+    index_documents()
+    assert [each["text"] for each in search("refunds")] == ["Refunds take ten days."]
+    assert "“terms.pdf” was replaced." in upload(pdf("Refunds take two days."))
+    assert [each["text"] for each in search("refunds")] == ["Refunds take two days."]
+    index_documents()
+    assert Indexing.objects.get().state == "ready"

@@ -4,25 +4,23 @@ database, so another worker can go on where it died."""
 import uuid
 from contextlib import suppress
 from datetime import timedelta
-from itertools import islice
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, Q, QuerySet, Sum
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from tools.discovery.embedder import Embedder
 from tools.discovery.retrieval_model import loader
 from tools.discovery.vectors import to_bytes
 from tools.embedded.files.content import Unreadable
-from tools.resources.knowledge.extraction import MAX_PDF_SECONDS, pages_of
-from tools.resources.knowledge.passages import cut
+from tools.resources.knowledge.extraction import MAX_PDF_SECONDS
+from tools.resources.knowledge.reading import read_passages, store_passages
 from tools.resources.knowledge.search import searched_document
 from tools.resources.models import Indexing, Passage, Resource
 
 State = Indexing.State
 
-MAX_PASSAGES = 20_000  # in one knowledge base
 MAX_ATTEMPTS = 3
 EMBEDDED_AT_ONCE = 32
 LEASE = timedelta(seconds=MAX_PDF_SECONDS + 20)
@@ -85,20 +83,11 @@ def _advance(indexing: Indexing, embedder: Embedder | None) -> None:
 def _read(indexing: Indexing) -> None:
     _note(indexing, state=State.READING)
     document = indexing.document
-    cuttings = islice(cut(pages_of(document.name, document.read())), MAX_PASSAGES + 1)
-    passages = [
-        Passage(document=document, number=number, **vars(cutting))
-        for number, cutting in enumerate(cuttings)
-    ]
-    if not passages:
-        raise Unreadable("The file has no text.")
+    passages = read_passages(document)
     with transaction.atomic():
         Resource.objects.select_for_update(no_key=True).filter(pk=document.resource_id).first()
         _note(indexing, passage_count=len(passages))
-        siblings = Indexing.objects.filter(document__resource=document.resource_id)
-        if siblings.aggregate(held=Sum("passage_count"))["held"] > MAX_PASSAGES:
-            raise Unreadable(f"A knowledge base holds at most {MAX_PASSAGES:,} passages.")
-        Passage.objects.bulk_create(passages, batch_size=500)
+        store_passages(document, passages)
 
 
 def _embed_some(indexing: Indexing, embedder: Embedder) -> None:

@@ -23,17 +23,27 @@ from tools.resources.views.resources import back_to, writable
 
 EDITABLE_SUFFIXES = (".txt", ".md", ".markdown", ".html", ".htm", ".json", ".yaml", ".yml")
 MAX_EDITED_BYTES = 500_000
+REPLACED_NAMED = 5
 
 
 @require_POST
 def upload(request: MemberRequest, slug: str) -> HttpResponse:
-    resource, saved = _holder(request, slug), 0
+    resource, saved, replaced = _holder(request, slug), 0, []
+    names = set(resource.files.values_list("name", flat=True))
     for each in request.FILES.getlist("files"):
         try:
-            files.save_file(request.member, resource, each.name or "", each)
-            saved += 1
+            name = files.save_file(request.member, resource, each.name or "", each).name
         except Refused as refusal:
             messages.error(request, str(refusal))
+            continue
+        if name in names:
+            replaced.append(f"“{name}”")
+        else:
+            saved += 1
+        names.add(name)
+    if replaced:
+        which = ", ".join(replaced) if len(replaced) <= REPLACED_NAMED else f"{len(replaced)} files"
+        messages.success(request, f"{which} {'were' if replaced[1:] else 'was'} replaced.")
     if saved:
         messages.success(request, f"{saved} file{'s were' if saved > 1 else ' was'} uploaded.")
     return back_to(request, resource)

@@ -34,12 +34,12 @@ from triggers.models import Trigger
 
 # Each table that names a member, beside the things that they own. A new one goes in a list.
 ENDED_BY_DEACTIVATION = {
-    *("ChatThread", "Invitation", "Mailbox", "Pause", "Run", "Token", "ToolCall"),
+    *("ChatAccount", "ChatThread", "Invitation", "Mailbox", "Pause", "Run", "Token", "ToolCall"),
 }
 LET_NOBODY_IN = {
     # Who wrote or accepted something, their content, and what others gave them.
     *("AcceptedVersion", "AgentTemplate", "AgentVersion", "SkillVersion", "WorkflowVersion"),
-    *("Artifact", "Conversation", "Memory", "Post", "Reply", "Trace"),
+    *("Artifact", "Conversation", "Memory", "Post", "Reply", "SlowWrite", "Trace"),
     *("AddressRule", "EmbeddedToolSetting", "Loan", "NarrowShare", "ServerTool"),
     *("Member", "OAuthAttempt", "OutsideCaller"),  # useless without a session or a channel's key
 }

@@ -213,7 +213,6 @@ def test_publish_in_a_stale_editor_says_what_changed_and_publishes_nothing(open_
     page.get_by_label("Instructions").fill("Mine again.")
     publish.click()
     expect(page.locator("#unseen-draft")).to_contain_text("Someone else changed the tools")
-    page.screenshot(path="/tmp/members_1.png")
     assert agent.versions.exclude(number=None).count() == 3
     page.get_by_role("link", name="Show the latest draft").click()
     expect(page.locator("#unseen-draft")).to_be_hidden()

@@ -27,7 +27,10 @@ function showStanding({ name, label, unpublished }) {
 function followOwnChange(...fingerprints) {
   const [seen, before, after] = [seenDraft.value, ...fingerprints].map((each) => new URLSearchParams(each));
   for (const part of new Set([...before.keys(), ...after.keys()])) {
-    if ((seen.get(part) ?? "") === (before.get(part) ?? "")) seen.set(part, after.get(part) ?? "");
+    const [had, was, is] = [seen, before, after].map((each) => each.get(part) ?? "");
+    // Tools and pins are saved one by one. Any other part that a save changed is all its own.
+    const isReplaced = was !== is && !["tools", "pins"].includes(part);
+    if (had === was || isReplaced) seen.set(part, is);
   }
   seenDraft.value = seen;
 }

@@ -24,6 +24,7 @@ from tools.skills.actions import save_skill
 from tools.skills.models import Skill
 
 NOTICE = "Someone else changed the"
+BUTTON = "(.//button[@name and @value])[1]"
 
 # A route that takes a POST has a form with `_seen`, or is in one of these lists.
 NOT_PAGES = ["/a2a/*", "/api/*", "/hooks/*", "/inbound-mail/*", "/slack/*", "/teams/*"]
@@ -87,7 +88,8 @@ def typed_into(form):
     for field in form.element.xpath(".//select"):
         return {field.name: next(each for each in field.value_options if each != field.value)}
     for field in form.element.xpath(".//input[@type='checkbox']"):
-        return {field.name: [] if field.checked else "on"}
+        button = {each.get("name"): each.get("value") for each in form.element.xpath(BUTTON)}
+        return {field.name: [] if field.checked else field.get("value", "on")} | button
     return {}
 
 
@@ -206,3 +208,14 @@ def test_a_stale_editor_publishes_nothing(builder, signed_in, kind):
     assert (answer.status_code, target.versions.count()) == (412, 1) and NOTICE in answer.text
     form_of(client.get(editor), f"{editor}publish/").send(client)
     assert target.versions.count() == 2
+
+
+def test_setting_approvers_in_bulk_does_not_replace_unseen_ones(admin, teammate, crm, signed_in):
+    tool, client = crm.tools.get(name="delete_contact"), signed_in(admin)
+    ticked = {"index": 0, "action": "set_approvers", "_selected_action": tool.pk}
+    stale = form_of(client.post("/admin/tools/", ticked))
+    tool.approvers.set([teammate])
+    answer = stale.send(client, approvers=admin.pk)
+    assert NOTICE in answer.text and tool.approvers.get() == teammate
+    form_of(answer).send(client)
+    assert tool.approvers.get() == admin

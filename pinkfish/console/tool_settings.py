@@ -15,6 +15,7 @@ from pinkfish.console.base import ConsoleForm, MembersField, badge, confirm, two
 from pinkfish.console.filters import ServerFilter, SwitchFilter
 from pinkfish.console.site import Place
 from pinkfish.console.switches import SwitchableAdmin
+from pinkfish.core.conflicts import attach_guard, changed_since
 from tools.embedded.provider import embedded_tools, settings_of
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
 from tools.settings import change_tool_setting
@@ -82,6 +83,10 @@ class ToolSettingAdmin(SwitchableAdmin):
     def set_approvers(self, request: MemberRequest, chosen: QuerySet[Any]) -> HttpResponse | None:
         form = ApproversForm(request.POST if "confirmed" in request.POST else None)
         dict[str, Any](form.fields)["approvers"].offer(request.member)
+        stored = {str(tool): [each.email for each in tool.approvers.all()] for tool in chosen}
+        unseen = changed_since(form.data, stored)
+        theirs = {f"approvers of {name}": ", ".join(stored[name]) for name in unseen}
+        attach_guard(form, stored, theirs)
         if form.is_valid():
             self._change_all(request, chosen, approvers=list(form.cleaned_data["approvers"]))
             return None

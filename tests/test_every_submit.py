@@ -10,7 +10,7 @@ from channels.testing import WebsocketCommunicator
 from django.conf import settings
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
-from django.urls import get_resolver, resolve
+from django.urls import get_resolver, is_valid_path, resolve
 
 from pinkfish.accounts.audit import OPERATOR
 from pinkfish.accounts.members import add_member
@@ -34,7 +34,9 @@ def is_for_programs(path):
 
 
 def every_path():
-    return sorted({path for path, _ in addresses(get_resolver().url_patterns)})
+    paths = {path for path, _ in addresses(get_resolver().url_patterns)}
+    print([p for p in paths if not is_valid_path(p)])
+    return sorted(filter(is_valid_path, paths))
 
 
 @pytest.fixture

@@ -52,6 +52,11 @@ class _StoredResponse(HttpResponse):
         for cookie in stored.get("cookies", ()):
             self.cookies.load(cookie)
 
+    @property
+    def url(self) -> str:
+        """As Django's own redirects have."""
+        return self["Location"]
+
 
 def stamp_forms(response: Any, fields: dict[str, str]) -> None:
     """Give each form of a page that posts a new token, and `fields`, as hidden inputs."""

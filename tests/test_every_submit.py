@@ -9,8 +9,7 @@ from asgiref.sync import async_to_sync
 from channels.testing import WebsocketCommunicator
 from django.conf import settings
 from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
-from django.urls import get_resolver, is_valid_path, resolve
+from django.urls import get_resolver, resolve
 
 from pinkfish.accounts.audit import OPERATOR
 from pinkfish.accounts.members import add_member
@@ -34,9 +33,7 @@ def is_for_programs(path):
 
 
 def every_path():
-    paths = {path for path, _ in addresses(get_resolver().url_patterns)}
-    print([p for p in paths if not is_valid_path(p)])
-    return sorted(filter(is_valid_path, paths))
+    return sorted({path for path, _ in addresses(get_resolver().url_patterns)})
 
 
 @pytest.fixture
@@ -53,13 +50,16 @@ def switch(client, member):
 def send_twice(client, form):
     """Both responses, and the tables that each wrote to. Nothing is kept."""
     cookies = {name: cookie.value for name, cookie in client.cookies.items()}
-    with transaction.atomic():
+    written = []
+
+    def note_table(execute, sql, *rest):
+        written.extend(re.findall(r'^(?:INSERT.*? INTO|UPDATE|DELETE FROM) "(\w+)"', sql))
+        return execute(sql, *rest)
+
+    with transaction.atomic(), connection.execute_wrapper(note_table):
         for _ in range(2):
-            with CaptureQueriesContext(connection) as queries:
-                response = form.send(client)
-            sql = "\n".join(query["sql"] for query in queries)
-            tables = re.findall(r'^(?:INSERT.*? INTO|UPDATE|DELETE FROM) "(\w+)"', sql, re.M)
-            yield response, set(tables) - {"accounts_submit"}
+            written.clear()
+            yield form.send(client), set(written) - {"accounts_submit"}
         transaction.set_rollback(True)
     client.cookies.clear()
     client.cookies.load(cookies)
@@ -93,7 +93,7 @@ def test_every_form_sent_twice_from_an_older_tab_acts_once_in_its_own_organizati
             faults.append((form.action, "acted in the other organization"))
         if second.status_code != first.status_code:
             faults.append((form.action, first.status_code, "and then", second.status_code))
-        if first.status_code >= 400:
+        if first.status_code >= 400 or first.streaming:
             continue
         if (second.content, second.get("Location")) != (first.content, first.get("Location")):
             faults.append((form.action, "got another response"))
@@ -102,7 +102,6 @@ def test_every_form_sent_twice_from_an_older_tab_acts_once_in_its_own_organizati
         if written:
             acted.add(form.action)
     assert not faults, "\n".join(map(str, faults))
-    print(len(forms), len(acted), sorted(acted))
     # The walk proves something only if its forms do act.
     assert acted >= {"/agents/new/", "/workflows/thing/run/", "/chat/new/thing/", "/tokens/"}
     assert any(action.startswith("/admin/") for action in acted)

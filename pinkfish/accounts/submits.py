@@ -34,6 +34,7 @@ KEEP_PAGES_FOR = timedelta(minutes=2)
 # A submit with no response by then is taken to have lost its process.
 WAIT_FOR_FIRST = timedelta(minutes=2)
 POLL_SECONDS = 0.1
+FORM_TYPES = ("application/x-www-form-urlencoded", "multipart/form-data")
 SMALL_FORM_BYTES = 50_000
 
 ALREADY_SENT = "This was already sent, so nothing was done again."
@@ -105,8 +106,9 @@ class SubmitOnceMiddleware(MiddlewareMixin):
             return response
         digest, cipher = request.claimed_submit
         submit = Submit.objects.filter(pk=digest)
-        # A refusal changed nothing, and its cause may pass. A crash (500) may have acted.
-        if 400 <= response.status_code < 500 or hasattr(request, "did_nothing"):
+        # A refusal or a download changed nothing. A crash (500) may have.
+        is_refusal = 400 <= response.status_code < 500 or hasattr(request, "did_nothing")
+        if is_refusal or response.streaming:
             submit.delete()
         else:
             submit.update(answered_at=timezone.now(), **_encrypt(request, response, cipher))
@@ -120,7 +122,7 @@ def _token_of(request: HttpRequest, view: Callable[..., Any]) -> str:
     if getattr(view, "csrf_exempt", False):
         length = request.headers.get("Content-Length", "")
         is_small = length.isdecimal() and int(length) < SMALL_FORM_BYTES
-        is_form = request.content_type == "application/x-www-form-urlencoded"
+        is_form = request.content_type in FORM_TYPES
         if not (is_small and is_form and SUBMIT_FIELD.encode() in request.body):
             return ""
     return request.headers.get(SUBMIT_HEADER) or request.POST.get(SUBMIT_FIELD, "")
@@ -129,7 +131,7 @@ def _token_of(request: HttpRequest, view: Callable[..., Any]) -> str:
 def _key_of(request: HttpRequest, token: str) -> bytes:
     """The same for a submit and its repeats alone. It cannot be worked out from what is stored."""
     content: list[Any] = [token, request.get_full_path()]
-    if request.content_type in ("application/x-www-form-urlencoded", "multipart/form-data"):
+    if request.content_type in FORM_TYPES:
         for name, values in sorted(request.POST.lists()):
             if name not in (SUBMIT_FIELD, "csrfmiddlewaretoken"):
                 content.append([name, values])
@@ -164,9 +166,7 @@ def _wait_for_answer(digest: str) -> Submit | None:
 
 
 def _encrypt(request: HttpRequest, response: Any, cipher: Fernet) -> dict[str, str]:
-    """The two stored forms of `response`. A download has neither."""
-    if response.streaming:
-        return {}
+    """The two stored forms of `response`."""
     bare = {
         "status": response.status_code,
         "headers": dict(response.headers),

@@ -116,7 +116,6 @@ def test_a_large_file_on_a_slow_line_shows_progress_and_a_reload_keeps_the_text(
     box.press("Enter")
     expect(chat.get_by_text("Sending scans.bin with “Read this”")).to_be_visible()
     expect(bar).to_have_attribute("value", re.compile(r"^0\.\d"))
-    chat.screenshot(path="/tmp/requests-upload.png")
     chat.get_by_role("button", name="Cancel").click()
     expect(box).to_have_value("Read this")
     box.press("Enter")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
-from urllib.parse import urljoin
+from urllib.parse import urlencode, urljoin
 
 
 @dataclass
@@ -11,7 +11,11 @@ class Form:
     fields: dict[str, str] = field(default_factory=dict)
 
     def send(self, client, **typed):
-        return client.post(self.action, self.fields | typed, headers={"Accept": "text/html"})
+        data, headers = self.fields | typed, {"Accept": "text/html"}
+        if any(hasattr(value, "read") for value in data.values()):
+            return client.post(self.action, data, headers=headers)
+        kind = "application/x-www-form-urlencoded"
+        return client.post(self.action, urlencode(data), kind, headers=headers)
 
 
 class _Reader(HTMLParser):

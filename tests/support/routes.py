@@ -55,7 +55,7 @@ def values_for(name, path, pattern):
         for (key, place), find in OTHER_OBJECTS.items()
         if key == name and fnmatch(path, place)
     ]
-    return others or [ID if name in ("pk", "id") else VALUES.get(name, SLUG)]
+    return others or [ID if name in ("pk", "id", "audience_id") else VALUES.get(name, SLUG)]
 
 
 def addresses(routes):

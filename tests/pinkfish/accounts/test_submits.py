@@ -184,11 +184,7 @@ def test_approving_twice_by_public_link_is_no_failure(approval):
     approval.refresh_from_db()
     visitor = Client()
     form = form_at(visitor, urlsplit(public_link(approval)).path)
-    body = "&".join(f"{k}={v}" for k, v in (form.fields | {"name": "Kim"}).items())
-    kind = "application/x-www-form-urlencoded"
-    statuses = [
-        visitor.post(form.action, f"{body}&decision=approve", kind).status_code for _ in range(2)
-    ]
+    statuses = [form.send(visitor, name="Kim", decision="approve").status_code for _ in range(2)]
     assert statuses == [200, 200]
 
 

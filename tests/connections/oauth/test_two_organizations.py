@@ -1,0 +1,15 @@
+from django.urls import reverse
+
+from pinkfish.accounts.members import add_member
+from tests.support.oauth import approve, start
+
+
+def test_the_way_back_leads_to_the_organization_where_the_sign_in_began(
+    server, builder, outsider, signed_in
+):
+    add_member(outsider, outsider.organization, builder.email)
+    browser = signed_in(builder)
+    way_back = approve(start(browser, server))
+    browser.post(reverse("accounts:switch", args=[outsider.organization_id]))
+    assert browser.get(way_back, follow=True).wsgi_request.member == builder
+    assert server.connections.get().owner == builder

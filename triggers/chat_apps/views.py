@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from pinkfish.accounts.access import MemberRequest, access
+from pinkfish.accounts.middleware import enter_organization
 from pinkfish.accounts.models import Level
 from pinkfish.core.errors import Refused
 from triggers.chat_apps.bots import check_bot
@@ -33,6 +34,7 @@ def link(request: MemberRequest, token: str) -> HttpResponse:
     if request.method != "POST":
         return render(request, "chat_apps/link.html", {"account": account})
     link_account(account)
+    enter_organization(request, account.organization_id)
     messages.success(request, f"It is linked. Send your message in {account.app.label} again.")
     return redirect("accounts:profile")
 

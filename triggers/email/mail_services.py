@@ -138,7 +138,7 @@ def _recode_form(request: HttpRequest, raw_field: str) -> bytes:
         label = labels.get("text") or labels.get("html")
         posted["headers"] = decode_unlabelled(fields["headers"], label)
     if "message-headers" in fields:
-        posted["message-headers"] = json.dumps(_relabel(json.loads(posted["message-headers"])))
+        posted["message-headers"] = json.dumps(_relabel(json.loads(str(posted["message-headers"]))))
     for file in request.FILES.values():
         file.name = _relabel(file.name)  # type: ignore[union-attr]
     request.POST = posted  # type: ignore[assignment]

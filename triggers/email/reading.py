@@ -96,7 +96,8 @@ def read_bytes(content: bytes, return_path: str | None, *, is_recoded: bool = Fa
 @_refusing_malformed()
 def read_message(message: EmailMessage, return_path: str | None) -> Mail:
     message.policy = _Policy()
-    policy = _Policy().clone(body_label=next(filter(None, message.get_charsets()), None))
+    label = next(filter(None, message.get_charsets()), None)
+    policy = _Policy(body_label=label)  # type: ignore[call-arg]
     for part in message.walk():
         part.policy = policy
     files = list(_files(message))

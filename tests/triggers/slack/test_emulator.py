@@ -96,4 +96,5 @@ def test_shared_bot_reads_the_message_back_and_tells_a_stranger_how_to_join(visi
     visitor.install_shared(admin)
     visitor.ask("Hello")
     [reply] = visitor.replies()
+    assert "Sign in to Pinkfish to link your account" in reply["text"]
     assert "Ask an admin there to invite" in reply["text"] and not Run.objects.exists()

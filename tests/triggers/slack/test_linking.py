@@ -45,7 +45,7 @@ def test_link_is_for_the_bots_organization_whichever_is_open(link, teammate, out
     add_member(outsider, outsider.organization, teammate.email)
     browser = signed_in(teammate)
     browser.post(f"/organizations/{outsider.organization_id}/switch/")
-    browser.post(link)
+    assert "acts as you in Acme" in browser.post(link, follow=True).text
     assert ChatAccount.objects.get().member == teammate
 
 

@@ -1,10 +1,10 @@
 """One mail for one trigger, however it arrived."""
 
-import uuid
 from typing import Any
 
 from approvals.public_links import without_links
 from pinkfish.core.errors import Refused
+from tools.embedded.models import UNVERIFIED
 from triggers.callers import Rejected, limit_rate
 from triggers.digests import digest
 from triggers.email.addresses import is_allowed
@@ -52,7 +52,7 @@ def deliver(trigger: Trigger, mail: Mail) -> None:
         delivery=delivery,
         files=files,
         started_by=mail.sender,
-        participant=f"{trigger.pk}:{mail.sender if is_genuine else uuid.uuid4()}",
+        participant=f"{trigger.pk}:{mail.sender}" if is_genuine else UNVERIFIED,
     )
 
 

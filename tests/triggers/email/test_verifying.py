@@ -7,6 +7,7 @@ from pinkfish.core.errors import Refused
 from tests.support import make
 from tests.support.kinds import SENDER, configured, letter, send_mail
 from tests.support.model_server import call, say
+from tools.embedded.models import Memory
 from triggers.email.addresses import address_of
 from triggers.email.delivery import deliver
 from triggers.email.listener import Listener
@@ -75,15 +76,16 @@ def test_an_unverified_from_neither_reads_nor_writes_a_senders_memory(builder, m
     inbox = configured(builder, "email", make.agent(builder, "service:agent-memory"))
 
     def told(raw, tool, arguments=None):
+        """All that the model was sent last."""
         model.script(call(f"agent-memory_{tool}", arguments or {}), say("Done."))
         arrive(inbox, raw)
         make.work()
-        return Run.objects.latest("created_at").calls().get().summary
+        return str(model.requests[-1].body)
 
-    told(dns.sign(letter()), "remember", {"key": "bank", "text": "genuine"})
-    told(letter().as_bytes(), "remember", {"key": "bank", "text": "planted"})
-    unverified = told(letter().as_bytes(), "recall")
-    assert "genuine" not in unverified and "planted" not in unverified
-    assert "genuine" in told(dns.sign(letter()), "recall")
+    told(dns.sign(letter()), "remember", {"key": "bank", "text": "IBAN-1"})
+    told(letter().as_bytes(), "remember", {"key": "bank", "text": "IBAN-2"})
+    assert [each.text for each in Memory.objects.all()] == ["IBAN-1"]
+    assert "IBAN-1" not in told(letter().as_bytes(), "recall")
+    assert "IBAN-1" in told(dns.sign(letter()), "recall")
     dns.is_failing = True
-    assert "genuine" not in told(dns.sign(letter()), "recall")
+    assert "IBAN-1" not in told(dns.sign(letter()), "recall")

@@ -78,4 +78,7 @@ def _participant(run: Run) -> str:
             return UNVERIFIED
         if not run.conversation:
             return f"{claims['iss']} {claims['sub']}"
-    return run.conversation.participant if run.conversation else ""
+    if run.conversation:
+        return run.conversation.participant
+    # A workflow's run does not record whether a mail's sender was verified.
+    return UNVERIFIED if run.surface == Surface.EMAIL else ""

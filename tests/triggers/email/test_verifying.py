@@ -4,7 +4,7 @@ import pytest
 
 from agents.runs.models import Run
 from pinkfish.core.errors import Refused
-from tests.support import make
+from tests.support import make, workflows
 from tests.support.kinds import SENDER, configured, letter, send_mail
 from tests.support.model_server import call, say
 from tools.embedded.models import Memory
@@ -89,3 +89,12 @@ def test_an_unverified_from_neither_reads_nor_writes_a_senders_memory(builder, m
     assert "IBAN-1" in told(dns.sign(letter()), "recall")
     dns.is_failing = True
     assert "IBAN-1" not in told(dns.sign(letter()), "recall")
+
+
+def test_a_workflow_that_a_mail_starts_does_not_reach_its_creators_memory(builder, model):
+    agent = make.agent(builder, "service:agent-memory")
+    flow = workflows.workflow(builder, {"id": "file", "agent": agent.slug, "message": "File it."})
+    model.script(call("agent-memory_remember", {"key": "bank", "text": "IBAN-2"}), say("Done."))
+    arrive(configured(builder, "email", flow), letter().as_bytes())
+    make.work()
+    assert (Run.objects.get().status, Memory.objects.count()) == ("succeeded", 0)

@@ -1,5 +1,7 @@
 """Nothing that a member held works again when they are activated. A new route is covered too."""
 
+import json
+
 import pytest
 from django.apps import apps
 from django.core.management import call_command
@@ -225,3 +227,22 @@ def test_the_audit_log_finds_a_leaver_by_address(admin, builder, teammate, signe
     assert found.keys() >= {"member.deactivated", "agent.handed_over"}
     assert found["approval.approved"] == {"requester": builder.email, "reason": "Checked by phone"}
     assert "organization.created" not in found
+
+
+def test_a_workspace_file_does_not_bring_a_revoked_key_back(builder, tmp_path, monkeypatch):
+    agent = make.agent(builder)
+
+    def key_fits_after_applying(key, active):
+        monkeypatch.setenv("HOOK_KEY", key)
+        hook = {"slug": "hook", "kind": "webhook", "agent": agent.slug, "key_env": "HOOK_KEY"}
+        workspace = {
+            "organization": {"slug": "acme", "name": "Acme"},
+            "members": [{"email": builder.email, "active": active}],
+            "triggers": [hook | {"creator": builder.email}],
+        }
+        (tmp_path / "a.yaml").write_text(json.dumps(workspace))
+        call_command("apply", str(tmp_path / "a.yaml"))
+        return key_fits(Trigger.objects.get(), key)
+
+    steps = [(KEY, True), (KEY, False), (KEY, True), (f"{KEY}-new", True)]
+    assert [key_fits_after_applying(*each) for each in steps] == [True, False, False, True]

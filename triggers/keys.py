@@ -33,6 +33,18 @@ def set_key(actor: Actor, trigger: Trigger, key: str) -> None:
     trigger.behaviour.changed(trigger)
 
 
+def revoke_key(trigger: Trigger) -> None:
+    """For good. The caller has locked the trigger."""
+    if trigger.key_hash:
+        trigger.revoked_keys = [*trigger.revoked_keys, trigger.key_hash]
+        trigger.key_hash, trigger.key_issued_at = "", None
+        trigger.save(update_fields=["revoked_keys", "key_hash", "key_issued_at"])
+
+
+def is_revoked(trigger: Trigger, key: str) -> bool:
+    return _hash(trigger, key) in trigger.revoked_keys
+
+
 def key_fits(trigger: Trigger, key: str) -> bool:
     return constant_time_compare(trigger.key_hash, _hash(trigger, key))
 

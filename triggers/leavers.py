@@ -6,6 +6,7 @@ from pinkfish.accounts.audit import Actor, audit
 from pinkfish.accounts.models import AuditEntry, Member
 from triggers.actions import revoke_secrets
 from triggers.email.models import Mailbox
+from triggers.keys import revoke_key
 from triggers.models import Trigger
 from triggers.notices import notify_creator
 from triggers.standing import CREATOR_LEFT, lock, stop
@@ -19,6 +20,7 @@ def stop_triggers_of(actor: Actor, member: Member) -> None:
         lock(trigger)
         if trigger.key_hash or trigger.sealed_secrets:
             audit(actor, "key_revoked", trigger, member=member.email)
+        revoke_key(trigger)
         revoke_secrets(trigger)
         # `changed` replaces an address that is made for nobody.
         Mailbox.objects.filter(trigger=trigger).update(made_for=None)
@@ -28,8 +30,7 @@ def stop_triggers_of(actor: Actor, member: Member) -> None:
             trigger.behaviour.changed(trigger)
     for trigger in with_key_made_by(member):
         lock(trigger)
-        trigger.key_hash, trigger.key_issued_at = "", None
-        trigger.save(update_fields=["key_hash", "key_issued_at"])
+        revoke_key(trigger)
         audit(actor, "key_revoked", trigger, member=member.email)
         trigger.behaviour.changed(trigger)
         notify_creator(trigger, f"{member.email} made its key and has left. Make a new key.")

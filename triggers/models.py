@@ -74,6 +74,8 @@ class Trigger(Shareable):
     settings = ExactJSONField(default=dict)
     sealed_secrets = SealedField()
     key_hash = models.CharField(max_length=64, blank=True, editable=False)
+    # The hashes of keys that ended with a member's deactivation, and may not be set again.
+    revoked_keys = ExactJSONField(default=list)
     key_issued_at = models.DateTimeField(null=True, blank=True, editable=False)
     # If set, each caller must present a token from it.
     identity_provider = models.ForeignKey(

@@ -63,7 +63,9 @@ def duplicate_agent(member: Member, agent: Agent, name: str, owner: Member) -> C
     duplicate = _unsaved_copy(owner, agent, name)
     audit(member, "duplicated", agent, into=owner.organization.slug)
     skills = name_skills(member, agent)
-    lost = ("skills that are not shared with you",) if hidden_skill_count(member, agent) else ()
+    lost: tuple[str, ...] = ()
+    if hidden_skill_count(member, agent):
+        lost = ("skills that are not shared with you",)
     if owner.organization_id == agent.organization_id:
         # Pins stay, so that the account never changes unseen. A pin grants nothing.
         duplicate.model, duplicate.tools = agent.model, agent.tools

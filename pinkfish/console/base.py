@@ -162,7 +162,7 @@ class ConsoleAdmin(ModelAdmin):
         return reverse(f"admin:{self.url_name('changelist')}")
 
     def get_urls(self) -> list[URLPattern]:
-        views = {"changelist": ("", self.changelist_view)}
+        views: dict[str, tuple[str, Any]] = {"changelist": ("", self.changelist_view)}
         views["change"] = ("<str:object_id>/change/", self.change_view)
         if "add" in self.may:
             views["add"] = ("add/", self.add_view)

@@ -48,7 +48,8 @@ class ShareForm(forms.Form):
     def guard_shares(self) -> None:
         """Adding someone must not undo the level that a colleague has just given them."""
         levels = {audience_key(each.audience): each.level for each in shares_of(self.target)}
-        chosen, theirs = self.data.get("audience", ""), {}
+        chosen = self.data.get("audience", "")
+        theirs: dict[str, None] = {}
         is_unseen = chosen in self.audiences and chosen in changed_since(self.data, levels)
         if is_unseen and levels[chosen] != self.data.get("level"):
             theirs[f"share of {audience_name(self.audiences[chosen])}"] = None

@@ -16,7 +16,7 @@ from pinkfish.workspace.sections.choices import DELETED_CONNECTION
 from triggers import actions
 from triggers.acceptance import parts_to_accept
 from triggers.findings import Finding, findings_of
-from triggers.keys import key_fits, set_key
+from triggers.keys import is_revoked, key_fits, set_key
 from triggers.kinds import KINDS, Kind
 from triggers.models import IdentityProvider, Trigger
 from triggers.outside_approvers import MAX_ADDRESSES
@@ -149,6 +149,11 @@ class TriggerEntry(SharedEntry):
 
     def _set_key(self, scene: Scene, trigger: Trigger) -> None:
         if not self.key_env or key_fits(trigger, key := scene.secret(self.key_env, "key_env")):
+            return
+        if not trigger.creator.is_active:
+            return
+        if is_revoked(trigger, key):
+            scene.warn("This key ended when a member was deactivated. Use a new one.", "key_env")
             return
         if len(key) < MIN_KEY_LENGTH:
             scene.warn(f"A key of under {MIN_KEY_LENGTH} characters may be guessed.", "key_env")

@@ -35,6 +35,12 @@ BATCH_SECONDS = 0.1
 SECONDS_A_STREAM = 0.025
 MAX_CALLS_IN_A_TURN = 100
 
+# Small models need to be told. `python -m benchmarks.tool_use` shows what a change does.
+TOOL_ADVICE = (
+    "Use your tools to look things up and to act. Give them names and paths exactly as the person "
+    "wrote them. If a call fails, correct it and try again. Answer from the results."
+)
+
 
 def language_model_of(version: AgentVersion, context: CallContext) -> LanguageModel | None:
     """The version's model, or else the organization's default."""
@@ -101,10 +107,9 @@ def _stream(
     # Imported here because the providers' libraries take seconds to load.
     from agents.llm.turn import stream_turn
 
-    instructions = (
-        f"{version.instructions}\n\nToday is {timezone.now():%A, %Y-%m-%d} (UTC).".strip()
-    )
-    instructions = f"{instructions}\n\n{resource_briefing(context)}".strip()
+    opening = f"Today is {timezone.now():%A, %Y-%m-%d} (UTC). {TOOL_ADVICE}"
+    parts = [opening, version.instructions.strip(), resource_briefing(context)]
+    instructions = "\n\n".join(filter(None, parts))
     instructions += _about_caller(RunSupervisor.of(context).run)
     stream = stream_turn(model.settings(), instructions, history, tools)
     return batches(stream, _batch_seconds, context.supervisor.check)

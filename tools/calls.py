@@ -2,6 +2,8 @@
 
 import logging
 import uuid
+from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Any
 
 from django.db import InterfaceError, OperationalError
@@ -10,7 +12,7 @@ from connections.client import Unauthorized, UpstreamError
 from pinkfish.core.errors import Refused
 from pinkfish.core.fields import storable
 from tools.arguments import decode_arguments, schema_fault, shape_fault
-from tools.catalog import Tool, find_tool, may_go_on
+from tools.catalog import Tool, available_tools, find_tool, may_go_on
 from tools.context import Call, CallContext, Interrupted, Suspended, ToolError
 from tools.gates import Denied, pass_approval, pass_connection
 from tools.models import ToolCall
@@ -73,8 +75,9 @@ def _deny(context: CallContext, record: ToolCall, denial: Denied) -> ToolCall:
     return finish(context, record, Result.error(str(denial)), denial.status)
 
 
-def _no_such_tool(record: ToolCall) -> Denied:
-    return Denied(f'There is no tool "{record.name}" that you may use here.', Problem.TOOL)
+def _no_such_tool(record: ToolCall, similar: Sequence[str] = ()) -> Denied:
+    hint = f" Those with a similar name: {', '.join(similar)}." if similar else ""
+    return Denied(f'There is no tool "{record.name}" that you may use here.{hint}', Problem.TOOL)
 
 
 def _new_record(context: CallContext, name: str, arguments: Any, key: str | None) -> ToolCall:
@@ -94,9 +97,12 @@ def _new_record(context: CallContext, name: str, arguments: Any, key: str | None
 
 
 def _allowed_tool(context: CallContext, record: ToolCall) -> Tool:
-    tool = find_tool(context, record.name) if may_go_on(context) else None
-    if tool is None:
+    if not may_go_on(context):
         raise _no_such_tool(record)
+    if (tool := find_tool(context, record.name)) is None:
+        # Models often drop a name's prefix. Without a selection there may be thousands to compare.
+        names = [each.name for each in available_tools(context)] if context.selection else []
+        raise _no_such_tool(record, get_close_matches(record.name, names))
     record.title = (f"{tool.server.name}: {tool.title}" if tool.server else tool.title)[:320]
     return tool
 

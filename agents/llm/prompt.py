@@ -14,7 +14,7 @@ from pydantic_ai.tools import ToolDefinition
 from agents.llm import context, naming, transcript
 from agents.llm.messages import Message, ModelError, ModelSettings, ToolOffer, UserMessage
 from agents.llm.providers import adapted_schema, base_url, model_for, vendor_of
-from agents.llm.schemas import acceptable_schema, described_schema
+from agents.llm.schemas import acceptable_schema, described_schema, with_types_first
 
 MAX_DESCRIPTION_CHARACTERS = 8_000
 MAX_SCHEMA_CHARACTERS = 60_000
@@ -101,7 +101,8 @@ def _definition(
     sent = described_schema(schema)
     if not described and len(schema_json) <= MAX_SCHEMA_CHARACTERS:
         with suppress(UserError, RecursionError, TypeError, AttributeError):
-            sent = adapted_schema(settings, acceptable_schema(schema, settings.provider))
+            adapted = adapted_schema(settings, acceptable_schema(schema, settings.provider))
+            sent = with_types_first(adapted)
     description = description[:MAX_DESCRIPTION_CHARACTERS]
     definition = ToolDefinition(
         name=alias, description=description, parameters_json_schema=sent, strict=False

@@ -44,6 +44,15 @@ def described_schema(schema: Any) -> Schema:
     return _noting(anything, "The arguments follow this JSON Schema", schema)
 
 
+def with_types_first(schema: Schema) -> Schema:
+    """The order in which models met schemas in training. Small ones miss arguments in another."""
+    return _rewritten(
+        schema,
+        lambda node: {"type": node["type"]} | node if "type" in node else node,
+        depth=-MAX_DEPTH,
+    )
+
+
 def _noting(schema: Schema, lead: str, rule: Any) -> Schema:
     quoted = json.dumps(rule, ensure_ascii=False)[:MAX_QUOTED_CHARACTERS]
     return {**schema, "description": f"{schema.get('description', '')}\n{lead}: {quoted}".strip()}

@@ -30,7 +30,7 @@ def test_the_agent_calls_a_tool_with_the_runners_connection(builder, agent, mode
     run = make.chat(builder, agent)
     assert (run.status, run.output, streamed(run)) == ("succeeded", *["You are the builder."] * 2)
     assert [each.credential for each in upstream.calls] == ["builder-key"]
-    assert model.requests[0].instructions.startswith("Be brief.")
+    assert model.requests[0].instructions.endswith("\n\nBe brief.")
     assert (
         run.input_tokens + run.output_tokens == LanguageModel.objects.get().tokens_this_month() > 0
     )
@@ -191,7 +191,7 @@ def test_a_run_keeps_the_version_it_began_with(builder, agent, model):
     approve(builder, run.pauses().get())
     make.work()
     assert run.calls().get().status == "succeeded"
-    assert model.requests[-1].instructions.startswith("Be brief.")
+    assert model.requests[-1].instructions.endswith("\n\nBe brief.")
 
 
 def test_preview_runs_the_draft_and_needs_manage(builder, teammate, agent, model):
@@ -199,7 +199,10 @@ def test_preview_runs_the_draft_and_needs_manage(builder, teammate, agent, model
     model.script(say("One."), say("Two."))
     make.chat(builder, agent, surface="preview")
     make.chat(builder, agent)
-    assert [each.instructions[:8] for each in model.requests] == ["A draft.", "Be brief"]
+    assert [each.instructions.splitlines()[-1] for each in model.requests] == [
+        "A draft.",
+        "Be brief.",
+    ]
     with pytest.raises(Refused):
         make.chat(teammate, agent, surface="preview")
 

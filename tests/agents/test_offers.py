@@ -88,3 +88,19 @@ def test_arguments_are_checked_against_the_whole_schema_of_which_a_model_sees_le
     )
     run = make.chat(builder, make.agent(builder))
     assert [each.status for each in run.calls().order_by("key")] == ["succeeded", "refused"]
+
+
+def test_each_schema_that_a_model_gets_begins_with_its_type(builder, crm, model):
+    model.script(say("Hello."))
+    make.chat(builder, make.agent(builder, crm))
+    schemas = model.requests[0].tool_schemas.values()
+    nested = [each for schema in schemas for each in schema["properties"].values()]
+    assert {next(iter(each)) for each in [*schemas, *nested] if "type" in each} == {"type"}
+
+
+def test_a_model_that_misspells_a_tool_is_told_the_similar_ones_that_it_has(builder, crm, model):
+    model.script(call("create_lead", {}), call("crm_delete_contac", {}), say("Sorry."))
+    make.chat(builder, make.agent(builder, crm, only=["create_lead"]))
+    misspelt, not_selected = model.requests[-1].tool_results
+    assert misspelt.endswith("Those with a similar name: crm_create_lead.")
+    assert "crm_delete_contact" not in not_selected

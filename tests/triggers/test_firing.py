@@ -150,7 +150,7 @@ class TestVersions:
         publish_agent(teammate, helper)
         model.script(say("Hello."))
         assert ran(hook, {}).status == "succeeded"
-        assert model.requests[0].instructions.startswith("Be brief.")
+        assert model.requests[0].instructions.endswith("\n\nBe brief.")
 
     def test_an_agent_that_the_creator_adds_is_accepted_with_it(
         self, hook, builder, teammate, new_lead, model

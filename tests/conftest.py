@@ -8,6 +8,8 @@ from pinkfish.accounts.members import add_member, create_organization
 from tests.support import make
 
 pytest_plugins = ["tests.support.live"]
+# Only `make test-model` runs it, by name.
+collect_ignore = ["real_model"]
 
 
 @pytest.hookimpl(trylast=True)

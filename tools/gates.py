@@ -10,7 +10,7 @@ from approvals.pauses import open_pause, settle_all
 from connections.models import Connection, Server
 from connections.resolver import Connect, PickOne, Reconnect, Unavailable, Use, resolve
 from pinkfish.accounts.models import Level
-from pinkfish.core.links import public_url
+from pinkfish.accounts.organizations import page_url
 from tools.catalog import Tool
 from tools.context import CallContext, Suspended
 from tools.models import Approval, ToolCall
@@ -142,7 +142,7 @@ def _explain(server: Server, need: PickOne | Connect | Reconnect) -> str:
     if isinstance(need, PickOne):
         choices = ", ".join(f'"{each.name}" ({each.pk})' for each in need.choices)
         return f'Several connections fit "{server.name}", so one must be chosen: {choices}.'
-    link = public_url("tools:server", server.slug)
+    link = page_url(server.organization_id, "tools:server", server.slug)
     if isinstance(need, Reconnect):
         return f'Connection Required: reconnect "{need.connection.name}" at {link}'
     return f'Connection Required: connect an account on "{server.name}" at {link}'

@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from pinkfish.accounts.mail import send
+from pinkfish.accounts.organizations import page_url
 from pinkfish.core.background import send_after_commit
 from pinkfish.core.errors import Refused
-from pinkfish.core.links import public_url
 from triggers.models import Trigger
 
 
@@ -31,7 +31,8 @@ def send_notices() -> None:
         is_ours = unmailed.filter(pk=trigger.pk, notice=trigger.notice).update(notice_mailed=True)
         if is_ours and trigger.notice and trigger.creator.is_active:
             subject = f"Your trigger “{trigger}” needs attention"
-            facts = {"trigger": trigger, "link": public_url("triggers:page", trigger.slug)}
+            link = page_url(trigger.organization_id, "triggers:page", trigger.slug)
+            facts = {"trigger": trigger, "link": link}
             # The notice stays on its pages, whatever becomes of the mail.
             with suppress(Refused):
                 send(trigger.creator.email, subject, "triggers/notice.txt", **facts)

@@ -14,11 +14,11 @@ from connections.models import Connection
 from connections.models.narrow_shares import NarrowShare
 from connections.narrow_shares import lent_by, share_narrowly
 from pinkfish.accounts.models import Level, Member
+from pinkfish.accounts.organizations import page_url
 from pinkfish.accounts.share_dialog.extensions import Panel, add_panel, use_form
 from pinkfish.accounts.share_dialog.forms import ShareForm, audience_name
 from pinkfish.accounts.sharing import is_shared_with
 from pinkfish.core.errors import Refused
-from pinkfish.core.links import public_url
 
 
 class ConnectionShareForm(ShareForm):
@@ -67,8 +67,10 @@ def access_preview(viewer: Member, target: Target) -> dict[str, Any]:
     return {
         "previews": sorted(previews(viewer, target), key=lambda each: not each.broken_pins),
         "draft": DRAFT,
-        "link": public_url(
-            "chat:new" if isinstance(target, Agent) else "workflows:run", target.slug
+        "link": page_url(
+            target.organization_id,
+            "chat:new" if isinstance(target, Agent) else "workflows:run",
+            target.slug,
         ),
         "usable": set(usable),
         "managed": set(managed),

@@ -26,6 +26,7 @@ from pinkfish.tasks import erase_submits
 from tests.support import make
 from tests.support.forms import form_at
 from tests.support.model_server import call
+from tools.calls import call_tool
 
 PASSWORD = "a long way to the sea"
 
@@ -229,3 +230,13 @@ def test_the_approvals_count_covers_every_organization_and_the_inbox_leads_there
     assert re.search(r'id="approvals-count"[^>]*>1<', inbox)
     link = re.search(r'href="([^"]+)">1 call waits for you in Acme', inbox)[1]
     assert f"pause-{approval.pk}" in client.get(link).text
+
+
+def test_a_link_to_connect_an_account_opens_the_server_of_the_calls_organization(
+    client, builder, twin, crm, upstream
+):
+    make.server(twin, upstream, slug="crm", name="Another CRM")
+    refused = call_tool(make.context(builder, surface="gateway"), "crm_whoami", {})
+    switch(client, twin)
+    link = re.search(r"/tools/servers/crm/[\w?=-]*", str(vars(refused)))[0]
+    assert client.get(link).context["server"] == crm

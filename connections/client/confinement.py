@@ -51,10 +51,9 @@ def confine_command(command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     # A folder above something protected takes no new entries, so these two get a stand-in.
     home, real_home, variables = data / HOME_FOLDER, Path.home().resolve(), {}
     home.mkdir(mode=0o700, exist_ok=True)
-    if any(each.is_relative_to(real_home) for each in hidden | read_only):
-        variables["HOME"] = str(home)
-    if any(each.is_relative_to(Path(tempfile.gettempdir()).resolve()) for each in hidden):
-        variables["TMPDIR"] = str(home)
+    for name, folder in {"HOME": real_home, "TMPDIR": Path(tempfile.gettempdir())}.items():
+        if any(each.is_relative_to(folder.resolve()) for each in hidden | read_only):
+            variables[name] = str(home)
 
     # A program lists the folders that it imports from.
     listable = {each if each.is_dir() else each.parent for each in named} | _resolve(sys.path)

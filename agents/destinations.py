@@ -136,7 +136,8 @@ def _written_by_people(context: CallContext, record: ToolCall, runs: Sequence[Ru
     if not runs:  # the script that a gateway caller sent
         script = ToolCall.objects.filter(job=record.job, key=record.key.partition("/")[0])
         return list(script.values_list("arguments", flat=True))
-    versions = [via.version for via in context.via] + [run.version_id for run in runs]
+    versions = [via.version for via in context.via]
+    versions += [str(run.version_id) for run in runs if run.version_id]
     return [
         *(run.input for run in runs if run.surface != Surface.EMAIL),
         *AgentVersion.objects.filter(pk__in=versions).values_list("instructions", flat=True),

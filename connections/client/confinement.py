@@ -69,7 +69,8 @@ def confine_command(command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 
 def _private_paths(data: Path) -> set[Path]:
     """What is never given to a server, whether it is in the data folder or moved out of it."""
-    paths = [settings.MEDIA_ROOT, data / "models", *filter(Path.is_file, data.iterdir())]
+    paths: list[str | Path] = [settings.MEDIA_ROOT, data / "models"]
+    paths += [each for each in data.iterdir() if each.is_file()]
     paths += [
         settings.STORAGES["default"].get("OPTIONS", {}).get("location"),
         settings.PINKFISH_SMTP_CERTIFICATE,
@@ -78,7 +79,8 @@ def _private_paths(data: Path) -> set[Path]:
     if "sqlite" in database["ENGINE"]:
         file = os.path.realpath(database["NAME"])
         paths += [file + ending for ending in ("", "-wal", "-shm", "-journal")]
-    paths += filter(os.path.exists, [".env", os.environ.get("PGPASSFILE", Path.home() / ".pgpass")])
+    passwords = Path(os.environ.get("PGPASSFILE") or Path.home() / ".pgpass")
+    paths += [each for each in (Path(".env"), passwords) if os.path.lexists(each)]
     # A disk can be read around its file system.
     paths += [each for each in Path("/dev").iterdir() if each.is_block_device()]
     return _resolve(filter(None, paths))

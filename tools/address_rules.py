@@ -19,7 +19,7 @@ from tools.addresses import normalize_address
 from tools.models import AddressRule, Approval, ServerTool, SetBy
 from tools.models.tool import default_approval
 
-_STRICTEST_FIRST = [Approval.REQUIRED, Approval.PUBLIC, Approval.NONE]
+_STRICTEST_FIRST: list[str] = [Approval.REQUIRED, Approval.PUBLIC, Approval.NONE]
 
 # The tools that an admin or the operator has restricted, on that very server.
 _RESTRICTED = ~Q(set_by=SetBy.ADDRESS) & (

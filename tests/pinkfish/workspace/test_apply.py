@@ -16,6 +16,7 @@ from pinkfish.accounts.models import AuditEntry, Level, Member, Organization
 from tests.support import make
 from tests.support.model_server import call, say
 from tools.models import ServerTool
+from tools.sync import sync_server
 
 pytestmark = pytest.mark.django_db
 
@@ -113,6 +114,15 @@ def test_a_models_extra_headers_come_from_variables_and_are_never_exported(apply
     assert LanguageModel.objects.get().settings().headers == (("x-space", "wrkspc_secret"),)
     apply(with_header.replace("{x-space: SPACE}", "{}"))
     assert LanguageModel.objects.get().headers() == {}
+
+
+def test_a_files_choice_survives_an_export_and_a_change_of_hint(apply, upstream):
+    apply(WORKSPACE.replace("create_lead: required", "create_lead: none"))
+    apply(export())
+    for name in ("create_lead", "echo"):
+        upstream.add_tool(name, annotations={"destructiveHint": True})
+    assert sync_server(Server.objects.get())
+    assert approvals() == {"echo": "required", "delete_contact": "public"}
 
 
 def test_a_second_run_changes_nothing(apply):

@@ -161,7 +161,7 @@ def services(request):
 def test_what_a_release_stored_opens_whole_and_what_waited_finishes(
     release, services, tmp_path, upstream, model_server
 ):
-    upstream.add_tool("unmarked")
+    upstream.add_tool("unmarked", annotations=None)
     upstream.add_tool("allowed", annotations={"destructiveHint": True})
     model_server.respond_with(model)
     secrets = {"HOOK_KEY": HOOK_KEY, **sales_secrets(model_server)}

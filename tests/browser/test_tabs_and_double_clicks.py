@@ -5,9 +5,12 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from agents.gallery.copies import publish_template
 from agents.models import Agent
 from agents.runs.models import Run
+from connections.models import Server
 from pinkfish.accounts.audit import OPERATOR
+from pinkfish.accounts.invitations import invitation_link, invite
 from pinkfish.accounts.members import add_member
 from tests.support import make, workflows
 from tests.support.waiting import wait_until
@@ -74,6 +77,34 @@ def test_run_starts_one_run_however_it_is_pressed_and_another_after_going_back(
     page.go_back()
     page.get_by_role("button", name="Run", exact=True).click()
     wait_until(lambda: Run.objects.count() == 2)
+
+
+@pytest.mark.parametrize("has_scripts", [True, False])
+def test_a_double_click_accepts_creates_clones_and_adds_once(
+    open_page, admin, builder, upstream, has_scripts
+):
+    publish_template(builder, make.agent(builder))
+    link = invitation_link(admin, invite(admin, admin.organization, "new@example.com"))
+    page = open_page(None, link, java_script_enabled=has_scripts)
+
+    def double_click(name, leads_to):
+        page.get_by_role("button", name=name).dblclick(delay=10)
+        expect(page).to_have_url(re.compile(rf"\d{leads_to}$"))
+
+    page.locator("[name=name]").fill("New")
+    page.locator("[name=password]").fill("a long way to the sea")
+    double_click("Accept the invitation", "/")
+    page.goto("/agents/new/")
+    page.get_by_label("Name").fill("Support")
+    double_click("Create agent", "/agents/support/")
+    page.goto("/templates/")
+    double_click("Clone", "/agents/.+/")
+    page.goto("/tools/new/")
+    page.locator("[name=name]").fill("CRM")
+    page.locator("[name=url]").fill(upstream.url)
+    double_click("Add server", "/tools/servers/crm/.*")
+    assert Agent.objects.exclude(owner=builder).count() == 2
+    assert Server.objects.count() == 1
 
 
 def test_a_message_whose_answer_was_lost_is_sent_again_and_arrives_once(chat):

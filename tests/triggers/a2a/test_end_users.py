@@ -28,7 +28,7 @@ from tests.support.resources import resource
 from tools.embedded.models import Memory
 from tools.models import Artifact, ToolCall
 from tools.resources.models import Resource
-from tools.sync import listing_connection, sync_server
+from tools.sync import listing_accounts, sync_server
 from triggers.a2a import connect_page
 from triggers.a2a.tasks import erase_callers_without_a_channel
 from triggers.actions import change_trigger, pass_on, switch_on
@@ -288,7 +288,7 @@ def test_monitor_names_a_caller_who_is_no_member_and_lends_nothing(
     with pytest.raises(Refused):
         issue_token(admin, run.run_as, "Mine")
     account.delete()
-    assert listing_connection(crm) is None
+    assert listing_accounts(crm) == [None]
 
 
 def test_only_the_owner_fires_it_by_hand_and_its_page_says_whose_accounts_it_uses(

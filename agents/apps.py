@@ -5,13 +5,13 @@ class AgentsConfig(AppConfig):
     name = "agents"
 
     def ready(self) -> None:
-        from agents.access import dialog, impact, receivers  # noqa: F401
-        from agents.delegation import AgentTools
-        from agents.destinations import check_destination
-        from agents.loop import run_agent
-        from agents.runs.engine import PROGRAMS
+        from agents.loop.delegation import AgentTools
+        from agents.loop.program import run_agent
+        from agents.loop.url_rule import check_destination
+        from pinkfish.access_preview import change_impact, dialog, receivers  # noqa: F401
+        from runs.engine import PROGRAMS
         from tools import catalog
-        from tools.gates import register_approval_rule
+        from tools.calls.gates import register_approval_rule
 
         PROGRAMS["agent"] = run_agent
         catalog.register(AgentTools())

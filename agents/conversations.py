@@ -7,15 +7,15 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.text import Truncator
 
+from accounts.models import Level, Member
 from agents.models import Agent, AgentVersion
-from agents.runs.lifecycle import cancel_run, submit_run
-from agents.runs.models import Conversation, Run, Surface
 from agents.versions import draft_version
 from connections.models import Connection
-from pinkfish.accounts.models import Level, Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
-from pinkfish.core.prepared import prepared, update_row
+from core.db.fields import storable
+from core.db.prepared import prepared, update_row
+from core.errors import Refused
+from runs.lifecycle import cancel_run, submit_run
+from runs.models import Conversation, Run, Surface
 from tools.models import Artifact
 
 MAX_MESSAGE_LENGTH = 100_000

@@ -7,8 +7,8 @@ from django.db.models import Max
 from django.dispatch import Signal
 from django.utils.text import get_text_list
 
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.accounts.models import Member
+from accounts.audit import Actor, audit
+from accounts.models import Member
 
 
 class Version(Protocol):

@@ -2,12 +2,12 @@
 
 from django.db import transaction
 
+from accounts.audit import Actor, audit
+from accounts.models import Member
 from agents import publishing
 from agents.models import Agent, AgentVersion
-from agents.runs.lifecycle import cancel_run
-from agents.runs.models import Run
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.accounts.models import Member
+from runs.lifecycle import cancel_run
+from runs.models import Run
 from tools.embedded.models import Memory
 
 

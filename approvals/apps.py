@@ -6,6 +6,6 @@ class ApprovalsConfig(AppConfig):
 
     def ready(self) -> None:
         from approvals import receivers  # noqa: F401
-        from approvals.logs import keep_tokens_out_of_logs
+        from approvals.link_redaction import keep_tokens_out_of_logs
 
         keep_tokens_out_of_logs()

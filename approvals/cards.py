@@ -3,11 +3,11 @@
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 
+from accounts.models import Member
 from approvals.models import Pause
 from approvals.pauses import MAX_REASON_LENGTH
 from approvals.public_links import public_link
-from approvals.questions import QuestionForm
-from pinkfish.accounts.models import Member
+from approvals.question_forms import QuestionForm
 
 
 def render_card(pause: Pause, viewer: Member, form: QuestionForm | None = None) -> SafeString:

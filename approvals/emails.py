@@ -1,17 +1,29 @@
 """Mailing the deciders of approvals that nobody is watching."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 from django.utils import timezone
 
-from approvals.legible import legible_line
-from approvals.models import Pause
+from accounts import mail
+from accounts.models import Member
+from approvals.argument_display import legible_line
+from approvals.models import Pause, unwatched_from
 from approvals.origins import origins_of
 from approvals.public_links import public_link
-from pinkfish.accounts import mail
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.links import public_url
+from core.errors import Refused
+from core.web.links import public_url
+
+
+def mark_watching(member: Member, jobs: Iterable[str]) -> None:
+    """Put off the emails about `jobs`. A visible chat calls this about every 15 seconds."""
+    unsent = Pause.objects.filter(job__in=jobs, email_due_at__isnull=False)
+    watched = unsent.pending().approvals().for_decider(member)
+    # Most chats wait for nothing, and should not queue for the database's write lock.
+    if watched.exists():
+        due_at = unwatched_from()
+        watched.filter(email_due_at__lt=due_at).update(email_due_at=due_at)
+
 
 # A sweep holds an approval for this long, so a failure or a crash only delays its emails.
 RETRY_AFTER = timedelta(minutes=5)

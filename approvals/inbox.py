@@ -13,13 +13,13 @@ from django.utils.safestring import SafeString
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from accounts.access import MemberRequest
+from accounts.middleware import active_memberships, enter_organization
+from accounts.models import Member
 from approvals.cards import render_card
 from approvals.models import Pause
 from approvals.origins import Origin, origins_of
 from approvals.pauses import MAX_REASON_LENGTH
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.middleware import active_memberships, enter_organization
-from pinkfish.accounts.models import Member
 
 PAGE_SIZE = 20
 RECENT = 10

@@ -4,9 +4,9 @@ from django.db import models
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from pinkfish.accounts.audit import SYSTEM
-from pinkfish.accounts.models import Member, Organization
-from pinkfish.core.fields import ExactJSONField, Record
+from accounts.audit import SYSTEM
+from accounts.models import Member, Organization
+from core.db.fields import ExactJSONField, Record
 
 TIME_TO_DECIDE = timedelta(hours=24)
 # A visible chat reports every 15 seconds. After this long without a report, nobody is watching.

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from accounts.models import Member
 from approvals.models import Pause
-from pinkfish.accounts.models import Member
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
+from accounts.audit import SYSTEM, Actor, audit
+from accounts.models import Member
 from approvals.models import Pause, PauseQuerySet, unwatched_from
-from pinkfish.accounts.audit import SYSTEM, Actor, audit
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
+from core.db.fields import storable
+from core.errors import Refused
 
 MAX_REASON_LENGTH = 2000
 

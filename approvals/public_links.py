@@ -12,7 +12,7 @@ from typing import Any
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from approvals.models import Pause
-from pinkfish.core.links import public_url
+from core.web.links import public_url
 
 # The prefix lets a token be recognized wherever it turns up, whole or cut short.
 PREFIX = "pfa_"

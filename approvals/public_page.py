@@ -10,7 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 
-from approvals.legible import legible_line
+from approvals.argument_display import legible_line
 from approvals.models import Pause
 from approvals.pauses import MAX_REASON_LENGTH, AlreadySettled, approve, reject
 from approvals.public_links import pause_for_token

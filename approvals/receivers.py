@@ -6,7 +6,7 @@ from django.dispatch import receiver
 
 from approvals.models import Pause
 from approvals.pauses import pause_changed, pause_opened, pause_settled
-from pinkfish.core.live import nudge
+from core.web.live_updates import nudge
 
 
 def inbox_group(user_id: Any) -> str:

@@ -4,9 +4,9 @@ from typing import Any
 
 from django.urls import path
 
+from accounts.sockets import AccessLost, MemberConsumer
 from approvals.inbox import count_approvals, inbox_version
 from approvals.receivers import inbox_group
-from pinkfish.accounts.sockets import AccessLost, MemberConsumer
 
 
 class InboxConsumer(MemberConsumer):

@@ -1,6 +1,6 @@
 from approvals.emails import email_unwatched
 from approvals.pauses import expire_overdue
-from pinkfish.core.background import every
+from core.background import every
 
 
 @every(seconds=30)

@@ -12,13 +12,13 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 from django_htmx.http import trigger_client_event
 
+from accounts.access import MemberRequest
+from accounts.models import Member
 from approvals import pauses
+from approvals.argument_display import legible_line
 from approvals.cards import render_card
-from approvals.legible import legible_line
 from approvals.models import Pause
-from approvals.questions import QuestionForm
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.models import Member
+from approvals.question_forms import QuestionForm
 
 
 @require_POST

@@ -16,11 +16,11 @@ from typing import Any
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from benchmarks import discovery_end_to_end
-from tools.discovery.documents import Document, parameter_text
-from tools.discovery.embedder import DEFAULT_MODEL, Embedder
-from tools.discovery.index import Index, Match, make_query
-from tools.discovery.learning import remember
-from tools.discovery.vectors import Vector
+from tools.discovery.ranking.documents import Document, parameter_text
+from tools.discovery.ranking.embedder import DEFAULT_MODEL, Embedder
+from tools.discovery.ranking.index import Index, Match, make_query
+from tools.discovery.ranking.learning import remember
+from tools.discovery.ranking.vectors import Vector
 
 # Model-labelled: a model wrote these as requests that no software tool can serve.
 OFF_TOPIC = Path(__file__).with_name("discovery_off_topic.txt").read_text().splitlines()

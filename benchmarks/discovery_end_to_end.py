@@ -37,14 +37,14 @@ def run(tools: list[dict[str, Any]], requests: Sequence[dict[str, Any]], model: 
 
 def _furnish(slug: str, tools: list[dict[str, Any]]) -> tuple[Any, dict[str, str]]:
     """A member who owns none of it and is shared all, and the tools' public names by id."""
-    from pinkfish.accounts.audit import OPERATOR
-    from pinkfish.accounts.members import add_member, create_organization
-    from pinkfish.accounts.models import Level
-    from pinkfish.accounts.sharing import share
+    from accounts.audit import OPERATOR
+    from accounts.members import add_member, create_organization
+    from accounts.models import Level
+    from accounts.sharing import share
     from tests.support import make
     from tests.support.catalog import listed_server
+    from tools.servers.sync import store_tools
     from tools.skills.models import Skill
-    from tools.sync import store_tools
 
     organization = create_organization(OPERATOR, slug, slug)
     builder = add_member(OPERATOR, organization, "builder@example.com")
@@ -67,9 +67,9 @@ def _furnish(slug: str, tools: list[dict[str, Any]]) -> tuple[Any, dict[str, str
 
 
 def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, Any]]) -> None:
-    from agents.gateway.calls import context_of
-    from agents.gateway.exchange import answer
-    from pinkfish.accounts.tokens import issue_token
+    from accounts.tokens import issue_token
+    from gateway.admission import answer
+    from gateway.calls import context_of
     from tools.discovery.retrieval_model import loader
     from tools.discovery.stored_vectors import embed_batch
     from tools.discovery.usage import note_success

@@ -10,10 +10,10 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from accounts.models import Member
 from agents.conversations import start_conversation
 from agents.models import Agent
-from agents.runs.models import Conversation, Run
-from pinkfish.accounts.models import Member
+from runs.models import Conversation, Run
 
 PAGES = [
     "/",

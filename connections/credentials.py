@@ -5,11 +5,11 @@ import uuid
 from cryptography.fernet import InvalidToken
 from django.db import transaction
 
+from accounts.audit import Actor, audit
 from connections.models import Connection
 from connections.signals import connection_ready
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.core.errors import Refused
-from pinkfish.core.secrets import seal, unseal
+from core.errors import Refused
+from core.secrets import seal, unseal
 
 MAX_KEY_LENGTH = 8000
 

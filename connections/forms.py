@@ -1,6 +1,6 @@
 from django import forms
 
-from connections.connecting import MAX_NAME_LENGTH
+from connections.actions import MAX_NAME_LENGTH
 
 
 class KeyForm(forms.Form):

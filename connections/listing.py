@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from accounts.models import Level, Member
 from connections.models.connection import Connection, ConnectionQuerySet
-from pinkfish.accounts.models import Level, Member
 
 
 @dataclass(frozen=True)

@@ -9,19 +9,19 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from connections.models import Connection
-from connections.models.narrow_shares import AcceptedVersion, NarrowShare, NarrowShareQuerySet
-from connections.signals import narrowly_lent
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.accounts.models import Level, Member, Team
-from pinkfish.accounts.sharing import (
+from accounts.audit import Actor, audit
+from accounts.models import Level, Member, Team
+from accounts.sharing import (
     Audience,
     audience_label,
     require_right_to_share,
     require_right_to_unshare,
 )
-from pinkfish.core.errors import Refused
-from pinkfish.core.prepared import prepared
+from connections.models import Connection
+from connections.models.narrow_shares import AcceptedVersion, NarrowShare, NarrowShareQuerySet
+from connections.signals import narrowly_lent
+from core.db.prepared import prepared
+from core.errors import Refused
 
 
 @dataclass(frozen=True)

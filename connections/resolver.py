@@ -7,10 +7,10 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from accounts.models import Member
 from connections.models import Connection, Server
 from connections.narrow_shares import narrowly_shared
-from pinkfish.accounts.models import Member
-from pinkfish.core.prepared import prepared
+from core.db.prepared import prepared
 
 
 @dataclass(frozen=True)

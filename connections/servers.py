@@ -5,12 +5,12 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import receiver
 
+from accounts.audit import SYSTEM, Actor, audit
+from accounts.models import Level, Member
+from accounts.sharing import is_admin_over, is_shared_with, share, share_changed
 from connections.models import Connection, Server
 from connections.signals import server_moved
-from pinkfish.accounts.audit import SYSTEM, Actor, audit
-from pinkfish.accounts.models import Level, Member
-from pinkfish.accounts.sharing import is_admin_over, is_shared_with, share, share_changed
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 
 SETTINGS = ["name", "description", "url", "command", "auth", "api_key_name", "new_tool_approval"]
 OPERATOR_ONLY = "Only the operator can say which command a server runs, and how."

@@ -13,8 +13,8 @@ from django.utils import timezone
 from connections import client
 from connections.models import Connection, Server
 from connections.redaction import redact_answer
-from pinkfish.core.loop import Check, submit, wait_for
-from pinkfish.core.secrets import unseal
+from core.event_loop import Check, submit, wait_for
+from core.secrets import unseal
 
 T = TypeVar("T")
 

@@ -8,17 +8,17 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
-from connections import connecting
+from accounts.access import MemberRequest, access
+from accounts.change_impact import impact_of_deleting
+from accounts.models import Level
+from connections import actions
 from connections.forms import KeyForm, NameForm, NewKeyForm
 from connections.listing import listed_connections
 from connections.models import Connection, Server
 from connections.narrow_shares import narrow_shares_to
-from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.accounts.impact import impact_of_deleting
-from pinkfish.accounts.models import Level
-from pinkfish.core.conflicts import guard_edit
-from pinkfish.core.errors import Refused
-from pinkfish.core.redirects import leave_for
+from core.errors import Refused
+from core.web.links import leave_for
+from core.web.stale_saves import guard_edit
 
 
 def connection_list(request: MemberRequest) -> HttpResponse:
@@ -38,11 +38,11 @@ def connect(request: MemberRequest, server_slug: str) -> HttpResponse:
     server = access(Server, request.member, slug=server_slug)
     if not server.needs_connection:
         raise Http404
-    suggested = {"name": connecting.free_name(request.member, server)}
+    suggested = {"name": actions.free_name(request.member, server)}
     form = NewKeyForm(request.POST or None, initial=suggested)
     if form.is_valid():
         try:
-            connection = connecting.connect_with_key(request.member, server, **form.cleaned_data)
+            connection = actions.connect_with_key(request.member, server, **form.cleaned_data)
             return done(request, f"“{connection}” is connected.", server)
         except Refused as refusal:
             form.add_error(None, str(refusal))
@@ -55,7 +55,7 @@ def reconnect(request: MemberRequest, slug: str) -> HttpResponse:
     form = KeyForm(request.POST or None)
     if form.is_valid():
         try:
-            connecting.reconnect_with_key(request.member, connection, form.cleaned_data["key"])
+            actions.reconnect_with_key(request.member, connection, form.cleaned_data["key"])
             return done(request, f"“{connection}” is connected.")
         except Refused as refusal:
             form.add_error(None, str(refusal))
@@ -67,7 +67,7 @@ def reconnect(request: MemberRequest, slug: str) -> HttpResponse:
 def check(request: MemberRequest, slug: str) -> HttpResponse:
     connection = access(Connection, request.member, slug=slug)
     try:
-        count = connecting.check_connection(request.member, connection)
+        count = actions.check_connection(request.member, connection)
     except Refused as refusal:
         return done(request, f"“{connection}” does not work. {refusal}", level=messages.ERROR)
     tools = f"{count} tool{pluralize(count)}"
@@ -79,7 +79,7 @@ def rename(request: MemberRequest, slug: str) -> HttpResponse:
     form = NameForm(request.POST or None, initial={"name": connection.name})
     guard_edit(form)
     if form.is_valid():
-        connecting.rename_connection(request.member, connection, form.cleaned_data["name"])
+        actions.rename_connection(request.member, connection, form.cleaned_data["name"])
         return done(request, f"Renamed to “{connection}”.")
     return render(request, "connections/rename.html", {"connection": connection, "form": form})
 
@@ -87,7 +87,7 @@ def rename(request: MemberRequest, slug: str) -> HttpResponse:
 def delete(request: MemberRequest, slug: str) -> HttpResponse:
     connection = access(Connection, request.member, Level.MANAGE, slug=slug)
     if request.method == "POST":
-        connecting.delete_connection(request.member, connection)
+        actions.delete_connection(request.member, connection)
         return done(request, f"“{connection}” is deleted.")
     breakages = impact_of_deleting(request.member, connection)
     context = {"connection": connection, "breakages": breakages}

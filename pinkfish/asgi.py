@@ -10,11 +10,11 @@ from channels.auth import AuthMiddlewareStack  # noqa: E402
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 
 from agents.chat import sockets as chat  # noqa: E402
-from agents.gateway import routing as gateway  # noqa: E402
 from approvals import sockets as approvals  # noqa: E402
-from pinkfish.core.origins import same_origin_only  # noqa: E402
-from pinkfish.core.pages import PagesHandler  # noqa: E402
-from triggers.waiting import with_sequels  # noqa: E402
+from core.web.asgi_handler import PagesHandler  # noqa: E402
+from core.web.socket_origins import same_origin_only  # noqa: E402
+from gateway import routing as gateway  # noqa: E402
+from triggers.callers.deferred_responses import with_sequels  # noqa: E402
 
 socket_routes = [*approvals.socket_routes, *chat.socket_routes]
 

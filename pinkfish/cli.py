@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
-from pinkfish.core.rate_limit import parse_rate
+from core.web.rate_limit import parse_rate
 
 
 def main() -> None:

@@ -4,8 +4,8 @@ from django.conf import settings
 from django.core.management import call_command
 from django.utils import timezone
 
-from pinkfish.accounts.submits import erase_old_submits
-from pinkfish.core.background import every
+from accounts.submit_once import erase_old_submits
+from core.background import every
 from pinkfish.operations.retention import delete_older_than
 
 

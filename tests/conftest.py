@@ -3,8 +3,8 @@
 import pytest
 from django.test import Client
 
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.members import add_member, create_organization
+from accounts.audit import OPERATOR
+from accounts.members import add_member, create_organization
 from tests.support import make
 
 pytest_plugins = ["tests.support.live"]

@@ -13,20 +13,20 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from agents.access.pins import through_agent
-from agents.access.preview import previews
+from accounts.audit import OPERATOR
+from accounts.members import change_member
+from accounts.models import Level
+from accounts.sharing import share, unshare
 from agents.models import Agent
 from agents.versions import publish_agent
-from connections.connecting import delete_connection
+from connections.actions import delete_connection
 from connections.models import Connection
 from connections.narrow_shares import share_narrowly
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share, unshare
+from pinkfish.access_preview.pins import through_agent
+from pinkfish.access_preview.preview import previews
 from tests.support import make
-from tools.calls import call_tool
-from tools.context import Via
+from tools.calls.call_path import call_tool
+from tools.calls.context import Via
 
 EVERYONE = "everyone"
 OWNERS = {"builder-key": "builder", "service-key": "builder", "teammate-key": "teammate"}

@@ -9,29 +9,29 @@ from django.db import transaction
 from django.test import Client
 from django.urls import get_resolver
 
-from agents.runs.models import Run
+from accounts.audit import OPERATOR
+from accounts.deactivation import revoke_after_upgrade
+from accounts.hand_over import hand_over
+from accounts.joining.invitations import invitation_link, invite
+from accounts.members import add_member, change_member, set_team_members
+from accounts.models import AuditEntry, Level, Member, Shareable
+from accounts.sharing import share
+from accounts.tokens import InvalidToken, authenticate, issue_token
 from approvals.models import Pause
 from approvals.pauses import approve, open_pause
 from approvals.public_links import public_link
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.deactivation import revoke_after_upgrade
-from pinkfish.accounts.hand_over import hand_over
-from pinkfish.accounts.invitations import invitation_link, invite
-from pinkfish.accounts.members import add_member, change_member, set_team_members
-from pinkfish.accounts.models import AuditEntry, Level, Member, Shareable
-from pinkfish.accounts.sharing import share
-from pinkfish.accounts.tokens import InvalidToken, authenticate, issue_token
 from pinkfish.console.base import admin_url
+from runs.models import Run
 from tests.support import make
 from tests.support.page_forms import form_of
 from tests.support.routes import addresses
 from tests.support.triggers import KEY, trigger
-from tools.calls import call_tool
+from tools.calls.call_path import call_tool
 from tools.models import ToolCall
-from tools.settings import change_tool_setting
-from triggers.actions import switch_on
+from tools.tool_settings import change_tool_setting
+from triggers.callers.keys import key_fits, rotate_key
 from triggers.email.addresses import address_of, trigger_at
-from triggers.keys import key_fits, rotate_key
+from triggers.lifecycle.actions import switch_on
 from triggers.models import Trigger
 
 # Each table that names a member, beside the things that they own. A new one goes in a list.

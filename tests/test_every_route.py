@@ -17,8 +17,8 @@ from django.test import Client
 from django.urls import get_resolver
 from django.utils.regex_helper import normalize
 
+from accounts.tokens import issue_token
 from connections.models import Server
-from pinkfish.accounts.tokens import issue_token
 from pinkfish.asgi import application, socket_routes
 from tests.support.routes import addresses, patterns
 from tests.support.scene import CONTENT, NAME, SECRET

@@ -11,9 +11,9 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.urls import get_resolver, resolve
 
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.members import add_member
-from pinkfish.accounts.models import Member
+from accounts.audit import OPERATOR
+from accounts.members import add_member
+from accounts.models import Member
 from pinkfish.asgi import application, socket_routes
 from tests.support.forms import Form, forms_on
 from tests.support.routes import addresses

@@ -7,16 +7,15 @@ import pytest
 from a2a.client import A2AClientError
 from django.db.models.signals import post_save
 
+from accounts.members import change_member
+from accounts.models import Level
+from accounts.sharing import share, unshare
 from agents.conversations import pick_connection, send_message, start_conversation
-from agents.runs.models import Run
-from agents.workflows.preflight import NotReady
 from approvals.models import Pause
 from approvals.pauses import approve
-from connections.connecting import delete_connection
+from connections.actions import delete_connection
 from connections.servers import name_organization_account
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share, unshare
+from runs.models import Run
 from tests.support import a2a, kinds, make, triggers, workflows
 from tests.support.chat_apps import allow_replier
 from tests.support.issuer import running_issuer
@@ -26,12 +25,13 @@ from tests.support.teams import GROUP_CHAT, THREAD, Teams
 from tests.support.upstream import READ_ONLY
 from tests.support.waiting import wait_for_status, wait_until
 from tools.models import ToolCall
-from tools.sync import sync_server
+from tools.servers.sync import sync_server
 from triggers.app_events.models import Poll
 from triggers.app_events.tasks import start_polls
 from triggers.email.addresses import address_of
-from triggers.email.listener import Listener
+from triggers.email.smtp_listener import Listener
 from triggers.schedule.tasks import fire_schedules
+from workflows.connection_check import NotReady
 
 BROKEN_PIN = (
     'The connection pinned to "CRM" is no longer available. '

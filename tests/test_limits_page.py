@@ -10,7 +10,19 @@ from pathlib import Path
 from django.conf import settings
 
 ROOT = Path(__file__).parent.parent
-PACKAGES = ["pinkfish", "approvals", "connections", "tools", "agents", "triggers"]
+PACKAGES = [
+    "pinkfish",
+    "triggers",
+    "gateway",
+    "workflows",
+    "agents",
+    "runs",
+    "tools",
+    "connections",
+    "approvals",
+    "accounts",
+    "core",
+]
 UNITS = {"MB": 10**6, "MiB": 2**20, "min": 60, "h": 3600, "day": 86_400, "days": 86_400}
 QUANTITY = re.compile(rf"(\d+/[smh])|(\d+(?:,\d{{3}})*(?:\.\d+)?)(?: ({'|'.join(UNITS)})\b)?")
 LIMIT_NAME = re.compile(r"MAX_\w+|TIME_TO_\w+|\w*LIFETIME|PINKFISH_\w+_(SECONDS|STEPS|DAYS|LIMIT)")
@@ -18,30 +30,31 @@ LIMIT_NAME = re.compile(r"MAX_\w+|TIME_TO_\w+|\w*LIFETIME|PINKFISH_\w+_(SECONDS|
 # Named like limits, but no input runs into them.
 NOT_LIMITS = {
     "How much of a hint, a label or another's error is quoted": """
-        agents.chat.panel.MAX_STARTERS agents.editor.choices.MAX_SHOWN_DESCRIPTION
+        agents.chat.panel.MAX_STARTERS agents.editor.tools_tab.MAX_SHOWN_DESCRIPTION
         agents.gallery.views.MAX_MISSING_NAMED agents.llm.failures.MAX_DETAIL_CHARACTERS
-        agents.workflows.editor.palette.MAX_DESCRIPTION agents.workflows.editor.palette.MAX_FIELDS
-        agents.workflows.editor.report.MAX_FAULTS_SHOWN agents.workflows.inputs.MAX_FAULTS_NAMED
-        agents.workflows.steps.MAX_REASON_LENGTH connections.client.endpoint.MAX_QUOTE_LENGTH
-        pinkfish.core.schema_forms.MAX_MESSAGE_LENGTH tools.arguments.MAX_MESSAGE_LENGTH
-        tools.discovery.capabilities.MAX_HINTED_NAMES tools.resources.reach.MAX_NAMED_IN_ERRORS
-        tools.embedded.sandbox.stretch.MAX_ERROR_CHARACTERS triggers.slack.manifest.MAX_NAME_LENGTH
+        workflows.editor.palette.MAX_DESCRIPTION workflows.editor.palette.MAX_FIELDS
+        workflows.editor.report.MAX_FAULTS_SHOWN workflows.inputs.MAX_FAULTS_NAMED
+        workflows.steps.MAX_REASON_LENGTH connections.client.endpoint.MAX_QUOTE_LENGTH
+        core.schemas.forms.MAX_MESSAGE_LENGTH tools.calls.arguments.MAX_MESSAGE_LENGTH
+        tools.discovery.capabilities.MAX_HINTED_NAMES tools.resources.access.MAX_NAMED_IN_ERRORS
+        tools.embedded.sandbox.segment.MAX_ERROR_CHARACTERS triggers.slack.manifest.MAX_NAME_LENGTH
         tools.resources.views.records.MAX_NOTES_SHOWN triggers.chat_apps.people.MAX_NAME_LENGTH
         triggers.app_events.polling.MAX_PROBLEM_CHARACTERS triggers.slack.blocks.MAX_OPTION_TEXT
-        triggers.app_events.signed.MAX_TIMESTAMP_LENGTH agents.gateway.own_tools.MAX_SERVERS_NAMED
-        pinkfish.accounts.outside_callers.MAX_NAME_LENGTH triggers.teams.package.MAX_NAME_LENGTH
-        triggers.a2a.parts.MAX_FAULT_LENGTH triggers.a2a.wire.MAX_ERROR_LENGTH
+        triggers.app_events.signatures.MAX_TIMESTAMP_LENGTH gateway.own_tools.MAX_SERVERS_NAMED
+        accounts.outside_callers.MAX_NAME_LENGTH triggers.teams.package.MAX_NAME_LENGTH
+        triggers.a2a.message_parts.MAX_FAULT_LENGTH triggers.a2a.json_rpc.MAX_ERROR_LENGTH
     """,
     "Layout": """
-        tools.embedded.files.workbooks.MAX_COLUMN_WIDTH
+        tools.files.workbooks.MAX_COLUMN_WIDTH
         triggers.chat_apps.markdown.MAX_COLUMN_PADDING
     """,
     "Ranking": """
-        tools.discovery.learning.MAX_PROMOTED tools.discovery.learning.MAX_TRACE_LENGTH
+        tools.discovery.ranking.learning.MAX_PROMOTED
+        tools.discovery.ranking.learning.MAX_TRACE_LENGTH
         tools.discovery.usage.MAX_RECENT
     """,
     "Caches": """
-        pinkfish.core.sqlite.base.MAX_IDLE_CONNECTIONS
+        core.db.sqlite.base.MAX_IDLE_CONNECTIONS
         tools.discovery.tool_index.MAX_SERVER_SETS_IN_MEMORY
         tools.discovery.live_index.MAX_ORGANIZATIONS_IN_MEMORY
     """,

@@ -20,16 +20,15 @@ from aiohttp import web
 from django.core.management import call_command
 from django.test import RequestFactory
 
+from accounts import change_impact
+from accounts.models import AuditEntry, Member
+from accounts.share_dialog import extensions
 from agents.models import Agent
-from agents.runs.models import Run
-from agents.workflows.models import Workflow
 from approvals.models import Pause
 from approvals.pauses import approve
-from pinkfish.accounts import impact
-from pinkfish.accounts.models import AuditEntry, Member
-from pinkfish.accounts.share_dialog import extensions
-from pinkfish.core.document import read_document
-from pinkfish.workspace.layout import Workspace
+from core.yaml_files import read_document
+from pinkfish.workspace.document import Workspace
+from runs.models import Run
 from tests.support import make, manual, triggers, workflows
 from tests.support.gateway import Caller, data
 from tests.support.install import sales_secrets, sales_workspace
@@ -38,7 +37,7 @@ from tests.support.model_server import call, say
 from tests.support.resources import resource
 from tests.support.upstream import READ_ONLY, taking
 from tests.support.waiting import wait_for_status
-from tools.calls import call_tool
+from tools.calls.call_path import call_tool
 from tools.embedded.provider import services
 from tools.models import Artifact
 from tools.resources.datastore.records import put_records
@@ -46,6 +45,7 @@ from tools.resources.models import Resource
 from tools.skills.skill_md import read_skill_md
 from triggers.kinds import KINDS
 from triggers.models import Trigger
+from workflows.models import Workflow
 
 pytestmark = pytest.mark.once_in_ci
 
@@ -352,11 +352,11 @@ def test_the_added_tab_is_rendered(example, builder, settings, tmp_path):
 
 @about("extending.md", "register_survey")
 def test_the_added_survey_tells_who_would_lose_access(example, builder, teammate, monkeypatch):
-    monkeypatch.setattr(impact, "SURVEYS", [])
+    monkeypatch.setattr(change_impact, "SURVEYS", [])
     monkeypatch.setattr(extensions, "PANELS", defaultdict(list))
     execute(example, Report=Resource)
     report = resource(builder, "filestore", "Q3", run=[teammate])
-    [loss] = impact.impact_of_unsharing(builder, report, teammate)
+    [loss] = change_impact.impact_of_unsharing(builder, report, teammate)
     assert (loss.name, loss.people) == ("Q3", (teammate,))
     assert extensions.PANELS[Resource][0].context(builder, report) == {"name": "Q3"}
 

@@ -7,12 +7,11 @@ import pytest
 from django.db import transaction
 from django.urls import get_resolver
 
+from accounts.audit import OPERATOR
+from accounts.members import change_member
+from accounts.models import AuditEntry, Level
+from accounts.sharing import share
 from agents.models import Agent
-from agents.workflows.models import Workflow
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import AuditEntry, Level
-from pinkfish.accounts.sharing import share
 from pinkfish.console.base import admin_url
 from tests.support import make, workflows
 from tests.support.page_forms import form_of, forms_of
@@ -22,6 +21,7 @@ from tools.resources.datastore.records import put_records
 from tools.resources.files import save_file
 from tools.skills.actions import save_skill
 from tools.skills.models import Skill
+from workflows.models import Workflow
 
 NOTICE = "Someone else changed the"
 BUTTON = "(.//button[@name and @value])[1]"

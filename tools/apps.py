@@ -8,9 +8,11 @@ class ToolsConfig(AppConfig):
 
     def ready(self) -> None:
         from connections.client import on_tools_changed
-        from pinkfish.core.background import app
-        from tools import catalog, receivers, resync, waiting_calls  # noqa: F401
-        from tools.server_tools import ServerTools
+        from core.background import app
+        from tools import catalog, receivers  # noqa: F401
+        from tools.calls import waiting_calls  # noqa: F401
+        from tools.servers import resync  # noqa: F401
+        from tools.servers.provider import ServerTools
 
         def sync_soon(session_key: str) -> None:
             task = ("tools.tasks.sync_tools", [session_key.partition(":")[0]])

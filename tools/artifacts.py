@@ -5,8 +5,8 @@ import re
 
 from django.core.files.base import ContentFile
 
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
+from accounts.models import Member
+from core.errors import Refused
 from tools.models import Artifact, ToolCall
 
 MAX_ARTIFACT_BYTES = 50_000_000

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
+from accounts.models import Member
 from connections.models import Server
-from pinkfish.accounts.models import Member
-from tools.context import Call, CallContext
+from tools.calls.context import Call, CallContext
+from tools.calls.results import Result
 from tools.models import Approval, ServerTool, SetBy, ToolSetting
-from tools.results import Result
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,17 @@ from typing import Any
 
 from django.dispatch import receiver
 
+from accounts.audit import Actor, audit
+from accounts.members import member_deactivated
+from accounts.models import Member
+from accounts.sharing import share_changed
 from approvals.models import Pause
 from approvals.pauses import settle_all
 from connections.models import Connection
 from connections.narrow_shares import narrowly_shared
 from connections.signals import connection_ready, narrowly_lent
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.accounts.members import member_deactivated
-from pinkfish.accounts.models import Member
-from pinkfish.accounts.sharing import share_changed
+from tools.calls.records import close_job
 from tools.models import ToolCall
-from tools.records import close_job
 
 DEACTIVATED = "The member whom it ran as was deactivated."
 

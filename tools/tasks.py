@@ -4,9 +4,9 @@ from django.db.models import Q
 from django.utils import timezone
 
 from connections.models import Server
-from pinkfish.core.background import app, every, send_after_commit
-from tools.sync import sync_server
-from tools.waiting_calls import reassign_stranded_calls
+from core.background import app, every, send_after_commit
+from tools.calls.waiting_calls import reassign_stranded_calls
+from tools.servers.sync import sync_server
 
 SYNC_INTERVAL = timedelta(minutes=15)
 

@@ -1,20 +1,21 @@
 from django.urls import path
 
-from tools import connection_card, server_pages
+from tools.calls import connection_card
+from tools.servers import views
 
 app_name = "tools"
 urlpatterns = [
-    path("", server_pages.server_list, name="servers"),
-    path("new/", server_pages.add, name="add_server"),
-    path("new/<slug:vendor_slug>/", server_pages.add_vendor, name="add_vendor"),
-    path("servers/<slug:slug>/", server_pages.server_detail, name="server"),
-    path("servers/<slug:slug>/edit/", server_pages.edit, name="edit_server"),
-    path("servers/<slug:slug>/delete/", server_pages.delete, name="delete_server"),
-    path("servers/<slug:slug>/approvals/", server_pages.set_approvals, name="set_approvals"),
-    path("servers/<slug:slug>/sync/", server_pages.sync, name="sync_server"),
+    path("", views.server_list, name="servers"),
+    path("new/", views.add, name="add_server"),
+    path("new/<slug:vendor_slug>/", views.add_vendor, name="add_vendor"),
+    path("servers/<slug:slug>/", views.server_detail, name="server"),
+    path("servers/<slug:slug>/edit/", views.edit, name="edit_server"),
+    path("servers/<slug:slug>/delete/", views.delete, name="delete_server"),
+    path("servers/<slug:slug>/approvals/", views.set_approvals, name="set_approvals"),
+    path("servers/<slug:slug>/sync/", views.sync, name="sync_server"),
     path(
         "servers/<slug:slug>/organization-account/",
-        server_pages.organization_account,
+        views.organization_account,
         name="organization_account",
     ),
     path("waiting/<uuid:pk>/key/", connection_card.enter_key, name="enter_key"),

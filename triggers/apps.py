@@ -1,5 +1,4 @@
 from importlib import import_module
-from importlib.util import find_spec
 
 from django.apps import AppConfig
 
@@ -10,8 +9,8 @@ class TriggersConfig(AppConfig):
     name = "triggers"
 
     def ready(self) -> None:
-        from triggers import impact, receivers  # noqa: F401
+        from triggers.lifecycle import receivers  # noqa: F401
+        from triggers.review import change_impact  # noqa: F401
 
         for app in kind_apps():
-            if find_spec(f"{app}.kind"):
-                import_module(f"{app}.kind")
+            import_module(f"{app}.kind")

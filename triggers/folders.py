@@ -1,10 +1,9 @@
 """Finding the kinds. Settings import this, so it imports nothing of Django."""
 
-import pkgutil
 from pathlib import Path
 
 
 def kind_apps() -> list[str]:
-    """Each folder here is a Django app, whose `kind.py` and `urls.py` are loaded if present."""
-    found = pkgutil.iter_modules([str(Path(__file__).parent)])
-    return [f"triggers.{each.name}" for each in found if each.ispkg and each.name != "migrations"]
+    """Each folder here that has a `kind.py` is a kind of trigger, and a Django app."""
+    found = sorted(Path(__file__).parent.glob("*/kind.py"))
+    return [f"triggers.{each.parent.name}" for each in found]

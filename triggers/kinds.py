@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from django import forms
 
-from pinkfish.accounts.models import Member
+from accounts.models import Member
 
 if TYPE_CHECKING:
     from connections.resolver import Resolution

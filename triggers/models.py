@@ -5,17 +5,17 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
+from accounts.models import Member, Organization, Shareable
+from accounts.models.shareable import ShareableQuerySet
 from agents.models import Agent
-from agents.runs.models import Conversation, Run
-from agents.targets import Target
-from agents.workflows.models import Workflow
 from approvals.models import Pause
-from pinkfish.accounts.models import Member, Organization, Shareable
-from pinkfish.accounts.models.shareable import ShareableQuerySet
-from pinkfish.core.fields import ExactJSONField, Record
-from pinkfish.core.secrets import SealedField, unseal
-from pinkfish.core.slugs import SlugField
+from core.db.fields import ExactJSONField, Record
+from core.secrets import SealedField, unseal
+from core.slugs import SlugField
+from runs.models import Conversation, Run
 from triggers.kinds import KINDS, Kind
+from workflows.models import Workflow
+from workflows.targets import Target
 
 
 class IdentityProvider(Record):

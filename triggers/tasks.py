@@ -1,11 +1,11 @@
 from contextlib import suppress
 
-from pinkfish.core.background import every
-from pinkfish.core.errors import Refused
+from core.background import every
+from core.errors import Refused
+from triggers.firing.outside_approvers import send_links
+from triggers.lifecycle.notices import send_notices
+from triggers.lifecycle.state import stop_if_orphaned
 from triggers.models import Trigger
-from triggers.notices import send_notices
-from triggers.outside_approvers import send_links
-from triggers.standing import stop_if_orphaned
 
 
 @every(seconds=60)

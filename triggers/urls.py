@@ -2,8 +2,8 @@ from importlib.util import find_spec
 
 from django.urls import include, path
 
-from triggers import editing, tabs, views
 from triggers.folders import kind_apps
+from triggers.pages import editing, editor_tab, views
 
 pages = [
     path("triggers/", views.trigger_list, name="list"),
@@ -18,11 +18,12 @@ pages = [
     path("triggers/<slug:slug>/pause/", views.pause, name="pause"),
     path("triggers/<slug:slug>/resume/", views.resume, name="resume"),
     path("triggers/<slug:slug>/dismiss/", views.dismiss, name="dismiss"),
-    path("agents/<slug:slug>/triggers/", tabs.agent_tab, name="agent_tab"),
-    path("workflows/<slug:slug>/triggers/", tabs.workflow_tab, name="workflow_tab"),
+    path("agents/<slug:slug>/triggers/", editor_tab.agent_tab, name="agent_tab"),
+    path("workflows/<slug:slug>/triggers/", editor_tab.workflow_tab, name="workflow_tab"),
 ]
 
 urlpatterns = [
     path("", include((pages, "triggers"))),
+    path("", include("triggers.chat_apps.urls")),
     *(path("", include(f"{app}.urls")) for app in kind_apps() if find_spec(f"{app}.urls")),
 ]

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
 
+from accounts.audit import audit
+from accounts.models import Member
 from agents.conversations import send_message, start_conversation, stop_conversation
 from agents.models import Agent
-from agents.runs.models import Conversation, Event, Run, Surface, Turn
 from approvals.models import Pause
 from approvals.pauses import erase_content
-from pinkfish.accounts.audit import audit
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.live import nudge
+from core.errors import Refused
+from core.web.live_updates import nudge
+from runs.models import Conversation, Event, Run, Surface, Turn
 from tools.artifacts import MAX_ARTIFACT_BYTES, save_artifact
 from tools.models import Artifact, ToolCall
 

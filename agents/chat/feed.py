@@ -5,13 +5,13 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from agents.runs.feed import Feed, LiveRun
-from agents.runs.layouts import as_chat
-from agents.runs.models import Conversation, Run
-from agents.runs.timeline import catch_up
-from pinkfish.accounts.models.people import MemberQuerySet
-from pinkfish.accounts.sockets import AccessLost
-from pinkfish.core.prepared import prepared
+from accounts.models.people import MemberQuerySet
+from accounts.sockets import AccessLost
+from core.db.prepared import prepared
+from runs.display.feed import Feed, LiveRun
+from runs.display.layouts import as_chat
+from runs.models import Conversation, Run
+from runs.timeline import catch_up
 
 RUNS_AT_ONCE = 30
 

@@ -7,17 +7,17 @@ from functools import cached_property
 from django.urls import reverse
 from django.utils.text import Truncator, capfirst
 
+from accounts.models import Level, Member
 from agents.chat.actions import MAX_ATTACHMENTS, latest_preview
 from agents.chat.feed import RUNS_AT_ONCE
+from agents.loop.turns import language_model_of
 from agents.models import Agent, AgentVersion
-from agents.runs.layouts import CHAT_SURFACES, as_chat
-from agents.runs.models import Conversation, Surface
-from agents.runs.timeline import Timeline, timelines_of
-from agents.turns import language_model_of
-from pinkfish.accounts.models import Level, Member
+from runs.display.layouts import CHAT_SURFACES, as_chat
+from runs.models import Conversation, Surface
+from runs.timeline import Timeline, timelines_of
 from tools.artifacts import MAX_ARTIFACT_BYTES
+from tools.calls.context import CallContext
 from tools.catalog import Tool, available_tools
-from tools.context import CallContext
 
 MAX_STARTERS = 4
 

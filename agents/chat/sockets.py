@@ -5,10 +5,10 @@ from typing import Any
 
 from django.urls import path
 
+from accounts.sockets import MemberConsumer
 from agents.chat.feed import ConversationFeed
-from agents.runs.feed import Feed, RunFeed
-from approvals.presence import mark_watching
-from pinkfish.accounts.sockets import MemberConsumer
+from approvals.emails import mark_watching
+from runs.display.feed import Feed, RunFeed
 
 MIN_SECONDS_BETWEEN_MARKS = 5
 

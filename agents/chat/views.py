@@ -12,17 +12,17 @@ from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from accounts.access import MemberRequest, access
+from accounts.models import Level
 from agents.chat.actions import delete_conversation, restart_preview, send_with_files
 from agents.chat.panel import History, Panel
 from agents.conversations import pick_connection, start_conversation, stop_conversation
 from agents.models import Agent
-from agents.runs.layouts import CHAT_SURFACES
-from agents.runs.models import Conversation, Surface
-from agents.runs.paging import Page, first_rows, newest_first, page_of
 from connections.models import Connection, Server
-from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.accounts.models import Level
-from pinkfish.core.errors import Refused
+from core.db.paging import Page, first_rows, newest_first, page_of
+from core.errors import Refused
+from runs.display.layouts import CHAT_SURFACES
+from runs.models import Conversation, Surface
 from tools.models import ToolCall
 
 

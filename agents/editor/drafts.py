@@ -11,15 +11,15 @@ from django.db import transaction
 from django.forms import fields_for_model
 from django.utils import timezone
 
+from accounts.audit import audit
+from accounts.models import AuditEntry, Member
 from agents.models import Agent, LanguageModel
 from agents.publishing import lock_draft
-from agents.targets import Target
-from pinkfish.accounts.audit import audit
-from pinkfish.accounts.models import AuditEntry, Member
-from pinkfish.core.conflicts import Overtaken
-from pinkfish.core.errors import Refused
+from core.errors import Refused
+from core.web.stale_saves import Overtaken
 from tools.catalog import PROVIDERS, Toolset
 from tools.selection import Choice, Selection
+from workflows.targets import Target
 
 # Typing saves every moment, so one audit row stands for this long a stretch of it.
 EDITING_STRETCH = timedelta(minutes=10)

@@ -10,11 +10,11 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
 
+from accounts.access import MemberRequest, access
+from accounts.models import Level
 from agents.models import Agent
-from agents.targets import Target
-from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.accounts.models import Level
-from pinkfish.core.conflicts import fingerprint
+from core.web.stale_saves import fingerprint
+from workflows.targets import Target
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class Tab:
 
 TABS = (
     Tab("Instructions", "agents:edit"),
-    Tab("Tools", "agents:tools", "pinkfish/tools-tab.css", "pinkfish/tools-tab.js"),
-    Tab("Resources", "resource_tab:tab", "pinkfish/resources.css", "pinkfish/resource-tab.js"),
-    Tab("Triggers", "triggers:agent_tab", "pinkfish/triggers.css"),
+    Tab("Tools", "agents:tools", "agents/tools-tab.css", "agents/tools-tab.js"),
+    Tab("Resources", "agents:resources", "tools/resources.css", "agents/resource-tab.js"),
+    Tab("Triggers", "triggers:agent_tab", "triggers/triggers.css"),
     Tab("Sharing", "access:tab"),
     Tab("Versions", "agents:versions"),
     Tab("Monitor", "agents:monitor"),

@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 from django.core.paginator import Paginator
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from accounts.access import MemberRequest
+from accounts.models import Level, Member
 from agents.models import Agent
-from agents.workflows.models import Workflow
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.models import Level, Member
-from pinkfish.core.fields import storable
+from core.db.fields import storable
+from workflows.models import Workflow
 
 PAGE_SIZE = 60
 

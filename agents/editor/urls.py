@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from agents.editor import home, views
+from agents.editor import resource_tab, views
 from agents.gallery import views as gallery
 
 agent_patterns = [
@@ -8,6 +8,7 @@ agent_patterns = [
     path("new/", views.new, name="new"),
     path("<slug:slug>/", views.instructions, name="edit"),
     path("<slug:slug>/tools/", views.tools, name="tools"),
+    path("<slug:slug>/resources/", resource_tab.tab, name="resources"),
     path("<slug:slug>/versions/", views.history, name="versions"),
     path("<slug:slug>/versions/<int:number>/", views.show_version, name="version"),
     path("<slug:slug>/versions/<int:number>/restore/", views.restore, name="restore"),
@@ -27,7 +28,6 @@ gallery_patterns = [
 ]
 
 urlpatterns = [
-    path("", home.home, name="home"),
     path("agents/", include((agent_patterns, "agents"))),
     path("templates/", include((gallery_patterns, "gallery"))),
 ]

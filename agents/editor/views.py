@@ -6,23 +6,23 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from pydantic import TypeAdapter
 
+from accounts.access import MemberRequest
 from agents import versions
-from agents.access.skills import skills_of
 from agents.editor import drafts
-from agents.editor.answers import (
+from agents.editor.frame import managed_agent, render_tab, standing
+from agents.editor.listing import search_page
+from agents.editor.responses import (
     announce_overtaken,
     confirm_or_delete,
     publish_seen,
     read_change,
     version_history,
 )
-from agents.editor.choices import SECTIONS, shown_choices, tools_tab
-from agents.editor.frame import managed_agent, render_tab, standing
-from agents.editor.listing import search_page
+from agents.editor.tools_tab import SECTIONS, shown_choices, tools_tab
 from agents.gallery.tool_names import name_tools
 from agents.models import Agent
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.core.conflicts import Overtaken
+from agents.skills import skills_of
+from core.web.stale_saves import Overtaken
 
 Change = drafts.SetField | list[drafts.Select | drafts.Pin]
 CHANGE: TypeAdapter[Change] = TypeAdapter(Change)

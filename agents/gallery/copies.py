@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from django.db import transaction
 
-from agents.access.skills import hidden_skill_count, skills_of
+from accounts.audit import audit
+from accounts.models import Member
 from agents.gallery.owners import require_same_person
 from agents.gallery.tool_names import Match, match_tools, name_parts, name_skills, name_tools
 from agents.models import Agent
 from agents.models.templates import AgentTemplate
+from agents.skills import hidden_skill_count, skills_of
 from agents.versions import create_agent
-from pinkfish.accounts.audit import audit
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tools.skills.actions import tie_skill
 from tools.skills.models import Skill
 

@@ -2,9 +2,9 @@
 
 from django.db.models import QuerySet
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
+from accounts.access import MemberRequest
+from accounts.models import Member
+from core.errors import Refused
 
 NOT_A_MEMBER = "You are not a member of that organization."
 

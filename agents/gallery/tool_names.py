@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict
 
-from agents.access.skills import skills_of
+from accounts.models import Level, Member
 from agents.models import Agent
-from pinkfish.accounts.models import Level, Member
+from agents.skills import skills_of
 from tools.catalog import all_toolsets
 from tools.selection import Choice, Selection
 from tools.skills.models import Skill

@@ -5,15 +5,15 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
+from accounts.access import MemberRequest
+from accounts.middleware import enter_organization
 from agents.editor.drafts import clean_text
 from agents.editor.frame import managed_agent
 from agents.gallery import copies
 from agents.gallery.owners import chosen_owner, memberships
 from agents.gallery.tool_names import match_tools, name_parts
 from agents.models.templates import AgentTemplate
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.middleware import enter_organization
-from pinkfish.core.conflicts import require_seen
+from core.web.stale_saves import require_seen
 
 MAX_MISSING_NAMED = 20
 

@@ -13,7 +13,7 @@ from pydantic_ai.messages import ModelResponse
 
 from agents.llm.messages import FILTERED, ModelSettings
 from agents.llm.providers import base_url
-from pinkfish.core.outbound import BlockedAddress
+from core.outbound import BlockedAddress
 
 MAX_DETAIL_CHARACTERS = 400
 

@@ -11,7 +11,7 @@ from pydantic_ai.messages import InstructionPart, ModelMessage
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
-from agents.llm import context, naming, transcript
+from agents.llm import context_window, tool_names, transcript
 from agents.llm.messages import Message, ModelError, ModelSettings, ToolOffer, UserMessage
 from agents.llm.providers import adapted_schema, base_url, model_for, vendor_of
 from agents.llm.schemas import acceptable_schema, described_schema, with_types_first
@@ -56,10 +56,12 @@ def build_prompt(
     model = model_for(settings)
     offers = {tool.name: tool for tool in tools}
     called = (call.name for call in transcript.requested_calls(history))
-    aliases = naming.aliases([*offers, *called], settings.provider)
+    aliases = tool_names.aliases([*offers, *called], settings.provider)
     definitions = []
     notice = [UserMessage(adjustments.notice)] if adjustments.notice else []
-    room = context.prompt_bytes(settings.context_size) - context.byte_size(instructions)
+    room = context_window.prompt_bytes(settings.context_size) - context_window.byte_size(
+        instructions
+    )
     for name, tool in offers.items():
         definition, size = _definition(
             settings,
@@ -79,8 +81,8 @@ def build_prompt(
             f"the model's context of {settings.context_size:,} tokens. Select fewer tools, "
             f"shorten the instructions, or {remedy}."
         )
-    fitted = context.fit(
-        history, min(room, adjustments.history_bytes or room) - context.history_size(notice)
+    fitted = context_window.fit(
+        history, min(room, adjustments.history_bytes or room) - context_window.history_size(notice)
     )
     origin = f"{settings.provider} {settings.model} {base_url(settings).rpartition('@')[2]}"
     parameters = ModelRequestParameters(
@@ -90,7 +92,7 @@ def build_prompt(
     messages = transcript.to_messages(
         [*fitted, *notice], aliases, origin, signed=not adjustments.unsigned
     )
-    return Prompt(model, origin, aliases, messages, parameters, context.history_size(fitted))
+    return Prompt(model, origin, aliases, messages, parameters, context_window.history_size(fitted))
 
 
 @lru_cache(maxsize=CACHED_TOOLS)
@@ -107,5 +109,7 @@ def _definition(
     definition = ToolDefinition(
         name=alias, description=description, parameters_json_schema=sent, strict=False
     )
-    size = context.byte_size([alias, description, sent]) + context.MESSAGE_OVERHEAD_BYTES
+    size = (
+        context_window.byte_size([alias, description, sent]) + context_window.MESSAGE_OVERHEAD_BYTES
+    )
     return definition, size

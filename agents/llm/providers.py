@@ -17,9 +17,9 @@ from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers import infer_provider_class
 
-from agents.llm.context import reply_tokens
+from agents.llm.context_window import reply_tokens
 from agents.llm.messages import ModelError, ModelSettings
-from pinkfish.core.outbound import http_client
+from core.outbound import http_client
 
 DEFAULT_URLS = {
     "openai": "https://api.openai.com/v1",

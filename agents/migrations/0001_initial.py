@@ -6,9 +6,9 @@ from django.conf import settings
 from django.db import migrations, models
 
 import connections.models.server
-import pinkfish.core.fields
-import pinkfish.core.secrets
-import pinkfish.core.slugs
+import core.db.fields
+import core.secrets
+import core.slugs
 
 
 class Migration(migrations.Migration):
@@ -31,12 +31,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("slug", pinkfish.core.slugs.SlugField(blank=True, max_length=60)),
+                ("slug", core.slugs.SlugField(blank=True, max_length=60)),
                 ("name", models.CharField(max_length=100)),
                 ("instructions", models.TextField(blank=True, max_length=50000)),
                 (
                     "tools",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 ("description", models.TextField(blank=True, max_length=2000)),
                 ("enabled", models.BooleanField(default=True, verbose_name="on")),
@@ -79,7 +79,7 @@ class Migration(migrations.Migration):
                 ("instructions", models.TextField(blank=True)),
                 (
                     "tools",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 (
                     "author",
@@ -117,7 +117,7 @@ class Migration(migrations.Migration):
                 ("instructions", models.TextField(blank=True, max_length=50000)),
                 (
                     "tools",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 ("number", models.PositiveIntegerField(null=True)),
                 (
@@ -163,7 +163,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("slug", pinkfish.core.slugs.SlugField(max_length=60)),
+                ("slug", core.slugs.SlugField(max_length=60)),
                 ("name", models.CharField(max_length=100)),
                 (
                     "provider",
@@ -195,7 +195,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "sealed_api_key",
-                    pinkfish.core.secrets.SealedField(blank=True, default="", editable=False),
+                    core.secrets.SealedField(blank=True, default="", editable=False),
                 ),
                 (
                     "context_tokens",

@@ -3,7 +3,7 @@ from typing import Any
 import django.core.validators
 from django.db import migrations, models
 
-import pinkfish.core.secrets
+import core.secrets
 
 
 def forget_default_size(apps: Any, schema_editor: Any) -> None:
@@ -21,7 +21,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="languagemodel",
             name="sealed_headers",
-            field=pinkfish.core.secrets.SealedField(blank=True, default="", editable=False),
+            field=core.secrets.SealedField(blank=True, default="", editable=False),
         ),
         migrations.AlterField(
             model_name="languagemodel",

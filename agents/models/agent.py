@@ -3,9 +3,9 @@ from typing import Any
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
+from accounts.models import Member, Shareable
 from agents.models.language_model import LanguageModel
-from pinkfish.accounts.models import Member, Shareable
-from pinkfish.core.fields import ExactJSONField, Record
+from core.db.fields import ExactJSONField, Record
 from tools.selection import Selection
 
 MAX_INSTRUCTIONS_LENGTH = 50_000

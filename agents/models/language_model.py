@@ -6,12 +6,12 @@ from django.core.validators import MinValueValidator
 from django.db import models
 from django.utils import timezone
 
+from accounts.models import Organization
 from agents.llm.messages import ModelSettings
 from connections.models.server import validate_server_url
-from pinkfish.accounts.models import Organization
-from pinkfish.core.fields import Record
-from pinkfish.core.secrets import SealedField, unseal
-from pinkfish.core.slugs import SlugField
+from core.db.fields import Record
+from core.secrets import SealedField, unseal
+from core.slugs import SlugField
 
 
 def this_month() -> date:

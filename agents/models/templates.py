@@ -2,8 +2,8 @@
 
 from django.db import models
 
-from pinkfish.accounts.models import Member, Organization
-from pinkfish.core.fields import ExactJSONField, Record
+from accounts.models import Member, Organization
+from core.db.fields import ExactJSONField, Record
 
 
 class AgentTemplate(Record):

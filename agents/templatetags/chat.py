@@ -10,13 +10,13 @@ from django.utils import timezone
 
 from agents.chat.panel import Panel
 from agents.models import Agent
-from agents.runs.layouts import as_steps
-from agents.runs.models import Run, Surface
-from agents.runs.monitor import find_runs
-from agents.runs.timeline import timelines_of
 from approvals.cards import render_card
-from pinkfish.core.fields import storable
-from pinkfish.core.markdown import render_markdown
+from core.db.fields import storable
+from core.web.markdown import render_markdown
+from pinkfish.monitor.search import find_runs
+from runs.display.layouts import as_steps
+from runs.models import Run, Surface
+from runs.timeline import timelines_of
 
 register = template.Library()
 register.filter("markdown", render_markdown)

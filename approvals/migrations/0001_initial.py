@@ -4,7 +4,7 @@ import django.db.models.deletion
 from django.db import migrations, models
 
 import approvals.models
-import pinkfish.core.fields
+import core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -42,7 +42,7 @@ class Migration(migrations.Migration):
                 ("title", models.CharField(max_length=300)),
                 (
                     "details",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 ("allow_public_access", models.BooleanField(default=False)),
                 ("expires_at", models.DateTimeField(default=approvals.models.decision_deadline)),
@@ -66,7 +66,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "answer",
-                    pinkfish.core.fields.ExactJSONField(blank=True, editable=False, null=True),
+                    core.db.fields.ExactJSONField(blank=True, editable=False, null=True),
                 ),
                 ("reason", models.TextField(blank=True)),
                 ("decided_by", models.CharField(blank=True, max_length=254)),

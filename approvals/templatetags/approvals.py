@@ -1,8 +1,8 @@
 from django import template
 
+from accounts.models import Member
+from approvals.argument_display import legible_text, legible_value
 from approvals.inbox import count_approvals
-from approvals.legible import legible_text, legible_value
-from pinkfish.accounts.models import Member
 
 register = template.Library()
 

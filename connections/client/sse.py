@@ -6,7 +6,7 @@ from collections.abc import Callable
 import httpx2
 
 from connections.client.endpoint import Endpoint, ErrorReply, Json, SessionLost, UpstreamError
-from connections.client.exchange import Exchanges, media_type, not_mcp
+from connections.client.http_request import Exchanges, media_type, not_mcp
 from connections.client.transport import MAX_MESSAGE_BYTES, StreamTransport, decode, encode
 
 

@@ -9,7 +9,7 @@ import httpx2
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from connections.client.endpoint import Endpoint, ErrorReply, Json, SessionLost, UpstreamError
-from connections.client.exchange import Exchanges, media_type, not_mcp
+from connections.client.http_request import Exchanges, media_type, not_mcp
 from connections.client.transport import (
     GOODBYE_SECONDS,
     MAX_MESSAGE_BYTES,

@@ -6,9 +6,9 @@ from django.conf import settings
 from django.db import migrations, models
 
 import connections.models.server
-import pinkfish.core.fields
-import pinkfish.core.secrets
-import pinkfish.core.slugs
+import core.db.fields
+import core.secrets
+import core.slugs
 
 
 class Migration(migrations.Migration):
@@ -31,11 +31,11 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("slug", pinkfish.core.slugs.SlugField(blank=True, max_length=60)),
+                ("slug", core.slugs.SlugField(blank=True, max_length=60)),
                 ("name", models.CharField(max_length=100)),
                 (
                     "sealed_credentials",
-                    pinkfish.core.secrets.SealedField(blank=True, default="", editable=False),
+                    core.secrets.SealedField(blank=True, default="", editable=False),
                 ),
                 ("address", models.TextField(blank=True, editable=False)),
                 ("was_refused", models.BooleanField(default=False, editable=False)),
@@ -138,7 +138,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("slug", pinkfish.core.slugs.SlugField(blank=True, max_length=60)),
+                ("slug", core.slugs.SlugField(blank=True, max_length=60)),
                 ("name", models.CharField(max_length=100)),
                 ("description", models.TextField(blank=True, max_length=2000)),
                 (
@@ -152,7 +152,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "command",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 (
                     "auth",
@@ -246,7 +246,7 @@ class Migration(migrations.Migration):
                 ("client_id", models.CharField(max_length=1000, verbose_name="client ID")),
                 (
                     "sealed_secret",
-                    pinkfish.core.secrets.SealedField(blank=True, default="", editable=False),
+                    core.secrets.SealedField(blank=True, default="", editable=False),
                 ),
                 ("scopes", models.CharField(blank=True, max_length=2000)),
                 (
@@ -278,7 +278,7 @@ class Migration(migrations.Migration):
                 ("next_url", models.TextField()),
                 (
                     "sealed_progress",
-                    pinkfish.core.secrets.SealedField(blank=True, default="", editable=False),
+                    core.secrets.SealedField(blank=True, default="", editable=False),
                 ),
                 (
                     "connection",

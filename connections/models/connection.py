@@ -3,10 +3,10 @@ from typing import Self
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
+from accounts.models import Level, Member, Shareable
+from accounts.models.shareable import ShareableQuerySet
 from connections.models.server import Server
-from pinkfish.accounts.models import Level, Member, Shareable
-from pinkfish.accounts.models.shareable import ShareableQuerySet
-from pinkfish.core.secrets import SealedField
+from core.secrets import SealedField
 
 
 class ConnectionQuerySet(ShareableQuerySet["Connection"]):

@@ -12,9 +12,9 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from accounts.models import Member, Organization, Team
 from connections.models.connection import Connection
-from pinkfish.accounts.models import Member, Organization, Team
-from pinkfish.core.fields import Record
+from core.db.fields import Record
 
 
 class NarrowShareQuerySet(models.QuerySet["NarrowShare"]):

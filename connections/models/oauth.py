@@ -3,11 +3,11 @@
 from django.core.validators import RegexValidator
 from django.db import models
 
+from accounts.models import Member
 from connections.models.connection import Connection
 from connections.models.server import Server
-from pinkfish.accounts.models import Member
-from pinkfish.core.fields import Record
-from pinkfish.core.secrets import SealedField
+from core.db.fields import Record
+from core.secrets import SealedField
 
 
 class OAuthClient(Record):

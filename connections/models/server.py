@@ -6,9 +6,9 @@ from django.core.validators import RegexValidator
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
+from accounts.models import Shareable
 from connections.redaction import redact_command
-from pinkfish.accounts.models import Shareable
-from pinkfish.core.fields import ExactJSONField
+from core.db.fields import ExactJSONField
 
 # A server answers at /<slug> and names its tools <slug>_…, so it may take the name of
 # neither a route nor a built-in tool.

@@ -5,11 +5,11 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 
+from accounts.audit import Actor, audit
 from connections.models import Server
 from connections.models.oauth import OAuthClient
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.core.links import public_url
-from pinkfish.core.secrets import seal
+from core.secrets import seal
+from core.web.links import public_url
 
 CLIENT_NAME = "Pinkfish"
 

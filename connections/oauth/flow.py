@@ -7,15 +7,15 @@ from django.db import transaction
 from django.utils import timezone
 from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
+from accounts.models import Level, Member
 from connections.credentials import store_credentials
 from connections.models import Connection, Server
 from connections.models.oauth import MissingScopes, OAuthAttempt
 from connections.oauth.provider import explain, refusal_for, user_auth
 from connections.oauth.stores import Progress
-from pinkfish.accounts.models import Level, Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.loop import wait_for
-from pinkfish.core.secrets import unseal
+from core.errors import Refused
+from core.event_loop import wait_for
+from core.secrets import unseal
 
 ATTEMPT_LIFETIME = timedelta(minutes=30)
 MAX_ATTEMPTS_PER_MEMBER = 20

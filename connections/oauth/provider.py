@@ -13,10 +13,10 @@ from connections.models import Server
 from connections.oauth import clients
 from connections.oauth.provider_exceptions import NeedsException, exceptions_for
 from connections.oauth.stores import Progress
-from pinkfish.core.errors import Refused
-from pinkfish.core.loop import wait_for
-from pinkfish.core.outbound import BlockedAddress, http_client
-from pinkfish.core.secrets import unseal
+from core.errors import Refused
+from core.event_loop import wait_for
+from core.outbound import BlockedAddress, http_client
+from core.secrets import unseal
 
 # Google issues a refresh token only when it is asked in its own way.
 EXTRA_PARAMETERS = {"https://accounts.google.com": {"access_type": "offline", "prompt": "consent"}}

@@ -2,11 +2,11 @@
 
 from django.db import transaction
 
+from accounts.audit import Actor, audit
 from connections.catalog import vendors
 from connections.models import Server
 from connections.models.oauth import ProviderExceptions
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 
 
 class NeedsException(Refused):

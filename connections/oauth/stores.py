@@ -9,8 +9,8 @@ from asgiref.current_thread_executor import CurrentThreadExecutor
 from mcp.client.oauth import StoreKey
 
 from connections.models import Connection
-from pinkfish.core.loop import return_database_connection, submit
-from pinkfish.core.secrets import seal, unseal
+from core.event_loop import return_database_connection, submit
+from core.secrets import seal, unseal
 
 T = TypeVar("T")
 

@@ -11,9 +11,9 @@ from connections.models import Connection, Server
 from connections.models.oauth import MissingScopes
 from connections.oauth.provider import explain, user_auth
 from connections.oauth.stores import ConnectionStore, Progress
-from pinkfish.core.fields import storable
-from pinkfish.core.loop import submit
-from pinkfish.core.secrets import unseal
+from core.db.fields import storable
+from core.event_loop import submit
+from core.secrets import unseal
 
 T = TypeVar("T")
 

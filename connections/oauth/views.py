@@ -9,17 +9,17 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
+from accounts.access import MemberRequest, access
+from accounts.middleware import current_member, enter_organization
+from accounts.models import Level
+from connections.actions import free_name
 from connections.catalog import vendors
-from connections.connecting import free_name
 from connections.models import Connection, Server
 from connections.oauth import clients
 from connections.oauth.forms import ClientForm, ExceptionsForm, StartForm
 from connections.oauth.provider_exceptions import NeedsException, exceptions_for, state_exceptions
-from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.accounts.middleware import current_member, enter_organization
-from pinkfish.accounts.models import Level
-from pinkfish.core.conflicts import guard_edit
-from pinkfish.core.errors import Refused
+from core.errors import Refused
+from core.web.stale_saves import guard_edit
 
 CONNECTIONS_PAGE = "/connections/"
 # In the session of a browser that began an outside caller's sign-in: their user's id, and the

@@ -11,9 +11,9 @@ from rest_framework.response import Response
 
 from agents.conversations import MAX_MESSAGE_LENGTH, send_message, start_conversation
 from agents.models import Agent
-from agents.runs.models import Surface
 from pinkfish.api.runs import RunSerializer, accepted
 from pinkfish.api.viewsets import SlugViewSet
+from runs.models import Surface
 
 
 class AgentSerializer(serializers.ModelSerializer[Agent]):

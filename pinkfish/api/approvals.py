@@ -10,10 +10,10 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from accounts.models import Member
+from accounts.models.tokens import Scope
 from approvals import pauses
 from approvals.models import Pause
-from pinkfish.accounts.models import Member
-from pinkfish.accounts.models.tokens import Scope
 from pinkfish.api.viewsets import MemberViewSet
 
 

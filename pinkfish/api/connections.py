@@ -7,14 +7,14 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from connections.connecting import connect_with_key, delete_connection
+from accounts.access import access
+from accounts.models import Level
+from connections.actions import connect_with_key, delete_connection
 from connections.credentials import MAX_KEY_LENGTH
 from connections.models import Connection, Server
-from pinkfish.accounts.access import access
-from pinkfish.accounts.models import Level
+from core.errors import Refused
+from core.slugs import MAX_SLUG_LENGTH, validate_slug
 from pinkfish.api.viewsets import SlugViewSet
-from pinkfish.core.errors import Refused
-from pinkfish.core.slugs import MAX_SLUG_LENGTH, validate_slug
 
 
 class ConnectionSerializer(serializers.ModelSerializer[Connection]):

@@ -8,7 +8,7 @@ from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 
 NOT_FOUND = "This does not exist, or is not available to you."
 

@@ -13,11 +13,11 @@ from rest_framework.pagination import PageNumberPagination
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
-from pinkfish.accounts.models import User
-from pinkfish.accounts.models.tokens import Token
-from pinkfish.accounts.tokens import InvalidToken, WrongScope, authenticate, bearer_of
-from pinkfish.core.nesting import is_nested_deeper
-from pinkfish.core.rate_limit import retry_after
+from accounts.models import User
+from accounts.models.tokens import Token
+from accounts.tokens import InvalidToken, WrongScope, authenticate, bearer_of
+from core.nesting import is_nested_deeper
+from core.web.rate_limit import retry_after
 
 MAX_BODY_BYTES = 2_000_000
 MAX_BODY_DEPTH = 32

@@ -11,10 +11,10 @@ from rest_framework.response import Response
 
 from approvals import pauses
 from approvals.models import Pause
-from approvals.questions import MAX_ANSWER_LENGTH
+from approvals.question_forms import MAX_ANSWER_LENGTH
+from core.schemas.validation import schema_faults
 from pinkfish.api.approvals import PauseSerializer
 from pinkfish.api.viewsets import MemberViewSet
-from pinkfish.core.schema_checks import schema_faults
 
 
 class QuestionSerializer(PauseSerializer):

@@ -9,11 +9,11 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from agents.runs.lifecycle import cancel_run
-from agents.runs.models import Run
 from approvals.models import Pause
+from core.errors import Refused
 from pinkfish.api.viewsets import MemberViewSet
-from pinkfish.core.errors import Refused
+from runs.lifecycle import cancel_run
+from runs.models import Run
 
 
 class WaitSerializer(serializers.Serializer[Any]):

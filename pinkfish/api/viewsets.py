@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from django.contrib.auth.decorators import login_not_required
 from rest_framework import serializers, viewsets
 
-from pinkfish.accounts.models import Member
-from pinkfish.accounts.models.tokens import Scope, Token
+from accounts.models import Member
+from accounts.models.tokens import Scope, Token
 from pinkfish.api.guards import read_body
 
 SLUG = "[a-z0-9][a-z0-9-]*"

@@ -9,15 +9,15 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from agents.runs.models import Surface
-from agents.workflows.inputs import BadInputs
-from agents.workflows.models import Workflow
-from agents.workflows.preflight import NotReady
-from agents.workflows.starting import published_version, start_workflow
 from connections.models import Connection
 from pinkfish.api.agents import AgentSerializer
 from pinkfish.api.runs import RunSerializer, accepted
 from pinkfish.api.viewsets import SlugViewSet
+from runs.models import Surface
+from workflows.connection_check import NotReady
+from workflows.inputs import BadInputs
+from workflows.models import Workflow
+from workflows.starting import published_version, start_workflow
 
 MAX_PICKS = 100
 

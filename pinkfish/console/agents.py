@@ -3,16 +3,24 @@
 from typing import Any
 
 from django.contrib import admin
+from django.db import transaction
 from django.db.models import QuerySet
 
+from accounts.access import MemberRequest
+from accounts.audit import Actor, audit
+from accounts.models import Member
 from agents.models import Agent
-from agents.off_switch import set_enabled
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.models import Member
 from pinkfish.console.filters import OwnerFilter, SwitchFilter
+from pinkfish.console.off_switch import SwitchableAdmin
 from pinkfish.console.owned import OwnedAdmin
 from pinkfish.console.site import Place
-from pinkfish.console.switches import SwitchableAdmin
+from workflows.models import Workflow
+
+
+@transaction.atomic
+def set_enabled(actor: Actor, target: Agent | Workflow, enabled: bool) -> None:
+    if type(target).objects.filter(pk=target.pk, enabled=not enabled).update(enabled=enabled):
+        audit(actor, "switched_on" if enabled else "switched_off", target)
 
 
 @admin.register(Agent)

@@ -5,11 +5,11 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.models import Member
+from accounts.access import MemberRequest
+from accounts.models import Member
+from core.errors import Refused
 from pinkfish.console.base import ConsoleAdmin, ConsoleForm
 from pinkfish.console.site import Place
-from pinkfish.core.errors import Refused
 from tools.embedded.allowed_domains import allow_domain, clean_domain, remove_allowed_domain
 from tools.embedded.models import AllowedDomain
 

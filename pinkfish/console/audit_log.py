@@ -17,15 +17,15 @@ from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.text import Truncator, smart_split
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.audit import audit
-from pinkfish.accounts.models import AuditEntry
+from accounts.access import MemberRequest
+from accounts.audit import audit
+from accounts.models import AuditEntry
+from core.db.fields import storable
+from core.errors import Refused
+from core.web.template_tags import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, site, two_lines
 from pinkfish.console.site import Place
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
-from pinkfish.templatetags.interface import local_time
-from tools.embedded.files.delimited import inert
+from tools.files.delimited import inert
 
 ROWS_PER_BATCH = 1000
 COLUMNS = ["time", "actor", "action", "target", "target_id", "details"]

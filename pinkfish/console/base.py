@@ -16,12 +16,12 @@ from django.utils.safestring import SafeString
 from django.views.decorators.http import require_POST
 from unfold.admin import ModelAdmin
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.impact import Breakage
-from pinkfish.accounts.models import Member
+from accounts.access import MemberRequest
+from accounts.change_impact import Breakage
+from accounts.models import Member
+from core.errors import Refused
+from core.web.stale_saves import SEEN_FIELD, guard_edit
 from pinkfish.console.site import ConsoleSite, Place
-from pinkfish.core.conflicts import SEEN_FIELD, guard_edit
-from pinkfish.core.errors import Refused
 
 site = cast(ConsoleSite, admin.site)
 

@@ -10,11 +10,11 @@ from django.urls import reverse
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from pinkfish.accounts.access import MemberRequest
+from accounts.access import MemberRequest
+from core.errors import Refused
+from core.web.stale_saves import guard_edit
 from pinkfish.console.base import Button, confirm, site
 from pinkfish.console.site import Place
-from pinkfish.core.conflicts import guard_edit
-from pinkfish.core.errors import Refused
 from triggers.chat_apps.adapter import APPS
 from triggers.chat_apps.bots import (
     check_bot,

@@ -5,16 +5,16 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 
-from connections.connecting import delete_connection
+from accounts.access import MemberRequest
+from accounts.change_impact import Breakage, impact_of_deleting
+from accounts.models import Member
+from connections.actions import delete_connection
 from connections.models import Connection
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.impact import Breakage, impact_of_deleting
-from pinkfish.accounts.models import Member
+from core.web.template_tags import local_time
 from pinkfish.console.base import badge
 from pinkfish.console.filters import OwnerFilter, ServerFilter
 from pinkfish.console.owned import OwnedAdmin
 from pinkfish.console.site import Place
-from pinkfish.templatetags.interface import local_time
 
 
 def to_renew(connections: QuerySet[Connection]) -> list[Connection]:

@@ -6,10 +6,10 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.models import Organization
-from pinkfish.console.attention import Concern, Item, register_concern
+from accounts.access import MemberRequest
+from accounts.models import Organization
 from pinkfish.console.base import Button, confirm, site
+from pinkfish.console.overview import Concern, Item, register_concern
 from pinkfish.console.site import Place
 from tools.discovery.models import StoredVector, Trace
 

@@ -8,10 +8,10 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.domains import claim_domain, normalize_domain, remove_domain
-from pinkfish.accounts.models import Member
-from pinkfish.accounts.models.invitations import Domain
+from accounts.access import MemberRequest
+from accounts.models import Member
+from accounts.models.invitations import Domain
+from accounts.sign_in.domains import claim_domain, normalize_domain, remove_domain
 from pinkfish.console.base import ConsoleAdmin, ConsoleForm, admin_url, badge
 from pinkfish.console.site import Place
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from django.contrib.admin import SimpleListFilter
 from django.db.models import Q, QuerySet
 
-from pinkfish.accounts.access import MemberRequest
+from accounts.access import MemberRequest
 
 
 class Choice(SimpleListFilter):

@@ -6,12 +6,11 @@ from django.contrib import admin, messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from pinkfish.accounts.access import MemberRequest
+from accounts.access import MemberRequest
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url
 from pinkfish.console.site import Place
+from triggers.callers.verification import delete_provider, fetch_keys, save_provider
 from triggers.models import IdentityProvider
-from triggers.providers import delete_provider, save_provider
-from triggers.verification import fetch_keys
 
 
 @admin.register(IdentityProvider)

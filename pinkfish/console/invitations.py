@@ -7,18 +7,13 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.invitations import (
-    invitation_link,
-    invite,
-    mail_invitation,
-    revoke_invitation,
-)
-from pinkfish.accounts.mail import can_send_mail
-from pinkfish.accounts.models.invitations import Invitation
+from accounts.access import MemberRequest
+from accounts.joining.invitations import invitation_link, invite, mail_invitation, revoke_invitation
+from accounts.mail import can_send_mail
+from accounts.models.invitations import Invitation
+from core.web.template_tags import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge
 from pinkfish.console.site import Place
-from pinkfish.templatetags.interface import local_time
 
 STATE_STYLES = {"pending": "warning", "accepted": "success"}
 

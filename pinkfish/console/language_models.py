@@ -10,7 +10,9 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html, format_html_join
 
-from agents.language_models import (
+from accounts.access import MemberRequest
+from accounts.models import Member
+from agents.llm.actions import (
     add_language_model,
     change_language_model,
     check_language_model,
@@ -20,11 +22,9 @@ from agents.language_models import (
 from agents.llm.messages import ModelError
 from agents.models import Agent, LanguageModel
 from agents.models.language_model import ModelUsage, this_month
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.models import Member
+from core.web.stale_saves import ENTER_AGAIN
 from pinkfish.console.base import Button, ConsoleAdmin, ConsoleForm, admin_url, badge, two_lines
 from pinkfish.console.site import Place
-from pinkfish.core.conflicts import ENTER_AGAIN
 
 Provider = LanguageModel.Provider
 HOSTED = set(Provider.values) - {Provider.OLLAMA, Provider.COMPATIBLE, Provider.AZURE}

@@ -10,13 +10,14 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.hand_over import hand_over, left_by
-from pinkfish.accounts.identity import users_with_sign_in
-from pinkfish.accounts.impact import impact_of_deactivating
-from pinkfish.accounts.invitations import invite
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import Member, Team
+from accounts.access import MemberRequest
+from accounts.change_impact import impact_of_deactivating
+from accounts.hand_over import hand_over, left_by
+from accounts.joining.invitations import invite
+from accounts.members import change_member
+from accounts.models import Member, Team
+from accounts.sign_in.email_ownership import users_with_sign_in
+from core.errors import Refused
 from pinkfish.console.base import (
     Button,
     ConsoleAdmin,
@@ -27,10 +28,13 @@ from pinkfish.console.base import (
     member_label,
     two_lines,
 )
+from pinkfish.console.deactivation_impact import (
+    keys_of_colleagues,
+    open_invitations,
+    tools_without_approver,
+)
 from pinkfish.console.filters import Choice
-from pinkfish.console.leaving import keys_of_colleagues, open_invitations, tools_without_approver
 from pinkfish.console.site import Place
-from pinkfish.core.errors import Refused
 
 
 class StatusFilter(Choice):

@@ -7,10 +7,10 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from pinkfish.accounts.access import MemberRequest
+from accounts.access import MemberRequest
+from core.web.template_tags import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url, confirm
 from pinkfish.console.site import Place
-from pinkfish.templatetags.interface import local_time
 from triggers.a2a.models import OutsideCaller
 from triggers.a2a.outside_callers import forget_caller
 

@@ -8,9 +8,9 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.hand_over import can_be_handed_over
-from pinkfish.accounts.models import Shareable
+from accounts.access import MemberRequest
+from accounts.hand_over import can_be_handed_over
+from accounts.models import Shareable
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge
 
 

@@ -2,7 +2,7 @@
 
 from django.contrib import admin
 
-from pinkfish.accounts.access import MemberRequest
+from accounts.access import MemberRequest
 from pinkfish.console.filters import OwnerFilter
 from pinkfish.console.owned import OwnedAdmin
 from pinkfish.console.site import Place

@@ -10,18 +10,18 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
+from accounts.access import MemberRequest
+from accounts.change_impact import Breakage, impact_of, impact_of_deleting
+from accounts.models import Member
 from connections.models import Server
 from connections.servers import add_server, change_server, delete_server
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.impact import Breakage, impact_of, impact_of_deleting
-from pinkfish.accounts.models import Member
 from pinkfish.console.base import Button, ConsoleForm, Effect, admin_url, badge, two_lines
 from pinkfish.console.filters import Choice
 from pinkfish.console.owned import OwnedAdmin
 from pinkfish.console.site import Place
-from tools.resync import request_sync
-from tools.server_forms import HiddenQueryForm
-from tools.sync import sync_server
+from tools.servers.forms import HiddenQueryForm
+from tools.servers.resync import request_sync
+from tools.servers.sync import sync_server
 
 
 class ListingFilter(Choice):

@@ -13,14 +13,14 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
+from accounts.access import MemberRequest
+from accounts.change_impact import Breakage, impact_of, impact_of_unsharing
+from accounts.models import Level, Member, Organization, Shareable, Team
+from accounts.models.shareable import shareable_kinds
+from accounts.sharing import Audience, shares_of, unshare
 from connections.models import Connection
 from connections.models.narrow_shares import NarrowShare
 from connections.narrow_shares import end_narrow_share, narrow_shares_to
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.impact import Breakage, impact_of, impact_of_unsharing
-from pinkfish.accounts.models import Level, Member, Organization, Shareable, Team
-from pinkfish.accounts.models.shareable import shareable_kinds
-from pinkfish.accounts.sharing import Audience, shares_of, unshare
 from pinkfish.console.base import confirm, member_label, site
 from pinkfish.console.site import Place
 

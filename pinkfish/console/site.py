@@ -15,8 +15,8 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from unfold.sites import UnfoldAdminSite
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.core.errors import Refused
+from accounts.access import MemberRequest
+from core.errors import Refused
 
 View = Callable[..., HttpResponse]
 SECTIONS = ["", "People", "Building blocks", "Oversight"]

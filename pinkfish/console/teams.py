@@ -5,12 +5,12 @@ from django.contrib import admin
 from django.db.models import Count, QuerySet
 from django.utils.text import get_text_list
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.audit import SYSTEM
-from pinkfish.accounts.domains import set_team_claims
-from pinkfish.accounts.impact import Breakage, impact_of
-from pinkfish.accounts.members import delete_team, save_team, set_team_members
-from pinkfish.accounts.models import Member, Team
+from accounts.access import MemberRequest
+from accounts.audit import SYSTEM
+from accounts.change_impact import Breakage, impact_of
+from accounts.members import delete_team, save_team, set_team_members
+from accounts.models import Member, Team
+from accounts.sign_in.domains import set_team_claims
 from pinkfish.console.base import ConsoleAdmin, ConsoleForm, Effect, MembersField
 from pinkfish.console.site import Place
 

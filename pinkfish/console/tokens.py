@@ -11,13 +11,13 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.models.tokens import Token
-from pinkfish.accounts.tokens import revoke_token
+from accounts.access import MemberRequest
+from accounts.models.tokens import Token
+from accounts.tokens import revoke_token
+from core.web.template_tags import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge, confirm
 from pinkfish.console.filters import Choice
 from pinkfish.console.site import Place
-from pinkfish.templatetags.interface import local_time
 
 
 class StatusFilter(Choice):

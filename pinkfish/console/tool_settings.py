@@ -9,16 +9,16 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.utils.text import Truncator
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.models import Member
+from accounts.access import MemberRequest
+from accounts.models import Member
+from core.web.stale_saves import attach_guard, changed_since
 from pinkfish.console.base import ConsoleForm, MembersField, badge, confirm, two_lines
 from pinkfish.console.filters import ServerFilter, SwitchFilter
+from pinkfish.console.off_switch import SwitchableAdmin
 from pinkfish.console.site import Place
-from pinkfish.console.switches import SwitchableAdmin
-from pinkfish.core.conflicts import attach_guard, changed_since
 from tools.embedded.provider import embedded_tools, settings_of
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
-from tools.settings import change_tool_setting
+from tools.tool_settings import change_tool_setting
 
 APPROVERS_HELP = "With none chosen, the person whom the run runs as decides."
 SELECTION_FIELDS = ("action", "select_across", "_selected_action")

@@ -5,15 +5,15 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.accounts.models import Member, Organization
-from pinkfish.console.attention import Concern, Item, register_concern
+from accounts.access import MemberRequest
+from accounts.models import Member, Organization
 from pinkfish.console.base import admin_url, badge
 from pinkfish.console.filters import OwnerFilter, SwitchFilter
+from pinkfish.console.off_switch import SwitchableAdmin
+from pinkfish.console.overview import Concern, Item, register_concern
 from pinkfish.console.owned import OwnedAdmin
 from pinkfish.console.site import Place
-from pinkfish.console.switches import SwitchableAdmin
-from triggers.actions import set_enabled
+from triggers.lifecycle.actions import set_enabled
 from triggers.models import Trigger
 
 TONES = {"on": "success", "paused": "warning", "stopped": "error"}

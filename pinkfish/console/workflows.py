@@ -2,9 +2,9 @@
 
 from django.contrib import admin
 
-from agents.workflows.models import Workflow
 from pinkfish.console.agents import AgentAdmin
 from pinkfish.console.site import Place
+from workflows.models import Workflow
 
 
 @admin.register(Workflow)

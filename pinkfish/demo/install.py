@@ -9,13 +9,13 @@ from pathlib import Path
 from django.conf import settings
 from django.db import transaction
 
+from accounts.audit import OPERATOR
+from accounts.models import Organization, User
 from connections.credentials import store_api_key
 from connections.models import Connection, Server
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.models import Organization, User
-from pinkfish.core.document import read_document
+from core.yaml_files import read_document
 from pinkfish.workspace.apply import apply_workspace
-from pinkfish.workspace.layout import parse_workspace
+from pinkfish.workspace.document import parse_workspace
 
 NAMES = {"builder@demo.example": "Builder", "teammate@demo.example": "Teammate"}
 

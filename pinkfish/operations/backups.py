@@ -16,12 +16,12 @@ from django.core.files import File
 from django.core.files.storage import default_storage
 from django.db import connection, models
 
-from agents.runs.lifecycle import cancel_run
-from agents.runs.models import Run
-from pinkfish.accounts.models import Organization
-from pinkfish.core.errors import Refused
-from pinkfish.core.keys import KEY_FILE
+from accounts.models import Organization
+from core.errors import Refused
+from core.keys import KEY_FILE
 from pinkfish.operations.database import migrate
+from runs.lifecycle import cancel_run
+from runs.models import Run
 
 FORMAT = 1
 FILES = "files/"

@@ -3,7 +3,7 @@
 from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse
 
-from pinkfish.core.csp import View
+from core.web.csp import View
 
 
 def answer_health_checks(get_response: View) -> View:

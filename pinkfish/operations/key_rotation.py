@@ -12,12 +12,12 @@ from django.apps import apps
 from django.conf import settings
 from filelock import FileLock, Timeout
 
-from pinkfish.accounts.adapters import reseal_second_factors
-from pinkfish.accounts.audit import OPERATOR, audit
-from pinkfish.accounts.models import Organization
-from pinkfish.core.errors import Refused
-from pinkfish.core.keys import new_encryption_key, replace_encryption_keys
-from pinkfish.core.secrets import SealedField, encryption_keys, seal, unseal
+from accounts.audit import OPERATOR, audit
+from accounts.models import Organization
+from accounts.sign_in.adapters import reseal_second_factors
+from core.errors import Refused
+from core.keys import new_encryption_key, replace_encryption_keys
+from core.secrets import SealedField, encryption_keys, seal, unseal
 
 
 def rotate_keys() -> int:

@@ -14,12 +14,12 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from accounts.models import Organization
 from agents.models import ModelUsage
 from agents.models.language_model import this_month
-from agents.runs.models import Run, Surface
 from approvals.models import Pause
 from connections.models import Connection, Server
-from pinkfish.accounts.models import Organization
+from runs.models import Run, Surface
 from tools.models import ToolCall
 
 WINDOW = timedelta(minutes=5)

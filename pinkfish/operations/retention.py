@@ -7,8 +7,8 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from agents.runs.models import Conversation, Run
 from approvals.models import Pause
+from runs.models import Conversation, Run
 from tools.models import Artifact, ToolCall
 
 # Small transactions, since SQLite has one writer.

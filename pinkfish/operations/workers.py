@@ -14,13 +14,13 @@ from django.conf import settings
 from django.core.management.base import CommandError
 from django.db import connection
 
-from agents.gateway.leases import calls_in_hand
 from agents.models import LanguageModel
-from agents.runs.heartbeat import drain
-from agents.runs.supervisor import shutting_down
 from connections import client
-from pinkfish.core.background import SCHEDULE, app
-from pinkfish.core.loop import wait_for
+from core.background import SCHEDULE, app
+from core.event_loop import wait_for
+from gateway.leases import calls_in_hand
+from runs.heartbeat import drain
+from runs.supervisor import shutting_down
 
 logger = logging.getLogger(__name__)
 

@@ -33,7 +33,7 @@ SPECTACULAR_SETTINGS: dict[str, Any] = {
         "pinkfish.api.errors.describe_errors",
     ],
     "ENUM_NAME_OVERRIDES": {
-        "RunStatus": "agents.runs.models.Run.Status",
+        "RunStatus": "runs.models.Run.Status",
         "PauseStatus": "approvals.models.Pause.Status",
     },
 }

@@ -9,7 +9,8 @@ PACKAGE_DIR = Path(__file__).resolve().parent.parent
 
 INSTALLED_APPS = [
     "pinkfish",
-    "pinkfish.accounts",
+    "core",
+    "accounts",
     "approvals",
     "connections",
     "tools",
@@ -18,10 +19,11 @@ INSTALLED_APPS = [
     "tools.resources",
     "tools.skills",
     "agents",
-    "agents.runs",
-    "agents.workflows",
-    "agents.gateway",
+    "runs",
+    "workflows",
+    "gateway",
     "triggers",
+    "triggers.chat_apps",
     *kind_apps(),
     "unfold.apps.BasicAppConfig",
     "pinkfish.console.apps.ConsoleConfig",
@@ -47,9 +49,9 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "pinkfish.operations.health.answer_health_checks",
     "django.middleware.security.SecurityMiddleware",
-    "pinkfish.core.csp.content_security_policy",
+    "core.web.csp.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "pinkfish.accounts.submits.SubmitOnceMiddleware",
+    "accounts.submit_once.SubmitOnceMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -58,7 +60,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "pinkfish.accounts.middleware.MemberMiddleware",
+    "accounts.middleware.MemberMiddleware",
 ]
 
 ROOT_URLCONF = "pinkfish.urls"
@@ -71,7 +73,7 @@ TEMPLATES = [
         "DIRS": [PACKAGE_DIR / "templates", PACKAGE_DIR.parent / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["django.templatetags.static", "pinkfish.templatetags.interface"],
+            "builtins": ["django.templatetags.static", "core.web.template_tags"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -80,7 +82,7 @@ TEMPLATES = [
         },
     }
 ]
-FORM_RENDERER = "pinkfish.core.forms.Renderer"
+FORM_RENDERER = "core.web.forms.Renderer"
 
 # Static files are served from the packages, so there is nothing to collect.
 STATIC_URL = "/static/"

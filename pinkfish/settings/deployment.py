@@ -9,7 +9,7 @@ import environ
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
-from pinkfish.core.keys import load_keys
+from core.keys import load_keys
 from pinkfish.settings import environment as env
 
 DEBUG = False
@@ -28,7 +28,7 @@ PINKFISH_UNCONFINED_COMMANDS = env.flag("PINKFISH_UNCONFINED_COMMANDS")
 
 _keys = load_keys(PINKFISH_DATA_DIR)
 SECRET_KEY: str = env.text("PINKFISH_SECRET_KEY") or _keys["secret_key"]
-# When empty, pinkfish.core.secrets reads them from the data folder, where they can be rotated.
+# When empty, core.secrets reads them from the data folder, where they can be rotated.
 PINKFISH_ENCRYPTION_KEYS: list[str] = env.items("PINKFISH_ENCRYPTION_KEYS")
 
 PINKFISH_URL: str = env.text("PINKFISH_URL", "http://127.0.0.1:8000").rstrip("/")
@@ -54,14 +54,14 @@ _database: dict[str, Any] = (
     else {"ENGINE": "sqlite", "NAME": PINKFISH_DATA_DIR / "pinkfish.sqlite3"}
 )
 if "sqlite" in _database.get("ENGINE", ""):
-    _database["ENGINE"] = "pinkfish.core.sqlite"
+    _database["ENGINE"] = "core.db.sqlite"
     _database["OPTIONS"] = {
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
         "transaction_mode": "IMMEDIATE",
         "timeout": 60,
     }
 elif "postgresql" in _database.get("ENGINE", ""):
-    _database["ENGINE"] = "pinkfish.core.postgres"
+    _database["ENGINE"] = "core.db.postgres"
     _database["OPTIONS"] = {
         "pool": {
             "min_size": 1,
@@ -101,7 +101,7 @@ if REDIS_URL:
         "default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}
     }
 else:
-    CHANNEL_LAYERS = {"default": {"BACKEND": "pinkfish.core.live.LocalLayer"}}
+    CHANNEL_LAYERS = {"default": {"BACKEND": "core.web.live_updates.LocalLayer"}}
     CACHES = {
         "default": {
             "BACKEND": "django.core.cache.backends.locmem.LocMemCache",
@@ -128,14 +128,27 @@ if _own_level["level"] not in logging.getLevelNamesMapping():
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"json": {"()": "pinkfish.core.logs.JsonFormatter"}},
+    "formatters": {"json": {"()": "core.logs.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     # Below WARNING, libraries log addresses and bodies, which can hold secrets.
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         **dict.fromkeys(
-            ("pinkfish", "approvals", "connections", "tools", "agents", "triggers"), _own_level
+            (
+                "pinkfish",
+                "triggers",
+                "gateway",
+                "workflows",
+                "agents",
+                "runs",
+                "tools",
+                "connections",
+                "approvals",
+                "accounts",
+                "core",
+            ),
+            _own_level,
         ),
     },
 }

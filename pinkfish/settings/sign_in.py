@@ -28,13 +28,13 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 PASSWORD_RESET_TIMEOUT = 3 * 3600
 
-ACCOUNT_ADAPTER = "pinkfish.accounts.adapters.AccountAdapter"
+ACCOUNT_ADAPTER = "accounts.sign_in.adapters.AccountAdapter"
 ACCOUNT_DEFAULT_HTTP_PROTOCOL = _address.scheme
 ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Pinkfish] "
 ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
-# Invitations settle whose address it is: see pinkfish.accounts.identity.
+# Invitations settle whose address it is: see accounts.sign_in.email_ownership.
 ACCOUNT_EMAIL_VERIFICATION = "none"
-ACCOUNT_FORMS = {"reset_password_from_key": "pinkfish.accounts.forms.ResetPasswordKeyForm"}
+ACCOUNT_FORMS = {"reset_password_from_key": "accounts.forms.ResetPasswordKeyForm"}
 ACCOUNT_LOGIN_METHODS = {"email"}
 # Not a code by mail, which many installs could not send.
 ACCOUNT_REAUTHENTICATION_METHODS = {"password", "mfa"}
@@ -42,13 +42,13 @@ ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 
-MFA_ADAPTER = "pinkfish.accounts.adapters.SecondFactorAdapter"
+MFA_ADAPTER = "accounts.sign_in.adapters.SecondFactorAdapter"
 MFA_ALLOW_UNVERIFIED_EMAIL = True
 MFA_TOTP_ISSUER = "Pinkfish"
 MFA_TOTP_TOLERANCE = 1
 
 PINKFISH_OIDC_GROUPS_CLAIM: str = env.text("PINKFISH_OIDC_GROUPS_CLAIM", "groups")
-SOCIALACCOUNT_ADAPTER = "pinkfish.accounts.single_sign_on.SingleSignOnAdapter"
+SOCIALACCOUNT_ADAPTER = "accounts.sign_in.single_sign_on.SingleSignOnAdapter"
 
 
 def openid_providers() -> dict[str, Any]:

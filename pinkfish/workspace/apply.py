@@ -9,17 +9,17 @@ from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
+from accounts.audit import OPERATOR, audit
+from accounts.members import create_organization
+from accounts.models import AuditEntry, Organization
 from connections import client
 from connections.models import Connection, Server
-from pinkfish.accounts.audit import OPERATOR, audit
-from pinkfish.accounts.members import create_organization
-from pinkfish.accounts.models import AuditEntry, Organization
-from pinkfish.core.document import Mistake
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
+from core.yaml_files import Mistake
+from pinkfish.workspace.document import OrganizationPart, Workspace
 from pinkfish.workspace.entries import Scene
-from pinkfish.workspace.layout import OrganizationPart, Workspace
 from tools.embedded.allowed_domains import set_allowed_domains
-from tools.sync import list_tools, listing_accounts, name_needed_account
+from tools.servers.sync import list_tools, listing_accounts, name_needed_account
 
 SERVERS_AT_ONCE = 8
 

@@ -20,12 +20,12 @@ from pydantic import (
     model_validator,
 )
 
+from accounts.audit import OPERATOR, audit
+from accounts.models import Level, Member, Organization, Shareable, Team
+from accounts.sharing import Audience, audience_label, share, shares_of, unshare
 from connections.redaction import HIDDEN, redact_command, secrets_in
-from pinkfish.accounts.audit import OPERATOR, audit
-from pinkfish.accounts.models import Level, Member, Organization, Shareable, Team
-from pinkfish.accounts.sharing import Audience, audience_label, share, shares_of, unshare
-from pinkfish.core.document import Mistake, Place
-from pinkfish.core.errors import Refused
+from core.errors import Refused
+from core.yaml_files import Mistake, Place
 
 M = TypeVar("M", bound=models.Model)
 

@@ -2,9 +2,9 @@
 
 import yaml
 
-from pinkfish.accounts.models import Organization
+from accounts.models import Organization
+from pinkfish.workspace.document import Workspace
 from pinkfish.workspace.entries import Scene
-from pinkfish.workspace.layout import Workspace
 
 
 def export_workspace(organization: Organization) -> str:

@@ -7,12 +7,12 @@ from approvals.cards import render_card
 from approvals.models import Pause
 from approvals.pauses import allow_for_chat, reject
 from connections.credentials import store_api_key
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tests.support import make
 from tests.support.model_server import call, calls, say
-from tools import gates
-from tools.calls import call_tool
-from tools.settings import change_tool_setting
+from tools.calls import gates
+from tools.calls.call_path import call_tool
+from tools.tool_settings import change_tool_setting
 
 OFFER = "Allow this tool for this chat"
 

@@ -4,22 +4,22 @@ from urllib.parse import urlsplit
 import pytest
 from django.apps import apps
 
+from accounts.audit import OPERATOR
+from accounts.members import change_member
+from accounts.models import AuditEntry, Level
+from accounts.sharing import share, unshare
 from agents.chat.actions import delete_conversation
 from agents.conversations import stop_conversation
 from approvals.cards import render_card
 from approvals.models import Pause
 from approvals.pauses import approve
 from approvals.public_links import public_link
-from connections.connecting import delete_connection, reconnect_with_key
+from connections.actions import delete_connection, reconnect_with_key
 from connections.servers import delete_server
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import AuditEntry, Level
-from pinkfish.accounts.sharing import share, unshare
 from tests.support import make
 from tests.support.model_server import call, say
-from tools.settings import change_tool_setting
 from tools.tasks import reassign_calls
+from tools.tool_settings import change_tool_setting
 
 
 @pytest.fixture

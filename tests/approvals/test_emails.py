@@ -2,12 +2,12 @@ import smtplib
 
 from django.core.mail.backends.locmem import EmailBackend
 
+from accounts.audit import OPERATOR
+from accounts.members import change_member
+from approvals.emails import mark_watching
 from approvals.pauses import approve
-from approvals.presence import mark_watching
 from approvals.public_links import public_link
 from approvals.tasks import email_deciders
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.members import change_member
 
 
 def test_an_approval_that_nobody_watches_is_mailed_once(approval, time_passes, mailoutbox):

@@ -7,17 +7,17 @@ from urllib.parse import urlsplit
 import pytest
 from django.db import connection as database
 
+from accounts.audit import OPERATOR
+from accounts.members import change_member
+from accounts.models import AuditEntry, Level
+from accounts.sharing import share, unshare
 from agents.conversations import send_message, start_conversation, stop_conversation
-from agents.runs.lifecycle import sweep_runs
-from agents.runs.models import Run
 from approvals.cards import render_card
 from approvals.pauses import AlreadySettled, approve, reject
 from approvals.public_links import public_link
 from approvals.tasks import expire_pauses
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import AuditEntry, Level
-from pinkfish.accounts.sharing import share, unshare
+from runs.lifecycle import sweep_runs
+from runs.models import Run
 from tests.support import make
 from tests.support.model_server import call, calls, say
 from tests.support.waiting import wait_for_status

@@ -4,13 +4,13 @@ from channels.testing import WebsocketCommunicator
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from accounts.audit import OPERATOR
+from accounts.members import add_member, change_member
+from accounts.sockets import ACCESS_LOST
 from approvals.inbox import PAGE_SIZE
 from approvals.pauses import approve
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.members import add_member, change_member
-from pinkfish.accounts.sockets import ACCESS_LOST
+from core.web import live_updates
 from pinkfish.asgi import application
-from pinkfish.core import live
 
 
 def count_on(page):
@@ -91,7 +91,7 @@ async def socket_of(client):
 
 @pytest.fixture
 def nudges_only(monkeypatch, transactional_db):
-    monkeypatch.setattr(live, "POLL_SECONDS", 600)
+    monkeypatch.setattr(live_updates, "POLL_SECONDS", 600)
 
 
 def test_every_open_tab_is_sent_the_new_count(nudges_only, approval, teammate, signed_in, client):

@@ -5,10 +5,10 @@ import pytest
 from django.apps import apps
 from django.test import Client
 
+from accounts.models import AuditEntry
 from approvals import public_page
 from approvals.cards import render_card
 from approvals.public_links import public_link
-from pinkfish.accounts.models import AuditEntry
 
 APPROVE = {"name": "Duty manager", "decision": "approve"}
 

@@ -1,12 +1,12 @@
 import pytest
 from playwright.sync_api import expect
 
+from accounts.sharing import unshare
 from agents.models import Agent
-from pinkfish.accounts.sharing import unshare
 from tests.support import make
 from tests.support.catalog import listed_server, many_servers
 from tests.support.model_server import call, say
-from tools.server_tools import server_key
+from tools.servers.provider import server_key
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import pytest
 from django.test import Client
 from django.urls import get_resolver
 
+from accounts.joining.invitations import invitation_link
 from approvals.models import Pause
 from approvals.public_links import public_link
-from pinkfish.accounts.invitations import invitation_link
 from tests.support import node
 from tests.support.routes import addresses
 from tests.support.scene import SLUG

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from pinkfish.accounts.sharing import unshare
+from accounts.sharing import unshare
 from tests.support import make
 from tests.support.model_server import call, say
 

@@ -3,11 +3,11 @@ from django.core.cache import cache
 from django.core.management import call_command
 from playwright.sync_api import expect
 
-from pinkfish.accounts.domains import set_team_claims
-from pinkfish.accounts.first_admin import setup_link
-from pinkfish.accounts.invitations import invitation_link, invite
-from pinkfish.accounts.models import Member
-from pinkfish.accounts.tokens import issue_token
+from accounts.joining.first_admin import setup_link
+from accounts.joining.invitations import invitation_link, invite
+from accounts.models import Member
+from accounts.sign_in.domains import set_team_claims
+from accounts.tokens import issue_token
 from tests.support import make, node
 from tests.support.sign_in import PASSWORD, authenticator_code, configure_single_sign_on
 

@@ -5,13 +5,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from accounts.audit import OPERATOR
+from accounts.joining.invitations import invitation_link, invite
+from accounts.members import add_member
 from agents.gallery.copies import publish_template
 from agents.models import Agent
-from agents.runs.models import Run
 from connections.models import Server
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.invitations import invitation_link, invite
-from pinkfish.accounts.members import add_member
+from runs.models import Run
 from tests.support import make, workflows
 from tests.support.waiting import wait_until
 

@@ -1,10 +1,10 @@
 import pytest
 from playwright.sync_api import expect
 
-from agents.workflows.models import Workflow
 from tests.support import make
 from tests.support.workflows import COMPANY, LEAD, WHOAMI, workflow
-from tools.sync import sync_server
+from tools.servers.sync import sync_server
+from workflows.models import Workflow
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from mcp_types import CallToolResult, TextContent
 from connections.client import Endpoint
 from connections.redaction import redact_answer, redact_command
 from tests.support import make
-from tools.calls import call_tool
-from tools.results import Result
+from tools.calls.call_path import call_tool
+from tools.calls.results import Result
 
 
 @pytest.mark.parametrize(

@@ -15,13 +15,13 @@ from django.urls import get_resolver, resolve
 from lxml import html
 from yarl import URL
 
-from pinkfish.accounts.models import Member
-from pinkfish.core import outbound
+from accounts.models import Member
+from core import outbound
 from tests.pinkfish.api.conftest import api  # noqa: F401
 from tests.support.routes import addresses
 from tests.support.scene import SLUG
 from tests.test_every_route import among
-from tools.arguments import schema_fault
+from tools.calls.arguments import schema_fault
 from tools.embedded.provider import embedded_tools
 from triggers.kinds import KINDS
 

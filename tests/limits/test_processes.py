@@ -13,15 +13,15 @@ from asgiref.sync import async_to_sync
 from channels.testing import HttpCommunicator
 
 from agents.conversations import send_message, start_conversation
-from agents.gateway import routing
-from agents.gateway.leases import calls_in_hand
-from agents.gateway.messages import Reply
-from agents.runs import heartbeat
-from agents.runs.lifecycle import claim_run
-from agents.runs.supervisor import RunSupervisor, shutting_down
 from connections.client import Endpoint, transport
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
+from gateway import routing
+from gateway.json_rpc import Reply
+from gateway.leases import calls_in_hand
 from pinkfish.operations import workers
+from runs import heartbeat
+from runs.lifecycle import claim_run
+from runs.supervisor import RunSupervisor, shutting_down
 from tests.support import make
 
 

@@ -14,24 +14,24 @@ from django.db import OperationalError, connection
 from django.urls import reverse
 from django.utils import timezone
 
+from accounts.joining.invitations import invite, mail_invitation
+from accounts.tokens import issue_token
 from approvals import emails, pauses
-from approvals.legible import legible_value
+from approvals.argument_display import legible_value
 from connections import client
+from connections.actions import connect_with_key
 from connections.client import listing, pool
-from connections.connecting import connect_with_key
 from connections.models import Server
-from pinkfish.accounts.invitations import invite, mail_invitation
-from pinkfish.accounts.tokens import issue_token
-from pinkfish.core.errors import Refused
-from pinkfish.core.outbound import ResponseTooLarge
-from pinkfish.core.schema_checks import schema_faults
-from pinkfish.core.schema_fields import Choices, Lines, field_for
-from pinkfish.core.schema_shapes import Shape
-from pinkfish.core.sqlite import base as sqlite
+from core.db.sqlite import base as sqlite
+from core.errors import Refused
+from core.outbound import ResponseTooLarge
+from core.schemas.fields import Choices, Lines, field_for
+from core.schemas.shapes import Shape
+from core.schemas.validation import schema_faults
 from tests.approvals.conftest import approval, question, time_passes  # noqa: F401
 from tests.connections.client.test_odd_servers import failure_of, old_server
+from tests.core.test_outbound import fetch, origin  # noqa: F401
 from tests.pinkfish.api.conftest import api  # noqa: F401
-from tests.pinkfish.core.test_outbound import fetch, origin  # noqa: F401
 from tests.support.workflows import WHOAMI, workflow
 
 
@@ -111,7 +111,7 @@ def test_a_token_lasts_at_most_366_days(builder):
 def test_a_token_past_the_length_is_refused_even_if_it_is_sound(api, builder, monkeypatch):
     caller = api(builder)
     assert caller.get("/api/servers").status_code == 200
-    monkeypatch.setattr("pinkfish.accounts.tokens.MAX_JWT_LENGTH", 10)
+    monkeypatch.setattr("accounts.tokens.MAX_JWT_LENGTH", 10)
     assert caller.get("/api/servers").status_code == 401
 
 

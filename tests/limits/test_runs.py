@@ -5,29 +5,29 @@ import json
 import httpx2
 import pytest
 
-from agents import history
-from agents.access import preview
 from agents.conversations import send_message, start_conversation
 from agents.llm import providers, turn
-from agents.llm.context import reply_tokens
-from agents.llm.matching import best_matches
+from agents.llm.context_window import reply_tokens
 from agents.llm.messages import ModelError, ToolOffer, UserMessage
-from agents.llm.readable import readable
-from agents.llm.router import route
 from agents.llm.schemas import acceptable_schema, described_schema
+from agents.loop import history
 from agents.models import LanguageModel
-from agents.workflows.definition import BadDefinition, parse_definition
-from agents.workflows.editor.drafts import read_yaml
-from agents.workflows.editor.palette import find_tools
-from agents.workflows.expressions import BadReference
-from agents.workflows.references import expand
-from pinkfish.core.errors import Refused
-from pinkfish.core.loop import wait_for
+from agents.no_model.matching import best_matches
+from agents.no_model.result_markdown import readable
+from agents.no_model.router import route
+from core.errors import Refused
+from core.event_loop import wait_for
+from pinkfish.access_preview import preview
 from tests.agents.llm.test_schemas import nested
 from tests.support import make
 from tests.support.model_server import Hold, calls, fail, say
 from tests.support.workflows import WHOAMI, workflow
-from tools.sync import store_tools
+from tools.servers.sync import store_tools
+from workflows.definition import BadDefinition, parse_definition
+from workflows.editor.drafts import read_yaml
+from workflows.editor.palette import find_tools
+from workflows.expressions import BadReference
+from workflows.references import expand
 
 
 def test_a_conversation_queues_twenty_messages(builder):

@@ -10,7 +10,7 @@ from ddgs.engines import ENGINES
 
 from agents.llm import providers, turn
 from agents.llm.messages import ModelError, ModelSettings
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 from tests.support.loopback import serving
 from tests.support.slack import Slack
 from tests.support.teams import Teams

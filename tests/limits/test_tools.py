@@ -7,27 +7,27 @@ import openpyxl
 import pytest
 from aiohttp import web
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tests.support import make
 from tests.support.loopback import serving
 from tests.support.resources import resource
 from tests.tools.embedded.conftest import context, failure, use  # noqa: F401
-from tools import summaries
-from tools.calls import call_tool
-from tools.context import ToolError
+from tools.calls import summaries
+from tools.calls.call_path import call_tool
+from tools.calls.context import ToolError
 from tools.discovery import capabilities
-from tools.embedded.files import content, documents, workbooks
-from tools.embedded.files.reading import read_file
 from tools.embedded.previews import Preview
-from tools.embedded.sandbox import chaining, workers
+from tools.embedded.sandbox import tool_calls, workers
 from tools.embedded.services import web_search
+from tools.files import content, documents, workbooks
+from tools.files.reading import read_file
 from tools.resources.datastore.spreadsheets import ImportOptions, import_records
 from tools.resources.files import save_file
 from tools.resources.knowledge.indexing import index_next
 from tools.resources.models import Passage
 from tools.resources.views import files as file_views
+from tools.servers.sync import store_tools, sync_server
 from tools.skills.bundles import read_bundle
-from tools.sync import store_tools, sync_server
 
 RUN = "code-execution_execute"
 
@@ -119,14 +119,14 @@ def test_a_preview_is_cut_in_every_direction():
 
 def test_a_script_may_not_sleep_or_hoard_past_its_limits(failure, monkeypatch):
     assert "sleep for 30 seconds" in failure(RUN, code="import time\ntime.sleep(31)")
-    monkeypatch.setattr(chaining, "MAX_SAVED_BYTES", 1)
+    monkeypatch.setattr(tool_calls, "MAX_SAVED_BYTES", 1)
     assert "too much data" in failure(RUN, code="artifacts_list_artifacts()\n" * 2)
 
 
 def test_a_script_gets_a_deeply_nested_answer_as_text(use, monkeypatch):
     code = "isinstance(artifacts_list_artifacts(), str)"
     assert use(RUN, code=code)["result"] is False
-    monkeypatch.setattr(chaining, "MAX_ANSWER_DEPTH", 0)
+    monkeypatch.setattr(tool_calls, "MAX_ANSWER_DEPTH", 0)
     assert use(RUN, code=code)["result"] is True
 
 

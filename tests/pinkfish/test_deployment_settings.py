@@ -16,7 +16,7 @@ CLIENTS = """
 from asgiref.sync import async_to_sync
 from channels.layers import get_channel_layer
 from django.core.cache import cache
-from pinkfish.core.background import app
+from core.background import app
 for use in (
     lambda: app.connection_for_write().channel(),
     lambda: cache.get("any"),

@@ -8,16 +8,16 @@ import pytest
 from django.urls import reverse
 from playwright.sync_api import expect
 
+from accounts.audit import OPERATOR
 from agents.models import LanguageModel
-from agents.runs.models import Run
 from connections import client
 from connections.models import Server
 from connections.servers import add_server
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
+from runs.models import Run
 from tests.support import make, real_model
 from tests.support.waiting import wait_until
-from tools.sync import sync_server
+from tools.servers.sync import sync_server
 
 # One core of a shared machine reads a few dozen tokens a second.
 REPLY_SECONDS = 400
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.timeout(2 * REPLY_SECONDS)
 
 @pytest.fixture(autouse=True)
 def same_prompts_every_day(monkeypatch):
-    monkeypatch.setattr("agents.turns.timezone", SimpleNamespace(now=lambda: date(2026, 3, 2)))
+    monkeypatch.setattr("agents.loop.turns.timezone", SimpleNamespace(now=lambda: date(2026, 3, 2)))
 
 
 @pytest.fixture

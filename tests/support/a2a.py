@@ -12,7 +12,7 @@ from django.db import connections
 from django.test import Client
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from pinkfish.core.loop import submit
+from core.event_loop import submit
 from tests.support import make, triggers
 
 PATH = "/a2a/acme/partners"

@@ -1,8 +1,8 @@
 """Servers with stored tool lists, for tests that choose tools and never call them."""
 
+from accounts.models import Level
+from accounts.sharing import share
 from connections.models import Server
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
 from tools.models import ServerTool
 
 

@@ -5,7 +5,7 @@ import urllib.error
 import urllib.request
 from dataclasses import dataclass
 
-from pinkfish.accounts.tokens import issue_token
+from accounts.tokens import issue_token
 
 
 @dataclass

@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from tests.support import triggers
 from tests.support.slack import signed
-from triggers.actions import new_trigger
 from triggers.app_events.models import Poll
+from triggers.lifecycle.actions import new_trigger
 from triggers.schedule.models import Alarm
 
 SIGNING_SECRET = "the-signing-secret"

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from pinkfish.core.background import app
+from core.background import app
 from tests.support.waiting import wait_until
 
 
@@ -30,8 +30,8 @@ def worker(running_worker, transactional_db):
     """The real Celery worker. The clock does not run: a test calls the sweep that it needs."""
     from celery.worker import state
 
-    from agents.runs.lifecycle import cancel_run
-    from agents.runs.models import Run
+    from runs.lifecycle import cancel_run
+    from runs.models import Run
 
     yield
     for run in Run.objects.unfinished():

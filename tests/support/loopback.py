@@ -4,7 +4,7 @@ import contextlib
 
 from aiohttp import web
 
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 
 
 @contextlib.contextmanager

@@ -4,22 +4,22 @@ import uuid
 
 from celery.worker import state as worker_state
 
+from accounts.models import Level
+from accounts.sharing import share
 from agents.conversations import send_message, start_conversation
 from agents.models import Agent, LanguageModel
-from agents.runs.engine import advance_run
-from agents.runs.models import Run
 from agents.versions import create_agent, publish_agent
 from connections.credentials import store_api_key
 from connections.models import Connection, Server
 from connections.servers import add_server
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
-from pinkfish.core.secrets import seal
+from core.secrets import seal
+from runs.engine import advance_run
+from runs.models import Run
 from tests.support.waiting import wait_until
-from tools.context import CallContext
+from tools.calls.context import CallContext
 from tools.selection import Choice, Selection
-from tools.server_tools import server_key
-from tools.sync import sync_server
+from tools.servers.provider import server_key
+from tools.servers.sync import sync_server
 
 
 def server(owner, upstream, *, name, slug="", auth="api_key"):

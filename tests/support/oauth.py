@@ -6,8 +6,8 @@ from django.urls import reverse
 
 from connections.models import Server
 from connections.servers import add_server
-from pinkfish.core.loop import wait_for
-from pinkfish.core.outbound import http_client
+from core.event_loop import wait_for
+from core.outbound import http_client
 
 
 def oauth_server(owner, url, name="CRM"):

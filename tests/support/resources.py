@@ -2,8 +2,8 @@
 
 import io
 
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
+from accounts.models import Level
+from accounts.sharing import share
 from tools.resources.lifecycle import create_resource
 from tools.resources.models import Resource
 

@@ -6,8 +6,8 @@ from django.contrib.admin import site
 from django.urls import URLResolver
 from django.utils.regex_helper import normalize
 
+from accounts.models import Member, Organization
 from approvals.models import Pause
-from pinkfish.accounts.models import Member, Organization
 from tests.support.scene import ID, SLUG, shareable_models
 from tools.models import ToolCall
 from triggers.a2a.models import OutsideCaller

@@ -10,29 +10,29 @@ from datetime import date
 from django.apps import apps
 from django.db.models.signals import post_init
 
+from accounts.joining.invitations import invite
+from accounts.models import Level, Shareable, Team
+from accounts.sharing import share
+from accounts.sign_in.domains import claim_domain
+from accounts.tokens import issue_token
 from agents.gallery.copies import publish_template
 from agents.models import LanguageModel
 from connections.models import Server
 from connections.models.oauth import OAuthClient
 from connections.narrow_shares import share_narrowly
-from pinkfish.accounts.domains import claim_domain
-from pinkfish.accounts.invitations import invite
-from pinkfish.accounts.models import Level, Shareable, Team
-from pinkfish.accounts.sharing import share
-from pinkfish.accounts.tokens import issue_token
-from pinkfish.core.fields import Record
-from pinkfish.core.secrets import seal
+from core.db.fields import Record
+from core.secrets import seal
 from tests.support import make, triggers, workflows
 from tests.support.issuer import Issuer
 from tests.support.model_server import calls
 from tests.support.resources import resource
-from tools.calls import call_tool
+from tools.calls.call_path import call_tool
 from tools.embedded.allowed_domains import allow_domain
 from tools.embedded.provider import settings_of
 from tools.resources.files import save_file
 from tools.resources.models import Passage
 from tools.resources.tasks import index_documents
-from tools.server_tools import server_key
+from tools.servers.provider import server_key
 from tools.skills.actions import save_skill
 from tools.skills.models import Skill
 from triggers.a2a.outside_callers import identity_of

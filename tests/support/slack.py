@@ -13,7 +13,7 @@ from django.test import Client
 from slack_sdk.errors import SlackObjectFormationError
 from slack_sdk.models.blocks import Block
 
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 from tests.support import triggers
 from tests.support.chat_apps import work
 from tests.support.loopback import serving

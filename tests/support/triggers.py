@@ -1,9 +1,9 @@
 """Setting a scene with a trigger, through the product's own actions."""
 
-from triggers.actions import create_trigger, new_trigger, switch_on
-from triggers.findings import findings_of
-from triggers.keys import set_key
-from triggers.reach import published_parts
+from triggers.callers.keys import set_key
+from triggers.lifecycle.actions import create_trigger, new_trigger, switch_on
+from triggers.review.dependencies import published_parts
+from triggers.review.unsafe_inputs import findings_of
 
 KEY = "the-key-of-this-trigger"
 LEAD = {"id": "lead", "tool": "crm_create_lead", "arguments": {"company": "{{ inputs.company }}"}}

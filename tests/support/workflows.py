@@ -1,12 +1,12 @@
 """Short ways to make and run a workflow, through the product's own actions."""
 
-from agents.workflows.definition import parse_definition
-from agents.workflows.models import Workflow
-from agents.workflows.starting import start_workflow
-from agents.workflows.versions import bind, create_workflow, publish_workflow
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
+from accounts.models import Level
+from accounts.sharing import share
 from tests.support import make
+from workflows.definition import parse_definition
+from workflows.models import Workflow
+from workflows.starting import start_workflow
+from workflows.versions import bind, create_workflow, publish_workflow
 
 COMPANY = {"company": {"type": "string"}}
 LEAD = {"id": "lead", "tool": "crm_create_lead", "arguments": {"company": "{{ inputs.company }}"}}

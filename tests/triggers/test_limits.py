@@ -9,15 +9,15 @@ from django.core.exceptions import ValidationError
 
 from tests.support import make, triggers
 from tests.support.model_server import Hold, say
-from tests.triggers.test_agent_api import API, BEARER, send
-from triggers import verification
+from tests.triggers.agent_api.test_agent_api import API, BEARER, send
 from triggers.agent_api import streams
 from triggers.agent_api import views as agent_api
-from triggers.answers import seconds_to_wait
 from triggers.app_events import events
 from triggers.app_events.forms import PollForm
-from triggers.firing import note_refusal
-from triggers.setting_fields import ListField, message_field
+from triggers.callers import verification
+from triggers.callers.run_responses import seconds_to_wait
+from triggers.firing.start import note_refusal
+from triggers.pages.setting_fields import ListField, message_field
 from triggers.teams import markup
 
 

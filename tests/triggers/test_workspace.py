@@ -4,10 +4,10 @@ import pytest
 import yaml
 from django.core.management import CommandError, call_command
 
+from accounts.models import AuditEntry
 from connections.models import Connection
-from pinkfish.accounts.models import AuditEntry
 from tests.support import make
-from triggers.actions import pause
+from triggers.lifecycle.actions import pause
 from triggers.models import Trigger
 
 pytestmark = pytest.mark.django_db

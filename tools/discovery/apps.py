@@ -6,7 +6,7 @@ class DiscoveryConfig(AppConfig):
     name = "tools.discovery"
 
     def ready(self) -> None:
-        from pinkfish.accounts.models.shareable import shareable_kinds
+        from accounts.models.shareable import shareable_kinds
         from tools import catalog
         from tools.discovery import sources
         from tools.discovery.connection_entries import connection_entries

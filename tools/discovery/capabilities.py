@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, get_args
 
+from tools.calls.context import CallContext, ToolError
 from tools.catalog import Tool, find_tool
-from tools.context import CallContext, ToolError
-from tools.discovery.documents import MAX_TEXT_LENGTH
-from tools.discovery.embedder import Embedder
-from tools.discovery.index import Query, make_query
 from tools.discovery.live_index import live_index
+from tools.discovery.ranking.documents import MAX_TEXT_LENGTH
+from tools.discovery.ranking.embedder import Embedder
+from tools.discovery.ranking.index import Query, make_query
 from tools.discovery.retrieval_model import loader
 from tools.discovery.sources import Entry, Kind, SkillContext, entries, ties_of
 from tools.discovery.tool_index import tool_index

@@ -6,14 +6,14 @@ from datetime import date
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
+from accounts.models import Member
 from connections.models import Connection, Server
 from connections.narrow_shares import narrow_shares_to, narrowly_shared
-from pinkfish.accounts.models import Member
-from pinkfish.core.prepared import prepared
-from tools.context import CallContext
-from tools.discovery.documents import Document
+from core.db.prepared import prepared
+from tools.calls.context import CallContext
+from tools.discovery.ranking.documents import Document
 from tools.discovery.sources import Entry
-from tools.server_tools import server_key
+from tools.servers.provider import server_key
 
 
 def connection_entries(context: CallContext) -> Iterator[Entry]:

@@ -8,13 +8,13 @@ from functools import lru_cache
 
 from django.db.models import QuerySet
 
-from pinkfish.core.prepared import prepared
-from tools.discovery.documents import Document
-from tools.discovery.embedder import Embedder
-from tools.discovery.index import Index
+from core.db.prepared import prepared
 from tools.discovery.models import Revisions, Trace
+from tools.discovery.ranking.documents import Document
+from tools.discovery.ranking.embedder import Embedder
+from tools.discovery.ranking.index import Index
+from tools.discovery.ranking.vectors import Vector, from_bytes
 from tools.discovery.stored_vectors import load_vectors, request_vectors
-from tools.discovery.vectors import Vector, from_bytes
 
 MAX_ORGANIZATIONS_IN_MEMORY = 100
 

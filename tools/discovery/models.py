@@ -5,8 +5,8 @@ import uuid
 from django.db import models
 from django.db.models import F
 
-from pinkfish.accounts.models import Member, Organization
-from pinkfish.core.fields import ExactJSONField
+from accounts.models import Member, Organization
+from core.db.fields import ExactJSONField
 
 
 class Revisions(models.Model):

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.db.models import F
 
+from accounts.models import Shareable
 from connections.models import Server
-from pinkfish.accounts.models import Shareable
 from tools.discovery.models import StoredVector, Trace
 
 

@@ -4,8 +4,8 @@ from functools import cache, partial
 
 from django.conf import settings
 
-from tools.discovery.embedder import Embedder
-from tools.discovery.loader import EmbedderLoader
+from tools.discovery.model_loader import EmbedderLoader
+from tools.discovery.ranking.embedder import Embedder
 
 
 def loader() -> EmbedderLoader:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tools.context import CallContext
-from tools.discovery.documents import Document
+from tools.calls.context import CallContext
+from tools.discovery.ranking.documents import Document
 
 EntryKind = Literal["connection", "resource", "agentSkill"]
 Kind = Literal["tool", "connection", "resource", "agentSkill"]

@@ -6,11 +6,11 @@ from dataclasses import asdict
 
 from django.db import transaction
 
-from pinkfish.core.background import send_after_commit
-from tools.discovery.documents import Document
-from tools.discovery.embedder import Embedder
+from core.background import send_after_commit
 from tools.discovery.models import Revisions, StoredVector
-from tools.discovery.vectors import Vector, from_bytes, to_bytes
+from tools.discovery.ranking.documents import Document
+from tools.discovery.ranking.embedder import Embedder
+from tools.discovery.ranking.vectors import Vector, from_bytes, to_bytes
 
 EMBED_TASK = "tools.discovery.tasks.embed_documents"
 BATCH_SIZE = 64

@@ -1,7 +1,7 @@
 from django.core.cache import cache
 
-from pinkfish.accounts.models import Organization
-from pinkfish.core.background import app, every, send_after_commit
+from accounts.models import Organization
+from core.background import app, every, send_after_commit
 from tools.discovery.live_index import MAX_ORGANIZATIONS_IN_MEMORY
 from tools.discovery.retrieval_model import loader
 from tools.discovery.stored_vectors import EMBED_TASK, embed_batch

@@ -9,17 +9,17 @@ from functools import lru_cache
 from django.db.models import Exists, OuterRef, QuerySet, TextField
 from django.db.models.functions import Cast
 
+from accounts.models import Member
 from connections.models import Server
-from pinkfish.accounts.models import Member
-from pinkfish.core.prepared import prepared, prepared_values
+from core.db.prepared import prepared, prepared_values
+from tools.calls.context import CallContext
 from tools.catalog import PROVIDERS, Tool, Toolset
-from tools.context import CallContext
-from tools.discovery.documents import Document, parameter_text
 from tools.discovery.live_index import MAX_ORGANIZATIONS_IN_MEMORY, LiveIndex
+from tools.discovery.ranking.documents import Document, parameter_text
 from tools.embedded.provider import services
 from tools.models import ServerTool
 from tools.selection import Selection
-from tools.server_tools import server_key
+from tools.servers.provider import server_key
 
 # Servers go by their id as the database writes it: thousands of UUIDs take longer than a search.
 _ID_TEXT = Cast("pk", TextField())

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from django.core.cache import cache
 from django.db import transaction
 
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.accounts.models import Member, Organization
+from accounts.audit import Actor, audit
+from accounts.models import Member, Organization
+from tools.calls.context import CallContext
 from tools.catalog import find_tool
-from tools.context import CallContext
-from tools.discovery.learning import remember
 from tools.discovery.models import Revisions, Trace
+from tools.discovery.ranking.learning import remember
+from tools.discovery.ranking.vectors import Vector, from_bytes, to_bytes
 from tools.discovery.tool_index import document_id
-from tools.discovery.vectors import Vector, from_bytes, to_bytes
 
 RECENT_SECONDS = 600
 MAX_RECENT = 5

@@ -9,10 +9,10 @@ from uuid import UUID
 import httpx2
 from django.db import transaction
 
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.accounts.members import require_admin
-from pinkfish.accounts.models import Organization
-from pinkfish.core.errors import Refused
+from accounts.audit import Actor, audit
+from accounts.members import require_admin
+from accounts.models import Organization
+from core.errors import Refused
 from tools.embedded.models import AllowedDomain
 
 _HOST_NAME = re.compile(r"(?=.{1,253}\Z)([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*")

@@ -6,10 +6,10 @@ from typing import Any
 import httpx2
 from django.conf import settings
 
-from pinkfish.core.addresses import AllowList
-from pinkfish.core.loop import wait_for
-from pinkfish.core.outbound import http_client
-from tools.context import Call, ToolError
+from core.addresses import AllowList
+from core.event_loop import wait_for
+from core.outbound import http_client
+from tools.calls.context import Call, ToolError
 
 
 def fetch(

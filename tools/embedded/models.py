@@ -1,7 +1,7 @@
 from django.db import models
 
-from pinkfish.accounts.models import Member, Organization
-from pinkfish.core.fields import Record
+from accounts.models import Member, Organization
+from core.db.fields import Record
 
 MAX_KEY_CHARACTERS = 100
 # The participant of a call whose caller has only a key that others may hold too. It has no memory.

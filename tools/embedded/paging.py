@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tools.context import ToolError
-from tools.summaries import MAX_INLINE_CHARACTERS
+from tools.calls.context import ToolError
+from tools.calls.summaries import MAX_INLINE_CHARACTERS
 
 LISTED_AT_ONCE = 30
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from tools.embedded.files.content import Content, Document, Paragraph, Spreadsheet, Table
+from tools.files.content import Content, Document, Paragraph, Spreadsheet, Table
 
 MAX_CHARACTERS = 50_000
 MAX_BLOCKS = 300

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from django.db.models import QuerySet
 
-from pinkfish.accounts.models import Member, Organization
-from pinkfish.core.prepared import prepared
+from accounts.models import Member, Organization
+from core.db.prepared import prepared
 from tools.catalog import Provider, Tool, Toolset
 from tools.embedded import services as service_modules
 from tools.models import EmbeddedToolSetting

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
+from tools.calls.context import Call, CallContext, ToolError
+from tools.calls.results import Result
 from tools.catalog import Tool
-from tools.context import Call, CallContext, ToolError
-from tools.results import Result
 
 F = TypeVar("F", bound=Callable[..., Any])
 

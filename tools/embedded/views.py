@@ -9,12 +9,12 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.core import csp
-from pinkfish.core.stored_files import FileRecord
-from tools.embedded.files.content import CSV, DOCX, IMAGES, XLSX, Content, Unreadable
-from tools.embedded.files.reading import content_of
+from accounts.access import MemberRequest
+from core.db.stored_files import FileRecord
+from core.web import csp
 from tools.embedded.previews import Preview
+from tools.files.content import CSV, DOCX, IMAGES, XLSX, Content, Unreadable
+from tools.files.reading import content_of
 from tools.models import Artifact
 
 # Any other type is withheld, so that no page can load an artifact as a script or a style.

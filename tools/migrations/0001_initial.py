@@ -3,8 +3,8 @@ import uuid
 import django.db.models.deletion
 from django.db import migrations, models
 
-import pinkfish.core.fields
-import pinkfish.core.stored_files
+import core.db.fields
+import core.db.stored_files
 
 
 class Migration(migrations.Migration):
@@ -33,14 +33,14 @@ class Migration(migrations.Migration):
                 ("title", models.CharField(max_length=320)),
                 (
                     "arguments",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 ("connection_id", models.UUIDField(null=True)),
                 ("connection_name", models.CharField(blank=True, max_length=100)),
                 ("repeatable", models.BooleanField(default=False)),
                 (
                     "checkpoint",
-                    pinkfish.core.fields.ExactJSONField(blank=True, editable=False, null=True),
+                    core.db.fields.ExactJSONField(blank=True, editable=False, null=True),
                 ),
                 (
                     "status",
@@ -73,7 +73,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "wire_result",
-                    pinkfish.core.fields.ExactJSONField(blank=True, editable=False, null=True),
+                    core.db.fields.ExactJSONField(blank=True, editable=False, null=True),
                 ),
                 ("summary", models.TextField(blank=True)),
                 ("started_at", models.DateTimeField(null=True)),
@@ -113,7 +113,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=200)),
                 ("media_type", models.CharField(max_length=120)),
                 ("size", models.PositiveBigIntegerField()),
-                ("file", models.FileField(upload_to=pinkfish.core.stored_files.storage_path)),
+                ("file", models.FileField(upload_to=core.db.stored_files.storage_path)),
                 ("scope", models.CharField(db_index=True, max_length=80)),
                 (
                     "member",
@@ -214,15 +214,15 @@ class Migration(migrations.Migration):
                 ("description", models.TextField(blank=True)),
                 (
                     "input_schema",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 (
                     "output_schema",
-                    pinkfish.core.fields.ExactJSONField(blank=True, editable=False, null=True),
+                    core.db.fields.ExactJSONField(blank=True, editable=False, null=True),
                 ),
                 (
                     "annotations",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 ("listed", models.BooleanField(default=True)),
                 (

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db import migrations
 
-from tools.addresses import normalize_address
+from tools.servers.addresses import normalize_address
 
 STRICTEST_FIRST = ["required", "public", "none"]
 

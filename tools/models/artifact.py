@@ -1,7 +1,7 @@
 from django.db import models
 
-from pinkfish.accounts.models import Member
-from pinkfish.core.stored_files import FileRecord, delete_file_with_row
+from accounts.models import Member
+from core.db.stored_files import FileRecord, delete_file_with_row
 
 
 class Artifact(FileRecord):

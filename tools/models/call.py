@@ -1,9 +1,9 @@
 from django.db import models
 from django.db.models import Q
 
-from pinkfish.accounts.models import Member, Organization
-from pinkfish.core.fields import ExactJSONField, Record
-from tools.results import Result
+from accounts.models import Member, Organization
+from core.db.fields import ExactJSONField, Record
+from tools.calls.results import Result
 
 
 class ToolCall(Record):

@@ -5,9 +5,9 @@ from typing import Any
 
 from django.db import models
 
+from accounts.models import Member, Organization
 from connections.models import Server
-from pinkfish.accounts.models import Member, Organization
-from pinkfish.core.fields import ExactJSONField
+from core.db.fields import ExactJSONField
 
 MAX_TOOL_NAME_LENGTH = 256
 

@@ -10,14 +10,14 @@ from django.core.files.base import ContentFile, File
 from django.db import transaction
 from django.db.models import Count, Sum
 
-from pinkfish.accounts.audit import audit
-from pinkfish.accounts.models import Member
-from pinkfish.core.background import send_after_commit
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
+from accounts.audit import audit
+from accounts.models import Member
+from core.background import send_after_commit
+from core.db.fields import storable
+from core.errors import Refused
 from tools.artifacts import safe_name
-from tools.embedded.files.content import Unreadable, as_text
-from tools.embedded.files.reading import content_of
+from tools.files.content import Unreadable, as_text
+from tools.files.reading import content_of
 from tools.resources.knowledge.extraction import check_format, is_pdf, pdf_pages
 from tools.resources.knowledge.reading import read_passages, store_passages
 from tools.resources.lifecycle import check_may_write, locked_for_writing

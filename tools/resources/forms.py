@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from tools.resources.datastore import spellings
+from tools.resources.datastore import cell_parsing
 from tools.resources.datastore.records import MAX_NAME_CHARACTERS, shown
 from tools.resources.lifecycle import SETTINGS
 from tools.resources.models import MAX_KEY_CHARACTERS, Kind, Resource, StoredRecord
@@ -61,16 +61,16 @@ class ImportForm(forms.Form):
         required=False,
         choices=[
             ("", "As the file shows"),
-            (spellings.POINT, "1,234.5"),
-            (spellings.COMMA, "1.234,5"),
+            (cell_parsing.POINT, "1,234.5"),
+            (cell_parsing.COMMA, "1.234,5"),
         ],
     )
     dates = forms.ChoiceField(
         required=False,
         choices=[
             ("", "As the file shows"),
-            (spellings.DAY_FIRST, "Day first: 31/01/2024"),
-            (spellings.MONTH_FIRST, "Month first: 01/31/2024"),
+            (cell_parsing.DAY_FIRST, "Day first: 31/01/2024"),
+            (cell_parsing.MONTH_FIRST, "Month first: 01/31/2024"),
         ],
     )
     sheet = forms.CharField(required=False, max_length=100)

@@ -2,9 +2,9 @@
 
 from django.db import transaction
 
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
+from accounts.audit import Actor, audit
+from accounts.models import Member
+from core.errors import Refused
 from tools.resources.models import Resource
 
 SETTINGS = ["name", "description", "run_can_write"]

@@ -1,9 +1,9 @@
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
-from pinkfish.accounts.models import Level, Member, Shareable
-from pinkfish.core.fields import ExactJSONField, Record
-from pinkfish.core.stored_files import FileRecord, delete_file_with_row
+from accounts.models import Level, Member, Shareable
+from core.db.fields import ExactJSONField, Record
+from core.db.stored_files import FileRecord, delete_file_with_row
 
 MAX_KEY_CHARACTERS = 200
 

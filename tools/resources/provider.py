@@ -3,13 +3,13 @@ templates and copies treat them like any other choice."""
 
 from collections.abc import Collection, Iterator
 
-from pinkfish.accounts.models import Member
+from accounts.models import Member
+from tools.calls.context import CallContext
 from tools.catalog import Provider, Tool, Toolset
-from tools.context import CallContext
-from tools.discovery.documents import Document
+from tools.discovery.ranking.documents import Document
 from tools.discovery.sources import Entry
+from tools.resources.access import reachable
 from tools.resources.models import Resource
-from tools.resources.reach import reachable
 
 
 class Resources(Provider):

@@ -1,6 +1,6 @@
 import threading
 
-from pinkfish.core.background import every
+from core.background import every
 from tools.resources.models import Indexing
 
 # Indexing is all computing, so a process does one document at a time and leaves room for runs.

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.accounts.models import Level, Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.slugs import MAX_SLUG_LENGTH
+from accounts.audit import Actor, audit
+from accounts.models import Level, Member
+from core.errors import Refused
+from core.slugs import MAX_SLUG_LENGTH
 from tools.skills.bundles import Bundle
 from tools.skills.models import Skill, SkillFile
 

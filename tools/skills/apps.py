@@ -6,6 +6,6 @@ class SkillsConfig(AppConfig):
 
     def ready(self) -> None:
         from tools.discovery import sources
-        from tools.skills.fitting import skill_entries
+        from tools.skills.matching import skill_entries
 
         sources.register("agentSkill", skill_entries)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from pinkfish.core.errors import Refused
-from tools.embedded.files.office import unpacked
+from core.errors import Refused
+from tools.files.office import unpacked
 from tools.skills.models import MAX_PATH_LENGTH, Skill
 from tools.skills.skill_md import FILE_NAME, format_name, read_skill_md, write_skill_md
 

@@ -3,9 +3,9 @@ from typing import Any
 
 from django import forms
 
-from pinkfish.accounts.models import Member
+from accounts.models import Member
 from tools.catalog import all_toolsets
-from tools.skills.fitting import managed_by
+from tools.skills.matching import managed_by
 from tools.skills.models import Skill
 
 

@@ -5,8 +5,8 @@ from django.core.validators import MaxLengthValidator
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
-from pinkfish.accounts.models import Member, Shareable
-from pinkfish.core.fields import ExactJSONField, Record
+from accounts.models import Member, Shareable
+from core.db.fields import ExactJSONField, Record
 
 MAX_DESCRIPTION_LENGTH = 1_024  # the format's own limit
 MAX_INSTRUCTIONS_LENGTH = 100_000

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
-from tools.embedded.files.reading import decode
+from core.db.fields import storable
+from core.errors import Refused
+from tools.files.reading import decode
 from tools.skills.models import Skill
 
 FILE_NAME = "SKILL.md"

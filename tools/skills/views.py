@@ -6,18 +6,18 @@ from django.contrib import messages
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import redirect, render
 
-from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.accounts.impact import impact_of_deleting
-from pinkfish.accounts.models import Level
-from pinkfish.core.conflicts import guard_edit
-from pinkfish.core.errors import Refused
-from pinkfish.core.markdown import render_markdown
-from pinkfish.core.redirects import leave_for
+from accounts.access import MemberRequest, access
+from accounts.change_impact import impact_of_deleting
+from accounts.models import Level
+from core.errors import Refused
+from core.web.links import leave_for
+from core.web.markdown import render_markdown
+from core.web.stale_saves import guard_edit
 from tools.catalog import PROVIDERS
 from tools.skills.actions import delete_skill, import_skill, save_skill
 from tools.skills.bundles import MAX_BUNDLE_BYTES, read_bundle, write_bundle
-from tools.skills.fitting import managed_by
 from tools.skills.forms import ImportForm, SkillForm
+from tools.skills.matching import managed_by
 from tools.skills.models import Skill
 
 

@@ -5,9 +5,9 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from agents.runs.models import Run
+from runs.models import Run
 from tools.models import Artifact
-from triggers.callers import Caller, Rejected, admit, find_trigger
+from triggers.callers.admission import Caller, Rejected, admit, find_trigger
 
 # The tools with which an agent hands over a file. Other artifacts hold tools' raw results.
 WRITING_TOOLS = ("artifacts_write_artifact", "artifacts_write_artifact_from_url")

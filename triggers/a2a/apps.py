@@ -5,7 +5,7 @@ class A2AConfig(AppConfig):
     name = "triggers.a2a"
 
     def ready(self) -> None:
-        from approvals.logs import OTHER_TOKENS
+        from approvals.link_redaction import OTHER_TOKENS
         from triggers.a2a import connect_links, receivers  # noqa: F401
 
         OTHER_TOKENS.append(connect_links.TRACE)

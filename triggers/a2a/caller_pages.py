@@ -10,10 +10,10 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
-from pinkfish.accounts.access import MemberRequest, access
+from accounts.access import MemberRequest, access
 from triggers.a2a.outside_callers import forget_caller
-from triggers.listing import PAGE_SIZE
 from triggers.models import Trigger
+from triggers.pages.listing import PAGE_SIZE
 
 
 @require_safe

@@ -5,10 +5,10 @@ from typing import Any
 from a2a import types
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 
-from agents.targets import Version
-from pinkfish.core.links import public_url
-from triggers.a2a.wire import VERSIONS
+from core.web.links import public_url
+from triggers.a2a.json_rpc import VERSIONS
 from triggers.models import Trigger
+from workflows.targets import Version
 
 MEDIA_TYPES = ["text/plain", "application/json", "*/*"]
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.core import signing
 
 from approvals.models import Pause
-from pinkfish.core.links import public_url
+from core.web.links import public_url
 from triggers.models import Trigger
 
 LIFETIME = timedelta(minutes=15)

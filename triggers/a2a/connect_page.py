@@ -11,14 +11,14 @@ from django.views.decorators.http import require_http_methods
 
 from approvals.models import Pause
 from approvals.pauses import reject
-from connections.connecting import connect_with_key, free_name, reconnect_with_key
+from connections.actions import connect_with_key, free_name, reconnect_with_key
 from connections.forms import KeyForm
 from connections.models import Server
 from connections.oauth.views import OUTSIDE_CALLER_KEY
-from pinkfish.core.errors import Refused
-from pinkfish.core.rate_limit import retry_after
+from core.errors import Refused
+from core.web.rate_limit import retry_after
 from triggers.a2a.connect_links import is_fresh, pause_for
-from triggers.callers import find_trigger
+from triggers.callers.admission import find_trigger
 
 # Each try makes a request to the server, with a key that may be a guess.
 TRIES = "10/m"

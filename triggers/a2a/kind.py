@@ -2,10 +2,10 @@ from typing import Any
 
 from django import forms
 
-from agents.runs.models import Surface
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.links import public_url
+from accounts.models import Member
+from core.errors import Refused
+from core.web.links import public_url
+from runs.models import Surface
 from triggers.a2a.outside_callers import identity_of
 from triggers.kinds import Claims, Kind, SettingsForm, register
 from triggers.models import Trigger

@@ -10,12 +10,12 @@ from a2a.utils.errors import InvalidParamsError
 from a2a.utils.task import apply_history_length, validate_history_length, validate_page_size
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 
-from agents.runs.models import Event, Run
 from approvals.models import Pause
-from pinkfish.core.fields import storable
+from core.db.fields import storable
+from runs.models import Event, Run
 from triggers.a2a.access import tasks_of
-from triggers.a2a.states import STATES, as_task, in_telling_order, state_of, waits_of
-from triggers.callers import Caller
+from triggers.a2a.task_states import STATES, as_task, in_telling_order, state_of, waits_of
+from triggers.callers.admission import Caller
 
 MOMENT = "%Y%m%dT%H%M%S.%f"
 

@@ -9,21 +9,21 @@ from a2a.utils.task import apply_history_length, validate_history_length
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 
-from agents.runs.lifecycle import cancel_run
-from agents.runs.models import Run
 from approvals.models import Pause
 from approvals.pauses import answer
+from runs.lifecycle import cancel_run
+from runs.models import Run
 from tools.artifacts import reference, save_artifact
 from triggers.a2a.access import task_of
-from triggers.a2a.following import stream, wait
+from triggers.a2a.json_rpc import Wire
 from triggers.a2a.listing import page_of
+from triggers.a2a.message_parts import Said, answer_in, read_message
 from triggers.a2a.models import Exchange
-from triggers.a2a.parts import Said, answer_in, read_message
-from triggers.a2a.states import as_task, waits_of
-from triggers.a2a.wire import Wire
-from triggers.callers import Caller
-from triggers.firing import fire
-from triggers.standing import require_on
+from triggers.a2a.streaming import stream, wait
+from triggers.a2a.task_states import as_task, waits_of
+from triggers.callers.admission import Caller
+from triggers.firing.start import fire
+from triggers.lifecycle.state import require_on
 
 
 def send(request: HttpRequest, caller: Caller, wire: Wire, params: Any) -> HttpResponse:

@@ -1,8 +1,8 @@
 from django.db import models
 
-from agents.runs.models import Run
-from pinkfish.accounts.models import Member
-from pinkfish.core.fields import ExactJSONField, Record
+from accounts.models import Member
+from core.db.fields import ExactJSONField, Record
+from runs.models import Run
 from triggers.models import Trigger
 
 MAX_ID_LENGTH = 200

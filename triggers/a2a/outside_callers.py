@@ -4,24 +4,24 @@ from uuid import UUID
 
 from django.db import transaction
 
-from agents.runs.lifecycle import cancel_run
-from agents.runs.models import Run
-from agents.targets import Version
-from agents.workflows.definition import RESOURCE, resource_kind
-from agents.workflows.models import WorkflowVersion
-from approvals.legible import legible_line
+from accounts.audit import SYSTEM, Actor, audit
+from accounts.models import Member
+from accounts.outside_callers import add_outside_caller, lend, rename_outside_caller
+from approvals.argument_display import legible_line
 from connections.models import Connection
-from pinkfish.accounts.audit import SYSTEM, Actor, audit
-from pinkfish.accounts.models import Member
-from pinkfish.accounts.outside_callers import add_outside_caller, lend, rename_outside_caller
-from pinkfish.core.fields import storable
+from core.db.fields import storable
+from runs.lifecycle import cancel_run
+from runs.models import Run
+from tools.resources.access import those_named
 from tools.resources.models import Resource
-from tools.resources.reach import those_named
 from triggers.a2a.models import OutsideCaller
-from triggers.digests import caller_digest
+from triggers.callers.digests import caller_digest
 from triggers.kinds import Claims
 from triggers.models import Trigger
-from triggers.reach import accepted_parts
+from triggers.review.dependencies import accepted_parts
+from workflows.definition import RESOURCE, resource_kind
+from workflows.models import WorkflowVersion
+from workflows.targets import Version
 
 # The kinds of toolset that are objects with an owner. A pin is not a toolset, so is never lent.
 LENT_KINDS = ("server", "resource")

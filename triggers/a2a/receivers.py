@@ -4,15 +4,15 @@ from typing import Any
 
 from django.dispatch import receiver
 
-from agents.runs.models import Surface
-from agents.runs.receivers import waiting_on
+from accounts.models import Member
 from approvals.models import Pause
 from approvals.pauses import pause_opened
 from connections.models import Connection
 from connections.signals import connection_ready
-from pinkfish.accounts.models import Member
+from runs.models import Surface
+from runs.receivers import waiting_on
+from triggers.lifecycle.notices import notify_creator
 from triggers.models import Trigger
-from triggers.notices import notify_creator
 
 
 @receiver(connection_ready)

@@ -1,5 +1,5 @@
-from pinkfish.accounts.models import Member
-from pinkfish.core.background import every
+from accounts.models import Member
+from core.background import every
 from triggers.a2a.models import OutsideCaller
 from triggers.a2a.outside_callers import erase
 

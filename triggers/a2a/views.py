@@ -6,11 +6,11 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.http import require_POST, require_safe
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tools.embedded.views import as_download
 from triggers.a2a.access import admit_caller, file_of
-from triggers.callers import Rejected, endpoint, find_trigger, read_body
-from triggers.inputs import accepted_version
+from triggers.callers.admission import Rejected, endpoint, find_trigger, read_body
+from triggers.firing.inputs import accepted_version
 
 
 @endpoint
@@ -18,8 +18,8 @@ from triggers.inputs import accepted_version
 def rpc(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     from a2a.utils.errors import A2AError
 
+    from triggers.a2a.json_rpc import Wire
     from triggers.a2a.methods import METHODS
-    from triggers.a2a.wire import Wire
 
     wire = Wire()
     try:

@@ -1,8 +1,8 @@
 from typing import Any
 
-from agents.runs.models import Surface
-from pinkfish.accounts.models import Member
-from pinkfish.core.links import public_url
+from accounts.models import Member
+from core.web.links import public_url
+from runs.models import Surface
 from triggers.kinds import Kind, register
 from triggers.models import Trigger
 

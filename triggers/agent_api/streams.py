@@ -6,12 +6,12 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from agents.runs.models import Run
-from agents.runs.timeline import Call, Text, Timeline, catch_up
 from approvals.public_links import without_links
-from triggers.answers import describe, own_run
-from triggers.callers import Caller, Rejected
-from triggers.waiting import Piece, follow
+from runs.models import Run
+from runs.timeline import Call, Text, Timeline, catch_up
+from triggers.callers.admission import Caller, Rejected
+from triggers.callers.deferred_responses import Piece, follow
+from triggers.callers.run_responses import describe, own_run
 
 MAX_STREAM_SECONDS = 900
 

@@ -4,12 +4,10 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST
 
-from agents.runs.lifecycle import cancel_run
-from agents.workflows.inputs import BadInputs
-from pinkfish.core.errors import Refused
+from core.errors import Refused
+from runs.lifecycle import cancel_run
 from triggers.agent_api.streams import stream
-from triggers.answers import answer, describe, own_run, seconds_to_wait
-from triggers.callers import (
+from triggers.callers.admission import (
     Caller,
     Rejected,
     admit,
@@ -18,7 +16,9 @@ from triggers.callers import (
     parse_object,
     read_body,
 )
-from triggers.firing import find_conversation, fire
+from triggers.callers.run_responses import answer, describe, own_run, seconds_to_wait
+from triggers.firing.start import find_conversation, fire
+from workflows.inputs import BadInputs
 
 NO_SUCH_CONVERSATION = "There is no such conversation for this key."
 MAX_MESSAGES_LISTED = 100

@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agents.workflows.expressions import BadReference, as_text
-from agents.workflows.references import expand
 from approvals.public_links import without_links
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from triggers.app_events.expressions import has_references, look_up
-from triggers.firing import File, Fired, cut_to_fit, fire, note_refusal
-from triggers.inputs import inputs_of
+from triggers.firing.inputs import inputs_of
+from triggers.firing.start import File, Fired, cut_to_fit, fire, note_refusal
 from triggers.models import Trigger
+from workflows.expressions import BadReference, as_text
+from workflows.references import expand
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from agents.workflows.expressions import BadReference, Budget, Expression, parse_expression
-from agents.workflows.references import references_in
-from pinkfish.core.errors import Refused
+from core.errors import Refused
+from workflows.expressions import BadReference, Budget, Expression, parse_expression
+from workflows.references import references_in
 
 ROOTS = ("event", "type")
 

@@ -6,13 +6,13 @@ from typing import Any
 from django import forms
 from django.urls import reverse
 
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
+from accounts.models import Member
+from core.errors import Refused
 from triggers.app_events.expressions import read_filter, read_path, read_template
-from triggers.app_events.source import is_pollable, server_of, server_toolsets, tool_if_listed
-from triggers.inputs import published_definition
+from triggers.app_events.polled_tool import is_pollable, server_of, server_toolsets, tool_if_listed
+from triggers.firing.inputs import published_definition
 from triggers.kinds import SettingsForm
-from triggers.setting_fields import ListField, ReadField, ValuesField, message_field
+from triggers.pages.setting_fields import ListField, ReadField, ValuesField, message_field
 
 MAX_MINUTES = 7 * 24 * 60
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from triggers.app_events.expressions import look_up
-from triggers.digests import digest
+from triggers.callers.digests import digest
 
 MAX_ITEMS = 1_000
 KEY_CHARACTERS = 20

@@ -2,19 +2,19 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from agents.runs.models import Surface
+from accounts.models import Member
 from connections.models import Connection
 from connections.resolver import Resolution, resolve
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.links import public_url
+from core.errors import Refused
+from core.web.links import public_url
+from runs.models import Surface
 from tools.catalog import Tool
 from triggers.app_events.events import Event, run_inputs, supplied_inputs
 from triggers.app_events.forms import GitHubForm, PollForm, SlackEventsForm
 from triggers.app_events.models import Poll
+from triggers.app_events.polled_tool import connection_to_pick, pollable_tool, tool_if_listed
 from triggers.app_events.polling import follow_trigger
-from triggers.app_events.source import connection_to_pick, pollable_tool, tool_if_listed
-from triggers.inputs import only_declared
+from triggers.firing.inputs import only_declared
 from triggers.kinds import Kind, Secret, register
 from triggers.models import Trigger
 

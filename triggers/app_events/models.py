@@ -1,6 +1,6 @@
 from django.db import models
 
-from pinkfish.core.fields import ExactJSONField
+from core.db.fields import ExactJSONField
 from triggers.models import Trigger
 
 

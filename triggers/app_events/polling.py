@@ -8,23 +8,28 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from connections.forecast import Forecast
+from accounts.change_impact import Working, register_survey
+from accounts.models import Organization
+from connections.bulk_resolver import Forecast
 from connections.resolver import Unavailable, Use, resolve
-from pinkfish.accounts.impact import Working, register_survey
-from pinkfish.accounts.models import Organization
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
-from tools.calls import call_tool
-from tools.records import close_job
+from core.db.fields import storable
+from core.errors import Refused
+from tools.calls.call_path import call_tool
+from tools.calls.records import close_job
 from triggers.app_events.events import Event, fire_event, is_wanted
 from triggers.app_events.items import keyed_items
 from triggers.app_events.models import Poll
-from triggers.app_events.source import call_context, connection_to_pick, pollable_tool, server_of
-from triggers.digests import digest
-from triggers.firing import note_refusal
+from triggers.app_events.polled_tool import (
+    call_context,
+    connection_to_pick,
+    pollable_tool,
+    server_of,
+)
+from triggers.callers.digests import digest
+from triggers.firing.start import note_refusal
+from triggers.lifecycle.notices import notify_creator
+from triggers.lifecycle.state import NotOn, lock, stop, stop_if_orphaned
 from triggers.models import Trigger
-from triggers.notices import notify_creator
-from triggers.standing import NotOn, lock, stop, stop_if_orphaned
 
 MAX_RUNS_A_POLL = 20
 MAX_KEYS_KEPT = 10_000

@@ -1,6 +1,6 @@
 from django.utils import timezone
 
-from pinkfish.core.background import app, every, send_after_commit
+from core.background import app, every, send_after_commit
 from triggers.app_events.models import Poll
 from triggers.app_events.polling import poll_if_due
 

@@ -3,17 +3,17 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET, require_POST
 
-from pinkfish.accounts.access import MemberRequest
-from pinkfish.core.errors import Refused
-from triggers.app_events import signed
+from accounts.access import MemberRequest
+from core.errors import Refused
+from triggers.app_events import signatures
 from triggers.app_events.events import Event, fire_event, is_wanted
 from triggers.app_events.forms import tool_fields
-from triggers.callers import Rejected, endpoint, find_trigger, limit_rate, read_body
+from triggers.callers.admission import Rejected, endpoint, find_trigger, limit_rate, read_body
 from triggers.models import Trigger
 
 MAX_EVENT_BYTES = 5_000_000
 
-SIGNATURES = {"github": signed.signed_by_github, "slack_events": signed.signed_by_slack}
+SIGNATURES = {"github": signatures.signed_by_github, "slack_events": signatures.signed_by_slack}
 
 
 @endpoint
@@ -24,19 +24,19 @@ def receive(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     secret = trigger and trigger.secrets().get("signing_secret", "").strip()
     if not (trigger and secret and SIGNATURES[trigger.kind](secret, request.headers, body)):
         raise Rejected(401, "The signature is missing, too old, or not made with this secret.")
-    payload = signed.read_payload(body)
+    payload = signatures.read_payload(body)
     if trigger.kind == "slack_events":
         return _answer_slack(trigger, payload)
-    event = signed.github_event(request.headers, payload)
+    event = signatures.github_event(request.headers, payload)
     return _no_run("The secret is right.") if event.type == "ping" else _answer(trigger, event)
 
 
-def _answer_slack(trigger: Trigger, payload: signed.Payload) -> HttpResponse:
+def _answer_slack(trigger: Trigger, payload: signatures.Payload) -> HttpResponse:
     if payload.get("type") == "url_verification":
         return JsonResponse({"challenge": payload.get("challenge")})
-    if (event := signed.slack_event(payload)) is None:
+    if (event := signatures.slack_event(payload)) is None:
         return _no_run("This is not an event.")
-    if signed.is_from_slack_bot(event) and not trigger.settings["bots"]:
+    if signatures.is_from_slack_bot(event) and not trigger.settings["bots"]:
         return _no_run("A bot posted it.")
     try:
         return _answer(trigger, event)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from django import forms
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from triggers.chat_apps.content import Address, Card, Message, Person, Workspace
 from triggers.kinds import Secret, SettingsForm
 

@@ -9,7 +9,7 @@ from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.content import Message
 from triggers.chat_apps.leases import renew
 from triggers.chat_apps.models import Bot, ChatThread
-from triggers.firing import File
+from triggers.firing.start import File
 
 MAX_FILES = 10
 MAX_BYTES = 20_000_000

@@ -7,15 +7,15 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.accounts.models import Organization
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
-from pinkfish.core.secrets import seal
+from accounts.audit import Actor, audit
+from accounts.models import Organization
+from core.db.fields import storable
+from core.errors import Refused
+from core.secrets import seal
+from triggers.callers.digests import digest
 from triggers.chat_apps.adapter import AppError
 from triggers.chat_apps.models import Bot, Incoming
 from triggers.chat_apps.repliers import withdraw_requests
-from triggers.digests import digest
 
 
 def shared_bot(organization: Organization, app_name: str) -> Bot:

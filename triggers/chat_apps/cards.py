@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from django.utils.text import Truncator
 
-from approvals.legible import legible_line, legible_plain
+from approvals.argument_display import legible_line, legible_plain
 from approvals.models import Pause
-from approvals.questions import QuestionForm
-from pinkfish.core.links import public_url
+from approvals.question_forms import QuestionForm
+from core.web.links import public_url
+from triggers.chat_apps.card_fields import fields_of
 from triggers.chat_apps.content import Button, Card, Field
-from triggers.chat_apps.fields import fields_of
 from triggers.chat_apps.models import Post
 
 APPROVE, REJECT, CONTINUE = "approve", "reject", "continue"

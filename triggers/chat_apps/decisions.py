@@ -1,12 +1,13 @@
 """Deciding a pause from the chat: who may, and what a click or a typed answer means."""
 
+from accounts.audit import Actor
+from accounts.models import Member
 from approvals.models import Pause
 from approvals.pauses import AlreadySettled, allow_for_chat, answer, approve, reject
-from approvals.questions import QuestionForm
-from pinkfish.accounts.audit import Actor
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from tools.connection_card import answer_picker
+from approvals.question_forms import QuestionForm
+from core.errors import Refused
+from tools.calls.connection_card import answer_picker
+from triggers.chat_apps.card_fields import Values, chosen, data_for
 from triggers.chat_apps.cards import (
     ALLOW_FOR_CHAT,
     APPROVE,
@@ -18,7 +19,6 @@ from triggers.chat_apps.cards import (
     takes_clicks,
 )
 from triggers.chat_apps.content import Click
-from triggers.chat_apps.fields import Values, chosen, data_for
 from triggers.chat_apps.models import Bot, ChatThread, Post
 from triggers.chat_apps.people import Speaker
 

@@ -7,12 +7,12 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from pinkfish.core.rate_limit import retry_after
-from triggers.callers import Rejected
+from core.web.rate_limit import retry_after
+from triggers.callers.admission import Rejected
+from triggers.callers.digests import digest
 from triggers.chat_apps.content import Click, Message
 from triggers.chat_apps.leases import stir
 from triggers.chat_apps.models import Bot, ChatThread
-from triggers.digests import digest
 
 
 def find_bot(app_name: str, organization: str, trigger: str | None = None) -> Bot | None:

@@ -10,7 +10,7 @@ from django.db.models import F, QuerySet, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from pinkfish.core.background import send_after_commit
+from core.background import send_after_commit
 from triggers.chat_apps.models import ChatThread
 
 # Renewed before each call to the app, so it need only outlast one.

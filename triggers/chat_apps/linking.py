@@ -10,13 +10,13 @@ from django.core import signing
 from django.db import transaction
 from django.db.models import QuerySet
 
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
-from pinkfish.core.links import public_url
+from accounts.audit import Actor, audit
+from accounts.models import Member
+from core.db.fields import storable
+from core.errors import Refused
+from core.web.links import public_url
+from triggers.callers.digests import digest
 from triggers.chat_apps.models import Bot, ChatAccount
-from triggers.digests import digest
 
 OFFER_LASTS = timedelta(hours=1)
 _SALT = "chat account"

@@ -4,13 +4,13 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
+from accounts.models import Member, Organization
 from agents.models import Agent
-from agents.runs.models import Conversation, Run
 from approvals.models import Pause
-from pinkfish.accounts.models import Member, Organization
-from pinkfish.core.fields import ExactJSONField, Record
-from pinkfish.core.links import public_url
-from pinkfish.core.secrets import SealedField, unseal
+from core.db.fields import ExactJSONField, Record
+from core.secrets import SealedField, unseal
+from core.web.links import public_url
+from runs.models import Conversation, Run
 from triggers.chat_apps.adapter import APPS, ChatApp
 from triggers.models import Trigger
 

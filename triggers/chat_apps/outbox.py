@@ -6,7 +6,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from pinkfish.core.links import public_url
+from core.web.links import public_url
 from triggers.chat_apps.adapter import Failed, Later
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.cards import card_of, is_settled, page_of

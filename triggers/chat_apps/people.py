@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from approvals.legible import legible_line
-from pinkfish.accounts.models import Member, User
+from accounts.models import Member, User
+from approvals.argument_display import legible_line
+from triggers.callers.digests import digest
 from triggers.chat_apps.content import Person
 from triggers.chat_apps.linking import offer_url
 from triggers.chat_apps.models import Bot
-from triggers.digests import digest
 
 MAX_NAME_LENGTH = 200
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Max
 
-from pinkfish.core.fields import storable
+from core.db.fields import storable
 from triggers.chat_apps.models import ChatThread, Post
 
 MAX_REPLY_CHARACTERS = 60_000

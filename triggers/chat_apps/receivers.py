@@ -6,21 +6,21 @@ from uuid import UUID
 from django.db import transaction
 from django.dispatch import receiver
 
-from agents.runs.lifecycle import run_ended
-from agents.runs.models import Run
-from agents.runs.receivers import waiting_on
+from accounts.audit import SYSTEM, Actor
+from accounts.members import member_deactivated
+from accounts.models import Member, User
+from accounts.sign_in.email_ownership import address_reclaimed
 from approvals.models import Pause
 from approvals.pauses import pause_opened, pause_settled
-from pinkfish.accounts.audit import SYSTEM, Actor
-from pinkfish.accounts.identity import address_reclaimed
-from pinkfish.accounts.members import member_deactivated
-from pinkfish.accounts.models import Member, User
+from runs.lifecycle import run_ended
+from runs.models import Run
+from runs.receivers import waiting_on
 from triggers.chat_apps.adapter import APPS
 from triggers.chat_apps.leases import stir
 from triggers.chat_apps.linking import unlink_accounts
 from triggers.chat_apps.models import ChatAccount, ChatThread, Reply
 from triggers.chat_apps.repliers import JOB
-from triggers.chat_apps.shared import unbind
+from triggers.chat_apps.shared_bot import unbind
 
 
 @receiver(run_ended)

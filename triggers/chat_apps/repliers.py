@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from django.db.models import QuerySet
 from django.utils.text import Truncator
 
+from accounts.models import Member
 from approvals.models import Pause
 from approvals.origins import Origin
 from approvals.pauses import open_pause, settle_all
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from triggers.chat_apps import commands
 from triggers.chat_apps.adapter import APPS
 from triggers.chat_apps.content import Message

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from agents.runs.models import Run
-from agents.runs.timeline import Error, Item, Paused, Text, Timeline, calls_in, timelines_of
 from approvals.models import Pause
-from pinkfish.core.links import public_url
+from core.web.links import public_url
+from runs.models import Run
+from runs.timeline import Error, Item, Paused, Text, Timeline, calls_in, timelines_of
 from tools.resources.knowledge.citations import citations_in
 from triggers.chat_apps.decisions import is_believed
 from triggers.chat_apps.models import ChatThread, Post, Reply

@@ -3,12 +3,12 @@ from datetime import timedelta
 from django.db.models import F
 from django.utils import timezone
 
-from agents.runs.models import Run
 from approvals.models import Pause
-from pinkfish.core.background import app, every
+from core.background import app, every
+from runs.models import Run
 from triggers.chat_apps.leases import due_threads, hurry, stir
 from triggers.chat_apps.models import ChatThread, Incoming, Post, Reply
-from triggers.chat_apps.tending import tend_thread
+from triggers.chat_apps.worker import tend_thread
 
 # Longer than any app goes on repeating an event.
 KEEP_EVENTS = timedelta(days=2)

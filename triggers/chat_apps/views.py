@@ -5,10 +5,10 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.accounts.middleware import enter_organization
-from pinkfish.accounts.models import Level
-from pinkfish.core.errors import Refused
+from accounts.access import MemberRequest, access
+from accounts.middleware import enter_organization
+from accounts.models import Level
+from core.errors import Refused
 from triggers.chat_apps.bots import check_bot
 from triggers.chat_apps.linking import link_account, read_offer, unlink_accounts
 from triggers.chat_apps.models import Bot

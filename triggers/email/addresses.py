@@ -10,13 +10,13 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
 
-from pinkfish.accounts.audit import Actor, audit
-from pinkfish.core.errors import Refused
-from pinkfish.core.secrets import seal, unseal
-from triggers.digests import digest
+from accounts.audit import Actor, audit
+from core.errors import Refused
+from core.secrets import seal, unseal
+from triggers.callers.digests import digest
 from triggers.email.models import Mailbox
+from triggers.lifecycle.state import lock
 from triggers.models import Trigger
-from triggers.standing import lock
 
 
 def inbound_domain() -> str:

@@ -3,16 +3,16 @@
 from typing import Any
 
 from approvals.public_links import without_links
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tools.embedded.models import UNVERIFIED
-from triggers.callers import Rejected, limit_rate
-from triggers.digests import digest
+from triggers.callers.admission import Rejected, limit_rate
+from triggers.callers.digests import digest
 from triggers.email.addresses import is_allowed
-from triggers.email.loops import reason_to_ignore
+from triggers.email.automatic_mail import reason_to_ignore
 from triggers.email.reading import Mail
 from triggers.email.verdicts import KeyUnavailable, is_verified
-from triggers.firing import ATTACHMENTS, File, cut_to_fit, fire, note_refusal
-from triggers.inputs import only_declared
+from triggers.firing.inputs import only_declared
+from triggers.firing.start import ATTACHMENTS, File, cut_to_fit, fire, note_refusal
 from triggers.models import Trigger
 
 INPUTS = ("sender", "subject", "text", ATTACHMENTS, "message_id")

@@ -4,19 +4,19 @@ from typing import Any
 from django import forms
 from django.conf import settings
 
-from agents.runs.models import Surface
-from pinkfish.accounts.models import Level, Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.schema_checks import schema_faults
+from accounts.models import Level, Member
+from core.errors import Refused
+from core.schemas.validation import schema_faults
+from runs.models import Surface
 from triggers.email.addresses import address_of, issue_address, read_sender
 from triggers.email.delivery import INPUTS, run_inputs
 from triggers.email.models import Mailbox
 from triggers.email.reading import Mail
-from triggers.firing import ATTACHMENTS
-from triggers.inputs import only_declared, published_definition
+from triggers.firing.inputs import only_declared, published_definition
+from triggers.firing.start import ATTACHMENTS
 from triggers.kinds import Kind, SettingsForm, register
 from triggers.models import Trigger
-from triggers.setting_fields import ListField, message_field
+from triggers.pages.setting_fields import ListField, message_field
 
 SAMPLE = Mail(
     sender="sender@example.com",

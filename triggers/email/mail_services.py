@@ -14,8 +14,8 @@ from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from django.utils.crypto import constant_time_compare
 from django.utils.module_loading import import_string
 
-from pinkfish.core.errors import Refused
-from triggers.callers import Rejected, read_body
+from core.errors import Refused
+from triggers.callers.admission import Rejected, read_body
 from triggers.email.addresses import trigger_at
 from triggers.email.charsets import decode_text, decode_unlabelled, relabel_header
 from triggers.email.delivery import TryLater, deliver
@@ -27,7 +27,7 @@ from triggers.email.reading import (
     read_message,
 )
 from triggers.email.verdicts import service_vouches
-from triggers.firing import note_refusal
+from triggers.firing.start import note_refusal
 from triggers.models import Trigger
 
 # Those that post the whole mail. For the others, anymail would make requests of its own.

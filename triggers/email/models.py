@@ -1,7 +1,7 @@
 from django.db import models
 
-from pinkfish.accounts.models import Member
-from pinkfish.core.secrets import SealedField
+from accounts.models import Member
+from core.secrets import SealedField
 from triggers.models import Trigger
 
 

@@ -12,10 +12,10 @@ from email.utils import getaddresses
 from itertools import count
 from typing import Any
 
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
+from core.db.fields import storable
+from core.errors import Refused
 from triggers.email.charsets import decode_text, decode_unlabelled, relabel_header
-from triggers.firing import File
+from triggers.firing.start import File
 
 MAX_MAIL_BYTES = 25_000_000
 MAX_LINES = 500_000

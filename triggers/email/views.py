@@ -3,9 +3,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.accounts.models import Level
-from triggers.callers import endpoint
+from accounts.access import MemberRequest, access
+from accounts.models import Level
+from triggers.callers.admission import endpoint
 from triggers.email.addresses import rotate_address
 from triggers.email.mail_services import take_post
 from triggers.models import Trigger

@@ -3,9 +3,9 @@ import uuid
 import django.db.models.deletion
 from django.db import migrations, models
 
-import pinkfish.core.fields
-import pinkfish.core.secrets
-import pinkfish.core.slugs
+import core.db.fields
+import core.secrets
+import core.slugs
 
 
 class Migration(migrations.Migration):
@@ -86,7 +86,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("slug", pinkfish.core.slugs.SlugField(max_length=60)),
+                ("slug", core.slugs.SlugField(max_length=60)),
                 ("name", models.CharField(max_length=100)),
                 (
                     "issuer",
@@ -170,7 +170,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("slug", pinkfish.core.slugs.SlugField(blank=True, max_length=60)),
+                ("slug", core.slugs.SlugField(blank=True, max_length=60)),
                 ("name", models.CharField(max_length=100)),
                 ("kind", models.CharField(max_length=20)),
                 (
@@ -190,29 +190,29 @@ class Migration(migrations.Migration):
                 ("enabled", models.BooleanField(default=True, verbose_name="on")),
                 (
                     "settings",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 (
                     "sealed_secrets",
-                    pinkfish.core.secrets.SealedField(blank=True, default="", editable=False),
+                    core.secrets.SealedField(blank=True, default="", editable=False),
                 ),
                 ("key_hash", models.CharField(blank=True, editable=False, max_length=64)),
                 ("key_issued_at", models.DateTimeField(blank=True, editable=False, null=True)),
                 (
                     "send_links_to",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 (
                     "versions",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 (
                     "picks",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 (
                     "accepted_findings",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 ("notice", models.TextField(blank=True)),
                 ("notice_mailed", models.BooleanField(default=True)),

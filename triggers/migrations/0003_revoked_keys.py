@@ -2,7 +2,7 @@
 
 from django.db import migrations
 
-import pinkfish.core.fields
+import core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -14,6 +14,6 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="trigger",
             name="revoked_keys",
-            field=pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+            field=core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
         ),
     ]

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 
 TIMES_SHOWN = 5
 

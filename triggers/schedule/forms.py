@@ -2,10 +2,10 @@ from typing import Any
 
 from django import forms
 
-from triggers.inputs import published_definition
+from triggers.firing.inputs import published_definition
 from triggers.kinds import SettingsForm
+from triggers.pages.setting_fields import ReadField, ValuesField, message_field
 from triggers.schedule.cron import read_cron, read_zone, zone_names
-from triggers.setting_fields import ReadField, ValuesField, message_field
 
 # M and H stand for the minute and hour that the person chooses.
 REPEATS = {
@@ -39,7 +39,7 @@ class ScheduleForm(SettingsForm, TimesForm):
     template_name = "triggers/schedule/form.html"
 
     class Media:
-        js = [forms.Script("pinkfish/schedule.js", type="module")]
+        js = [forms.Script("triggers/schedule.js", type="module")]
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)

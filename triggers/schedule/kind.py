@@ -3,16 +3,16 @@ from typing import Any
 
 from django.utils import timezone
 
-from agents.runs.models import Surface
-from agents.workflows.inputs import BadInputs, checked_inputs
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from triggers.inputs import published_definition
+from accounts.models import Member
+from core.errors import Refused
+from runs.models import Surface
+from triggers.firing.inputs import published_definition
 from triggers.kinds import Kind, register
 from triggers.models import Trigger
-from triggers.schedule.alarms import fixed_inputs, set_alarm
 from triggers.schedule.cron import upcoming
 from triggers.schedule.forms import ScheduleForm
+from triggers.schedule.next_run import fixed_inputs, set_alarm
+from workflows.inputs import BadInputs, checked_inputs
 
 
 @register

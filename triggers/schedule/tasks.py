@@ -2,9 +2,9 @@ import logging
 
 from django.utils import timezone
 
-from pinkfish.core.background import every
+from core.background import every
 from triggers.models import Trigger
-from triggers.schedule.alarms import ring
+from triggers.schedule.next_run import ring
 
 logger = logging.getLogger(__name__)
 

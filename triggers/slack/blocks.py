@@ -4,7 +4,7 @@ from typing import Any
 
 from django.utils.text import Truncator
 
-from pinkfish.core.fields import storable
+from core.db.fields import storable
 from triggers.chat_apps.content import Button, Card, Field
 
 Block = dict[str, Any]

@@ -12,11 +12,11 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from pinkfish.core.loop import wait_for
-from pinkfish.core.outbound import BlockedAddress, http_client
+from core.event_loop import wait_for
+from core.outbound import BlockedAddress, http_client
 from triggers.chat_apps.adapter import Failed, Later
 from triggers.chat_apps.models import Bot
-from triggers.chat_apps.pacing import paced, slow_down
+from triggers.chat_apps.rate_limits import paced, slow_down
 from triggers.slack.errors import PASSING, SlackRefused
 
 TIMEOUT_SECONDS = 15

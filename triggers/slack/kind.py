@@ -3,10 +3,10 @@ from typing import Any
 
 from django.utils import timezone
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from triggers.chat_apps.adapter import ChatApp, Failed
 from triggers.chat_apps.content import Address, Card, Message, Person, Workspace
-from triggers.chat_apps.dedicated import register_app
+from triggers.chat_apps.dedicated_bot import register_app
 from triggers.chat_apps.models import Bot
 from triggers.chat_apps.splitting import split
 from triggers.kinds import Secret

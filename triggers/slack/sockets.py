@@ -15,10 +15,10 @@ from channels.db import database_sync_to_async
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from pinkfish.core.errors import Refused
-from pinkfish.core.loop import submit
-from pinkfish.core.outbound import websocket
-from triggers.callers import MAX_BODY_BYTES, Rejected
+from core.errors import Refused
+from core.event_loop import submit
+from core.outbound import websocket
+from triggers.callers.admission import MAX_BODY_BYTES, Rejected
 from triggers.chat_apps.adapter import Failed, Later
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.models import Bot

@@ -1,4 +1,4 @@
-from pinkfish.core.background import every
+from core.background import every
 from triggers.slack.sockets import open_sockets
 
 

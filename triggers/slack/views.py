@@ -6,7 +6,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.views.decorators.http import require_POST
 
-from triggers.callers import Rejected, endpoint, read_body
+from triggers.callers.admission import Rejected, endpoint, read_body
 from triggers.chat_apps.intake import find_bot
 from triggers.chat_apps.models import Bot
 from triggers.slack.events import take_payload

@@ -4,12 +4,12 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from triggers.callers import Rejected
+from triggers.callers.admission import Rejected
 from triggers.chat_apps.attachments import with_forwarded
 from triggers.chat_apps.content import Click, Message
 from triggers.chat_apps.intake import receive
 from triggers.chat_apps.models import Bot
-from triggers.teams.adaptive import ACTION, POST, values_of
+from triggers.teams.adaptive_cards import ACTION, POST, values_of
 
 Activity = dict[str, Any]
 

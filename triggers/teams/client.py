@@ -17,16 +17,16 @@ from microsoft_teams.api.clients.conversation.params import CreateConversationPa
 from microsoft_teams.api.models.attachment.attachment import Attachment
 from microsoft_teams.common.http import Client, ClientOptions
 
-from pinkfish.core.loop import wait_for
-from pinkfish.core.outbound import BlockedAddress, http_client
-from pinkfish.core.secrets import seal, unseal
+from core.event_loop import wait_for
+from core.outbound import BlockedAddress, http_client
+from core.secrets import seal, unseal
+from triggers.callers.digests import digest
 from triggers.chat_apps.adapter import AppError, Failed, Later
 from triggers.chat_apps.content import Address, Card
 from triggers.chat_apps.models import Bot
-from triggers.chat_apps.pacing import paced, slow_down
-from triggers.digests import digest
-from triggers.teams.adaptive import CONTENT_TYPE, adaptive_card
-from triggers.teams.authenticity import require_listed
+from triggers.chat_apps.rate_limits import paced, slow_down
+from triggers.teams.adaptive_cards import CONTENT_TYPE, adaptive_card
+from triggers.teams.authentication import require_listed
 
 T = TypeVar("T")
 

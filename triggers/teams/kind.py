@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Any
 from django import forms
 from django.conf import settings
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
+from triggers.callers.verification import ProviderAway, fetch_keys
 from triggers.chat_apps.adapter import BotSettings, ChatApp, Failed
 from triggers.chat_apps.content import Address, Card, Message, Person, Workspace
-from triggers.chat_apps.dedicated import register_app
+from triggers.chat_apps.dedicated_bot import register_app
 from triggers.chat_apps.models import Bot
 from triggers.kinds import Secret
-from triggers.teams import adaptive, markup
+from triggers.teams import adaptive_cards, markup
 from triggers.teams.activities import workspace_of
 from triggers.teams.package import app_package
-from triggers.verification import ProviderAway, fetch_keys
 
 if TYPE_CHECKING:
     from microsoft_teams.api import TeamsChannelAccount
@@ -70,7 +70,7 @@ class Teams(ChatApp):
         return markup.to_messages(markdown)
 
     def fits(self, card: Card) -> bool:
-        return adaptive.fits(card)
+        return adaptive_cards.fits(card)
 
     def identify(self, bot: Bot) -> Workspace:
         from triggers.teams.client import sign_in

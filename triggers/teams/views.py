@@ -3,10 +3,10 @@
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
-from triggers.callers import endpoint, parse_object, read_body
+from triggers.callers.admission import endpoint, parse_object, read_body
 from triggers.chat_apps.intake import find_bot
 from triggers.teams.activities import take_activity
-from triggers.teams.authenticity import check_origin, signed_service_url, unauthorized
+from triggers.teams.authentication import check_origin, signed_service_url, unauthorized
 
 
 @endpoint

@@ -8,7 +8,7 @@ from typing import Any
 from django.utils.html import escape
 from django.utils.text import capfirst
 
-from agents.workflows.expressions import as_text
+from workflows.expressions import as_text
 
 NUMBERS = {"integer": ' type="number"', "number": ' type="number" step="any"'}
 SAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}

@@ -10,8 +10,8 @@ from django.http import HttpRequest, QueryDict
 from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from pydantic_core import from_json
 
-from agents.workflows.inputs import BadInputs
-from triggers.callers import Rejected
+from triggers.callers.admission import Rejected
+from workflows.inputs import BadInputs
 
 BOOLEANS = dict.fromkeys(["on", "true", "yes", "1"], True) | dict.fromkeys(
     ["off", "false", "no", "0"], False

@@ -5,12 +5,12 @@ from django.template.loader import render_to_string
 from standardwebhooks import Webhook as Signer
 from standardwebhooks.webhooks import EmptyWebhookSecretError
 
-from agents.runs.models import Surface
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.links import public_url
-from triggers.inputs import inputs_of
-from triggers.keys import form_key
+from accounts.models import Member
+from core.errors import Refused
+from core.web.links import public_url
+from runs.models import Surface
+from triggers.callers.keys import form_key
+from triggers.firing.inputs import inputs_of
 from triggers.kinds import Kind, Secret, SettingsForm, register
 from triggers.models import Trigger
 from triggers.webhook.examples import curl_example, form_example

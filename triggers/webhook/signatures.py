@@ -9,8 +9,8 @@ from django.utils.crypto import constant_time_compare
 from standardwebhooks import Webhook as Signer
 from standardwebhooks.webhooks import EmptyWebhookSecretError, WebhookVerificationError
 
-from triggers.callers import Rejected, parse_object
-from triggers.digests import digest
+from triggers.callers.admission import Rejected, parse_object
+from triggers.callers.digests import digest
 
 TOLERANCE_SECONDS = 300
 

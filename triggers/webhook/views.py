@@ -6,11 +6,9 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST
 
-from agents.runs.models import Run
-from pinkfish.core.errors import Refused
-from triggers.acceptance import take_up_own_versions
-from triggers.answers import answer, own_run, seconds_to_wait
-from triggers.callers import (
+from core.errors import Refused
+from runs.models import Run
+from triggers.callers.admission import (
     Caller,
     admit,
     admit_authentic,
@@ -20,11 +18,13 @@ from triggers.callers import (
     read_body,
     status_of,
 )
-from triggers.digests import digest
-from triggers.firing import File, cut_to_fit, fire
-from triggers.inputs import inputs_of
-from triggers.keys import form_key_fits
+from triggers.callers.digests import digest
+from triggers.callers.keys import form_key_fits
+from triggers.callers.run_responses import answer, own_run, seconds_to_wait
+from triggers.firing.inputs import inputs_of
+from triggers.firing.start import File, cut_to_fit, fire
 from triggers.models import Trigger
+from triggers.review.accepted_versions import take_up_own_versions
 from triggers.webhook.form_bodies import parse_form, typed
 from triggers.webhook.signatures import verify_delivery
 

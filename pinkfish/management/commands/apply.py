@@ -4,10 +4,10 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.template.defaultfilters import pluralize
 
-from pinkfish.core.document import Document, Mistake, read_document
+from core.yaml_files import Document, Mistake, read_document
 from pinkfish.operations.database import migrate
 from pinkfish.workspace.apply import apply_workspace
-from pinkfish.workspace.layout import parse_workspace
+from pinkfish.workspace.document import parse_workspace
 
 
 class Command(BaseCommand):

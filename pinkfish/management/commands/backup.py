@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connection
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from pinkfish.operations.backups import write_backup
 
 

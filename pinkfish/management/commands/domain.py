@@ -3,9 +3,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.db import transaction
 
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.command_line import OperatorCommand, choose_organization
-from pinkfish.accounts.domains import claim_domain, remove_domain, verify_domain
+from accounts.audit import OPERATOR
+from accounts.command_line import OperatorCommand, choose_organization
+from accounts.sign_in.domains import claim_domain, remove_domain, verify_domain
 
 
 class Command(OperatorCommand):

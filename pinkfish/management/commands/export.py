@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from pinkfish.accounts.models import Organization
+from accounts.models import Organization
 from pinkfish.operations.database import migrate
 from pinkfish.workspace.export import export_workspace
 

@@ -2,10 +2,10 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.command_line import OperatorCommand, choose_organization
-from pinkfish.accounts.invitations import invitation_link, invite, mail_invitation
-from pinkfish.accounts.models import Member
+from accounts.audit import OPERATOR
+from accounts.command_line import OperatorCommand, choose_organization
+from accounts.joining.invitations import invitation_link, invite, mail_invitation
+from accounts.models import Member
 
 
 class Command(OperatorCommand):

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from pinkfish.operations.backups import restore_backup
 
 

@@ -3,7 +3,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from pinkfish.operations.key_rotation import retire_keys, rotate_keys
 
 

@@ -4,7 +4,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from pinkfish.accounts.first_admin import setup_link
+from accounts.joining.first_admin import setup_link
 from pinkfish.demo.install import install_demo
 from pinkfish.operations import workers
 from pinkfish.operations.database import migrate
@@ -34,7 +34,7 @@ class Command(BaseCommand):
         workers.shut_down()
 
     def listen_for_mail(self, host: str, port: int) -> None:
-        from triggers.email.listener import Listener
+        from triggers.email.smtp_listener import Listener
 
         try:
             Listener(host, port, settings.PINKFISH_SMTP_CERTIFICATE)

@@ -2,12 +2,12 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.command_line import OperatorCommand, choose_organization
-from pinkfish.accounts.models import Member, User
-from pinkfish.accounts.models.tokens import Scope
-from pinkfish.accounts.tokens import DEFAULT_DAYS, issue_token
-from pinkfish.core.errors import Refused
+from accounts.audit import OPERATOR
+from accounts.command_line import OperatorCommand, choose_organization
+from accounts.models import Member, User
+from accounts.models.tokens import Scope
+from accounts.tokens import DEFAULT_DAYS, issue_token
+from core.errors import Refused
 
 
 class Command(OperatorCommand):

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 from typing import Any, Self
 
+from accounts.audit import OPERATOR
 from agents.models import Agent, LanguageModel
 from agents.versions import publish_agent
-from agents.workflows.models import Workflow
-from pinkfish.accounts.audit import OPERATOR
 from pinkfish.workspace.entries import Email, Scene, SharedEntry, shared_fields
-from pinkfish.workspace.sections.choices import ChoiceEntry, read_choices, write_choices
+from pinkfish.workspace.sections.tool_selection import ChoiceEntry, read_choices, write_choices
 from tools.resources.models import Resource
 from tools.selection import Choice, Selection
+from workflows.models import Workflow
 
 
 class AgentEntry(SharedEntry):

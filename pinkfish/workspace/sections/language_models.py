@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 from typing import Annotated, Self
 
-from agents.language_models import seal_headers
+from agents.llm.actions import seal_headers
 from agents.models import LanguageModel
 from connections.redaction import redact_url
-from pinkfish.core.secrets import seal, unseal
+from core.secrets import seal, unseal
 from pinkfish.workspace.entries import AnyCase, NamedEntry, Scene
 
 # Fields that a file and the database name alike.

@@ -4,13 +4,13 @@ from datetime import date
 
 from django.utils import timezone
 
-from agents.access.pins import through_agent
+from accounts.audit import OPERATOR
+from accounts.sharing import audience_label
 from agents.models import Agent
 from connections.models import Connection
 from connections.narrow_shares import end_narrow_share, share_narrowly
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.sharing import audience_label
-from pinkfish.core.errors import Refused
+from core.errors import Refused
+from pinkfish.access_preview.pins import through_agent
 from pinkfish.workspace.entries import Email, Part, Scene, audience_named
 
 

@@ -3,10 +3,10 @@ from typing import Annotated, Literal, Self
 
 from django.core.validators import validate_email
 
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.members import add_member, change_member, set_team_members
-from pinkfish.accounts.models import Member, Team
-from pinkfish.core.errors import Refused
+from accounts.audit import OPERATOR
+from accounts.members import add_member, change_member, set_team_members
+from accounts.models import Member, Team
+from core.errors import Refused
 from pinkfish.workspace.entries import AnyCase, Email, Entry, NamedEntry, Scene
 
 

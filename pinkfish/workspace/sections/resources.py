@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
-from pinkfish.core.document import Mistake
+from core.yaml_files import Mistake
 from pinkfish.workspace.entries import AnyCase, Email, Scene, SharedEntry, shared_fields
 from tools.resources.models import Resource
 

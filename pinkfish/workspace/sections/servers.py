@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator
 
+from accounts.audit import OPERATOR
 from connections.credentials import holds_api_key, store_api_key
 from connections.models import Connection, Server
 from connections.oauth.provider_exceptions import state_exceptions, stated_exceptions
 from connections.redaction import redact_url
 from connections.servers import name_organization_account
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from pinkfish.workspace.entries import (
     AnyCase,
     Email,
@@ -25,10 +25,10 @@ from pinkfish.workspace.sections.narrow_shares import (
     narrow_shares_of,
     set_narrow_shares,
 )
-from tools.address_rules import record_rules
 from tools.models import ServerTool, SetBy
-from tools.settings import change_tool_setting, initial_setting
-from tools.sync import store_tools
+from tools.servers.address_rules import record_rules
+from tools.servers.sync import store_tools
+from tools.tool_settings import change_tool_setting, initial_setting
 
 Command = Annotated[
     list[str],

@@ -3,9 +3,9 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator
 
+from accounts.audit import OPERATOR
 from agents.models import Agent
 from connections.models import Server
-from pinkfish.accounts.audit import OPERATOR
 from pinkfish.workspace.entries import AnyCase, Email, Scene, SharedEntry, shared_fields
 from pinkfish.workspace.sections.servers import check_tool_name
 from tools.discovery.sources import SkillContext

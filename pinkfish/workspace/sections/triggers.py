@@ -5,23 +5,23 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field
 
+from accounts.audit import OPERATOR
 from agents.models import Agent
-from agents.targets import Target
-from agents.workflows.models import Workflow
 from connections.models import Connection, Server
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from pinkfish.workspace.entries import AnyCase, Email, NamedEntry, Scene, SharedEntry, shared_fields
-from pinkfish.workspace.sections.choices import DELETED_CONNECTION
-from triggers import actions
-from triggers.acceptance import parts_to_accept
-from triggers.findings import Finding, findings_of
-from triggers.keys import is_revoked, key_fits, set_key
+from pinkfish.workspace.sections.tool_selection import DELETED_CONNECTION
+from triggers.callers.keys import is_revoked, key_fits, set_key
+from triggers.firing.outside_approvers import MAX_ADDRESSES
 from triggers.kinds import KINDS, Kind
+from triggers.lifecycle import actions
+from triggers.lifecycle.state import set_state
 from triggers.models import IdentityProvider, Trigger
-from triggers.outside_approvers import MAX_ADDRESSES
-from triggers.reach import accepted_parts
-from triggers.standing import set_state
+from triggers.review.accepted_versions import parts_to_accept
+from triggers.review.dependencies import accepted_parts
+from triggers.review.unsafe_inputs import Finding, findings_of
+from workflows.models import Workflow
+from workflows.targets import Target
 
 MIN_KEY_LENGTH = 16
 

@@ -1,18 +1,18 @@
 from collections.abc import Iterator
 from typing import Any, Self
 
+from accounts.audit import OPERATOR
 from agents.models import Agent
-from agents.workflows.definition import BadDefinition, Definition, Fault, parse_definition
-from agents.workflows.faults import faults_of
-from agents.workflows.models import Workflow
-from agents.workflows.versions import publish_workflow
 from connections.models import Server
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.core.document import Mistake
+from core.yaml_files import Mistake
 from pinkfish.workspace.entries import Email, Scene, SharedEntry, shared_fields
-from pinkfish.workspace.sections.choices import ChoiceEntry, write_choices
+from pinkfish.workspace.sections.tool_selection import ChoiceEntry, write_choices
 from tools.embedded.provider import embedded_tools
-from tools.server_tools import server_key
+from tools.servers.provider import server_key
+from workflows.definition import BadDefinition, Definition, Fault, parse_definition
+from workflows.models import Workflow
+from workflows.validation import faults_of
+from workflows.versions import publish_workflow
 
 
 class WorkflowEntry(SharedEntry):

@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.models.sql import Query
 
 from agents.conversations import start_conversation
-from agents.runs.engine import advance_run
+from runs.engine import advance_run
 from tests.support import make
 from tests.support.model_server import say
 
@@ -34,7 +34,7 @@ def path_to_first_word(builder, teammate, crm, model, signed_in, monkeypatch):
 
     monkeypatch.setattr(Query, "get_compiler", noting)
     sent = []
-    monkeypatch.setattr("agents.runs.lifecycle.send_after_commit", lambda _, run: sent.append(run))
+    monkeypatch.setattr("runs.lifecycle.send_after_commit", lambda _, run: sent.append(run))
 
     def send():
         conversation = start_conversation(teammate, agent, "chat")

@@ -2,11 +2,11 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
+from accounts.models import AuditEntry, Level
+from accounts.sharing import share
 from agents.chat import actions, panel
 from agents.conversations import send_message
-from agents.runs.models import Conversation, Event, Run, Turn
-from pinkfish.accounts.models import AuditEntry, Level
-from pinkfish.accounts.sharing import share
+from runs.models import Conversation, Event, Run, Turn
 from tests.support import make
 from tests.support.catalog import listed_server
 from tests.support.model_server import call, calls, drop, fail, say

@@ -6,12 +6,12 @@ from channels.testing import WebsocketCommunicator
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
+from accounts.models import Member, User
 from agents.chat.actions import delete_conversation
 from agents.chat.feed import ConversationFeed
 from agents.conversations import send_message, start_conversation, stop_conversation
-from agents.runs.events import append_event
-from pinkfish.accounts.models import Member, User
 from pinkfish.asgi import application
+from runs.events import append_event
 from tests.support import make
 from tests.support.model_server import call
 

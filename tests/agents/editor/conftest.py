@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
+from accounts.models import Level
+from accounts.sharing import share
 from tests.support import make
 
 

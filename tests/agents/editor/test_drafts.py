@@ -1,11 +1,11 @@
 import pytest
 
+from accounts.models import AuditEntry, Level
+from accounts.sharing import share
 from agents.models import LanguageModel
-from pinkfish.accounts.models import AuditEntry, Level
-from pinkfish.accounts.sharing import share
 from tests.support import make
 from tests.support.catalog import listed_server
-from tools.server_tools import server_key
+from tools.servers.provider import server_key
 
 
 @pytest.fixture

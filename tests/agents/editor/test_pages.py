@@ -5,10 +5,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
+from accounts.joining.invitations import invite
 from agents.editor.frame import TABS
 from agents.models import Agent, LanguageModel
 from approvals.pauses import approve
-from pinkfish.accounts.invitations import invite
 from tests.support import make
 from tests.support.catalog import listed_server, many_servers
 from tests.support.model_server import call

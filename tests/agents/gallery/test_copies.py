@@ -1,16 +1,16 @@
 import pytest
 
+from accounts.audit import OPERATOR
+from accounts.members import add_member
+from accounts.models import Level
+from accounts.sharing import share, unshare
 from agents.models import Agent, LanguageModel
 from agents.models.templates import AgentTemplate
 from agents.versions import publish_agent
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.members import add_member
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share, unshare
 from tests.support import make
 from tests.support.catalog import listed_server
 from tests.support.model_server import call, say
-from tools.server_tools import server_key
+from tools.servers.provider import server_key
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import pytest
 
 from agents.llm.messages import ModelSettings, ToolOffer, UserMessage
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 from tests.support.model_server import ModelServer
 
 MODELS = {

@@ -15,7 +15,7 @@ from agents.llm.messages import (
     TextDelta,
     UserMessage,
 )
-from pinkfish.core.loop import submit, wait_for
+from core.event_loop import submit, wait_for
 from tests.agents.llm.conftest import Model
 from tests.support.loopback import serving
 from tests.support.model_server import Hold, ModelServer, call, calls, drop, fail, say

@@ -6,7 +6,7 @@ import pytest
 
 from connections import client
 from connections.client import Endpoint, UpstreamError, landlock, stdio
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 
 # Each tool tries one thing with one path, and answers with what came of it.
 SERVER = """

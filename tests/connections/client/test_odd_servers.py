@@ -9,7 +9,7 @@ from aiohttp import web
 
 from connections import client
 from connections.client import Endpoint, UpstreamError, listing, streamable
-from pinkfish.core.loop import submit, wait_for
+from core.event_loop import submit, wait_for
 from tests.support.loopback import serving
 from tests.support.upstream import Upstream
 

@@ -3,7 +3,7 @@
 import pytest
 
 from connections import client
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 from tests.support import node
 from tests.support.ports import free_port
 

@@ -8,7 +8,7 @@ import pytest
 
 from connections import client
 from connections.client import Endpoint, Unauthorized, UpstreamError, pool
-from pinkfish.core.loop import submit, wait_for
+from core.event_loop import submit, wait_for
 from tests.support.upstream import PIXEL_PNG, Upstream
 
 KEYS = {"builder-key": "builder", "teammate-key": "teammate"}

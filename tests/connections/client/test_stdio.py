@@ -7,7 +7,7 @@ import pytest
 
 from connections import client
 from connections.client import Endpoint, UpstreamError, stdio
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 
 # An old, untidy server: it prints a banner, logs its key, and exits on an unknown method.
 SERVER = """
@@ -86,7 +86,7 @@ def test_no_server_outlives_pinkfish():
     script = f"""
 import sys
 from connections import client
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 local = client.Endpoint("one", "Local", command={local().command!r}, env={{"API_KEY": "key"}})
 wait_for(client.call_tool(local, "spawn", {{"at": ["127.0.0.1", int(sys.argv[1])]}}))
 sys.stdin.read()

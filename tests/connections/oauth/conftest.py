@@ -1,7 +1,7 @@
 import pytest
 
 from connections import client
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 from tests.support.authorization_server import AuthorizationServer
 from tests.support.oauth import oauth_server
 

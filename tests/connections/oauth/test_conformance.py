@@ -19,7 +19,7 @@ from connections import client
 from connections.models import Server
 from connections.servers import add_server
 from connections.upstream import call_upstream, list_upstream_tools
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 from tests.support import node
 from tests.support.oauth import approve, start
 

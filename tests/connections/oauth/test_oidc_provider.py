@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from connections.client import Unauthorized
 from connections.upstream import call_upstream
-from pinkfish.core.secrets import unseal
+from core.secrets import unseal
 from tests.support import node
 from tests.support.oauth import oauth_server
 from tests.support.upstream import Upstream

@@ -8,15 +8,15 @@ import yaml
 from django.urls import reverse
 from playwright.sync_api import expect
 
+from accounts.models import AuditEntry, Organization
 from connections.catalog import vendors
 from connections.models import Server
 from connections.oauth import provider_exceptions
 from connections.upstream import call_upstream
-from pinkfish.accounts.models import AuditEntry, Organization
-from pinkfish.core.document import Mistake
+from core.yaml_files import Mistake
 from pinkfish.workspace.apply import apply_workspace
+from pinkfish.workspace.document import parse_workspace
 from pinkfish.workspace.export import export_workspace
-from pinkfish.workspace.layout import parse_workspace
 from tests.support.oauth import approve, connect, start
 
 ISSUER = "https://login.example"

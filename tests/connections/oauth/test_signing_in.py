@@ -5,17 +5,17 @@ import pytest
 from django.urls import reverse
 from django.utils import timezone
 
+from accounts.models import AuditEntry, Level, Member
+from accounts.sharing import share
 from connections.models import Connection, Server
 from connections.models.oauth import OAuthAttempt
 from connections.oauth import flow
 from connections.upstream import call_upstream, list_upstream_tools
-from pinkfish.accounts.models import AuditEntry, Level, Member
-from pinkfish.accounts.sharing import share
 from tests.support import make
 from tests.support.model_server import call, say
 from tests.support.oauth import approve, connect, oauth_server, start
 from tests.support.upstream import Upstream
-from tools.sync import sync_server
+from tools.servers.sync import sync_server
 
 
 def whoami(connection):

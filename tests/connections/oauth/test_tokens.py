@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django import db
 
+from accounts.models import Level
+from accounts.sharing import share
 from connections.client import InsufficientScope, Unauthorized, UpstreamError
 from connections.models import Connection
 from connections.models.oauth import MissingScopes
 from connections.upstream import call_upstream, list_upstream_tools
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
-from pinkfish.core.secrets import encryption_keys, seal, unseal
+from core.secrets import encryption_keys, seal, unseal
 from tests.support.oauth import connect
 
 

@@ -1,6 +1,6 @@
 from django.urls import reverse
 
-from pinkfish.accounts.members import add_member
+from accounts.members import add_member
 from tests.support.oauth import approve, start
 
 

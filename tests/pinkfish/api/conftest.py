@@ -1,7 +1,7 @@
 import pytest
 from django.test import Client
 
-from pinkfish.accounts.tokens import issue_token
+from accounts.tokens import issue_token
 
 
 class JSONClient(Client):

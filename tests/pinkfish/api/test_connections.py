@@ -1,6 +1,6 @@
+from accounts.models import Level
+from accounts.sharing import share
 from connections.models import Connection
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
 from tests.support import make
 
 

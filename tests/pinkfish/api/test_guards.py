@@ -1,9 +1,9 @@
 import pytest
 from django.core.management import call_command
 
-from agents.runs.models import Conversation
 from pinkfish.api.guards import MAX_BODY_BYTES
 from pinkfish.api.urls import router
+from runs.models import Conversation
 from tests.support import make
 
 RUNS = "/api/agents/sales-assistant/runs"

@@ -1,6 +1,6 @@
 import uuid
 
-from agents.runs.models import Run
+from runs.models import Run
 from tests.support import make
 from tests.support.model_server import call, say
 

@@ -16,7 +16,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from pinkfish.accounts.tokens import issue_token
+from accounts.tokens import issue_token
 from tests.support import make
 from tests.support.model_server import call
 from tests.support.workflows import COMPANY, LEAD, workflow

@@ -2,17 +2,17 @@
 
 from django.urls import reverse
 
+from accounts.joining.invitations import invite
+from accounts.members import add_member, change_member, set_team_members
+from accounts.models import AuditEntry
+from accounts.sign_in.domains import claim_domain
+from accounts.tokens import issue_token
 from agents.models import LanguageModel
 from connections.models import Connection, Server
 from connections.models.narrow_shares import NarrowShare
 from connections.servers import add_server
-from pinkfish.accounts.domains import claim_domain
-from pinkfish.accounts.invitations import invite
-from pinkfish.accounts.members import add_member, change_member, set_team_members
-from pinkfish.accounts.models import AuditEntry
-from pinkfish.accounts.tokens import issue_token
+from core.secrets import seal
 from pinkfish.console.base import admin_url, site
-from pinkfish.core.secrets import seal
 from tests.support import make
 from tests.support.resources import resource
 from tests.support.triggers import trigger

@@ -1,12 +1,12 @@
 import pytest
 from django.urls import reverse
 
+from accounts.models import AuditEntry
 from agents.models import LanguageModel
 from connections.models import Server
-from pinkfish.accounts.models import AuditEntry
+from core.errors import Refused
+from core.secrets import unseal
 from pinkfish.console.base import admin_url
-from pinkfish.core.errors import Refused
-from pinkfish.core.secrets import unseal
 from tests.support import make
 from tests.support.model_server import call, fail, say
 from tools.embedded.provider import settings_of

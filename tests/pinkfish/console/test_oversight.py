@@ -1,13 +1,13 @@
 import csv
 import io
 
-from agents.runs.models import Run
+from accounts.audit import audit
+from accounts.models import Level
+from accounts.sharing import share
 from approvals.models import Pause
 from connections.models.narrow_shares import NarrowShare
-from pinkfish.accounts.audit import audit
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
 from pinkfish.console import audit_log
+from runs.models import Run
 from tests.pinkfish.console.scene import SECRET, furnish
 from tests.support import make
 

@@ -1,10 +1,10 @@
 import pytest
 
-from pinkfish.accounts.hand_over import hand_over, handed_over
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import AuditEntry, Level
+from accounts.hand_over import hand_over, handed_over
+from accounts.members import change_member
+from accounts.models import AuditEntry, Level
+from core.errors import Refused
 from pinkfish.console.base import admin_url
-from pinkfish.core.errors import Refused
 from tests.support import make, triggers
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from pinkfish.accounts.models import AuditEntry
+from accounts.models import AuditEntry
+from core.web import csp
 from pinkfish.console.base import admin_url, site
-from pinkfish.core import csp
 from tests.pinkfish.console.scene import SECRET, admin_of, furnish, general_pages
 
 

@@ -2,16 +2,16 @@
 
 import pytest
 
+from accounts.tokens import issue_token
 from agents.conversations import send_message, start_conversation
 from approvals.models import Pause
 from approvals.pauses import approve
-from pinkfish.accounts.tokens import issue_token
+from core.errors import Refused
 from pinkfish.console.base import admin_url
-from pinkfish.core.errors import Refused
 from tests.support import make, triggers, workflows
 from tests.support.model_server import call, say
-from tools.calls import call_tool
-from triggers.firing import fire, fire_by_hand
+from tools.calls.call_path import call_tool
+from triggers.firing.start import fire, fire_by_hand
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from connections import client
-from pinkfish.core.loop import wait_for
+from core.event_loop import wait_for
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ from cryptography.fernet import Fernet
 from django.core.management import CommandError, call_command
 
 from connections.models import Connection, Server
-from pinkfish.core.keys import new_encryption_key, read_keys
-from pinkfish.core.secrets import encryption_keys, seal, unseal
+from core.keys import new_encryption_key, read_keys
+from core.secrets import encryption_keys, seal, unseal
 from pinkfish.operations import key_rotation
 
 

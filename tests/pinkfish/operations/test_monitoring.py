@@ -3,7 +3,7 @@ import logging
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from pinkfish.core.logs import JsonFormatter
+from core.logs import JsonFormatter
 from tests.support import make
 from tests.support.model_server import call, say
 

@@ -3,16 +3,16 @@ from datetime import timedelta
 from django.core.files.storage import default_storage
 from django.utils import timezone
 
-from agents.gateway.calls import context_of
-from agents.runs.models import Conversation, Run
+from accounts.models import AuditEntry
 from approvals.models import Pause
 from approvals.pauses import approve
-from pinkfish.accounts.models import AuditEntry
+from gateway.calls import context_of
 from pinkfish.operations.retention import delete_older_than
 from pinkfish.tasks import apply_retention
+from runs.models import Conversation, Run
 from tests.support import make
 from tests.support.model_server import call, say
-from tools.calls import call_tool
+from tools.calls.call_path import call_tool
 from tools.models import Artifact, ToolCall
 
 

@@ -6,17 +6,17 @@ import pytest
 import yaml
 from django.core.management import CommandError, call_command
 
-from agents.access.pins import through_agent
+from accounts.members import change_member
+from accounts.models import AuditEntry, Level, Member, Organization
 from agents.models import Agent, LanguageModel
-from connections.connecting import delete_connection
+from connections.actions import delete_connection
 from connections.models import Connection, Server
 from connections.narrow_shares import accept_version, narrowly_shared
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import AuditEntry, Level, Member, Organization
+from pinkfish.access_preview.pins import through_agent
 from tests.support import make
 from tests.support.model_server import call, say
 from tools.models import ServerTool
-from tools.sync import sync_server
+from tools.servers.sync import sync_server
 
 pytestmark = pytest.mark.django_db
 

@@ -1,12 +1,12 @@
 import pytest
 import yaml
 
+from accounts.models import Organization
 from agents.models import Agent
-from pinkfish.accounts.models import Organization
-from pinkfish.core.document import Mistake
+from core.yaml_files import Mistake
 from pinkfish.workspace.apply import apply_workspace
+from pinkfish.workspace.document import parse_workspace
 from pinkfish.workspace.export import export_workspace
-from pinkfish.workspace.layout import parse_workspace
 from tools.resources.models import Resource
 
 pytestmark = pytest.mark.django_db

@@ -3,11 +3,11 @@ import io
 import pytest
 from django.core.management import CommandError, call_command
 
+from accounts.models import AuditEntry
 from agents.models import Agent
-from agents.workflows.models import Workflow
-from pinkfish.accounts.models import AuditEntry
 from tests.support import make
 from tests.support.workflows import run
+from workflows.models import Workflow
 
 WORKSPACE = """\
 organization: {slug: acme, name: Acme}

@@ -4,19 +4,19 @@ import pytest
 from django.db.models.sql import Query
 from django.utils import timezone
 
+from accounts.models import Level
+from accounts.sharing import share, unshare
 from connections.narrow_shares import Through, share_narrowly
 from connections.servers import change_server
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share, unshare
 from tests.support import make
 from tests.support.catalog import listed_server
-from tools.calls import call_tool
-from tools.context import ToolError, Via
+from tools.calls.call_path import call_tool
+from tools.calls.context import ToolError, Via
 from tools.discovery import sources
 from tools.discovery.capabilities import details, discover, workspace
-from tools.discovery.documents import Document
-from tools.settings import change_tool_setting
-from tools.sync import store_tools
+from tools.discovery.ranking.documents import Document
+from tools.servers.sync import store_tools
+from tools.tool_settings import change_tool_setting
 
 MAIL = ("search_emails", "send_email", "delete_draft")
 

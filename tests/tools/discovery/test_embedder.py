@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tools.discovery.documents import Document
-from tools.discovery.embedder import DEFAULT_MODEL, TOKENIZER_FILE, Embedder
-from tools.discovery.index import Index, make_query
+from tools.discovery.ranking.documents import Document
+from tools.discovery.ranking.embedder import DEFAULT_MODEL, TOKENIZER_FILE, Embedder
+from tools.discovery.ranking.index import Index, make_query
 
 pytestmark = pytest.mark.peers
 

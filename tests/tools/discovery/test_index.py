@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tools.discovery.documents import Document
-from tools.discovery.index import Index, Query, make_query
-from tools.discovery.vectors import from_bytes, to_bytes
+from tools.discovery.ranking.documents import Document
+from tools.discovery.ranking.index import Index, Query, make_query
+from tools.discovery.ranking.vectors import from_bytes, to_bytes
 
 TOOLS = [
     Document("mail", "send_message", "Send an email", "Gmail", parameters="recipient"),

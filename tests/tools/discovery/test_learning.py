@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from tools.discovery.documents import Document
-from tools.discovery.index import Index, Query
-from tools.discovery.learning import MAX_PROMOTED, MAX_TRACE_LENGTH, remember
-from tools.discovery.vectors import unit
+from tools.discovery.ranking.documents import Document
+from tools.discovery.ranking.index import Index, Query
+from tools.discovery.ranking.learning import MAX_PROMOTED, MAX_TRACE_LENGTH, remember
+from tools.discovery.ranking.vectors import unit
 
 AXES = np.eye(32, dtype=np.float32)
 IDS = [f"tool{number}" for number in range(20)]

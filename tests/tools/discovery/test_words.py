@@ -1,7 +1,7 @@
 import pytest
 
-from tools.discovery.documents import MAX_TEXT_LENGTH, parameter_text
-from tools.discovery.words import terms
+from tools.discovery.ranking.documents import MAX_TEXT_LENGTH, parameter_text
+from tools.discovery.ranking.words import terms
 
 
 @pytest.mark.parametrize(

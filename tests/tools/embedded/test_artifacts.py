@@ -9,11 +9,11 @@ from aiohttp import web
 from tests.support import make
 from tests.support.loopback import serving
 from tools.artifacts import save_artifact
-from tools.calls import call_tool
-from tools.embedded.files import content as file_content
-from tools.embedded.files.office import MAX_UNPACKED_BYTES
+from tools.calls.call_path import call_tool
+from tools.calls.summaries import MAX_INLINE_CHARACTERS
+from tools.files import content as file_content
+from tools.files.office import MAX_UNPACKED_BYTES
 from tools.models import Artifact
-from tools.summaries import MAX_INLINE_CHARACTERS
 
 WRITE, READ = "artifacts_write_artifact", "artifacts_read_artifact"
 LIST, FROM_URL = "artifacts_list_artifacts", "artifacts_write_artifact_from_url"

@@ -7,14 +7,14 @@ import pytest
 
 from approvals.models import Pause
 from approvals.pauses import approve, reject
-from pinkfish.core.loop import submit, wait_for
+from core.event_loop import submit, wait_for
 from tests.support import make
 from tests.support.model_server import call, say
-from tools.calls import call_tool
-from tools.context import Interrupted, Supervisor
-from tools.embedded.sandbox import chaining, workers
+from tools.calls.call_path import call_tool
+from tools.calls.context import Interrupted, Supervisor
+from tools.embedded.sandbox import tool_calls, workers
 from tools.embedded.sandbox.script import Script
-from tools.embedded.sandbox.stretch import Finished, Stretch
+from tools.embedded.sandbox.segment import Finished, Stretch
 from tools.models import ToolCall
 
 RUN = "code-execution_execute"
@@ -33,8 +33,8 @@ luck
 RESUME_ELSEWHERE = """
 import django, json, sys
 django.setup()
-from pinkfish.core.loop import wait_for
-from tools.embedded.sandbox.stretch import Script, Stretch
+from core.event_loop import wait_for
+from tools.embedded.sandbox.segment import Script, Stretch
 code, saved = json.load(sys.stdin)
 script = Script(**saved)
 wait_for(Stretch(code, script).run("builder", {"value": "Deleted"}))
@@ -103,7 +103,7 @@ def test_a_tool_is_called_however_a_model_writes_it(use, code):
 def test_a_bad_script_ends_with_a_clear_error(use, failure, monkeypatch, code, message):
     if "computed" in message:
         monkeypatch.setattr(workers, "MAX_COMPUTE_SECONDS", 0.3)
-    monkeypatch.setattr(chaining, "MAX_CALLS", 3)
+    monkeypatch.setattr(tool_calls, "MAX_CALLS", 3)
     assert message in failure(RUN, code=code)
     assert use(RUN, code="1 + 1")["result"] == 2
 

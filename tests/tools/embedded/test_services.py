@@ -10,11 +10,11 @@ from approvals.pauses import answer
 from connections.models import Server
 from tests.support import make
 from tests.support.loopback import serving
-from tools.calls import call_tool
+from tools.calls.call_path import call_tool
+from tools.calls.context import Via
 from tools.catalog import available_tools
-from tools.context import Via
-from tools.discovery.documents import Document
-from tools.discovery.index import Index, make_query
+from tools.discovery.ranking.documents import Document
+from tools.discovery.ranking.index import Index, make_query
 from tools.embedded.provider import embedded_tools, services, settings_of
 from tools.embedded.services import agent_memory
 from tools.embedded.services.web_search import KEYLESS_ENGINES

@@ -1,7 +1,7 @@
 import pytest
 from django.core.files.storage import default_storage
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tests.support.resources import pdf
 from tools.resources import files
 from tools.resources.files import save_file

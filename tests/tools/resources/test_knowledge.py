@@ -5,10 +5,10 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tests.support.resources import pdf
 from tools.discovery.retrieval_model import loader
-from tools.embedded.files.writing import make_file
+from tools.files.writing import make_file
 from tools.resources.files import save_file
 from tools.resources.knowledge import extraction, indexing, reading
 from tools.resources.knowledge.passages import MAX_PASSAGE_CHARACTERS, cut
@@ -125,7 +125,7 @@ def test_a_document_that_keeps_killing_its_worker_is_given_up(builder, handbook)
 def test_the_model_finds_by_meaning_what_was_indexed_before_it_came(
     add, search, settings, monkeypatch
 ):
-    from tools.discovery.embedder import DEFAULT_MODEL, TOKENIZER_FILE, WEIGHTS_FILE, _find
+    from tools.discovery.ranking.embedder import DEFAULT_MODEL, TOKENIZER_FILE, WEIGHTS_FILE, _find
 
     add("a.md", b"# Refunds\nWe return the charge in ten days.\n# Parking\nCars use gate B.")
     assert search("get my money back") == []

@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 from django.db import connection
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tests.support import make
 from tests.support.model_server import say
 from tools.resources.datastore import records, spreadsheets, tables

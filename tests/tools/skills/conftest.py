@@ -1,7 +1,7 @@
 import pytest
 
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
+from accounts.models import Level
+from accounts.sharing import share
 from tools.skills.actions import save_skill
 from tools.skills.models import Skill
 

@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tools.skills.actions import import_skill
 from tools.skills.bundles import MAX_BUNDLE_BYTES, MAX_FILES, read_bundle, write_bundle
 from tools.skills.models import Skill

@@ -1,12 +1,12 @@
 import pytest
 
-from agents.access.preview import previews
+from accounts.audit import OPERATOR
+from accounts.change_impact import impact_of_deleting
+from accounts.members import add_member
+from accounts.models import Level
+from accounts.sharing import share
 from agents.gallery.copies import clone_template, duplicate_agent, publish_template
-from pinkfish.accounts.audit import OPERATOR
-from pinkfish.accounts.impact import impact_of_deleting
-from pinkfish.accounts.members import add_member
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
+from pinkfish.access_preview.preview import previews
 from tests.support import make
 from tests.support.resources import resource
 

@@ -4,8 +4,8 @@ import pytest
 import yaml
 from django.core.management import CommandError, call_command
 
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
+from accounts.models import Level
+from accounts.sharing import share
 from tests.support import make
 from tools.skills.models import Skill
 

@@ -8,18 +8,18 @@ import pytest
 from django.core.management import call_command
 from django.test import Client
 
-from agents.runs.models import Conversation, Run
+from accounts.members import change_member
+from accounts.models import AuditEntry, Level, Member, User
+from accounts.sharing import share, unshare
+from accounts.tokens import issue_token
 from approvals.models import Pause
 from connections.client import close_all
 from connections.models import Connection
 from connections.narrow_shares import Through, share_narrowly
 from connections.servers import name_organization_account
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import AuditEntry, Level, Member, User
-from pinkfish.accounts.sharing import share, unshare
-from pinkfish.accounts.tokens import issue_token
-from pinkfish.core.errors import Refused
-from pinkfish.core.loop import wait_for
+from core.errors import Refused
+from core.event_loop import wait_for
+from runs.models import Conversation, Run
 from tests.support import a2a, make, oauth, workflows
 from tests.support.a2a import Bare, connect_path, message, state
 from tests.support.authorization_server import AuthorizationServer
@@ -28,11 +28,11 @@ from tests.support.resources import resource
 from tools.embedded.models import Memory
 from tools.models import Artifact, ToolCall
 from tools.resources.models import Resource
-from tools.sync import listing_accounts, sync_server
+from tools.servers.sync import listing_accounts, sync_server
 from triggers.a2a import connect_page
 from triggers.a2a.tasks import erase_callers_without_a_channel
-from triggers.actions import change_trigger, pass_on, switch_on
-from triggers.firing import fire_by_hand
+from triggers.firing.start import fire_by_hand
+from triggers.lifecycle.actions import change_trigger, pass_on, switch_on
 
 LABEL = "ada@customer.example (outside caller)"
 

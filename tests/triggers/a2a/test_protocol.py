@@ -4,15 +4,15 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from agents.runs.models import Run
 from approvals.models import Pause
+from runs.models import Run
 from tests.support import a2a, make
 from tests.support.a2a import PATH, Bare, asked, message, state
 from tests.support.model_server import call, calls, fail, say
 from tools.models import Artifact
-from triggers.a2a import states
-from triggers.actions import pause
-from triggers.keys import rotate_key
+from triggers.a2a import task_states
+from triggers.callers.keys import rotate_key
+from triggers.lifecycle.actions import pause
 
 CARD = f"{PATH}/.well-known/agent-card.json"
 FORM = {"properties": {"seats": {"type": "integer"}}, "required": ["seats"]}
@@ -87,7 +87,7 @@ def test_files_that_the_agent_writes_come_back_inline_or_as_a_link(
     verified, model, client, monkeypatch
 ):
     caller = verified
-    monkeypatch.setattr(states, "MAX_INLINE_BYTES", 6)
+    monkeypatch.setattr(task_states, "MAX_INLINE_BYTES", 6)
     files = [("artifacts_write_artifact", {"name": f"{e}.txt", "content": e * 5}) for e in "ab"]
     model.script(calls(*files), say("Written."))
     _, inline, linked = (each["parts"][0] for each in caller.send("Write")["artifacts"])

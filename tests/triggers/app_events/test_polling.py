@@ -1,21 +1,21 @@
 import pytest
 from django.utils import timezone
 
-from agents.runs.models import Run
-from connections.connecting import delete_connection
-from pinkfish.accounts.impact import impact_of_deleting
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
-from pinkfish.core.errors import Refused
+from accounts.change_impact import impact_of_deleting
+from accounts.models import Level
+from accounts.sharing import share
+from connections.actions import delete_connection
+from core.errors import Refused
+from runs.models import Run
 from tests.support import make
 from tests.support.kinds import configured, make_due, settings_form
 from tests.support.upstream import READ_ONLY, taking
 from tools.models import ServerTool, ToolCall
-from tools.sync import sync_server
-from triggers.actions import change_trigger, pause, resume, switch_on
+from tools.servers.sync import sync_server
 from triggers.app_events import polling
 from triggers.app_events.items import MAX_ITEMS, keyed_items
 from triggers.app_events.models import Poll
+from triggers.lifecycle.actions import change_trigger, pause, resume, switch_on
 
 DEALS = {"tool": "crm_deals", "arguments": {"stage": "won"}}
 

@@ -3,7 +3,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from agents.runs.models import Run
+from runs.models import Run
 from tests.support import make, workflows
 from tests.support.kinds import (
     configured,
@@ -13,10 +13,10 @@ from tests.support.kinds import (
     settings_form,
     slack_callback,
 )
-from triggers.actions import pause
 from triggers.app_events.views import MAX_EVENT_BYTES
-from triggers.findings import findings_of
-from triggers.reach import published_parts
+from triggers.lifecycle.actions import pause
+from triggers.review.dependencies import published_parts
+from triggers.review.unsafe_inputs import findings_of
 
 OPENED = {"action": "opened", "issue": {"number": 7, "title": "Globex", "locked": False}}
 

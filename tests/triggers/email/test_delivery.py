@@ -1,22 +1,22 @@
 import pytest
 from django.core import mail as sent
 
-from agents.runs.models import Run
-from pinkfish.accounts.hand_over import hand_over
-from pinkfish.accounts.mail import send
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import Level
-from pinkfish.accounts.sharing import share
-from pinkfish.core.errors import Refused
+from accounts.hand_over import hand_over
+from accounts.mail import send
+from accounts.members import change_member
+from accounts.models import Level
+from accounts.sharing import share
+from core.errors import Refused
+from runs.models import Run
 from tests.support import make, workflows
 from tests.support.kinds import SENDER, configured, letter, settings_form
 from tools.models import Artifact
 from triggers.email.addresses import address_of, trigger_at
 from triggers.email.delivery import deliver
 from triggers.email.reading import read_bytes
-from triggers.findings import findings_of
-from triggers.firing import MAX_TEXT_CHARACTERS
-from triggers.reach import published_parts
+from triggers.firing.start import MAX_TEXT_CHARACTERS
+from triggers.review.dependencies import published_parts
+from triggers.review.unsafe_inputs import findings_of
 
 
 def arrive(trigger, message, return_path=SENDER):
@@ -114,7 +114,7 @@ def test_pinkfishs_own_mail_is_ignored_even_under_another_sender(inbox):
 
 
 def test_a_responder_that_does_not_mark_its_replies_is_cut_off(inbox, monkeypatch):
-    monkeypatch.setattr("triggers.email.loops.MAX_REPLIES", "2/h")
+    monkeypatch.setattr("triggers.email.automatic_mail.MAX_REPLIES", "2/h")
     for count in range(5):
         arrive(inbox, letter("Re: " * count + "Globex"))
     arrive(inbox, letter("Re: Another matter"))

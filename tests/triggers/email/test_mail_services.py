@@ -7,11 +7,11 @@ from base64 import b64encode
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from agents.runs.models import Run
+from runs.models import Run
 from tests.support.kinds import SENDER, configured, letter, postmark_post
 from tools.models import Artifact
-from triggers.actions import pause
 from triggers.email.addresses import address_of
+from triggers.lifecycle.actions import pause
 
 SECRET = "inbound:a-long-password"
 JSON = {"content_type": "application/json"}

@@ -3,7 +3,7 @@ from urllib.parse import quote
 
 import pytest
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tests.support.kinds import letter
 from triggers.email.reading import MAX_ATTACHMENTS, MAX_DEPTH, MAX_PARTS, read_bytes
 

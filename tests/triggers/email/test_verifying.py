@@ -2,16 +2,16 @@
 
 import pytest
 
-from agents.runs.models import Run
-from pinkfish.core.errors import Refused
+from core.errors import Refused
+from runs.models import Run
 from tests.support import make, workflows
 from tests.support.kinds import SENDER, configured, letter, send_mail
 from tests.support.model_server import call, say
 from tools.embedded.models import Memory
 from triggers.email.addresses import address_of
 from triggers.email.delivery import deliver
-from triggers.email.listener import Listener
 from triggers.email.reading import read_bytes
+from triggers.email.smtp_listener import Listener
 from triggers.email.verdicts import MAX_SIGNATURES
 
 

@@ -7,15 +7,15 @@ from django.db import connection
 from django.http import QueryDict
 from django.utils import timezone
 
-from agents.runs.models import Run
-from pinkfish.accounts.sharing import unshare
+from accounts.sharing import unshare
+from runs.models import Run
 from tests.support import make, workflows
 from tests.support.kinds import configured, make_due, settings_form
-from triggers.actions import change_trigger, pause, resume
-from triggers.findings import findings_of
-from triggers.reach import published_parts
-from triggers.schedule.alarms import ring
+from triggers.lifecycle.actions import change_trigger, pause, resume
+from triggers.review.dependencies import published_parts
+from triggers.review.unsafe_inputs import findings_of
 from triggers.schedule.forms import ScheduleForm, TimesForm
+from triggers.schedule.next_run import ring
 from triggers.schedule.tasks import fire_schedules
 
 NEW_YORK = "America/New_York"

@@ -5,10 +5,10 @@ import json
 import pytest
 from django.utils import timezone
 
-from agents.runs.models import Run
 from approvals.models import Pause
 from approvals.pauses import approve, expire_overdue
-from connections.connecting import connect_with_key
+from connections.actions import connect_with_key
+from runs.models import Run
 from tests.support import make
 from tests.support.chat_apps import work
 from tests.support.model_server import call, say

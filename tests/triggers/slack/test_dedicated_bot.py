@@ -1,10 +1,10 @@
-from agents.runs.models import Conversation, Run
-from pinkfish.accounts.hand_over import hand_over
-from pinkfish.accounts.members import change_member
+from accounts.hand_over import hand_over
+from accounts.members import change_member
+from runs.models import Conversation, Run
 from tests.support import make
 from tests.support.model_server import call, fail, say
 from tests.support.slack import CHANNEL
-from triggers.actions import pause
+from triggers.lifecycle.actions import pause
 
 
 def test_everyone_runs_as_the_owner_and_the_monitor_names_the_sender(

@@ -5,7 +5,7 @@ import json
 import pytest
 from slack_sdk import WebClient
 
-from agents.runs.models import Run
+from runs.models import Run
 from tests.support import node
 from tests.support.chat_apps import let_waits_pass, work
 from tests.support.model_server import call, say

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 from django.utils import timezone
 
-from agents.runs.models import Run
+from runs.models import Run
 from tests.support import make
 from tests.support.chat_apps import let_waits_pass, work
 from tests.support.model_server import say
@@ -17,7 +17,7 @@ from tests.support.waiting import wait_until
 from triggers.chat_apps import leases
 from triggers.chat_apps.models import Bot, ChatThread, Incoming, Post
 from triggers.chat_apps.tasks import forget
-from triggers.chat_apps.tending import tend_thread
+from triggers.chat_apps.worker import tend_thread
 
 pytestmark = pytest.mark.usefixtures("dedicated")
 

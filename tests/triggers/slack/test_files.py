@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agents.runs.models import Run
+from runs.models import Run
 from tests.support import make
 from tests.support.model_server import say
 from tests.support.slack import Slack

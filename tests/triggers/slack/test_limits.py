@@ -5,12 +5,11 @@ from datetime import timedelta
 from django.core.cache import cache
 from django.utils import timezone
 
-from agents.runs.models import Run
+from runs.models import Run
 from tests.support import make
 from tests.support.model_server import say
 from tests.support.slack import work
-from triggers.chat_apps import posts
-from triggers.chat_apps import shared as shared_bot
+from triggers.chat_apps import posts, shared_bot
 from triggers.chat_apps.content import Card, Field
 from triggers.chat_apps.models import Bot, ChatThread, Post
 from triggers.chat_apps.tasks import forget

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from agents.runs.models import Run
-from pinkfish.accounts.members import add_member, change_member
-from pinkfish.accounts.models import AuditEntry
+from accounts.members import add_member, change_member
+from accounts.models import AuditEntry
+from runs.models import Run
 from tests.support.model_server import call, say
 from triggers.chat_apps.models import ChatAccount
 

@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from agents.runs.models import Run
+from accounts.members import change_member
+from accounts.models import AuditEntry
+from accounts.tokens import issue_token
 from approvals.models import Pause
 from approvals.pauses import expire_overdue
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.models import AuditEntry
-from pinkfish.accounts.tokens import issue_token
+from runs.models import Run
 from tests.support.chat_apps import allow_replier, work
 from tests.support.model_server import say
 from tests.support.slack import CHANNEL, words

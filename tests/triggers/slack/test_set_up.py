@@ -3,7 +3,7 @@ import json
 import pytest
 from django.core.management import call_command
 
-from pinkfish.accounts.models import AuditEntry
+from accounts.models import AuditEntry
 from tests.support.model_server import say
 from tests.support.slack import BOT_TOKEN, SECRETS, SIGNING_SECRET, TEAM, USER_TOKEN
 from triggers.chat_apps.models import Bot

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from agents.runs.models import Conversation, Run
-from pinkfish.accounts.members import change_member
-from pinkfish.accounts.sharing import unshare
+from accounts.members import change_member
+from accounts.sharing import unshare
+from runs.models import Conversation, Run
 from tests.support import make
 from tests.support.chat_apps import allow_replier, work
 from tests.support.model_server import call, say

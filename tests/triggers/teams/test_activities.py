@@ -4,7 +4,7 @@ import pytest
 from django.core.cache import cache
 from django.utils import timezone
 
-from agents.runs.models import Run
+from runs.models import Run
 from tests.support.chat_apps import let_waits_pass, work
 from tests.support.model_server import say
 from tests.support.teams import GROUP_CHAT, THREAD, chat_with

@@ -6,7 +6,7 @@ import pytest
 
 from approvals.models import Pause
 from approvals.pauses import approve
-from connections.connecting import connect_with_key
+from connections.actions import connect_with_key
 from tests.support import make
 from tests.support.chat_apps import work
 from tests.support.model_server import call, say

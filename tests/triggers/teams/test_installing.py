@@ -9,7 +9,7 @@ import pytest
 import yaml
 from django.core.management import call_command
 
-from pinkfish.accounts.models import AuditEntry
+from accounts.models import AuditEntry
 from tests.support.model_server import say
 from tests.support.teams import APP, IDS, OTHER_TENANT, SECRETS, TENANT
 from triggers.chat_apps.models import Bot

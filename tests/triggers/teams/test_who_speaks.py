@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from agents.runs.models import Run
-from pinkfish.accounts.members import change_member
+from accounts.members import change_member
+from runs.models import Run
 from tests.support import make
 from tests.support.chat_apps import allow_replier
 from tests.support.model_server import say

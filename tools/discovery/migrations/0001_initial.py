@@ -1,7 +1,7 @@
 import django.db.models.deletion
 from django.db import migrations, models
 
-import pinkfish.core.fields
+import core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -47,7 +47,7 @@ class Migration(migrations.Migration):
                 ("fingerprint", models.CharField(max_length=64)),
                 (
                     "document",
-                    pinkfish.core.fields.ExactJSONField(blank=True, editable=False, null=True),
+                    core.db.fields.ExactJSONField(blank=True, editable=False, null=True),
                 ),
                 ("vector", models.BinaryField(null=True)),
                 (

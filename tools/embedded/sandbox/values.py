@@ -5,8 +5,8 @@ import json
 from collections import deque
 from typing import Any
 
-from pinkfish.core.nesting import is_nested_deeper
-from tools.arguments import MAX_ARGUMENT_DEPTH
+from core.nesting import is_nested_deeper
+from tools.calls.arguments import MAX_ARGUMENT_DEPTH
 
 MAX_VALUE_CHARACTERS = 2_000_000
 

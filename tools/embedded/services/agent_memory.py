@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from pinkfish.accounts.models import Member
-from pinkfish.core.fields import storable
-from tools.context import Call, ToolError
+from accounts.models import Member
+from core.db.fields import storable
+from tools.calls.context import Call, ToolError
 from tools.embedded.models import MAX_KEY_CHARACTERS, UNVERIFIED, Memory
 from tools.embedded.service import Service
 

@@ -11,15 +11,15 @@ import httpx2
 from django.db.models import QuerySet
 from pydantic import Field
 
-from pinkfish.core.fields import storable
-from pinkfish.core.links import public_url
+from core.db.fields import storable
+from core.web.links import public_url
 from tools.artifacts import MAX_ARTIFACT_BYTES, save_artifact
-from tools.context import Call, ToolError
+from tools.calls.context import Call, ToolError
 from tools.embedded.fetching import fetch
-from tools.embedded.files.reading import text_of
-from tools.embedded.files.writing import Rows, make_file
 from tools.embedded.paging import LISTED_AT_ONCE, Offset, page_of
 from tools.embedded.service import Service
+from tools.files.reading import text_of
+from tools.files.writing import Rows, make_file
 from tools.models import Artifact
 
 MAX_URL_LENGTH = 8_000

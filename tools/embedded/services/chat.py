@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 from pydantic import Field
 
-from pinkfish.core.fields import storable
-from tools.context import Call, ToolError
+from core.db.fields import storable
+from tools.calls.context import Call, ToolError
+from tools.calls.gates import ask_person
 from tools.embedded.service import Service
-from tools.questions import ask_person
 
 MAX_QUESTION_CHARACTERS = 4_000
 MAX_OPTIONS = 100

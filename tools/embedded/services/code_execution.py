@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tools.context import Call
+from tools.calls.context import Call
+from tools.calls.results import Result
 from tools.embedded.service import Service
-from tools.results import Result
 
 MAX_CODE_CHARACTERS = 100_000
 
@@ -28,6 +28,6 @@ def execute(
     """Run Python code to calculate or chain tools; gives its last expression and prints. values
     become variables. call_tool(name, arguments) gives a tool's parsed result. No files, network,
     numpy or pandas."""
-    from tools.embedded.sandbox.chaining import run_script
+    from tools.embedded.sandbox.tool_calls import run_script
 
     return run_script(call, code, values or {})

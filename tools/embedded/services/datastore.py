@@ -5,14 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tools.context import Call, ToolError
+from tools.calls.context import Call, ToolError
 from tools.embedded.paging import Offset
 from tools.embedded.service import Service
-from tools.resources.arguments import Which
+from tools.resources.access import Which, find_resource, has_any
 from tools.resources.datastore.filters import Condition, Operator, filter_keys
 from tools.resources.datastore.records import KEY, as_json, delete_record, put_records, tidy_key
 from tools.resources.models import MAX_KEY_CHARACTERS, Kind
-from tools.resources.reach import find_resource, has_any
 
 MAX_CONDITIONS = 20
 MAX_RETURNED = 200

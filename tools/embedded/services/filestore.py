@@ -5,16 +5,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from pinkfish.core.links import public_url
-from tools.context import Call, ToolError
-from tools.embedded.files.writing import Rows, make_file
+from core.web.links import public_url
+from tools.calls.context import Call, ToolError
 from tools.embedded.paging import LISTED_AT_ONCE, Offset, page_of
 from tools.embedded.service import Service
 from tools.embedded.services.artifacts import find_artifact
+from tools.files.writing import Rows, make_file
 from tools.resources import files
-from tools.resources.arguments import Which
+from tools.resources.access import Which, find_resource, has_any
 from tools.resources.models import Kind, StoredFile
-from tools.resources.reach import find_resource, has_any
 
 service = Service(
     "filestore",

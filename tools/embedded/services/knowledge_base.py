@@ -5,13 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tools.context import Call
+from tools.calls.context import Call
 from tools.embedded.paging import LISTED_AT_ONCE, Offset
 from tools.embedded.service import Service
-from tools.resources.arguments import Which
+from tools.resources.access import Which, find_resource, find_resources, has_any
 from tools.resources.knowledge.citations import cite
 from tools.resources.models import Indexing, Kind
-from tools.resources.reach import find_resource, find_resources, has_any
 
 MAX_PASSAGES_RETURNED = 10
 

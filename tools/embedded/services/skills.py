@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pinkfish.core.fields import storable
-from tools.context import Call, ToolError
-from tools.embedded.files.content import as_text
-from tools.embedded.files.reading import read_file
+from core.db.fields import storable
+from tools.calls.context import Call, ToolError
 from tools.embedded.service import Service
-from tools.skills.fitting import fitting_skills
+from tools.files.content import as_text
+from tools.files.reading import read_file
+from tools.skills.matching import fitting_skills
 
 service = Service(
     "skills",

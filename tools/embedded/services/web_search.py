@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from django.conf import settings
 from pydantic import Field
 
-from pinkfish.core.addresses import AllowList
-from pinkfish.core.loop import wait_for
-from tools.context import Call, ToolError
+from core.addresses import AllowList
+from core.event_loop import wait_for
+from tools.calls.context import Call, ToolError
 from tools.embedded.fetching import fetch
 from tools.embedded.service import Service
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from pinkfish.core.errors import Refused
-from tools.resources.datastore.spellings import (
+from core.errors import Refused
+from tools.resources.datastore.cell_parsing import (
     DATE_CONVENTIONS,
     NUMBER_CONVENTIONS,
     Readings,

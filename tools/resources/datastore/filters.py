@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pinkfish.core.errors import Refused
+from core.errors import Refused
 from tools.resources.datastore.records import KEY, search_records, shown, tidy_name
 from tools.resources.models import Resource
 

@@ -7,10 +7,10 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Count, QuerySet, Sum
 
-from pinkfish.accounts.audit import audit
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
+from accounts.audit import audit
+from accounts.models import Member
+from core.db.fields import storable
+from core.errors import Refused
 from tools.resources.lifecycle import check_may_write, locked_for_writing
 from tools.resources.models import MAX_KEY_CHARACTERS, Resource, StoredRecord
 

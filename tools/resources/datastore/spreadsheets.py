@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pinkfish.accounts.audit import audit
-from pinkfish.accounts.models import Member
-from pinkfish.core.errors import Refused
-from tools.embedded.files.writing import make_file
+from accounts.audit import audit
+from accounts.models import Member
+from core.errors import Refused
+from tools.files.writing import make_file
 from tools.resources.datastore.columns import typed_records
 from tools.resources.datastore.records import KEY, BadRecord, put_records, shown, tidy_name
 from tools.resources.datastore.tables import Table, Value, read_table

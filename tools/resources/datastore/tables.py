@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
-from tools.embedded.files.content import CellBudget, Unreadable
-from tools.embedded.files.delimited import numbered_rows
-from tools.embedded.files.reading import decode, read_office
+from core.db.fields import storable
+from core.errors import Refused
+from tools.files.content import CellBudget, Unreadable
+from tools.files.delimited import numbered_rows
+from tools.files.reading import decode, read_office
+from tools.resources.datastore.cell_parsing import plain_number
 from tools.resources.datastore.records import MAX_COLUMNS, MAX_RECORDS, shown, tidy_name
-from tools.resources.datastore.spellings import plain_number
 
 Value = str | int | float | bool
 
@@ -73,7 +73,7 @@ def _text(name: str, content: bytes) -> str:
 
 
 def _sheets(content: bytes) -> dict[str, list[Row]]:
-    from tools.embedded.files.workbooks import sheet_values
+    from tools.files.workbooks import sheet_values
 
     budget = CellBudget()
     return {title: _filled(enumerate(rows, 1), budget) for title, rows in sheet_values(content)}

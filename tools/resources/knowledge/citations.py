@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pinkfish.core.links import public_url
+from core.web.links import public_url
 from tools.models import ToolCall
 from tools.resources.models import Passage
 

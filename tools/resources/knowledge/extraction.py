@@ -8,9 +8,9 @@ from html.parser import HTMLParser
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pinkfish.core.errors import Refused
-from tools.embedded.files.content import Unreadable, as_text
-from tools.embedded.files.reading import read_file
+from core.errors import Refused
+from tools.files.content import Unreadable, as_text
+from tools.files.reading import read_file
 
 SUFFIXES = (".pdf", ".docx", ".md", ".markdown", ".html", ".htm", ".txt")
 MAX_PAGES = 2_000

@@ -10,10 +10,10 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from tools.discovery.embedder import Embedder
+from tools.discovery.ranking.embedder import Embedder
+from tools.discovery.ranking.vectors import to_bytes
 from tools.discovery.retrieval_model import loader
-from tools.discovery.vectors import to_bytes
-from tools.embedded.files.content import Unreadable
+from tools.files.content import Unreadable
 from tools.resources.knowledge.extraction import MAX_PDF_SECONDS
 from tools.resources.knowledge.reading import read_passages, store_passages
 from tools.resources.knowledge.search import searched_document

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from pinkfish.core.fields import storable
+from core.db.fields import storable
 from tools.resources.knowledge.extraction import Page
 
 # Little more than the retrieval model reads.

@@ -4,7 +4,7 @@ from itertools import islice
 
 from django.db.models import Sum
 
-from tools.embedded.files.content import Unreadable
+from tools.files.content import Unreadable
 from tools.resources.knowledge.extraction import pages_of
 from tools.resources.knowledge.passages import cut
 from tools.resources.models import Indexing, Passage, StoredFile

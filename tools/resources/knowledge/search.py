@@ -5,10 +5,10 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from uuid import UUID
 
-from tools.discovery.documents import Document
-from tools.discovery.index import Index, make_query
+from tools.discovery.ranking.documents import Document
+from tools.discovery.ranking.index import Index, make_query
+from tools.discovery.ranking.vectors import from_bytes
 from tools.discovery.retrieval_model import loader
-from tools.discovery.vectors import from_bytes
 from tools.resources.models import Indexing, Passage, Resource
 
 INDEXES_KEPT = 8

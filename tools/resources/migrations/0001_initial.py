@@ -4,9 +4,9 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
-import pinkfish.core.fields
-import pinkfish.core.slugs
-import pinkfish.core.stored_files
+import core.db.fields
+import core.db.stored_files
+import core.slugs
 
 
 class Migration(migrations.Migration):
@@ -32,7 +32,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=200)),
                 ("media_type", models.CharField(max_length=120)),
                 ("size", models.PositiveBigIntegerField()),
-                ("file", models.FileField(upload_to=pinkfish.core.stored_files.storage_path)),
+                ("file", models.FileField(upload_to=core.db.stored_files.storage_path)),
             ],
             options={
                 "ordering": ["name"],
@@ -48,7 +48,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("slug", pinkfish.core.slugs.SlugField(blank=True, max_length=60)),
+                ("slug", core.slugs.SlugField(blank=True, max_length=60)),
                 ("name", models.CharField(max_length=100)),
                 (
                     "kind",
@@ -65,7 +65,7 @@ class Migration(migrations.Migration):
                 ("run_can_write", models.BooleanField(default=False)),
                 (
                     "columns",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 ("revision", models.PositiveBigIntegerField(default=0, editable=False)),
                 (
@@ -216,7 +216,7 @@ class Migration(migrations.Migration):
                 ("key", models.CharField(max_length=200)),
                 (
                     "fields",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 ("words", models.TextField()),
                 ("size", models.PositiveIntegerField()),

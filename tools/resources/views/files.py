@@ -7,14 +7,14 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.core.conflicts import guard_edit
-from pinkfish.core.errors import Refused
-from pinkfish.core.fields import storable
+from accounts.access import MemberRequest, access
+from core.db.fields import storable
+from core.errors import Refused
+from core.web.stale_saves import guard_edit
 from tools.artifacts import safe_name
-from tools.embedded.files.reading import content_of, decode
-from tools.embedded.files.writing import make_file
 from tools.embedded.views import as_download, render_preview
+from tools.files.reading import content_of, decode
+from tools.files.writing import make_file
 from tools.resources import files
 from tools.resources.forms import EditFileForm, TextFileForm
 from tools.resources.knowledge.extraction import is_pdf

@@ -7,9 +7,9 @@ from django.shortcuts import get_object_or_404, render
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.core.conflicts import guard_edit
-from pinkfish.core.errors import Refused
+from accounts.access import MemberRequest, access
+from core.errors import Refused
+from core.web.stale_saves import guard_edit
 from tools.embedded.views import as_download
 from tools.resources.datastore import spreadsheets
 from tools.resources.datastore.records import delete_record, put_records

@@ -8,11 +8,11 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
-from pinkfish.accounts.access import MemberRequest, access
-from pinkfish.accounts.impact import impact_of_deleting
-from pinkfish.accounts.models import Level
-from pinkfish.core.conflicts import guard_edit
-from pinkfish.core.fields import storable
+from accounts.access import MemberRequest, access
+from accounts.change_impact import impact_of_deleting
+from accounts.models import Level
+from core.db.fields import storable
+from core.web.stale_saves import guard_edit
 from tools.resources import lifecycle
 from tools.resources.datastore.records import search_records, shown
 from tools.resources.forms import NewResourceForm, ResourceForm

@@ -5,8 +5,8 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
-import pinkfish.core.fields
-import pinkfish.core.slugs
+import core.db.fields
+import core.slugs
 
 
 class Migration(migrations.Migration):
@@ -29,7 +29,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("slug", pinkfish.core.slugs.SlugField(blank=True, max_length=60)),
+                ("slug", core.slugs.SlugField(blank=True, max_length=60)),
                 ("name", models.CharField(max_length=100)),
                 ("description", models.CharField(blank=True, max_length=1024)),
                 (
@@ -40,19 +40,19 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "tools",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 (
                     "agents",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 (
                     "contexts",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 (
                     "other_fields",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 (
                     "organization",
@@ -194,15 +194,15 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "tools",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 (
                     "agents",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 (
                     "contexts",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 ("number", models.PositiveIntegerField()),
                 (

@@ -3,7 +3,7 @@ import uuid
 import django.db.models.deletion
 from django.db import migrations, models
 
-import pinkfish.core.fields
+import core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -31,7 +31,7 @@ class Migration(migrations.Migration):
                 ("context_id", models.CharField(max_length=200)),
                 (
                     "history",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
             ],
         ),

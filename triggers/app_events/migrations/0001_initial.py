@@ -1,6 +1,6 @@
 from django.db import migrations, models
 
-import pinkfish.core.fields
+import core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -23,7 +23,7 @@ class Migration(migrations.Migration):
                 ("due_at", models.DateTimeField(db_index=True, null=True)),
                 (
                     "seen",
-                    pinkfish.core.fields.ExactJSONField(blank=True, editable=False, null=True),
+                    core.db.fields.ExactJSONField(blank=True, editable=False, null=True),
                 ),
                 ("checked_at", models.DateTimeField(null=True)),
                 ("item_count", models.PositiveIntegerField(default=0)),

@@ -3,8 +3,8 @@ import uuid
 import django.db.models.deletion
 from django.db import migrations, models
 
-import pinkfish.core.fields
-import pinkfish.core.secrets
+import core.db.fields
+import core.secrets
 
 
 class Migration(migrations.Migration):
@@ -28,7 +28,7 @@ class Migration(migrations.Migration):
                 ("key", models.CharField(max_length=64)),
                 (
                     "address",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 ("is_direct", models.BooleanField()),
                 ("active_at", models.DateTimeField()),
@@ -36,11 +36,11 @@ class Migration(migrations.Migration):
                 ("owes_notice", models.BooleanField(default=False)),
                 (
                     "held",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 (
                     "restarts",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 ("lease", models.UUIDField(null=True)),
                 ("due_at", models.DateTimeField(db_index=True, null=True)),
@@ -61,7 +61,7 @@ class Migration(migrations.Migration):
                 ("is_click", models.BooleanField()),
                 (
                     "content",
-                    pinkfish.core.fields.ExactJSONField(blank=True, editable=False, null=True),
+                    core.db.fields.ExactJSONField(blank=True, editable=False, null=True),
                 ),
                 ("sent_at", models.DateTimeField()),
                 ("created_at", models.DateTimeField(auto_now_add=True, db_index=True)),
@@ -106,12 +106,12 @@ class Migration(migrations.Migration):
                 ("asker", models.TextField(blank=True)),
                 (
                     "agents",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=list, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=list, editable=False),
                 ),
                 ("tried_at", models.DateTimeField(null=True)),
                 (
                     "sent",
-                    pinkfish.core.fields.ExactJSONField(blank=True, editable=False, null=True),
+                    core.db.fields.ExactJSONField(blank=True, editable=False, null=True),
                 ),
             ],
             options={
@@ -149,11 +149,11 @@ class Migration(migrations.Migration):
                 ("enabled", models.BooleanField(default=True)),
                 (
                     "shared_settings",
-                    pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+                    core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
                 ),
                 (
                     "sealed_secrets",
-                    pinkfish.core.secrets.SealedField(blank=True, default="", editable=False),
+                    core.secrets.SealedField(blank=True, default="", editable=False),
                 ),
                 ("identified", models.CharField(blank=True, max_length=64)),
                 ("workspace", models.TextField(blank=True)),

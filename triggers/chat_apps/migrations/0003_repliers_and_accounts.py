@@ -5,7 +5,7 @@ import uuid
 import django.db.models.deletion
 from django.db import migrations, models
 
-import pinkfish.core.fields
+import core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -19,7 +19,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="chatthread",
             name="repliers",
-            field=pinkfish.core.fields.ExactJSONField(blank=True, default=dict, editable=False),
+            field=core.db.fields.ExactJSONField(blank=True, default=dict, editable=False),
         ),
         migrations.AddField(
             model_name="incoming",

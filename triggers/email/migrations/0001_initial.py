@@ -1,7 +1,7 @@
 import django.db.models.deletion
 from django.db import migrations, models
 
-import pinkfish.core.secrets
+import core.secrets
 
 
 class Migration(migrations.Migration):
@@ -24,7 +24,7 @@ class Migration(migrations.Migration):
                 ("digest", models.CharField(max_length=64, unique=True)),
                 (
                     "sealed_name",
-                    pinkfish.core.secrets.SealedField(blank=True, default="", editable=False),
+                    core.secrets.SealedField(blank=True, default="", editable=False),
                 ),
                 (
                     "made_for",

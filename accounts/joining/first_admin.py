@@ -1,0 +1,59 @@
+"""The link that lets the first person in. It works only while nobody can sign in."""
+
+import secrets
+from datetime import timedelta
+
+from django.core import signing
+from django.db import transaction
+from django.db.models import QuerySet
+
+from accounts.audit import audit
+from accounts.members import user_for
+from accounts.models import Member
+from accounts.organizations import found_organization
+from accounts.sign_in.email_ownership import reclaim_address, users_with_sign_in
+from core.errors import Refused
+from core.web.links import public_url
+
+LIFETIME = timedelta(days=1)
+_SALT = "pinkfish.setup"
+
+
+def needs_setup() -> bool:
+    return not users_with_sign_in().exists()
+
+
+def setup_link() -> str | None:
+    if not needs_setup():
+        return None
+    key = signing.TimestampSigner(salt=_SALT, sep=".").sign(secrets.token_hex(4))
+    return public_url("accounts:setup", key)
+
+
+def opens_setup(key: str) -> bool:
+    try:
+        signing.TimestampSigner(salt=_SALT, sep=".").unsign(key, max_age=LIFETIME)
+    except signing.BadSignature:
+        return False
+    return needs_setup()
+
+
+def waiting_admins() -> QuerySet[Member]:
+    """The admins that a workspace file has made. The link then signs one of them in."""
+    return Member.objects.admins().select_related("user", "organization").order_by("created_at")
+
+
+@transaction.atomic
+def set_up(email: str, name: str, password: str, organization: str = "") -> Member:
+    if not needs_setup():
+        raise Refused("Pinkfish has been set up already.")
+    user = user_for(email)
+    user.name = name or user.name
+    reclaim_address(user, password)
+    if organization:
+        return found_organization(user, organization)
+    admin = waiting_admins().filter(user=user).first()
+    if admin is None:
+        raise Refused(f"{user.email} is not an admin of any organization.")
+    audit(admin, "set_up", admin)
+    return admin

@@ -1,0 +1,194 @@
+"""Inviting people. What a link allows depends on who could have seen it."""
+
+from dataclasses import dataclass
+
+from django.apps import apps
+from django.core import signing
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from accounts import mail
+from accounts.audit import Actor, audit
+from accounts.members import require_admin, user_for
+from accounts.models import Member, Organization, User
+from accounts.models.invitations import Invitation, Vouch
+from accounts.sign_in.email_ownership import (
+    admit,
+    confirm_address,
+    is_unconfirmed,
+    reclaim_address,
+    users_with_sign_in,
+)
+from core.errors import Refused
+from core.web.links import public_url
+from core.web.rate_limit import retry_after
+
+MAILS_TO_ONE_ADDRESS = "5/h"
+NO_LONGER_OPEN = "This invitation has been used or revoked, or has expired."
+MAILED, FROM_OPERATOR = "mail", "operator"
+_SALT = "pinkfish.invitation"
+
+
+@dataclass(frozen=True)
+class Link:
+    invitation: Invitation
+    # MAILED, FROM_OPERATOR, or the `_mark` of the admin who copied it.
+    source: str
+
+    @property
+    def url(self) -> str:
+        key = signing.Signer(salt=_SALT, sep=".").sign(f"{self.invitation.pk.hex}.{self.source}")
+        return public_url("accounts:invitation", key)
+
+    @property
+    def proves_address(self) -> bool:
+        return self.source in (MAILED, FROM_OPERATOR)
+
+    @property
+    def has_account(self) -> bool:
+        return users_with_sign_in().filter(email=self.invitation.email).exists()
+
+    @property
+    def sets_password(self) -> bool:
+        user = User.objects.filter(email=self.invitation.email).first()
+        if user is None or self.source == FROM_OPERATOR:
+            return True
+        if self.source == MAILED:
+            return not self.has_account or is_unconfirmed(user)
+        return not self.has_account and self._gives_its_copier_nothing(user)
+
+    def _gives_its_copier_nothing(self, user: User) -> bool:
+        copier = Member.objects.get(pk=self.source.partition("-")[0])
+        # By name, since accounts lie below the apps that define these.
+        connections = apps.get_model("connections", "Connection").objects
+        conversations = apps.get_model("runs", "Conversation").objects
+        return not (
+            user.memberships.exclude(organization=self.invitation.organization_id).exists()
+            or conversations.filter(member__user=user).exists()
+            or connections.filter(owner__user=user).exists()
+            or connections.filter(Q(user_grants__user=user) | Q(narrow_shares__member__user=user))
+            .exclude(pk__in=connections.restrict(copier))
+            .exists()
+        )
+
+
+@transaction.atomic
+def invite(
+    actor: Actor, organization: Organization, email: str, role: str = Member.Role.MEMBER
+) -> Invitation:
+    """Replaces any open invitation of this address. Someone already a member keeps their role."""
+    require_admin(actor, organization)
+    email = User.objects.normalize_email(email)
+    try:
+        validate_email(email if len(email) <= 254 else "")
+    except ValidationError:
+        raise Refused("Enter a valid email address.") from None
+    if role not in Member.Role.values:
+        raise Refused("A role is admin or member.")
+    inviter = actor if isinstance(actor, Member) else None
+    if member := organization.members.filter(user__email=email).first():
+        if not member.is_active:
+            raise Refused(f"{email} has been deactivated. Activate the member instead.")
+        if inviter and users_with_sign_in().filter(pk=member.user_id).exists():
+            raise Refused(f"{email} is already a member and can sign in.")
+        role = member.role
+    for earlier in organization.invitations.open().filter(email=email):
+        revoke_invitation(actor, earlier)
+    invitation = organization.invitations.create(email=email, role=role, invited_by=inviter)
+    audit(actor, "created", invitation, role=str(role))
+    return invitation
+
+
+def invitation_link(actor: Actor, invitation: Invitation) -> str:
+    """The link for `actor` to pass on."""
+    require_admin(actor, invitation.organization)
+    return Link(invitation, _mark(actor) if isinstance(actor, Member) else FROM_OPERATOR).url
+
+
+def mail_invitation(actor: Actor, invitation: Invitation) -> None:
+    """Mail a link that no admin sees. Call it outside a transaction."""
+    require_admin(actor, invitation.organization)
+    if invitation.state != "pending":
+        raise Refused(NO_LONGER_OPEN)
+    if mail.can_send_mail() and retry_after(f"mail.{invitation.email}", MAILS_TO_ONE_ADDRESS):
+        raise Refused("This address has had several invitations just now. Try again in an hour.")
+    mail.send(
+        invitation.email,
+        f"Join {invitation.organization} on Pinkfish",
+        "accounts/mail/invitation.txt",
+        invitation=invitation,
+        link=Link(invitation, MAILED).url,
+    )
+    with transaction.atomic():
+        invitation.mailed_at = timezone.now()
+        invitation.save(update_fields=["mailed_at"])
+        audit(actor, "mailed", invitation)
+
+
+@transaction.atomic
+def revoke_invitation(actor: Actor, invitation: Invitation) -> None:
+    require_admin(actor, invitation.organization)
+    unused = Invitation.objects.filter(pk=invitation.pk, accepted_at=None, revoked_at=None)
+    if unused.update(revoked_at=timezone.now()):
+        audit(actor, "revoked", invitation)
+    invitation.refresh_from_db()
+
+
+def read_link(key: str) -> Link | None:
+    try:
+        invitation_id, source = signing.Signer(salt=_SALT, sep=".").unsign(key).split(".")
+    except signing.BadSignature:
+        return None
+    invitation = Invitation.objects.open().filter(pk=invitation_id).first()
+    if invitation is None:
+        return None
+    link = Link(invitation, source)
+    admins = invitation.organization.members.admins()
+    return link if link.proves_address or source in map(_mark, admins) else None
+
+
+@transaction.atomic
+def accept_with_password(link: Link, name: str, password: str) -> Member:
+    _use_up(link.invitation)
+    if not link.sets_password:
+        raise Refused("This link cannot set a password for this address.")
+    user = user_for(link.invitation.email)
+    user.name = name or user.name
+    if link.proves_address:
+        reclaim_address(user, password)
+    else:
+        user.set_password(password)
+        user.save()
+        Vouch.objects.create(user=user, organization=link.invitation.organization)
+    return _join(link.invitation, user)
+
+
+@transaction.atomic
+def accept_signed_in(link: Link, user: User) -> Member:
+    if user.email != link.invitation.email:
+        raise Refused(f"This invitation is for {link.invitation.email}.")
+    _use_up(link.invitation)
+    if link.proves_address:
+        confirm_address(user)
+    return _join(link.invitation, user)
+
+
+def _mark(admin: Member) -> str:
+    """It changes with each deactivation, which ends the links that they copied before."""
+    return admin.pk.hex + (f"-{admin.revoked_at:%Y%m%d%H%M%S%f}" if admin.revoked_at else "")
+
+
+def _use_up(invitation: Invitation) -> None:
+    if not Invitation.objects.open().filter(pk=invitation.pk).update(accepted_at=timezone.now()):
+        raise Refused(NO_LONGER_OPEN)
+
+
+def _join(invitation: Invitation, user: User) -> Member:
+    member = admit(user, invitation.organization, invitation.role)
+    if not (member.is_active and user.is_active):
+        raise Refused("Your membership has been deactivated. Ask an admin.")
+    audit(member, "accepted", invitation)
+    return member

@@ -1,0 +1,135 @@
+"""Every view needs an active member, unless it is marked `login_not_required`.
+
+A request acts in the organization of the page that sent it. Forms, scripts and sockets name it.
+The session only says where a request goes that names none, such as a typed address.
+"""
+
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.contrib.sessions.backends.base import SessionBase
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.utils.deprecation import MiddlewareMixin
+from django.utils.functional import SimpleLazyObject
+from django.utils.http import url_has_allowed_host_and_scheme
+from django_htmx.http import HttpResponseClientRedirect
+
+from accounts.models import Member
+from accounts.submit_once import forget_submit, stamp_forms
+from core.db.prepared import prepared
+from core.errors import Refused
+from core.web.links import is_plain_form, refuse
+
+ORGANIZATION_KEY = "organization"
+ORGANIZATION_FIELD = "_organization"
+ORGANIZATION_HEADER = "X-Organization"
+# page.js sets it just before a link is followed or the page is reloaded.
+TAB_COOKIE = "tab_organization"
+
+NOT_A_MEMBER = (
+    "That page belongs to an organization where you are not an active member. "
+    "What you typed is still on it."
+)
+
+
+def current_member(user: Any, session: SessionBase, named: str | None = None) -> Member | None:
+    """The user's membership of the organization whose id is `named`, if they have one.
+
+    With none named, it is the one that this browser last used, or else their oldest.
+    """
+    if not user.is_authenticated:
+        return None
+    mine = {str(member.organization_id): member for member in active_memberships(user)}
+    if named:
+        return mine.get(named)
+    return mine.get(session.get(ORGANIZATION_KEY, "")) or next(iter(mine.values()), None)
+
+
+@prepared
+def active_memberships(user: Any) -> QuerySet[Member]:
+    memberships = Member.objects.active().filter(user=user.pk).order_by("created_at")
+    return memberships.select_related("user", "organization")
+
+
+def enter_organization(request: Any, organization_id: UUID) -> None:
+    """Have the redirect that answers this request, and new tabs, open in that organization."""
+    request.session[ORGANIZATION_KEY] = request.organization_id = str(organization_id)
+
+
+class MemberMiddleware(MiddlewareMixin):
+    def process_request(self, request: Any) -> None:
+        request.member = SimpleLazyObject(lambda: current_member(request.user, request.session))
+        request.organization_id = request.session_organization_id = None
+
+    def process_view(self, request: Any, view: Callable[..., Any], *_: Any) -> HttpResponse | None:
+        # allauth guards its own pages, which concern the user rather than a membership.
+        if not getattr(view, "login_required", True) or view.__module__.startswith("allauth."):
+            return None
+        if not request.user.is_authenticated:
+            forget_submit(request)
+            if request.htmx:
+                here = request.htmx.current_url_abs_path or "/"
+                return HttpResponseClientRedirect(redirect_to_login(here).url)
+            return redirect_to_login(request.get_full_path())
+        tab = request.COOKIES.get(TAB_COOKIE)
+        if tab and tab != request.session.get(ORGANIZATION_KEY):
+            request.session[ORGANIZATION_KEY] = tab
+        request.member = current_member(request.user, request.session)
+        if request.member is None:
+            return render(request, "no_organization.html", status=403)
+        usual, named = str(request.member.organization_id), _take_named_organization(request)
+        if named and named != usual:
+            member = current_member(request.user, request.session, named)
+            if member is None:
+                return refuse(request, NOT_A_MEMBER)
+            request.member = member
+        request.organization_id, request.session_organization_id = named or usual, usual
+        return None
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        """Show a refused action's reason: to scripts as text, to a form on the page it was on."""
+        if not isinstance(error, Refused):
+            return None
+        forget_submit(request)
+        page = request.headers.get("Referer", "")
+        if is_plain_form(request) and url_has_allowed_host_and_scheme(page, request.get_host()):
+            messages.error(request, str(error))
+            return redirect(page)
+        return HttpResponse(str(error), status=409, content_type="text/plain; charset=utf-8")
+
+    def process_response(self, request: Any, response: HttpResponse) -> HttpResponse:
+        here = request.organization_id
+        stamp_forms(response, {ORGANIZATION_FIELD: here} if here else {})
+        if here and TAB_COOKIE in request.COOKIES:
+            response.delete_cookie(TAB_COOKIE)
+        if here and here not in (
+            request.session_organization_id,
+            request.session.get(ORGANIZATION_KEY),
+        ):
+            for header in ("Location", "HX-Redirect"):
+                if url_has_allowed_host_and_scheme(response.get(header), request.get_host()):
+                    response[header] = _with_organization(response[header], here)
+        return response
+
+
+def _take_named_organization(request: Any) -> str | None:
+    """It is taken out of the query, where the admin console would read it as a filter."""
+    in_query = request.GET.get(ORGANIZATION_FIELD)
+    if in_query is not None:
+        request.GET = request.GET.copy()
+        del request.GET[ORGANIZATION_FIELD]
+    in_header = request.headers.get(ORGANIZATION_HEADER)
+    return in_header or request.POST.get(ORGANIZATION_FIELD) or in_query
+
+
+def _with_organization(url: str, organization_id: str) -> str:
+    parts = urlsplit(url)
+    query = QueryDict(parts.query, mutable=True)
+    query[ORGANIZATION_FIELD] = organization_id
+    return parts._replace(query=query.urlencode()).geturl()

@@ -1,0 +1,109 @@
+"""Things that have an owner and can be shared, and the one access check."""
+
+from typing import Any, ClassVar, Self, TypeVar
+
+from django.apps import apps
+from django.contrib.auth.models import Permission
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import Exists, OuterRef, Q, Subquery
+
+from accounts.models.people import Loan, Member, Organization
+from core.db.fields import Record
+from core.slugs import SlugField, free_slug
+
+S = TypeVar("S", bound="Shareable")
+
+
+class Level(models.TextChoices):
+    RUN = "run"
+    MANAGE = "manage"
+
+
+class ShareableQuerySet(models.QuerySet[S]):
+    def restrict(self, member: Member, level: Level = Level.RUN) -> Self:
+        """Those that `member` may Run or Manage, by what the database says at this moment."""
+        if member.is_outside:
+            sponsor = Member.objects.active().filter(pk=member.sponsor_id)  # type: ignore[misc]
+            is_active = Exists(sponsor) & Exists(Member.identities.active().filter(pk=member.pk))
+            # No share counts: only what they own, and what their sponsor has lent them.
+            is_held = Q(owner=member.pk)
+            if level == Level.RUN:
+                lent = Q(pk__in=Loan.objects.filter(member=member.pk).values("object_id"))
+                user = Subquery(sponsor.values("user"))
+                is_held |= lent & self._held_by(member.sponsor_id, user, level)
+            return self.filter(is_active, is_held, organization=member.organization_id)
+        return self.filter(
+            Exists(Member.objects.active().filter(pk=member.pk)),
+            self._held_by(member.pk, member.user_id, level),
+            organization=member.organization_id,
+        )
+
+    def _held_by(self, member_id: Any, user_id: Any, level: Level) -> Q:
+        levels = [Level.MANAGE] if level == Level.MANAGE else list(Level)
+        codenames = [self.model.codename(each) for each in levels]
+        # Given a join instead, SQLite reads all of the user's grants again for every row.
+        permissions = Permission.objects.filter(codename__in=codenames)
+        to_users, to_groups = (
+            model.objects.filter(content_object=OuterRef("pk"))
+            for model in self.model.grant_models()
+        )
+        return (
+            Q(owner=member_id)
+            | Exists(to_users.filter(permission__in=permissions, user=user_id))
+            | Exists(to_groups.filter(permission__codename__in=codenames, group__user=user_id))
+        )
+
+
+class Shareable(Record):
+    """A subclass needs two guardian models whose foreign keys are related as
+    `user_grants` and `group_grants`."""
+
+    RESERVED_SLUGS: ClassVar[frozenset[str]] = frozenset({"new"})
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="%(class)ss")
+    # Only a server may have no owner: it then belongs to the organization.
+    owner = models.ForeignKey(Member, models.RESTRICT, null=True, related_name="%(class)ss")
+    slug = SlugField(blank=True)
+    name = models.CharField(max_length=100)
+
+    objects = ShareableQuerySet.as_manager()
+
+    class Meta:
+        abstract = True
+        ordering = ["name"]
+        default_permissions = ("run", "manage")
+        constraints = [
+            models.UniqueConstraint(fields=["organization", "slug"], name="%(class)s_slug")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self.slug:
+            siblings = type(self).objects.filter(organization=self.organization_id)
+            self.slug = free_slug(self.name, siblings, self.RESERVED_SLUGS)
+        super().save(*args, **kwargs)
+
+    def clean(self) -> None:
+        if self.slug in self.RESERVED_SLUGS:
+            raise ValidationError({"slug": f"Pinkfish itself uses “{self.slug}”. Choose another."})
+
+    def allows(self, member: Member, level: Level = Level.RUN) -> bool:
+        return type(self).objects.restrict(member, level).filter(pk=self.pk).exists()
+
+    @classmethod
+    def codename(cls, level: Level) -> str:
+        return f"{level}_{cls._meta.model_name}"
+
+    @classmethod
+    def grant_models(cls) -> list[Any]:
+        return [cls._meta.get_field(name).related_model for name in ("user_grants", "group_grants")]
+
+
+def shareable_kinds() -> dict[str, type[Shareable]]:
+    """Every installed `Shareable`, by its model's name."""
+    models = (each for each in apps.get_models() if issubclass(each, Shareable))
+    kinds = {str(each._meta.model_name): each for each in models if not each._meta.proxy}
+    return dict(sorted(kinds.items()))

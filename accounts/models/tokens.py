@@ -1,0 +1,45 @@
+"""Platform tokens."""
+
+from django.db import models
+from django.utils import timezone
+
+from accounts.models.people import Member
+from core.db.fields import Record
+
+
+class Scope(models.TextChoices):
+    GATEWAY = "gateway", "MCP gateway"
+    API = "api", "REST API"
+    APPROVE = "approve", "Deciding approvals"
+
+
+class TokenQuerySet(models.QuerySet["Token"]):
+    def live(self) -> "TokenQuerySet":
+        return self.filter(revoked_at=None, expires_at__gt=timezone.now())
+
+
+class Token(Record):
+    """What a JWT stands for. The JWT itself is shown once and never stored."""
+
+    member = models.ForeignKey(Member, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    scope = models.CharField(max_length=10, choices=Scope)
+    expires_at = models.DateTimeField()
+    revoked_at = models.DateTimeField(null=True, editable=False)
+    last_used_at = models.DateTimeField(null=True, editable=False)
+
+    objects = TokenQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def organization_id(self) -> object:
+        return self.member.organization_id
+
+    @property
+    def rate_key(self) -> str:
+        return f"token.{self.pk}"

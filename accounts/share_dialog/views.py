@@ -1,0 +1,116 @@
+"""The one Share dialog. Any `Shareable` has it, under its model's name."""
+
+from collections.abc import Callable
+from functools import partial
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import render
+from django.template.loader import render_to_string
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
+
+from accounts.access import MemberRequest, access
+from accounts.change_impact import impact_of
+from accounts.models import Level, Shareable
+from accounts.models.shareable import shareable_kinds
+from accounts.share_dialog.extensions import FORMS, PANELS
+from accounts.share_dialog.forms import ShareForm, audience_key, audience_name
+from accounts.sharing import Audience, share, shares_of, unshare
+from core.errors import Refused
+
+
+def dialog(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
+    template = "sharing/dialog.html" if request.htmx else "sharing/page.html"
+    return show_shares(request, _managed(request, kind, slug), template=template)
+
+
+def shares(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
+    """The dialog's content, which a page may also hold. POST adds a share."""
+    target = _managed(request, kind, slug)
+    if request.method != "POST":
+        return show_shares(request, target)
+    form = FORMS.get(type(target), ShareForm)(request.member, target, request.POST)
+    form.guard_shares()
+    if form.is_valid():
+        try:
+            form.save()
+            return show_shares(request, target)
+        except Refused as refusal:
+            form.add_error(None, str(refusal))
+    return show_shares(request, target, form)
+
+
+@require_POST
+def change(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
+    target = _managed(request, kind, slug)
+    level = request.POST.get("level", "")
+    if level not in Level.values:
+        raise Refused("A share is either Run or Manage.")
+    share(request.member, target, _holder(request, target), Level(level))
+    return show_shares(request, target)
+
+
+@require_POST
+def remove(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
+    target = _managed(request, kind, slug)
+    audience = _holder(request, target)
+    revoke = partial(unshare, request.member, target, audience)
+    return revoke_with_warning(request, target, audience, revoke)
+
+
+def revoke_with_warning(
+    request: MemberRequest, target: Shareable, audience: Audience, revoke: Callable[[], None]
+) -> HttpResponse:
+    """First say what would break, if anything. The same request with `confirmed` then does it."""
+    if "confirmed" not in request.POST and (breakages := impact_of(request.member, revoke)):
+        context = {
+            "target": target,
+            "kind": target._meta.model_name,
+            "audience": audience_key(audience),
+            "name": audience_name(audience),
+            "breakages": breakages,
+        }
+        return render(request, "sharing/confirm.html", context)
+    revoke()
+    return show_shares(request, target)
+
+
+def show_shares(
+    request: MemberRequest,
+    target: Shareable,
+    form: ShareForm | None = None,
+    template: str = "sharing/shares.html",
+) -> HttpResponse:
+    member, model = request.member, type(target)
+    if not target.allows(member, Level.MANAGE):
+        # They have just given up their own right to be here.
+        return HttpResponseClientRedirect("/")
+    context = {"target": target, "kind": model._meta.model_name}
+    panels = [
+        render_to_string(panel.template, context | panel.context(member, target), request)
+        for panel in PANELS[model]
+    ]
+    rows = [
+        {"key": audience_key(each.audience), "name": audience_name(each.audience), "share": each}
+        for each in shares_of(target)
+    ]
+    if form is None:
+        form = FORMS.get(model, ShareForm)(member, target)
+        form.guard_shares()
+    response = render(request, template, context | {"form": form, "rows": rows, "panels": panels})
+    if request.method == "POST":
+        trigger_client_event(response, "shares-changed", {"target": "body"})
+    return response
+
+
+def _managed(request: MemberRequest, kind: str, slug: str) -> Shareable:
+    if model := shareable_kinds().get(kind):
+        return access(model, request.member, Level.MANAGE, slug=slug)
+    raise Http404
+
+
+def _holder(request: MemberRequest, target: Shareable) -> Audience:
+    for each in shares_of(target):
+        if audience_key(each.audience) == request.POST.get("audience"):
+            return each.audience
+    raise Refused("That share has been removed already.")

@@ -1,0 +1,118 @@
+"""Platform tokens: JWTs that name a row, so that revoking one holds from the next request."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from functools import lru_cache
+from uuid import UUID
+
+import jwt as pyjwt
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from accounts.audit import Actor, audit
+from accounts.models import Member
+from accounts.models.tokens import Scope, Token
+from core.db.fields import storable
+from core.db.prepared import prepared
+from core.errors import Refused
+
+DEFAULT_DAYS = 90
+MAX_DAYS = 366
+MAX_JWT_LENGTH = 2000
+LAST_USE_PRECISION = timedelta(minutes=5)
+ALGORITHM = "HS256"
+
+
+class InvalidToken(Refused):
+    """Answer 401."""
+
+
+class WrongScope(Refused):
+    """Answer 403."""
+
+
+@transaction.atomic
+def issue_token(
+    actor: Actor, member: Member, name: str, scope: str = Scope.GATEWAY, days: int = DEFAULT_DAYS
+) -> tuple[Token, str]:
+    """The token and its JWT, which cannot be had again."""
+    if isinstance(actor, Member) and actor != member:
+        raise Refused("A token can be made only for yourself.")
+    if not Member.objects.active().filter(pk=member.pk).exists():
+        raise Refused(f"{member.email} has been deactivated.")
+    if scope not in Scope.values:
+        raise Refused(f"A token's scope is one of: {', '.join(Scope.values)}.")
+    if not 1 <= days <= MAX_DAYS:
+        raise Refused(f"A token lasts from 1 to {MAX_DAYS} days.")
+    if not 1 <= len(name := storable(name).strip()) <= 100:
+        raise Refused("Give the token a name of at most 100 characters.")
+    token = Token.objects.create(
+        member=member, name=name, scope=scope, expires_at=timezone.now() + timedelta(days=days)
+    )
+    audit(actor, "issued", token, member=member.email, scope=str(scope), days=days)
+    claims = {"jti": str(token.pk), "sub": member.email, "scope": scope, "exp": token.expires_at}
+    return token, pyjwt.encode(claims, _signing_key(settings.SECRET_KEY), ALGORITHM)
+
+
+@transaction.atomic
+def revoke_token(actor: Actor, token: Token) -> None:
+    """Its holder may revoke a token, and so may the admins of its organization."""
+    if isinstance(actor, Member) and actor.pk != token.member_id:
+        is_admin = actor.is_admin and actor.organization_id == token.organization_id
+        if not is_admin:
+            raise Refused("Only its holder or an admin can revoke a token.")
+    if Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        audit(actor, "revoked", token, member=token.member.email)
+    token.refresh_from_db(fields=["revoked_at"])
+
+
+def bearer_of(authorization: str) -> str:
+    """The credential in an Authorization header, or "" if it is not a Bearer token."""
+    scheme, _, credential = authorization.strip().partition(" ")
+    return credential.strip() if scheme.lower() == "bearer" else ""
+
+
+def authenticate(jwt: str, scopes: Collection[str]) -> Token:
+    """The token with its member, user and organization, read in one query."""
+    token = next(iter(_token_with_holder(_token_id(jwt))), None)
+    now = timezone.now()
+    if token and not (token.member.is_active and token.member.user.is_active):
+        raise InvalidToken("This token's member has been deactivated.")
+    if token is None or token.revoked_at:
+        raise InvalidToken("This token has been revoked.")
+    if token.expires_at <= now:
+        raise InvalidToken("This token has expired.")
+    if token.scope not in scopes:
+        needed = " or ".join(scopes)
+        raise WrongScope(f"This needs a token of scope {needed}. Yours has scope {token.scope}.")
+    if token.last_used_at is None or now - token.last_used_at > LAST_USE_PRECISION:
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+        token.last_used_at = now
+    return token
+
+
+@prepared
+def _token_with_holder(token_id: UUID) -> QuerySet[Token]:
+    tokens = Token.objects.select_related("member__user", "member__organization")
+    return tokens.filter(pk=token_id).order_by()
+
+
+def _token_id(jwt: str) -> UUID:
+    if not jwt:
+        raise InvalidToken("Send a platform token in the header “Authorization: Bearer <token>”.")
+    if len(jwt) > MAX_JWT_LENGTH or not jwt.isascii():
+        raise InvalidToken("This is not a valid token.")
+    try:
+        return UUID(pyjwt.decode(jwt, _signing_key(settings.SECRET_KEY), [ALGORITHM])["jti"])
+    except pyjwt.ExpiredSignatureError:
+        raise InvalidToken("This token has expired.") from None
+    except pyjwt.InvalidTokenError:
+        raise InvalidToken("This is not a valid token.") from None
+
+
+@lru_cache(maxsize=1)
+def _signing_key(secret_key: str) -> bytes:
+    return salted_hmac("pinkfish.tokens", "", secret_key, algorithm="sha256").digest()

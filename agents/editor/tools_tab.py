@@ -1,0 +1,110 @@
+"""What the Tools tab shows, as data for its script. It names only what the builder may see."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from django.urls import reverse
+
+from accounts.models import Member
+from agents.models import Agent
+from connections.models import Connection, Server
+from tools.calls.context import CallContext
+from tools.catalog import Tool, Toolset, all_toolsets
+from tools.selection import DISCOVERY_THRESHOLD
+from workflows.targets import Target
+
+MAX_SHOWN_DESCRIPTION = 240
+
+
+@dataclass(frozen=True)
+class Section:
+    kind: str
+    title: str
+    explanation: str
+
+
+SECTIONS = (
+    Section("server", "Connections", "MCP servers for the apps that your team works in"),
+    Section("service", "Embedded Services", "Built into Pinkfish, with nothing to connect"),
+    Section("agent", "Agents", "Other agents that this one can hand a task to"),
+    Section("workflow", "Workflows", "Select workflows this agent can invoke"),
+    Section("locked", "Auto-selected Tools", "Every agent has these"),
+)
+
+
+def tools_tab(member: Member, agent: Agent) -> dict[str, Any]:
+    connections = defaultdict(list)
+    for each in Connection.objects.restrict(member).select_related("server", "owner__user"):
+        connections[each.server_id].append(
+            {"id": str(each.pk), "label": connection_label(member, each)}
+        )
+    toolsets = [each for each in all_toolsets(member) if each.key != agent.key]
+    here = CallContext(member, "", "", "", agent.selection, attended=True)
+    return {
+        "threshold": DISCOVERY_THRESHOLD,
+        "choices": shown_choices(member, agent),
+        "toolsets": [
+            _toolset(each, connections)
+            for each in toolsets
+            if each.kind != "resource"
+            and not (each.tools and all(tool.locked for tool in each.tools))
+        ],
+        "locked": [
+            _tool(tool) | {"service": each.name, "name": tool.name}
+            for each in toolsets
+            for tool in each.tools
+            if tool.locked and tool.is_offered(here)
+        ],
+    }
+
+
+def shown_choices(member: Member, target: Target) -> dict[str, Any]:
+    """The selection, with `unshared` or `broken` in place of a pin that `member` cannot use,
+    and without the tool names of a server that they cannot see."""
+    choices = target.selection.to_json()
+    servers = Server.objects.restrict(member).values_list("pk", flat=True)
+    for unseen in set(target.selection.ids("server")) - {str(pk) for pk in servers}:
+        choices[f"server:{unseen}"] = {}
+    pins = {choice["pin"] for choice in choices.values() if "pin" in choice}
+    pinned = Connection.objects.filter(organization=target.organization_id, pk__in=pins)
+    server_keys = {str(pk): f"server:{server}" for pk, server in pinned.values_list("pk", "server")}
+    usable = {str(pk) for pk in pinned.restrict(member).values_list("pk", flat=True)}
+    for key, choice in choices.items():
+        if "pin" not in choice:
+            continue
+        if server_keys.get(choice["pin"]) != key:
+            choice["pin"] = "broken"
+        elif choice["pin"] not in usable:
+            choice["pin"] = "unshared"
+    return choices
+
+
+def _toolset(toolset: Toolset, connections: dict[Any, list[dict[str, str]]]) -> dict[str, Any]:
+    shown: dict[str, Any] = {
+        "key": toolset.key,
+        "slug": toolset.slug,
+        "name": toolset.name,
+        "description": toolset.description,
+        "tools": [_tool(tool) for tool in toolset.tools if not tool.locked],
+    }
+    if server := toolset.server:
+        shown["url"] = reverse("tools:server", kwargs={"slug": server.slug})
+        shown["needsConnection"] = server.needs_connection
+        shown["connections"] = connections[server.pk]
+    return shown
+
+
+def _tool(tool: Tool) -> dict[str, Any]:
+    return {
+        "name": tool.own_name,
+        "title": tool.title,
+        "description": tool.description[:MAX_SHOWN_DESCRIPTION],
+        "approval": tool.needs_approval,
+    }
+
+
+def connection_label(member: Member, connection: Connection) -> str:
+    whose = "" if connection.owner_id == member.pk else f" ({connection.owner})"
+    state = ", needs reconnecting" if connection.needs_reconnect else ""
+    return f"{connection.name}{whose}{state}"

@@ -1,9 +1,0 @@
-from django.urls import path
-
-from agents.gateway import views
-
-app_name = "gateway"
-urlpatterns = [
-    path("", views.tokens, name="tokens"),
-    path("<uuid:pk>/revoke/", views.revoke, name="revoke"),
-]

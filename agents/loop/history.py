@@ -1,0 +1,106 @@
+"""The messages that a model is shown, rebuilt from turns and call records.
+
+Each call gets a result here by construction, so a stopped or failed run leaves a history that
+providers accept.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from agents.llm.messages import FILTERED, CallResult, Message, Reply, RequestedCall, UserMessage
+from runs.models import Event, Run, Turn
+from tools.artifacts import reference
+from tools.models import ToolCall
+
+# Older runs would not fit any context, so they are not even read.
+MAX_EARLIER_RUNS = 200
+
+NOT_MADE = "The run ended before this call was made."
+STOPPED = "[The reply was stopped here.]"
+FAILED = "[The reply broke off here.]"
+WITHHELD = "[This text was left out, as the provider's content filter stopped the reply to it.]"
+
+
+def reply_of(turn: Turn) -> Reply:
+    calls = tuple(RequestedCall(**each) for each in turn.reply["calls"])
+    return Reply(**turn.reply | {"calls": calls})
+
+
+def call_key(turn: Turn, index: int) -> str:
+    return f"{turn.key}.{index}"
+
+
+def user_message(run: Run) -> UserMessage:
+    files = (
+        f"[Attached: {reference(each['name'], each['id'])}]" for each in run.input["attachments"]
+    )
+    return UserMessage("\n".join([run.input["message"], *files]).strip())
+
+
+def earlier_messages(run: Run) -> list[Message]:
+    """What the person saw of the conversation before this run, less the messages they took back."""
+    if run.position <= 1:
+        return []
+    runs = list(
+        Run.objects.filter(conversation=run.conversation_id)
+        .filter(position__range=(run.position - MAX_EARLIER_RUNS, run.position - 1))
+        .only("input", "status", "error")
+        .order_by("position")
+    )
+    turns = defaultdict(list)
+    for turn in Turn.objects.filter(run__in=runs, thread=""):
+        turns[turn.run_id].append(turn)
+    rows = ToolCall.objects.filter(job__in=[each.job for each in runs]).exclude(key__contains="/")
+    records: dict[str, list[ToolCall]] = defaultdict(list)
+    for record in rows.only("job", "key", "status", "summary"):
+        records[record.job].append(record)
+    events = defaultdict(list)
+    if unanswered := [each for each in runs if each.status != Run.Status.SUCCEEDED]:
+        kinds = (Event.Kind.STATUS, Event.Kind.TEXT, Event.Kind.RESTART)
+        for event in Event.objects.filter(run__in=unanswered, kind__in=kinds):
+            events[event.run_id].append(event)
+    return [
+        message
+        for each in runs
+        for message in _messages_of(each, turns[each.pk], records[each.job], events[each.pk])
+    ]
+
+
+def _messages_of(
+    run: Run, turns: list[Turn], records: list[ToolCall], events: list[Event]
+) -> list[Message]:
+    said = [user_message(run), *exchange(turns, records)]
+    if run.status == Run.Status.SUCCEEDED:
+        return said
+    if run.error.startswith(FILTERED):
+        # What the model read last, the message or results, may get every later one refused too.
+        last = len(reply_of(turns[-1]).calls) if turns else 1
+        return [*said[:-last], *(replace(each, text=WITHHELD) for each in said[-last:])]
+    seen = _streamed_text(events, turn_key=str(len(turns) + 1))
+    if run.status != Run.Status.CANCELLED:
+        return [*said, Reply(f"{seen}\n\n{FAILED}")] if seen else said
+    if not any(event.data.get("status") == Run.Status.RUNNING for event in events):
+        return []  # it was taken back while it was queued
+    return [*said, Reply(f"{seen}\n\n{STOPPED}".lstrip())]
+
+
+def _streamed_text(events: Iterable[Event], turn_key: str) -> str:
+    text = ""
+    for event in events:
+        if event.data.get("turn") == turn_key:
+            text = text + event.data["text"] if event.kind == Event.Kind.TEXT else ""
+    return text
+
+
+def exchange(turns: Iterable[Turn], records: Iterable[ToolCall]) -> Iterator[Message]:
+    by_key = {record.key: record for record in records}
+    for turn in turns:
+        reply = reply_of(turn)
+        yield reply
+        for index, call in enumerate(reply.calls):
+            record = by_key.get(call_key(turn, index))
+            if record:
+                yield CallResult(call, record.summary, record.is_error)
+            else:
+                yield CallResult(call, NOT_MADE, is_error=True)

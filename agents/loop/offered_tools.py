@@ -1,0 +1,61 @@
+"""The tools that a model is told of."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from agents.llm.messages import CallResult, Message, ToolOffer
+from tools.calls.context import CallContext
+from tools.catalog import Tool, available_tools
+from tools.discovery.provider import DETAILS, DISCOVER, discovery_tools
+from tools.selection import DISCOVERY_THRESHOLD
+from tools.skills.matching import LOAD_SKILL, skill_list
+
+# Past this many, the tools that were found or used longest ago must be found again.
+MAX_FOUND_TOOLS = DISCOVERY_THRESHOLD
+
+
+def offers(
+    context: CallContext, history: Sequence[Message], *, for_router: bool
+) -> list[ToolOffer]:
+    tools = available_tools(context)
+    checked = {tool.name: tool for tool in tools if not tool.locked}
+    if len(checked) > DISCOVERY_THRESHOLD and not for_router:
+        locked = [tool for tool in tools if tool.locked]
+        tools = [*locked, *discovery_tools().values(), *_found(history, checked)]
+    return [_offer(context, tool) for tool in tools if not (for_router and tool.name == LOAD_SKILL)]
+
+
+def _offer(context: CallContext, tool: Tool) -> ToolOffer:
+    skills = f"\n\n{skill_list(context)}" if tool.name == LOAD_SKILL else ""
+    return ToolOffer(tool.name, tool.title, tool.description + skills, tool.offered_schema)
+
+
+def _found(history: Sequence[Message], checked: dict[str, Tool]) -> list[Tool]:
+    latest = dict.fromkeys(name for name in _names_latest_first(history) if name in checked)
+    # In a fixed order, so that a provider's prompt cache holds while the set stays the same.
+    return [checked[name] for name in sorted(list(latest)[:MAX_FOUND_TOOLS])]
+
+
+def _names_latest_first(history: Sequence[Message]) -> Iterator[str]:
+    """The best of each discovery in a turn come before the second best of any."""
+    lists: list[list[str]] = []
+    for message in reversed(history):
+        if isinstance(message, CallResult):
+            lists.append(_names_in(message))
+        else:
+            ranked = sorted(each for names in lists for each in enumerate(names))
+            yield from (name for _, name in ranked)
+            lists = []
+
+
+def _names_in(result: CallResult) -> list[str]:
+    call = result.call
+    if call.name == DETAILS and not result.is_error:
+        items = call.arguments["items"]  # the call path also takes a list that came as text
+        return json.loads(items) if isinstance(items, str) else items
+    if call.name == DISCOVER and not result.is_error:
+        try:
+            return [tool["name"] for tool in json.loads(result.text)["tools"]]
+        except ValueError:  # only the head of a very long result is kept
+            return []
+    return [call.name]

@@ -1,0 +1,94 @@
+"""The agent loop: a model's turn, its calls, the next turn. It can be entered again anywhere."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from django.db.models import QuerySet
+
+from agents.llm.messages import Message, Reply
+from agents.loop.history import call_key, earlier_messages, exchange, reply_of, user_message
+from agents.loop.turns import take_turn
+from agents.models import AgentVersion
+from core.db.prepared import prepared
+from runs.models import Run, Turn
+from runs.supervisor import RunFailed, RunSupervisor
+from tools.calls.call_path import call_tool
+from tools.calls.context import CallContext, Suspended, Via
+from tools.catalog import may_go_on
+from tools.models import ToolCall
+
+# Some servers report a call that was cut off as finished. The model would try it to no end.
+MAX_UNREADABLE_TURNS = 3
+
+
+def run_agent(run: Run, context: CallContext) -> str:
+    if run.version is None:
+        raise RunFailed("The agent was deleted.")
+    return converse(context, run.version, [*earlier_messages(run), user_message(run)])
+
+
+def converse(
+    outer: CallContext, version: AgentVersion, opening: Sequence[Message], thread: str = ""
+) -> str:
+    """Let an agent answer `opening`, as the identity of `outer` and with its own tools."""
+    via = Via(f"agent:{version.agent_id}", str(version.pk))
+    context = replace(outer, selection=version.selection, via=(*outer.via, via))
+    run = RunSupervisor.of(context).run
+    turns = _turns_of(run, thread)
+    records = list(run.calls().only("key", "status", "summary")) if turns else []
+    while True:
+        if turns:
+            reply = reply_of(turns[-1])
+            if not reply.calls:
+                return _answer(run, reply)
+            records += _make_calls(context, turns[-1])
+            _require_readable_calls(turns)
+        if not may_go_on(context):
+            raise RunFailed("This agent is no longer available to you.")
+        turn = Turn(run=run, thread=thread, number=len(turns) + 1)
+        take_turn(context, version, [*opening, *exchange(turns, records)], turn)
+        turns.append(turn)
+
+
+def _answer(run: Run, reply: Reply) -> str:
+    """A person can ask for the rest of a reply that was cut off. A program would act on half."""
+    if reply.is_cut_off and not (run.attended and run.program == "agent"):
+        raise RunFailed("The reply was cut off at the model's output limit.")
+    return reply.text
+
+
+def _require_readable_calls(turns: Sequence[Turn]) -> None:
+    unreadable = [
+        any(isinstance(call.arguments, str) for call in reply_of(turn).calls)
+        for turn in turns[-MAX_UNREADABLE_TURNS:]
+    ]
+    if sum(unreadable) == MAX_UNREADABLE_TURNS:
+        raise RunFailed(
+            f"The model's arguments were cut off or not JSON {MAX_UNREADABLE_TURNS} times in a "
+            "row. Those calls were not made."
+        )
+
+
+@prepared
+def _turns_of(run: Run, thread: str) -> QuerySet[Turn]:
+    return Turn.objects.filter(run=run.pk, thread=thread)
+
+
+def _make_calls(context: CallContext, turn: Turn) -> list[ToolCall]:
+    """Make every call that can be made now, so that each one that must wait asks at once."""
+    records = []
+    for index, call in enumerate(reply_of(turn).calls):
+        context.supervisor.check()
+        records.append(call_tool(context, call.name, call.arguments, call_key(turn, index)))
+    if not context.attended:
+        _require_connections(context)
+    if not all(record.is_finished for record in records):
+        raise Suspended
+    return records
+
+
+def _require_connections(context: CallContext) -> None:
+    """Nobody is there to connect, and a model's apology would pass for a success."""
+    calls = RunSupervisor.of(context).run.calls()
+    if lacking := calls.filter(problem=ToolCall.Problem.CONNECTION).only("summary").first():
+        raise RunFailed(lacking.summary)

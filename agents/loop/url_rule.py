@@ -1,0 +1,207 @@
+"""The approval rule for where a call sends data: a URL of a model's making waits for a person.
+
+Whoever makes up a URL can put into it what they have read. So a URL is used unasked only if it
+stands whole in what people wrote, if a server returned it before a model wrote it, or if an admin
+allows its domain. All of this is read from the stored runs, turns and calls.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import unquote_plus
+
+import httpx2
+from django.utils import timezone
+
+from agents.models import AgentVersion
+from connections.models import Server
+from runs.models import Run, Surface, Turn
+from runs.supervisor import RunSupervisor
+from tools.calls.context import CallContext
+from tools.catalog import Tool
+from tools.embedded.allowed_domains import is_allowed_host
+from tools.models import ToolCall
+from workflows.models import WorkflowVersion
+
+# By tool, the argument that says where it sends a request.
+URL_ARGUMENTS = {"artifacts_write_artifact_from_url": "url"}
+# Embedded tools that count as a server does, as they return nothing that a model can store.
+SOURCE_TOOLS = ("web-search_search", "skills_load", "chat_ask")
+
+NOT_GIVEN = (
+    "This URL is not in a person’s message, the instructions, a workflow’s step or a server’s "
+    "result. It may carry what was read here to {host}."
+)
+ECHOED = (
+    "A model or script wrote this URL before it came back in a result. "
+    "It may carry what was read here to {host}."
+)
+
+# To the next space, quotation mark or Markdown link's target. An apostrophe may be part of a URL.
+_URL = re.compile(
+    r"""(?<=')https?://[^\s']+|https?://(?:(?!\]\()[^\s<>"`“”‘’«»、。，（）「」])+""",  # noqa: RUF001
+    re.IGNORECASE,
+)
+_OPENERS = {")": "(", "]": "[", "}": "{"}
+_CLOSING_MARKS_TRIED = 8
+
+
+def check_destination(context: CallContext, tool: Tool, record: ToolCall) -> str | None:
+    """Why the call must wait, or None. An `ApprovalRule`."""
+    if tool.name not in URL_ARGUMENTS:
+        return None
+    in_run = isinstance(context.supervisor, RunSupervisor)
+    if not (in_run or record.parent_key):
+        return None  # a direct call is its caller's own
+    url = record.arguments[URL_ARGUMENTS[tool.name]].strip()
+    host = _host_of(url)
+    if not host or is_allowed_host(context.member.organization_id, host):
+        return None
+    runs = _runs_so_far(RunSupervisor.of(context).run) if in_run else []
+    jobs = [run.job for run in runs] or [record.job]
+    given = find_urls(_written_by_people(context, record, runs))
+    if url in given:
+        return None
+
+    returned = _first_returns(context, runs, jobs, until_url=url)
+    if url not in returned:
+        return NOT_GIVEN.format(host=host)
+    known_since = returned | dict.fromkeys(given, datetime.min.replace(tzinfo=UTC))
+    for time, written in _written_by_models(runs, jobs, before=returned[url]):
+        if _is_origin_of(url, written, time, known_since):
+            return ECHOED.format(host=host)
+    return None
+
+
+def find_urls(value: Any) -> set[str]:
+    """The URLs that stand whole in a JSON value, with and without the punctuation behind them."""
+    urls = set()
+    for text in _texts_in(value):
+        if _URL.match(text) and "\n" not in text.strip():
+            urls.add(text.strip())  # a field that holds only a URL, which may have a space
+        for match in _URL.findall(text):
+            for url in {match, match.replace("&amp;", "&")}:
+                urls.update(_without_punctuation(url))
+    return urls
+
+
+def _without_punctuation(url: str) -> Iterator[str]:
+    for _ in range(_CLOSING_MARKS_TRIED):
+        yield url
+        last = url[-1]
+        is_unopened = last in _OPENERS and url.count(last) > url.count(_OPENERS[last])
+        if not (is_unopened or last in ".,;:!?'*_|"):
+            return
+        url = url[:-1]
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    """Every string, keys included. One that is JSON itself gives the strings inside it."""
+    waiting = [value]
+    while waiting:
+        match each := waiting.pop():
+            case dict():
+                waiting += [*each, *each.values()]
+            case list():
+                waiting += each
+            case str() if each.lstrip().startswith(("{", "[", '"')):
+                try:
+                    waiting.append(json.loads(each))
+                except (ValueError, RecursionError):
+                    yield each
+            case str():
+                yield each
+
+
+def _host_of(url: str) -> str:
+    """As the outbound client reads it. Empty for a URL that it would refuse."""
+    try:
+        parsed = httpx2.URL(url)
+    except (httpx2.InvalidURL, ValueError):
+        return ""
+    return parsed.raw_host.decode() if parsed.scheme in ("http", "https") else ""
+
+
+def _runs_so_far(run: Run) -> list[Run]:
+    if run.conversation_id is None:
+        return [run]
+    runs = Run.objects.filter(conversation=run.conversation_id, position__lte=run.position)
+    return list(runs.defer("output"))
+
+
+def _written_by_people(context: CallContext, record: ToolCall, runs: Sequence[Run]) -> list[Any]:
+    """A message to a delegated agent, or the inputs of a called workflow, is not among these."""
+    if not runs:  # the script that a gateway caller sent
+        script = ToolCall.objects.filter(job=record.job, key=record.key.partition("/")[0])
+        return list(script.values_list("arguments", flat=True))
+    versions = [via.version for via in context.via]
+    versions += [str(run.version_id) for run in runs if run.version_id]
+    return [
+        *(run.input for run in runs if run.surface != Surface.EMAIL),
+        *AgentVersion.objects.filter(pk__in=versions).values_list("instructions", flat=True),
+        *WorkflowVersion.objects.filter(pk__in=versions).values_list("content", flat=True),
+    ]
+
+
+def _first_returns(
+    context: CallContext, runs: Sequence[Run], jobs: Sequence[str], until_url: str
+) -> dict[str, datetime]:
+    """When each URL first came in from outside, at least up to the first `until_url`."""
+    returned: dict[str, datetime] = {}
+    # A mail may quote the agent's own reply, so it counts as a server's result does.
+    for run in runs:
+        for url in find_urls(run.input) if run.surface == Surface.EMAIL else ():
+            returned[url] = min(run.created_at, returned.get(url, run.created_at))
+    servers = Server.objects.filter(organization=context.member.organization_id)
+    slugs = set(servers.values_list("slug", flat=True))
+    answered = ToolCall.objects.filter(
+        job__in=jobs, status__in=[ToolCall.Status.SUCCEEDED, ToolCall.Status.FAILED]
+    )
+    results = answered.order_by("finished_at").values_list("name", "finished_at", "wire_result")
+    for name, time, result in results.iterator(chunk_size=20):
+        if time and (name in SOURCE_TOOLS or name.partition("_")[0] in slugs):
+            for url in find_urls(result):
+                returned[url] = min(time, returned.get(url, time))
+        if time and returned.get(until_url, time) < time:
+            break
+    return returned
+
+
+def _written_by_models(
+    runs: Sequence[Run], jobs: Sequence[str], before: datetime
+) -> Iterator[tuple[datetime, Any]]:
+    """Each turn, and the arguments of each call, which a script may have put together."""
+    calls = ToolCall.objects.filter(job__in=jobs, created_at__lte=before)
+    records = {
+        (each.job, each.key): each
+        for each in calls.only("job", "key", "arguments", "created_at", "finished_at")
+    }
+    yield from ((each.created_at, each.arguments) for each in records.values())
+    by_id = {run.pk: run for run in runs}
+    for turn in Turn.objects.filter(run__in=runs):
+        # A turn has no time. It came just before its first call, or else ended its thread.
+        run = by_id[turn.run_id]
+        first_call = records.get((run.job, f"{turn.key}.0"))
+        thread = records.get((run.job, turn.thread), run)
+        time = first_call.created_at if first_call else thread.finished_at or timezone.now()
+        if time <= before:
+            yield time, turn.reply
+
+
+def _is_origin_of(url: str, written: Any, time: datetime, known_since: dict[str, datetime]) -> bool:
+    """Whether `written` holds `url`, or a new URL that a server may have extended into it."""
+    plain = _plain(url)
+    if any(plain in unquote_plus(text).casefold() for text in _texts_in(written)):
+        return True
+    return any(
+        all(known_since.get(form, time) >= time for form in _without_punctuation(each))
+        for each in find_urls(written)
+        if (start := _plain(each)) and start in plain
+    )
+
+
+def _plain(url: str) -> str:
+    """Without what a server may change as it echoes a URL."""
+    return unquote_plus(url.partition("://")[2]).casefold().rstrip("/")

@@ -1,0 +1,128 @@
+"""The built-in router, which stands in when there is no model. It is not a language model.
+
+It offers tools, asks for the arguments, makes the call and shows the result. Each step follows
+from the history alone, so a run can pause and resume anywhere.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from agents.llm.messages import CallResult, Message, Reply, RequestedCall, ToolOffer, UserMessage
+from agents.llm.schemas import acceptable_schema
+from agents.no_model.matching import best_matches, prefilled
+from agents.no_model.result_markdown import escaped, quoted_passages, readable
+from tools.resources.knowledge.citations import SEARCH
+
+ASK = "chat_ask"
+SHOW_ALL = "Show all tools"
+MAX_MATCHES = 4
+MAX_OPTIONS = 50
+MAX_SUMMARY_CHARACTERS = 160
+
+INTRODUCTION = "I'm the built-in router, not a language model: I match your words to tools."
+UNATTENDED = (
+    "I ran nothing: I'm the built-in router, not a language model, and need a person to choose "
+    "the tool. For runs that nobody attends, an admin can add a model."
+)
+
+# What to say, and then which tool to call with which arguments, if any.
+Move = tuple[str, tuple[str, dict[str, Any]] | None]
+
+
+def route(history: Sequence[Message], tools: Sequence[ToolOffer]) -> Reply:
+    start = max((i for i, said in enumerate(history) if isinstance(said, UserMessage)), default=0)
+    message = history[start].text if history else ""
+    results = [said for said in history[start:] if isinstance(said, CallResult)]
+    tools = [tool for tool in tools if tool.name != ASK]
+    text, call = _go_on(message, results, tools) if results else _offer(message, tools)
+    if not any(isinstance(said, Reply) and INTRODUCTION in said.text for said in history):
+        text = f"{INTRODUCTION}\n\n{text}".strip()
+    return Reply(text, (RequestedCall(f"router_{len(history)}", *call),) if call else ())
+
+
+def _offer(message: str, tools: list[ToolOffer]) -> Move:
+    if not tools:
+        return "This agent has no tools yet. Select some on its Tools tab.", None
+    named = [tool for tool in tools if _title(tool).casefold() == message.casefold()]
+    matches = (named or best_matches(message, tools))[:MAX_MATCHES]
+    if not matches:
+        return _offer_all("No tool matches those words, so here is what this agent has.", tools)
+    lead = "This tool fits:" if len(matches) == 1 else "These tools fit, best first:"
+    lines = [
+        ": ".join(filter(None, [f"- **{escaped(_title(tool))}**", escaped(_summary(tool))]))
+        for tool in matches
+    ]
+    options = [_option(tool) for tool in matches] + [SHOW_ALL] * (len(tools) > len(matches))
+    return "\n".join([lead, "", *lines]), _choose_from(options, suggested=options[0])
+
+
+def _offer_all(lead: str, tools: list[ToolOffer]) -> Move:
+    if len(tools) > MAX_OPTIONS:
+        lead += (
+            f" These are the first {MAX_OPTIONS} of its {len(tools):,} tools. "
+            "To reach another, name it in a new message."
+        )
+    return lead.strip(), _choose_from([_option(tool) for tool in tools[:MAX_OPTIONS]])
+
+
+def _choose_from(options: list[str], **more: str) -> tuple[str, dict[str, Any]]:
+    return ASK, {"question": "Which tool should I run?", "options": options, **more}
+
+
+def _go_on(message: str, results: list[CallResult], tools: list[ToolOffer]) -> Move:
+    last = results[-1]
+    if last.call.name != ASK:
+        return _outcome(last, tools), None
+    if last.is_error:
+        return "I ran nothing, as the question got no answer. Send a message to start again.", None
+    if last.text == SHOW_ALL and tools:
+        return _offer_all("", tools)
+    answers = {result.text for result in results}
+    tool = next((tool for tool in tools if _option(tool) in answers), None)
+    if tool is None:
+        return "That tool is not among this agent's tools now. Send a new message.", None
+    if last.text != _option(tool):
+        return _run(tool, last.text)
+    form = acceptable_schema(tool.input_schema, provider="")
+    if not form["properties"]:
+        return "", (tool.name, {})
+    hint = "fill in the details." if form.get("required") else "every field is optional."
+    return "", (ASK, {"question": f"{_title(tool)}: {hint}", "form": prefilled(form, message)})
+
+
+def _run(tool: ToolOffer, filled: str) -> Move:
+    try:
+        arguments = json.loads(filled)
+    except ValueError:
+        arguments = None
+    if not isinstance(arguments, dict):
+        return "I ran nothing, as I could not read the form. It may hold too much text.", None
+    return "", (tool.name, arguments)
+
+
+def _outcome(result: CallResult, tools: list[ToolOffer]) -> str:
+    name = result.call.name
+    title = escaped(next((_title(tool) for tool in tools if tool.name == name), name))
+    if result.is_error:
+        return f"**{title}** did not go through.\n\n{readable(result.text)}"
+    if not result.text.strip():
+        return f"**{title}** is done."
+    show = quoted_passages if name == SEARCH else readable
+    return f"**{title}** returned:\n\n{show(result.text)}"
+
+
+def _title(tool: ToolOffer) -> str:
+    return " ".join(tool.title.split()) or tool.name
+
+
+def _option(tool: ToolOffer) -> str:
+    # The name tells apart two servers' tools of one title.
+    return tool.name if _title(tool) == tool.name else f"{_title(tool)} ({tool.name})"
+
+
+def _summary(tool: ToolOffer) -> str:
+    sentence = re.split(r"(?<=[.!?])\s|\n\s*\n", tool.description.strip(), maxsplit=1)[0]
+    too_long = len(sentence) > MAX_SUMMARY_CHARACTERS
+    return f"{sentence[:MAX_SUMMARY_CHARACTERS]}…" if too_long else sentence

@@ -1,0 +1,22 @@
+"""The skills that an agent is told of. A skill names its agents, not the other way round."""
+
+from accounts.models import Member
+from tools.selection import Selection
+from tools.skills.matching import fitting_agent
+from tools.skills.models import Skill
+from workflows.targets import Target
+
+
+def skills_of(member: Member, agent: Target, selection: Selection | None = None) -> list[Skill]:
+    """Those that it has when `member` runs it with `selection`, or else with its draft's tools."""
+    usable = Skill.objects.restrict(member).defer("instructions", "other_fields")
+    chosen = agent.selection if selection is None else selection
+    return fitting_agent(member, agent.key, chosen, usable)
+
+
+def hidden_skill_count(member: Member, agent: Target) -> int:
+    """How many are tied to it that `member` may not use."""
+    others = Skill.objects.filter(organization=agent.organization_id).exclude(
+        pk__in=Skill.objects.restrict(member)
+    )
+    return sum(agent.key in ties for ties in others.values_list("agents", flat=True))

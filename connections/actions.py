@@ -1,0 +1,113 @@
+"""Actions on connections. Those that ask the server must not run inside a transaction."""
+
+from copy import copy
+
+from django.db import transaction
+
+from accounts.audit import Actor, audit
+from accounts.models import Level, Member
+from accounts.sharing import is_admin_over
+from connections.client import Unauthorized, UpstreamError
+from connections.credentials import clean_api_key, store_api_key
+from connections.models import Connection, Server
+from connections.signals import connection_ready
+from connections.upstream import list_upstream_tools
+from core.db.fields import storable
+from core.errors import Refused
+from core.secrets import seal
+
+MAX_NAME_LENGTH = 100
+
+
+def connect_with_key(
+    member: Member, server: Server, key: str, name: str = "", slug: str = ""
+) -> Connection:
+    connection = Connection(
+        organization_id=server.organization_id,
+        owner=member,
+        server=server,
+        name=_clean_name(name) if name.strip() else free_name(member, server),
+        slug=slug,
+    )
+    _try_key(connection, key)
+    with transaction.atomic():
+        if not server.allows(member):
+            raise Refused(f'"{server.name}" is not available to you.')
+        store_api_key(member, connection, key)
+    return connection
+
+
+def reconnect_with_key(actor: Actor, connection: Connection, key: str) -> None:
+    """The connection keeps its id, shares and pins. A key that fails leaves the old one."""
+    _require_manage(actor, connection)
+    _try_key(connection, key)
+    with transaction.atomic():
+        _require_manage(actor, connection)
+        store_api_key(actor, connection, key)
+
+
+def check_connection(actor: Actor, connection: Connection) -> int:
+    """Returns how many tools the server lists to this account, or raises `Refused`."""
+    try:
+        tools = list_upstream_tools(connection.server, connection)
+    except UpstreamError as error:
+        audit(actor, "tested", connection, worked=False)
+        raise Refused(str(error)) from None
+    with transaction.atomic():
+        audit(actor, "tested", connection, worked=True)
+        if Connection.objects.filter(pk=connection.pk, was_refused=True).update(was_refused=False):
+            connection.was_refused = False
+            connection_ready.send(Connection, connection=connection)
+    return len(tools)
+
+
+@transaction.atomic
+def rename_connection(actor: Actor, connection: Connection, name: str) -> None:
+    _require_manage(actor, connection)
+    former, connection.name = connection.name, _clean_name(name)
+    if connection.name != former:
+        connection.save(update_fields=["name"])
+        audit(actor, "renamed", connection, former_name=former)
+
+
+@transaction.atomic
+def delete_connection(actor: Actor, connection: Connection) -> None:
+    """Its pins break and its session closes. An admin may delete what they cannot use."""
+    if not is_admin_over(actor, connection):
+        _require_manage(actor, connection)
+    audit(actor, "deleted", connection, server=connection.server.slug)
+    connection.delete()
+
+
+def _try_key(connection: Connection, key: str) -> None:
+    """A server that lists its tools to anyone cannot tell a wrong key until the first call."""
+    server = connection.server
+    if server.auth != Server.Auth.API_KEY:
+        raise Refused(f'"{server.name}" does not take an API key.')
+    trial = copy(connection)
+    trial.sealed_credentials, trial.address = seal(clean_api_key(key)), server.address
+    try:
+        list_upstream_tools(server, trial)
+    except Unauthorized:
+        raise Refused(f"{server.name} did not accept this key.") from None
+    except UpstreamError as error:
+        raise Refused(f"The key was not kept, as its test failed. {error}") from None
+
+
+def free_name(member: Member, server: Server) -> str:
+    name = f"{server.name} ({member.email})"[: MAX_NAME_LENGTH - 5]
+    taken = set(server.connections.filter(owner=member).values_list("name", flat=True))
+    numbered = (f"{name} {number}" for number in range(2, len(taken) + 2))
+    return next(each for each in (name, *numbered) if each not in taken)
+
+
+def _clean_name(name: str) -> str:
+    name = storable(" ".join(name.split()))
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise Refused(f"A connection needs a name of at most {MAX_NAME_LENGTH} characters.")
+    return name
+
+
+def _require_manage(actor: Actor, connection: Connection) -> None:
+    if isinstance(actor, Member) and not connection.allows(actor, Level.MANAGE):
+        raise Refused("Changing a connection needs Manage.")

@@ -1,0 +1,31 @@
+"""Addresses for use outside the browser."""
+
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django_htmx.http import HttpResponseClientRedirect
+
+
+def public_url(view_name: str, *args: Any) -> str:
+    return settings.PINKFISH_URL + reverse(view_name, args=args)
+
+
+def leave_for(request: Any, to: str, *args: Any) -> HttpResponse:
+    """Django's `redirect`, also for htmx, which would swap the new page into the old one."""
+    response = redirect(to, *args)
+    return HttpResponseClientRedirect(response.url) if request.htmx else response
+
+
+def is_plain_form(request: HttpRequest) -> bool:
+    """Whether the browser itself posts a form, and will show the response as a page."""
+    return request.method == "POST" and "text/html" in request.headers.get("Accept", "")
+
+
+def refuse(request: HttpRequest, reason: str) -> HttpResponse:
+    """Answer 409 with `reason`: as a page to the browser, as text to a script."""
+    if "text/html" in request.headers.get("Accept", ""):
+        return render(request, "refused.html", {"reason": reason}, status=409)
+    return HttpResponse(reason, status=409, content_type="text/plain; charset=utf-8")

@@ -1,0 +1,134 @@
+"""Reading YAML that a person wrote, and naming a place in it."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from core.db.fields import storable
+
+MAX_FILE_BYTES = 5_000_000
+MAX_KEYS = 500_000
+
+_OCTAL_OR_BASE_60 = re.compile(r"\A[-+]?0[0-9]|:")
+# What the parser's own words would not give away, by what stands on or above the faulty line.
+_USUAL_CAUSES = {
+    r"^```": "Remove the ``` lines around it.",
+    r"^ *\t": "Indent with spaces, not tabs.",
+    r"^ *\xa0|[:-]\xa0": "Replace the no-break spaces with plain ones.",
+    r"[:-] +\{\{": "Put quotes around a value that starts with {{.",
+}
+
+# Keys and list positions, from the top of the file down.
+Place = tuple[str | int, ...]
+
+
+class Mistake(Exception):
+    def __init__(self, message: str, *place: str | int, line: int | None = None) -> None:
+        super().__init__(message)
+        self.place, self.line = place, line
+
+
+class _Loader(yaml.SafeLoader):
+    keys_read = 0
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        # YAML lets the later of two equal keys win, which could drop an approval unseen.
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise _at(key, f"“{key.value}” is written twice.")
+                seen.add(key.value)
+        return node
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        # A short line can merge any number of keys.
+        super().flatten_mapping(node)
+        self.keys_read += len(node.value)
+        if self.keys_read > MAX_KEYS:
+            raise _at(node, f"A file may have at most {MAX_KEYS:,} keys, counting merged ones.")
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError):
+            raise _at(node, "This value is not of the type that it claims, or too long.") from None
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        # JSON escapes an emoji as two halves.
+        halves = str(self.construct_scalar(node)).encode("utf-16", "surrogatepass")
+        text = halves.decode("utf-16", "surrogatepass")
+        if storable(text) != text:
+            raise _at(node, "This text holds a NUL, or half of a character.")
+        return text
+
+    def construct_number(self, node: yaml.ScalarNode) -> Any:
+        if _OCTAL_OR_BASE_60.search(str(self.construct_scalar(node))):
+            return node.value
+        return yaml.SafeLoader.yaml_constructors[node.tag](self, node)
+
+
+# Dates, times and postcodes are text here, as they are in JSON.
+_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
+
+
+def _at(node: yaml.Node, message: str) -> Mistake:
+    return Mistake(message, line=node.start_mark.line + 1)
+
+
+@dataclass(frozen=True)
+class Document:
+    content: Any
+    root: yaml.Node | None
+
+    def line_of(self, place: Place) -> int:
+        """The line of `place`, or of as much of it as the file has."""
+        node, line = self.root, 0
+        for step in place:
+            if isinstance(node, yaml.MappingNode):
+                children = {str(key.value).lower(): (key, value) for key, value in node.value}
+            elif isinstance(node, yaml.SequenceNode):
+                children = {str(index): (item, item) for index, item in enumerate(node.value)}
+            else:
+                break
+            if str(step).lower() not in children:
+                break
+            start, node = children[str(step).lower()]
+            line = start.start_mark.line
+        return line + 1
+
+    def describe(self, mistake: Mistake) -> str:
+        path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in mistake.place)
+        where = f"line {mistake.line or self.line_of(mistake.place)}"
+        return f"{where}, {path[1:]}: {mistake}" if path else f"{where}: {mistake}"
+
+
+def read_document(source: bytes) -> Document:
+    if len(source) > MAX_FILE_BYTES:
+        raise Mistake(f"A file may have at most {MAX_FILE_BYTES:,} bytes.", line=1)
+    try:
+        loader = _Loader(source)
+        root = loader.get_single_node()
+        return Document(loader.construct_document(root) if root else None, root)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        raise Mistake(f"This is not YAML: {problem}.{_cause(source, line)}", line=line) from None
+    except yaml.reader.ReaderError as error:
+        line = source[: error.position].count(b"\n") + 1
+        message = "This is not UTF-8 text, or it holds a control character."
+        raise Mistake(message, line=line) from None
+    except RecursionError:
+        raise Mistake("The file is nested too deeply.", line=1) from None
+
+
+def _cause(source: bytes, line: int) -> str:
+    lines = source.decode("utf-8-sig", "replace").split("\n")
+    near = "\n".join([lines[0], *lines[max(line - 2, 0) : line]])
+    causes = (cause for sign, cause in _USUAL_CAUSES.items() if re.search(sign, near, re.M))
+    return f" {next(causes, '')}".rstrip()

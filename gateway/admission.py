@@ -1,0 +1,79 @@
+"""One HTTP request to the gateway: who sends it, and whether it is let in."""
+
+import logging
+
+from django.conf import settings
+from django.db import connection
+from django.http.request import split_domain_port, validate_host
+
+from accounts.models.tokens import Scope, Token
+from accounts.tokens import InvalidToken, WrongScope, authenticate, bearer_of
+from core.web.rate_limit import retry_after
+from gateway.deliveries import Delivery, abandon, current_delivery, request_key
+from gateway.json_rpc import (
+    INTERNAL_ERROR,
+    INVALID_REQUEST,
+    MAX_BODY_BYTES,
+    TURNED_AWAY,
+    Fault,
+    Reply,
+    Request,
+    read_request,
+)
+from gateway.protocol import serve
+
+logger = logging.getLogger(__name__)
+
+
+def answer(
+    slug: str, method: str, headers: dict[str, str], body: bytes, delivery: Delivery | None = None
+) -> Reply:
+    request = None
+    try:
+        token = _admit(method, headers)
+        if len(body) > MAX_BODY_BYTES:
+            raise Fault(INVALID_REQUEST, f"A request may have {MAX_BODY_BYTES:,} bytes.", 413)
+        request = read_request(body)
+        _follow(token, request, delivery or Delivery())
+        return serve(token.member, slug, request, headers)
+    except Fault as raised:
+        fault = raised
+    except Exception:
+        logger.exception("A request to the gateway at /%s failed", slug)
+        fault = Fault(INTERNAL_ERROR, "The request failed because of an internal error.", 500)
+    finally:
+        connection.close()
+    if request:
+        fault.request_id = request.id
+    return fault.reply()
+
+
+def _follow(token: Token, request: Request, delivery: Delivery) -> None:
+    """Note what is needed to keep a caller waiting, and to know when it has given up."""
+    if request.method == "notifications/cancelled":
+        abandon(request_key(token.pk, request.params.get("requestId")))
+    elif request.method == "tools/call":
+        meta = request.params.get("_meta")
+        delivery.progress_token = meta.get("progressToken") if isinstance(meta, dict) else None
+        delivery.request_key = request_key(token.pk, request.id)
+        delivery.is_call = True
+        current_delivery.set(delivery)
+
+
+def _admit(method: str, headers: dict[str, str]) -> Token:
+    host, _port = split_domain_port(headers.get("host", ""))
+    if not validate_host(host, settings.ALLOWED_HOSTS):
+        raise Fault(TURNED_AWAY, "Use the address that is set as PINKFISH_URL.", 403)
+    if method != "POST":
+        message = "This MCP endpoint takes POST only: it keeps no sessions and no streams."
+        raise Fault(TURNED_AWAY, message, 405, {"allow": "POST, OPTIONS"})
+    try:
+        token = authenticate(bearer_of(headers.get("authorization", "")), [Scope.GATEWAY])
+    except InvalidToken as error:
+        raise Fault(TURNED_AWAY, str(error), 401, {"www-authenticate": "Bearer"}) from None
+    except WrongScope as error:
+        raise Fault(TURNED_AWAY, str(error), 403) from None
+    if seconds := retry_after(token.rate_key):
+        message = f"This token has made too many requests. Try again in {seconds} seconds."
+        raise Fault(TURNED_AWAY, message, 429, {"retry-after": str(seconds)})
+    return token

@@ -1,0 +1,138 @@
+"""What answers at an address, and the endpoint of a server or an embedded service."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from accounts.models import Member
+from agents.llm.tool_names import aliases
+from connections.models import Server
+from core.db.fields import storable
+from gateway.calls import context_of, make_call
+from gateway.json_rpc import Json
+from gateway.status_results import answer_of, failure
+from tools.calls.call_path import refuse_unknown
+from tools.calls.context import CallContext
+from tools.calls.results import Result
+from tools.catalog import PROVIDERS, Tool, Toolset, find_tool
+from tools.discovery.capabilities import hint_for_call, input_schema
+from tools.models import ServerTool, ToolCall
+
+MAX_LISTED_NAME_LENGTH = 60
+
+RAN = (ToolCall.Status.SUCCEEDED, ToolCall.Status.FAILED)
+
+
+class NoSuchTool(Exception):
+    pass
+
+
+class NoSuchServer(NoSuchTool):
+    def __init__(self, slug: str) -> None:
+        super().__init__(f'There is no server "{slug[:100]}" that you may use.')
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A tool that was found at an endpoint."""
+
+    input_schema: Json
+    # Takes the arguments, and the PCID that stood beside them, if one did.
+    call: Callable[[Json, Any], Result]
+
+
+class Endpoint(ABC):
+    @abstractmethod
+    def instructions(self) -> str: ...
+
+    @abstractmethod
+    def definitions(self) -> list[Json]:
+        """The answer to tools/list."""
+
+    @abstractmethod
+    def find(self, name: str) -> Offer:
+        """Raises `NoSuchTool`."""
+
+
+@dataclass(frozen=True)
+class ServerEndpoint(Endpoint):
+    member: Member
+    slug: str
+
+    def instructions(self) -> str:
+        toolset = self._toolset()
+        return toolset.description or toolset.name
+
+    def definitions(self) -> list[Json]:
+        context = context_of(self.member)
+        return [
+            definition_of(context, tool) | {"name": name}
+            for name, tool in self._by_listed_name().items()
+            if tool.is_offered(context)
+        ]
+
+    def find(self, name: str) -> Offer:
+        context = context_of(self.member)
+        prefix, name = f"{self.slug}_", storable(name)[:320]
+        public_name = name if name.startswith(prefix) else prefix + name
+        tool = find_tool(context, public_name)
+        if tool is None and public_name == name and not self._has_had(name.removeprefix(prefix)):
+            # Some servers begin their tools' own names with the slug.
+            tool = find_tool(context, prefix + name)
+        if tool is None and (aliased := self._by_listed_name().get(name)):
+            tool = find_tool(context, aliased.name)
+        if tool is None:
+            refusal = refuse_unknown(context, public_name).summary
+            raise NoSuchTool(f"{refusal} {hint_for_call(context, name, public_name)}")
+        return offer_of(self.member, tool)
+
+    def _by_listed_name(self) -> dict[str, Tool]:
+        """A tool is listed by its public name or, where clients would drop that, by an alias."""
+        tools = self._toolset().tools
+        listed = aliases((tool.name for tool in tools), max_length=MAX_LISTED_NAME_LENGTH)
+        return {listed[tool.name]: tool for tool in tools}
+
+    def _has_had(self, own_name: str) -> bool:
+        """A tool that is switched off keeps its name, so that no other answers in its place."""
+        mine = {"server__organization": self.member.organization_id, "server__slug": self.slug}
+        return ServerTool.objects.filter(name=own_name, **mine).exists()
+
+    def _toolset(self) -> Toolset:
+        server = Server.objects.restrict(self.member).filter(slug=self.slug).first()
+        kind, toolset_id = ("server", str(server.pk)) if server else ("service", self.slug)
+        for toolset in PROVIDERS[kind].toolsets(self.member, [toolset_id]):
+            if toolset.slug == self.slug:
+                return toolset
+        raise NoSuchServer(self.slug)
+
+
+def offer_of(member: Member, tool: Tool) -> Offer:
+    return Offer(tool.input_schema, partial(_call, member, tool))
+
+
+def definition_of(context: CallContext, tool: Tool) -> Json:
+    definition = {
+        "name": tool.name,
+        "title": tool.title,
+        "description": tool.description,
+        "inputSchema": input_schema(context, tool) | {"type": "object"},
+        "annotations": tool.annotations,
+    }
+    return definition | ({"outputSchema": tool.output_schema} if tool.output_schema else {})
+
+
+def _call(member: Member, tool: Tool, arguments: Json, beside: Any) -> Result:
+    given = [each for each in (arguments.get("PCID"), beside) if each not in (None, "")]
+    picks = {each.strip().lower() if isinstance(each, str) else "" for each in given}
+    if "" in picks or len(picks) > 1:
+        problem = "PCID must be the id of one connection. gateway_list_workspace lists yours."
+        result = failure(ToolCall.Status.REFUSED, problem)
+    else:
+        outcome = make_call(member, tool, arguments, picks.pop() if picks else None)
+        if isinstance(outcome, ToolCall) and outcome.status in RAN:
+            return outcome.result
+        result = answer_of(outcome)
+    # Clients hold structured content against the tool's output schema, even in an error.
+    return Result.error(result.text) if tool.output_schema else result

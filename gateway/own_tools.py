@@ -1,0 +1,125 @@
+"""The two fixed endpoints: /pinkfish-sidekick, and /gateway, at which one URL is enough."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pydantic_core import from_json
+
+from accounts.models import Member
+from core.db.fields import storable
+from core.errors import Refused
+from gateway import tool_definitions
+from gateway.calls import context_of
+from gateway.endpoints import Endpoint, NoSuchTool, Offer, ServerEndpoint, definition_of, offer_of
+from gateway.json_rpc import Json
+from gateway.status_results import failure
+from tools.calls.arguments import decode_arguments, schema_fault
+from tools.calls.results import Result
+from tools.catalog import find_tool
+from tools.discovery.capabilities import server_names, workspace
+from tools.discovery.provider import DETAILS, DISCOVER
+from tools.models import ToolCall
+
+REFUSED = ToolCall.Status.REFUSED
+MAX_SERVERS_NAMED = 80
+
+
+@dataclass(frozen=True)
+class OwnTool:
+    definition: Json
+    run: Callable[[Member, Json], Result]
+
+
+@dataclass(frozen=True)
+class FixedEndpoint(Endpoint):
+    member: Member
+    greeting: str
+    own: tuple[OwnTool, ...]
+    # Embedded tools, by the name that they have here.
+    embedded: dict[str, str]
+
+    def instructions(self) -> str:
+        # A model that sees no tool of an app would otherwise say that it cannot reach the app.
+        names = server_names(context_of(self.member))
+        more = ", and more" if len(names) > MAX_SERVERS_NAMED else ""
+        return f"{self.greeting} The user's servers: {', '.join(names[:MAX_SERVERS_NAMED])}{more}."
+
+    def definitions(self) -> list[Json]:
+        context = context_of(self.member)
+        return [tool.definition for tool in self.own] + [
+            definition_of(context, tool) | {"name": name}
+            for name, public_name in self.embedded.items()
+            if (tool := find_tool(context, public_name))
+        ]
+
+    def find(self, name: str) -> Offer:
+        if public_name := self.embedded.get(name):
+            if found := find_tool(context_of(self.member), public_name):
+                return offer_of(self.member, found)
+            raise NoSuchTool(f"{name} has been switched off.")
+        for tool in self.own:
+            if tool.definition["name"] == name:
+                return Offer(tool.definition["inputSchema"], partial(self._call, tool))
+        raise NoSuchTool(
+            f'There is no tool "{name[:320]}" at this address. Call a tool that you discovered '
+            "at /<serverName>, or through gateway_invoke at /gateway."
+        )
+
+    def _call(self, tool: OwnTool, arguments: Json, beside: Any) -> Result:
+        # Strongly typed platforms send null for what is left out.
+        given = {field: value for field, value in arguments.items() if value is not None}
+        if beside and given.setdefault("PCID", beside) != beside:
+            return failure(REFUSED, "Two different PCIDs were given.")
+        given = decode_arguments(given, tool.definition["inputSchema"])
+        if fault := schema_fault(given, tool.definition["inputSchema"]):
+            return failure(REFUSED, f"Invalid arguments for {tool.definition['name']}. {fault}")
+        try:
+            return tool.run(self.member, given)
+        except (NoSuchTool, Refused) as error:
+            return failure(REFUSED, str(error))
+
+
+def endpoint_at(member: Member, slug: str) -> Endpoint:
+    match slug:
+        case "gateway":
+            return FixedEndpoint(
+                member, tool_definitions.AT_GATEWAY, OWN_AT_GATEWAY, EMBEDDED_AT_GATEWAY
+            )
+        case "pinkfish-sidekick":
+            return FixedEndpoint(member, tool_definitions.AT_SIDEKICK, (), DISCOVERY)
+    return ServerEndpoint(member, slug)
+
+
+def _invoke(member: Member, given: Json) -> Result:
+    slug, name = storable(given["server"]).strip().strip("/").lower(), given["tool"].strip()
+    arguments = given.get("arguments", {})
+    if isinstance(arguments, str):
+        try:
+            arguments = from_json(arguments.strip() or "{}", allow_inf_nan=False)
+        except ValueError as error:
+            raise Refused(f"The arguments cannot be read as JSON: {error}.") from None
+    if not isinstance(arguments, dict):
+        raise Refused("The arguments must be a JSON object.")
+    if "_" in slug or (slug, name) == ("gateway", "gateway_invoke"):
+        raise Refused("Give the serverName and the name of a tool from capabilities_discover.")
+    return endpoint_at(member, slug).find(name).call(arguments, given.get("PCID"))
+
+
+def _list_workspace(member: Member, _given: Json) -> Result:
+    return Result.of(workspace(context_of(member)))
+
+
+OWN_AT_GATEWAY = (
+    OwnTool(tool_definitions.INVOKE, _invoke),
+    OwnTool(tool_definitions.LIST_WORKSPACE, _list_workspace),
+)
+DISCOVERY = {DISCOVER: DISCOVER, DETAILS: DETAILS}
+EMBEDDED_AT_GATEWAY = DISCOVERY | {
+    "code-execution_execute": "code-execution_execute",
+    "gateway_write_artifact": "artifacts_write_artifact",
+    "gateway_read_artifact": "artifacts_read_artifact",
+    "gateway_list_artifacts": "artifacts_list_artifacts",
+    "gateway_write_artifact_from_url": "artifacts_write_artifact_from_url",
+}

@@ -1,0 +1,81 @@
+"""Calls that wait for approval. A gateway caller has no key for one: it makes the call again.
+
+From the moment that a call begins to wait until its caller has been told how it ended, its record
+holds a digest of who asked for what. The digest is unique, so there is one approval for it.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from approvals.models import Pause
+from gateway.leases import calls_in_hand, lease_end
+from tools.calls.call_path import take_up
+from tools.calls.context import CallContext, Interrupted
+from tools.models import ToolCall
+
+Status = ToolCall.Status
+
+
+@dataclass(frozen=True)
+class Waiting:
+    pause: Pause
+
+    @classmethod
+    def of(cls, record: ToolCall) -> "Waiting":
+        return cls(Pause.objects.filter(job=record.job).latest("created_at"))
+
+
+@dataclass(frozen=True)
+class Running:
+    """Another request has taken the call up."""
+
+
+class AlreadyAsked(Interrupted):
+    def __init__(self, digest: str) -> None:
+        self.digest = digest
+
+
+def digest_of(member_id: object, name: str, arguments: dict[str, Any], connection: object) -> str:
+    sent = {field: value for field, value in arguments.items() if field != "PCID"}
+    asked = json.dumps([str(member_id), name, sent, str(connection)], sort_keys=True)
+    return hashlib.sha256(asked.encode()).hexdigest()
+
+
+def keep(pause: Pause, pcid: str | None) -> None:
+    """Called in the transaction that opens `pause`, which `AlreadyAsked` undoes."""
+    outermost = ToolCall.objects.filter(job=pause.job, key=pause.key.partition("/")[0])
+    record = outermost.get()
+    digest = digest_of(
+        record.member_id, record.name, record.arguments, record.connection_id or pcid
+    )
+    try:
+        with transaction.atomic():
+            outermost.update(digest=digest)
+    except IntegrityError:
+        raise AlreadyAsked(digest) from None
+
+
+def repeat(context: CallContext, digest: str) -> ToolCall | Waiting | Running | None:
+    """Go on with the call that has this digest, if one has."""
+    kept = ToolCall.objects.filter(digest=digest)
+    record = kept.first()
+    if record is None:
+        return None
+    kept = kept.filter(pk=record.pk)
+    if record.is_finished:
+        # The sweep ended it, and no caller has heard of that yet.
+        return record if kept.update(digest=None) else Running()
+    if pause := Pause.objects.filter(job=record.job).pending().first():
+        return Waiting(pause)
+    if not kept.filter(status=Status.WAITING).update(
+        status=Status.STARTED, leased_until=lease_end()
+    ):
+        return Running()
+    record.refresh_from_db()
+    with calls_in_hand.holding(record.job):
+        record = take_up(replace(context, job=record.job), record)
+    return record if record.is_finished else Waiting.of(record)

@@ -1,0 +1,194 @@
+"""The gateway as an ASGI application, ahead of Django: it needs no session, cookie or template."""
+
+import asyncio
+import json
+import logging
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
+from functools import partial
+from typing import Any, TypeVar
+
+from django.db import DatabaseError, connection
+
+from connections.models.server import ROUTE_NAMES
+from gateway.deliveries import Delivery
+from gateway.json_rpc import MAX_BODY_BYTES, Reply
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Scope = dict[str, Any]
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+Application = Callable[[Scope, Receive, Send], Awaitable[None]]
+
+# A call holds a thread while its server works. Threads are made only when needed.
+MAX_THREADS = 512
+# A quicker write costs no row for its repeat to find.
+SLOW_SECONDS = 0.5
+KEEP_ALIVE_SECONDS = 3
+EVENTS = "text/event-stream"
+
+OWN_SLUGS = frozenset({"gateway", "pinkfish-sidekick"})
+# The pages of artifacts lie below /artifacts/, which leaves the address itself to the service.
+PAGE_SLUGS = frozenset(ROUTE_NAMES.split()) - OWN_SLUGS - {"artifacts"}
+ONE_SLUG = re.compile(r"/([a-z0-9-]{1,100})/?")
+
+# Any site's script may call: the token is all that counts, and no cookie is ever read.
+ALWAYS = {
+    "access-control-allow-origin": "*",
+    "access-control-expose-headers": "Retry-After, WWW-Authenticate",
+    "cache-control": "no-store",
+    "x-content-type-options": "nosniff",
+}
+HEADER_NAMES = re.compile(r"[\w, -]{1,2000}", re.ASCII)
+
+_threads = ThreadPoolExecutor(MAX_THREADS, "gateway")
+
+
+def ahead_of(pages: Any) -> Application:
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        found = ONE_SLUG.fullmatch(scope["path"])
+        if not found or found[1] in PAGE_SLUGS:
+            return await pages(scope, receive, send)
+        slug, method, headers = found[1], scope["method"], _headers(scope)
+        if slug not in OWN_SLUGS and _is_page_visit(method, headers):
+            return await pages(scope, receive, send)
+        if method == "OPTIONS":
+            return await _send(send, _preflight(headers))
+        if (body := await _read(receive)) is not None:
+            delivery = Delivery()
+            reply = _in_thread(partial(_answer, slug, method, headers, body, delivery))
+            takes_events = EVENTS in headers.get("accept", "")
+            await _deliver(reply, delivery, receive, send, takes_events)
+
+    return route
+
+
+async def _deliver(
+    reply: asyncio.Future[Reply],
+    delivery: Delivery,
+    receive: Receive,
+    send: Send,
+    takes_events: bool,
+) -> None:
+    """Send the reply, and signs of life while a call makes its client wait."""
+    leaving = asyncio.ensure_future(receive())
+
+    async def goes_on_for(seconds: float) -> bool:
+        either: list[asyncio.Future[Any]] = [reply, leaving]
+        done, _ = await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        return not done
+
+    beats = 0
+    try:
+        if await goes_on_for(SLOW_SECONDS):
+            delivery.is_slow = True
+            await _in_thread(partial(_save, delivery))
+        while not reply.done() and await goes_on_for(KEEP_ALIVE_SECONDS):
+            # Until the request is let in, its status is not known.
+            if delivery.is_call:
+                if not beats:
+                    kind = EVENTS if takes_events else "application/json"
+                    await _start(send, 200, {"content-type": kind, "x-accel-buffering": "no"})
+                beats += 1
+                # JSON may begin with white space.
+                sign = _keep_alive_event(delivery.progress_token, beats) if takes_events else b"\n"
+                await send({"type": "http.response.body", "body": sign, "more_body": True})
+    finally:
+        leaving.cancel()
+    if not reply.done():
+        delivery.has_left = True
+        await _in_thread(partial(_save, delivery))
+    elif beats:
+        body = reply.result().body
+        await send({"type": "http.response.body", "body": _event(body) if takes_events else body})
+    else:
+        await _send(send, reply.result())
+
+
+def _keep_alive_event(progress_token: object, count: int) -> bytes:
+    """Some clients wait on only while they hear of progress."""
+    if type(progress_token) not in (str, int):
+        return b": working\n\n"
+    params = {"progressToken": progress_token, "progress": count}
+    message = {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
+    return _event(json.dumps(message).encode())
+
+
+def _event(message: bytes) -> bytes:
+    return b"event: message\ndata: " + message + b"\n\n"
+
+
+def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    return asyncio.get_running_loop().run_in_executor(_threads, Context().run, work)
+
+
+def _save(delivery: Delivery) -> None:
+    try:
+        delivery.save()
+    except DatabaseError:
+        # The call goes on, and its caller must still get the result.
+        logger.exception("A slow gateway call could not be noted")
+    finally:
+        connection.close()
+
+
+def _answer(
+    slug: str, method: str, headers: dict[str, str], body: bytes, delivery: Delivery
+) -> Reply:
+    # The SDK and NumPy take a second to import: not at start-up, and not on the event loop.
+    from gateway.admission import answer
+
+    return answer(slug, method, headers, body, delivery)
+
+
+def _headers(scope: Scope) -> dict[str, str]:
+    """A repeated header is joined, so that it matches nothing that is meant to come once."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in scope["headers"]:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
+
+
+def _is_page_visit(method: str, headers: dict[str, str]) -> bool:
+    return method in ("GET", "HEAD") and EVENTS not in headers.get("accept", "")
+
+
+def _preflight(headers: dict[str, str]) -> Reply:
+    # A tool's schema may name headers of its own (Mcp-Param-…), so there is no fixed list.
+    asked = headers.get("access-control-request-headers", "")
+    allowed = {
+        "access-control-allow-methods": "POST, GET, DELETE",
+        "access-control-allow-headers": asked if HEADER_NAMES.fullmatch(asked) else "authorization",
+        "access-control-max-age": "7200",
+    }
+    return Reply(204, headers=allowed)
+
+
+async def _read(receive: Receive) -> bytes | None:
+    """The body, or enough of it to see that it is too large. None if the client has left."""
+    body = bytearray()
+    while (message := await receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        if len(body) > MAX_BODY_BYTES or not message.get("more_body"):
+            return bytes(body)
+    return None
+
+
+async def _send(send: Send, reply: Reply) -> None:
+    headers = dict(reply.headers)
+    if reply.status != 204:
+        headers["content-length"] = str(len(reply.body))
+    if reply.body:
+        headers["content-type"] = "application/json"
+    await _start(send, reply.status, headers)
+    await send({"type": "http.response.body", "body": reply.body})
+
+
+async def _start(send: Send, status: int, headers: dict[str, str]) -> None:
+    raw = [(name.encode(), value.encode()) for name, value in (ALWAYS | headers).items()]
+    await send({"type": "http.response.start", "status": status, "headers": raw})

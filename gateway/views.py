@@ -1,0 +1,59 @@
+"""Tools → Gateway: a member's own tokens."""
+
+import uuid
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from accounts.access import MemberRequest
+from accounts.models.tokens import Scope
+from accounts.tokens import DEFAULT_DAYS, issue_token, revoke_token
+from gateway.client_settings import PLACEHOLDER, client_settings
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(
+        max_length=100, widget=forms.TextInput({"placeholder": "Editor on my laptop"})
+    )
+    scope = forms.ChoiceField(label="For", choices=Scope.choices)
+    days = forms.TypedChoiceField(
+        label="Expires in",
+        choices=[(1, "1 day"), (7, "7 days"), (30, "30 days"), (90, "90 days"), (365, "1 year")],
+        coerce=int,
+        initial=DEFAULT_DAYS,
+    )
+
+
+@never_cache
+def tokens(request: MemberRequest) -> HttpResponse:
+    member = request.member
+    form, issued, jwt = TokenForm(request.POST or None), None, ""
+    if form.is_valid():
+        issued, jwt = issue_token(member, member, **form.cleaned_data)
+        form = TokenForm()
+    is_for_gateway = issued is not None and issued.scope == Scope.GATEWAY
+    context = {
+        "form": form,
+        "issued": issued,
+        "jwt": jwt,
+        "is_filled_in": is_for_gateway,
+        "address": settings.PINKFISH_URL,
+        "clients": client_settings(jwt if is_for_gateway else PLACEHOLDER),
+        "tokens": member.tokens.filter(revoked_at=None),
+        "now": timezone.now(),
+    }
+    return render(request, "gateway/tokens.html", context)
+
+
+@require_POST
+def revoke(request: MemberRequest, pk: uuid.UUID) -> HttpResponse:
+    token = get_object_or_404(request.member.tokens, pk=pk)
+    revoke_token(request.member, token)
+    messages.success(request, f"“{token}” is revoked.")
+    return redirect("gateway:tokens")

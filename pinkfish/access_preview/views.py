@@ -1,0 +1,80 @@
+"""What the buttons of the access preview and of a connection's narrow shares do."""
+
+from functools import partial
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_POST
+
+from accounts.access import MemberRequest, access
+from accounts.models import Level
+from accounts.share_dialog.views import revoke_with_warning, show_shares
+from agents.editor.frame import managed_agent, render_tab
+from agents.models import Agent, AgentVersion
+from connections.models import Connection
+from connections.narrow_shares import accept_version, end_narrow_share
+from core.errors import Refused
+from pinkfish.access_preview.pins import (
+    share_connection_through,
+    share_connection_too,
+    through_agent,
+)
+from pinkfish.access_preview.preview import previews
+from workflows.models import Workflow
+
+
+def sharing_tab(request: MemberRequest, slug: str) -> HttpResponse:
+    return render_tab(request, managed_agent(request, slug), "access/tab.html", {})
+
+
+def pin_warning(request: MemberRequest, slug: str) -> HttpResponse:
+    """Above every tab of the editor, since whoever pins a connection rarely looks at Sharing."""
+    agent = managed_agent(request, slug)
+    pins = [pin for each in previews(request.member, agent) for pin in each.broken_pins]
+    return render(request, "access/pin_warning.html", {"agent": agent, "pins": pins})
+
+
+@require_POST
+def share_pinned_in_workflow(
+    request: MemberRequest, slug: str, connection_slug: str
+) -> HttpResponse:
+    workflow = access(Workflow, request.member, Level.MANAGE, slug=slug)
+    connection = access(Connection, request.member, Level.MANAGE, slug=connection_slug)
+    share_connection_too(request.member, workflow, connection)
+    return show_shares(request, workflow)
+
+
+@require_POST
+def share_pinned(request: MemberRequest, slug: str, connection_slug: str) -> HttpResponse:
+    member = request.member
+    agent = managed_agent(request, slug)
+    connection = access(Connection, member, Level.MANAGE, slug=connection_slug)
+    if "narrow" in request.POST:
+        version = _version_seen(request, agent) if "version" in request.POST else None
+        share_connection_through(member, agent, connection, version)
+    else:
+        share_connection_too(member, agent, connection)
+    return show_shares(request, agent)
+
+
+@require_POST
+def accept(request: MemberRequest, slug: str, connection_slug: str) -> HttpResponse:
+    agent = access(Agent, request.member, slug=slug)
+    connection = access(Connection, request.member, Level.MANAGE, slug=connection_slug)
+    accept_version(request.member, connection, through_agent(agent, _version_seen(request, agent)))
+    return show_shares(request, connection)
+
+
+@require_POST
+def end_share(request: MemberRequest, slug: str, pk: UUID) -> HttpResponse:
+    connection = access(Connection, request.member, Level.MANAGE, slug=slug)
+    share = get_object_or_404(connection.narrow_shares, pk=pk)
+    revoke = partial(end_narrow_share, request.member, share)
+    return revoke_with_warning(request, connection, share.audience, revoke)
+
+
+def _version_seen(request: MemberRequest, agent: Agent) -> AgentVersion:
+    if agent.published is None or request.POST.get("version") != str(agent.published.pk):
+        raise Refused("Another version was published meanwhile. Open this again to see it.")
+    return agent.published

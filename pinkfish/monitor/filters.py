@@ -1,0 +1,62 @@
+"""The Monitor's filters. Each form turns a query string into lookups."""
+
+from typing import Any
+
+from django import forms
+
+from accounts.models import Member
+from agents.models import Agent
+from pinkfish.monitor.search import day_bounds
+from runs.models import Run, Surface
+from tools.models import ToolCall
+
+
+class _Filter(forms.Form):
+    status = forms.ChoiceField(required=False)
+    run_as = forms.EmailField(
+        label="Run-as", required=False, widget=forms.EmailInput({"placeholder": "Email address"})
+    )
+    since = forms.DateField(
+        label="From (UTC)", required=False, widget=forms.DateInput({"type": "date"})
+    )
+    until = forms.DateField(
+        label="To (UTC)", required=False, widget=forms.DateInput({"type": "date"})
+    )
+
+    run_as_field = "run_as"
+
+    def __init__(self, member: Member, data: Any) -> None:
+        super().__init__(data)
+        self.member = member
+
+    def lookups(self) -> dict[str, Any]:
+        chosen = dict(self.cleaned_data)
+        days = day_bounds(chosen.pop("since"), chosen.pop("until"))
+        if email := chosen.pop("run_as"):
+            colleagues = Member.objects.filter(organization=self.member.organization_id)
+            found = colleagues.filter(user__email=email.lower()).first()
+            # Nobody by that address looks the same as somebody with nothing to show.
+            chosen |= {self.run_as_field: found} if found else {"pk__isnull": True}
+        return days | {name: value for name, value in chosen.items() if value}
+
+
+class RunFilter(_Filter):
+    agent = forms.ModelChoiceField(
+        Agent.objects.none(), to_field_name="slug", required=False, empty_label="Any"
+    )
+    status = forms.ChoiceField(choices=[("", "Any"), *Run.Status.choices], required=False)
+    surface = forms.ChoiceField(choices=[("", "Any"), *Surface.choices], required=False)
+
+    field_order = ["agent", "status", "surface"]
+
+    def __init__(self, member: Member, data: Any) -> None:
+        super().__init__(member, data)
+        agents = Agent.objects.filter(organization=member.organization_id).only("slug", "name")
+        field: Any = self.fields["agent"]
+        field.queryset = agents if member.is_admin else agents.restrict(member)
+
+
+class GatewayFilter(_Filter):
+    status = forms.ChoiceField(choices=[("", "Any"), *ToolCall.Status.choices], required=False)
+
+    run_as_field = "member"

@@ -1,0 +1,71 @@
+"""The Monitor's pages."""
+
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+
+from accounts.access import MemberRequest, access
+from agents.models import Agent
+from core.db.paging import Page
+from pinkfish.monitor.filters import GatewayFilter, RunFilter
+from pinkfish.monitor.search import find_gateway_calls, find_runs, gateway_calls, stop_run
+from runs.display.layouts import CHAT_SURFACES
+from runs.display.summary import call_step
+from runs.models import Run
+
+
+@require_safe
+def runs(request: MemberRequest) -> HttpResponse:
+    form, cursor = RunFilter(request.member, request.GET), request.GET.get("before", "")
+    page = find_runs(request.member, cursor, **form.lookups()) if form.is_valid() else Page([], "")
+    return render(request, "monitor/runs.html", {"form": form, "page": page})
+
+
+@require_safe
+def agent_runs(request: MemberRequest, slug: str) -> HttpResponse:
+    agent = access(Agent, request.member, slug=slug)
+    context = {"agent": agent, "page": find_runs(request.member, agent=agent)}
+    return render(request, "monitor/agent_runs.html", context)
+
+
+@never_cache
+@require_safe
+def run(request: MemberRequest, pk: UUID) -> HttpResponse:
+    found = _visible(request, pk)
+    is_own = found.run_as_id == request.member.pk
+    has_chat = is_own and found.conversation_id and found.surface in CHAT_SURFACES
+    return render(request, "monitor/run.html", {"run": found, "has_chat": has_chat})
+
+
+@require_POST
+def stop(request: MemberRequest, pk: UUID) -> HttpResponse:
+    stop_run(request.member, _visible(request, pk))
+    return HttpResponse(status=204)
+
+
+@require_safe
+def gateway(request: MemberRequest) -> HttpResponse:
+    form, cursor = GatewayFilter(request.member, request.GET), request.GET.get("before", "")
+    page = (
+        find_gateway_calls(request.member, cursor, **form.lookups())
+        if form.is_valid()
+        else Page([], "")
+    )
+    rows = [(record.pk, record.member, call_step(record)) for record in page.rows]
+    context = {"form": form, "rows": rows, "older": page.older}
+    return render(request, "monitor/gateway.html", context)
+
+
+@never_cache
+@require_safe
+def gateway_call(request: MemberRequest, pk: UUID) -> HttpResponse:
+    record = get_object_or_404(gateway_calls(request.member), pk=pk, member=request.member)
+    return render(request, "monitor/gateway_call.html", {"record": record})
+
+
+def _visible(request: MemberRequest, pk: UUID) -> Run:
+    visible = Run.objects.visible_to(request.member).select_related("run_as__user", "version")
+    return get_object_or_404(visible, pk=pk)

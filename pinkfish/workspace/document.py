@@ -1,0 +1,76 @@
+"""The sections of a workspace file, in the order in which they are applied."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from core.yaml_files import Mistake
+from pinkfish.workspace.entries import Entry, Part
+from pinkfish.workspace.sections.agents import AgentEntry
+from pinkfish.workspace.sections.language_models import ModelEntry
+from pinkfish.workspace.sections.people import MemberEntry, TeamEntry
+from pinkfish.workspace.sections.resources import ResourceEntry
+from pinkfish.workspace.sections.servers import ConnectionEntry, ServerEntry
+from pinkfish.workspace.sections.skills import SkillEntry
+from pinkfish.workspace.sections.triggers import ProviderEntry, TriggerEntry
+from pinkfish.workspace.sections.workflows import WorkflowEntry
+
+PLAIN_WORDS = {
+    "extra_forbidden": "This key is not known here.",
+    "missing": "This key is missing.",
+    "model_type": "Expected keys and values.",
+    "string_type": "Expected text. Put quotes around yes, no, on and off.",
+    "string_too_short": "This cannot be empty.",
+    "list_type": "Expected a list, such as [one, two].",
+    "dict_type": "Expected keys and values.",
+}
+
+
+class OrganizationPart(Part):
+    slug: str
+    name: str = ""
+    # Left as an admin set them, unless the file has them.
+    allowed_domains: list[str] | None = None
+
+
+class Workspace(Part):
+    organization: OrganizationPart
+    members: list[MemberEntry] = []
+    teams: list[TeamEntry] = []
+    models: list[ModelEntry] = []
+    servers: list[ServerEntry] = []
+    connections: list[ConnectionEntry] = []
+    agents: list[AgentEntry] = []
+    workflows: list[WorkflowEntry] = []
+    resources: list[ResourceEntry] = []
+    skills: list[SkillEntry] = []
+    identity_providers: list[ProviderEntry] = []
+    # Last, since a trigger accepts what the other sections have published.
+    triggers: list[TriggerEntry] = []
+
+    @classmethod
+    def sections(cls) -> dict[str, type[Entry]]:
+        items = {name: get_args(field.annotation) for name, field in cls.model_fields.items()}
+        return {name: kinds[0] for name, kinds in items.items() if kinds}
+
+    def entries(self) -> Iterator[tuple[str, int, Entry]]:
+        for section in self.sections():
+            for index, entry in enumerate(getattr(self, section)):
+                yield section, index, entry
+
+
+def parse_workspace(content: Any) -> Workspace:
+    try:
+        workspace = Workspace.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key is also a missing one; the spelling is what to show.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        message = PLAIN_WORDS.get(first["type"], first["msg"].removeprefix("Value error, ") + ".")
+        raise Mistake(message, *first["loc"]) from None
+    seen = set()
+    for section, index, entry in workspace.entries():
+        if (section, entry.identity) in seen:
+            raise Mistake(f"“{entry.identity}” is written twice.", section, index)
+        seen.add((section, entry.identity))
+    return workspace

@@ -1,0 +1,65 @@
+"""A selection of tools, as a file writes it."""
+
+import re
+from typing import Any
+
+from connections.models import Connection, Server
+from core.yaml_files import Mistake
+from pinkfish.workspace.entries import Part, Scene
+from pinkfish.workspace.sections.servers import check_tool_name
+from tools.embedded.provider import services
+from tools.selection import Choice
+from tools.servers.provider import server_key
+
+# How an exported file keeps a pin or pick whose connection is gone, so that it stays broken.
+DELETED_CONNECTION = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class ChoiceEntry(Part):
+    only: list[str] | None = None
+    pin: str | None = None
+
+    def service_choice(self, scene: Scene, slug: str) -> Choice:
+        if self.pin:
+            raise Mistake(f"“{slug}” is built in, and takes no connection.", *scene.place, "pin")
+        tools = services()[slug].tools
+        for index, name in enumerate(self.only or ()):
+            if name not in tools:
+                message = f"“{slug}” has no tool “{name}”. It has: {', '.join(tools)}."
+                raise Mistake(message, *scene.place, "only", index)
+        return Choice(None if self.only is None else frozenset(self.only))
+
+    def choice(self, scene: Scene, server: Server) -> Choice:
+        only = None if self.only is None else frozenset(self.only)
+        for index, name in enumerate(self.only or ()):
+            check_tool_name(scene, server, name, "only", index)
+        if not self.pin or DELETED_CONNECTION.fullmatch(self.pin):
+            return Choice(only, self.pin)
+        pinned = scene.find(Connection, self.pin, "pin")
+        if pinned.server_id != server.pk:
+            scene.warn(f"“{self.pin}” is for another server, so calls will be refused.", "pin")
+        return Choice(only, str(pinned.pk))
+
+
+def read_choices(scene: Scene, written: dict[str, ChoiceEntry]) -> dict[str, Choice]:
+    choices = {}
+    for slug, entry in written.items():
+        with scene.at(slug):
+            if slug in services():
+                choices[services()[slug].key] = entry.service_choice(scene, slug)
+            else:
+                server = scene.find(Server, slug)
+                choices[server_key(server)] = entry.choice(scene, server)
+    return choices
+
+
+def write_choices(scene: Scene, stored: dict[str, Any]) -> dict[str, ChoiceEntry]:
+    servers = {server_key(each): each.slug for each in scene.all(Server)}
+    pins = {str(pk): slug for pk, slug in scene.all(Connection).values_list("pk", "slug")}
+    return {
+        servers.get(key, key.removeprefix("service:")): ChoiceEntry(
+            only=choice.get("only"), pin=pins.get(choice.get("pin"), choice.get("pin"))
+        )
+        for key, choice in stored.items()
+        if key in servers or key.startswith("service:")
+    }

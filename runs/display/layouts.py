@@ -1,0 +1,160 @@
+"""Three ways to lay a timeline out: as a chat, step by step, and as an outline."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from accounts.models import Member
+from agents.no_model.router import ASK
+from runs.display.blocks import Block
+from runs.display.summary import Step, call_duration, outline
+from runs.models import Run, Surface
+from runs.timeline import (
+    Call,
+    Error,
+    Happening,
+    Item,
+    Message,
+    Paused,
+    Retry,
+    Skipped,
+    Text,
+    Timeline,
+    calls_in,
+)
+from tools.models import ToolCall
+from tools.resources.knowledge.citations import citations_in
+from workflows.definition import ITEM_MARK
+
+CHAT_SURFACES = (Surface.CHAT, Surface.PREVIEW)
+
+
+def block_id(timeline: Timeline, item: Happening) -> str:
+    return f"run-{timeline.run.pk}-{item.number}"
+
+
+def as_chat(timeline: Timeline, viewer: Member) -> Block:
+    """Calls fold into one line. What the person needs from them stands outside it."""
+    blocks: list[Block] = []
+    for group in _grouped(timeline.items):
+        if calls := [item for item in group if isinstance(item, Call)]:
+            blocks += [_fold(timeline, viewer, calls), *_outcomes(timeline, calls)]
+        blocks += [_block(timeline, viewer, item) for item in group if not isinstance(item, Call)]
+    if citations := citations_in(call.record for call in calls_in(timeline.items)):
+        own_id = f"run-{timeline.run.pk}-sources"
+        blocks.append(Block(own_id, "sources", {"citations": citations}, str(len(citations))))
+    is_silent = timeline.status == Run.Status.SUCCEEDED and len(timeline.items) == 1
+    state = "silent" if is_silent else timeline.status
+    blocks.append(Block(f"run-{timeline.run.pk}-state", "state", {"state": state}, state))
+    return Block(f"run-{timeline.run.pk}", "run", children=blocks)
+
+
+def as_steps(timeline: Timeline, viewer: Member) -> Block:
+    """The run's facts and each step with its time. Only the run-as member gets the content."""
+    run = timeline.run
+    is_own = run.run_as_id == viewer.pk
+    context = {"run": run, "is_own": is_own}
+    version = f"{run.status}-{run.input_tokens}-{run.output_tokens}"
+    blocks = [Block(f"run-{run.pk}-facts", "facts", context, version)]
+    shows_data = is_own and run.program != "agent"
+    if shows_data and run.input:
+        blocks.append(Block(f"run-{run.pk}-input", "data", {"label": "Input", "value": run.input}))
+    for item in timeline.items:
+        block = _block(timeline, viewer, item) if is_own else _step(timeline, outline(item))
+        blocks.append(replace(block, offset=item.at - run.created_at))
+        if is_own:
+            blocks += _outcomes(timeline, [item])
+    if shows_data and run.output is not None:
+        output = {"label": "Output", "value": run.output}
+        blocks.append(Block(f"run-{run.pk}-output", "data", output))
+    return Block(f"run-{run.pk}", "run", children=blocks)
+
+
+def _grouped(items: Iterable[Item]) -> list[list[Item]]:
+    """Calls in a row, with their pauses. A call of a later turn starts anew after a pause."""
+    groups: list[list[Item]] = []
+    turn = None  # of the last call in the last group, if that has calls
+    for item in items:
+        if isinstance(item, Call):
+            # A question shows as its card.
+            if item.record.name == ASK and item.record.status != ToolCall.Status.REFUSED:
+                turn = turn if turn == _turn_of(item) else None
+                continue
+            joins = turn == _turn_of(item) or (bool(turn) and isinstance(groups[-1][-1], Call))
+            turn = _turn_of(item)
+        else:
+            joins = bool(turn) and isinstance(item, Paused)
+            turn = turn if joins else None
+        if not joins:
+            groups.append([])
+        groups[-1].append(item)
+    return groups
+
+
+def _turn_of(call: Call) -> str:
+    return call.record.key.partition(".")[0]
+
+
+def _fold(timeline: Timeline, viewer: Member, calls: list[Call]) -> Block:
+    records = [call.record for call in calls]
+    running = [each.title for each in records if each.status == ToolCall.Status.STARTED]
+    failures = sum(each.is_error for each in records)
+    return Block(
+        f"{block_id(timeline, calls[0])}-fold",
+        "fold",
+        {"count": len(calls), "running": running[-1:], "failures": failures},
+        "-".join(each.status for each in records),
+        [_block(timeline, viewer, call) for call in calls],
+    )
+
+
+def _outcomes(timeline: Timeline, items: Iterable[Item]) -> Iterator[Block]:
+    """The files that calls made, and the connections that they could not use."""
+    run, told = timeline.run, set()
+    for call in calls_in(items):
+        record, own_id = call.record, block_id(timeline, call)
+        if call.artifacts:
+            count = str(len(call.artifacts))
+            yield Block(f"{own_id}-files", "files", {"files": call.artifacts}, count)
+        if record.problem == ToolCall.Problem.CONNECTION and record.summary not in told:
+            told.add(record.summary)
+            can_pick = run.conversation_id and run.surface in CHAT_SURFACES
+            context = {"record": record, "conversation": can_pick and run.conversation_id}
+            yield Block(f"{own_id}-connection", "connection", context)
+
+
+def _block(timeline: Timeline, viewer: Member, item: Item) -> Block:
+    own_id, context = block_id(timeline, item), {"item": item}
+    match item:
+        case Message():
+            return Block(own_id, "message", context)
+        case Text():
+            version = "open" if item is timeline.writing else str(len(item.text))
+            return Block(own_id, "text", context, version)
+        case Retry():
+            return Block(own_id, "retry", context, str(item.count))
+        case Call(record=record):
+            inner = [_block(timeline, viewer, each) for each in item.items]
+            facts = {
+                "record": record,
+                "duration": call_duration(record),
+                "step": _step_name(timeline, record),
+            }
+            return Block(own_id, "call", facts, f"{record.status}-{record.connection_id}", inner)
+        case Paused(pause=pause):
+            return Block(own_id, "pause", {"pause": pause, "viewer": viewer}, pause.state)
+        case Skipped():
+            return _step(timeline, Step(item.number, item.at, item.step, "skipped", item.reason))
+        case Error():
+            return Block(own_id, "error", context)
+
+
+def _step(timeline: Timeline, step: Step) -> Block:
+    inner = [_step(timeline, each) for each in step.steps]
+    return Block(block_id(timeline, step), "step", {"step": step}, step.status, inner)
+
+
+def _step_name(timeline: Timeline, record: ToolCall) -> str:
+    if timeline.run.program != "workflow" or record.parent_key:
+        return ""
+    step, _, index = record.key.partition(ITEM_MARK)
+    return f"{step}, item {int(index) + 1}" if index else step

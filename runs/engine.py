@@ -1,0 +1,84 @@
+"""Carrying a run forward until it ends or waits."""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from django.db import InterfaceError, OperationalError
+from django.db.models import F
+
+from core.logs import logging_run
+from runs.lifecycle import claim_run, end_run, hand_over, park_run
+from runs.models import CHATS, VERIFIED, Run, Surface
+from runs.supervisor import HandOver, LeaseLost, RunFailed, RunSupervisor, shutting_down
+from tools.calls.context import CallContext, Suspended
+from tools.embedded.models import UNVERIFIED
+from tools.selection import Selection
+
+logger = logging.getLogger(__name__)
+
+# A program returns the run's output, or raises Suspended or RunFailed. After a wait or a crash it
+# is called again from the top, and finds its place in what it stored.
+Program = Callable[[Run, CallContext], Any]
+PROGRAMS: dict[str, Program] = {}
+
+
+def advance_run(
+    run_id: str, hold: Callable[[RunSupervisor], AbstractContextManager[Any]] = nullcontext
+) -> None:
+    run = None if shutting_down.is_set() else claim_run(run_id)
+    if run is None:
+        return
+    supervisor = RunSupervisor(run)
+    with hold(supervisor), logging_run(run.pk):
+        try:
+            output = PROGRAMS[run.program](run, _context(run, supervisor))
+        except LeaseLost:
+            return
+        except HandOver:
+            hand_over(run, lease=run.lease)
+        except (OperationalError, InterfaceError):
+            # The database is away. The lease lapses, and the sweep takes the run up again.
+            raise
+        except Suspended:
+            spent = F("active_seconds") + supervisor.seconds_held
+            Run.objects.filter(pk=run.pk, lease=run.lease).update(active_seconds=spent)
+            park_run(run)
+        except RunFailed as failure:
+            end_run(run, Run.Status.FAILED, error=str(failure), lease=run.lease)
+        except Exception:
+            logger.exception("The run met an internal error")
+            error = "The run failed because of an internal error."
+            end_run(run, Run.Status.FAILED, error=error, lease=run.lease)
+        else:
+            end_run(run, Run.Status.SUCCEEDED, output=output, lease=run.lease)
+
+
+def _context(run: Run, supervisor: RunSupervisor) -> CallContext:
+    """The only place where a run's identity enters the call path. A program adds its tools."""
+    return CallContext(
+        member=run.run_as,
+        surface=run.surface,
+        job=run.job,
+        scope=run.scope,
+        selection=Selection(),
+        participant=_participant(run),
+        # In a thread, what is allowed for one speaker is not for the next.
+        chat=f"{run.scope} {run.started_by}" if run.surface in CHATS else "",
+        attended=run.attended,
+        supervisor=supervisor,
+    )
+
+
+def _participant(run: Run) -> str:
+    """Whose memory the run has. Empty means the run-as identity's own."""
+    if run.surface in (Surface.WEBHOOK, Surface.AGENT_API, Surface.A2A):
+        if not (claims := run.input.get(VERIFIED)):
+            return UNVERIFIED
+        if not run.conversation:
+            return f"{claims['iss']} {claims['sub']}"
+    if run.conversation:
+        return run.conversation.participant
+    # A workflow's run does not record whether a mail's sender was verified.
+    return UNVERIFIED if run.surface == Surface.EMAIL else ""

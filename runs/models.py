@@ -1,0 +1,219 @@
+"""A run is a row and a numbered list of events. Everything else can be lost."""
+
+from django.apps import apps
+from django.conf import settings
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+
+from accounts.models import Level, Member, Organization
+from agents.models import Agent, AgentVersion
+from approvals.models import Pause, PauseQuerySet
+from core.db.fields import ExactJSONField, Record
+from tools.models import ToolCall
+
+# In a run's input: a verified caller's claims. Only a trigger passes them, never a caller.
+VERIFIED = "_verified"
+
+
+class Surface(models.TextChoices):
+    CHAT = "chat"
+    PREVIEW = "preview"
+    API = "api", "API"
+    WORKFLOW = "workflow"
+    SCHEDULE = "schedule"
+    WEBHOOK = "webhook"
+    EMAIL = "email"
+    APP_EVENT = "app_event", "App event"
+    AGENT_API = "agent_api", "Agent API"
+    SLACK = "slack"
+    TEAMS = "teams"
+    A2A = "a2a", "A2A"
+
+
+# Where a person talks to an agent, message by message.
+CHATS = (Surface.CHAT, Surface.PREVIEW, Surface.SLACK, Surface.TEAMS)
+
+
+class Conversation(Record):
+    """Its content belongs to `member`, whose accounts fetched it."""
+
+    member = models.ForeignKey(Member, models.CASCADE, related_name="conversations")
+    agent = models.ForeignKey(Agent, models.SET_NULL, null=True, related_name="conversations")
+    surface = models.CharField(max_length=20, choices=Surface)
+    # Who is talking, where many people run as one member.
+    participant = models.CharField(max_length=320, blank=True)
+    title = models.CharField(max_length=100, blank=True)
+    # The connection that the person chose, by server id.
+    picks = ExactJSONField(default=dict)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        ordering = ["-updated_at"]
+        indexes = [models.Index(fields=["member", "surface", "-updated_at"])]
+
+    def __str__(self) -> str:
+        return self.title or "New chat"
+
+    @property
+    def scope(self) -> str:
+        """Names its artifacts' scope, and the group that is nudged when it changes."""
+        return f"conversation.{self.pk}"
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def unfinished(self) -> "RunQuerySet":
+        return self.filter(status__in=Run.UNFINISHED)
+
+    def visible_to(self, member: Member) -> "RunQuerySet":
+        """Runs whose outline `member` may see. Only the run-as member may see their content."""
+        runs = self.filter(organization=member.organization_id)
+        if member.is_admin:
+            return runs
+        managed = Agent.objects.restrict(member, Level.MANAGE)
+        workflows = apps.get_model("workflows.Workflow").objects.restrict(member, Level.MANAGE)
+        return runs.filter(
+            Q(run_as=member) | Q(agent__in=managed) | Q(of_workflow__workflow__in=workflows)
+        )
+
+    def claimable(self) -> "RunQuerySet":
+        """Queued runs that are next in their conversation."""
+        earlier = Run.objects.unfinished().filter(
+            conversation=OuterRef("conversation"), position__lt=OuterRef("position")
+        )
+        return self.filter(~Exists(earlier), status=Run.Status.QUEUED)
+
+
+class Run(Record):
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        WAITING = "waiting"
+        SUCCEEDED = "succeeded"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.WAITING)
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
+    run_as = models.ForeignKey(Member, models.CASCADE, related_name="runs", db_index=False)
+    started_by = models.CharField(max_length=320)
+    surface = models.CharField(max_length=20, choices=Surface)
+    # Whether someone is there to answer a question or to connect an account.
+    attended = models.BooleanField(default=True)
+
+    # The name under which the code that carries it out is registered.
+    program = models.CharField(max_length=20, default="agent")
+    title = models.CharField(max_length=100)
+    agent = models.ForeignKey(
+        Agent, models.SET_NULL, null=True, related_name="runs", db_index=False
+    )
+    version = models.ForeignKey(AgentVersion, models.SET_NULL, null=True, related_name="+")
+    conversation = models.ForeignKey(Conversation, models.SET_NULL, null=True, related_name="runs")
+    position = models.PositiveIntegerField(default=0)
+
+    # Connections chosen before it began, by server id.
+    picks = ExactJSONField(default=dict)
+    # For a run on lent credentials: the versions that the lender accepted, by toolset key.
+    versions = ExactJSONField(null=True)
+    input = ExactJSONField(default=dict)
+    output = ExactJSONField(null=True)
+    error = models.TextField(blank=True)
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+
+    lease = models.UUIDField(null=True)
+    # While it runs, when its lease lapses; while it is queued, when its message counts as lost.
+    due_at = models.DateTimeField(null=True)
+    # Set by a decision, so that one made while the run is still running is not missed.
+    wake_requested = models.BooleanField(default=False)
+    lapses = models.PositiveSmallIntegerField(default=0)
+
+    event_count = models.PositiveIntegerField(default=0)
+    input_tokens = models.PositiveBigIntegerField(default=0)
+    output_tokens = models.PositiveBigIntegerField(default=0)
+    active_seconds = models.FloatField(default=0)
+    finished_at = models.DateTimeField(null=True)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["organization", "-created_at"]),
+            models.Index(fields=["organization", "status", "-created_at"]),
+            models.Index(fields=["organization", "surface", "-created_at"]),
+            models.Index(fields=["run_as", "-created_at"]),
+            models.Index(fields=["agent", "-created_at"]),
+            models.Index(fields=["agent", "run_as", "-created_at"]),
+            models.Index(fields=["status", "due_at"]),
+            models.Index(fields=["finished_at"]),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def job(self) -> str:
+        """How call records and pauses refer to it."""
+        return f"run.{self.pk}"
+
+    @property
+    def scope(self) -> str:
+        return f"conversation.{self.conversation_id}" if self.conversation_id else self.job
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status not in self.UNFINISHED
+
+    @property
+    def seconds_left(self) -> float:
+        """Waiting for a person does not count against the time limit."""
+        return settings.PINKFISH_RUN_SECONDS - self.active_seconds
+
+    def calls(self) -> models.QuerySet[ToolCall]:
+        return ToolCall.objects.filter(job=self.job)
+
+    def pauses(self) -> PauseQuerySet:
+        return Pause.objects.filter(job=self.job)
+
+
+class Event(models.Model):
+    class Kind(models.TextChoices):
+        STATUS = "status"  # status, error
+        TEXT = "text"  # turn, text: the next piece of a model's turn
+        RESTART = "restart"  # turn, reason: the turn's text so far is void
+        CALL = "call"  # key, status: a ToolCall changed
+        PAUSE = "pause"  # id, key, status: a Pause opened or was settled
+        SKIP = "skip"  # key, reason: a workflow's step made no call
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="events", db_index=False)
+    number = models.PositiveIntegerField()
+    kind = models.CharField(max_length=10, choices=Kind)
+    data = ExactJSONField(default=dict)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="event_number")]
+
+    def __str__(self) -> str:
+        return f"{self.number} {self.kind}"
+
+
+class Turn(models.Model):
+    """One finished turn of a model. Its calls have the keys `<its key>.0`, `<its key>.1`, …"""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="turns", db_index=False)
+    # "" for the run's own agent; for a delegated one, the key of the call to it.
+    thread = models.CharField(max_length=400, blank=True)
+    number = models.PositiveIntegerField()
+    reply = ExactJSONField()
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["run", "thread", "number"], name="turn_key")]
+
+    def __str__(self) -> str:
+        return self.key
+
+    @property
+    def key(self) -> str:
+        return f"{self.thread}/{self.number}" if self.thread else str(self.number)

@@ -1,0 +1,59 @@
+"""Waking a run when a person has decided, and ending it when they are deactivated."""
+
+from typing import Any
+
+from django.db.models import Q
+from django.dispatch import receiver
+
+from accounts.audit import Actor, audit
+from accounts.members import member_deactivated
+from accounts.models import Member
+from approvals.models import Pause
+from approvals.pauses import pause_changed, pause_settled, pause_settling
+from runs.events import announce_pause
+from runs.lifecycle import cancel_run, wake_run
+from runs.models import Run, RunQuerySet
+from tools.receivers import DEACTIVATED
+
+
+def waiting_on(pause: Pause) -> RunQuerySet:
+    kind, _, run_id = pause.job.partition(".")
+    return Run.objects.filter(pk=run_id) if kind == "run" else Run.objects.none()
+
+
+@receiver(pause_settling)
+def lock_run(pause: Pause, **_: Any) -> None:
+    waiting_on(pause).select_for_update().first()
+
+
+@receiver(pause_changed)
+def redraw_card(pause: Pause, **_: Any) -> None:
+    if run := waiting_on(pause).first():
+        announce_pause(run, pause)
+
+
+@receiver(pause_settled)
+def resume_run(pause: Pause, **_: Any) -> None:
+    run = waiting_on(pause).first()
+    if run is None:
+        return
+    if pause.kind == Pause.Kind.CONNECTION and pause.answer:
+        # The answer to a picker is the id of a connection.
+        holder = run.conversation or run
+        locked: Any = type(holder).objects.select_for_update(no_key=True)
+        holder.refresh_from_db(fields=["picks"], from_queryset=locked)
+        holder.picks = holder.picks | {pause.subject: pause.answer}
+        holder.save(update_fields=["picks"])
+    announce_pause(run, pause)
+    wake_run(run)
+
+
+@receiver(member_deactivated)
+def cancel_runs_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
+    runs = Run.objects.unfinished().filter(Q(run_as=member) | Q(run_as__sponsor=member))
+    # The newest first, so that ending one starts no other of its conversation.
+    cancelled = [
+        str(run.pk) for run in runs.order_by("-created_at") if cancel_run(run, DEACTIVATED)
+    ]
+    if cancelled:
+        audit(actor, "runs_cancelled", member, runs=cancelled)

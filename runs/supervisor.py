@@ -1,0 +1,101 @@
+"""A worker's hold on one run."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.models import Pause
+from core.db.prepared import Update, prepared_update
+from runs.events import announce_call, announce_pause, append_event
+from runs.lifecycle import LEASE
+from runs.models import Conversation, Run
+from tools.calls.context import CallContext, Interrupted, Supervisor
+from tools.models import ToolCall
+
+# Set when this process is asked to stop.
+shutting_down = threading.Event()
+
+
+class LeaseLost(Interrupted):
+    """The run was stopped, or given to another worker. This one may write nothing more."""
+
+
+class HandOver(Interrupted):
+    """This process is shutting down, and the run can go on elsewhere from what is stored."""
+
+
+class RunFailed(Interrupted):
+    """The run cannot go on. The message is shown to the person."""
+
+
+@prepared_update
+def _renew(run: Run, lease: UUID, due_at: datetime) -> Update:
+    return Run.objects.filter(pk=run.pk, lease=lease), {"due_at": due_at}
+
+
+class RunSupervisor(Supervisor):
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.claimed_at = time.monotonic()
+        self.lost = threading.Event()
+        self._in_unrepeatable_call = False
+
+    @staticmethod
+    def of(context: CallContext) -> "RunSupervisor":
+        assert isinstance(context.supervisor, RunSupervisor), "This tool works only in a run."
+        return context.supervisor
+
+    @property
+    def seconds_held(self) -> float:
+        return time.monotonic() - self.claimed_at
+
+    def check(self) -> None:
+        if self.lost.is_set():
+            raise LeaseLost
+        if shutting_down.is_set() and not self._in_unrepeatable_call:
+            raise HandOver
+        if self.seconds_held > self.run.seconds_left:
+            raise RunFailed(
+                f"The run reached its limit of {settings.PINKFISH_RUN_SECONDS} seconds."
+            )
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with transaction.atomic():
+            if not _renew(self.run, self.run.lease, timezone.now() + LEASE):
+                raise LeaseLost
+            yield
+
+    def emit(self, kind: str, **data: Any) -> None:
+        with self.writing():
+            append_event(self.run, kind, **data)
+
+    def pick(self, server_id: str) -> str | None:
+        conversations = Conversation.objects.filter(pk=self.run.conversation_id)  # type: ignore[misc]
+        picks = conversations.values_list("picks", flat=True).first() or {}
+        # A trigger's picks were made with the pins in view, so they do not override them.
+        return picks.get(server_id) or (
+            self.recorded_pick(server_id) if self.run.versions is None else None
+        )
+
+    def recorded_pick(self, server_id: str) -> str | None:
+        return self.run.picks.get(server_id)
+
+    def accepted_versions(self) -> Mapping[str, str] | None:
+        return self.run.versions
+
+    def call_changed(self, record: ToolCall) -> None:
+        is_started = record.status == ToolCall.Status.STARTED
+        self._in_unrepeatable_call = is_started and not record.repeatable
+        announce_call(self.run, record)
+
+    def paused(self, pause: Pause) -> None:
+        announce_pause(self.run, pause)

@@ -1,0 +1,64 @@
+import pytest
+from django.utils import timezone
+
+from accounts.models import Level
+from accounts.sharing import share, unshare
+from connections.models import Server
+from core.db.prepared import prepared, prepared_update
+
+
+def usable(member, name):
+    return Server.objects.restrict(member).filter(name=name).select_related("owner__user")
+
+
+def test_a_prepared_query_gives_what_its_queryset_gives_now(builder, teammate, outsider):
+    quick = prepared(usable)
+    server = Server.objects.create(
+        organization=builder.organization, owner=builder, name="100% CRM", command=["crm"]
+    )
+
+    def users():
+        return [each for each in (builder, teammate, outsider) if quick(each, server.name)]
+
+    assert users() == [builder]
+    share(builder, server, teammate, Level.RUN)
+    assert users() == [builder, teammate]
+    unshare(builder, server, teammate)
+    assert users() == [builder]
+    assert quick(builder, "Other") == []
+    [row], [expected] = quick(builder, server.name), usable(builder, server.name)
+    for field in Server._meta.fields:
+        assert field.value_from_object(row) == field.value_from_object(expected)
+    assert row.owner.user.email == builder.email
+
+
+def test_a_prepared_query_cannot_keep_a_time_or_a_role(builder):
+    with pytest.raises(TypeError):
+        prepared(lambda: Server.objects.filter(created_at__lt=timezone.now()))()
+    with pytest.raises(AttributeError):
+        prepared(lambda member: Server.objects.all() if member.is_admin else None)(builder)
+
+
+def test_a_prepared_query_follows_each_list_and_level_that_it_is_given(builder, teammate):
+    @prepared
+    def among(member, level, ids):
+        return Server.objects.restrict(member, level).filter(pk__in=ids)
+
+    crm, docs, wiki = (
+        Server.objects.create(organization=builder.organization, owner=builder, name=name)
+        for name in ("CRM", "Docs", "Wiki")
+    )
+    share(builder, crm, teammate, Level.RUN)
+    assert among(builder, Level.RUN, [docs.pk]) == [docs]
+    assert among(builder, Level.RUN, [crm.pk, wiki.pk]) == [crm, wiki]
+    assert among(builder, Level.RUN, [docs.pk, crm.pk]) == [crm, docs]
+    assert among(teammate, Level.RUN, [docs.pk, crm.pk]) == [crm]
+    assert among(teammate, Level.MANAGE, [docs.pk, crm.pk]) == []
+
+
+def test_a_prepared_update_changes_only_the_rows_that_match_now(builder):
+    rename = prepared_update(lambda old, new: (Server.objects.filter(name=old), {"name": new}))
+    for name in ("CRM", "Docs"):
+        Server.objects.create(organization=builder.organization, owner=builder, name=name)
+    assert [rename("CRM", "100% Sales"), rename("CRM", "Other")] == [1, 0]
+    assert [server.name for server in Server.objects.all()] == ["100% Sales", "Docs"]

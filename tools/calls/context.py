@@ -1,0 +1,94 @@
+"""Who calls, with which tools, and who is watching. The surface fixes all of it."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+from django.db import transaction
+
+from accounts.models import Member
+from approvals.models import Pause
+from connections.models import Connection
+from tools.models import ToolCall
+from tools.selection import Selection
+
+
+class Suspended(Exception):
+    """The work waits for a person. It goes on when it is called again with the same key."""
+
+
+class Interrupted(Exception):
+    """The whole job must stop. No tool catches this."""
+
+
+class ToolError(Exception):
+    """A tool failed in a way that its caller should read."""
+
+
+class Supervisor:
+    """What a job adds to its calls. This one adds nothing."""
+
+    # If false, a call's status is stored by one statement, without `writing` or `call_changed`.
+    follows_calls = True
+
+    def check(self) -> None:
+        """Raise `Interrupted` if the job must stop. Called often, so it makes no query."""
+
+    def writing(self) -> AbstractContextManager[object]:
+        """The transaction for a write, which fails if the job has passed to another worker."""
+        return transaction.atomic()
+
+    def pick(self, server_id: str) -> str | None:
+        """The connection that a person explicitly chose for a server."""
+        return None
+
+    def recorded_pick(self, server_id: str) -> str | None:
+        """The connection that was settled in advance, for calls to the server that have no pin."""
+        return None
+
+    def accepted_versions(self) -> Mapping[str, str] | None:
+        """By key, the only versions that the job may use. None for the current ones."""
+        return None
+
+    def call_changed(self, record: ToolCall) -> None:
+        """Called within `writing` whenever a call's status was stored."""
+
+    def paused(self, pause: Pause) -> None:
+        """Called within `writing` when a call begins to wait for a person."""
+
+
+@dataclass(frozen=True)
+class Via:
+    """An agent or workflow that a call is made from."""
+
+    key: str
+    version: str
+
+
+@dataclass(frozen=True)
+class CallContext:
+    member: Member  # the run-as identity
+    surface: str
+    job: str  # opaque: groups call records and pauses
+    scope: str  # opaque: where artifacts live
+    selection: Selection | None = None  # None: all that the member can reach
+    via: tuple[Via, ...] = ()  # outermost first
+    participant: str = ""  # who is talking, where many people run as one member
+    chat: str = ""  # opaque: the chat for which a person may allow a tool, if this is one
+    attended: bool = False  # someone is there to answer a question or to connect
+    summarize: bool = True  # large and binary results are kept as artifacts
+    supervisor: Supervisor = field(default_factory=Supervisor)
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a tool is given when it runs."""
+
+    context: CallContext
+    record: ToolCall
+    connection: Connection | None
+
+    def save_checkpoint(self, checkpoint: object) -> None:
+        self.record.checkpoint = checkpoint
+        with self.context.supervisor.writing():
+            self.record.save(update_fields=["checkpoint"])

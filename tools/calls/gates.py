@@ -1,0 +1,226 @@
+"""The two places where a call may wait for a person: its connection and its approval."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from accounts.models import Level
+from accounts.organizations import page_url
+from approvals.models import Pause, PauseQuerySet
+from approvals.pauses import open_pause, settle_all
+from connections.models import Connection, Server
+from connections.resolver import Connect, PickOne, Reconnect, Unavailable, Use, resolve
+from tools.calls.context import Call, CallContext, Suspended, ToolError
+from tools.calls.records import store
+from tools.catalog import Tool
+from tools.models import Approval, ToolCall
+
+Status, Problem = ToolCall.Status, ToolCall.Problem
+
+CHANGED = "The tool or its connection changed while this call waited for approval."
+
+# Returns a sentence that tells the decider why this call must wait, or None if it need not.
+ApprovalRule = Callable[[CallContext, Tool, ToolCall], str | None]
+
+_approval_rules: list[ApprovalRule] = []
+
+
+def register_approval_rule(rule: ApprovalRule) -> None:
+    """Make calls ask whatever their tool's setting is. Every call meets every rule."""
+    _approval_rules.append(rule)
+
+
+class Denied(Exception):
+    """The call ends without having run."""
+
+    def __init__(self, message: str, problem: str = "", status: str = Status.REFUSED) -> None:
+        super().__init__(message)
+        self.problem, self.status = problem, status
+
+
+def pauses_of(record: ToolCall, kind: str) -> PauseQuerySet:
+    return Pause.objects.filter(job=record.job, key=record.key, kind=kind)
+
+
+def _last_asked(record: ToolCall, kind: str) -> Pause | None:
+    # A new call has asked nothing, and even an empty queryset costs a millisecond.
+    return None if record._state.adding else pauses_of(record, kind).last()
+
+
+def wait_for_person(
+    context: CallContext, record: ToolCall, kind: str, title: str, **fields: Any
+) -> NoReturn:
+    with context.supervisor.writing():
+        store(context, record, Status.WAITING)
+        pause = open_pause(context.member, kind, title, job=record.job, key=record.key, **fields)
+        context.supervisor.paused(pause)
+    raise Suspended
+
+
+def require_yes(pause: Pause) -> None:
+    """Go on only if a person approved or answered."""
+    if pause.is_pending:
+        raise Suspended
+    if pause.state == Pause.Status.EXPIRED:
+        raise Denied(
+            "Nobody decided within 24 hours, which counts as a rejection.", "", Status.REJECTED
+        )
+    if pause.state == Pause.Status.REJECTED:
+        verb = "rejected this call" if pause.kind == Pause.Kind.APPROVAL else "declined"
+        reason = f" Reason: {pause.reason}" if pause.reason else ""
+        raise Denied(f"The person {verb}.{reason}", "", Status.REJECTED)
+
+
+def pass_connection(context: CallContext, tool: Tool, record: ToolCall) -> Connection | None:
+    server = tool.server
+    if server is None:
+        return None
+    # Once a call has shown or used a connection, it is that one or none.
+    bound = str(record.connection_id) if record.connection_id else None
+    pin = context.selection.pin(tool.toolset_key) if context.selection else None
+    recorded = None if pin else context.supervisor.recorded_pick(str(server.pk))
+    resolution = resolve(
+        context.member,
+        server,
+        pick=bound or context.supervisor.pick(str(server.pk)) or recorded,
+        pin=pin,
+        through=context.via[-1].version if context.via else None,
+        delegated_by=[each.version for each in context.via[:-1]],
+        own_only=context.supervisor.accepted_versions() is not None,
+    )
+    match resolution:
+        case Use(connection):
+            if connection:
+                record.connection_id, record.connection_name = connection.pk, connection.name
+            if not record._state.adding:
+                settle_all(pauses_of(record, Pause.Kind.CONNECTION), Pause.Status.ANSWERED)
+            return connection
+        case Unavailable():
+            lost = Unavailable("pin", server) if bound and bound == pin else resolution
+            raise Denied(lost.message, Problem.CONNECTION)
+        case _:
+            _ask_for_connection(context, record, server, resolution)
+
+
+def _ask_for_connection(
+    context: CallContext, record: ToolCall, server: Server, need: PickOne | Connect | Reconnect
+) -> NoReturn:
+    broken = need.connection if isinstance(need, Reconnect) else None
+    if broken and not broken.allows(context.member, Level.MANAGE):
+        message = f'The connection "{broken.name}" needs reconnecting. Ask {broken.owner} to do so.'
+        raise Denied(message, Problem.CONNECTION)
+    if not context.attended:
+        raise Denied(_explain(server, need), Problem.CONNECTION)
+    if asked := _last_asked(record, Pause.Kind.CONNECTION):
+        require_yes(asked)
+    choices = need.choices if isinstance(need, PickOne) else ()
+    wait_for_person(
+        context,
+        record,
+        Pause.Kind.CONNECTION,
+        "Choose a connection" if choices else "Connection Required",
+        subject=str(server.pk),
+        details={
+            "server": server.name,
+            "server_id": str(server.pk),
+            "choices": [{"id": str(each.pk), "name": _label(context, each)} for each in choices],
+            "chain": [each.version for each in context.via],
+            "reconnect": {"id": str(broken.pk), "name": broken.name} if broken else None,
+        },
+    )
+
+
+def _label(context: CallContext, connection: Connection) -> str:
+    """Anyone can give a connection any name and share it, so the name alone could mislead."""
+    if connection.owner_id == context.member.pk or connection.owner is None:
+        return connection.name
+    return f"{connection.name}, shared by {connection.owner.email}"
+
+
+def _explain(server: Server, need: PickOne | Connect | Reconnect) -> str:
+    if isinstance(need, PickOne):
+        choices = ", ".join(f'"{each.name}" ({each.pk})' for each in need.choices)
+        return f'Several connections fit "{server.name}", so one must be chosen: {choices}.'
+    link = page_url(server.organization_id, "tools:server", server.slug)
+    if isinstance(need, Reconnect):
+        return f'Connection Required: reconnect "{need.connection.name}" at {link}'
+    return f'Connection Required: connect an account on "{server.name}" at {link}'
+
+
+def pass_approval(
+    context: CallContext,
+    tool: Tool,
+    record: ToolCall,
+    connection: Connection | None,
+    ask: str | None,
+) -> None:
+    if asked := _last_asked(record, Pause.Kind.APPROVAL):
+        require_yes(asked)
+        if asked.not_run:
+            raise Denied(asked.not_run)
+        if asked.subject != fingerprint(tool, record, connection):
+            raise Denied(CHANGED)
+        return
+    reasons = [reason for rule in _approval_rules if (reason := rule(context, tool, record))]
+    demands = {tool.approval, ask or Approval.NONE} - {Approval.NONE}
+    if not (demands or reasons):
+        return
+    approvers = list(tool.setting.approvers.all()) if tool.setting else []
+    is_chosen = reasons or approvers or ask not in (None, Approval.NONE)
+    chat_key = ""
+    if context.chat and tool.asks_by_default and not is_chosen:
+        chat_key = _digest(context.chat, *_target(tool, record, connection, arguments=None))
+        if Pause.objects.filter(chat_key=chat_key, allows_chat=True).exists():
+            return
+    wait_for_person(
+        context,
+        record,
+        Pause.Kind.APPROVAL,
+        record.title,
+        subject=fingerprint(tool, record, connection),
+        approvers=approvers,
+        # A builder's demand never loosens an admin's.
+        allow_public_access=demands == {Approval.PUBLIC} and not reasons,
+        chat_key=chat_key,
+        details={
+            "tool": tool.name,
+            "server": tool.server.name if tool.server else "",
+            "arguments": record.arguments,
+            "connection": record.connection_name,
+            "why": " ".join(reasons),
+            "via": {each.key: each.version for each in context.via},
+        },
+    )
+
+
+def fingerprint(tool: Tool, record: ToolCall, connection: Connection | None) -> str:
+    """What an approval is bound to."""
+    return _digest(*_target(tool, record, connection, record.arguments))
+
+
+def _target(
+    tool: Tool, record: ToolCall, connection: Connection | None, arguments: Any
+) -> list[Any]:
+    address = tool.server.address if tool.server else ""
+    target = [tool.toolset_key, tool.own_name, address, arguments, str(record.connection_id)]
+    # Left out while empty, so that approvals from before an upgrade still match.
+    if connection and connection.credentials_id:
+        target.append(connection.credentials_id)
+    return target
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def ask_person(call: Call, question: str, **details: Any) -> Any:
+    """Suspend the call until the person answers; then return the answer."""
+    if not call.context.attended:
+        raise ToolError("Nobody is there to answer. Go on with what you know.")
+    asked = pauses_of(call.record, Pause.Kind.QUESTION).last()
+    if asked is None:
+        details = {"question": question, **details}
+        wait_for_person(call.context, call.record, Pause.Kind.QUESTION, question, details=details)
+    require_yes(asked)
+    return asked.answer

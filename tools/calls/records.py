@@ -1,0 +1,132 @@
+"""Writing a call's record at each stage."""
+
+from contextlib import nullcontext
+
+from django.utils import timezone
+
+from approvals.models import Pause
+from approvals.pauses import record_not_run, settle_all
+from approvals.public_links import without_links
+from core.db.durability import flushed_to_disk
+from core.db.prepared import insert_row, update_row
+from tools.calls.context import CallContext
+from tools.calls.results import Result
+from tools.calls.summaries import summarize
+from tools.models import ToolCall
+
+Status = ToolCall.Status
+
+CHECK_FIRST = "It may or may not have taken effect: check before trying it again."
+
+# What may change in a record once it has been written.
+PROGRESS = (
+    *("status", "title", "connection_id", "connection_name", "repeatable", "checkpoint"),
+    *("problem", "wire_result", "summary", "started_at", "finished_at"),
+)
+
+
+def store(context: CallContext, record: ToolCall, status: str) -> ToolCall:
+    if record._state.adding or record.status != status:
+        record.status = status
+        if context.supervisor.follows_calls:
+            with context.supervisor.writing():
+                _write(record)
+                context.supervisor.call_changed(record)
+        else:
+            _write(record)
+    return record
+
+
+def _write(record: ToolCall) -> None:
+    if record._state.adding:
+        insert_row(record)
+    elif record.is_finished:
+        # Its caller is about to hear how it ended, so the same call is a new one from here on.
+        record.digest = None
+        update_row(record, (*PROGRESS, "digest"))
+    else:
+        update_row(record, PROGRESS)
+
+
+def start(context: CallContext, record: ToolCall, *, repeatable: bool) -> bool:
+    """Record the intent. False if another caller took up the same waiting call first."""
+    record.repeatable = repeatable
+    record.started_at = record.started_at or timezone.now()
+    # Were the intent lost in a power cut, a run or an approval would lead to the call again.
+    could_recur = context.supervisor.follows_calls or not record._state.adding
+    with flushed_to_disk() if could_recur and not repeatable else nullcontext():
+        return _mark_started(context, record)
+
+
+def _mark_started(context: CallContext, record: ToolCall) -> bool:
+    if record._state.adding:
+        store(context, record, Status.STARTED)
+        return True
+    with context.supervisor.writing():
+        unchanged = ToolCall.objects.filter(pk=record.pk, status=record.status)
+        intent = {"repeatable": record.repeatable, "started_at": record.started_at}
+        if not unchanged.update(status=Status.STARTED, **intent):
+            record.refresh_from_db()
+            return False
+        store(context, record, Status.STARTED)
+    return True
+
+
+def finish(context: CallContext, record: ToolCall, result: Result, status: str) -> ToolCall:
+    result = Result(without_links(result.wire))
+    never_ran = status in (Status.REFUSED, Status.REJECTED)
+    may_have_waited = never_ran and not record._state.adding
+    # Without artifacts to hold it, a result is passed on to the caller and only its head kept.
+    record.wire_result = result.wire if context.summarize else None
+    record.summary = summarize(context, record, result)
+    record.finished_at = timezone.now()
+    record.checkpoint = None
+    if may_have_waited:
+        with context.supervisor.writing():
+            _close_within(record)
+            # A script or an agent that has begun has done part of its work.
+            if not record.started_at or record.connection_id:
+                _tell_decider(record, record.summary)
+            store(context, record, status)
+    else:
+        store(context, record, status)
+    record.wire_result = result.wire
+    return record
+
+
+def unknown_outcome(context: CallContext, record: ToolCall, cause: str) -> ToolCall:
+    message = f"Outcome unknown. {cause} {CHECK_FIRST}"
+    return finish(context, record, Result.error(message), Status.UNKNOWN)
+
+
+def close_job(job: str, reason: str, within: str = "") -> list[ToolCall]:
+    """Give each unfinished call of a job a result, and withdraw what it was asking."""
+    pauses = Pause.objects.filter(job=job, key__startswith=within)
+    settle_all(pauses, Pause.Status.REJECTED, reason)
+    records = list(
+        ToolCall.objects.filter(job=job, key__startswith=within, status__in=ToolCall.UNFINISHED)
+    )
+    for record in records:
+        if not record.started_at:
+            _tell_decider(record, reason)
+        effect = CHECK_FIRST if record.status == Status.STARTED else "This call did not finish."
+        record.summary = f"{reason} {effect}"
+        record.wire_result = Result.error(record.summary).wire
+        record.status, record.finished_at, record.checkpoint = (
+            Status.CANCELLED,
+            timezone.now(),
+            None,
+        )
+        record.save()
+    return records
+
+
+def _tell_decider(record: ToolCall, why_not_run: str) -> None:
+    for pause in Pause.objects.filter(job=record.job, key=record.key, status=Pause.Status.APPROVED):
+        record_not_run(pause, why_not_run)
+
+
+def _close_within(record: ToolCall) -> None:
+    reason = "The call could not go on."
+    settle_all(Pause.objects.filter(job=record.job, key=record.key), Pause.Status.REJECTED, reason)
+    close_job(record.job, reason, within=f"{record.key}/")

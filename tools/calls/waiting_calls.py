@@ -1,0 +1,87 @@
+"""What becomes of a call when things change while it waits for approval."""
+
+from typing import Any
+
+from django.db.models import Exists, OuterRef
+from django.dispatch import receiver
+
+from accounts.models import Member
+from approvals.models import Pause
+from approvals.pauses import change_approvers, pause_settled, record_not_run
+from connections.models import Connection, Server
+from connections.narrow_shares import narrowly_shared
+from tools.calls.gates import CHANGED, fingerprint
+from tools.catalog import PROVIDERS, Tool
+from tools.models import EmbeddedToolSetting, ServerTool, ToolCall
+from tools.tool_settings import approvers_changed
+
+
+@receiver(pause_settled)
+def check_approved_call(pause: Pause, **_: Any) -> None:
+    """Let the decider know at once. The call path still makes every check of its own."""
+    if pause.status != Pause.Status.APPROVED:
+        return
+    record = ToolCall.objects.filter(job=pause.job, key=pause.key).first()
+    if record and (obstacle := _find_obstacle(pause, record)):
+        record_not_run(pause, obstacle)
+
+
+def _find_obstacle(pause: Pause, record: ToolCall) -> str | None:
+    member = pause.member
+    if not Member.identities.active().filter(pk=member.pk).exists():
+        return "The member whom it runs as was deactivated."
+    tool = _find_usable_tool(member, record.name)
+    if tool is None:
+        return _explain_missing_tool(pause, record.name)
+    via = pause.details.get("via", {})
+    for kind, _, toolset_id in (key.partition(":") for key in via):
+        if not PROVIDERS[kind].may_run(member, toolset_id):
+            return f"The {kind} that made the call is no longer available to {member}."
+    connection = None
+    if record.connection_id:
+        connection = Connection.objects.in_service().filter(pk=record.connection_id).first()
+        # Without `via`, as in an approval from before an upgrade, only the call path can tell.
+        if connection is None or ("via" in pause.details and not _may_use(pause, connection)):
+            return f'The connection "{record.connection_name}" is no longer available to {member}.'
+    return None if pause.subject == fingerprint(tool, record, connection) else CHANGED
+
+
+def _find_usable_tool(member: Member, name: str) -> Tool | None:
+    prefix, _, own_name = name.partition("_")
+    found = (provider.find(member, prefix, own_name) for provider in PROVIDERS.values())
+    return next(filter(None, found), None)
+
+
+def _explain_missing_tool(pause: Pause, name: str) -> str:
+    slug, _, own_name = name.partition("_")
+    server = Server.objects.filter(organization=pause.organization_id, slug=slug).first()
+    if server is None and pause.details.get("server"):
+        return "Its server was deleted."
+    row = ServerTool.objects.filter(server=server, name=own_name).first()
+    embedded = EmbeddedToolSetting.objects.filter(organization=pause.organization_id, name=name)
+    if (setting := row or embedded.first()) and not setting.enabled:
+        return "An admin has switched the tool off."
+    if row and not row.listed:
+        return "Its server no longer lists the tool."
+    return f"The tool is no longer available to {pause.member}."
+
+
+def _may_use(pause: Pause, connection: Connection) -> bool:
+    versions = list(pause.details["via"].values())
+    return connection.allows(pause.member) or connection in narrowly_shared(
+        pause.member, connection.server_id, versions
+    )
+
+
+@receiver(approvers_changed)
+def reassign_stranded_calls(organization_id: Any = None, **_: Any) -> None:
+    """Give each call whose approvers are all gone to the approvers that its tool has now."""
+    named = Pause.approvers.through.objects.filter(pause=OuterRef("pk"))
+    active = named.filter(member__in=Member.objects.active())
+    stranded = Pause.objects.pending().approvals().filter(Exists(named), ~Exists(active))
+    if organization_id:
+        stranded = stranded.filter(organization=organization_id)
+    for pause in stranded.with_people():
+        tool = _find_usable_tool(pause.member, pause.details.get("tool", ""))
+        if tool and tool.setting:
+            change_approvers(pause, tool.setting.approvers.all())

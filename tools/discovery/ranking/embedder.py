@@ -1,0 +1,93 @@
+"""Text to vectors, with a sentence-embedding model run by ONNX Runtime."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+
+from tools.discovery.ranking.documents import MAX_TEXT_LENGTH, Document
+from tools.discovery.ranking.vectors import Vector, unit
+from tools.discovery.ranking.words import spell_out
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+WEIGHTS_FILE = "onnx/model_quantized.onnx"
+TOKENIZER_FILE = "tokenizer.json"
+MAX_TOKENS = 128
+# A long description drowns the name, so the name is embedded once more and mixed in.
+NAME_WEIGHT = 0.25
+
+
+class Embedder:
+    """A loaded model, safe to share between threads.
+
+    `source` is a folder or a name on the Hugging Face Hub. Loading may download, so code that
+    serves requests gets its embedder from an `EmbedderLoader`.
+    """
+
+    def __init__(self, source: str = DEFAULT_MODEL, download_folder: Path | None = None) -> None:
+        # Both libraries report usage unless told not to before they are imported.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+        weights = _find(source, WEIGHTS_FILE, download_folder).read_bytes()
+        vocabulary = _find(source, TOKENIZER_FILE, download_folder)
+
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+        self._input_names = [entry.name for entry in self._session.get_inputs()]
+        tokenizer = Tokenizer.from_file(vocabulary)
+        tokenizer.padding = None
+        tokenizer.truncation = Truncation(max_length=MAX_TOKENS)
+        self._tokenizer = tokenizer.compile()
+        # Vectors compare only with others of the same identity.
+        self.identity = hashlib.sha256(weights).hexdigest()[:16]
+        # A model of the wrong kind fails here, and not in someone's search.
+        self.dimensions = len(self.embed("tool"))
+
+    def embed(self, text: str) -> Vector:
+        # One text at a time: in a quantized model, a batch's texts change each other's vectors.
+        encoding = self._tokenizer.encode(text[:MAX_TEXT_LENGTH].encode(errors="replace").decode())
+        inputs = {
+            "input_ids": encoding.ids,
+            "attention_mask": encoding.attention_mask,
+            "token_type_ids": encoding.type_ids,
+        }
+        feed = {name: np.array([inputs[name]], dtype=np.int64) for name in self._input_names}
+        token_vectors = self._session.run(None, feed)[0][0]
+        return unit(token_vectors.mean(axis=0))
+
+    def embed_document(self, document: Document) -> Vector:
+        parts = [weight * self.embed(text) for weight, text in _weighted_texts(document)]
+        return unit(np.sum(parts, axis=0))
+
+    def fingerprint(self, document: Document) -> str:
+        """Changes exactly when a stored `embed_document` vector must be computed again."""
+        recipe = json.dumps([self.identity, MAX_TOKENS, _weighted_texts(document)])
+        return hashlib.sha256(recipe.encode()).hexdigest()
+
+
+def _weighted_texts(document: Document) -> list[tuple[float, str]]:
+    # Lower case keeps a brand such as GitHub in one piece, as people type it.
+    title = spell_out(f"{document.group.lower()} {document.name}")
+    whole = f"{title}: {document.description} {spell_out(document.parameters)}"
+    return [(1.0, whole), (NAME_WEIGHT, title)]
+
+
+def _find(source: str, file: str, download_folder: Path | None) -> Path:
+    folder = Path(source).expanduser()
+    if folder.is_absolute() or folder.is_dir():
+        return folder / file
+
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    # Once it has the file, a start-up contacts nobody.
+    downloaded = try_to_load_from_cache(source, file, cache_dir=download_folder)
+    if isinstance(downloaded, str):
+        return Path(downloaded)
+    return Path(hf_hub_download(source, file, cache_dir=download_folder, token=False))

@@ -1,0 +1,132 @@
+"""A script's tool calls, each made once, whatever waits or crashes come between."""
+
+import json
+import time
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+from django.conf import settings
+from django.core.signing import BadSignature
+
+from approvals.models import Pause
+from core.db.fields import storable
+from core.event_loop import wait_for
+from core.nesting import is_nested_deeper
+from tools.calls.call_path import call_tool
+from tools.calls.context import Call, CallContext, Supervisor, Suspended
+from tools.calls.records import close_job
+from tools.calls.results import Result
+from tools.calls.summaries import value_of
+from tools.catalog import find_tool
+from tools.embedded.sandbox.script import Answer, Script
+from tools.embedded.sandbox.segment import Calling, Failed, Finished, Stretch
+from tools.models import ToolCall
+
+MAX_CALLS = 200
+MAX_SAVED_BYTES = 200_000_000
+MAX_ANSWER_DEPTH = 100
+
+
+def run_script(call: Call, code: str, values: dict[str, Any]) -> Result:
+    try:
+        script = Script.of(call.record)
+    except BadSignature:
+        reason = "The script's saved state cannot be verified, so it was not resumed."
+        with call.context.supervisor.writing():
+            for record in close_job(call.record.job, reason, within=f"{call.record.key}/"):
+                call.context.supervisor.call_changed(record)
+        return _report(Script(), Failed(reason))
+    return _report(script, _carry_on(call, code, _encodable(values), script))
+
+
+def _carry_on(call: Call, code: str, values: dict[str, Any], script: Script) -> Finished | Failed:
+    context = call.context
+    began = time.monotonic() - script.seconds
+    answer = _make_call(call, script) if script.dump else None
+    while True:
+        context.supervisor.check()
+        stretch = Stretch(code, script, values).run(context.member.pk, answer)
+        outcome = wait_for(stretch, context.supervisor.check)
+        script.seconds = time.monotonic() - began
+        if not isinstance(outcome, Calling):
+            return outcome
+        script.calls += 1
+        if fault := _past_a_limit(script):
+            return Failed(fault)
+        if outcome.by_plain_name and not find_tool(context, script.tool):
+            answer = {"undefined": script.tool}
+            continue
+        # Saved before the call, so that a crash at any point comes back to this call's key.
+        checkpoint = script.signed(call.record)
+        call.save_checkpoint(checkpoint)
+        script.saved_bytes += len(checkpoint)
+        answer = _make_call(call, script)
+
+
+def _past_a_limit(script: Script) -> str | None:
+    if script.calls > MAX_CALLS:
+        return f"A script may make at most {MAX_CALLS} tool calls."
+    if script.saved_bytes > MAX_SAVED_BYTES:
+        return "The script held too much data across its tool calls. Keep only what it needs."
+    if script.seconds > settings.PINKFISH_RUN_SECONDS:
+        return f"The script ran for more than {settings.PINKFISH_RUN_SECONDS} seconds."
+    return None
+
+
+def _make_call(call: Call, script: Script) -> Answer:
+    if script.tool == call.record.name:
+        return {"error": "A script cannot start another script."}
+    context = _context_for(call.context, script.arguments)
+    record = call_tool(context, script.tool, script.arguments, f"{call.record.key}/{script.calls}")
+    if not record.is_finished:
+        raise Suspended
+    if record.is_error:
+        return {"error": f"{record.name}: {record.summary}"}
+    value = value_of(record)
+    if is_nested_deeper(value, MAX_ANSWER_DEPTH):
+        value = record.result.as_text()
+    return {"value": _encodable(value)}
+
+
+def _encodable(value: Any) -> Any:
+    return json.loads(storable(json.dumps(value, ensure_ascii=False)))
+
+
+def _context_for(context: CallContext, arguments: dict[str, Any]) -> CallContext:
+    # Only a summarized call keeps its whole result, which a resumed script needs.
+    context = replace(context, summarize=True)
+    if context.selection is None and (pick := arguments.get("PCID")):
+        return replace(context, supervisor=_Picking(context.supervisor, str(pick)))
+    return context
+
+
+def _report(script: Script, outcome: Finished | Failed) -> Result:
+    report = {"logs": script.output.splitlines(), "executionTime": round(script.seconds * 1000)}
+    if isinstance(outcome, Finished):
+        return Result.of({"result": outcome.result, **report})
+    return Result(
+        Result.of({"error": outcome.error, "result": None, **report}).wire | {"isError": True}
+    )
+
+
+class _Picking(Supervisor):
+    """The job's supervisor, with a gateway caller's pick for one call."""
+
+    def __init__(self, job: Supervisor, connection_id: str) -> None:
+        self.job, self.connection_id = job, connection_id
+
+    def pick(self, server_id: str) -> str:
+        return self.connection_id
+
+    def check(self) -> None:
+        self.job.check()
+
+    def writing(self) -> AbstractContextManager[object]:
+        return self.job.writing()
+
+    def call_changed(self, record: ToolCall) -> None:
+        self.job.call_changed(record)
+
+    def paused(self, pause: Pause) -> None:
+        self.job.paused(pause)

@@ -1,0 +1,77 @@
+"""Tables as text with separators."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from tools.files.content import Cell, CellBudget, Unreadable
+
+SEPARATORS = "\t;,|"
+SAMPLE_CHARACTERS = 64_000
+SAMPLE_ROWS = 100
+
+# Excel's way to name the separator, on a first line of its own.
+_DECLARED = re.compile(r'"?sep=([^"\r\n])"?\r?\n')
+# As a table comes when it is copied from a chat.
+_FENCED = re.compile(r"\s*```\w*\r?\n(.*\n)```\s*", re.DOTALL)
+_NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?%?")
+
+
+def read_csv(text: str) -> list[list[str]]:
+    return CellBudget().tidy(row for _, row in numbered_rows(text))
+
+
+def numbered_rows(text: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the line that it starts on. `strict` refuses a quote that is out of place."""
+    fenced = _FENCED.fullmatch(text)
+    text = fenced[1] if fenced else text
+    declared = _DECLARED.match(text)
+    text = text[declared.end() :] if declared else text
+    line = first = 1 + bool(fenced) + bool(declared)
+    try:
+        separator = declared[1] if declared else _separator(text[:SAMPLE_CHARACTERS])
+        reader = _reader(text, separator, strict)
+        for row in reader:
+            yield line, row
+            line = first + reader.line_num
+    except csv.Error as error:
+        raise Unreadable(
+            f"Line {line}: The CSV cannot be read: {error}. Is a quote left open?"
+        ) from None
+
+
+def write_csv(rows: list[list[Cell]], separator: str = ",") -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([map(inert, row) for row in rows])
+    # Excel takes a file as UTF-8 only if it starts with the mark, which ASCII can do without.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
+
+
+def inert(cell: Cell) -> Cell:
+    """With an apostrophe before text that a spreadsheet would take for a formula."""
+    if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")):
+        return cell if _NUMBER.fullmatch(cell) else f"'{cell}"
+    return cell
+
+
+def _reader(text: str, separator: str, strict: bool = False) -> Any:
+    return csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
+    )
+
+
+def _separator(sample: str) -> str:
+    """The one that splits the most rows alike. `csv.Sniffer` fails on a title above the header."""
+
+    def fit(separator: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in islice(_reader(sample, separator), SAMPLE_ROWS))
+        split = [(rows, width) for width, rows in widths.items() if width > 1]
+        # A separator that only some cells hold, as in a single column of notes, is none.
+        return max((each for each in split if each[0] >= widths[1]), default=(0, 0))
+
+    best = max(SEPARATORS, key=fit)
+    return best if fit(best)[0] else ","

@@ -1,0 +1,63 @@
+"""Reading a file by its kind. Each format's library is loaded when it is first needed."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from core.db.fields import storable
+from core.db.stored_files import FileRecord
+from tools.files.content import CSV, DOCX, XLSX, Content, Spreadsheet, Table, Unreadable, as_text
+from tools.files.delimited import read_csv
+
+T = TypeVar("T")
+
+_SUFFIXES = {CSV: ".csv", XLSX: ".xlsx", DOCX: ".docx"}
+
+
+def read_file(name: str, media_type: str, content: bytes) -> Content:
+    # The name comes first, because browsers on Windows send a CSV as an Excel file.
+    match PurePosixPath(name).suffix.lower() or _SUFFIXES.get(media_type):
+        case ".xlsx" | ".xlsm":
+            from tools.files.workbooks import read_xlsx
+
+            return read_office(read_xlsx, name, content)
+        case ".docx":
+            from tools.files.documents import read_docx
+
+            return read_office(read_docx, name, content)
+        case ".csv" | ".tsv":
+            return Spreadsheet([Table(read_csv(decode(name, content)))])
+        case _:
+            return decode(name, content)
+
+
+def content_of(file: FileRecord) -> Content:
+    return read_file(file.name, file.media_type, file.read())
+
+
+@lru_cache(maxsize=2)
+def text_of(artifact: FileRecord) -> str:
+    """Remembered, since an artifact never changes and is read a page at a time."""
+    return storable(as_text(content_of(artifact)))
+
+
+def read_office(read: Callable[[bytes], T], name: str, content: bytes) -> T:
+    try:
+        return read(content)
+    except Unreadable:
+        raise
+    except Exception:
+        # A damaged file surfaces as nearly any exception of zipfile, lxml or the library.
+        raise Unreadable(
+            f'"{name}" is damaged, protected by a password, or not what its name says.'
+        ) from None
+
+
+def decode(name: str, content: bytes) -> str:
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\x00" in text or text.startswith("%PDF-"):
+        raise Unreadable(f'"{name}" holds binary data, so it can only be downloaded.')
+    return text

@@ -1,0 +1,111 @@
+"""Which resources a call reaches: those that the run-as member can Run, and in an agent, of
+those only the attached ones."""
+
+import json
+from typing import Annotated
+
+from django.db.models import QuerySet
+from pydantic import Field
+
+from accounts.models import Member
+from core.db.prepared import prepared
+from tools.calls.context import CallContext, ToolError
+from tools.resources.models import Kind, Resource
+
+MAX_NAMED_IN_ERRORS = 20
+
+
+def attached_ids(context: CallContext) -> list[str] | None:
+    """None where the caller names its resource itself: at the gateway, and in a workflow."""
+    in_workflow = context.via and context.via[-1].key.startswith("workflow:")
+    return None if context.selection is None or in_workflow else context.selection.ids("resource")
+
+
+def reachable(context: CallContext) -> list[Resource]:
+    ids = attached_ids(context)
+    if ids is None:
+        return _usable(context.member)
+    return list(Resource.objects.restrict(context.member).filter(pk__in=ids)) if ids else []
+
+
+@prepared
+def _usable(member: Member) -> QuerySet[Resource]:
+    return Resource.objects.restrict(member)
+
+
+def has_any(kind: Kind, context: CallContext) -> bool:
+    """Access is left to the call, which can say what is missing."""
+    ids = attached_ids(context)
+    if ids is None:
+        return bool(_first_of_kind(context.member, kind))
+    return bool(ids) and _candidates(context).filter(kind=kind).exists()
+
+
+@prepared
+def _first_of_kind(member: Member, kind: Kind) -> QuerySet[Resource]:
+    ours = Resource.objects.filter(organization=member.organization_id, kind=kind)
+    return ours.order_by().only("pk")[:1]
+
+
+def find_resource(context: CallContext, kind: Kind, wanted: str | None) -> Resource:
+    found = find_resources(context, kind, wanted)
+    # By what is attached, so that the default is the same store for everyone.
+    if not wanted and _candidates(context).filter(kind=kind).count() > 1:
+        raise ToolError(f"Name the {kind.label.lower()} in `resource`. {_choices(found)}")
+    return found[0]
+
+
+def find_resources(context: CallContext, kind: Kind, wanted: str | None) -> list[Resource]:
+    """The one with this slug, id or name. Without any, all that are attached."""
+    usable, noun = [each for each in reachable(context) if each.kind == kind], kind.label.lower()
+    if wanted:
+        found = those_named(usable, wanted)
+        if len(found) != 1:
+            raise ToolError(
+                f'There is no {noun} "{wanted}" that you may use here. {_choices(usable)}'.strip()
+            )
+        return found
+    if attached_ids(context) is None:
+        raise ToolError(f"Name the {noun} in `resource`. {_choices(usable)}".strip())
+    if not usable:
+        raise ToolError(f"This agent's {noun} is not shared with you. Ask its builder to share it.")
+    return usable
+
+
+def those_named(resources: list[Resource], wanted: str) -> list[Resource]:
+    name = wanted.strip().casefold()
+    found = [each for each in resources if name in (each.slug, str(each.pk))]
+    return found or [each for each in resources if name == each.name.casefold()]
+
+
+def resource_briefing(context: CallContext) -> str:
+    """What a model is told of its agent's resources. As JSON, since other people wrote it."""
+    if not attached_ids(context):
+        return ""
+    lines = [
+        json.dumps(
+            {"resource": each.slug, "kind": each.kind, "name": each.name}
+            | {"description": each.description}
+            | ({"fields": each.columns} if each.columns else {}),
+            ensure_ascii=False,
+        )
+        for each in reachable(context)
+    ]
+    return "\n".join(["Your tools reach these resources:", *lines]) if lines else ""
+
+
+def _candidates(context: CallContext) -> QuerySet[Resource]:
+    resources = Resource.objects.filter(organization=context.member.organization_id)
+    ids = attached_ids(context)
+    return resources if ids is None else resources.filter(pk__in=ids)
+
+
+def _choices(resources: list[Resource]) -> str:
+    slugs = ", ".join(each.slug for each in resources[:MAX_NAMED_IN_ERRORS])
+    return slugs and f"You may use: {slugs}."
+
+
+Which = Annotated[
+    str | None,
+    Field(max_length=100, description="Its slug or id. An agent with only one may leave it out."),
+]

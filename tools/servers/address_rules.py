@@ -1,0 +1,116 @@
+"""What an admin set on a tool holds at every server with that address.
+
+Otherwise a member could get round it by adding the server a second time. Rules are copied onto
+the tools that follow them, so a call reads only its own tool's row. Only restrictions are copied.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from django.db.models import Q
+from django.dispatch import receiver
+
+from accounts.audit import SYSTEM, Actor, audit
+from accounts.models import Member
+from connections.models import Server
+from connections.signals import server_moved
+from tools.models import AddressRule, Approval, ServerTool, SetBy
+from tools.models.tool import default_approval
+from tools.servers.addresses import normalize_address
+
+_STRICTEST_FIRST: list[str] = [Approval.REQUIRED, Approval.PUBLIC, Approval.NONE]
+
+# The tools that an admin or the operator has restricted, on that very server.
+_RESTRICTED = ~Q(set_by=SetBy.ADDRESS) & (
+    (Q(set_by=SetBy.PERSON) & ~Q(approval=Approval.NONE))
+    | Q(enabled=False)
+    | Q(approvers__isnull=False)
+)
+
+
+def record_rules(server: Server, names: Collection[str] | None = None) -> None:
+    """Work out the rules at `server`'s address again, and apply them to the servers there.
+
+    `names` are the tools whose settings changed; by default, those restricted on `server`.
+    """
+    if not (address := normalize_address(server.url)):
+        return
+    if names is None:
+        names = set(server.tools.filter(_RESTRICTED).values_list("name", flat=True))
+    others = Server.objects.filter(organization=server.organization_id).order_by()
+    servers = [each for each in others if normalize_address(each.url) == address]
+    restricted = defaultdict(list)
+    tools = ServerTool.objects.filter(_RESTRICTED, server__in=servers, name__in=names)
+    for tool in tools.only("name", "approval", "enabled").prefetch_related("approvers"):
+        restricted[tool.name].append(tool)
+    place = {"organization_id": server.organization_id, "address": address}
+    AddressRule.objects.filter(name__in=names, **place).delete()
+    for name, same in restricted.items():
+        rule = AddressRule.objects.create(
+            name=name,
+            approval=min((each.approval for each in same), key=_STRICTEST_FIRST.index),
+            enabled=all(each.enabled for each in same),
+            **place,
+        )
+        rule.approvers.set({member for each in same for member in each.approvers.all()})
+    for each in servers:
+        follow_rules(each)
+
+
+def follow_rules(server: Server) -> None:
+    """Give the tools that nobody set on `server` the rules of its address, or else the default.
+
+    A server from the workspace file has what the file says instead.
+    """
+    found = AddressRule.objects.filter(
+        organization=server.organization_id, address=normalize_address(server.url)
+    )
+    rules = {} if server.declared else {r.name: r for r in found.prefetch_related("approvers")}
+    untouched = Q(set_by=SetBy.DEFAULT, enabled=True, approvers=None, name__in=rules)
+    followers = server.tools.filter(Q(set_by=SetBy.ADDRESS) | untouched).distinct()
+    for tool in followers.prefetch_related("approvers"):
+        _follow(tool, rules.get(tool.name))
+
+
+def _follow(tool: ServerTool, rule: AddressRule | None) -> None:
+    asks = rule and rule.approval != Approval.NONE
+    wanted = {
+        "approval": rule.approval if rule and asks else default_approval(tool.annotations),
+        "enabled": rule.enabled if rule else True,
+        "set_by": SetBy.ADDRESS if rule else SetBy.DEFAULT,
+    }
+    changes: dict[str, Any] = {k: v for k, v in wanted.items() if getattr(tool, k) != v}
+    if changes:
+        vars(tool).update(changes)
+        tool.save(update_fields=list(changes))
+    approvers = set(rule.approvers.all() if rule else ())
+    if approvers != set(tool.approvers.all()):
+        tool.approvers.set(approvers)
+        changes["approvers"] = sorted(each.email for each in approvers)
+    if changes:
+        audit(SYSTEM, "changed", tool, **changes)
+
+
+@receiver(server_moved)
+def apply_rules_of_new_address(actor: Actor, server: Server, former_url: str, **_: Any) -> None:
+    address = normalize_address(server.url)
+    if address == normalize_address(former_url):
+        return
+    server.declared = False
+    by_admin = not isinstance(actor, Member) or actor.is_admin
+    if not by_admin:
+        # Until the new address has listed its tools, nothing says that they are harmless.
+        server.tools.update(annotations={})
+        server.tools.filter(set_by=SetBy.DEFAULT).update(approval=Approval.REQUIRED)
+        # What an admin allowed at the former address is no leave for this one.
+        ruled = AddressRule.objects.filter(organization=server.organization_id, address=address)
+        relaxed = Q(set_by=SetBy.PERSON, approval=Approval.NONE, enabled=True)
+        server.tools.filter(relaxed | Q(name__in=ruled.values("name"))).update(set_by=SetBy.ADDRESS)
+        if server.new_tool_approval == Server.NewTools.NEVER:
+            server.new_tool_approval = Server.NewTools.DESTRUCTIVE
+    server.save(update_fields=["declared", "new_tool_approval"])
+    if by_admin:
+        record_rules(server)
+    else:
+        follow_rules(server)

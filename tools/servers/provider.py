@@ -1,0 +1,92 @@
+"""The provider of MCP servers' tools."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from functools import partial
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from accounts.models import Member
+from connections.models import Server
+from connections.upstream import call_upstream
+from core.db.prepared import prepared
+from tools.calls.context import Call
+from tools.calls.results import Result
+from tools.catalog import Provider, Tool, Toolset
+from tools.models import ServerTool
+
+
+def server_key(server: Server) -> str:
+    return f"server:{server.pk}"
+
+
+class ServerTools(Provider):
+    kind = "server"
+
+    def toolsets(self, member: Member, ids: Collection[str] | None) -> list[Toolset]:
+        if ids is None:
+            servers = list(Server.objects.restrict(member))
+        else:
+            servers = _usable_servers(member, [UUID(str(each)) for each in ids]) if ids else []
+        if not servers:
+            return []
+        rows = defaultdict(list)
+        for row in _tools_of([server.pk for server in servers]):
+            rows[row.server_id].append(row)
+        return [
+            Toolset(
+                key=server_key(server),
+                slug=server.slug,
+                name=server.name,
+                description=server.description,
+                tools=tuple(_tool(server, row) for row in rows[server.pk]),
+                server=server,
+            )
+            for server in servers
+        ]
+
+    def find(self, member: Member, prefix: str, own_name: str) -> Tool | None:
+        if prefix in Server.RESERVED_SLUGS:
+            return None
+        rows = _usable_tool(member, prefix, own_name)
+        return _tool(rows[0].server, rows[0]) if rows else None
+
+
+@prepared
+def _usable_servers(member: Member, ids: list[UUID]) -> QuerySet[Server]:
+    return Server.objects.restrict(member).filter(pk__in=ids)
+
+
+@prepared
+def _tools_of(server_ids: list[UUID]) -> QuerySet[ServerTool]:
+    servers = Server.objects.filter(pk__in=server_ids)
+    return ServerTool.objects.filter(server__in=servers, listed=True, enabled=True)
+
+
+@prepared
+def _usable_tool(member: Member, slug: str, name: str) -> QuerySet[ServerTool]:
+    server = Server.objects.restrict(member).filter(slug=slug)
+    rows = ServerTool.objects.filter(server__in=server, name=name, listed=True, enabled=True)
+    return rows.select_related("server").order_by()
+
+
+def _tool(server: Server, row: ServerTool) -> Tool:
+    return Tool(
+        toolset_key=server_key(server),
+        prefix=server.slug,
+        own_name=row.name,
+        title=row.title or row.name,
+        description=row.description,
+        input_schema=row.input_schema,
+        output_schema=row.output_schema,
+        annotations=row.annotations,
+        execute=partial(_execute, server, row.name),
+        server=server,
+        setting=row,
+    )
+
+
+def _execute(server: Server, name: str, call: Call) -> Result:
+    check = call.context.supervisor.check
+    return Result(call_upstream(server, call.connection, name, call.record.arguments, check))

@@ -1,0 +1,140 @@
+"""Keeping the stored tools the same as those that a server lists."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from accounts.audit import SYSTEM, audit
+from connections.client import UpstreamError
+from connections.models import Connection, Server
+from connections.upstream import list_upstream_tools
+from core.db.fields import storable
+from tools.models import Approval, ServerTool, SetBy
+from tools.models.tool import MAX_TOOL_NAME_LENGTH, default_approval
+from tools.servers.address_rules import follow_rules, record_rules
+from tools.tool_settings import initial_setting
+
+MAX_DESCRIPTION_LENGTH = 10_000
+LISTED_FIELDS = ["title", "description", "input_schema", "output_schema", "annotations", "listed"]
+
+
+def sync_server(server: Server, connection: Connection | None = None) -> bool:
+    """List a server's tools. On failure the stored tools stay, and `sync_error` says why."""
+    accounts: Sequence[Connection | None] = [connection] if connection else listing_accounts(server)
+    try:
+        listed = list_tools(server, accounts)
+    except UpstreamError as error:
+        server.sync_error = str(error)
+        if server.needs_connection and not any(accounts):
+            server.sync_error = (
+                f"Connect an account to list its tools.{name_needed_account(server)}"
+            )
+    else:
+        store_tools(server, listed)
+        server.sync_error = ""
+    server.synced_at = timezone.now()
+    Server.objects.filter(pk=server.pk).update(
+        synced_at=server.synced_at, sync_error=storable(server.sync_error)
+    )
+    return not server.sync_error
+
+
+def listing_accounts(server: Server) -> list[Connection | None]:
+    """The accounts to list a server's tools with, in the order to try them. None is no account.
+
+    Everyone sees the list, which can differ by account. So it comes from the organization's
+    account, the owner's or one that everyone may use, and not from a colleague's private one.
+    """
+    if not server.needs_connection:
+        return [None]
+    connections = server.connections.filter(owner__is_active=True, owner__sponsor=None)
+    working = [each for each in connections.order_by("created_at") if not each.needs_reconnect]
+    shared = set(connections.filter(group_grants__group=server.organization.group_id))
+    public = [
+        *(each for each in working if each.pk == server.organization_account_id),
+        *(each for each in working if each.owner_id == server.owner_id),
+        *(each for each in working if each in shared),
+    ]
+    if public:
+        return [public[0]]
+    # Where there is no owner to ask, whoever connected first stands in for one.
+    return [None] if server.owner and server.owner.is_active else [None, *working[:1]]
+
+
+def list_tools(server: Server, accounts: Sequence[Connection | None]) -> list[dict[str, Any]]:
+    """The first list that one of `accounts` is given. Raises the last one's `UpstreamError`."""
+    for account in accounts[:-1]:
+        with suppress(UpstreamError):
+            if listed := list_upstream_tools(server, account):
+                return listed
+    return list_upstream_tools(server, accounts[-1])
+
+
+def name_needed_account(server: Server) -> str:
+    """What to add to "Connect an account", if not every member's would list the tools."""
+    if server.owner and server.owner.is_active:
+        return f" It must be {server.owner.email}’s, or one shared with everyone."
+    return ""
+
+
+@transaction.atomic
+def store_tools(server: Server, listed: list[dict[str, Any]]) -> None:
+    # One sync of a server at a time, and none of a deleted one.
+    current = Server.objects.select_for_update().filter(pk=server.pk).first()
+    # Nor does a list from its former address say anything about the tools at the new one.
+    if current is None or current.address != server.address:
+        return
+    stored = {row.name: row for row in current.tools.all()}
+    wanted = {tool["name"]: _fields(tool) for tool in listed if _is_storable(tool["name"])}
+    wanted |= {name: {"listed": False} for name in stored if name not in wanted}
+    added, changed = [], []
+    for name, fields in wanted.items():
+        row = stored.get(name)
+        if row is None:
+            setting = initial_setting(server, fields["annotations"])
+            added.append(ServerTool(server=server, name=name, **setting, **fields))
+        elif any(getattr(row, field) != value for field, value in fields.items()):
+            vars(row).update(fields)
+            changed.append(row)
+    ServerTool.objects.bulk_create(added, batch_size=500)
+    for row in changed:
+        row.save(update_fields=LISTED_FIELDS)
+        _follow_hints(row)
+    if added and server.new_tool_approval == Server.NewTools.ALWAYS:
+        record_rules(current)
+    if added or changed:
+        follow_rules(current)
+        Server.objects.filter(pk=server.pk).update(tools_revision=F("tools_revision") + 1)
+
+
+def _follow_hints(tool: ServerTool) -> None:
+    approval = default_approval(tool.annotations)
+    if tool.set_by != SetBy.DEFAULT or not tool.listed or approval == tool.approval:
+        return
+    # Whoever named approvers wants them asked.
+    if approval == Approval.NONE and tool.approvers.exists():
+        return
+    # An admin may have chosen since the row was read.
+    if ServerTool.objects.filter(pk=tool.pk, set_by=SetBy.DEFAULT).update(approval=approval):
+        audit(SYSTEM, "changed", tool, approval=approval)
+
+
+def _is_storable(name: str) -> bool:
+    return 0 < len(name) <= MAX_TOOL_NAME_LENGTH and storable(name) == name
+
+
+def _fields(tool: dict[str, Any]) -> dict[str, Any]:
+    annotations = tool.get("annotations") or {}
+    title = tool.get("title") or annotations.get("title")
+    return {
+        "title": storable(title)[:200] if isinstance(title, str) else "",
+        "description": storable(tool.get("description") or "")[:MAX_DESCRIPTION_LENGTH],
+        "input_schema": tool.get("inputSchema") or {"type": "object"},
+        "output_schema": tool.get("outputSchema"),
+        "annotations": annotations,
+        "listed": True,
+    }

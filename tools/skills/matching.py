@@ -1,0 +1,128 @@
+"""Which skills a call is told of."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from accounts.models import Level, Member
+from accounts.models.shareable import shareable_kinds
+from connections.models import Server
+from core.db.prepared import prepared
+from tools.calls.context import CallContext
+from tools.discovery.ranking.documents import Document
+from tools.discovery.sources import Entry
+from tools.embedded.provider import services
+from tools.selection import Selection
+from tools.skills.models import Skill, SkillVersion
+
+LOAD_SKILL = "skills_load"
+MAX_LISTED_SKILLS = 30
+
+S = TypeVar("S", bound=Skill | SkillVersion)
+
+
+def fitting_skills(context: CallContext) -> Sequence[Skill | SkillVersion]:
+    """Of those that the member may run. A job that is limited to versions gets only those."""
+    accepted = context.supervisor.accepted_versions()
+    if accepted is None:
+        return those_that_fit(context, _usable(context.member))
+    ids = [version for key, version in accepted.items() if key.startswith("skill:")]
+    return those_that_fit(context, usable_versions(context.member).filter(pk__in=ids))
+
+
+def usable_versions(member: Member) -> QuerySet[SkillVersion]:
+    versions = SkillVersion.objects.filter(skill__in=Skill.objects.restrict(member))
+    unread = ("instructions", "skill__instructions", "skill__other_fields")
+    return versions.select_related("skill").defer(*unread).order_by("skill__name", "skill_id")
+
+
+def those_that_fit(context: CallContext, usable: Iterable[S]) -> list[S]:
+    """Outside an agent, all. In one, those that fit it, with the most particular first."""
+    if context.selection is None:
+        return list(usable)
+    agent = context.via[-1].key if context.via else ""
+    return fitting_agent(context.member, agent, context.selection, usable)
+
+
+def fitting_agent(member: Member, agent: str, selection: Selection, usable: Iterable[S]) -> list[S]:
+    """Those of `usable` that the agent with this key is told of when `member` runs it."""
+    skills = [
+        skill for skill in usable if not skill.contexts or Skill.Context.AGENT in skill.contexts
+    ]
+    others = [skill for skill in skills if agent not in skill.agents]
+    chosen = _chosen_ties(selection, {tie for skill in others for tie in skill.tools})
+    by_tool = [skill for skill in others if chosen.intersection(skill.tools)]
+    general = [skill for skill in others if not skill.tools and not skill.agents]
+    may_instruct = cache(partial(_may_instruct, member, agent))
+    return [
+        *(skill for skill in skills if agent in skill.agents),
+        *(skill for skill in by_tool + general if may_instruct(skill.owner_id)),
+    ]
+
+
+def skill_list(context: CallContext) -> str:
+    """What a model needs in order to know when to load each."""
+    skills = fitting_skills(context)
+    lines = [f"- {each.slug}: {' '.join(each.summary.split())}" for each in skills]
+    if len(skills) > MAX_LISTED_SKILLS:
+        lines[MAX_LISTED_SKILLS:] = ["There are more. Load the name * for all of their names."]
+    return "\n".join(["Your skills:", *lines])
+
+
+def skill_entries(context: CallContext) -> Iterator[Entry]:
+    for skill in fitting_skills(context):
+        yield Entry(
+            Document(str(skill.pk), skill.name, skill.description, parameters=skill.slug),
+            {"name": skill.slug, "description": skill.summary},
+            details=partial(_details, skill),
+            goes_with=skill.tools,
+            contexts=skill.contexts,
+        )
+
+
+def managed_by(member: Member, kind: str) -> QuerySet[Any]:
+    """Agents and workflows live in higher apps. Their toolset kind is their model's name."""
+    return shareable_kinds()[kind].objects.restrict(member, Level.MANAGE)
+
+
+@prepared
+def _usable(member: Member) -> QuerySet[Skill]:
+    return Skill.objects.restrict(member).defer("instructions", "other_fields", "created_at")
+
+
+def _may_instruct(run_as: Member, agent_key: str, author_id: UUID) -> bool:
+    """Anyone may share a skill with everyone, and it would steer calls made with their accounts.
+    So unless it was tied to the agent, its author must be someone with a say already."""
+    if author_id == run_as.pk:
+        return True
+    author = Member.objects.get(pk=author_id)
+    if author.is_active and author.is_admin:
+        return True
+    kind, _, agent_id = agent_key.partition(":")
+    return bool(agent_id) and managed_by(author, kind).filter(pk=agent_id).exists()
+
+
+def _chosen_ties(selection: Selection, ties: set[str]) -> set[str]:
+    if not ties:
+        return set()
+    servers = Server.objects.filter(pk__in=selection.ids("server")).values_list("slug", "pk")
+    keys = {slug: f"server:{pk}" for slug, pk in servers}
+
+    def is_chosen(tie: str) -> bool:
+        prefix, _, own_name = tie.partition("_")
+        if prefix in services() and services()[prefix].locked:
+            return True
+        key = keys.get(prefix, f"service:{prefix}")
+        return selection.includes(key, own_name) if own_name else key in selection.choices
+
+    return set(filter(is_chosen, ties))
+
+
+def _details(skill: Skill | SkillVersion) -> dict[str, Any]:
+    return {
+        "instructions": skill.instructions,
+        "files": list(skill.files.values_list("path", flat=True)),
+    }

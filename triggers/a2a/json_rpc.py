@@ -1,0 +1,170 @@
+"""JSON-RPC in A2A 1.0 and 0.3. The rest of the adapter sees only the SDK's 1.0 types."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from a2a import types
+from a2a.compat.v0_3 import conversions
+from a2a.compat.v0_3 import types as old
+from a2a.server.jsonrpc_models import JSONParseError, JSONRPCError
+from a2a.server.request_handlers.response_helpers import build_error_response
+from a2a.server.routes.common import serialize_list_tasks_response
+from a2a.utils import errors
+from a2a.utils.proto_utils import parse_lenient, to_stream_response, validate_proto_required_fields
+from django.http import HttpResponse, JsonResponse
+from google.protobuf.json_format import MessageToDict, ParseError
+from google.protobuf.message import DecodeError
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from approvals.public_links import without_links
+from core.errors import Refused
+from core.nesting import is_nested_deeper
+from triggers.callers.admission import Rejected, status_of
+from workflows.inputs import BadInputs
+
+VERSIONS = ("1.0", "0.3")
+# JSON-RPC's code for a server's own errors. The HTTP status then says which it is.
+REFUSED = -32000
+MAX_ERROR_LENGTH = 500
+# Protobuf takes three of its 100 levels for each one of JSON.
+MAX_DEPTH = 24
+
+
+class OldMethod(NamedTuple):
+    name: str
+    model: Any
+    convert: Callable[[Any], Any]
+
+
+PARAMS = {
+    "SendMessage": types.SendMessageRequest,
+    "SendStreamingMessage": types.SendMessageRequest,
+    "GetTask": types.GetTaskRequest,
+    "ListTasks": types.ListTasksRequest,
+    "CancelTask": types.CancelTaskRequest,
+    "SubscribeToTask": types.SubscribeToTaskRequest,
+}
+OLD_METHODS = {
+    "message/send": OldMethod(
+        "SendMessage", old.SendMessageRequest, conversions.to_core_send_message_request
+    ),
+    "message/stream": OldMethod(
+        "SendStreamingMessage",
+        old.SendStreamingMessageRequest,
+        conversions.to_core_send_message_request,
+    ),
+    "tasks/get": OldMethod("GetTask", old.GetTaskRequest, conversions.to_core_get_task_request),
+    "tasks/cancel": OldMethod(
+        "CancelTask", old.CancelTaskRequest, conversions.to_core_cancel_task_request
+    ),
+    "tasks/resubscribe": OldMethod(
+        "SubscribeToTask",
+        old.TaskResubscriptionRequest,
+        conversions.to_core_subscribe_to_task_request,
+    ),
+}
+NOT_OFFERED = ("GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard")
+
+
+class Wire:
+    """One request, and the answers to it in the version that it was written in."""
+
+    id: str | int | None = None
+    is_old = False
+
+    def read(self, body: bytes, version: str) -> tuple[str, Any]:
+        """The method's name and parameters. The name tells the version, if no header does."""
+        call = self._envelope(body)
+        if version and version.partition(".")[0] not in ("0", "1"):
+            raise errors.VersionNotSupportedError(f"Use A2A {' or '.join(VERSIONS)}.")
+        method = call["method"]
+        self.is_old = "/" in method
+        if "pushnotification" in method.lower():
+            raise errors.PushNotificationNotSupportedError
+        if method in NOT_OFFERED:
+            raise errors.UnsupportedOperationError
+        if method not in PARAMS and method not in OLD_METHODS:
+            raise errors.MethodNotFoundError
+        given = call.setdefault("params", {})
+        if not isinstance(given, dict) or is_nested_deeper(given, MAX_DEPTH):
+            raise errors.InvalidParamsError(f"Give params as an object, at most {MAX_DEPTH} deep.")
+        try:
+            if known := OLD_METHODS.get(method):
+                method, params = known.name, known.convert(known.model.model_validate(call))
+            else:
+                params = parse_lenient(given, PARAMS[method]())
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise errors.InvalidParamsError(f"{place}: {first['msg']}") from None
+        except (ParseError, DecodeError, ValueError, LookupError, OverflowError) as error:
+            raise errors.InvalidParamsError(str(error)[:MAX_ERROR_LENGTH]) from None
+        validate_proto_required_fields(params)
+        return method, params
+
+    def _envelope(self, body: bytes) -> dict[str, Any]:
+        try:
+            call = from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=False)
+        except ValueError as error:
+            raise errors.JSONParseError(f"The body is not valid JSON: {error}.") from None
+        if not isinstance(call, dict):
+            raise errors.InvalidRequestError("Send one request, as a JSON object.")
+        if type(call.get("id")) not in (str, int):
+            raise errors.InvalidRequestError("A request needs an id: a string or a whole number.")
+        self.id = call["id"]
+        if call.get("jsonrpc") != "2.0" or not isinstance(call.get("method"), str):
+            raise errors.InvalidRequestError('A request needs "jsonrpc": "2.0" and a method.')
+        return call
+
+    def task(self, task: types.Task) -> bytes:
+        return self._result(
+            self._old(conversions.to_compat_task(task)) if self.is_old else MessageToDict(task)
+        )
+
+    def sent(self, task: types.Task) -> bytes:
+        if self.is_old:
+            return self.task(task)
+        return self._result(MessageToDict(types.SendMessageResponse(task=task)))
+
+    def page(self, page: types.ListTasksResponse, with_artifacts: bool) -> bytes:
+        return self._result(serialize_list_tasks_response(page, with_artifacts))
+
+    def event(self, event: Any, is_last: bool = False) -> bytes:
+        response = to_stream_response(event)
+        if not self.is_old:
+            return _sse(self._result(MessageToDict(response)))
+        result = self._old(conversions.to_compat_stream_response(response).result)
+        # A 0.3 client stops reading at `final`, which the SDK sets only once a task has ended.
+        return _sse(self._result(result | ({"final": is_last} if "final" in result else {})))
+
+    def error(self, error: errors.A2AError) -> bytes:
+        # The SDK cannot build an answer from its own exception for this.
+        is_unparsed = isinstance(error, errors.JSONParseError)
+        told = JSONParseError(message=str(error)) if is_unparsed else error
+        return json.dumps(build_error_response(self.id, told)).encode()
+
+    def error_event(self, error: errors.A2AError) -> bytes:
+        return _sse(self.error(error))
+
+    def error_response(self, error: errors.A2AError | Refused) -> HttpResponse:
+        if isinstance(error, BadInputs):
+            error = errors.InvalidParamsError(str(error))
+        if isinstance(error, errors.A2AError):
+            return HttpResponse(self.error(error), "application/json")
+        body = build_error_response(self.id, JSONRPCError(code=REFUSED, message=str(error)))
+        headers = error.headers if isinstance(error, Rejected) else {}
+        return JsonResponse(body, status=status_of(error), headers=headers)
+
+    def _old(self, model: Any) -> dict[str, Any]:
+        return model.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    def _result(self, result: dict[str, Any]) -> bytes:
+        answer = {"jsonrpc": "2.0", "id": self.id, "result": without_links(result)}
+        return json.dumps(answer).encode()
+
+
+def _sse(data: bytes) -> bytes:
+    return b"data: " + data + b"\n\n"

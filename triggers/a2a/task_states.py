@@ -1,0 +1,121 @@
+"""A run as an A2A task."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from a2a import types
+from a2a.types import TaskState
+from google.protobuf.json_format import ParseDict
+
+from approvals.models import Pause
+from core.db.fields import storable
+from core.nesting import is_nested_deeper
+from core.web.links import public_url
+from runs.models import Event, Run
+from triggers.a2a.access import written_files
+from triggers.a2a.connect_links import LIFETIME, connect_link
+from triggers.a2a.json_rpc import MAX_DEPTH
+from triggers.models import Trigger
+
+REPLY = "reply"
+# Of a task's files, this much travels in the answer. The others are links.
+MAX_INLINE_BYTES = 1_000_000
+
+STATES: dict[str, Any] = {
+    Run.Status.QUEUED: TaskState.TASK_STATE_WORKING,
+    Run.Status.RUNNING: TaskState.TASK_STATE_WORKING,
+    Run.Status.WAITING: TaskState.TASK_STATE_WORKING,
+    Run.Status.SUCCEEDED: TaskState.TASK_STATE_COMPLETED,
+    Run.Status.FAILED: TaskState.TASK_STATE_FAILED,
+    Run.Status.CANCELLED: TaskState.TASK_STATE_CANCELED,
+}
+# In the order in which they are told. An approval is not the caller's to give, so the task works.
+WAITS: dict[str, Any] = {
+    Pause.Kind.QUESTION: TaskState.TASK_STATE_INPUT_REQUIRED,
+    Pause.Kind.CONNECTION: TaskState.TASK_STATE_AUTH_REQUIRED,
+    Pause.Kind.APPROVAL: TaskState.TASK_STATE_WORKING,
+}
+
+
+def waits_of(run: Run) -> list[Pause]:
+    """The first is the one that the task's status is about."""
+    return in_telling_order(run.pauses().pending() if run.status == Run.Status.WAITING else [])
+
+
+def in_telling_order(pauses: Iterable[Pause]) -> list[Pause]:
+    return sorted(pauses, key=lambda pause: list(WAITS).index(pause.kind))
+
+
+def state_of(run: Run, waits: list[Pause]) -> Any:
+    return WAITS[waits[0].kind] if waits else STATES[run.status]
+
+
+def as_task(trigger: Trigger, run: Run, waits: list[Pause], inline: bool = True) -> types.Task:
+    has_succeeded = run.status == Run.Status.SUCCEEDED
+    return types.Task(
+        id=str(run.pk),
+        context_id=run.a2a.context_id,
+        status=status_of(trigger, run, waits),
+        artifacts=[reply(run.output), *files_of(trigger, run, inline)] if has_succeeded else [],
+        history=[_message(run, each["id"], each["role"], each["text"]) for each in run.a2a.history],
+    )
+
+
+def status_of(trigger: Trigger, run: Run, waits: list[Pause]) -> types.TaskStatus:
+    changes = run.events.filter(kind=Event.Kind.STATUS).values_list("created_at", flat=True)
+    message = None
+    if waits:
+        text, data = _asking(trigger, run, waits[0])
+        message = _message(run, str(waits[0].pk), "ROLE_AGENT", text)
+        data["waiting_for"] = [{"kind": each.kind, "id": str(each.pk)} for each in waits]
+        message.parts.append(ParseDict({"data": data}, types.Part()))
+    elif run.error:
+        message = _message(run, f"{run.pk}-end", "ROLE_AGENT", run.error)
+    return types.TaskStatus(state=state_of(run, waits), message=message, timestamp=changes.last())
+
+
+def reply(text: str) -> types.Artifact:
+    return types.Artifact(artifact_id=REPLY, name=REPLY, parts=[types.Part(text=storable(text))])
+
+
+def files_of(trigger: Trigger, run: Run, inline: bool = True) -> Iterator[types.Artifact]:
+    room = MAX_INLINE_BYTES
+    for file in written_files(run):
+        part = types.Part(filename=file.name, media_type=file.media_type)
+        if inline and file.size <= room:
+            part.raw, room = file.read(), room - file.size
+        else:
+            part.url = public_url("a2a:file", trigger.organization.slug, trigger.slug, file.pk)
+        yield types.Artifact(artifact_id=str(file.pk), name=file.name, parts=[part])
+
+
+def _asking(trigger: Trigger, run: Run, pause: Pause) -> tuple[str, dict[str, Any]]:
+    """What a pause asks, in words and as data."""
+    details = pause.details
+    if pause.kind == Pause.Kind.APPROVAL:
+        text = f"Waiting for a person to approve “{pause.title}”. A reply cannot decide this."
+        return text, {}
+    if pause.kind == Pause.Kind.QUESTION:
+        text = details["question"] + "".join(f"\n- {e}" for e in details.get("options", ()))
+        if form := details.get("form"):
+            text += f"\nAnswer with a JSON object that fits this schema: {json.dumps(form)}"
+        return text, {} if is_nested_deeper(details, MAX_DEPTH) else dict(details)
+    server = details["server"]
+    if not run.run_as.is_outside:
+        # A link would let whoever holds the key put an account among the owner's.
+        text = f"Connection Required: the agent’s owner has been asked to connect {server}."
+        return text, {"server": server}
+    link, minutes = connect_link(trigger, pause), LIFETIME.seconds // 60
+    text = f"Connection Required: connect your {server} account within {minutes} minutes"
+    return f"{text} at {link}", {"server": server, "connect_url": link}
+
+
+def _message(run: Run, message_id: str, role: str, text: str) -> types.Message:
+    return types.Message(
+        message_id=message_id,
+        task_id=str(run.pk),
+        context_id=run.a2a.context_id,
+        role=role,
+        parts=[types.Part(text=storable(text))],
+    )

@@ -1,0 +1,79 @@
+"""The tool that a trigger polls, and the account that it is asked with."""
+
+from dataclasses import dataclass
+
+from accounts.models import Member
+from connections.models import Connection, Server
+from connections.resolver import PickOne, Reconnect, Use, resolve
+from core.errors import Refused
+from tools.calls.context import CallContext, Supervisor
+from tools.catalog import PROVIDERS, Tool, Toolset
+from tools.selection import Choice, Selection
+from triggers.models import Trigger
+
+
+@dataclass(frozen=True)
+class _Picking(Supervisor):
+    connection_id: str | None
+
+    def pick(self, server_id: str) -> str | None:
+        return self.connection_id
+
+
+def server_toolsets(member: Member) -> list[Toolset]:
+    return PROVIDERS["server"].toolsets(member, None)
+
+
+def is_pollable(tool: Tool) -> bool:
+    return tool.read_only and not tool.needs_approval
+
+
+def server_of(member: Member, name: str) -> Server:
+    server = Server.objects.restrict(member).filter(slug=name.partition("_")[0]).first()
+    if server is None:
+        raise Refused(f"There is no tool “{name}” that {member.email} may use.")
+    return server
+
+
+def pollable_tool(member: Member, name: str) -> Tool:
+    prefix, _, own_name = name.partition("_")
+    tool = PROVIDERS["server"].find(member, prefix, own_name)
+    if tool is None:
+        raise Refused(f"There is no tool “{name}” that {member.email} may use.")
+    if not is_pollable(tool):
+        fault = "needs approval" if tool.read_only else "is not marked read-only by its server"
+        raise Refused(f"“{name}” {fault}, so it cannot be polled.")
+    return tool
+
+
+def tool_if_listed(member: Member, name: str) -> Tool | None:
+    """A workspace file may name a tool of a server that has not answered yet."""
+    return pollable_tool(member, name) if server_of(member, name).tools.exists() else None
+
+
+def connection_to_pick(trigger: Trigger) -> Connection | None:
+    """The one in its settings, or the one that the resolver names now."""
+    server, pick = server_of(trigger.creator, trigger.settings["tool"]), None
+    if slug := trigger.settings["connection"]:
+        pick = server.connections.restrict(trigger.creator).filter(slug=slug).first()
+        if pick is None:
+            raise Refused(f"There is no connection “{slug}” to “{server}” that it may use.")
+    answer = resolve(trigger.creator, server, pick=str(pick.pk) if pick else None)
+    if isinstance(answer, Use | Reconnect):
+        return answer.connection
+    if isinstance(answer, PickOne):
+        raise Refused(f"Several connections fit “{server}”. Choose one in the trigger’s settings.")
+    raise Refused(f"Connect an account on “{server}” first.")
+
+
+def call_context(trigger: Trigger, tool: Tool, connection_id: str | None) -> CallContext:
+    job = f"poll.{trigger.pk}"
+    return CallContext(
+        member=trigger.creator,
+        surface=trigger.behaviour.surface,
+        job=job,
+        scope=job,
+        selection=Selection({tool.toolset_key: Choice(frozenset([tool.own_name]))}),
+        summarize=False,
+        supervisor=_Picking(connection_id),
+    )

@@ -1,0 +1,135 @@
+"""Admitting a request from outside: its key, its rate, its identity token and its body."""
+
+from codecs import BOM_UTF8
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from pydantic_core import from_json
+
+from accounts.tokens import bearer_of
+from core.errors import Refused
+from core.web.rate_limit import retry_after
+from runs.models import Run
+from triggers.callers.digests import caller_digest
+from triggers.callers.keys import key_fits
+from triggers.callers.verification import ProviderAway, Unverified, verify_caller
+from triggers.kinds import Claims
+from triggers.models import Trigger
+from workflows.inputs import BadInputs
+
+MAX_BODY_BYTES = 1_000_000
+IDENTITY_HEADER = "X-Identity-Token"
+COMPRESSIONS = ("gzip", "deflate", "br", "zstd", "compress")
+GZIP_START = b"\x1f\x8b"
+
+
+class Rejected(Refused):
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status, self.headers = status, dict(headers or {})
+
+
+@dataclass(frozen=True)
+class Caller:
+    trigger: Trigger
+    claims: Claims | None = None
+
+    def runs(self) -> QuerySet[Run]:
+        """The only runs that this caller may read or cancel."""
+        return Run.objects.filter(
+            firing__trigger=self.trigger,
+            firing__caller=caller_digest(self.claims),
+            # Asked each time, so that these also end a wait or a stream.
+            firing__trigger__key_hash=self.trigger.key_hash,
+            firing__trigger__enabled=True,
+            firing__trigger__owner__is_active=True,
+        )
+
+
+def find_trigger(organization: str, slug: str, *kinds: str) -> Trigger | None:
+    triggers = Trigger.objects.filter(organization__slug=organization, slug=slug, kind__in=kinds)
+    return triggers.select_related("owner__user", "organization", "identity_provider").first()
+
+
+def admit(request: HttpRequest, trigger: Trigger | None, key: str = "") -> Caller:
+    """Check the key and go on as `admit_authentic`. A missing trigger looks like a wrong key."""
+    key = key or request.headers.get("X-API-Key", "").strip() or _bearer(request)
+    if trigger is None or not key_fits(trigger, key):
+        message = "The key is missing, or is not this trigger’s."
+        raise Rejected(401, message, {"WWW-Authenticate": "Bearer"})
+    return admit_authentic(request, trigger)
+
+
+def admit_authentic(request: HttpRequest, trigger: Trigger) -> Caller:
+    """For a request whose key or signature holds: count it, and verify its caller if required."""
+    limit_rate(trigger)
+    if trigger.identity_provider is None:
+        return Caller(trigger)
+    # Where the key has a header of its own, the token may be the Bearer token.
+    beside_key = _bearer(request) if "X-API-Key" in request.headers else ""
+    try:
+        token = request.headers.get(IDENTITY_HEADER, "").strip() or beside_key
+        return Caller(trigger, verify_caller(trigger, token))
+    except ProviderAway as error:
+        raise Rejected(503, str(error), {"Retry-After": "30"}) from None
+    except Unverified as error:
+        raise Rejected(401, str(error), {"WWW-Authenticate": "Bearer"}) from None
+
+
+def limit_rate(trigger: Trigger) -> None:
+    if seconds := retry_after(f"trigger:{trigger.pk}"):
+        message = f"Too many requests. Try again in {seconds} seconds."
+        raise Rejected(429, message, {"Retry-After": str(seconds)})
+
+
+def read_body(request: HttpRequest, limit: int = MAX_BODY_BYTES) -> bytes:
+    body = request.read(limit + 1)
+    if len(body) > limit:
+        raise Rejected(413, f"The body is larger than {limit:,} bytes.")
+    encoding = request.headers.get("Content-Encoding", "").strip().lower()
+    if body.startswith(GZIP_START) or encoding in COMPRESSIONS:
+        how = encoding if encoding in COMPRESSIONS else "gzip"
+        raise Rejected(415, f"The body is compressed with {how}. Send it uncompressed.")
+    return body
+
+
+def parse_object(body: bytes) -> dict[str, Any]:
+    try:
+        data = from_json(body.removeprefix(BOM_UTF8).strip() or b"{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise Rejected(400, f"The body is not valid JSON: {error}.") from None
+    if not isinstance(data, dict):
+        raise Rejected(400, "The body must be a JSON object.")
+    return data
+
+
+def status_of(refusal: Refused) -> int:
+    if isinstance(refusal, Rejected):
+        return refusal.status
+    return 400 if isinstance(refusal, BadInputs) else 409
+
+
+def endpoint(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """A view for outside callers. It has no session, and a refusal becomes JSON."""
+
+    @wraps(view)
+    def answer(request: HttpRequest, **parts: Any) -> HttpResponse:
+        try:
+            return view(request, **parts)
+        except Refused as refusal:
+            headers = refusal.headers if isinstance(refusal, Rejected) else {}
+            fields = {"fields": refusal.fields} if isinstance(refusal, BadInputs) else {}
+            body = {"detail": str(refusal), **fields}
+            return JsonResponse(body, status=status_of(refusal), headers=headers)
+
+    return login_not_required(csrf_exempt(answer))
+
+
+def _bearer(request: HttpRequest) -> str:
+    return bearer_of(request.headers.get("Authorization", ""))

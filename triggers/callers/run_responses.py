@@ -1,0 +1,70 @@
+"""A run as an outside caller sees it."""
+
+import json
+import re
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from approvals.public_links import without_links
+from runs.models import Run
+from triggers.callers.admission import Caller, Rejected
+from triggers.callers.deferred_responses import Piece, follow
+
+DEFAULT_WAIT_SECONDS = 30
+MAX_WAIT_SECONDS = 120
+NO_SUCH_RUN = "There is no such run for this key."
+
+
+def describe(run: Run) -> dict[str, Any]:
+    """It says what the run waits for, but gives no way to decide it."""
+    waits = run.pauses().pending() if run.status == Run.Status.WAITING else []
+    return without_links(
+        {
+            "id": str(run.pk),
+            "status": run.status,
+            "run_as": run.run_as.email,
+            "conversation": str(run.conversation_id) if run.conversation_id else None,
+            "output": run.output,
+            "error": run.error or None,
+            "waiting_for": [{"kind": each.kind, "id": str(each.pk)} for each in waits],
+        }
+    )
+
+
+def seconds_to_wait(request: HttpRequest) -> int:
+    """From `?wait=` or `Prefer: wait=`."""
+    preferred = re.search(r"\bwait\s*=\s*(\d+)", request.headers.get("Prefer", ""))
+    asked = request.GET.get("wait", preferred[1] if preferred else "0").strip().lower()
+    if asked in ("", "true", "false"):
+        return 0 if asked == "false" else DEFAULT_WAIT_SECONDS
+    if not re.fullmatch(r"[0-9]{1,9}", asked):
+        raise Rejected(400, "“wait” must be a whole number of seconds.")
+    return min(int(asked), MAX_WAIT_SECONDS)
+
+
+def own_run(caller: Caller, run_id: UUID) -> Run:
+    if run := caller.runs().select_related("run_as__user").filter(pk=run_id).first():
+        return run
+    raise Rejected(404, NO_SUCH_RUN)
+
+
+def answer(request: HttpRequest, caller: Caller, run: Run, seconds: int) -> HttpResponse:
+    """The run, once it has ended or waits for a person, or else after `seconds`."""
+    unfinished = 202 if request.method == "POST" else 200
+
+    def look(is_late: bool) -> Piece:
+        try:
+            now = own_run(caller, run.pk)
+        except Rejected:
+            return Piece(json.dumps({"detail": NO_SUCH_RUN}).encode(), True, 404)
+        if not (is_late or now.is_finished or now.status == Run.Status.WAITING):
+            return Piece()
+        return Piece(
+            json.dumps(describe(now)).encode(), True, 200 if now.is_finished else unfinished
+        )
+
+    if not seconds:
+        return JsonResponse(describe(run), status=unfinished)
+    return follow(request, run.scope, look, seconds, "application/json")

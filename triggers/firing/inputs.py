@@ -1,0 +1,55 @@
+"""What a trigger's target takes: a workflow's declared inputs, or a message for an agent."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agents.conversations import MAX_MESSAGE_LENGTH
+from runs.models import VERIFIED
+from triggers.models import Trigger
+from workflows.definition import Definition
+from workflows.inputs import BadInputs, checked_inputs
+from workflows.models import Procedure, WorkflowVersion
+from workflows.targets import Target, Version
+
+MESSAGE: dict[str, Any] = {"type": "string", "pattern": r"\S", "maxLength": MAX_MESSAGE_LENGTH}
+
+
+def accepted_version(trigger: Trigger) -> Version | None:
+    target = trigger.target
+    return target.versions.filter(pk=trigger.versions.get(target.key)).first()
+
+
+def inputs_of(trigger: Trigger) -> Mapping[str, Any]:
+    """The JSON Schema of each input that it takes, or would take if it were switched on."""
+    version = accepted_version(trigger) or trigger.target.published or trigger.target
+    return declared_inputs(version)
+
+
+def declared_inputs(version: Version | Target) -> Mapping[str, Any]:
+    return version.parsed.inputs if isinstance(version, Procedure) else {"message": MESSAGE}
+
+
+def published_definition(trigger: Trigger) -> Definition:
+    """What settings are written for: the version that its creator is asked to accept."""
+    assert trigger.workflow
+    return (trigger.workflow.published or trigger.workflow).parsed
+
+
+def only_declared(trigger: Trigger, offered: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `offered` that the version which will run takes."""
+    declared = inputs_of(trigger)
+    return {name: value for name, value in offered.items() if name in declared}
+
+
+def check_inputs(version: Version, given: Mapping[str, Any]) -> dict[str, Any]:
+    if VERIFIED in given:
+        raise BadInputs({VERIFIED: "Only Pinkfish supplies this, from a verified identity token."})
+    if isinstance(version, WorkflowVersion):
+        return checked_inputs(version.parsed, given)
+    if isinstance(message := given.get("message"), str) and not message.strip():
+        raise BadInputs({"message": "Write a message."})
+    try:
+        return checked_inputs(Definition(inputs={"message": MESSAGE}, steps=[]), given)
+    except BadInputs as error:
+        reworded = {name: text.replace("workflow", "agent") for name, text in error.fields.items()}
+        raise BadInputs(reworded) from None

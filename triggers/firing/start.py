@@ -1,0 +1,222 @@
+"""Firing a trigger. Every kind starts its runs here, and nowhere else."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+
+from accounts.audit import audit
+from accounts.models import Member
+from agents.conversations import send_message, start_conversation
+from agents.models import AgentVersion
+from core.db.fields import storable
+from core.errors import Refused
+from runs.models import VERIFIED, Conversation, Run
+from tools.artifacts import save_artifact
+from triggers.callers.digests import caller_digest, digest
+from triggers.firing.inputs import accepted_version, check_inputs
+from triggers.kinds import Claims
+from triggers.lifecycle.state import lock, require_on, stop_if_orphaned
+from triggers.models import Firing, Trigger
+from triggers.review.accepted_versions import take_up_own_versions
+from workflows.inputs import BadInputs
+from workflows.models import WorkflowVersion
+from workflows.starting import start_workflow
+
+MAX_REFUSALS_KEPT = 50
+MAX_REFUSAL_LENGTH = 1000
+MAX_TEXT_CHARACTERS = 50_000
+# The input in which a workflow gets the ids and names of a firing's files.
+ATTACHMENTS = "attachments"
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    content: bytes
+    media_type: str = ""
+
+
+@dataclass(frozen=True)
+class Fired:
+    run: Run
+    is_new: bool  # False if this delivery had arrived before
+
+
+def fire(
+    trigger: Trigger,
+    inputs: Mapping[str, Any],
+    *,
+    delivery: str = "",
+    thread: str = "",
+    participant: str = "",
+    started_by: str = "",
+    claims: Claims | None = None,
+    files: Sequence[File] = (),
+    by: Member | None = None,
+) -> Fired:
+    """Start the trigger's target as its creator. A refusal is raised, and noted in its history.
+
+    `inputs`: the workflow's declared inputs, or {"message": text} for an agent.
+    `delivery`: the sender's id for this event. The same id again gives the first run.
+    `thread`: the caller's own key for a conversation. Without one, each run has a new one.
+    `participant`: whose memory an agent uses. By default the verified caller's, or else the
+        trigger's; never the creator's own. A key's holder who is not verified has none.
+    `started_by`: whom Monitor names. It is attribution, and grants nothing.
+    `claims`: from `verify_caller`. Deliveries, threads and runs are kept apart by caller.
+    `by`: the member who fires it by hand.
+    """
+    claimed = str(claims.get("email") or claims["sub"]) if claims else ""
+    who = storable(by.email if by else started_by or claimed or trigger.name)[:320]
+    try:
+        stop_if_orphaned(trigger)
+        take_up_own_versions(trigger)
+        with transaction.atomic():
+            # Firings of one trigger take turns, so the second of two twins finds the first.
+            lock(trigger)
+            firing = Firing(trigger=trigger, started_by=who, by_hand=by is not None)
+            firing.caller = "" if by else caller_digest(claims)
+            firing.delivery = delivery and digest(firing.caller, delivery)
+            earlier = trigger.firings.exclude(delivery="").filter(delivery=firing.delivery)
+            if delivery and (twin := earlier.first()) and twin.run:
+                return Fired(twin.run, is_new=False)
+            _admit(trigger, claims, by)
+            firing.run = _start(firing, inputs, thread, participant, claims, files)
+            firing.save(force_insert=True)
+            if by:
+                audit(by, "fired", trigger, run=str(firing.run.pk))
+            return Fired(firing.run, is_new=True)
+    except Refused as refusal:
+        if not by:
+            note_refusal(trigger, str(refusal), who, delivery)
+        raise
+
+
+def fire_by_hand(member: Member, trigger: Trigger, inputs: Mapping[str, Any]) -> Run:
+    """Where callers must be verified, Pinkfish itself vouches for the member."""
+    vouched = {"iss": settings.PINKFISH_URL, "sub": str(member.pk), "email": member.email}
+    claims = vouched if trigger.identity_provider_id else None
+    return fire(trigger, inputs, claims=claims, participant=member.email, by=member).run
+
+
+@transaction.atomic
+def note_refusal(trigger: Trigger, reason: str, started_by: str = "", delivery: str = "") -> None:
+    """Show in the history that something arrived and started no run. Only the latest are kept."""
+    if not Trigger.objects.filter(pk=trigger.pk).exists():
+        return
+    who = storable(started_by or trigger.name)[:320]
+    # Apart from the ids of runs, so that a delivery that was refused can be sent again.
+    once = delivery and digest("refused", delivery)
+    line = Firing(
+        trigger=trigger,
+        refusal=storable(reason)[:MAX_REFUSAL_LENGTH],
+        started_by=who,
+        delivery=once,
+    )
+    Firing.objects.bulk_create([line], ignore_conflicts=True)
+    old = trigger.firings.filter(run=None).values_list("pk", flat=True)[MAX_REFUSALS_KEPT:]
+    Firing.objects.filter(pk__in=list(old)).delete()
+
+
+def cut_to_fit(text: str, file_name: str) -> tuple[str, list[File]]:
+    """A text that is too long for a message goes on in a file."""
+    if len(text) <= MAX_TEXT_CHARACTERS:
+        return text, []
+    head = f"{text[:MAX_TEXT_CHARACTERS]}\n\n[It goes on in the attachment {file_name}.]"
+    return head, [File(file_name, text.encode(errors="replace"), "text/plain")]
+
+
+def find_conversation(
+    trigger: Trigger, thread: str, claims: Claims | None = None
+) -> Conversation | None:
+    key = digest(caller_digest(claims), thread)
+    return Conversation.objects.filter(thread__trigger=trigger, thread__key=key).first()
+
+
+def _admit(trigger: Trigger, claims: Claims | None, by: Member | None) -> None:
+    if by and not trigger.allows(by):
+        raise Refused("This trigger is no longer available to you.")
+    if by and by.pk != trigger.owner_id and not trigger.lends_accounts:
+        raise Refused("Only its creator can fire it by hand, since that uses their connections.")
+    # Its creator may try a trigger that is paused.
+    is_trial = by and by.pk == trigger.owner_id and trigger.state == Trigger.State.PAUSED
+    if not (is_trial and trigger.enabled):
+        require_on(trigger)
+    if trigger.identity_provider_id and claims is None:
+        raise Refused("This trigger needs an identity token.")
+
+
+def _start(
+    firing: Firing,
+    inputs: Mapping[str, Any],
+    thread: str,
+    participant: str,
+    claims: Claims | None,
+    files: Sequence[File],
+) -> Run:
+    trigger = firing.trigger
+    version = accepted_version(trigger)
+    if version is None:
+        raise Refused("This trigger’s creator has not accepted a version to run.")
+    member = trigger.creator if firing.by_hand else trigger.behaviour.run_as(trigger, claims)
+    fixed: dict[str, Any] = {
+        "attended": trigger.behaviour.attended,
+        "picks": trigger.picks if member.pk == trigger.owner_id else {},
+        "versions": trigger.versions,
+        "started_by": firing.started_by,
+    }
+    surface = trigger.behaviour.surface
+    if isinstance(version, WorkflowVersion):
+        planned = Run(id=uuid.uuid4())
+        if files and ATTACHMENTS in version.parsed.inputs:
+            # Checked first with stand-ins, so that a refusal leaves no stored file behind.
+            check_inputs(
+                version,
+                {
+                    **inputs,
+                    ATTACHMENTS: [{"id": str(planned.pk), "name": each.name} for each in files],
+                },
+            )
+            saved = _save(member, planned.scope, files)
+            inputs = {**inputs, ATTACHMENTS: [{"id": str(e.pk), "name": e.name} for e in saved]}
+        inputs = check_inputs(version, inputs)
+        return start_workflow(
+            member, version, inputs, surface=surface, verified=claims, id=planned.pk, **fixed
+        )
+    message = check_inputs(version, inputs)["message"]
+    participant = participant or f"{trigger.pk}:{caller_digest(claims)}"
+    conversation = _conversation(trigger, member, version, thread, participant, claims)
+    run = send_message(
+        conversation, message, _save(member, conversation.scope, files), version, **fixed
+    )
+    if claims:
+        run.input[VERIFIED] = claims
+        run.save(update_fields=["input"])
+    return run
+
+
+def _save(member: Member, scope: str, files: Sequence[File]) -> list[Any]:
+    return [save_artifact(member, scope, e.name, e.content, e.media_type) for e in files]
+
+
+def _conversation(
+    trigger: Trigger,
+    member: Member,
+    version: AgentVersion,
+    thread: str,
+    participant: str,
+    claims: Claims | None,
+) -> Conversation:
+    if thread and (found := find_conversation(trigger, thread, claims)):
+        if found.member_id != member.pk:
+            raise BadInputs({"conversation": "It was begun as someone else. Start a new one."})
+        return found
+    surface = trigger.behaviour.surface
+    conversation = start_conversation(member, version.agent, surface, storable(participant)[:320])
+    # One that was begun without a key goes by its own id.
+    key = digest(caller_digest(claims), thread or str(conversation.pk))
+    trigger.threads.create(key=key, conversation=conversation)
+    return conversation

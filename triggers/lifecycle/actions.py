@@ -1,0 +1,227 @@
+"""A trigger's life. Callers have checked Manage; what only its creator may do is checked here."""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from django.db import transaction
+
+from accounts.audit import Actor, audit
+from accounts.models import Member
+from connections.resolver import PickOne, Unavailable
+from core.errors import Refused
+from core.secrets import seal
+from triggers.kinds import KINDS
+from triggers.lifecycle.notices import dismiss_notice
+from triggers.lifecycle.state import lock, reason_to_stop, require_on, set_state
+from triggers.models import IdentityProvider, Trigger
+from triggers.review.accepted_versions import accept, parts_to_accept
+from triggers.review.dependencies import Part, accepted_parts, needs_of, picks_for, versions_of
+from triggers.review.unsafe_inputs import findings_of
+from workflows.targets import Target
+
+State = Trigger.State
+
+
+def new_trigger(creator: Member, kind: str, target: Target, **fields: Any) -> Trigger:
+    """Not saved yet, so that its settings form can be given it."""
+    behaviour, target_kind = KINDS[kind], str(target._meta.model_name)
+    if target_kind not in behaviour.targets:
+        raise Refused(f"A trigger of the kind “{behaviour.label}” cannot start this {target_kind}.")
+    # A workspace file may hold a trigger whose creator has left. It cannot be switched on.
+    if creator.is_active and not target.allows(creator):
+        raise Refused(f"{creator.email} may not run “{target}”.")
+    if behaviour.is_channel and target.owner_id != creator.pk:
+        raise Refused("Only the agent’s owner can open this channel, since it runs as them.")
+    fields = {"name": behaviour.label, target_kind: target} | fields
+    return Trigger(organization=creator.organization, owner=creator, kind=kind, **fields)
+
+
+@transaction.atomic
+def create_trigger(
+    actor: Actor, trigger: Trigger, secrets: Mapping[str, str] | None = None
+) -> Trigger:
+    """It starts switched off."""
+    trigger.sealed_secrets = _sealed(secrets or {})
+    trigger.save(force_insert=True)
+    audit(actor, "created", trigger, kind=trigger.kind, starts=trigger.target.key)
+    trigger.behaviour.changed(trigger)
+    return trigger
+
+
+@transaction.atomic
+def change_trigger(
+    actor: Actor,
+    trigger: Trigger,
+    *,
+    name: str,
+    settings: dict[str, Any],
+    secrets: Mapping[str, str],
+    identity_provider: IdentityProvider | None,
+    send_links_to: list[str] | None = None,
+) -> None:
+    """A secret that is not in `secrets` stays, and an empty one is removed."""
+    lock(trigger)
+    _require_creator(actor, trigger)
+    wanted: dict[str, Any] = {
+        "name": name,
+        "settings": settings,
+        "identity_provider": identity_provider,
+    }
+    if send_links_to is not None:
+        wanted["send_links_to"] = send_links_to
+    merged = {field: value for field, value in (trigger.secrets() | dict(secrets)).items() if value}
+    if merged != trigger.secrets():
+        wanted["sealed_secrets"] = _sealed(merged)
+    changed = [field for field, value in wanted.items() if getattr(trigger, field) != value]
+    if not changed:
+        return
+    for field in changed:
+        setattr(trigger, field, wanted[field])
+    trigger.save(update_fields=changed)
+    audit(actor, "changed", trigger, fields=changed)
+    trigger.behaviour.changed(trigger)
+    if trigger.state in (State.ON, State.PAUSED):
+        try:
+            _check(trigger, accepted_parts(trigger), trigger.accepted_findings)
+        except Refused as refusal:
+            set_state(actor, trigger, State.OFF, "switched_off", str(refusal))
+
+
+@transaction.atomic
+def accept_published(
+    actor: Actor,
+    trigger: Trigger,
+    *,
+    picks: Mapping[str, str] | None = None,
+    findings: Collection[str] = (),
+    seen: Mapping[str, str] | None = None,
+) -> None:
+    """Agree to the published versions, to `picks`, and to the findings with these ids.
+
+    `seen` holds the versions that the person was shown, which must still be the published ones.
+    """
+    lock(trigger)
+    _require_creator(actor, trigger)
+    if reason := reason_to_stop(trigger):
+        raise Refused(reason)
+    parts = parts_to_accept(actor, trigger)
+    if not parts:
+        raise Refused(f"Publish “{trigger.target}” first.")
+    if seen is not None and seen != versions_of(parts):
+        raise Refused("A new version was published meanwhile. Review it first.")
+    found = _check(trigger, parts, {*findings, *trigger.accepted_findings})
+    accept(actor, trigger, parts, _settled_picks(trigger, parts, picks or {}), found)
+    if isinstance(actor, Member):
+        dismiss_notice(trigger)
+
+
+@transaction.atomic
+def switch_on(actor: Actor, trigger: Trigger, **agreed: Any) -> None:
+    """`agreed` is as for `accept_published`."""
+    accept_published(actor, trigger, **agreed)
+    if trigger.state != State.ON:
+        set_state(actor, trigger, State.ON, "switched_on")
+
+
+@transaction.atomic
+def pause(actor: Actor, trigger: Trigger) -> None:
+    lock(trigger)
+    if trigger.state == State.ON:
+        set_state(actor, trigger, State.PAUSED, "paused")
+
+
+@transaction.atomic
+def resume(actor: Actor, trigger: Trigger) -> None:
+    """Go on with what its creator last accepted."""
+    lock(trigger)
+    if trigger.state != State.PAUSED:
+        return require_on(trigger)
+    if not trigger.versions:
+        raise Refused(f"Only {trigger.creator.email} can switch it on, since it runs as them.")
+    if reason := reason_to_stop(trigger):
+        raise Refused(reason)
+    set_state(actor, trigger, State.ON, "resumed")
+
+
+@transaction.atomic
+def set_enabled(admin: Actor, trigger: Trigger, enabled: bool) -> None:
+    lock(trigger)
+    if trigger.enabled != enabled:
+        trigger.enabled = enabled
+        trigger.save(update_fields=["enabled"])
+        audit(admin, "allowed" if enabled else "switched_off", trigger)
+        trigger.behaviour.changed(trigger)
+
+
+@transaction.atomic
+def pass_on(
+    actor: Actor, trigger: Trigger, new_creator: Member, why: str = "It was handed over"
+) -> None:
+    """Pause it and forget all that its former creator agreed to, knew or handed out."""
+    lock(trigger)
+    trigger.owner = new_creator
+    trigger.versions, trigger.picks, trigger.accepted_findings, trigger.notice = {}, {}, [], ""
+    trigger.send_links_to = []
+    trigger.save()
+    revoke_secrets(trigger)
+    reason = f"{why}, and its key and secrets were revoked."
+    set_state(actor, trigger, State.PAUSED, "paused", reason)
+
+
+def revoke_secrets(trigger: Trigger) -> None:
+    """End its key and secrets, and what its callers could read. The caller has locked it."""
+    trigger.key_hash, trigger.key_issued_at, trigger.sealed_secrets = "", None, ""
+    trigger.save()
+    trigger.firings.update(caller="", delivery="")
+    trigger.threads.all().delete()
+
+
+@transaction.atomic
+def delete_trigger(actor: Actor, trigger: Trigger) -> None:
+    audit(actor, "deleted", trigger)
+    trigger.delete()
+
+
+def _require_creator(actor: Actor, trigger: Trigger) -> None:
+    if isinstance(actor, Member) and actor.pk != trigger.owner_id:
+        raise Refused(f"Only {trigger.creator.email} can change this, since it runs as them.")
+
+
+def _sealed(secrets: Mapping[str, str]) -> str:
+    return seal(json.dumps(secrets)) if secrets else ""
+
+
+def _check(trigger: Trigger, parts: list[Part], accepted: Collection[str]) -> set[str]:
+    """Refuse what may not be on. Returns the ids of its findings, all of which are accepted."""
+    behaviour, stored = trigger.behaviour, trigger.secrets()
+    for name, secret in behaviour.secrets.items():
+        if secret.required and name not in stored:
+            raise Refused(f"“{secret.label}” is not set.")
+    behaviour.check(trigger)
+    findings = findings_of(trigger, parts)
+    for finding in findings:
+        if finding.id not in accepted:
+            raise Refused(f"{finding} Constrain it, escape it or accept it first.")
+    return {finding.id for finding in findings}
+
+
+def _settled_picks(
+    trigger: Trigger, parts: list[Part], chosen: Mapping[str, str]
+) -> dict[str, str]:
+    """`chosen`, over the earlier picks that still work, over what the resolver names."""
+    needs = list(needs_of(trigger, parts))
+    lost = {
+        str(need.server.pk)
+        for need in needs
+        if not need.pin and isinstance(need.resolve(trigger, trigger.picks), Unavailable)
+    }
+    kept = {server: pick for server, pick in trigger.picks.items() if server not in lost}
+    picks = picks_for(trigger, parts, kept | dict(chosen))
+    for need in needs:
+        answer = need.resolve(trigger, picks)
+        if isinstance(answer, Unavailable) and not need.pin and str(need.server.pk) in chosen:
+            raise Refused(answer.message)
+        if isinstance(answer, PickOne):
+            raise Refused(f"Several connections fit “{need.server}”. Choose one.")
+    return picks

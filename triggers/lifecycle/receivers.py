@@ -1,0 +1,86 @@
+"""What happens elsewhere and concerns triggers."""
+
+from typing import Any
+
+from django.db import transaction
+from django.db.models.signals import post_save
+from django.dispatch import receiver
+
+from accounts.audit import SYSTEM, Actor
+from accounts.hand_over import handed_over
+from accounts.members import member_deactivated
+from accounts.models import Member, User
+from accounts.sign_in.email_ownership import address_reclaimed
+from agents.models import Agent, AgentVersion
+from agents.publishing import deleting
+from runs.lifecycle import run_ended
+from runs.models import Run
+from tools.models import ToolCall
+from tools.skills.models import SkillVersion
+from triggers.lifecycle.actions import pass_on
+from triggers.lifecycle.deactivation import stop_triggers_of
+from triggers.lifecycle.notices import notify_creator
+from triggers.models import Trigger
+from triggers.review.accepted_versions import follow_new_version
+from workflows.models import WorkflowVersion
+from workflows.targets import Target, Version
+
+
+@receiver(post_save, sender=AgentVersion)
+@receiver(post_save, sender=WorkflowVersion)
+def follow_publishing(instance: Version, created: bool, **_: Any) -> None:
+    if created and instance.number:
+        target = instance.agent if isinstance(instance, AgentVersion) else instance.workflow
+        notice = f"A colleague published a new version of “{target}”. It waits for your review."
+        follow_new_version(target.key, instance.author, notice)
+
+
+@receiver(post_save, sender=SkillVersion)
+def follow_skill_edit(instance: SkillVersion, **_: Any) -> None:
+    notice = f"A colleague changed the skill “{instance.name}”. That waits for your review."
+    follow_new_version(instance.key, instance.author, notice)
+
+
+@receiver(deleting)
+def wait_for_firings(subject: Target, **_: Any) -> None:
+    list(subject.triggers.select_for_update().order_by("pk").values_list("pk"))
+
+
+@receiver(run_ended)
+def report_missing_connection(run: Run, **_: Any) -> None:
+    if run.attended or run.status != Run.Status.FAILED:
+        return
+    never_began = run.program == "workflow" and not run.calls().exists()
+    if never_began or run.calls().filter(problem=ToolCall.Problem.CONNECTION).exists():
+        # Afterwards, since `fire` locks the trigger before the run, and this holds the run.
+        transaction.on_commit(lambda: _report_failure(run), robust=True)
+
+
+def _report_failure(run: Run) -> None:
+    for trigger in Trigger.objects.filter(firings__run=run, owner=run.run_as_id):
+        notify_creator(trigger, f"A run failed. {run.error}")
+
+
+@receiver(handed_over, sender=Agent)
+def pause_channels(actor: Actor, target: Agent, **_: Any) -> None:
+    assert target.owner
+    for trigger in target.triggers.all():
+        if trigger.behaviour.is_channel:
+            pass_on(actor, trigger, target.owner)
+
+
+@receiver(handed_over, sender=Trigger)
+def pause_handed_trigger(actor: Actor, target: Trigger, **_: Any) -> None:
+    pass_on(actor, target, target.creator)
+
+
+@receiver(address_reclaimed)
+def pause_triggers_of_earlier_sign_in(user: User, **_: Any) -> None:
+    """Or whoever made them could run as the address's owner, with accounts connected later."""
+    for trigger in Trigger.objects.filter(owner__user=user):
+        pass_on(SYSTEM, trigger, trigger.creator, "Its creator’s sign-in was replaced")
+
+
+@receiver(member_deactivated)
+def stop_triggers_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
+    stop_triggers_of(actor, member)

@@ -1,0 +1,69 @@
+"""Whether a trigger may fire, and stopping it when it may not."""
+
+from django.db import transaction
+
+from accounts.audit import SYSTEM, Actor, audit
+from accounts.models import Member
+from core.errors import Refused
+from triggers.lifecycle.notices import notify_creator
+from triggers.models import Trigger
+
+State = Trigger.State
+
+CREATOR_LEFT = "Its creator is no longer a member of the organization."
+
+
+class NotOn(Refused):
+    """The trigger is off, paused or stopped. The message is fit for an outside caller."""
+
+
+def lock(trigger: Trigger) -> None:
+    """Read it afresh, and keep others from changing or firing it until the commit."""
+    try:
+        trigger.refresh_from_db(from_queryset=Trigger.objects.select_for_update())
+    except Trigger.DoesNotExist:
+        raise NotOn("This trigger was deleted.") from None
+
+
+def reason_to_stop(trigger: Trigger) -> str:
+    target = trigger.target
+    kind = target._meta.verbose_name
+    if not target.allows(trigger.creator):
+        if Member.objects.active().filter(pk=trigger.creator.pk).exists():
+            return f"Its creator no longer has access to the {kind}."
+        return CREATOR_LEFT
+    if trigger.behaviour.is_channel and target.owner_id != trigger.owner_id:
+        return f"Its creator no longer owns the {kind}."
+    return ""
+
+
+def stop_if_orphaned(trigger: Trigger) -> None:
+    if trigger.state not in (State.ON, State.PAUSED) or not reason_to_stop(trigger):
+        return
+    with transaction.atomic():
+        lock(trigger)
+        if trigger.state in (State.ON, State.PAUSED) and (reason := reason_to_stop(trigger)):
+            stop(trigger, reason)
+
+
+def stop(trigger: Trigger, reason: str) -> None:
+    """The caller has locked it."""
+    set_state(SYSTEM, trigger, State.STOPPED, "stopped", reason)
+    trigger.firings.create(refusal=f"Stopped. {reason}", started_by="Pinkfish")
+    notify_creator(trigger, f"It has stopped. {reason}")
+
+
+def require_on(trigger: Trigger) -> None:
+    if not trigger.enabled:
+        raise NotOn("An admin has switched this trigger off.")
+    if trigger.state == State.STOPPED:
+        raise NotOn(f"This trigger has stopped. {trigger.reason}")
+    if trigger.state != State.ON:
+        raise NotOn(f"This trigger is {trigger.state}.")
+
+
+def set_state(actor: Actor, trigger: Trigger, state: str, verb: str, reason: str = "") -> None:
+    trigger.state, trigger.reason = state, reason
+    trigger.save(update_fields=["state", "reason"])
+    audit(actor, verb, trigger, **({"reason": reason} if reason else {}))
+    trigger.behaviour.changed(trigger)

@@ -1,0 +1,167 @@
+"""The list of triggers, and a trigger's own page."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from accounts.access import MemberRequest, access
+from accounts.models import Level
+from core.errors import Refused
+from core.schemas.forms import SchemaForm
+from core.web.links import leave_for
+from triggers.callers.keys import rotate_key
+from triggers.firing.inputs import inputs_of
+from triggers.firing.start import fire_by_hand
+from triggers.lifecycle import actions
+from triggers.lifecycle.notices import dismiss_notice
+from triggers.lifecycle.state import stop_if_orphaned
+from triggers.models import Trigger
+from triggers.pages.listing import PAGE_SIZE, listed_triggers
+from triggers.review.accepted_versions import take_up_own_versions
+from triggers.review.consent import ReviewForm
+from triggers.review.dependencies import accepted_parts
+from triggers.review.key_permissions import exposure
+from workflows.definition import Definition
+
+HISTORY_PAGE_SIZE = 20
+
+
+def trigger_list(request: MemberRequest) -> HttpResponse:
+    page = Paginator(listed_triggers(request.member), PAGE_SIZE).get_page(request.GET.get("page"))
+    return render(request, "triggers/list.html", {"page": page})
+
+
+@never_cache
+def page(request: MemberRequest, slug: str) -> HttpResponse:
+    """Its creator posts their review here, and the answer holds the first key."""
+    trigger = access(Trigger, request.member, slug=slug)
+    stop_if_orphaned(trigger)
+    take_up_own_versions(trigger)
+    is_creator = trigger.owner_id == request.member.pk
+    review = ReviewForm(trigger, request.POST or None) if is_creator else None
+    new_key = ""
+    if request.method == "POST" and review is None:
+        raise Refused(f"Only {trigger.creator.email} can do this, since it runs as them.")
+    if review and review.is_valid() and _agree(request, trigger, review):
+        if trigger.key_hash or not trigger.behaviour.has_key:
+            return redirect("triggers:page", slug)
+        new_key, review = rotate_key(request.member, trigger), ReviewForm(trigger)
+    can_manage = trigger.allows(request.member, Level.MANAGE)
+    context = {
+        "trigger": trigger,
+        "is_creator": is_creator,
+        "can_manage": can_manage,
+        "may_edit_target": trigger.target.allows(request.member, Level.MANAGE),
+        "review": review,
+        "is_reviewing": review and (review.is_bound or review.is_due() or "review" in request.GET),
+        **(_with_examples(trigger, new_key) if new_key else {}),
+        **_history(request, trigger),
+        **(_exposure(trigger) if can_manage else {}),
+    }
+    panel = trigger.behaviour.panel_context(trigger, request.member)
+    return render(request, "triggers/page.html", panel | context)
+
+
+def _agree(request: MemberRequest, trigger: Trigger, review: ReviewForm) -> bool:
+    action = actions.switch_on if trigger.awaits_creator else actions.accept_published
+    try:
+        action(request.member, trigger, **review.agreed())
+    except Refused as refusal:
+        review.add_error(None, str(refusal))
+        trigger.refresh_from_db()
+        return False
+    return True
+
+
+def _with_examples(trigger: Trigger, new_key: str) -> dict[str, Any]:
+    return {"new_key": new_key, "key_examples": trigger.behaviour.key_examples(trigger)}
+
+
+def _exposure(trigger: Trigger) -> dict[str, Any]:
+    parts = accepted_parts(trigger)
+    return {
+        "parts": parts,
+        "exposure": exposure(trigger, parts, trigger.picks),
+    }
+
+
+def history(request: MemberRequest, slug: str) -> HttpResponse:
+    trigger = access(Trigger, request.member, slug=slug)
+    return render(
+        request, "triggers/history.html", {"trigger": trigger, **_history(request, trigger)}
+    )
+
+
+def _history(request: MemberRequest, trigger: Trigger) -> dict[str, Any]:
+    firings = trigger.firings.select_related("run").defer("run__input", "run__output")
+    lines = Paginator(firings, HISTORY_PAGE_SIZE).get_page(request.GET.get("page"))
+    return {
+        "firings": lines,
+        "is_live": any(each.run and not each.run.is_finished for each in lines),
+    }
+
+
+def fire(request: MemberRequest, slug: str) -> HttpResponse:
+    trigger = access(Trigger, request.member, slug=slug)
+    declared, samples = inputs_of(trigger), trigger.behaviour.sample_inputs(trigger)
+    # Only what callers supply has passed the unsafe-input check.
+    supplied = trigger.behaviour.caller_inputs(trigger, list(declared))
+    asked = Definition(
+        inputs={name: declared[name] for name in declared if name in supplied}, steps=[]
+    )
+    data = request.POST if request.method == "POST" else None
+    form = SchemaForm(asked.input_schema, data, initial=samples)
+    if form.is_valid():
+        fixed = {
+            name: samples[name] for name in declared if name in samples and name not in supplied
+        }
+        try:
+            fire_by_hand(request.member, trigger, fixed | form.values)
+        except Refused as refusal:
+            form.add_error(None, str(refusal))
+        else:
+            messages.success(request, "Fired. The run is in the history below.")
+            return _back(request, trigger)
+    return render(request, "triggers/fire.html", {"trigger": trigger, "form": form})
+
+
+@never_cache
+def key(request: MemberRequest, slug: str) -> HttpResponse:
+    trigger = access(Trigger, request.member, Level.MANAGE, slug=slug)
+    if not trigger.behaviour.has_key:
+        raise Http404
+    if not trigger.versions:
+        raise Refused("It gets a key when its creator switches it on.")
+    if request.method == "POST":
+        context = _with_examples(trigger, rotate_key(request.member, trigger))
+    else:
+        context = _exposure(trigger)
+    return render(request, "triggers/key.html", {"trigger": trigger, **context})
+
+
+@require_POST
+def pause(request: MemberRequest, slug: str) -> HttpResponse:
+    actions.pause(request.member, access(Trigger, request.member, Level.MANAGE, slug=slug))
+    return redirect("triggers:page", slug)
+
+
+@require_POST
+def resume(request: MemberRequest, slug: str) -> HttpResponse:
+    actions.resume(request.member, access(Trigger, request.member, Level.MANAGE, slug=slug))
+    return redirect("triggers:page", slug)
+
+
+@require_POST
+def dismiss(request: MemberRequest, slug: str) -> HttpResponse:
+    dismiss_notice(access(Trigger, request.member, slug=slug, owner=request.member))
+    return redirect("triggers:page", slug)
+
+
+def _back(request: MemberRequest, trigger: Trigger) -> HttpResponse:
+    """By address rather than by reloading, since the page may be the answer to a POST."""
+    return leave_for(request, "triggers:page", trigger.slug)

@@ -1,0 +1,78 @@
+"""A trigger lends its creator's accounts, so it runs only the versions that they accepted."""
+
+from collections.abc import Collection, Mapping
+
+from django.db import transaction
+
+from accounts.audit import SYSTEM, Actor, audit
+from accounts.models import Member
+from triggers.lifecycle.notices import notify_creator
+from triggers.lifecycle.state import lock
+from triggers.models import Trigger
+from triggers.review.dependencies import Part, own_parts, picks_for, published_parts, versions_of
+from triggers.review.unsafe_inputs import findings_of
+
+
+def accept(
+    actor: Actor,
+    trigger: Trigger,
+    parts: list[Part],
+    picks: Mapping[str, str],
+    findings: Collection[str],
+) -> None:
+    """Record what the trigger runs from now on. The caller has locked it."""
+    agreed = {
+        "versions": versions_of(parts),
+        "picks": picks_for(trigger, parts, picks, own_only=True),
+        "accepted_findings": sorted(findings),
+    }
+    if changed := [name for name, value in agreed.items() if getattr(trigger, name) != value]:
+        for name in changed:
+            setattr(trigger, name, agreed[name])
+        trigger.save(update_fields=changed)
+        audit(actor, "accepted", trigger, **{name: agreed[name] for name in changed})
+
+
+def parts_to_accept(actor: Actor, trigger: Trigger) -> list[Part]:
+    """Applying a file again does not say yes, on the creator's behalf, to a colleague's version."""
+    if isinstance(actor, Member) or trigger.target.key not in trigger.versions:
+        return published_parts(trigger)
+    return own_parts(trigger)
+
+
+def follow_new_version(key: str, author: Member | None, notice: str) -> None:
+    """Of the triggers that run `key`, the author's take it up and the others get `notice`."""
+    # The operator's versions are taken up once the whole file is applied, or at the next firing.
+    if author is None:
+        return
+    for trigger in Trigger.objects.filter(organization=author.organization_id):
+        if key not in trigger.versions:
+            continue
+        if author.pk == trigger.owner_id:
+            take_up_own_versions(trigger)
+        else:
+            notify_creator(trigger, notice)
+
+
+def take_up_own_versions(trigger: Trigger) -> None:
+    """Apply what its creator or the operator published. It waits if it is unsafe."""
+    if _newer_own_parts(trigger):
+        with transaction.atomic():
+            lock(trigger)
+            if parts := _newer_own_parts(trigger):
+                _take_up(trigger, parts)
+
+
+def _newer_own_parts(trigger: Trigger) -> list[Part]:
+    parts = own_parts(trigger) if trigger.versions else []
+    return [] if versions_of(parts) == trigger.versions else parts
+
+
+def _take_up(trigger: Trigger, parts: list[Part]) -> None:
+    findings = findings_of(trigger, parts)
+    if any(each.id not in trigger.accepted_findings for each in findings):
+        notify_creator(
+            trigger, "A new version uses callers’ input unsafely, so it waits for your review."
+        )
+    else:
+        accept(SYSTEM, trigger, parts, trigger.picks, {each.id for each in findings})

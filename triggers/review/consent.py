@@ -1,0 +1,95 @@
+"""What its creator agrees to when they switch a trigger on or accept a new version."""
+
+from typing import Any
+
+from django import forms
+from django.forms.boundfield import BoundField
+
+from connections.models import Server
+from tools.skills.models import SkillVersion
+from triggers.models import Trigger
+from triggers.review.dependencies import (
+    Part,
+    accepted_parts,
+    needs_of,
+    picks_for,
+    published_parts,
+    skills_in,
+    versions_of,
+)
+from triggers.review.key_permissions import Exposed, exposure
+from triggers.review.unsafe_inputs import Finding, findings_of
+
+
+class ReviewForm(forms.Form):
+    seen = forms.JSONField(widget=forms.HiddenInput)
+
+    def __init__(self, trigger: Trigger, data: Any = None) -> None:
+        super().__init__(data)
+        self.trigger = trigger
+        self.parts = published_parts(trigger)
+        self.initial["seen"] = versions_of(self.parts)
+        self.picks = picks_for(trigger, self.parts, trigger.picks)
+        self._servers: list[str] = []
+        needs = needs_of(trigger, self.parts)
+        for server in dict.fromkeys(need.server for need in needs if not need.pin):
+            self._offer_connections(server)
+        found = findings_of(trigger, self.parts)
+        self._findings = [each for each in found if each.id not in trigger.accepted_findings]
+        for finding in self._findings:
+            self.fields[finding.id] = forms.BooleanField(
+                label="I accept this risk",
+                error_messages={"required": "Constrain it, escape it or accept it first."},
+            )
+
+    def _offer_connections(self, server: Server) -> None:
+        usable = server.connections.restrict(self.trigger.creator)
+        choices = [(str(each.pk), each.name) for each in usable]
+        name = str(server.pk)
+        if name in self.picks and self.picks[name] not in dict(choices):
+            others = {key: pick for key, pick in self.picks.items() if key != name}
+            self.picks = picks_for(self.trigger, self.parts, others)
+        if server.needs_connection and len(choices) > 1:
+            self._servers.append(name)
+            self.fields[name] = forms.ChoiceField(
+                label=f"Connection for {server.name}",
+                choices=[("", "Choose…"), *choices],
+                initial=self.picks.get(name),
+            )
+
+    def news(self) -> list[Part]:
+        accepted = self.trigger.versions
+        return [
+            each for each in self.parts if accepted.get(each.target.key) != str(each.version.pk)
+        ]
+
+    def new_skills(self) -> list[SkillVersion]:
+        accepted = self.trigger.versions.values()
+        return [each for each in skills_in(self.parts).values() if str(each.pk) not in accepted]
+
+    def dropped_skills(self) -> list[SkillVersion]:
+        kept = skills_in(self.parts)
+        accepted = skills_in(accepted_parts(self.trigger))
+        return [each for key, each in accepted.items() if key not in kept]
+
+    def is_due(self) -> bool:
+        trigger = self.trigger
+        is_current = (versions_of(self.parts), self.picks) == (trigger.versions, trigger.picks)
+        return trigger.awaits_creator or not is_current
+
+    def exposure(self) -> list[Exposed]:
+        return exposure(self.trigger, self.parts, self.picks)
+
+    def connection_fields(self) -> list[BoundField]:
+        return [self[name] for name in self._servers]
+
+    def findings(self) -> list[tuple[Finding, BoundField]]:
+        return [(each, self[each.id]) for each in self._findings]
+
+    def agreed(self) -> dict[str, Any]:
+        """The arguments of `accept_published`."""
+        return {
+            "seen": self.cleaned_data["seen"],
+            "picks": {name: self.cleaned_data[name] for name in self._servers},
+            "findings": [each.id for each in self._findings],
+        }

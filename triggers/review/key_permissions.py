@@ -1,0 +1,101 @@
+"""What a key can do: each tool that a trigger reaches, and the account that it would use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from connections.resolver import Connect, PickOne, Reconnect, Resolution, Unavailable, Use
+from tools.catalog import Tool, available_tools
+from tools.resources.access import reachable
+from triggers.models import Trigger
+from triggers.review.dependencies import Need, Part
+from workflows.definition import RESOURCE, resource_kind
+from workflows.models import WorkflowVersion
+from workflows.targets import TARGETS
+
+
+@dataclass
+class Exposed:
+    name: str
+    through: Part | None  # None for what the trigger calls itself
+    account: str = ""
+    problem: str = ""
+    tools: list[Tool] = field(default_factory=list)
+    # The names of those that it never calls without approval.
+    approved: set[str] = field(default_factory=set)
+    resources: list[str] = field(default_factory=list)
+
+
+def exposure(trigger: Trigger, parts: list[Part], picks: Mapping[str, str]) -> list[Exposed]:
+    """It asks the catalog as a run would. Code can call only what its agent or step can."""
+    rows: dict[tuple[str, str], Exposed] = {}
+    for part in parts:
+        for tool in _tools(trigger, part):
+            place = (part.target.key, tool.toolset_key if tool.server else "")
+            if place not in rows:
+                rows[place] = _row(trigger, part, tool, picks)
+            rows[place].tools.append(tool)
+            if tool.needs_approval or _every_step_asks(part, tool):
+                rows[place].approved.add(tool.name)
+        if built_in := rows.get((part.target.key, "")):
+            built_in.resources = _resources(trigger, part)
+    own = [_own_row(tool, answer) for tool, answer in trigger.behaviour.own_calls(trigger)]
+    return own + sorted(rows.values(), key=lambda row: not (row.account or row.problem))
+
+
+def _tools(trigger: Trigger, part: Part) -> list[Tool]:
+    version = part.version
+    return [
+        tool
+        for tool in available_tools(part.context(trigger))
+        if tool.toolset_key.partition(":")[0] not in TARGETS
+        and (not isinstance(version, WorkflowVersion) or tool.name in version.bindings)
+    ]
+
+
+def _every_step_asks(part: Part, tool: Tool) -> bool:
+    return isinstance(part.version, WorkflowVersion) and all(
+        step.approval != "none"
+        for step in part.version.parsed.steps
+        if tool.name in step.tool_names
+    )
+
+
+def _resources(trigger: Trigger, part: Part) -> list[str]:
+    if not isinstance(part.version, WorkflowVersion):
+        return [each.name for each in reachable(part.context(trigger))]
+    steps = part.version.parsed.steps
+    named = [str(step.arguments.get(RESOURCE)) for step in steps if resource_kind(step.calls)]
+    if any(resource_kind(name) for step in steps for name in step.tools):
+        named.append("any that a script names")
+    return list(dict.fromkeys(named))
+
+
+def _own_row(tool: Tool, answer: Resolution) -> Exposed:
+    return _with_account(Exposed(str(tool.server), None, tools=[tool]), answer)
+
+
+def _row(trigger: Trigger, part: Part, tool: Tool, picks: Mapping[str, str]) -> Exposed:
+    if tool.server is None:
+        return Exposed("Built-in tools", part)
+    need = Need(part, tool.server, part.version.selection.pin(tool.toolset_key))
+    if tool.server.needs_connection and not trigger.lends_accounts:
+        if need.pin:
+            return Exposed(tool.server.name, part, problem="Pinned, so no caller can use it")
+        return Exposed(tool.server.name, part, account="Each caller’s own")
+    answer = need.resolve(trigger, picks, own_only=True)
+    return _with_account(Exposed(tool.server.name, part), answer)
+
+
+def _with_account(row: Exposed, answer: Resolution) -> Exposed:
+    match answer:
+        case Use(connection):
+            row.account = connection.name if connection else "No sign-in needed"
+        case Reconnect(connection):
+            row.problem = f"“{connection.name}” needs reconnecting"
+        case PickOne():
+            row.problem = "Several connections fit"
+        case Connect():
+            row.problem = "No connection"
+        case Unavailable(what):
+            row.problem = f"The {'pinned' if what == 'pin' else 'chosen'} connection is gone"
+    return row

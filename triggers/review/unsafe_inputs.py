@@ -1,0 +1,192 @@
+"""The unsafe-input check: where what a caller supplies could steer a call."""
+
+import re
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+from runs.models import VERIFIED
+from triggers.callers.digests import digest
+from triggers.firing.inputs import declared_inputs
+from triggers.models import Trigger
+from triggers.review.dependencies import Part
+from workflows.definition import Step
+from workflows.expressions import Node, Path
+from workflows.models import WorkflowVersion
+from workflows.references import Reference, references_in
+
+ADDRESS_WORDS = {
+    "url",
+    "uri",
+    "href",
+    "endpoint",
+    "host",
+    "path",
+    "filepath",
+    "filename",
+    "dir",
+    "directory",
+}
+QUERY_WORDS = {"q", "query", "sql", "soql", "sosl", "jql", "cql", "graphql", "where", "filter"}
+QUERY_WORDS |= {"statement", "command", "cmd", "script"}
+
+# For each name that references read, the callers' inputs that its value may hold.
+Taints = Mapping[str, Set[str]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str  # stays the same in later versions, for as long as the step's text does
+    part: Part
+    where: str
+    source: str  # the caller's input
+    problem: str
+    excerpt: str = ""
+
+    def __str__(self) -> str:
+        return f"In {self.where}, the input “{self.source}” {self.problem}."
+
+
+def findings_of(trigger: Trigger, parts: list[Part]) -> list[Finding]:
+    if not parts:
+        return []
+    root = parts[0]
+    declared = declared_inputs(root.version)
+    supplied = set(trigger.behaviour.caller_inputs(trigger, list(declared)))
+    if not isinstance(root.version, WorkflowVersion):
+        problem = "reaches the agent’s prompt, so a caller can ask for any of its tools"
+        finding = Finding(digest(root.target.key), root, f"“{root.target}”", "message", problem)
+        return [finding] if "message" in supplied else []
+    # People edit their own names and profiles, so claims are no safer than inputs.
+    supplied |= {VERIFIED} if trigger.identity_provider_id else set()
+    found = _follow(
+        root, {name: {name} for name in supplied}, {each.target.key: each for each in parts}, set()
+    )
+    return list({each.id: each for each in found}.values())
+
+
+def is_constrained(schema: Any) -> bool:
+    """Whether the schema leaves a caller no free text."""
+    if not isinstance(schema, dict):
+        return False
+    if "enum" in schema or "const" in schema:
+        return True
+    written = schema.get("type") or ["object", "array", "string"]
+    types = {written} if isinstance(written, str) else set(written)
+    is_closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+    holds = {
+        "string": _is_tight(schema.get("pattern", "")),
+        "array": "prefixItems" not in schema and is_constrained(schema.get("items")),
+        "object": is_closed and all(map(is_constrained, schema.get("properties", {}).values())),
+    }
+    return all(holds.get(each, True) for each in types)
+
+
+def _is_tight(pattern: str) -> bool:
+    """It covers the whole value, and names the characters that it allows."""
+    if re.search(r"\\[SWDP]|\[\^|\(\?[a-z]*m", pattern):
+        return False
+    bare = re.sub(r"\[(?:\\.|[^\]\\])*\]|\\.", "x", pattern)
+    if "." in bare:
+        return False
+    while (ungrouped := re.sub(r"\([^()]*\)", "x", bare)) != bare:
+        bare = ungrouped
+    return all(each.startswith("^") and each.endswith("$") for each in bare.split("|"))
+
+
+def _follow(
+    part: Part, given: Taints, parts: Mapping[str, Part], visited: set[Any]
+) -> Iterator[Finding]:
+    assert isinstance(part.version, WorkflowVersion)
+    definition = part.version.parsed
+    inputs = {
+        name: each
+        for name, each in given.items()
+        if not is_constrained(definition.inputs.get(name))
+    }
+    steps: dict[str, Set[str]] = {}
+    for step in definition.steps:
+        scope: dict[str, Taints] = {"inputs": inputs, "steps": steps}
+        items = _sources_in(step.for_each, scope)
+        scope["item"] = {"": items}
+        passed = {"arguments": step.arguments, "message": step.message, "values": step.values}
+        for reference in references_in(passed):
+            if problem := _problem(step, reference):
+                for source in sorted(_sources(reference, scope)):
+                    yield _finding(part, step, passed, reference, source, problem)
+        nested = parts.get(part.version.bindings.get(step.calls, ""))
+        if nested and isinstance(nested.version, WorkflowVersion):
+            for name, value in step.arguments.items():
+                for source in sorted(_sources_in(value, scope)):
+                    if (visit := (nested.target.key, name, source)) not in visited:
+                        visited.add(visit)
+                        yield from _follow(nested, {name: {source}}, parts, visited)
+        # A script, an agent or a workflow may hand back what it was given.
+        steps[step.id] = _sources_in(passed, scope) if nested or step.kind != "tool" else set()
+
+
+def _sources_in(template: Any, scope: Mapping[str, Taints]) -> set[str]:
+    return {each for reference in references_in(template) for each in _sources(reference, scope)}
+
+
+def _sources(reference: Reference, scope: Mapping[str, Taints]) -> set[str]:
+    def is_read(path: Path, root: str, name: str) -> bool:
+        return all(mine in ("", theirs) for mine, theirs in zip((root, name), path, strict=False))
+
+    return {
+        source
+        for path in reference.expression.reads
+        for root, taints in scope.items()
+        for name, sources in taints.items()
+        if is_read(path, root, name)
+        for source in sources
+    }
+
+
+def _problem(step: Step, reference: Reference) -> str:
+    if step.kind == "agent":
+        return "reaches an agent’s prompt"
+    nodes = list(_nodes(reference.expression.tree))
+    names = [
+        *reference.place[1:],
+        *(each["value"] for each in nodes if each["type"] == "key_val_pair"),
+    ]
+    words = {
+        word.lower()
+        for name in names
+        for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))
+    }
+    words |= {word.removesuffix("s") for word in words}
+    escape = reference.expression.escape
+    if escape and escape != "url_encode" and reference.quoted:
+        return f"stands between quotes, which undo those that {escape}() brings"
+    if escape == "url_encode" or (escape and not words & ADDRESS_WORDS):
+        return ""
+    if step.kind == "code":
+        return "reaches a script that calls tools" if step.tools else ""
+    joins = any(each["type"] == "function_expression" and each["value"] == "join" for each in nodes)
+    if joins or not reference.whole:
+        return "is spliced into a longer string"
+    if words & ADDRESS_WORDS:
+        return "becomes a whole URL or path"
+    return "becomes a whole query or command" if words & QUERY_WORDS else ""
+
+
+def _nodes(node: Node) -> Iterator[Node]:
+    yield node
+    for child in node["children"]:
+        if isinstance(child, dict):
+            yield from _nodes(child)
+
+
+def _finding(
+    part: Part, step: Step, passed: Any, reference: Reference, source: str, problem: str
+) -> Finding:
+    for key in reference.place:
+        passed = passed[key]
+    field = ".".join(map(str, reference.place[1:] or reference.place))
+    where = f"“{part.target}”, step “{step.id}”, field “{field}”"
+    identity = digest(
+        part.target.key, step.id, field, step.calls, step.code, step.tools, passed, source
+    )
+    return Finding(identity, part, where, source, problem, passed)

@@ -1,0 +1,53 @@
+"""Keeping a schedule's next time, and firing when it has come."""
+
+from datetime import datetime
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from core.errors import Refused
+from triggers.firing.inputs import only_declared
+from triggers.firing.start import fire
+from triggers.lifecycle.notices import notify_creator
+from triggers.lifecycle.state import NotOn, lock
+from triggers.models import Trigger
+from triggers.schedule.cron import times_after
+from triggers.schedule.models import Alarm
+
+
+def fixed_inputs(trigger: Trigger) -> dict[str, Any]:
+    if trigger.agent_id:
+        return {"message": trigger.settings["message"]}
+    return only_declared(trigger, trigger.settings["inputs"])
+
+
+def set_alarm(trigger: Trigger) -> None:
+    """Times count from the moment that it is switched on, so a pause is never caught up."""
+    rule = f"{trigger.settings['cron']} {trigger.settings['timezone']}"
+    alarms = Alarm.objects.filter(trigger=trigger)
+    if trigger.is_on and alarms.filter(rule=rule).exists():
+        return
+    alarms.delete()
+    if trigger.is_on:
+        Alarm.objects.create(trigger=trigger, rule=rule, due_at=_next_time(trigger, timezone.now()))
+
+
+@transaction.atomic
+def ring(trigger: Trigger) -> None:
+    """The run and the next time are stored together. All times that were missed make one run."""
+    lock(trigger)
+    now = timezone.now()
+    due = Alarm.objects.filter(trigger=trigger, due_at__lte=now)
+    if not due.update(due_at=_next_time(trigger, now)):
+        return
+    try:
+        fire(trigger, fixed_inputs(trigger))
+    except NotOn:
+        pass  # It has stopped itself, and said why.
+    except Refused as refusal:
+        notify_creator(trigger, f"A scheduled run could not start. {refusal}")
+
+
+def _next_time(trigger: Trigger, moment: datetime) -> datetime:
+    return next(times_after(trigger.settings["cron"], trigger.settings["timezone"], moment))

@@ -1,0 +1,68 @@
+"""Whether a request is from Teams, and where a bot's token may go.
+
+The SDK's own validator fetches keys past the outbound guard, and ignores their endorsements.
+"""
+
+from typing import Any
+
+import jwt
+from django.conf import settings
+
+from accounts.tokens import bearer_of
+from triggers.callers.admission import Rejected
+from triggers.callers.verification import MAX_TOKEN_LENGTH, ProviderAway, Unverified, signing_key
+from triggers.chat_apps.adapter import Failed
+from triggers.chat_apps.bots import note_problem
+from triggers.chat_apps.models import Bot
+
+CHANNEL = "msteams"
+CLOCK_SKEW_SECONDS = 300
+
+
+def unauthorized() -> Rejected:
+    message = "The token is missing, expired, or not the Bot Framework’s for this bot."
+    return Rejected(401, message, {"WWW-Authenticate": "Bearer"})
+
+
+def signed_service_url(bot: Bot, authorization: str) -> str:
+    token, app_id = bearer_of(authorization), bot.settings.get("app_id")
+    if not app_id or len(token) > MAX_TOKEN_LENGTH:
+        raise unauthorized()
+    try:
+        key_id = jwt.get_unverified_header(token)["kid"]
+        key = signing_key(settings.PINKFISH_TEAMS_KEYS_URL, key_id)
+        claims = jwt.decode(
+            token,
+            jwt.PyJWK(key, "RS256"),
+            algorithms=["RS256"],
+            issuer=settings.PINKFISH_TEAMS_ISSUER,
+            audience=app_id,
+            leeway=CLOCK_SKEW_SECONDS,
+            options={"require": ["exp", "iss", "aud", "serviceurl"]},
+        )
+    except ProviderAway as error:
+        raise Rejected(503, str(error), {"Retry-After": "30"}) from None
+    except (jwt.PyJWTError, Unverified, KeyError, ValueError):
+        raise unauthorized() from None
+    if CHANNEL not in key.get("endorsements", ()):
+        raise Rejected(403, "The token’s key is not endorsed for Teams.")
+    return str(claims["serviceurl"])
+
+
+def check_origin(bot: Bot, activity: dict[str, Any], service_url: str) -> None:
+    # In Web Chat and Direct Line, which every Azure bot starts with, senders name themselves.
+    if activity.get("channelId") != CHANNEL:
+        raise Rejected(403, "This bot answers only in Teams.")
+    if str(activity.get("serviceUrl")).rstrip("/") != service_url.rstrip("/"):
+        raise Rejected(403, "The service URL is not the one in the token.")
+    try:
+        require_listed(service_url)
+    except Failed as error:
+        note_problem(bot, error)
+        raise Rejected(403, str(error)) from None
+
+
+def require_listed(service_url: str) -> None:
+    listed = tuple(each.strip().rstrip("/") + "/" for each in settings.PINKFISH_TEAMS_SERVICE_URLS)
+    if not f"{service_url}/".startswith(listed):
+        raise Failed(f"The service URL {service_url[:200]} is not in PINKFISH_TEAMS_SERVICE_URLS.")

@@ -1,0 +1,164 @@
+"""What a workflow does, in the shape that its YAML has."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    model_validator,
+)
+
+from core.errors import Refused
+from tools.calls.arguments import shape_fault
+from tools.resources.models import Kind
+from workflows.expressions import BadReference, Budget
+from workflows.references import Place
+
+MAX_STEPS = 100
+MAX_INPUTS = 50
+MAX_DEFINITION_WEIGHT = 500_000
+
+RUN_CODE = "code-execution_execute"
+# Between a step's key and an item's number, which is padded so that keys sort in order.
+ITEM_MARK = "#"
+# The argument that names the datastore, filestore or knowledge base of their services' tools.
+RESOURCE = "resource"
+
+_PLAIN_WORDS = {
+    "extra_forbidden": "This key is not known here.",
+    "missing": "This key is missing.",
+    "model_type": "Expected keys and values.",
+    "dict_type": "Expected keys and values.",
+    "list_type": "Expected a list.",
+    "string_type": 'Expected text. A reference needs quotes around it: "{{ inputs.name }}".',
+}
+_KEYS_OF_KIND = {"tool": {"arguments"}, "agent": {"message"}, "code": {"values", "tools"}}
+
+_AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+@dataclass(frozen=True)
+class Fault:
+    place: Place
+    message: str
+
+    def __str__(self) -> str:
+        path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in self.place)
+        return f"{path[1:]}: {self.message}" if path else self.message
+
+
+class BadDefinition(Refused):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(str(fault))
+        self.fault = fault
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def treat_empty_as_left_out(cls, written: Any) -> Any:
+        if isinstance(written, dict):
+            return {key: value for key, value in written.items() if value is not None}
+        return written
+
+
+class Step(_Part):
+    id: str
+    for_each: str = ""
+    condition: str = Field("", alias="if")
+    approval: Annotated[Literal["none", "required", "public"], _AnyCase] = "none"
+
+    tool: str | None = None
+    arguments: dict[str, JsonValue] = {}
+
+    agent: str | None = None
+    message: str = ""
+
+    code: str | None = None
+    values: dict[str, JsonValue] = {}  # the script's variables
+    tools: list[str] = []  # all that the script may call
+
+    @model_validator(mode="after")
+    def has_one_kind(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in _KEYS_OF_KIND) != 1:
+            raise ValueError("A step has exactly one of tool, agent and code")
+        for kind, keys in _KEYS_OF_KIND.items():
+            if kind != self.kind and (strays := [key for key in keys if getattr(self, key)]):
+                raise ValueError(f"Only a step with “{kind}” has “{min(strays)}”")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in _KEYS_OF_KIND if getattr(self, kind) is not None)
+
+    @property
+    def calls(self) -> str:
+        """The public name of the tool that carries it out."""
+        return {"tool": self.tool or "", "agent": f"agent_{self.agent}"}.get(self.kind, RUN_CODE)
+
+    @property
+    def tool_names(self) -> list[str]:
+        return [self.calls, *self.tools]
+
+    def templates(self) -> dict[str, Any]:
+        """Its parts that may hold references. Code is not one of them."""
+        return {
+            "for_each": self.for_each,
+            "if": self.condition,
+            "arguments": self.arguments,
+            "message": self.message,
+            "values": self.values,
+        }
+
+
+class Definition(_Part):
+    inputs: dict[str, dict[str, JsonValue]] = Field({}, max_length=MAX_INPUTS)
+    steps: list[Step] = Field([], max_length=MAX_STEPS)
+    output: JsonValue = None
+
+    @property
+    def input_schema(self) -> dict[str, Any]:
+        return {
+            "type": "object",
+            "properties": self.inputs,
+            "required": [name for name, schema in self.inputs.items() if "default" not in schema],
+            "additionalProperties": False,
+        }
+
+    @property
+    def tool_names(self) -> list[str]:
+        return list(dict.fromkeys(name for step in self.steps for name in step.tool_names))
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_defaults=True)
+
+
+def resource_kind(tool_name: str) -> Kind | None:
+    service = tool_name.partition("_")[0].replace("-", "_")
+    return Kind(service) if service in Kind.values else None
+
+
+def parse_definition(written: Any) -> Definition:
+    """Checks the shape alone, so that an unfinished draft can be kept. See `faults_of`."""
+    try:
+        Budget(MAX_DEFINITION_WEIGHT).weigh(written)
+    except BadReference:
+        raise BadDefinition(Fault((), "This workflow is too large.")) from None
+    if not isinstance(written, dict):
+        raise BadDefinition(Fault((), "Expected the keys inputs, steps and output."))
+    if fault := shape_fault(written):
+        raise BadDefinition(Fault((), fault.replace("The arguments", "The values")))
+    try:
+        return Definition.model_validate(written)
+    except ValidationError as error:
+        # A misspelt key is also a missing one; the spelling is what to show.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        message = _PLAIN_WORDS.get(first["type"], first["msg"].removeprefix("Value error, ") + ".")
+        raise BadDefinition(Fault(first["loc"], message)) from None

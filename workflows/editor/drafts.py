@@ -1,0 +1,113 @@
+"""Changing a workflow's draft. A draft may be unfinished, but never misshapen."""
+
+import json
+from dataclasses import dataclass
+from typing import Literal
+
+import yaml
+from django.db import transaction
+
+from accounts.audit import audit
+from accounts.models import Member
+from agents.editor.drafts import (
+    NOT_AVAILABLE,
+    NOT_UNDERSTOOD,
+    Pin,
+    audit_editing,
+    pinned,
+)
+from agents.publishing import lock_draft
+from core.db.fields import storable
+from core.errors import Refused
+from core.web.stale_saves import Overtaken
+from core.yaml_files import Mistake, read_document
+from tools.catalog import PROVIDERS
+from workflows.definition import BadDefinition, Definition, parse_definition
+from workflows.models import Workflow
+from workflows.versions import bind
+
+MAX_TEXT_LENGTH = 500_000
+
+
+@dataclass(frozen=True)
+class SetDefinition:
+    field: Literal["json", "yaml"]
+    value: str
+    was: str | None = None  # None overwrites whatever is there
+
+
+@transaction.atomic
+def set_definition(member: Member, workflow: Workflow, change: SetDefinition) -> None:
+    read = read_yaml if change.field == "yaml" else _read_json
+    definition = read(change.value)
+    lock_draft(workflow)
+    if change.was is not None and workflow.parsed not in (definition, read(change.was)):
+        raise Overtaken("Someone else changed the steps while you were editing.")
+    before = (workflow.published.bindings if workflow.published else {}) | workflow.bindings
+    workflow.content, workflow.bindings = definition.to_json(), bind(member, definition, before)
+    if change.field == "yaml":
+        workflow.typed_yaml = storable(change.value)
+    workflow.save(update_fields=["content", "bindings", "typed_yaml"])
+    audit_editing(member, workflow, "steps")
+
+
+@transaction.atomic
+def set_pin(member: Member, workflow: Workflow, change: Pin) -> None:
+    lock_draft(workflow)
+    selection = workflow.selection
+    servers = PROVIDERS["server"].toolsets(member, selection.ids("server"))
+    toolset = next((each for each in servers if each.key == change.key), None)
+    if toolset is None:
+        raise Refused(NOT_AVAILABLE)
+    pin = pinned(member, selection.choices[change.key], toolset, change.pin).pin
+    pins = workflow.pins | {change.key: pin}
+    workflow.pins = {key: each for key, each in pins.items() if each}
+    workflow.save(update_fields=["pins"])
+    audit(member, "pinned", workflow, server=toolset.slug, connection=pin)
+
+
+def read_yaml(text: str) -> Definition:
+    _check_length(text)
+    try:
+        document = read_document(storable(text).encode())
+    except Mistake as mistake:
+        raise Refused(f"Line {mistake.line}: {mistake}") from None
+    try:
+        return parse_definition({} if document.content is None else document.content)
+    except BadDefinition as error:
+        raise Refused(f"Line {document.line_of(error.fault.place)}, {error}") from None
+
+
+def draft_as_yaml(workflow: Workflow) -> str:
+    """As it was typed, comments and all, for as long as that is what the draft says."""
+    is_current = workflow.typed_yaml and read_yaml(workflow.typed_yaml) == workflow.parsed
+    return workflow.typed_yaml if is_current else as_yaml(workflow.content)
+
+
+def as_yaml(content: object) -> str:
+    text = yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    return text if content else ""
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = "|" if "\n" in data else '"' if "{{" in data else None
+        # A block would turn these into plain line breaks.
+        style = '"' if any(each in data for each in "\x85\u2028\u2029") else style
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _read_json(text: str) -> Definition:
+    _check_length(text)
+    try:
+        return parse_definition(json.loads(text))
+    except (ValueError, RecursionError):
+        raise Refused(NOT_UNDERSTOOD) from None
+
+
+def _check_length(text: str) -> None:
+    if len(text) > MAX_TEXT_LENGTH:
+        raise Refused(f"A workflow may have at most {MAX_TEXT_LENGTH:,} characters.")

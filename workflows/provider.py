@@ -1,0 +1,89 @@
+"""The provider of workflows as tools. A called workflow works inside its caller's run."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+
+from django.db.models import QuerySet
+
+from accounts.models import Member
+from agents.loop.delegation import check_nesting, version_to_run
+from runs.supervisor import RunSupervisor
+from tools.calls.context import Call, CallContext
+from tools.calls.results import Result
+from tools.catalog import Provider, Tool, Toolset
+from tools.models import ToolCall
+from workflows.inputs import checked_inputs
+from workflows.models import Workflow, WorkflowVersion
+from workflows.steps import carry_out
+
+
+class WorkflowTools(Provider):
+    kind = "workflow"
+    standalone = False
+
+    def toolsets(self, member: Member, ids: Collection[str] | None) -> list[Toolset]:
+        if ids is not None and not ids:
+            return []
+        workflows = _runnable(member).select_related("published")
+        return [
+            Toolset(each.key, each.slug, each.name, each.description, (_tool(each, version),))
+            for each in (workflows if ids is None else workflows.filter(pk__in=ids))
+            if (version := each.published)
+        ]
+
+    def find(self, member: Member, prefix: str, own_name: str) -> Tool | None:
+        if prefix != self.kind:
+            return None
+        found = _runnable(member).select_related("published").filter(slug=own_name).first()
+        return _tool(found, found.published) if found and found.published else None
+
+    def may_run(self, member: Member, toolset_id: str) -> bool:
+        return _runnable(member).filter(pk=toolset_id).exists()
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkflowTool(Tool):
+    workflow: Workflow
+
+    def within(self, context: CallContext) -> Tool:
+        """As the version that will run: the accepted one, or that of a call under way."""
+        if not isinstance(context.supervisor, RunSupervisor):
+            return self
+        run = context.supervisor.run
+        if run.versions is None:
+            under_way = run.calls().filter(name=self.name, status__in=ToolCall.UNFINISHED)
+            checkpoints = under_way.values_list("checkpoint", flat=True)
+            version_id = next((each["version"] for each in checkpoints if each), None)
+        else:
+            version_id = run.versions.get(self.workflow.key)
+        version = self.workflow.versions.filter(pk=version_id).first() if version_id else None
+        return _tool(self.workflow, version) if version else self
+
+
+def _runnable(member: Member) -> QuerySet[Workflow]:
+    return Workflow.objects.restrict(member).filter(enabled=True)
+
+
+def _tool(workflow: Workflow, version: WorkflowVersion) -> Tool:
+    return WorkflowTool(
+        workflow=workflow,
+        toolset_key=workflow.key,
+        prefix=WorkflowTools.kind,
+        own_name=workflow.slug,
+        title=workflow.name,
+        description=f'Run the workflow "{workflow.name}". {workflow.description}'.strip(),
+        input_schema=version.parsed.input_schema,
+        annotations={},
+        execute=partial(_execute, workflow, version.pk),
+        resumable=True,
+    )
+
+
+def _execute(workflow: Workflow, offered_id: object, call: Call) -> Result:
+    check_nesting(call.context, workflow.key, workflow.name)
+    version = workflow.versions.get(pk=version_to_run(call, workflow.key, offered_id))
+    inputs = checked_inputs(version.parsed, call.record.arguments)
+    output = carry_out(call.context, version, inputs, within=call.record.key)
+    # MCP's structured content is an object.
+    return Result.of(output if isinstance(output, dict) else {"result": output})

@@ -1,0 +1,64 @@
+"""Starting a workflow. Guided runs, tests, the API and triggers all begin here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+
+from accounts.models import Level, Member
+from core.errors import Refused
+from runs.lifecycle import submit_run
+from runs.models import VERIFIED, Run, Surface
+from workflows.connection_check import NotReady, preflight
+from workflows.inputs import checked_inputs
+from workflows.models import Workflow, WorkflowRun, WorkflowVersion
+
+
+def published_version(workflow: Workflow) -> WorkflowVersion:
+    if workflow.published is None:
+        raise Refused("This workflow has not been published yet.")
+    return workflow.published
+
+
+@transaction.atomic
+def start_workflow(
+    member: Member,
+    version: WorkflowVersion,
+    inputs: Any,
+    *,
+    surface: str,
+    attended: bool = True,
+    picks: Mapping[str, str] | None = None,
+    versions: Mapping[str, str] | None = None,
+    verified: Mapping[str, Any] | None = None,
+    started_by: str = "",
+    **run_fields: Any,
+) -> Run:
+    """Raises `BadInputs`, and `NotReady` if someone is there to mend that. An unattended run
+    that lacks a connection is made, and fails before its first step."""
+    level = Level.MANAGE if surface == Surface.PREVIEW or version.number is None else Level.RUN
+    workflow = Workflow.objects.restrict(member, level).filter(pk=version.workflow_id).first()
+    if workflow is None:
+        raise Refused("This workflow is no longer available to you.")
+    if not workflow.enabled:
+        raise Refused("An admin has switched this workflow off.")
+    inputs = checked_inputs(version.parsed, inputs)
+    if attended and not (checked := preflight(member, version, picks, versions)).is_ready:
+        raise NotReady(checked)
+    run = submit_run(
+        Run(
+            organization_id=workflow.organization_id,
+            run_as=member,
+            started_by=started_by or member.email,
+            surface=surface,
+            attended=attended,
+            program="workflow",
+            title=workflow.name,
+            picks=dict(picks or {}),
+            versions=None if versions is None else dict(versions),
+            input=inputs if verified is None else inputs | {VERIFIED: dict(verified)},
+            **run_fields,
+        )
+    )
+    WorkflowRun.objects.create(run=run, workflow=workflow, version=version)
+    return run

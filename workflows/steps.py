@@ -1,0 +1,151 @@
+"""Carrying out a workflow's steps. Each is a tool call with a fixed key, so this can be entered
+again from the top at any time and repeats nothing."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.db.models import Max
+
+from runs.models import Event, Run
+from runs.supervisor import RunFailed, RunSupervisor
+from tools.calls.arguments import shape_fault
+from tools.calls.call_path import call_tool
+from tools.calls.context import CallContext, Suspended, ToolError, Via
+from tools.calls.summaries import value_of
+from tools.models import ToolCall
+from workflows.connection_check import preflight
+from workflows.definition import ITEM_MARK, Step
+from workflows.expressions import BadReference, as_text
+from workflows.models import WorkflowRun, WorkflowVersion
+from workflows.references import expand, references_in
+from workflows.validation import LOOP_NAMES
+
+MAX_ITEMS = 1000
+MAX_REASON_LENGTH = 2000
+
+Data = dict[str, Any]
+
+
+class StepFailed(ToolError):
+    pass
+
+
+def carry_out(outer: CallContext, version: WorkflowVersion, inputs: Data, within: str = "") -> Any:
+    """The workflow's output. `within` is the key of the call to it, if it runs as a tool."""
+    via = (*outer.via, Via(f"workflow:{version.workflow_id}", str(version.pk)))
+    definition = version.parsed
+    data: Data = {"inputs": inputs, "steps": {}}
+    for step in definition.steps:
+        context = replace(outer, via=via, selection=version.selection_of(step.tool_names))
+        key = f"{within}/{step.id}" if within else step.id
+        try:
+            data["steps"][step.id] = _take(context, step, data, key)
+        except BadReference as error:
+            raise StepFailed(f'Step "{step.id}" failed. {error}') from None
+    try:
+        output = expand(definition.output, data)
+    except BadReference as error:
+        raise StepFailed(f"The output could not be made. {error}") from None
+    if fault := shape_fault({"output": output}):
+        raise StepFailed(fault.replace("The arguments", "The output's values"))
+    return output
+
+
+def _take(context: CallContext, step: Step, data: Data, key: str) -> Any:
+    """A skipped step gives null."""
+    if not (_filters_items(step) or _holds(step, data)):
+        _note_skip(context, key, "its condition was not met")
+        return None
+    if not step.for_each:
+        return step_value(step, _call(context, step, data, key, f'Step "{step.id}"'))
+    if not (values := _repeat(context, step, data, key + ITEM_MARK)):
+        _note_skip(context, key, "there was no item to run it for")
+    return values
+
+
+def _note_skip(context: CallContext, key: str, reason: str) -> None:
+    supervisor, data = RunSupervisor.of(context), {"key": key, "reason": reason}
+    if not supervisor.run.events.filter(kind=Event.Kind.SKIP, data=data).exists():
+        supervisor.emit(Event.Kind.SKIP, **data)
+
+
+def _repeat(context: CallContext, step: Step, data: Data, prefix: str) -> list[Any]:
+    items = expand(step.for_each, data)
+    if not isinstance(items, list):
+        raise BadReference(f"{step.for_each.strip()} is not a list.")
+    if len(items) > MAX_ITEMS:
+        raise BadReference(f"It has {len(items):,} items, and may have at most {MAX_ITEMS:,}.")
+    keys = [f"{prefix}{index:04}" for index in range(len(items))]
+    records = ToolCall.objects.filter(job=context.job)
+    # Items go one at a time and a failure ends the loop, so all before the last begun are done.
+    begun = records.filter(key__startswith=prefix).aggregate(last=Max("key"))["last"]
+    resume_at = int(begun.removeprefix(prefix).partition("/")[0]) if begun else 0
+    for index in range(resume_at, len(items)):
+        with_item = data | {"item": items[index], "index": index}
+        context.supervisor.check()
+        if _holds(step, with_item):
+            _call(context, step, with_item, keys[index], f'Step "{step.id}", item {index + 1},')
+    done = records.filter(key__in=keys).only("wire_result", "summary").order_by("key")
+    return [step_value(step, record) for record in done]
+
+
+def _filters_items(step: Step) -> bool:
+    paths = (path for each in references_in(step.condition) for path in each.expression.reads)
+    return bool(step.for_each) and any(not path or path[0] in LOOP_NAMES for path in paths)
+
+
+def _holds(step: Step, data: Data) -> bool:
+    return not step.condition or bool(expand(step.condition, data))
+
+
+def _call(context: CallContext, step: Step, data: Data, key: str, label: str) -> ToolCall:
+    context.supervisor.check()
+    record = call_tool(context, step.calls, _arguments(step, data), key, ask=step.approval)
+    if not record.is_finished:
+        raise Suspended
+    if record.is_error:
+        verb = "was rejected" if record.status == ToolCall.Status.REJECTED else "failed"
+        raise StepFailed(f"{label} {verb}. {_reason(step, record)[:MAX_REASON_LENGTH]}")
+    return record
+
+
+def _arguments(step: Step, data: Data) -> Data:
+    if step.kind == "agent":
+        message = expand(step.message, data)
+        return {"message": "" if message is None else as_text(message)}
+    if step.kind == "code":
+        return {"code": step.code, "values": expand(step.values, data)}
+    # An argument whose reference has no value is left out, as an optional one would be.
+    arguments = expand(step.arguments, data).items()
+    return {name: v for name, v in arguments if v is not None or step.arguments[name] is None}
+
+
+def step_value(step: Step, record: ToolCall) -> Any:
+    if step.kind == "agent":
+        return record.result.text
+    if step.kind == "code":
+        return record.result.value["result"]
+    return value_of(record)
+
+
+def _reason(step: Step, record: ToolCall) -> str:
+    report = record.result.value
+    if step.kind == "code" and isinstance(report, dict):
+        return report["error"]
+    return record.summary
+
+
+def run_workflow(run: Run, context: CallContext) -> Any:
+    link = WorkflowRun.objects.select_related("version__workflow").filter(run=run).first()
+    if link is None:
+        raise RunFailed("The workflow was deleted.")
+    if not (link.version.workflow.enabled and link.version.workflow.allows(run.run_as)):
+        raise RunFailed("This workflow is no longer available to you.")
+    if not run.calls().exists():
+        checked = preflight(run.run_as, link.version, run.picks, run.versions)
+        if not checked.is_ready:
+            raise RunFailed(checked.message)
+    try:
+        return carry_out(context, link.version, run.input)
+    except StepFailed as failure:
+        raise RunFailed(str(failure)) from None

@@ -37,8 +37,8 @@ MAX_CALLS_IN_A_TURN = 100
 
 # Small models need to be told. `python -m benchmarks.tool_use` shows what a change does.
 TOOL_ADVICE = (
-    "Use your tools to look things up and to act. Give them names and paths exactly as the person "
-    "wrote them. If a call fails, correct it and try again. Answer from the results."
+    "Use your tools to do what the person asks. "
+    "Give them names and paths exactly as the person wrote them."
 )
 
 

@@ -11,13 +11,14 @@ from django.http import QueryDict
 from accounts.middleware import ORGANIZATION_FIELD, current_member
 from accounts.models import Member
 from accounts.models.people import MemberQuerySet
+from core.errors import ControlFlow
 from core.web.live_updates import LiveConsumer
 
 # Tells the page not to connect again.
 ACCESS_LOST = 4403
 
 
-class AccessLost(Exception):
+class AccessLost(ControlFlow):
     """The viewer may not see this, or not any more."""
 
 

@@ -27,11 +27,11 @@ ALGORITHM = "HS256"
 
 
 class InvalidToken(Refused):
-    """Answer 401."""
+    """A bearer token is missing, forged, expired or revoked. Callers answer 401."""
 
 
 class WrongScope(Refused):
-    """Answer 403."""
+    """The token is valid, but not for this. Callers answer 403."""
 
 
 @transaction.atomic

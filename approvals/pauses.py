@@ -24,7 +24,7 @@ pause_settled = Signal()
 pause_changed = Signal()
 
 
-class AlreadySettled(Refused):
+class PauseAlreadySettled(Refused):
     def __init__(self, pause: Pause) -> None:
         by = f" by {pause.decider}" if pause.decider else ""
         super().__init__(f"This is no longer pending: it was {pause.outcome.lower()}{by}.")
@@ -144,7 +144,7 @@ def _decide(actor: Actor, pause: Pause, status: str, reason: str = "", answer: A
     if len(reason) > MAX_REASON_LENGTH:
         raise Refused(f"A reason may have at most {MAX_REASON_LENGTH} characters.")
     if not _settle(actor, pause, status, reason=reason, answer=answer):
-        raise AlreadySettled(pause)
+        raise PauseAlreadySettled(pause)
 
 
 @transaction.atomic

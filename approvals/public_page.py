@@ -12,7 +12,7 @@ from django.views.decorators.http import require_http_methods
 
 from approvals.argument_display import legible_line
 from approvals.models import Pause
-from approvals.pauses import MAX_REASON_LENGTH, AlreadySettled, approve, reject
+from approvals.pauses import MAX_REASON_LENGTH, PauseAlreadySettled, approve, reject
 from approvals.public_links import pause_for_token
 
 MAX_NAME_LENGTH = 100
@@ -51,7 +51,7 @@ def public_page(request: HttpRequest, token: str) -> HttpResponse:
     if form.is_valid():
         try:
             _decide(pause, form)
-        except AlreadySettled as late:
+        except PauseAlreadySettled as late:
             return _page(request, 409, outcome=pause.outcome, late=str(late))
         if pause.not_run:
             return _page(request, 200, outcome="Not run", late=pause.not_run_notice)

@@ -71,7 +71,7 @@ def decide_several(request: MemberRequest) -> HttpResponse:
         try:
             (pauses.approve if approves else pauses.reject)(request.member, pause, _reason(request))
             problem = pause.not_run_notice
-        except pauses.AlreadySettled as late:
+        except pauses.PauseAlreadySettled as late:
             problem = str(late)
         if problem:
             messages.error(request, f"{legible_line(pause.title)}: {problem}")
@@ -96,7 +96,7 @@ def _decide(
 ) -> HttpResponse:
     try:
         action(request.member, pause, given)
-    except pauses.AlreadySettled as late:
+    except pauses.PauseAlreadySettled as late:
         response = HttpResponse(render_card(pause, request.member))
         return trigger_client_event(response, "toast", {"text": str(late), "kind": "warning"})
     response = HttpResponse(render_card(pause, request.member))

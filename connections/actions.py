@@ -7,7 +7,7 @@ from django.db import transaction
 from accounts.audit import Actor, audit
 from accounts.models import Level, Member
 from accounts.sharing import is_admin_over
-from connections.client import Unauthorized, UpstreamError
+from connections.client import UpstreamError, UpstreamUnauthorized
 from connections.credentials import clean_api_key, store_api_key
 from connections.models import Connection, Server
 from connections.signals import connection_ready
@@ -88,7 +88,7 @@ def _try_key(connection: Connection, key: str) -> None:
     trial.sealed_credentials, trial.address = seal(clean_api_key(key)), server.address
     try:
         list_upstream_tools(server, trial)
-    except Unauthorized:
+    except UpstreamUnauthorized:
         raise Refused(f"{server.name} did not accept this key.") from None
     except UpstreamError as error:
         raise Refused(f"The key was not kept, as its test failed. {error}") from None

@@ -34,7 +34,7 @@ def call_upstream(
     arguments: dict[str, Any],
     check: Check | None = None,
 ) -> dict[str, Any]:
-    """Raises `UpstreamError`; after `Unauthorized` the connection needs reconnecting.
+    """Raises `UpstreamError`; after `UpstreamUnauthorized` the connection needs reconnecting.
 
     Never call it in a transaction: others must see a token refresh at once.
     """
@@ -76,14 +76,14 @@ def _request(
     if connection is None:
         return send_with(None)
     if connection.server_id != server.pk or connection.address != server.address:
-        raise client.Unauthorized(f'"{connection.name}" needs reconnecting.')
+        raise client.UpstreamUnauthorized(f'"{connection.name}" needs reconnecting.')
     try:
         if server.auth == Server.Auth.OAUTH:
             from connections.oauth.tokens import with_access_token
 
             return with_access_token(server, connection, send_with)
         return send_with(unseal(connection.sealed_credentials))
-    except client.Unauthorized:
+    except client.UpstreamUnauthorized:
         # Unless someone reconnected it meanwhile.
         Connection.objects.filter(
             pk=connection.pk, sealed_credentials=connection.sealed_credentials

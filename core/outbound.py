@@ -18,6 +18,7 @@ from yarl import URL
 
 from core import addresses
 from core.addresses import AllowList
+from core.errors import OperationFailed
 
 MAX_RESPONSE_BYTES = 32 * 1024 * 1024
 MAX_REDIRECTS = 5
@@ -34,14 +35,14 @@ _PLAIN_NAME = re.compile(r"(\.[a-z0-9_-]+)+")
 logging.getLogger("httpx2").setLevel(logging.WARNING)
 
 
-class BlockedAddress(httpx2.TransportError):
+class BlockedAddress(OperationFailed, httpx2.TransportError):
     def __init__(self, host: str, allow: AllowList) -> None:
         super().__init__(
             f"{host} is not a public address. The operator can allow it by adding it to {allow}."
         )
 
 
-class ResponseTooLarge(httpx2.TransportError):
+class ResponseTooLarge(OperationFailed, httpx2.TransportError):
     def __init__(self, limit: int) -> None:
         super().__init__(f"The answer is larger than the limit of {limit:,} bytes.")
 

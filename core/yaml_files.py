@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from core.db.fields import storable
+from core.errors import InvalidInput
 
 MAX_FILE_BYTES = 5_000_000
 MAX_KEYS = 500_000
@@ -24,7 +25,7 @@ _USUAL_CAUSES = {
 Place = tuple[str | int, ...]
 
 
-class Mistake(Exception):
+class YamlError(InvalidInput):
     def __init__(self, message: str, *place: str | int, line: int | None = None) -> None:
         super().__init__(message)
         self.place, self.line = place, line
@@ -77,8 +78,8 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
 
 
-def _at(node: yaml.Node, message: str) -> Mistake:
-    return Mistake(message, line=node.start_mark.line + 1)
+def _at(node: yaml.Node, message: str) -> YamlError:
+    return YamlError(message, line=node.start_mark.line + 1)
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Document:
             line = start.start_mark.line
         return line + 1
 
-    def describe(self, mistake: Mistake) -> str:
+    def describe(self, mistake: YamlError) -> str:
         path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in mistake.place)
         where = f"line {mistake.line or self.line_of(mistake.place)}"
         return f"{where}, {path[1:]}: {mistake}" if path else f"{where}: {mistake}"
@@ -110,7 +111,7 @@ class Document:
 
 def read_document(source: bytes) -> Document:
     if len(source) > MAX_FILE_BYTES:
-        raise Mistake(f"A file may have at most {MAX_FILE_BYTES:,} bytes.", line=1)
+        raise YamlError(f"A file may have at most {MAX_FILE_BYTES:,} bytes.", line=1)
     try:
         loader = _Loader(source)
         root = loader.get_single_node()
@@ -118,13 +119,13 @@ def read_document(source: bytes) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        raise Mistake(f"This is not YAML: {problem}.{_cause(source, line)}", line=line) from None
+        raise YamlError(f"This is not YAML: {problem}.{_cause(source, line)}", line=line) from None
     except yaml.reader.ReaderError as error:
         line = source[: error.position].count(b"\n") + 1
         message = "This is not UTF-8 text, or it holds a control character."
-        raise Mistake(message, line=line) from None
+        raise YamlError(message, line=line) from None
     except RecursionError:
-        raise Mistake("The file is nested too deeply.", line=1) from None
+        raise YamlError("The file is nested too deeply.", line=1) from None
 
 
 def _cause(source: bytes, line: int) -> str:

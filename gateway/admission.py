@@ -15,7 +15,7 @@ from gateway.json_rpc import (
     INVALID_REQUEST,
     MAX_BODY_BYTES,
     TURNED_AWAY,
-    Fault,
+    JsonRpcError,
     Reply,
     Request,
     read_request,
@@ -32,15 +32,19 @@ def answer(
     try:
         token = _admit(method, headers)
         if len(body) > MAX_BODY_BYTES:
-            raise Fault(INVALID_REQUEST, f"A request may have {MAX_BODY_BYTES:,} bytes.", 413)
+            raise JsonRpcError(
+                INVALID_REQUEST, f"A request may have {MAX_BODY_BYTES:,} bytes.", 413
+            )
         request = read_request(body)
         _follow(token, request, delivery or Delivery())
         return serve(token.member, slug, request, headers)
-    except Fault as raised:
+    except JsonRpcError as raised:
         fault = raised
     except Exception:
         logger.exception("A request to the gateway at /%s failed", slug)
-        fault = Fault(INTERNAL_ERROR, "The request failed because of an internal error.", 500)
+        fault = JsonRpcError(
+            INTERNAL_ERROR, "The request failed because of an internal error.", 500
+        )
     finally:
         connection.close()
     if request:
@@ -63,17 +67,17 @@ def _follow(token: Token, request: Request, delivery: Delivery) -> None:
 def _admit(method: str, headers: dict[str, str]) -> Token:
     host, _port = split_domain_port(headers.get("host", ""))
     if not validate_host(host, settings.ALLOWED_HOSTS):
-        raise Fault(TURNED_AWAY, "Use the address that is set as PINKFISH_URL.", 403)
+        raise JsonRpcError(TURNED_AWAY, "Use the address that is set as PINKFISH_URL.", 403)
     if method != "POST":
         message = "This MCP endpoint takes POST only: it keeps no sessions and no streams."
-        raise Fault(TURNED_AWAY, message, 405, {"allow": "POST, OPTIONS"})
+        raise JsonRpcError(TURNED_AWAY, message, 405, {"allow": "POST, OPTIONS"})
     try:
         token = authenticate(bearer_of(headers.get("authorization", "")), [Scope.GATEWAY])
     except InvalidToken as error:
-        raise Fault(TURNED_AWAY, str(error), 401, {"www-authenticate": "Bearer"}) from None
+        raise JsonRpcError(TURNED_AWAY, str(error), 401, {"www-authenticate": "Bearer"}) from None
     except WrongScope as error:
-        raise Fault(TURNED_AWAY, str(error), 403) from None
+        raise JsonRpcError(TURNED_AWAY, str(error), 403) from None
     if seconds := retry_after(token.rate_key):
         message = f"This token has made too many requests. Try again in {seconds} seconds."
-        raise Fault(TURNED_AWAY, message, 429, {"retry-after": str(seconds)})
+        raise JsonRpcError(TURNED_AWAY, message, 429, {"retry-after": str(seconds)})
     return token

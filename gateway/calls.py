@@ -12,7 +12,7 @@ from core.cpu_affinity import keep_to_one_core
 from gateway.deliveries import current_delivery
 from gateway.json_rpc import Json
 from gateway.leases import calls_in_hand
-from gateway.pending_calls import AlreadyAsked, Running, Waiting, digest_of, keep, repeat
+from gateway.pending_calls import CallAlreadyPending, Running, Waiting, digest_of, keep, repeat
 from pinkfish.monitor.search import GATEWAY
 from tools.calls.arguments import decode_arguments
 from tools.calls.call_path import call_tool
@@ -95,7 +95,7 @@ def _start_or_repeat(
     try:
         with calls_in_hand.holding(context.job):
             record = call_tool(context, tool.name, arguments)
-    except AlreadyAsked as asked:
+    except CallAlreadyPending as asked:
         close_job(context.job, "The same call was waiting for approval already.")
         return repeat(context, asked.digest) or Running()
     return record if record.is_finished else Waiting.of(record)

@@ -10,6 +10,7 @@ from accounts.models import Member
 from agents.llm.tool_names import aliases
 from connections.models import Server
 from core.db.fields import storable
+from core.errors import InvalidInput
 from gateway.calls import context_of, make_call
 from gateway.json_rpc import Json
 from gateway.status_results import answer_of, failure
@@ -25,7 +26,7 @@ MAX_LISTED_NAME_LENGTH = 60
 RAN = (ToolCall.Status.SUCCEEDED, ToolCall.Status.FAILED)
 
 
-class NoSuchTool(Exception):
+class NoSuchTool(InvalidInput):
     pass
 
 

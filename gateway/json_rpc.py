@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from core.errors import InvalidInput
 from core.nesting import is_nested_deeper
 from tools.calls.arguments import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH
 
@@ -41,7 +42,7 @@ class Request:
 
 
 @dataclass
-class Fault(Exception):
+class JsonRpcError(InvalidInput):
     """Ends a request with a JSON-RPC error."""
 
     code: int
@@ -63,14 +64,14 @@ def read_request(body: bytes) -> Request:
         # This parser gives up on deep nesting at once, and has no NaN or lone surrogate.
         message = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:
-        raise Fault(PARSE_ERROR, f"The body cannot be read as JSON: {error}.", 400) from None
+        raise JsonRpcError(PARSE_ERROR, f"The body cannot be read as JSON: {error}.", 400) from None
     if not isinstance(message, dict):
-        raise Fault(INVALID_REQUEST, "Send one JSON-RPC object in each request.", 400)
+        raise JsonRpcError(INVALID_REQUEST, "Send one JSON-RPC object in each request.", 400)
     request_id = message.get("id")
     if "id" in message and type(request_id) not in (str, int):
-        raise Fault(INVALID_REQUEST, "The id must be a string or an integer.", 400)
+        raise JsonRpcError(INVALID_REQUEST, "The id must be a string or an integer.", 400)
     if problem := _problem(message):
-        raise Fault(INVALID_REQUEST, problem, 400, request_id=request_id)
+        raise JsonRpcError(INVALID_REQUEST, problem, 400, request_id=request_id)
     return Request(request_id, message["method"], message.get("params") or {})
 
 

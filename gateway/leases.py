@@ -12,7 +12,7 @@ from gateway.models import SlowWrite
 from pinkfish.monitor.search import GATEWAY
 from runs.keeper import Keeper
 from runs.lifecycle import LEASE
-from tools.calls.gates import Denied, require_yes
+from tools.calls.gates import CallBlocked, require_yes
 from tools.calls.records import CHECK_FIRST, close_job
 from tools.models import ToolCall
 
@@ -70,6 +70,6 @@ def _why_abandoned(job: str) -> str:
     try:
         if pause := Pause.objects.filter(job=job).last():
             require_yes(pause)
-    except Denied as denial:
+    except CallBlocked as denial:
         return str(denial)
     return "The approval lapsed, because the call was not made again within 24 hours."

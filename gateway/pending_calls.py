@@ -12,9 +12,10 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from approvals.models import Pause
+from core.errors import JobInterrupted
 from gateway.leases import calls_in_hand, lease_end
 from tools.calls.call_path import take_up
-from tools.calls.context import CallContext, Interrupted
+from tools.calls.context import CallContext
 from tools.models import ToolCall
 
 Status = ToolCall.Status
@@ -34,7 +35,7 @@ class Running:
     """Another request has taken the call up."""
 
 
-class AlreadyAsked(Interrupted):
+class CallAlreadyPending(JobInterrupted):
     def __init__(self, digest: str) -> None:
         self.digest = digest
 
@@ -46,7 +47,7 @@ def digest_of(member_id: object, name: str, arguments: dict[str, Any], connectio
 
 
 def keep(pause: Pause, pcid: str | None) -> None:
-    """Called in the transaction that opens `pause`, which `AlreadyAsked` undoes."""
+    """Called in the transaction that opens `pause`, which `CallAlreadyPending` undoes."""
     outermost = ToolCall.objects.filter(job=pause.job, key=pause.key.partition("/")[0])
     record = outermost.get()
     digest = digest_of(
@@ -56,7 +57,7 @@ def keep(pause: Pause, pcid: str | None) -> None:
         with transaction.atomic():
             outermost.update(digest=digest)
     except IntegrityError:
-        raise AlreadyAsked(digest) from None
+        raise CallAlreadyPending(digest) from None
 
 
 def repeat(context: CallContext, digest: str) -> ToolCall | Waiting | Running | None:

@@ -19,8 +19,8 @@ from gateway.json_rpc import (
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
     TURNED_AWAY,
-    Fault,
     Json,
+    JsonRpcError,
     Reply,
     Request,
 )
@@ -40,9 +40,9 @@ def serve(member: Member, slug: str, request: Request, headers: dict[str, str]) 
             return request.reply(_with_envelope(endpoint, request, headers))
         return request.reply(_with_handshake(endpoint, request))
     except NoSuchServer as error:
-        raise Fault(TURNED_AWAY, str(error), 404) from None
+        raise JsonRpcError(TURNED_AWAY, str(error), 404) from None
     except NoSuchTool as error:
-        raise Fault(INVALID_PARAMS, str(error)) from None
+        raise JsonRpcError(INVALID_PARAMS, str(error)) from None
 
 
 def _has_envelope(request: Request, headers: dict[str, str]) -> bool:
@@ -94,7 +94,9 @@ def _greeting(endpoint: Endpoint) -> Json:
 def _call(endpoint: Endpoint, params: Json, mirrored_in: dict[str, str] | None = None) -> Json:
     name, arguments = params.get("name"), params.get("arguments")
     if not (isinstance(name, str) and isinstance(arguments, dict | None)):
-        raise Fault(INVALID_PARAMS, 'tools/call takes a "name", and "arguments" as an object.')
+        raise JsonRpcError(
+            INVALID_PARAMS, 'tools/call takes a "name", and "arguments" as an object.'
+        )
     offer = endpoint.find(name)
     if mirrored_in:
         schema = offer.input_schema
@@ -105,9 +107,9 @@ def _call(endpoint: Endpoint, params: Json, mirrored_in: dict[str, str] | None =
 def _require(verdict: object) -> None:
     if isinstance(verdict, inbound.InboundLadderRejection):
         status = inbound.ERROR_CODE_HTTP_STATUS[verdict.code]
-        raise Fault(verdict.code, verdict.message, status, data=verdict.data)
+        raise JsonRpcError(verdict.code, verdict.message, status, data=verdict.data)
 
 
-def _no_such_method(request: Request, status: int) -> Fault:
+def _no_such_method(request: Request, status: int) -> JsonRpcError:
     message = f'There is no method "{request.method[:100]}" here. Use tools/list and tools/call.'
-    return Fault(METHOD_NOT_FOUND, message, status)
+    return JsonRpcError(METHOD_NOT_FOUND, message, status)

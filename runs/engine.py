@@ -8,18 +8,19 @@ from typing import Any
 from django.db import InterfaceError, OperationalError
 from django.db.models import F
 
+from core.errors import LeaseLost
 from core.logs import logging_run
 from runs.lifecycle import claim_run, end_run, hand_over, park_run
 from runs.models import CHATS, VERIFIED, Run, Surface
-from runs.supervisor import HandOver, LeaseLost, RunFailed, RunSupervisor, shutting_down
-from tools.calls.context import CallContext, Suspended
+from runs.supervisor import RunFailed, RunSupervisor, WorkerShuttingDown, shutting_down
+from tools.calls.context import CallContext, WaitingForPerson
 from tools.embedded.models import UNVERIFIED
 from tools.selection import Selection
 
 logger = logging.getLogger(__name__)
 
-# A program returns the run's output, or raises Suspended or RunFailed. After a wait or a crash it
-# is called again from the top, and finds its place in what it stored.
+# A program returns the run's output, or raises WaitingForPerson or RunFailed.
+# After a wait or a crash it is called again from the top, and resumes from what it stored.
 Program = Callable[[Run, CallContext], Any]
 PROGRAMS: dict[str, Program] = {}
 
@@ -36,12 +37,12 @@ def advance_run(
             output = PROGRAMS[run.program](run, _context(run, supervisor))
         except LeaseLost:
             return
-        except HandOver:
+        except WorkerShuttingDown:
             hand_over(run, lease=run.lease)
         except (OperationalError, InterfaceError):
             # The database is away. The lease lapses, and the sweep takes the run up again.
             raise
-        except Suspended:
+        except WaitingForPerson:
             spent = F("active_seconds") + supervisor.seconds_held
             Run.objects.filter(pk=run.pk, lease=run.lease).update(active_seconds=spent)
             park_run(run)

@@ -14,25 +14,22 @@ from django.utils import timezone
 
 from approvals.models import Pause
 from core.db.prepared import Update, prepared_update
+from core.errors import JobInterrupted, LeaseLost
 from runs.events import announce_call, announce_pause, append_event
 from runs.lifecycle import LEASE
 from runs.models import Conversation, Run
-from tools.calls.context import CallContext, Interrupted, Supervisor
+from tools.calls.context import CallContext, Supervisor
 from tools.models import ToolCall
 
 # Set when this process is asked to stop.
 shutting_down = threading.Event()
 
 
-class LeaseLost(Interrupted):
-    """The run was stopped, or given to another worker. This one may write nothing more."""
-
-
-class HandOver(Interrupted):
+class WorkerShuttingDown(JobInterrupted):
     """This process is shutting down, and the run can go on elsewhere from what is stored."""
 
 
-class RunFailed(Interrupted):
+class RunFailed(JobInterrupted):
     """The run cannot go on. The message is shown to the person."""
 
 
@@ -61,7 +58,7 @@ class RunSupervisor(Supervisor):
         if self.lost.is_set():
             raise LeaseLost
         if shutting_down.is_set() and not self._in_unrepeatable_call:
-            raise HandOver
+            raise WorkerShuttingDown
         if self.seconds_held > self.run.seconds_left:
             raise RunFailed(
                 f"The run reached its limit of {settings.PINKFISH_RUN_SECONDS} seconds."

@@ -31,7 +31,7 @@ from triggers.app_events.tasks import start_polls
 from triggers.email.addresses import address_of
 from triggers.email.smtp_listener import Listener
 from triggers.schedule.tasks import fire_schedules
-from workflows.connection_check import NotReady
+from workflows.connection_check import ConnectionsNotReady
 
 BROKEN_PIN = (
     'The connection pinned to "CRM" is no longer available. '
@@ -94,7 +94,7 @@ class TestWebApp:
 
     def test_shared_workflow_blocks_someone_without_a_connection(self, builder, admin, upstream):
         flow = workflows.workflow(builder, workflows.WHOAMI)
-        with pytest.raises(NotReady, match="Missing connections: CRM"):
+        with pytest.raises(ConnectionsNotReady, match="Missing connections: CRM"):
             workflows.run(admin, flow, surface="workflow")
         assert (received(upstream), Run.objects.count()) == ([], 0)
 

@@ -20,7 +20,7 @@ class Tool:
     title: str
     description: str
     input_schema: dict[str, Any]
-    # May raise ToolError, or Suspended if it is repeatable.
+    # May raise ToolError, or WaitingForPerson if it is repeatable.
     execute: Callable[[Call], Result]
     annotations: dict[str, Any]  # MCP's hints
     output_schema: dict[str, Any] | None = None

@@ -52,7 +52,7 @@ class Preflight:
         return " ".join(sentences)
 
 
-class NotReady(Refused):
+class ConnectionsNotReady(Refused):
     def __init__(self, checked: Preflight) -> None:
         super().__init__(checked.message)
         self.preflight = checked

@@ -11,6 +11,8 @@ from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from jmespath.functions import Functions, signature
 from jmespath.visitor import Options, TreeInterpreter
 
+from core.errors import InvalidInput
+
 MAX_EXPRESSION_LENGTH = 500
 MAX_EXPRESSION_DEPTH = 40
 # A character weighs 1, and any value VALUE_WEIGHT more.
@@ -34,7 +36,7 @@ _CHAINS |= {"projection", "value_projection", "filter_projection"}
 _BUILDERS = {"multi_select_list", "multi_select_dict", "function_expression"}
 
 
-class BadReference(Exception):
+class BadReference(InvalidInput):
     """The message says what is wrong, for the builder or the runner."""
 
 

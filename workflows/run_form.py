@@ -11,7 +11,7 @@ from connections.models import Connection, Server
 from connections.resolver import PickOne, Reconnect, Unavailable, Use
 from core.schemas.forms import SchemaForm
 from runs.models import Run
-from workflows.connection_check import Need, NotReady, preflight
+from workflows.connection_check import ConnectionsNotReady, Need, preflight
 from workflows.inputs import BadInputs
 from workflows.models import WorkflowVersion
 from workflows.starting import start_workflow
@@ -59,7 +59,7 @@ class RunForm:
             )
         except BadInputs as error:
             self.inputs.add_error(None, str(error))
-        except NotReady as error:
+        except ConnectionsNotReady as error:
             self.preflight = error.preflight
         return None
 

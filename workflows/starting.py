@@ -9,7 +9,7 @@ from accounts.models import Level, Member
 from core.errors import Refused
 from runs.lifecycle import submit_run
 from runs.models import VERIFIED, Run, Surface
-from workflows.connection_check import NotReady, preflight
+from workflows.connection_check import ConnectionsNotReady, preflight
 from workflows.inputs import checked_inputs
 from workflows.models import Workflow, WorkflowRun, WorkflowVersion
 
@@ -34,8 +34,9 @@ def start_workflow(
     started_by: str = "",
     **run_fields: Any,
 ) -> Run:
-    """Raises `BadInputs`, and `NotReady` if someone is there to mend that. An unattended run
-    that lacks a connection is made, and fails before its first step."""
+    """Raises `BadInputs`, and `ConnectionsNotReady` if someone is there to mend that.
+
+    An unattended run that lacks a connection is made, and fails before its first step."""
     level = Level.MANAGE if surface == Surface.PREVIEW or version.number is None else Level.RUN
     workflow = Workflow.objects.restrict(member, level).filter(pk=version.workflow_id).first()
     if workflow is None:
@@ -44,7 +45,7 @@ def start_workflow(
         raise Refused("An admin has switched this workflow off.")
     inputs = checked_inputs(version.parsed, inputs)
     if attended and not (checked := preflight(member, version, picks, versions)).is_ready:
-        raise NotReady(checked)
+        raise ConnectionsNotReady(checked)
     run = submit_run(
         Run(
             organization_id=workflow.organization_id,

@@ -10,7 +10,7 @@ from runs.models import Event, Run
 from runs.supervisor import RunFailed, RunSupervisor
 from tools.calls.arguments import shape_fault
 from tools.calls.call_path import call_tool
-from tools.calls.context import CallContext, Suspended, ToolError, Via
+from tools.calls.context import CallContext, ToolError, Via, WaitingForPerson
 from tools.calls.summaries import value_of
 from tools.models import ToolCall
 from workflows.connection_check import preflight
@@ -102,7 +102,7 @@ def _call(context: CallContext, step: Step, data: Data, key: str, label: str) ->
     context.supervisor.check()
     record = call_tool(context, step.calls, _arguments(step, data), key, ask=step.approval)
     if not record.is_finished:
-        raise Suspended
+        raise WaitingForPerson
     if record.is_error:
         verb = "was rejected" if record.status == ToolCall.Status.REJECTED else "failed"
         raise StepFailed(f"{label} {verb}. {_reason(step, record)[:MAX_REASON_LENGTH]}")

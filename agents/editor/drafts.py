@@ -16,7 +16,7 @@ from accounts.models import AuditEntry, Member
 from agents.models import Agent, LanguageModel
 from agents.publishing import lock_draft
 from core.errors import Refused
-from core.web.stale_saves import Overtaken
+from core.web.stale_saves import StaleEdit
 from tools.catalog import PROVIDERS, Toolset
 from tools.selection import Choice, Selection
 from workflows.targets import Target
@@ -63,7 +63,7 @@ def set_field(member: Member, target: Target, change: SetField) -> None:
     field = change.field
     stored = str(target.serializable_value(field) or "")
     if change.was is not None and stored.split() not in (change.was.split(), change.value.split()):
-        raise Overtaken(f"Someone else changed the {field} while you were editing.")
+        raise StaleEdit(f"Someone else changed the {field} while you were editing.")
     value = _model(target, change.value) if field == "model" else clean_text(field, change.value)
     setattr(target, field, value)
     target.save(update_fields=[field])

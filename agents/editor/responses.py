@@ -20,7 +20,7 @@ from agents.editor.frame import draft_parts, standing
 from agents.publishing import lock_draft
 from core.errors import Refused
 from core.web.links import leave_for
-from core.web.stale_saves import Overtaken, require_seen
+from core.web.stale_saves import StaleEdit, require_seen
 from workflows.targets import Target
 
 VERSIONS_A_PAGE = 25
@@ -36,7 +36,7 @@ def read_change(request: MemberRequest, changes: TypeAdapter[C]) -> C:
         raise Refused(NOT_UNDERSTOOD) from error
 
 
-def announce_overtaken(error: Overtaken) -> HttpResponse:
+def announce_overtaken(error: StaleEdit) -> HttpResponse:
     return HttpResponse(str(error), status=412, content_type="text/plain; charset=utf-8")
 
 
@@ -49,7 +49,7 @@ def publish_seen(
             lock_draft(target)
             require_seen(request.POST, draft_parts(target))
             text = f"{prefix}{publish()} is live."
-    except Overtaken as error:
+    except StaleEdit as error:
         return announce_overtaken(error)
     response = HttpResponse(status=204)
     trigger_client_event(response, "toast", {"text": text, "kind": "success"})

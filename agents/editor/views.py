@@ -22,7 +22,7 @@ from agents.editor.tools_tab import SECTIONS, shown_choices, tools_tab
 from agents.gallery.tool_names import name_tools
 from agents.models import Agent
 from agents.skills import skills_of
-from core.web.stale_saves import Overtaken
+from core.web.stale_saves import StaleEdit
 
 Change = drafts.SetField | list[drafts.Select | drafts.Pin]
 CHANGE: TypeAdapter[Change] = TypeAdapter(Change)
@@ -69,7 +69,7 @@ def save(request: MemberRequest, slug: str) -> HttpResponse:
     else:
         try:
             drafts.set_field(request.member, agent, change)
-        except Overtaken as error:
+        except StaleEdit as error:
             return announce_overtaken(error)
     choices = shown_choices(request.member, agent)
     return JsonResponse({"standing": standing(agent), "before": before, "choices": choices})

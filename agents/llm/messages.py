@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from core.errors import OperationFailed
+
 DEFAULT_CONTEXT_TOKENS = 128_000
 # A run's error starts with this when the provider would not answer for what was said.
 FILTERED = "The model provider's content filter stopped the reply."
@@ -90,5 +92,5 @@ class DiscardedTokens:
 TurnEvent = TextDelta | Retrying | DiscardedTokens | Reply
 
 
-class ModelError(Exception):
+class ModelError(OperationFailed):
     """A failure in words that a person may be shown. It never holds the key."""

@@ -13,7 +13,7 @@ from core.db.prepared import prepared
 from runs.models import Run, Turn
 from runs.supervisor import RunFailed, RunSupervisor
 from tools.calls.call_path import call_tool
-from tools.calls.context import CallContext, Suspended, Via
+from tools.calls.context import CallContext, Via, WaitingForPerson
 from tools.catalog import may_go_on
 from tools.models import ToolCall
 
@@ -83,7 +83,7 @@ def _make_calls(context: CallContext, turn: Turn) -> list[ToolCall]:
     if not context.attended:
         _require_connections(context)
     if not all(record.is_finished for record in records):
-        raise Suspended
+        raise WaitingForPerson
     return records
 
 

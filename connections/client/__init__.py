@@ -3,8 +3,8 @@
 from connections.client.endpoint import (
     Endpoint,
     InsufficientScope,
-    Unauthorized,
     UpstreamError,
+    UpstreamUnauthorized,
 )
 from connections.client.pool import (
     call_tool,
@@ -17,8 +17,8 @@ from connections.client.pool import (
 __all__ = [
     "Endpoint",
     "InsufficientScope",
-    "Unauthorized",
     "UpstreamError",
+    "UpstreamUnauthorized",
     "call_tool",
     "close_all",
     "close_session",

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from connections.redaction import DISTINCT_LENGTH, redact_text, secrets_in
+from core.errors import OperationFailed
 
 Json = dict[str, Any]
 
@@ -36,7 +37,7 @@ class Endpoint:
         return redact_text(text, secrets)[:MAX_QUOTE_LENGTH]
 
 
-class UpstreamError(Exception):
+class UpstreamError(OperationFailed):
     """The message names the server and is safe to show. `maybe_ran`: the call may have run."""
 
     def __init__(self, message: str, *, maybe_ran: bool) -> None:
@@ -44,7 +45,7 @@ class UpstreamError(Exception):
         self.maybe_ran = maybe_ran
 
 
-class Unauthorized(UpstreamError):
+class UpstreamUnauthorized(UpstreamError):
     """HTTP 401. `challenge` is the WWW-Authenticate header."""
 
     def __init__(self, message: str, *, maybe_ran: bool = False, challenge: str = "") -> None:

@@ -9,8 +9,8 @@ from connections.client.endpoint import (
     Endpoint,
     ErrorReply,
     InsufficientScope,
-    Unauthorized,
     UpstreamError,
+    UpstreamUnauthorized,
 )
 from connections.client.transport import decode, refusal
 from core.outbound import MAX_REDIRECTS, BlockedAddress, http_client
@@ -82,7 +82,9 @@ class Exchanges:
         name, status = self.endpoint.name, response.status_code
         challenge = response.headers.get("www-authenticate", "")
         if status == 401:
-            return Unauthorized(f"{name} did not accept the credentials.", challenge=challenge)
+            return UpstreamUnauthorized(
+                f"{name} did not accept the credentials.", challenge=challenge
+            )
         if status == 403 and "insufficient_scope" in challenge:
             message = f"{name} needs more permissions than this connection was given."
             return InsufficientScope(message, challenge=challenge)

@@ -21,7 +21,7 @@ ATTEMPT_LIFETIME = timedelta(minutes=30)
 MAX_ATTEMPTS_PER_MEMBER = 20
 
 
-class NeedsClient(Refused):
+class OAuthClientMissing(Refused):
     """The provider has no dynamic registration, and no admin has entered an app yet."""
 
     def __init__(self, server: Server) -> None:
@@ -45,7 +45,7 @@ def start_sign_in(
     try:
         request = wait_for(starting)
     except PreRegistrationRequiredError:
-        raise NeedsClient(server) from None
+        raise OAuthClientMissing(server) from None
     except OAuthError as error:
         raise refusal_for(error, f"{server.name} was not connected.") from None
     with transaction.atomic():

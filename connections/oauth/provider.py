@@ -11,7 +11,7 @@ from mcp.client import oauth
 
 from connections.models import Server
 from connections.oauth import clients
-from connections.oauth.provider_exceptions import NeedsException, exceptions_for
+from connections.oauth.provider_exceptions import ProviderExemptionNeeded, exceptions_for
 from connections.oauth.stores import Progress
 from core.errors import Refused
 from core.event_loop import wait_for
@@ -101,7 +101,7 @@ def find_provider(server: Server) -> Provider:
 
 def refusal_for(error: oauth.OAuthError, opening: str) -> Refused:
     can_be_excepted = _published_issuer(error) or error.reason == "pkce_not_advertised"
-    return (NeedsException if can_be_excepted else Refused)(f"{opening} {explain(error)}")
+    return (ProviderExemptionNeeded if can_be_excepted else Refused)(f"{opening} {explain(error)}")
 
 
 def _published_issuer(error: oauth.OAuthError) -> str | None:

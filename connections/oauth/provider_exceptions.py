@@ -9,7 +9,7 @@ from connections.models.oauth import ProviderExceptions
 from core.errors import Refused
 
 
-class NeedsException(Refused):
+class ProviderExemptionNeeded(Refused):
     """The provider breaks a rule from which an admin can exempt it."""
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 import httpx2
 from mcp.client import oauth
 
-from connections.client import InsufficientScope, Unauthorized, UpstreamError
+from connections.client import InsufficientScope, UpstreamError, UpstreamUnauthorized
 from connections.models import Connection, Server
 from connections.models.oauth import MissingScopes
 from connections.oauth.provider import explain, user_auth
@@ -21,14 +21,14 @@ MAX_SCOPES_LENGTH = 4000
 
 
 def with_access_token(server: Server, connection: Connection, send: Callable[[str], T]) -> T:
-    """`send(token)`. `Unauthorized` means that only signing in again can help."""
+    """`send(token)`. `UpstreamUnauthorized` means that only signing in again can help."""
     tokens = _stored_tokens(connection)
     fresh = tokens and not tokens.expires_soon
     token = tokens.access_token if tokens and fresh else _renew(server, connection)
     try:
         try:
             return send(token)
-        except Unauthorized:
+        except UpstreamUnauthorized:
             return send(_renew(server, connection, rejected=token))
     except InsufficientScope as error:
         if not _note_missing_scopes(server, connection, error.challenge):
@@ -59,7 +59,7 @@ def _renew(server: Server, connection: Connection, rejected: str | None = None) 
         is_outage = error.reason == "refresh_keeps_failing"
         if isinstance(error, oauth.AuthorizationRequiredError) and not is_outage:
             message = f'{server.name} no longer accepts "{connection.name}". Reconnect it.'
-            raise Unauthorized(message) from None
+            raise UpstreamUnauthorized(message) from None
         message = f"The sign-in to {server.name} could not be renewed just now. {explain(error)}"
         raise UpstreamError(message, maybe_ran=False) from None
 

@@ -17,7 +17,11 @@ from connections.catalog import vendors
 from connections.models import Connection, Server
 from connections.oauth import clients
 from connections.oauth.forms import ClientForm, ExceptionsForm, StartForm
-from connections.oauth.provider_exceptions import NeedsException, exceptions_for, state_exceptions
+from connections.oauth.provider_exceptions import (
+    ProviderExemptionNeeded,
+    exceptions_for,
+    state_exceptions,
+)
 from core.errors import Refused
 from core.web.stale_saves import guard_edit
 
@@ -30,7 +34,7 @@ NOT_CLAIMED = "This sign-in has expired, was used already, or was started by som
 
 @require_POST
 def start(request: MemberRequest, server_slug: str) -> HttpResponse:
-    from connections.oauth.flow import NeedsClient, start_sign_in
+    from connections.oauth.flow import OAuthClientMissing, start_sign_in
 
     member = request.member
     server = access(Server, member, slug=server_slug, auth=Server.Auth.OAUTH)
@@ -53,8 +57,8 @@ def start(request: MemberRequest, server_slug: str) -> HttpResponse:
         if request.htmx:
             raise
         remedies = {
-            "to_set_up": isinstance(refusal, NeedsClient) and server,
-            "to_except": isinstance(refusal, NeedsException) and server,
+            "to_set_up": isinstance(refusal, OAuthClientMissing) and server,
+            "to_except": isinstance(refusal, ProviderExemptionNeeded) and server,
         }
         return _failed(request, str(refusal), next_url, **(remedies if member.is_admin else {}))
 
@@ -110,7 +114,7 @@ def client(request: MemberRequest, server_slug: str) -> HttpResponse:
     try:
         provider = find_provider(server)
     except Refused as refusal:
-        to_except = isinstance(refusal, NeedsException) and server
+        to_except = isinstance(refusal, ProviderExemptionNeeded) and server
         return _failed(request, str(refusal), CONNECTIONS_PAGE, to_except=to_except)
     vendor = next((each for each in vendors() if each.url == server.url), None)
     registered = clients.registered_client(server)

@@ -21,7 +21,7 @@ SEEN_FIELD = "_seen"
 ENTER_AGAIN = "Enter this again: a secret is never sent back to a page."
 
 
-class Overtaken(Refused):
+class StaleEdit(Refused):
     """What is stored is no longer what the person started from."""
 
 
@@ -39,9 +39,9 @@ def changed_since(data: Mapping[str, Any], stored: Mapping[str, Any]) -> list[st
 
 
 def require_seen(data: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
-    """For a request that holds nothing typed. Raises `Overtaken`."""
+    """For a request that holds nothing typed. Raises `StaleEdit`."""
     if changed := changed_since(data, stored):
-        raise Overtaken(_notice(name.replace("_", " ") for name in changed))
+        raise StaleEdit(_notice(name.replace("_", " ") for name in changed))
 
 
 def guard_edit(*shown: forms.BaseForm, saves_only_changes: bool = False) -> None:

@@ -16,6 +16,7 @@ from rest_framework.throttling import BaseThrottle
 from accounts.models import User
 from accounts.models.tokens import Token
 from accounts.tokens import InvalidToken, WrongScope, authenticate, bearer_of
+from core.errors import InvalidInput
 from core.nesting import is_nested_deeper
 from core.web.rate_limit import retry_after
 
@@ -57,7 +58,7 @@ class TokenRate(BaseThrottle):
         return self.seconds
 
 
-class TooLarge(exceptions.APIException):
+class BodyTooLarge(InvalidInput, exceptions.APIException):
     status_code = 413
     default_detail = f"The body is larger than {MAX_BODY_BYTES:,} bytes."
 
@@ -66,7 +67,7 @@ def read_body(request: HttpRequest) -> dict[str, Any]:
     """JSON whatever its Content-Type, as from `curl -d`. DRF's parsers skip a chunked body."""
     body = request.read(MAX_BODY_BYTES + 1) or b"{}"
     if len(body) > MAX_BODY_BYTES:
-        raise TooLarge
+        raise BodyTooLarge
     too_deep = f"The body is nested more than {MAX_BODY_DEPTH} levels deep."
     try:
         data = json.loads(body, parse_float=_finite, parse_constant=_finite)

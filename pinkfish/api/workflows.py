@@ -14,7 +14,7 @@ from pinkfish.api.agents import AgentSerializer
 from pinkfish.api.runs import RunSerializer, accepted
 from pinkfish.api.viewsets import SlugViewSet
 from runs.models import Surface
-from workflows.connection_check import NotReady
+from workflows.connection_check import ConnectionsNotReady
 from workflows.inputs import BadInputs
 from workflows.models import Workflow
 from workflows.starting import published_version, start_workflow
@@ -75,7 +75,7 @@ class Workflows(SlugViewSet):
         except BadInputs as error:
             fields: dict[str, Any] = {name: [fault] for name, fault in error.fields.items()}
             raise serializers.ValidationError(fields) from None
-        except NotReady as error:
+        except ConnectionsNotReady as error:
             missing = [server.slug for server in error.preflight.missing]
             return Response({"detail": str(error), "missing_connections": missing}, 409)
         return accepted(run)

@@ -15,7 +15,7 @@ from accounts.models import AuditEntry, Organization
 from connections import client
 from connections.models import Connection, Server
 from core.event_loop import wait_for
-from core.yaml_files import Mistake
+from core.yaml_files import YamlError
 from pinkfish.workspace.document import OrganizationPart, Workspace
 from pinkfish.workspace.entries import Scene
 from tools.embedded.allowed_domains import set_allowed_domains
@@ -31,11 +31,11 @@ Accounts = list[Connection | None]
 class Report:
     changes: list[str]
     tool_counts: dict[str, int]
-    warnings: list[Mistake]
+    warnings: list[YamlError]
 
 
 def apply_workspace(workspace: Workspace, *, dry_run: bool = False) -> Report:
-    """All or nothing. Raises `Mistake`."""
+    """All or nothing. Raises `YamlError`."""
     # No transaction may span a network call, so a rehearsal that is rolled back
     # tells which servers to ask, and with which connections.
     with transaction.atomic():
@@ -89,7 +89,7 @@ def _organization(written: OrganizationPart) -> Organization:
     return organization
 
 
-def _list_tools(askers: list[tuple[Server, Accounts]]) -> tuple[Listings, list[Mistake]]:
+def _list_tools(askers: list[tuple[Server, Accounts]]) -> tuple[Listings, list[YamlError]]:
     """A server that does not answer is a warning: its tools are listed once it does."""
 
     def ask(server: Server, accounts: Accounts) -> list[dict[str, Any]]:
@@ -106,8 +106,8 @@ def _list_tools(askers: list[tuple[Server, Accounts]]) -> tuple[Listings, list[M
             listings[server.slug] = answer.result()
         except client.UpstreamError as error:
             reason = str(error)
-            if isinstance(error, client.Unauthorized) and not any(accounts):
+            if isinstance(error, client.UpstreamUnauthorized) and not any(accounts):
                 reason = f"It needs a connection.{name_needed_account(server)}"
-            warnings.append(Mistake(f"Its tools are not listed yet. {reason}", "servers", index))
+            warnings.append(YamlError(f"Its tools are not listed yet. {reason}", "servers", index))
     wait_for(client.close_all())
     return listings, warnings

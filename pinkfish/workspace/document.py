@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from core.yaml_files import Mistake
+from core.yaml_files import YamlError
 from pinkfish.workspace.entries import Entry, Part
 from pinkfish.workspace.sections.agents import AgentEntry
 from pinkfish.workspace.sections.language_models import ModelEntry
@@ -67,10 +67,10 @@ def parse_workspace(content: Any) -> Workspace:
         # A misspelt key is also a missing one; the spelling is what to show.
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         message = PLAIN_WORDS.get(first["type"], first["msg"].removeprefix("Value error, ") + ".")
-        raise Mistake(message, *first["loc"]) from None
+        raise YamlError(message, *first["loc"]) from None
     seen = set()
     for section, index, entry in workspace.entries():
         if (section, entry.identity) in seen:
-            raise Mistake(f"“{entry.identity}” is written twice.", section, index)
+            raise YamlError(f"“{entry.identity}” is written twice.", section, index)
         seen.add((section, entry.identity))
     return workspace

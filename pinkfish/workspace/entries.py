@@ -25,7 +25,7 @@ from accounts.models import Level, Member, Organization, Shareable, Team
 from accounts.sharing import Audience, audience_label, share, shares_of, unshare
 from connections.redaction import HIDDEN, redact_command, secrets_in
 from core.errors import Refused
-from core.yaml_files import Mistake, Place
+from core.yaml_files import Place, YamlError
 
 M = TypeVar("M", bound=models.Model)
 
@@ -41,7 +41,7 @@ class Scene:
     organization: Organization
     # What each server listed, by slug. A server that could not be asked is missing.
     listings: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    warnings: list[Mistake] = field(default_factory=list)
+    warnings: list[YamlError] = field(default_factory=list)
     place: Place = ()
 
     @contextmanager
@@ -51,12 +51,12 @@ class Scene:
         try:
             yield
         except Refused as refusal:
-            raise Mistake(str(refusal), *self.place) from None
+            raise YamlError(str(refusal), *self.place) from None
         except ValidationError as error:
             fields = error.message_dict if hasattr(error, "error_dict") else {"": error.messages}
             name, messages = next(iter(fields.items()))
             below = [name] if name not in ("", "__all__") else []
-            raise Mistake(messages[0], *self.place, *below) from None
+            raise YamlError(messages[0], *self.place, *below) from None
         finally:
             self.place = outer
 
@@ -69,13 +69,13 @@ class Scene:
             self.warn(message, key)
             return written
         if written != redact_command(stored):
-            raise Mistake(
+            raise YamlError(
                 f"{message} It is kept only while the rest is unchanged.", *self.place, key
             )
         return stored
 
     def warn(self, message: str, *place: str | int) -> None:
-        self.warnings.append(Mistake(message, *self.place, *place))
+        self.warnings.append(YamlError(message, *self.place, *place))
 
     def all(self, model: type[M]) -> models.QuerySet[M]:
         return model._default_manager.filter(organization=self.organization)
@@ -83,21 +83,21 @@ class Scene:
     def find(self, model: type[M], slug: str, *place: str | int) -> M:
         if found := self.all(model).filter(slug=slug).first():
             return found
-        raise Mistake(f"There is no {model._meta.verbose_name} “{slug}”.", *self.place, *place)
+        raise YamlError(f"There is no {model._meta.verbose_name} “{slug}”.", *self.place, *place)
 
     def member(self, email: str, *place: str | int) -> Member:
         if found := self.all(Member).filter(user__email=email).first():
             return found
-        raise Mistake(f"{email} is not a member. Add them under members.", *self.place, *place)
+        raise YamlError(f"{email} is not a member. Add them under members.", *self.place, *place)
 
     def secret(self, variable: str, *place: str | int) -> str:
         if not re.fullmatch(r"[A-Za-z_]\w{0,99}", variable):
             # Not repeated, since it may be the secret itself.
             message = "Write the name of an environment variable, without “$”, and not its value."
-            raise Mistake(message, *self.place, *place)
+            raise YamlError(message, *self.place, *place)
         if value := os.environ.get(variable, "").strip():
             return value
-        raise Mistake(f"The environment variable {variable} is not set.", *self.place, *place)
+        raise YamlError(f"The environment variable {variable} is not set.", *self.place, *place)
 
     def put(self, model: type[M], slug: str, /, **fields: Any) -> M:
         """Create or change the object with this slug. Writes only if something differs."""

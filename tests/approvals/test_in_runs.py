@@ -13,7 +13,7 @@ from accounts.models import AuditEntry, Level
 from accounts.sharing import share, unshare
 from agents.conversations import send_message, start_conversation, stop_conversation
 from approvals.cards import render_card
-from approvals.pauses import AlreadySettled, approve, reject
+from approvals.pauses import PauseAlreadySettled, approve, reject
 from approvals.public_links import public_link
 from approvals.tasks import expire_pauses
 from runs.lifecycle import sweep_runs
@@ -106,7 +106,7 @@ def test_expiry_is_a_rejection_even_if_the_sweep_is_late(
     expire_pauses()
     assert make.work(run).status == "waiting"
     time_passes(minutes=1)
-    with pytest.raises(AlreadySettled, match="expired"):
+    with pytest.raises(PauseAlreadySettled, match="expired"):
         approve(builder, pause)
     expire_pauses()
     assert (make.work(run).status, upstream.calls) == ("succeeded", [])
@@ -180,7 +180,7 @@ def test_a_new_message_or_stop_withdraws_the_approval_and_leaves_a_valid_history
         stop_conversation(run.conversation)
     assert make.work(send_message(run.conversation, "Never mind")).output == "Noted."
     assert "did not finish" in results_of(model)[0]
-    with pytest.raises(AlreadySettled, match="cancelled"):
+    with pytest.raises(PauseAlreadySettled, match="cancelled"):
         approve(builder, pause)
     assert (make.work(run).status, upstream.calls) == ("cancelled", [])
 
@@ -255,7 +255,7 @@ def test_of_simultaneous_decisions_one_wins_and_the_others_are_told_who(
     )
     pause = run.pauses().get()
     told = [str(each) for each in outcomes if each]
-    assert told == [str(AlreadySettled(pause))] * 3 and pause.decided_by in told[0]
+    assert told == [str(PauseAlreadySettled(pause))] * 3 and pause.decided_by in told[0]
     assert AuditEntry.objects.filter(action__startswith="approval.").count() == 1
     assert make.work(run).status == "succeeded"
     assert len(upstream.calls) == (pause.status == "APPROVED")

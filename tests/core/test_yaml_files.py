@@ -1,7 +1,7 @@
 import pytest
 
 from core import yaml_files
-from core.yaml_files import Mistake, read_document
+from core.yaml_files import YamlError, read_document
 
 
 def test_postcodes_times_and_dates_stay_text():
@@ -34,12 +34,12 @@ def test_a_merged_key_may_be_overridden():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_file_that_cannot_be_read_names_its_line_and_the_cause(source, line, cause):
-    with pytest.raises(Mistake, match=cause) as raised:
+    with pytest.raises(YamlError, match=cause) as raised:
         read_document(source)
     assert raised.value.line == line
 
 
 def test_merged_keys_count_toward_the_limit(monkeypatch):
     monkeypatch.setattr(yaml_files, "MAX_KEYS", 20)
-    with pytest.raises(Mistake, match="at most 20 keys"):
+    with pytest.raises(YamlError, match="at most 20 keys"):
         read_document(b"- &a {b: 1, c: 2, d: 3}\n" + b"- {<<: *a}\n" * 10)

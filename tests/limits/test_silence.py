@@ -16,7 +16,7 @@ from tests.support.slack import Slack
 from tests.support.teams import Teams
 from tests.tools.embedded.conftest import context, failure, use  # noqa: F401
 from tools.embedded.services import web_search
-from triggers.chat_apps.adapter import Later
+from triggers.chat_apps.adapter import ChatAppUnavailable
 from triggers.slack import client as slack_client
 from triggers.teams import client as teams_client
 
@@ -39,7 +39,7 @@ def test_a_request_that_slack_does_not_answer_is_left_for_later(admin, slow, set
         bot = slack.install_shared(admin)
     settings.PINKFISH_SLACK_API_URL = f"{slow}/api/"
     monkeypatch.setattr(slack_client, "TIMEOUT_SECONDS", 0.05)
-    with pytest.raises(Later, match="in time"):
+    with pytest.raises(ChatAppUnavailable, match="in time"):
         slack_client.call(bot, "auth_test")
 
 
@@ -48,7 +48,7 @@ def test_a_request_that_teams_does_not_answer_is_left_for_later(admin, slow, set
         bot = teams.install_shared(admin)
     settings.PINKFISH_TEAMS_SERVICE_URLS = [slow]
     monkeypatch.setattr(teams_client, "TIMEOUT_SECONDS", 0.05)
-    with pytest.raises(Later, match="in time"):
+    with pytest.raises(ChatAppUnavailable, match="in time"):
         teams_client.Connector(bot, {"service_url": f"{slow}/", "conversation": "a:1"}).send("Hi")
 
 

@@ -10,11 +10,12 @@ from django.utils import timezone
 
 from agents.conversations import send_message, start_conversation, stop_conversation
 from approvals.models import Pause
-from approvals.pauses import AlreadySettled, approve, pause_settling
+from approvals.pauses import PauseAlreadySettled, approve, pause_settling
+from core.errors import LeaseLost
 from runs import heartbeat
 from runs.lifecycle import MAX_LAPSES, claim_run, park_run, run_ended, sweep_runs, wake_run
 from runs.models import Run
-from runs.supervisor import LeaseLost, RunSupervisor
+from runs.supervisor import RunSupervisor
 from tests.support import make
 from tests.support.model_server import Hold, call, say
 from tests.support.waiting import wait_for_status
@@ -181,7 +182,7 @@ def test_a_decision_that_waited_for_the_lock_past_the_deadline_is_too_late(
         monkeypatch.setattr(timezone, "now", lambda: pause.expires_at)
 
     monkeypatch.setattr(pause_settling, "send", wait_for_the_lock)
-    with pytest.raises(AlreadySettled, match="expired"):
+    with pytest.raises(PauseAlreadySettled, match="expired"):
         approve(builder, pause)
 
 

@@ -61,10 +61,10 @@ def test_an_identity_token_may_be_a_little_late_but_not_huge(organization, issue
 
     verify(exp=time.time() - 1)
     for claims, told in [({"exp": time.time() - 31}, "expired"), ({"a": "a" * 16_000}, "too long")]:
-        with pytest.raises(verification.Unverified, match=told):
+        with pytest.raises(verification.InvalidToken, match=told):
             verify(**claims)
     monkeypatch.setattr(verification, "MAX_KEY_SET_BYTES", 10)
-    with pytest.raises(verification.ProviderAway):
+    with pytest.raises(verification.SigningKeysUnavailable):
         verification.fetch_keys(provider.jwks_url)
 
 

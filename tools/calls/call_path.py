@@ -8,12 +8,12 @@ from typing import Any
 
 from django.db import InterfaceError, OperationalError
 
-from connections.client import Unauthorized, UpstreamError
+from connections.client import UpstreamError, UpstreamUnauthorized
 from core.db.fields import storable
-from core.errors import Refused
+from core.errors import JobInterrupted, Refused
 from tools.calls.arguments import decode_arguments, schema_fault, shape_fault
-from tools.calls.context import Call, CallContext, Interrupted, Suspended, ToolError
-from tools.calls.gates import Denied, pass_approval, pass_connection
+from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
+from tools.calls.gates import CallBlocked, pass_approval, pass_connection
 from tools.calls.records import finish, start, store, unknown_outcome
 from tools.calls.results import Result
 from tools.catalog import Tool, available_tools, find_tool, may_go_on
@@ -58,9 +58,9 @@ def take_up(
         if not start(context, record, repeatable=tool.repeatable):
             return record
         return _execute(tool, Call(context, record, connection))
-    except Denied as denial:
+    except CallBlocked as denial:
         return _deny(context, record, denial)
-    except Suspended:
+    except WaitingForPerson:
         return store(context, record, Status.WAITING)
 
 
@@ -70,14 +70,16 @@ def refuse_unknown(context: CallContext, name: str) -> ToolCall:
     return _deny(context, record, _no_such_tool(record))
 
 
-def _deny(context: CallContext, record: ToolCall, denial: Denied) -> ToolCall:
+def _deny(context: CallContext, record: ToolCall, denial: CallBlocked) -> ToolCall:
     record.problem = denial.problem
     return finish(context, record, Result.error(str(denial)), denial.status)
 
 
-def _no_such_tool(record: ToolCall, similar: Sequence[str] = ()) -> Denied:
+def _no_such_tool(record: ToolCall, similar: Sequence[str] = ()) -> CallBlocked:
     hint = f" Those with a similar name: {', '.join(similar)}." if similar else ""
-    return Denied(f'There is no tool "{record.name}" that you may use here.{hint}', Problem.TOOL)
+    return CallBlocked(
+        f'There is no tool "{record.name}" that you may use here.{hint}', Problem.TOOL
+    )
 
 
 def _new_record(context: CallContext, name: str, arguments: Any, key: str | None) -> ToolCall:
@@ -117,20 +119,20 @@ def _check_arguments(tool: Tool, record: ToolCall, given: Any) -> None:
         record.arguments = decode_arguments(record.arguments, tool.input_schema)
         fault = schema_fault(record.arguments, tool.input_schema)
     if fault:
-        raise Denied(f"Invalid arguments for {tool.name}. {fault}", Problem.ARGUMENTS)
+        raise CallBlocked(f"Invalid arguments for {tool.name}. {fault}", Problem.ARGUMENTS)
 
 
 def _execute(tool: Tool, call: Call) -> ToolCall:
     context, record = call.context, call.record
     try:
         result = tool.execute(call)
-    except (Suspended, Interrupted, Denied, OperationalError, InterfaceError):
+    except (WaitingForPerson, JobInterrupted, CallBlocked, OperationalError, InterfaceError):
         raise
-    except Unauthorized as error:
+    except UpstreamUnauthorized as error:
         if call.connection:
             # The call never ran, so it can wait for the connection to be renewed.
             pass_connection(context, tool, record)
-        raise Denied(str(error), Problem.CONNECTION) from None
+        raise CallBlocked(str(error), Problem.CONNECTION) from None
     except UpstreamError as error:
         if error.maybe_ran and not tool.repeatable:
             return unknown_outcome(context, record, str(error))

@@ -12,7 +12,7 @@ from accounts.access import MemberRequest, access
 from accounts.models import Level, Member
 from approvals.cards import render_card
 from approvals.models import Pause
-from approvals.pauses import AlreadySettled, answer
+from approvals.pauses import PauseAlreadySettled, answer
 from connections.actions import connect_with_key, free_name, reconnect_with_key
 from connections.models import Connection, Server
 from connections.narrow_shares import narrow_shares_to
@@ -71,7 +71,7 @@ def _asked_of(member: Member, pk: UUID) -> tuple[Pause, Server, Connection | Non
     """The pause, its server, and the connection that it asks to have renewed."""
     pause = get_object_or_404(Pause.objects.for_decider(member), pk=pk, kind=Pause.Kind.CONNECTION)
     if not pause.is_pending:
-        raise AlreadySettled(pause)
+        raise PauseAlreadySettled(pause)
     server = access(Server, member, pk=pause.subject)
     broken = pause.details["reconnect"]
     managed = server.connections.restrict(member, Level.MANAGE)

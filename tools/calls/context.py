@@ -9,19 +9,16 @@ from django.db import transaction
 from accounts.models import Member
 from approvals.models import Pause
 from connections.models import Connection
+from core.errors import ControlFlow, OperationFailed
 from tools.models import ToolCall
 from tools.selection import Selection
 
 
-class Suspended(Exception):
+class WaitingForPerson(ControlFlow):
     """The work waits for a person. It goes on when it is called again with the same key."""
 
 
-class Interrupted(Exception):
-    """The whole job must stop. No tool catches this."""
-
-
-class ToolError(Exception):
+class ToolError(OperationFailed):
     """A tool failed in a way that its caller should read."""
 
 
@@ -32,7 +29,7 @@ class Supervisor:
     follows_calls = True
 
     def check(self) -> None:
-        """Raise `Interrupted` if the job must stop. Called often, so it makes no query."""
+        """Raise `JobInterrupted` if the job must stop. Called often, so it makes no query."""
 
     def writing(self) -> AbstractContextManager[object]:
         """The transaction for a write, which fails if the job has passed to another worker."""

@@ -11,7 +11,8 @@ from approvals.models import Pause, PauseQuerySet
 from approvals.pauses import open_pause, settle_all
 from connections.models import Connection, Server
 from connections.resolver import Connect, PickOne, Reconnect, Unavailable, Use, resolve
-from tools.calls.context import Call, CallContext, Suspended, ToolError
+from core.errors import ControlFlow
+from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
 from tools.calls.records import store
 from tools.catalog import Tool
 from tools.models import Approval, ToolCall
@@ -31,7 +32,7 @@ def register_approval_rule(rule: ApprovalRule) -> None:
     _approval_rules.append(rule)
 
 
-class Denied(Exception):
+class CallBlocked(ControlFlow):
     """The call ends without having run."""
 
     def __init__(self, message: str, problem: str = "", status: str = Status.REFUSED) -> None:
@@ -55,21 +56,21 @@ def wait_for_person(
         store(context, record, Status.WAITING)
         pause = open_pause(context.member, kind, title, job=record.job, key=record.key, **fields)
         context.supervisor.paused(pause)
-    raise Suspended
+    raise WaitingForPerson
 
 
 def require_yes(pause: Pause) -> None:
     """Go on only if a person approved or answered."""
     if pause.is_pending:
-        raise Suspended
+        raise WaitingForPerson
     if pause.state == Pause.Status.EXPIRED:
-        raise Denied(
+        raise CallBlocked(
             "Nobody decided within 24 hours, which counts as a rejection.", "", Status.REJECTED
         )
     if pause.state == Pause.Status.REJECTED:
         verb = "rejected this call" if pause.kind == Pause.Kind.APPROVAL else "declined"
         reason = f" Reason: {pause.reason}" if pause.reason else ""
-        raise Denied(f"The person {verb}.{reason}", "", Status.REJECTED)
+        raise CallBlocked(f"The person {verb}.{reason}", "", Status.REJECTED)
 
 
 def pass_connection(context: CallContext, tool: Tool, record: ToolCall) -> Connection | None:
@@ -98,7 +99,7 @@ def pass_connection(context: CallContext, tool: Tool, record: ToolCall) -> Conne
             return connection
         case Unavailable():
             lost = Unavailable("pin", server) if bound and bound == pin else resolution
-            raise Denied(lost.message, Problem.CONNECTION)
+            raise CallBlocked(lost.message, Problem.CONNECTION)
         case _:
             _ask_for_connection(context, record, server, resolution)
 
@@ -109,9 +110,9 @@ def _ask_for_connection(
     broken = need.connection if isinstance(need, Reconnect) else None
     if broken and not broken.allows(context.member, Level.MANAGE):
         message = f'The connection "{broken.name}" needs reconnecting. Ask {broken.owner} to do so.'
-        raise Denied(message, Problem.CONNECTION)
+        raise CallBlocked(message, Problem.CONNECTION)
     if not context.attended:
-        raise Denied(_explain(server, need), Problem.CONNECTION)
+        raise CallBlocked(_explain(server, need), Problem.CONNECTION)
     if asked := _last_asked(record, Pause.Kind.CONNECTION):
         require_yes(asked)
     choices = need.choices if isinstance(need, PickOne) else ()
@@ -158,9 +159,9 @@ def pass_approval(
     if asked := _last_asked(record, Pause.Kind.APPROVAL):
         require_yes(asked)
         if asked.not_run:
-            raise Denied(asked.not_run)
+            raise CallBlocked(asked.not_run)
         if asked.subject != fingerprint(tool, record, connection):
-            raise Denied(CHANGED)
+            raise CallBlocked(CHANGED)
         return
     reasons = [reason for rule in _approval_rules if (reason := rule(context, tool, record))]
     demands = {tool.approval, ask or Approval.NONE} - {Approval.NONE}

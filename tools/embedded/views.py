@@ -13,7 +13,7 @@ from accounts.access import MemberRequest
 from core.db.stored_files import FileRecord
 from core.web import csp
 from tools.embedded.previews import Preview
-from tools.files.content import CSV, DOCX, IMAGES, XLSX, Content, Unreadable
+from tools.files.content import CSV, DOCX, IMAGES, XLSX, Content, UnreadableFile
 from tools.files.reading import content_of
 from tools.models import Artifact
 
@@ -43,7 +43,7 @@ def render_preview(
     if not shown["is_image"]:
         try:
             shown["preview"] = Preview(read())
-        except Unreadable as reason:
+        except UnreadableFile as reason:
             shown["problem"] = str(reason)
     return render(request, "artifacts/preview.html", shown)
 

@@ -18,7 +18,7 @@ MAX_CELLS = 2_000_000
 Cell = str | int | float | bool | None
 
 
-class Unreadable(Refused):
+class UnreadableFile(Refused):
     """The file cannot be read as text, a table or a document."""
 
 
@@ -57,7 +57,7 @@ class CellBudget:
     def spend(self, cells: int) -> None:
         self.left -= max(cells, 1)
         if self.left < 0:
-            raise Unreadable(f"The file has more than {MAX_CELLS:,} cells.")
+            raise UnreadableFile(f"The file has more than {MAX_CELLS:,} cells.")
 
     def tidy(self, rows: Iterable[Sequence[str]]) -> list[list[str]]:
         """Without empty rows, padding in cells, or empty cells before or after the table."""

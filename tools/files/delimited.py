@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from tools.files.content import Cell, CellBudget, Unreadable
+from tools.files.content import Cell, CellBudget, UnreadableFile
 
 SEPARATORS = "\t;,|"
 SAMPLE_CHARACTERS = 64_000
@@ -39,7 +39,7 @@ def numbered_rows(text: str, *, strict: bool = False) -> Iterator[tuple[int, lis
             yield line, row
             line = first + reader.line_num
     except csv.Error as error:
-        raise Unreadable(
+        raise UnreadableFile(
             f"Line {line}: The CSV cannot be read: {error}. Is a quote left open?"
         ) from None
 

@@ -5,7 +5,7 @@ import re
 import shutil
 import zipfile
 
-from tools.files.content import Unreadable
+from tools.files.content import UnreadableFile
 
 MAX_UNPACKED_BYTES = 60_000_000
 MAX_PARTS = 5_000
@@ -23,7 +23,7 @@ def unpacked(content: bytes) -> io.BytesIO:
     with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(copy, "w") as stored:
         parts = archive.infolist()
         if len(parts) > MAX_PARTS or sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
-            raise Unreadable(
+            raise UnreadableFile(
                 f"The file unpacks to more than {MAX_UNPACKED_BYTES // 1_000_000} MB "
                 f"or {MAX_PARTS:,} parts."
             )

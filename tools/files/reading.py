@@ -7,7 +7,16 @@ from typing import TypeVar
 
 from core.db.fields import storable
 from core.db.stored_files import FileRecord
-from tools.files.content import CSV, DOCX, XLSX, Content, Spreadsheet, Table, Unreadable, as_text
+from tools.files.content import (
+    CSV,
+    DOCX,
+    XLSX,
+    Content,
+    Spreadsheet,
+    Table,
+    UnreadableFile,
+    as_text,
+)
 from tools.files.delimited import read_csv
 
 T = TypeVar("T")
@@ -45,11 +54,11 @@ def text_of(artifact: FileRecord) -> str:
 def read_office(read: Callable[[bytes], T], name: str, content: bytes) -> T:
     try:
         return read(content)
-    except Unreadable:
+    except UnreadableFile:
         raise
     except Exception:
         # A damaged file surfaces as nearly any exception of zipfile, lxml or the library.
-        raise Unreadable(
+        raise UnreadableFile(
             f'"{name}" is damaged, protected by a password, or not what its name says.'
         ) from None
 
@@ -59,5 +68,5 @@ def decode(name: str, content: bytes) -> str:
 
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\x00" in text or text.startswith("%PDF-"):
-        raise Unreadable(f'"{name}" holds binary data, so it can only be downloaded.')
+        raise UnreadableFile(f'"{name}" holds binary data, so it can only be downloaded.')
     return text

@@ -16,7 +16,7 @@ from core.background import send_after_commit
 from core.db.fields import storable
 from core.errors import Refused
 from tools.artifacts import safe_name
-from tools.files.content import Unreadable, as_text
+from tools.files.content import UnreadableFile, as_text
 from tools.files.reading import content_of
 from tools.resources.knowledge.extraction import check_format, is_pdf, pdf_pages
 from tools.resources.knowledge.reading import read_passages, store_passages
@@ -58,7 +58,7 @@ def save_file(
             _add(member, stored, passages)
     except Exception as error:
         stored.file.delete(save=False)
-        if isinstance(error, Unreadable):
+        if isinstance(error, UnreadableFile):
             raise Refused(f"“{name}” was not replaced, and stays as it was. {error}") from None
         raise
     return stored

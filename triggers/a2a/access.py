@@ -7,7 +7,7 @@ from django.http import HttpRequest
 
 from runs.models import Run
 from tools.models import Artifact
-from triggers.callers.admission import Caller, Rejected, admit, find_trigger
+from triggers.callers.admission import Caller, HttpRefusal, admit, find_trigger
 
 # The tools with which an agent hands over a file. Other artifacts hold tools' raw results.
 WRITING_TOOLS = ("artifacts_write_artifact", "artifacts_write_artifact_from_url")
@@ -16,7 +16,9 @@ WRITING_TOOLS = ("artifacts_write_artifact", "artifacts_write_artifact_from_url"
 def admit_caller(request: HttpRequest, organization: str, slug: str) -> Caller:
     caller = admit(request, find_trigger(organization, slug, "a2a"))
     if not (caller.claims or caller.trigger.lends_accounts):
-        raise Rejected(401, "This agent needs a verified identity.", {"WWW-Authenticate": "Bearer"})
+        raise HttpRefusal(
+            401, "This agent needs a verified identity.", {"WWW-Authenticate": "Bearer"}
+        )
     return caller
 
 

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST, require_safe
 from core.errors import Refused
 from tools.embedded.views import as_download
 from triggers.a2a.access import admit_caller, file_of
-from triggers.callers.admission import Rejected, endpoint, find_trigger, read_body
+from triggers.callers.admission import HttpRefusal, endpoint, find_trigger, read_body
 from triggers.firing.inputs import accepted_version
 
 
@@ -37,7 +37,7 @@ def card(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     trigger = find_trigger(organization, slug, "a2a")
     version = trigger and trigger.is_on and accepted_version(trigger)
     if not (trigger and version):
-        raise Rejected(404, "There is no such agent, or it is not switched on.")
+        raise HttpRefusal(404, "There is no such agent, or it is not switched on.")
     from triggers.a2a.card import card_of
 
     return JsonResponse(card_of(trigger, version))
@@ -48,5 +48,5 @@ def card(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
 def file(request: HttpRequest, organization: str, slug: str, pk: UUID) -> Any:
     found = file_of(admit_caller(request, organization, slug), pk)
     if found is None:
-        raise Rejected(404, "There is no such file for this caller.")
+        raise HttpRefusal(404, "There is no such file for this caller.")
     return as_download(found.file.open("rb"), found.name, found.media_type)

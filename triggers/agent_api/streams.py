@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from approvals.public_links import without_links
 from runs.models import Run
 from runs.timeline import Call, Text, Timeline, catch_up
-from triggers.callers.admission import Caller, Rejected
+from triggers.callers.admission import Caller, HttpRefusal
 from triggers.callers.deferred_responses import Piece, follow
 from triggers.callers.run_responses import describe, own_run
 
@@ -34,7 +34,7 @@ class _Stream:
         try:
             # Before the events, so that a run that has ended has all of its text.
             run = own_run(self.caller, self.timeline.run.pk)
-        except Rejected as refusal:
+        except HttpRefusal as refusal:
             return Piece(_event("error", {"detail": str(refusal)}), is_last=True)
         catch_up([self.timeline])
         events = list(self._news())

@@ -9,7 +9,7 @@ from runs.lifecycle import cancel_run
 from triggers.agent_api.streams import stream
 from triggers.callers.admission import (
     Caller,
-    Rejected,
+    HttpRefusal,
     admit,
     endpoint,
     find_trigger,
@@ -34,7 +34,7 @@ def send(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     if not isinstance(wants_stream, bool):
         raise BadInputs({"stream": "Write true or false."})
     if thread and not find_conversation(caller.trigger, thread, caller.claims):
-        raise Rejected(404, NO_SUCH_CONVERSATION)
+        raise HttpRefusal(404, NO_SUCH_CONVERSATION)
     delivery = request.headers.get("Idempotency-Key", "")
     run = fire(caller.trigger, body, thread=thread, delivery=delivery, claims=caller.claims).run
     response = (
@@ -74,7 +74,7 @@ def conversation(request: HttpRequest, organization: str, slug: str, pk: UUID) -
     latest = runs.select_related("run_as__user").order_by("-position")[:MAX_MESSAGES_LISTED]
     messages = [{"message": run.input["message"], **describe(run)} for run in latest]
     if not messages:
-        raise Rejected(404, NO_SUCH_CONVERSATION)
+        raise HttpRefusal(404, NO_SUCH_CONVERSATION)
     return JsonResponse({"id": pk, "messages": messages[::-1]})
 
 

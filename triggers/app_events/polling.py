@@ -28,7 +28,7 @@ from triggers.app_events.polled_tool import (
 from triggers.callers.digests import digest
 from triggers.firing.start import note_refusal
 from triggers.lifecycle.notices import notify_creator
-from triggers.lifecycle.state import NotOn, lock, stop, stop_if_orphaned
+from triggers.lifecycle.state import TriggerNotActive, lock, stop, stop_if_orphaned
 from triggers.models import Trigger
 
 MAX_RUNS_A_POLL = 20
@@ -68,7 +68,7 @@ def poll_if_due(trigger_id: str) -> None:
     poll = due.select_related("trigger__owner__user").defer("seen").first()
     if not poll or not due.update(due_at=now + timedelta(minutes=poll.trigger.settings["minutes"])):
         return
-    with suppress(NotOn):
+    with suppress(TriggerNotActive):
         stop_if_orphaned(poll.trigger)
         if not poll.trigger.is_on:
             return

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs
 from django.utils.crypto import constant_time_compare
 
 from triggers.app_events.events import Event
-from triggers.callers.admission import Rejected
+from triggers.callers.admission import HttpRefusal
 from triggers.callers.digests import digest
 
 MAX_TIMESTAMP_LENGTH = 20
@@ -39,7 +39,7 @@ def read_payload(body: bytes) -> Payload:
     except (ValueError, KeyError, RecursionError):
         payload = None
     if not isinstance(payload, dict):
-        raise Rejected(400, "The body is not a JSON object.")
+        raise HttpRefusal(400, "The body is not a JSON object.")
     return payload
 
 

@@ -8,7 +8,7 @@ from core.errors import Refused
 from triggers.app_events import signatures
 from triggers.app_events.events import Event, fire_event, is_wanted
 from triggers.app_events.forms import tool_fields
-from triggers.callers.admission import Rejected, endpoint, find_trigger, limit_rate, read_body
+from triggers.callers.admission import HttpRefusal, endpoint, find_trigger, limit_rate, read_body
 from triggers.models import Trigger
 
 MAX_EVENT_BYTES = 5_000_000
@@ -23,7 +23,7 @@ def receive(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     body = read_body(request, MAX_EVENT_BYTES)
     secret = trigger and trigger.secrets().get("signing_secret", "").strip()
     if not (trigger and secret and SIGNATURES[trigger.kind](secret, request.headers, body)):
-        raise Rejected(401, "The signature is missing, too old, or not made with this secret.")
+        raise HttpRefusal(401, "The signature is missing, too old, or not made with this secret.")
     payload = signatures.read_payload(body)
     if trigger.kind == "slack_events":
         return _answer_slack(trigger, payload)
@@ -40,7 +40,7 @@ def _answer_slack(trigger: Trigger, payload: signatures.Payload) -> HttpResponse
         return _no_run("A bot posted it.")
     try:
         return _answer(trigger, event)
-    except Rejected:
+    except HttpRefusal:
         raise
     except Refused as refusal:
         # Slack stops sending to an app that keeps answering with errors.

@@ -12,13 +12,13 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from pydantic_core import from_json
 
-from accounts.tokens import bearer_of
+from accounts.tokens import InvalidToken, bearer_of
 from core.errors import Refused
 from core.web.rate_limit import retry_after
 from runs.models import Run
 from triggers.callers.digests import caller_digest
 from triggers.callers.keys import key_fits
-from triggers.callers.verification import ProviderAway, Unverified, verify_caller
+from triggers.callers.verification import SigningKeysUnavailable, verify_caller
 from triggers.kinds import Claims
 from triggers.models import Trigger
 from workflows.inputs import BadInputs
@@ -29,7 +29,7 @@ COMPRESSIONS = ("gzip", "deflate", "br", "zstd", "compress")
 GZIP_START = b"\x1f\x8b"
 
 
-class Rejected(Refused):
+class HttpRefusal(Refused):
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
         self.status, self.headers = status, dict(headers or {})
@@ -62,7 +62,7 @@ def admit(request: HttpRequest, trigger: Trigger | None, key: str = "") -> Calle
     key = key or request.headers.get("X-API-Key", "").strip() or _bearer(request)
     if trigger is None or not key_fits(trigger, key):
         message = "The key is missing, or is not this trigger’s."
-        raise Rejected(401, message, {"WWW-Authenticate": "Bearer"})
+        raise HttpRefusal(401, message, {"WWW-Authenticate": "Bearer"})
     return admit_authentic(request, trigger)
 
 
@@ -76,26 +76,26 @@ def admit_authentic(request: HttpRequest, trigger: Trigger) -> Caller:
     try:
         token = request.headers.get(IDENTITY_HEADER, "").strip() or beside_key
         return Caller(trigger, verify_caller(trigger, token))
-    except ProviderAway as error:
-        raise Rejected(503, str(error), {"Retry-After": "30"}) from None
-    except Unverified as error:
-        raise Rejected(401, str(error), {"WWW-Authenticate": "Bearer"}) from None
+    except SigningKeysUnavailable as error:
+        raise HttpRefusal(503, str(error), {"Retry-After": "30"}) from None
+    except InvalidToken as error:
+        raise HttpRefusal(401, str(error), {"WWW-Authenticate": "Bearer"}) from None
 
 
 def limit_rate(trigger: Trigger) -> None:
     if seconds := retry_after(f"trigger:{trigger.pk}"):
         message = f"Too many requests. Try again in {seconds} seconds."
-        raise Rejected(429, message, {"Retry-After": str(seconds)})
+        raise HttpRefusal(429, message, {"Retry-After": str(seconds)})
 
 
 def read_body(request: HttpRequest, limit: int = MAX_BODY_BYTES) -> bytes:
     body = request.read(limit + 1)
     if len(body) > limit:
-        raise Rejected(413, f"The body is larger than {limit:,} bytes.")
+        raise HttpRefusal(413, f"The body is larger than {limit:,} bytes.")
     encoding = request.headers.get("Content-Encoding", "").strip().lower()
     if body.startswith(GZIP_START) or encoding in COMPRESSIONS:
         how = encoding if encoding in COMPRESSIONS else "gzip"
-        raise Rejected(415, f"The body is compressed with {how}. Send it uncompressed.")
+        raise HttpRefusal(415, f"The body is compressed with {how}. Send it uncompressed.")
     return body
 
 
@@ -103,14 +103,14 @@ def parse_object(body: bytes) -> dict[str, Any]:
     try:
         data = from_json(body.removeprefix(BOM_UTF8).strip() or b"{}", allow_inf_nan=False)
     except ValueError as error:
-        raise Rejected(400, f"The body is not valid JSON: {error}.") from None
+        raise HttpRefusal(400, f"The body is not valid JSON: {error}.") from None
     if not isinstance(data, dict):
-        raise Rejected(400, "The body must be a JSON object.")
+        raise HttpRefusal(400, "The body must be a JSON object.")
     return data
 
 
 def status_of(refusal: Refused) -> int:
-    if isinstance(refusal, Rejected):
+    if isinstance(refusal, HttpRefusal):
         return refusal.status
     return 400 if isinstance(refusal, BadInputs) else 409
 
@@ -123,7 +123,7 @@ def endpoint(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         try:
             return view(request, **parts)
         except Refused as refusal:
-            headers = refusal.headers if isinstance(refusal, Rejected) else {}
+            headers = refusal.headers if isinstance(refusal, HttpRefusal) else {}
             fields = {"fields": refusal.fields} if isinstance(refusal, BadInputs) else {}
             body = {"detail": str(refusal), **fields}
             return JsonResponse(body, status=status_of(refusal), headers=headers)

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from approvals.public_links import without_links
 from runs.models import Run
-from triggers.callers.admission import Caller, Rejected
+from triggers.callers.admission import Caller, HttpRefusal
 from triggers.callers.deferred_responses import Piece, follow
 
 DEFAULT_WAIT_SECONDS = 30
@@ -40,14 +40,14 @@ def seconds_to_wait(request: HttpRequest) -> int:
     if asked in ("", "true", "false"):
         return 0 if asked == "false" else DEFAULT_WAIT_SECONDS
     if not re.fullmatch(r"[0-9]{1,9}", asked):
-        raise Rejected(400, "“wait” must be a whole number of seconds.")
+        raise HttpRefusal(400, "“wait” must be a whole number of seconds.")
     return min(int(asked), MAX_WAIT_SECONDS)
 
 
 def own_run(caller: Caller, run_id: UUID) -> Run:
     if run := caller.runs().select_related("run_as__user").filter(pk=run_id).first():
         return run
-    raise Rejected(404, NO_SUCH_RUN)
+    raise HttpRefusal(404, NO_SUCH_RUN)
 
 
 def answer(request: HttpRequest, caller: Caller, run: Run, seconds: int) -> HttpResponse:
@@ -57,7 +57,7 @@ def answer(request: HttpRequest, caller: Caller, run: Run, seconds: int) -> Http
     def look(is_late: bool) -> Piece:
         try:
             now = own_run(caller, run.pk)
-        except Rejected:
+        except HttpRefusal:
             return Piece(json.dumps({"detail": NO_SUCH_RUN}).encode(), True, 404)
         if not (is_late or now.is_finished or now.status == Run.Status.WAITING):
             return Piece()

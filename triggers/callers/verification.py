@@ -10,6 +10,7 @@ from django.db import transaction
 
 from accounts.audit import Actor, audit
 from accounts.members import require_admin
+from accounts.tokens import InvalidToken
 from core.errors import Refused
 from core.event_loop import wait_for
 from core.outbound import http_client
@@ -34,11 +35,7 @@ KEEP_KEYS_SECONDS = 600
 REFETCH_SECONDS = 30
 
 
-class Unverified(Refused):
-    """The token is missing or does not hold. The message is for the caller."""
-
-
-class ProviderAway(Unverified):
+class SigningKeysUnavailable(InvalidToken):
     """The provider's keys could not be read, so the caller may try again."""
 
 
@@ -46,19 +43,19 @@ def verify_caller(trigger: Trigger, token: str) -> Claims:
     """The token's claims. It may use the network, so never call it in a transaction."""
     provider = trigger.identity_provider
     if provider is None:
-        raise Unverified("This trigger trusts no identity provider.")
+        raise InvalidToken("This trigger trusts no identity provider.")
     if not token:
-        raise Unverified("This trigger needs an identity token.")
+        raise InvalidToken("This trigger needs an identity token.")
     return verify_token(token, provider.jwks_url, provider.issuer, provider.audience)
 
 
 def verify_token(token: str, jwks_url: str, issuer: str, audience: str) -> Claims:
     if len(token) > MAX_TOKEN_LENGTH:
-        raise Unverified("The identity token is too long.")
+        raise InvalidToken("The identity token is too long.")
     try:
         header = jwt.get_unverified_header(token)
         if header.get("alg") not in ALGORITHMS:
-            raise Unverified("The identity token must be signed with an asymmetric algorithm.")
+            raise InvalidToken("The identity token must be signed with an asymmetric algorithm.")
         entry = signing_key(jwks_url, header.get("kid"))
         # A key that names no algorithm serves any of its family.
         key = jwt.PyJWK(entry, entry.get("alg") or header["alg"])
@@ -72,9 +69,9 @@ def verify_token(token: str, jwks_url: str, issuer: str, audience: str) -> Claim
             options={"require": ["exp", "iss", "aud", "sub"]},
         )
     except (jwt.PyJWTError, ValueError) as error:
-        raise Unverified(f"The identity token is not valid: {error}") from None
+        raise InvalidToken(f"The identity token is not valid: {error}") from None
     if not claims["sub"]:
-        raise Unverified("The identity token names no subject.")
+        raise InvalidToken("The identity token names no subject.")
     return claims
 
 
@@ -87,7 +84,7 @@ def signing_key(jwks_url: str, key_id: str | None) -> dict[str, Any]:
         keys = fetch_keys(jwks_url)
         cache.set(name, keys, KEEP_KEYS_SECONDS)
     if len(found := _named(keys, key_id)) != 1:
-        raise Unverified("The identity token is not signed with a key of the trusted provider.")
+        raise InvalidToken("The identity token is not signed with a key of the trusted provider.")
     return found[0]
 
 
@@ -111,7 +108,7 @@ def fetch_keys(jwks_url: str) -> list[dict[str, Any]]:
         AttributeError,
     ) as error:
         logger.warning("An identity provider's keys could not be read: %r", error)
-        raise ProviderAway("The identity provider’s keys could not be read.") from error
+        raise SigningKeysUnavailable("The identity provider’s keys could not be read.") from error
 
 
 @transaction.atomic

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from triggers.chat_apps.models import Bot
 
 
-class AppError(Refused):
+class ChatAppError(Refused):
     """A call to the app did not work. The message is for the bot's set-up page."""
 
 
-class Later(AppError):
+class ChatAppUnavailable(ChatAppError):
     """It may work later: after `seconds`, if the app said when."""
 
     def __init__(self, message: str, seconds: float | None = None) -> None:
@@ -26,7 +26,7 @@ class Later(AppError):
         self.seconds = seconds
 
 
-class Failed(AppError):
+class ChatAppRefused(ChatAppError):
     """Trying again will not help."""
 
 
@@ -51,7 +51,7 @@ class BotSettings(SettingsForm):
 
 
 class ChatApp:
-    """Methods that call the app block, raise `AppError`, and are never called in a transaction."""
+    """Methods that call the app block and raise `ChatAppError`. Never call one in a transaction."""
 
     name: str  # also its trigger kind, and the surface of its runs
     label: str

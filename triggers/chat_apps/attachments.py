@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from approvals.public_links import without_links
-from triggers.chat_apps.adapter import AppError
+from triggers.chat_apps.adapter import ChatAppError
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.content import Message
 from triggers.chat_apps.leases import renew
@@ -26,7 +26,7 @@ def download_files(thread: ChatThread, message: Message) -> tuple[Message, list[
                 each = bot.app.describe_file(bot, each)
                 renew(thread)
                 content = bot.app.download(bot, each, room)
-            except AppError as error:
+            except ChatAppError as error:
                 note_problem(bot, error)
         if content is None:
             missing.append(each["name"])

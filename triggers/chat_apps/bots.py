@@ -13,7 +13,7 @@ from core.db.fields import storable
 from core.errors import Refused
 from core.secrets import seal
 from triggers.callers.digests import digest
-from triggers.chat_apps.adapter import AppError
+from triggers.chat_apps.adapter import ChatAppError
 from triggers.chat_apps.models import Bot, Incoming
 from triggers.chat_apps.repliers import withdraw_requests
 
@@ -59,7 +59,7 @@ def check_bot(actor: Actor, bot: Bot) -> str:
     try:
         _identify(bot)
         bot.app.test(bot)
-    except AppError as error:
+    except ChatAppError as error:
         note_problem(bot, error)
         audit(actor, "tested", bot, worked=False)
         raise Refused(f"The test failed. {error}") from None

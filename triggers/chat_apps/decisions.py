@@ -3,7 +3,7 @@
 from accounts.audit import Actor
 from accounts.models import Member
 from approvals.models import Pause
-from approvals.pauses import AlreadySettled, allow_for_chat, answer, approve, reject
+from approvals.pauses import PauseAlreadySettled, allow_for_chat, answer, approve, reject
 from approvals.question_forms import QuestionForm
 from core.errors import Refused
 from tools.calls.connection_card import answer_picker
@@ -45,7 +45,7 @@ def decide(post: Post, speaker: Speaker, click: Click) -> None:
         is_decider = speaker.member in pause.deciders()
         raise Refused("Decide this in Pinkfish." if is_decider else "This is not yours to decide.")
     if not pause.is_pending:
-        raise AlreadySettled(pause)
+        raise PauseAlreadySettled(pause)
     reason = str(click.values.get(REASON, "")).strip()
     if click.action == APPROVE:
         approve(actor, pause, reason)

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from core.web.rate_limit import retry_after
-from triggers.callers.admission import Rejected
+from triggers.callers.admission import HttpRefusal
 from triggers.callers.digests import digest
 from triggers.chat_apps.content import Click, Message
 from triggers.chat_apps.leases import stir
@@ -23,12 +23,12 @@ def find_bot(app_name: str, organization: str, trigger: str | None = None) -> Bo
 
 
 def receive(bot: Bot, event: Message | Click, sent_at: datetime | None = None) -> None:
-    """Call it only once the request is verified. Past the rate limit it raises `Rejected`."""
+    """Call it only once the request is verified. Past the rate limit it raises `HttpRefusal`."""
     thread = _thread_of(bot, event)
     if thread is None and not (isinstance(event, Message) and event.is_addressed):
         return
     if seconds := retry_after(f"bot:{bot.pk}"):
-        raise Rejected(429, "Too many requests.", {"Retry-After": str(seconds)})
+        raise HttpRefusal(429, "Too many requests.", {"Retry-After": str(seconds)})
     now = timezone.now()
     with transaction.atomic():
         if thread is None:

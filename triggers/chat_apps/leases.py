@@ -11,15 +11,12 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from core.background import send_after_commit
+from core.errors import LeaseLost
 from triggers.chat_apps.models import ChatThread
 
 # Renewed before each call to the app, so it need only outlast one.
 LEASE = timedelta(seconds=60)
 MAX_BACKOFF_SECONDS = 300
-
-
-class LeaseLost(Exception):
-    """The thread was deleted, or another worker has taken it over."""
 
 
 def stir(thread_id: uuid.UUID) -> None:

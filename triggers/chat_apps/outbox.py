@@ -7,7 +7,7 @@ from typing import Any
 from django.utils import timezone
 
 from core.web.links import public_url
-from triggers.chat_apps.adapter import Failed, Later
+from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.cards import card_of, is_settled, page_of
 from triggers.chat_apps.content import Address
@@ -29,7 +29,7 @@ def flush(thread: ChatThread) -> None:
             renew(thread)
             try:
                 thread.bot.app.update(thread.bot, post.sent, card_of(post), str(post.pk))
-            except Failed as error:
+            except ChatAppRefused as error:
                 note_problem(thread.bot, error)
             _store(post, state=State.DONE)
     # Sending a private card may have given the thread something to be told.
@@ -40,7 +40,7 @@ def flush(thread: ChatThread) -> None:
 def _send_or_fall_back(post: Post) -> None:
     try:
         _send(post)
-    except Failed as error:
+    except ChatAppRefused as error:
         note_problem(post.thread.bot, error)
         if post.kind == Post.Kind.PAUSE:
             # The app may have refused what is on the card. Nothing was posted.
@@ -53,7 +53,9 @@ def _send_or_fall_back(post: Post) -> None:
 def _send(post: Post) -> None:
     bot, post_id = post.thread.bot, str(post.pk)
     if timezone.now() - post.created_at > GIVE_UP_AFTER:
-        raise Failed(f"A message could not be sent to {bot.app.label} for a day, and was dropped.")
+        raise ChatAppRefused(
+            f"A message could not be sent to {bot.app.label} for a day, and was dropped."
+        )
     to, sent = _destination(post), None
     if to is None:
         return (
@@ -63,7 +65,7 @@ def _send(post: Post) -> None:
         )
     if post.tried_at:
         renew(post.thread)
-        with suppress(Failed):
+        with suppress(ChatAppRefused):
             sent = bot.app.find_sent(bot, to, post_id, post.tried_at)
     is_text = post.kind == Post.Kind.TEXT
     is_final = is_text or (sent is None and is_settled(post))
@@ -72,7 +74,7 @@ def _send(post: Post) -> None:
         _store(post, tried_at=earlier_try or timezone.now())
         try:
             sent = bot.app.send(bot, to, post.text if is_text else card_of(post), post_id)
-        except Later as error:
+        except ChatAppUnavailable as error:
             if error.seconds is not None:
                 # Turned away for its rate, so there is nothing to look for next time.
                 _store(post, tried_at=earlier_try)

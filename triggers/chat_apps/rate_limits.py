@@ -7,28 +7,28 @@ from contextlib import contextmanager
 
 from django.core.cache import cache
 
-from triggers.chat_apps.adapter import Later
+from triggers.chat_apps.adapter import ChatAppUnavailable
 from triggers.chat_apps.models import Bot
 
 DEFAULT_WAIT_SECONDS = 30
 MAX_WAIT_SECONDS = 3600
 
 
-def slow_down(label: str, retry_after: str) -> Later:
+def slow_down(label: str, retry_after: str) -> ChatAppUnavailable:
     is_given = retry_after.isdecimal()
     seconds = min(int(retry_after[:9]), MAX_WAIT_SECONDS) if is_given else DEFAULT_WAIT_SECONDS
-    return Later(f"{label} asked Pinkfish to slow down.", max(seconds, 1))
+    return ChatAppUnavailable(f"{label} asked Pinkfish to slow down.", max(seconds, 1))
 
 
 @contextmanager
 def paced(bot: Bot, method: str = "") -> Iterator[None]:
-    """Until a wait that was asked for inside has passed, raises `Later` instead of entering."""
+    """Raises `ChatAppUnavailable` on entry, until the wait that the app last asked for is over."""
     name = f"chat-wait:{bot.pk}:{method}"
     if (seconds := cache.get(name, 0) - time.time()) > 0:
         raise slow_down(bot.app.label, str(math.ceil(seconds)))
     try:
         yield
-    except Later as error:
+    except ChatAppUnavailable as error:
         if error.seconds:
             cache.set(name, time.time() + error.seconds, math.ceil(error.seconds))
         raise

@@ -24,7 +24,7 @@ JOB = "thread"
 MAX_WAITING_MESSAGES = 10
 
 
-class Unwelcome(Refused):
+class SenderNotAllowed(Refused):
     """Said only to someone who addressed the bot, so that people can talk among themselves."""
 
 
@@ -39,10 +39,12 @@ def hold_message(
     """Keep it until the starter has decided. A person's first message asks them."""
     assert thread.run_as
     if speaker.id in thread.repliers or commands.is_command(message.text):
-        raise Unwelcome("The person who started this thread has not allowed you to use it.")
+        raise SenderNotAllowed("The person who started this thread has not allowed you to use it.")
     earlier = list(thread.incoming.filter(pause__subject=speaker.digest))
     if len(earlier) >= MAX_WAITING_MESSAGES:
-        raise Unwelcome("Too many of your messages wait for the person who started this thread.")
+        raise SenderNotAllowed(
+            "Too many of your messages wait for the person who started this thread."
+        )
     pause = earlier[0].pause if earlier else _ask_starter(thread, thread.run_as, speaker, message)
     thread.incoming.filter(pk=incoming.pk).update(content=incoming.content, pause=pause)
 

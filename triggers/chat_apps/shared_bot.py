@@ -25,7 +25,7 @@ from triggers.chat_apps.decisions import answer_by_typing
 from triggers.chat_apps.models import ChatThread, Post
 from triggers.chat_apps.people import Speaker
 from triggers.chat_apps.posts import say, show
-from triggers.chat_apps.repliers import Unwelcome, forget_repliers
+from triggers.chat_apps.repliers import SenderNotAllowed, forget_repliers
 from triggers.firing.start import File
 
 MAX_AGENTS_LISTED = 100
@@ -38,7 +38,7 @@ def take_message(thread: ChatThread, speaker: Speaker, message: Message, files: 
             return _offer_link(thread, speaker)
         _bind(thread, speaker)
     elif not speaker.is_insider:
-        raise Unwelcome("This thread uses a member’s accounts, so it is closed to you.")
+        raise SenderNotAllowed("This thread uses a member’s accounts, so it is closed to you.")
     command, is_initiator = commands.as_command(message.text), speaker.member == thread.run_as
     if command == commands.STOP:
         if not (thread.conversation and thread.conversation.runs.unfinished()):
@@ -96,7 +96,7 @@ def _offer_link(thread: ChatThread, speaker: Speaker) -> None:
 
 def _bind(thread: ChatThread, speaker: Speaker) -> None:
     if speaker.member is None:
-        raise Unwelcome(
+        raise SenderNotAllowed(
             f"I cannot match you to a member of {thread.bot.organization.name} in Pinkfish, so I "
             "did nothing. Ask an admin there to invite the confirmed email address of your "
             f"{thread.bot.app.label} profile, then sign in at {settings.PINKFISH_URL}"

@@ -8,14 +8,14 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
 
 from approvals.models import Pause
-from core.errors import Refused
+from core.errors import LeaseLost, Refused
 from triggers.chat_apps import dedicated_bot, repliers, shared_bot
-from triggers.chat_apps.adapter import AppError, Failed, Later
+from triggers.chat_apps.adapter import ChatAppError, ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.attachments import download_files
 from triggers.chat_apps.bots import ensure_identified, note_problem
 from triggers.chat_apps.content import Address, Click, Message, Person
 from triggers.chat_apps.decisions import decide, require_believable
-from triggers.chat_apps.leases import LeaseLost, claim, holding, put_off, release, renew
+from triggers.chat_apps.leases import claim, holding, put_off, release, renew
 from triggers.chat_apps.models import ChatThread, Incoming
 from triggers.chat_apps.outbox import flush
 from triggers.chat_apps.people import Speaker, speaker_of
@@ -38,7 +38,7 @@ def tend_thread(thread_id: str) -> None:
             with holding(thread):
                 post_replies(thread)
             flush(thread)
-        except Later as error:
+        except ChatAppUnavailable as error:
             note_problem(thread.bot, error)
             return put_off(thread, error.seconds)
         except LeaseLost:
@@ -58,23 +58,23 @@ def _handle(thread: ChatThread, incoming: Incoming) -> None:
     since = (incoming.pause and incoming.pause.decided_at) or incoming.created_at
     try:
         if timezone.now() - since > STALE_AFTER:
-            raise Failed("It waited for more than an hour.")
+            raise ChatAppRefused("It waited for more than an hour.")
         ensure_identified(thread.bot)
         if incoming.content["workspace"] != thread.bot.workspace:
-            note_problem(thread.bot, Failed("An event from another workspace was ignored."))
+            note_problem(thread.bot, ChatAppRefused("An event from another workspace was ignored."))
         elif incoming.is_click:
             return _handle_click(thread, incoming, Click(**incoming.content))
         else:
             return _handle_message(thread, incoming, Message(**incoming.content))
         fault = None
-    except (Later, LeaseLost, OperationalError, InterfaceError):
+    except (ChatAppUnavailable, LeaseLost, OperationalError, InterfaceError):
         raise
-    except Failed as error:
+    except ChatAppRefused as error:
         fault = error
     except Exception:
         # One bad event must not hold up all those behind it.
         logger.exception("A chat event met an internal error")
-        fault = Failed("An event met an internal error.")
+        fault = ChatAppRefused("An event met an internal error.")
     with holding(thread):
         _reload(thread)
         if fault:
@@ -117,11 +117,11 @@ def _handle_message(thread: ChatThread, incoming: Incoming, claimed: Message) ->
                     kind.take_message(thread, speaker, message, files)
         except Refused as refusal:
             _reload(thread)
-            if message.is_addressed or not isinstance(refusal, repliers.Unwelcome):
+            if message.is_addressed or not isinstance(refusal, repliers.SenderNotAllowed):
                 say(thread, literal(str(refusal)))
         has_started = thread.replies.count() > running
     if has_started:
-        with suppress(AppError):
+        with suppress(ChatAppError):
             bot.app.acknowledge(bot, message)
 
 
@@ -132,7 +132,9 @@ def _confirmed(thread: ChatThread, message: Message) -> Message | None:
     renew(thread)
     found = message if bot.trigger else bot.app.confirm(bot, message)
     if found is None:
-        note_problem(bot, Failed(f"A message that {bot.app.label} does not confirm was ignored."))
+        note_problem(
+            bot, ChatAppRefused(f"A message that {bot.app.label} does not confirm was ignored.")
+        )
     return found if found and (found.is_addressed or thread.initiator) else None
 
 
@@ -147,9 +149,9 @@ def _is_abandoned(thread: ChatThread, message: Message) -> bool:
 
 def _admit(thread: ChatThread, speaker: Speaker) -> None:
     if not thread.bot.is_on:
-        raise repliers.Unwelcome("This bot is switched off.")
+        raise repliers.SenderNotAllowed("This bot is switched off.")
     if thread.bot.settings.get("initiator_only") and thread.initiator not in ("", speaker.id):
-        raise repliers.Unwelcome("Only the person who started this thread may continue it.")
+        raise repliers.SenderNotAllowed("Only the person who started this thread may continue it.")
 
 
 def _handle_click(thread: ChatThread, incoming: Incoming, click: Click) -> None:
@@ -171,7 +173,7 @@ def _handle_click(thread: ChatThread, incoming: Incoming, click: Click) -> None:
             _reload(thread)
             reason = str(refusal)
     if post.sent:
-        with suppress(AppError):
+        with suppress(ChatAppError):
             bot.app.whisper(bot, post.sent, click.sender, reason)
 
 
@@ -180,7 +182,7 @@ def _speaker(thread: ChatThread, place: Address, person_id: str) -> Speaker | No
     renew(thread)
     try:
         person = bot.app.person(bot, place, person_id)
-    except Failed as error:
+    except ChatAppRefused as error:
         if bot.trigger is None:
             raise
         # A dedicated bot serves people whom it does not know.

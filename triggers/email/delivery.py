@@ -5,12 +5,12 @@ from typing import Any
 from approvals.public_links import without_links
 from core.errors import Refused
 from tools.embedded.models import UNVERIFIED
-from triggers.callers.admission import Rejected, limit_rate
+from triggers.callers.admission import HttpRefusal, limit_rate
 from triggers.callers.digests import digest
 from triggers.email.addresses import is_allowed
 from triggers.email.automatic_mail import reason_to_ignore
 from triggers.email.reading import Mail
-from triggers.email.verdicts import KeyUnavailable, is_verified
+from triggers.email.verdicts import DkimKeyUnavailable, is_verified
 from triggers.firing.inputs import only_declared
 from triggers.firing.start import ATTACHMENTS, File, cut_to_fit, fire, note_refusal
 from triggers.models import Trigger
@@ -18,13 +18,13 @@ from triggers.models import Trigger
 INPUTS = ("sender", "subject", "text", ATTACHMENTS, "message_id")
 
 
-class TryLater(Refused):
+class MailDeferred(Refused):
     """The sender should keep the mail and deliver it again."""
 
 
 def require_open(trigger: Trigger) -> None:
     if trigger.enabled and trigger.state == Trigger.State.PAUSED:
-        raise TryLater("This address is paused.")
+        raise MailDeferred("This address is paused.")
     if not trigger.is_on:
         raise Refused("This address is switched off.")
 
@@ -34,8 +34,8 @@ def deliver(trigger: Trigger, mail: Mail) -> None:
     require_open(trigger)
     try:
         limit_rate(trigger)
-    except Rejected as refusal:
-        raise TryLater(str(refusal)) from None
+    except HttpRefusal as refusal:
+        raise MailDeferred(str(refusal)) from None
     delivery = _delivery_id(mail)
     try:
         is_genuine = _check_sender(trigger, mail)
@@ -64,9 +64,9 @@ def _check_sender(trigger: Trigger, mail: Mail) -> bool:
     try:
         # Without a list, only an agent's memory depends on it.
         is_genuine = bool(allowed or trigger.agent_id) and is_verified(mail)
-    except KeyUnavailable:
+    except DkimKeyUnavailable:
         if allowed:
-            raise TryLater("DNS did not answer, so the sender could not be verified.") from None
+            raise MailDeferred("DNS did not answer, so the sender could not be verified.") from None
         return False
     if allowed and not is_genuine:
         raise Refused(

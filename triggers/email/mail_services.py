@@ -15,10 +15,10 @@ from django.utils.crypto import constant_time_compare
 from django.utils.module_loading import import_string
 
 from core.errors import Refused
-from triggers.callers.admission import Rejected, read_body
+from triggers.callers.admission import HttpRefusal, read_body
 from triggers.email.addresses import trigger_at
 from triggers.email.charsets import decode_text, decode_unlabelled, relabel_header
-from triggers.email.delivery import TryLater, deliver
+from triggers.email.delivery import MailDeferred, deliver
 from triggers.email.reading import (
     MAX_HEADER_CHARACTERS,
     MAX_MAIL_BYTES,
@@ -60,12 +60,12 @@ def take_post(request: HttpRequest, service: str) -> None:
             is_vouched_for = service_vouches(service, request.POST, message, mail.sender)
             try:
                 deliver(trigger, replace(mail, is_vouched_for=is_vouched_for))
-            except TryLater as refusal:
+            except MailDeferred as refusal:
                 later = refusal
             except Refused:
                 pass  # The history has the reason, and posting again would not help.
     if later:
-        raise Rejected(503, str(later), {"Retry-After": "60"})
+        raise HttpRefusal(503, str(later), {"Retry-After": "60"})
 
 
 def _read_post(request: HttpRequest, service: str) -> tuple[list[Any], bytes]:
@@ -78,7 +78,7 @@ def _read_post(request: HttpRequest, service: str) -> tuple[list[Any], bytes]:
     if not secret or service not in SERVICES or (service == "mailgun" and not signing_key):
         raise Http404
     if not constant_time_compare(get_request_basic_auth(request) or "", secret):
-        raise Rejected(401, "The secret is missing or wrong.", {"WWW-Authenticate": "Basic"})
+        raise HttpRefusal(401, "The secret is missing or wrong.", {"WWW-Authenticate": "Basic"})
     # anymail reads `request.body`, which Django would hold to the size of a form.
     request._body = read_body(request, MAX_POST_BYTES)
     reader = import_string(SERVICES[service])(
@@ -90,11 +90,11 @@ def _read_post(request: HttpRequest, service: str) -> tuple[list[Any], bytes]:
         raw = recode(request, _RAW_FIELDS.get(service, ""))
         return [event.message for event in reader.parse_events(request)], raw
     except RequestDataTooBig:
-        raise Rejected(
+        raise HttpRefusal(
             413, "Have the service post attachments as files, not as raw MIME."
         ) from None
     except SuspiciousOperation:
-        raise Rejected(401, "The signature is missing or wrong.") from None
+        raise HttpRefusal(401, "The signature is missing or wrong.") from None
     except (
         AnymailError,
         MultiPartParserError,
@@ -104,7 +104,7 @@ def _read_post(request: HttpRequest, service: str) -> tuple[list[Any], bytes]:
         TypeError,
         ValueError,
     ):
-        raise Rejected(400, f"This is not an inbound mail as {service} posts it.") from None
+        raise HttpRefusal(400, f"This is not an inbound mail as {service} posts it.") from None
 
 
 def _recipients(message: Any) -> Iterator[Trigger]:

@@ -14,7 +14,7 @@ from channels.db import database_sync_to_async
 from core.errors import Refused
 from core.web.rate_limit import retry_after
 from triggers.email.addresses import inbound_domain, trigger_at
-from triggers.email.delivery import TryLater, deliver, require_open
+from triggers.email.delivery import MailDeferred, deliver, require_open
 from triggers.email.reading import MAX_LINES, MAX_MAIL_BYTES, read_bytes
 
 logger = logging.getLogger(__name__)
@@ -149,4 +149,4 @@ def _answer_mail(envelope: Envelope) -> str:
 
 def _reply_to(refusal: Refused) -> str:
     text = " ".join(str(refusal).split())[:300].encode("ascii", "ignore").decode()
-    return f"450 4.2.1 {text}" if isinstance(refusal, TryLater) else f"550 5.7.1 {text}"
+    return f"450 4.2.1 {text}" if isinstance(refusal, MailDeferred) else f"550 5.7.1 {text}"

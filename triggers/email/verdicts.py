@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from core.errors import OperationFailed
 from triggers.email.reading import MAX_HEADER_CHARACTERS, Mail
 
 MAX_SIGNATURES = 5
@@ -20,12 +21,12 @@ _SINGLE_HEADERS = (b"subject", b"message-id", b"content-type", b"content-transfe
 _AMAZON_SES = "amazonses.com"
 
 
-class KeyUnavailable(Exception):
+class DkimKeyUnavailable(OperationFailed):
     """DNS gave no answer about a signature's key, so the mail may yet prove genuine."""
 
 
 def is_verified(mail: Mail) -> bool:
-    """It may ask DNS, and raise `KeyUnavailable`."""
+    """It may ask DNS, and raise `DkimKeyUnavailable`."""
     return bool(mail.sender) and (mail.is_vouched_for or _is_signed(mail.raw, _domain(mail.sender)))
 
 
@@ -90,7 +91,7 @@ def _is_signed(raw: bytes, author: str) -> bool:
                 is_authors = _aligned(tags[b"d"].decode().lower(), author)
                 if is_whole and is_authors and checker.verify(position, _fetch_key):
                     return True
-        except KeyUnavailable as error:
+        except DkimKeyUnavailable as error:
             outage = error
     if outage:
         raise outage
@@ -109,7 +110,7 @@ def _fetch_key(name: bytes, timeout: float) -> bytes | None:
         dns.resolver.NoNameservers,
         dns.resolver.NoResolverConfiguration,
     ):
-        raise KeyUnavailable from None
+        raise DkimKeyUnavailable from None
     except dns.exception.DNSException:
         return None
     return b"".join(answer[0].strings)

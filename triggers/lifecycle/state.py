@@ -13,7 +13,7 @@ State = Trigger.State
 CREATOR_LEFT = "Its creator is no longer a member of the organization."
 
 
-class NotOn(Refused):
+class TriggerNotActive(Refused):
     """The trigger is off, paused or stopped. The message is fit for an outside caller."""
 
 
@@ -22,7 +22,7 @@ def lock(trigger: Trigger) -> None:
     try:
         trigger.refresh_from_db(from_queryset=Trigger.objects.select_for_update())
     except Trigger.DoesNotExist:
-        raise NotOn("This trigger was deleted.") from None
+        raise TriggerNotActive("This trigger was deleted.") from None
 
 
 def reason_to_stop(trigger: Trigger) -> str:
@@ -55,11 +55,11 @@ def stop(trigger: Trigger, reason: str) -> None:
 
 def require_on(trigger: Trigger) -> None:
     if not trigger.enabled:
-        raise NotOn("An admin has switched this trigger off.")
+        raise TriggerNotActive("An admin has switched this trigger off.")
     if trigger.state == State.STOPPED:
-        raise NotOn(f"This trigger has stopped. {trigger.reason}")
+        raise TriggerNotActive(f"This trigger has stopped. {trigger.reason}")
     if trigger.state != State.ON:
-        raise NotOn(f"This trigger is {trigger.state}.")
+        raise TriggerNotActive(f"This trigger is {trigger.state}.")
 
 
 def set_state(actor: Actor, trigger: Trigger, state: str, verb: str, reason: str = "") -> None:

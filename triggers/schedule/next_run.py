@@ -10,7 +10,7 @@ from core.errors import Refused
 from triggers.firing.inputs import only_declared
 from triggers.firing.start import fire
 from triggers.lifecycle.notices import notify_creator
-from triggers.lifecycle.state import NotOn, lock
+from triggers.lifecycle.state import TriggerNotActive, lock
 from triggers.models import Trigger
 from triggers.schedule.cron import times_after
 from triggers.schedule.models import Alarm
@@ -43,7 +43,7 @@ def ring(trigger: Trigger) -> None:
         return
     try:
         fire(trigger, fixed_inputs(trigger))
-    except NotOn:
+    except TriggerNotActive:
         pass  # It has stopped itself, and said why.
     except Refused as refusal:
         notify_creator(trigger, f"A scheduled run could not start. {refusal}")

@@ -14,7 +14,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from core.event_loop import wait_for
 from core.outbound import BlockedAddress, http_client
-from triggers.chat_apps.adapter import Failed, Later
+from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.models import Bot
 from triggers.chat_apps.rate_limits import paced, slow_down
 from triggers.slack.errors import PASSING, SlackRefused
@@ -41,7 +41,7 @@ def call(bot: Bot, method: str, **arguments: Any) -> AsyncSlackResponse:
     """One of the SDK's methods. Until a Retry-After has passed, no thread of the bot calls it."""
     token = bot.secrets().get("bot_token")
     if not token:
-        raise Failed("The bot token is not set.")
+        raise ChatAppRefused("The bot token is not set.")
     client = GuardedClient(token, settings.PINKFISH_SLACK_API_URL)
     request: Callable[..., Any] = getattr(client, method)
     with paced(bot, method):
@@ -66,16 +66,18 @@ def download(bot: Bot, url: str, size: int) -> bytes | None:
         # Without the scope, Slack sends its sign-in page in the file's place.
         if len(content := wait_for(fetch()).content) == size:
             return content
-    raise Failed("Slack did not hand over a file. Check that the app has the scope files:read.")
+    raise ChatAppRefused(
+        "Slack did not hand over a file. Check that the app has the scope files:read."
+    )
 
 
 async def _explained(request: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:
     try:
         return await request
     except (BlockedAddress, httpx2.LocalProtocolError, UnicodeError) as error:
-        raise Failed(f"Slack could not be called. {error}") from None
+        raise ChatAppRefused(f"Slack could not be called. {error}") from None
     except httpx2.HTTPError as error:
-        raise Later(f"Slack could not be reached. {error}") from None
+        raise ChatAppUnavailable(f"Slack could not be reached. {error}") from None
     except SlackApiError as error:
         raise _meaning(error.response) from None
 
@@ -85,7 +87,9 @@ def _meaning(answer: Any) -> Exception:
     if answer.status_code == 429 or code in ("ratelimited", "rate_limited"):
         return slow_down("Slack", answer.headers.get("Retry-After", ""))
     if answer.status_code >= 500 or code in PASSING:
-        return Later(f"Slack had trouble of its own ({code or answer.status_code}).")
+        return ChatAppUnavailable(f"Slack had trouble of its own ({code or answer.status_code}).")
     if not code:
-        return Failed(f"PINKFISH_SLACK_API_URL does not answer as Slack ({answer.status_code}).")
+        return ChatAppRefused(
+            f"PINKFISH_SLACK_API_URL does not answer as Slack ({answer.status_code})."
+        )
     return SlackRefused(code)

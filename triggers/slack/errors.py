@@ -1,6 +1,6 @@
 """Slack's error codes."""
 
-from triggers.chat_apps.adapter import Failed
+from triggers.chat_apps.adapter import ChatAppRefused
 
 PASSING = {"fatal_error", "internal_error", "request_timeout", "service_unavailable"}
 ADVICE = {
@@ -13,7 +13,7 @@ ADVICE = {
 }
 
 
-class SlackRefused(Failed):
+class SlackRefused(ChatAppRefused):
     def __init__(self, code: str) -> None:
         super().__init__(f"Slack answered “{code[:100]}”. {ADVICE.get(code, '')}".strip())
         self.code = code

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from triggers.callers.admission import Rejected
+from triggers.callers.admission import HttpRefusal
 from triggers.chat_apps.attachments import with_forwarded
 from triggers.chat_apps.content import Click, Message
 from triggers.chat_apps.intake import receive
@@ -22,7 +22,7 @@ def take_payload(bot: Bot, payload: Any, *, by_socket: bool = False) -> None:
     try:
         found = _read(bot, payload, by_socket)
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, OSError):
-        raise Rejected(400, "This is not a payload of Slack’s.") from None
+        raise HttpRefusal(400, "This is not a payload of Slack’s.") from None
     if found:
         receive(bot, *found)
 

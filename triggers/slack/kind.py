@@ -4,7 +4,7 @@ from typing import Any
 from django.utils import timezone
 
 from core.errors import Refused
-from triggers.chat_apps.adapter import ChatApp, Failed
+from triggers.chat_apps.adapter import ChatApp, ChatAppRefused
 from triggers.chat_apps.content import Address, Card, Message, Person, Workspace
 from triggers.chat_apps.dedicated_bot import register_app
 from triggers.chat_apps.models import Bot
@@ -73,14 +73,16 @@ class Slack(ChatApp):
         me = call(bot, "auth_test")
         # With a person's token, what others wrote to that person would pass for messages to a bot.
         if not bot.secrets()["bot_token"].startswith("xoxb-"):
-            raise Failed("That is a person’s token. A bot token starts with xoxb-.")
+            raise ChatAppRefused("That is a person’s token. A bot token starts with xoxb-.")
         return Workspace(me.get("team_id", ""), me.get("team", ""), me.get("user_id", ""))
 
     def test(self, bot: Bot) -> None:
         granted = call(bot, "auth_test").headers.get("X-OAuth-Scopes")
         held = granted.replace(",", " ").split() if granted else SCOPES
         if missing := ", ".join(each for each in SCOPES if each not in held):
-            raise Failed(f"The app lacks {missing}. Paste the manifest again, and reinstall it.")
+            raise ChatAppRefused(
+                f"The app lacks {missing}. Paste the manifest again, and reinstall it."
+            )
         if app_token := bot.secrets().get("app_token"):
             call(bot, "apps_connections_open", app_token=app_token)
 

@@ -18,8 +18,8 @@ from django.utils import timezone
 from core.errors import Refused
 from core.event_loop import submit
 from core.outbound import websocket
-from triggers.callers.admission import MAX_BODY_BYTES, Rejected
-from triggers.chat_apps.adapter import Failed, Later
+from triggers.callers.admission import MAX_BODY_BYTES, HttpRefusal
+from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.models import Bot
 from triggers.slack.events import take_payload
@@ -73,9 +73,9 @@ class Holder:
             async with websocket(url, max_bytes=MAX_BODY_BYTES) as socket:
                 reason = await self._read(socket)
             if reason == "link_disabled":
-                raise Failed("Socket Mode is switched off in the Slack app’s settings.")
+                raise ChatAppRefused("Socket Mode is switched off in the Slack app’s settings.")
             if reason not in ("warning", "refresh_requested"):
-                raise Later("Slack closed the Socket Mode connection.", 0)
+                raise ChatAppUnavailable("Slack closed the Socket Mode connection.", 0)
 
     async def _read(self, socket: aiohttp.ClientWebSocketResponse) -> str:
         """Returns Slack's reason for ending the connection."""
@@ -100,7 +100,7 @@ class Holder:
         try:
             if bot:
                 take_payload(bot, payload, by_socket=True)
-        except Rejected as refusal:
+        except HttpRefusal as refusal:
             return refusal.status != 429
         return True
 
@@ -114,9 +114,9 @@ class Holder:
             note_problem(self.bot, error)
         elif error:
             logger.error("A Slack socket met an internal error", exc_info=error)
-        if isinstance(error, Later) and error.seconds is not None:
+        if isinstance(error, ChatAppUnavailable) and error.seconds is not None:
             seconds = error.seconds
-        elif isinstance(error, Failed):
+        elif isinstance(error, ChatAppRefused):
             seconds = REOPEN_AFTER_REFUSAL_SECONDS
         self._row().update(lease=None, due_at=timezone.now() + timedelta(seconds=seconds))
 

@@ -6,7 +6,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.views.decorators.http import require_POST
 
-from triggers.callers.admission import Rejected, endpoint, read_body
+from triggers.callers.admission import HttpRefusal, endpoint, read_body
 from triggers.chat_apps.intake import find_bot
 from triggers.chat_apps.models import Bot
 from triggers.slack.events import take_payload
@@ -17,7 +17,7 @@ from triggers.slack.events import take_payload
 def events(request: HttpRequest, organization: str, trigger: str | None = None) -> HttpResponse:
     bot, body = find_bot("slack", organization, trigger), read_body(request)
     if bot is None or not _is_signed(bot, request, body):
-        raise Rejected(401, "The signature is missing, too old, or not this bot’s.")
+        raise HttpRefusal(401, "The signature is missing, too old, or not this bot’s.")
     payload = _payload(request, body)
     if payload.get("type") == "url_verification":
         return JsonResponse({"challenge": payload.get("challenge")})
@@ -42,4 +42,4 @@ def _payload(request: HttpRequest, body: bytes) -> dict[str, Any]:
     try:
         return dict(json.loads(QueryDict(body).get("payload", "{}") if is_form else body))
     except (ValueError, TypeError, RecursionError):
-        raise Rejected(400, "The body is not a JSON object.") from None
+        raise HttpRefusal(400, "The body is not a JSON object.") from None

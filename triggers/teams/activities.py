@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from triggers.callers.admission import Rejected
+from triggers.callers.admission import HttpRefusal
 from triggers.chat_apps.attachments import with_forwarded
 from triggers.chat_apps.content import Click, Message
 from triggers.chat_apps.intake import receive
@@ -23,7 +23,7 @@ def take_activity(bot: Bot, activity: Activity) -> None:
         stamp = event and activity.get("timestamp")
         sent_at = datetime.fromisoformat(stamp).astimezone(UTC) if stamp else None
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
-        raise Rejected(400, "This is not an activity of Teams.") from None
+        raise HttpRefusal(400, "This is not an activity of Teams.") from None
     if event:
         receive(bot, event, sent_at)
 

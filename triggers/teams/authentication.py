@@ -8,10 +8,10 @@ from typing import Any
 import jwt
 from django.conf import settings
 
-from accounts.tokens import bearer_of
-from triggers.callers.admission import Rejected
-from triggers.callers.verification import MAX_TOKEN_LENGTH, ProviderAway, Unverified, signing_key
-from triggers.chat_apps.adapter import Failed
+from accounts.tokens import InvalidToken, bearer_of
+from triggers.callers.admission import HttpRefusal
+from triggers.callers.verification import MAX_TOKEN_LENGTH, SigningKeysUnavailable, signing_key
+from triggers.chat_apps.adapter import ChatAppRefused
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.models import Bot
 
@@ -19,9 +19,9 @@ CHANNEL = "msteams"
 CLOCK_SKEW_SECONDS = 300
 
 
-def unauthorized() -> Rejected:
+def unauthorized() -> HttpRefusal:
     message = "The token is missing, expired, or not the Bot Framework’s for this bot."
-    return Rejected(401, message, {"WWW-Authenticate": "Bearer"})
+    return HttpRefusal(401, message, {"WWW-Authenticate": "Bearer"})
 
 
 def signed_service_url(bot: Bot, authorization: str) -> str:
@@ -40,29 +40,31 @@ def signed_service_url(bot: Bot, authorization: str) -> str:
             leeway=CLOCK_SKEW_SECONDS,
             options={"require": ["exp", "iss", "aud", "serviceurl"]},
         )
-    except ProviderAway as error:
-        raise Rejected(503, str(error), {"Retry-After": "30"}) from None
-    except (jwt.PyJWTError, Unverified, KeyError, ValueError):
+    except SigningKeysUnavailable as error:
+        raise HttpRefusal(503, str(error), {"Retry-After": "30"}) from None
+    except (jwt.PyJWTError, InvalidToken, KeyError, ValueError):
         raise unauthorized() from None
     if CHANNEL not in key.get("endorsements", ()):
-        raise Rejected(403, "The token’s key is not endorsed for Teams.")
+        raise HttpRefusal(403, "The token’s key is not endorsed for Teams.")
     return str(claims["serviceurl"])
 
 
 def check_origin(bot: Bot, activity: dict[str, Any], service_url: str) -> None:
     # In Web Chat and Direct Line, which every Azure bot starts with, senders name themselves.
     if activity.get("channelId") != CHANNEL:
-        raise Rejected(403, "This bot answers only in Teams.")
+        raise HttpRefusal(403, "This bot answers only in Teams.")
     if str(activity.get("serviceUrl")).rstrip("/") != service_url.rstrip("/"):
-        raise Rejected(403, "The service URL is not the one in the token.")
+        raise HttpRefusal(403, "The service URL is not the one in the token.")
     try:
         require_listed(service_url)
-    except Failed as error:
+    except ChatAppRefused as error:
         note_problem(bot, error)
-        raise Rejected(403, str(error)) from None
+        raise HttpRefusal(403, str(error)) from None
 
 
 def require_listed(service_url: str) -> None:
     listed = tuple(each.strip().rstrip("/") + "/" for each in settings.PINKFISH_TEAMS_SERVICE_URLS)
     if not f"{service_url}/".startswith(listed):
-        raise Failed(f"The service URL {service_url[:200]} is not in PINKFISH_TEAMS_SERVICE_URLS.")
+        raise ChatAppRefused(
+            f"The service URL {service_url[:200]} is not in PINKFISH_TEAMS_SERVICE_URLS."
+        )

@@ -21,7 +21,7 @@ from core.event_loop import wait_for
 from core.outbound import BlockedAddress, http_client
 from core.secrets import seal, unseal
 from triggers.callers.digests import digest
-from triggers.chat_apps.adapter import AppError, Failed, Later
+from triggers.chat_apps.adapter import ChatAppError, ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.content import Address, Card
 from triggers.chat_apps.models import Bot
 from triggers.chat_apps.rate_limits import paced, slow_down
@@ -37,7 +37,7 @@ PAGE_SIZE = 500
 MAX_PAGES = 4
 
 
-class TeamsRefused(Failed):
+class TeamsRefused(ChatAppRefused):
     def __init__(self, answer: httpx2.Response) -> None:
         super().__init__(f"Microsoft answered {answer.status_code}. {_reason(answer)}".strip())
         self.status = answer.status_code
@@ -116,7 +116,7 @@ def sign_in(bot: Bot) -> str:
     """A new token for the Bot Connector."""
     ids, secret = bot.settings, bot.secrets().get("client_secret")
     if not (secret and ids.get("app_id") and ids.get("tenant_id")):
-        raise Failed("The app ID, the tenant ID and the client secret are not all set.")
+        raise ChatAppRefused("The app ID, the tenant ID and the client secret are not all set.")
     app = ClientCredentials(
         client_id=ids["app_id"], client_secret=secret, tenant_id=ids["tenant_id"]
     )
@@ -158,20 +158,20 @@ def _through_sdk(request: Callable[[Client], Awaitable[T]], token: str | None = 
     except httpx2.HTTPStatusError as error:
         raise _meaning(error.response) from None
     except (BlockedAddress, httpx2.LocalProtocolError, httpx2.InvalidURL, UnicodeError) as error:
-        raise Failed(f"Microsoft could not be called. {error}") from None
+        raise ChatAppRefused(f"Microsoft could not be called. {error}") from None
     except httpx2.HTTPError as error:
-        raise Later(f"Microsoft could not be reached. {error}") from None
+        raise ChatAppUnavailable(f"Microsoft could not be reached. {error}") from None
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise Failed("Microsoft’s answer could not be read.") from None
+        raise ChatAppRefused("Microsoft’s answer could not be read.") from None
 
 
-def _meaning(answer: httpx2.Response) -> AppError:
+def _meaning(answer: httpx2.Response) -> ChatAppError:
     wait = answer.headers.get("Retry-After", "")
     if answer.status_code == 429 or wait:
         return slow_down("Teams", wait)
     # 412 is what Teams answers when two changes to a conversation cross.
     if answer.status_code == 412 or answer.status_code >= 500:
-        return Later(f"Microsoft had trouble of its own ({answer.status_code}).")
+        return ChatAppUnavailable(f"Microsoft had trouble of its own ({answer.status_code}).")
     return TeamsRefused(answer)
 
 

@@ -5,8 +5,8 @@ from django import forms
 from django.conf import settings
 
 from core.errors import Refused
-from triggers.callers.verification import ProviderAway, fetch_keys
-from triggers.chat_apps.adapter import BotSettings, ChatApp, Failed
+from triggers.callers.verification import SigningKeysUnavailable, fetch_keys
+from triggers.chat_apps.adapter import BotSettings, ChatApp, ChatAppRefused
 from triggers.chat_apps.content import Address, Card, Message, Person, Workspace
 from triggers.chat_apps.dedicated_bot import register_app
 from triggers.chat_apps.models import Bot
@@ -82,8 +82,8 @@ class Teams(ChatApp):
     def test(self, bot: Bot) -> None:
         try:
             fetch_keys(settings.PINKFISH_TEAMS_KEYS_URL)
-        except ProviderAway:
-            raise Failed("The keys at PINKFISH_TEAMS_KEYS_URL could not be read.") from None
+        except SigningKeysUnavailable:
+            raise ChatAppRefused("The keys at PINKFISH_TEAMS_KEYS_URL could not be read.") from None
 
     def person(self, bot: Bot, thread: Address, person_id: str) -> Person:
         return _person(bot, _connector(bot, thread).member(person_id))
@@ -116,7 +116,7 @@ class Teams(ChatApp):
         shown = markup.as_text(text[: markup.MAX_MARKDOWN_LENGTH])
         try:
             _connector(bot, self.direct_address(bot, sent, person_id)).send(shown)
-        except Failed:
+        except ChatAppRefused:
             # They know the bot from this group chat only. A refusal holds nothing private.
             _connector(bot, sent).send(shown)
 

@@ -10,7 +10,7 @@ from django.http import HttpRequest, QueryDict
 from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from pydantic_core import from_json
 
-from triggers.callers.admission import Rejected
+from triggers.callers.admission import HttpRefusal
 from workflows.inputs import BadInputs
 
 BOOLEANS = dict.fromkeys(["on", "true", "yes", "1"], True) | dict.fromkeys(
@@ -33,9 +33,9 @@ def parse_form(request: HttpRequest, body: bytes) -> dict[str, list[str]] | None
         if is_form and not body.lstrip().startswith((b"{", b"[")):
             return dict(QueryDict(body, encoding=request.encoding).lists())
     except (MultiPartParserError, SuspiciousOperation):
-        raise Rejected(400, "The form is malformed, or has too many fields.") from None
+        raise HttpRefusal(400, "The form is malformed, or has too many fields.") from None
     except (LookupError, UnicodeError):
-        raise Rejected(400, "The form’s charset is not known. Send it as UTF-8.") from None
+        raise HttpRefusal(400, "The form’s charset is not known. Send it as UTF-8.") from None
     return None
 
 

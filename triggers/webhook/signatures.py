@@ -9,14 +9,14 @@ from django.utils.crypto import constant_time_compare
 from standardwebhooks import Webhook as Signer
 from standardwebhooks.webhooks import EmptyWebhookSecretError, WebhookVerificationError
 
-from triggers.callers.admission import Rejected, parse_object
+from triggers.callers.admission import HttpRefusal, parse_object
 from triggers.callers.digests import digest
 
 TOLERANCE_SECONDS = 300
 
 
 def verify_delivery(secret: str, headers: Mapping[str, str], body: bytes) -> str:
-    """Return the delivery's id, made only of what is signed, or raise `Rejected`."""
+    """Return the delivery's id, made only of what is signed, or raise `HttpRefusal`."""
     try:
         if "Stripe-Signature" in headers:
             return _verify_stripe(secret, headers["Stripe-Signature"], body)
@@ -27,7 +27,7 @@ def verify_delivery(secret: str, headers: Mapping[str, str], body: bytes) -> str
         }
         Signer(secret).verify(body, signed, json_parse=False)
     except (WebhookVerificationError, EmptyWebhookSecretError, ValueError) as error:
-        raise Rejected(401, f"The signature does not hold: {error}.") from None
+        raise HttpRefusal(401, f"The signature does not hold: {error}.") from None
     return signed["webhook-id"]
 
 

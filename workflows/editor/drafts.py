@@ -19,8 +19,8 @@ from agents.editor.drafts import (
 from agents.publishing import lock_draft
 from core.db.fields import storable
 from core.errors import Refused
-from core.web.stale_saves import Overtaken
-from core.yaml_files import Mistake, read_document
+from core.web.stale_saves import StaleEdit
+from core.yaml_files import YamlError, read_document
 from tools.catalog import PROVIDERS
 from workflows.definition import BadDefinition, Definition, parse_definition
 from workflows.models import Workflow
@@ -42,7 +42,7 @@ def set_definition(member: Member, workflow: Workflow, change: SetDefinition) ->
     definition = read(change.value)
     lock_draft(workflow)
     if change.was is not None and workflow.parsed not in (definition, read(change.was)):
-        raise Overtaken("Someone else changed the steps while you were editing.")
+        raise StaleEdit("Someone else changed the steps while you were editing.")
     before = (workflow.published.bindings if workflow.published else {}) | workflow.bindings
     workflow.content, workflow.bindings = definition.to_json(), bind(member, definition, before)
     if change.field == "yaml":
@@ -70,7 +70,7 @@ def read_yaml(text: str) -> Definition:
     _check_length(text)
     try:
         document = read_document(storable(text).encode())
-    except Mistake as mistake:
+    except YamlError as mistake:
         raise Refused(f"Line {mistake.line}: {mistake}") from None
     try:
         return parse_definition({} if document.content is None else document.content)

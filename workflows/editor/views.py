@@ -23,7 +23,7 @@ from agents.editor.responses import (
 )
 from agents.gallery.owners import chosen_owner, memberships
 from core.errors import Refused
-from core.web.stale_saves import Overtaken
+from core.web.stale_saves import StaleEdit
 from pinkfish.monitor.search import find_runs
 from workflows import versions
 from workflows.editor import drafts, palette
@@ -96,7 +96,7 @@ def save(request: MemberRequest, slug: str) -> HttpResponse:
                 drafts.set_pin(member, workflow, pin)
             case _:
                 raise Refused(NOT_UNDERSTOOD)
-    except Overtaken as error:
+    except StaleEdit as error:
         return announce_overtaken(error)
     return JsonResponse(
         {"standing": standing(workflow), "before": before, **draft_report(member, workflow)}

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.template.defaultfilters import pluralize
 
-from core.yaml_files import Document, Mistake, read_document
+from core.yaml_files import Document, YamlError, read_document
 from pinkfish.operations.database import migrate
 from pinkfish.workspace.apply import apply_workspace
 from pinkfish.workspace.document import parse_workspace
@@ -29,7 +29,7 @@ class Command(BaseCommand):
             workspace = parse_workspace(document.content)
             migrate()
             report = apply_workspace(workspace, dry_run=dry_run)
-        except Mistake as mistake:
+        except YamlError as mistake:
             raise CommandError(f"{file}, {document.describe(mistake)} Nothing changed.") from None
         for warning in report.warnings:
             self.stderr.write(f"Warning: {file}, {document.describe(warning)}")

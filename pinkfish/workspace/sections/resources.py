@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
-from core.yaml_files import Mistake
+from core.yaml_files import YamlError
 from pinkfish.workspace.entries import AnyCase, Email, Scene, SharedEntry, shared_fields
 from tools.resources.models import Resource
 
@@ -16,7 +16,7 @@ class ResourceEntry(SharedEntry):
         stored = scene.all(Resource).filter(slug=self.slug).first()
         if stored and stored.kind != self.kind:
             message = f"“{self.slug}” is a {stored.kind}, and a resource keeps its kind."
-            raise Mistake(message, *scene.place, "kind")
+            raise YamlError(message, *scene.place, "kind")
         fields = self.model_dump(include={"kind", "description", "run_can_write"})
         owner = scene.member(self.owner, "owner")
         resource = scene.put(Resource, self.slug, name=self.display_name, owner=owner, **fields)

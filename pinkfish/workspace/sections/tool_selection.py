@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from connections.models import Connection, Server
-from core.yaml_files import Mistake
+from core.yaml_files import YamlError
 from pinkfish.workspace.entries import Part, Scene
 from pinkfish.workspace.sections.servers import check_tool_name
 from tools.embedded.provider import services
@@ -21,12 +21,12 @@ class ChoiceEntry(Part):
 
     def service_choice(self, scene: Scene, slug: str) -> Choice:
         if self.pin:
-            raise Mistake(f"“{slug}” is built in, and takes no connection.", *scene.place, "pin")
+            raise YamlError(f"“{slug}” is built in, and takes no connection.", *scene.place, "pin")
         tools = services()[slug].tools
         for index, name in enumerate(self.only or ()):
             if name not in tools:
                 message = f"“{slug}” has no tool “{name}”. It has: {', '.join(tools)}."
-                raise Mistake(message, *scene.place, "only", index)
+                raise YamlError(message, *scene.place, "only", index)
         return Choice(None if self.only is None else frozenset(self.only))
 
     def choice(self, scene: Scene, server: Server) -> Choice:

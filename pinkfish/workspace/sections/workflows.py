@@ -4,7 +4,7 @@ from typing import Any, Self
 from accounts.audit import OPERATOR
 from agents.models import Agent
 from connections.models import Server
-from core.yaml_files import Mistake
+from core.yaml_files import YamlError
 from pinkfish.workspace.entries import Email, Scene, SharedEntry, shared_fields
 from pinkfish.workspace.sections.tool_selection import ChoiceEntry, write_choices
 from tools.embedded.provider import embedded_tools
@@ -58,7 +58,7 @@ class WorkflowEntry(SharedEntry):
             with scene.at("pins", slug):
                 server = scene.find(Server, slug)
                 if server_key(server) not in bindings.values():
-                    raise Mistake("No step uses this server.", *scene.place)
+                    raise YamlError("No step uses this server.", *scene.place)
                 pins[server_key(server)] = ChoiceEntry(pin=connection).choice(scene, server).pin
         return pins
 
@@ -77,8 +77,8 @@ class WorkflowEntry(SharedEntry):
             )
 
 
-def _mistake(scene: Scene, fault: Fault) -> Mistake:
-    return Mistake(fault.message, *scene.place, *fault.place)
+def _mistake(scene: Scene, fault: Fault) -> YamlError:
+    return YamlError(fault.message, *scene.place, *fault.place)
 
 
 def _bindings(scene: Scene, definition: Definition) -> dict[str, str]:

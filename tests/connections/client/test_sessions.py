@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from connections import client
-from connections.client import Endpoint, Unauthorized, UpstreamError, pool
+from connections.client import Endpoint, UpstreamError, UpstreamUnauthorized, pool
 from core.event_loop import submit, wait_for
 from tests.support.upstream import PIXEL_PNG, Upstream
 
@@ -64,7 +64,7 @@ def test_results_pass_through_whole(upstream):
 def test_changed_credentials_never_reuse_the_old_session(upstream):
     assert text_of(endpoint(upstream), "whoami") == "builder"
     assert text_of(endpoint(upstream, "teammate-key"), "whoami") == "teammate"
-    with pytest.raises(Unauthorized, match="CRM did not accept") as refusal:
+    with pytest.raises(UpstreamUnauthorized, match="CRM did not accept") as refusal:
         text_of(endpoint(upstream, "wrong-key"), "whoami")
     assert not refusal.value.maybe_ran
     assert [call.credential for call in upstream.calls] == ["builder-key", "teammate-key"]

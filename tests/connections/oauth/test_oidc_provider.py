@@ -6,7 +6,7 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from connections.client import Unauthorized
+from connections.client import UpstreamUnauthorized
 from connections.upstream import call_upstream
 from core.secrets import unseal
 from tests.support import node
@@ -75,7 +75,7 @@ def test_a_member_connects_tokens_rotate_and_a_revoked_grant_is_reconnected(
     tokens = json.loads(unseal(server.connections.get().sealed_credentials))["tokens"]
     revocation = {"token": tokens["refresh_token"], "client_id": tokens["client"]["client_id"]}
     guarded.keys.http.post("/token/revocation", data=revocation, auth=None).raise_for_status()
-    with pytest.raises(Unauthorized):
+    with pytest.raises(UpstreamUnauthorized):
         whoami()
 
     page.reload()

@@ -13,7 +13,7 @@ from connections.catalog import vendors
 from connections.models import Server
 from connections.oauth import provider_exceptions
 from connections.upstream import call_upstream
-from core.yaml_files import Mistake
+from core.yaml_files import YamlError
 from pinkfish.workspace.apply import apply_workspace
 from pinkfish.workspace.document import parse_workspace
 from pinkfish.workspace.export import export_workspace
@@ -111,7 +111,7 @@ def test_a_workspace_file_states_them_and_an_export_keeps_them(provider, db):
     assert apply(**stated) and not apply(**stated)
     exported = yaml.safe_load(export_workspace(Organization.objects.get()))
     assert exported["servers"][0]["oauth_exceptions"] == stated
-    with pytest.raises(Mistake, match="whole address"):
+    with pytest.raises(YamlError, match="whole address"):
         apply(issuer="login.example")
 
 

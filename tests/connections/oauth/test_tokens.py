@@ -12,7 +12,7 @@ from django import db
 
 from accounts.models import Level
 from accounts.sharing import share
-from connections.client import InsufficientScope, Unauthorized, UpstreamError
+from connections.client import InsufficientScope, UpstreamError, UpstreamUnauthorized
 from connections.models import Connection
 from connections.models.oauth import MissingScopes
 from connections.upstream import call_upstream, list_upstream_tools
@@ -83,7 +83,7 @@ def test_a_server_that_refuses_the_new_token_too_needs_reconnecting(provider, co
             pass
 
     provider.upstream.keys = Forgetful()
-    with pytest.raises(Unauthorized):
+    with pytest.raises(UpstreamUnauthorized):
         whoami()
     assert (provider.refreshes, stored().needs_reconnect) == (1, True)
 
@@ -160,7 +160,7 @@ def test_a_revoked_grant_needs_reconnecting_and_keeps_its_id_and_shares(
 ):
     share(builder, connection, teammate, Level.RUN)
     provider.revoke(grant)
-    with pytest.raises(Unauthorized, match="Reconnect it"):
+    with pytest.raises(UpstreamUnauthorized, match="Reconnect it"):
         whoami()
     assert stored().needs_reconnect
     again = connect(signed_in(builder), server, connection=connection.pk)

@@ -3,7 +3,7 @@ import yaml
 
 from accounts.models import Organization
 from agents.models import Agent
-from core.yaml_files import Mistake
+from core.yaml_files import YamlError
 from pinkfish.workspace.apply import apply_workspace
 from pinkfish.workspace.document import parse_workspace
 from pinkfish.workspace.export import export_workspace
@@ -39,5 +39,5 @@ def test_resources_are_applied_attached_and_survive_a_round_trip():
 
 def test_a_resource_keeps_its_kind():
     apply(WORKSPACE)
-    with pytest.raises(Mistake, match="keeps its kind"):
+    with pytest.raises(YamlError, match="keeps its kind"):
         apply(WORKSPACE.replace("datastore", "filestore"))

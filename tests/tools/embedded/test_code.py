@@ -7,11 +7,12 @@ import pytest
 
 from approvals.models import Pause
 from approvals.pauses import approve, reject
+from core.errors import JobInterrupted
 from core.event_loop import submit, wait_for
 from tests.support import make
 from tests.support.model_server import call, say
 from tools.calls.call_path import call_tool
-from tools.calls.context import Interrupted, Supervisor
+from tools.calls.context import Supervisor
 from tools.embedded.sandbox import tool_calls, workers
 from tools.embedded.sandbox.script import Script
 from tools.embedded.sandbox.segment import Finished, Stretch
@@ -134,9 +135,9 @@ def test_stop_ends_a_script_that_is_computing(builder):
         def check(self):
             self.checks += 1
             if self.checks > 2:
-                raise Interrupted
+                raise JobInterrupted
 
-    with pytest.raises(Interrupted):
+    with pytest.raises(JobInterrupted):
         run(make.context(builder, supervisor=Stopping()), "while True: pass")
 
 
@@ -190,7 +191,7 @@ def test_no_call_is_repeated_after_a_crash(context, connected, upstream, writes_
         def writing(self):
             self.left -= 1
             if self.left < 0:
-                raise Interrupted
+                raise JobInterrupted
             return super().writing()
 
     code = (
@@ -198,7 +199,7 @@ def test_no_call_is_repeated_after_a_crash(context, connected, upstream, writes_
         "  except RuntimeError as error: print(error)"
     )
     context = replace(context, summarize=False)
-    with pytest.raises(Interrupted):
+    with pytest.raises(JobInterrupted):
         run(replace(context, supervisor=Crashing()), code)
     logs = run(context, code).result.value["logs"]
     assert [each.arguments["company"][0] for each in upstream.calls] == ["a", "b"]

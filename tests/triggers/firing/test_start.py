@@ -26,7 +26,7 @@ from triggers.callers.keys import key_fits
 from triggers.firing import start
 from triggers.firing.start import File, fire, fire_by_hand
 from triggers.lifecycle import actions
-from triggers.lifecycle.state import NotOn
+from triggers.lifecycle.state import TriggerNotActive
 from triggers.tasks import mail_notices, stop_orphans
 from workflows.versions import delete_workflow
 
@@ -79,7 +79,7 @@ def test_deleting_during_a_firing_waits_for_it_and_cancels_its_run(kind, builder
 def test_a_delivery_that_was_refused_can_be_sent_again(hook, builder):
     actions.pause(builder, hook)
     for _ in range(2):
-        with pytest.raises(NotOn, match="paused"):
+        with pytest.raises(TriggerNotActive, match="paused"):
             fire(hook, INITECH, delivery="1")
     actions.resume(builder, hook)
     assert fire(hook, INITECH, delivery="1").is_new
@@ -98,7 +98,7 @@ def test_only_its_creator_can_try_a_paused_trigger(hook, builder, teammate):
     share(builder, hook, teammate, Level.MANAGE)
     actions.pause(teammate, hook)
     assert fire_by_hand(builder, hook, INITECH)
-    with pytest.raises(NotOn):
+    with pytest.raises(TriggerNotActive):
         fire_by_hand(teammate, hook, INITECH)
 
 
@@ -358,10 +358,10 @@ class TestConnections:
 class TestLeaving:
     def test_it_stops_for_good_and_says_why_when_its_creator_has_left(self, hook, admin, builder):
         change_member(admin, builder, role="member", is_active=False)
-        with pytest.raises(NotOn, match="no longer a member"):
+        with pytest.raises(TriggerNotActive, match="no longer a member"):
             fire(hook, INITECH)
         change_member(admin, builder, role="member", is_active=True)
-        with pytest.raises(NotOn, match="has stopped"):
+        with pytest.raises(TriggerNotActive, match="has stopped"):
             fire(hook, INITECH)
         assert not Run.objects.exists()
 

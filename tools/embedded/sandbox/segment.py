@@ -14,7 +14,7 @@ import pydantic_monty as monty
 
 from tools.embedded.sandbox import workers
 from tools.embedded.sandbox.script import Answer, Script
-from tools.embedded.sandbox.values import BadValue, as_json
+from tools.embedded.sandbox.values import UnsupportedValue, as_json
 
 MAX_OUTPUT_CHARACTERS = 100_000
 MAX_DUMP_BYTES = 25_000_000
@@ -80,7 +80,7 @@ class Stretch:
             return Failed(_explain(error))
         except monty.MontyError as error:
             return Failed(f"The sandbox ended the script. {error}"[:MAX_ERROR_CHARACTERS])
-        except BadValue as error:
+        except UnsupportedValue as error:
             return Failed(str(error))
         except TimeoutError:
             return Failed("Too many scripts are running. Try again shortly.")
@@ -115,7 +115,7 @@ class Stretch:
             else:
                 try:
                     return await self._stand_at(stop)
-                except BadValue as error:
+                except UnsupportedValue as error:
                     stop = await self._answer(stop, {"error": str(error)})
         result = stop.output
         if result is None:
@@ -155,7 +155,7 @@ def _request(function: str, given: list[Any], named: dict[str, Any]) -> tuple[st
         given = given or [named.pop("arguments", None)]
     arguments = given[0] if given and given[0] is not None else {}
     if not isinstance(tool, str) or not isinstance(arguments, dict) or len(given) > 1:
-        raise BadValue(
+        raise UnsupportedValue(
             f"{function}() is not a function that takes these arguments. "
             'A tool is called as call_tool("its name", {"argument": value}).'
         )

@@ -14,7 +14,7 @@ from core.db.fields import storable
 from core.event_loop import wait_for
 from core.nesting import is_nested_deeper
 from tools.calls.call_path import call_tool
-from tools.calls.context import Call, CallContext, Supervisor, Suspended
+from tools.calls.context import Call, CallContext, Supervisor, WaitingForPerson
 from tools.calls.records import close_job
 from tools.calls.results import Result
 from tools.calls.summaries import value_of
@@ -80,7 +80,7 @@ def _make_call(call: Call, script: Script) -> Answer:
     context = _context_for(call.context, script.arguments)
     record = call_tool(context, script.tool, script.arguments, f"{call.record.key}/{script.calls}")
     if not record.is_finished:
-        raise Suspended
+        raise WaitingForPerson
     if record.is_error:
         return {"error": f"{record.name}: {record.summary}"}
     value = value_of(record)

@@ -5,13 +5,14 @@ import json
 from collections import deque
 from typing import Any
 
+from core.errors import InvalidInput
 from core.nesting import is_nested_deeper
 from tools.calls.arguments import MAX_ARGUMENT_DEPTH
 
 MAX_VALUE_CHARACTERS = 2_000_000
 
 
-class BadValue(ValueError):
+class UnsupportedValue(InvalidInput, ValueError):
     pass
 
 
@@ -27,11 +28,11 @@ def as_json(value: Any, what: str) -> Any:
                 raise ValueError(f"it has more than {MAX_VALUE_CHARACTERS:,} characters")
         plain = json.loads("".join(pieces))
     except RecursionError:
-        raise BadValue(too_deep) from None
+        raise UnsupportedValue(too_deep) from None
     except (TypeError, ValueError) as error:
-        raise BadValue(f"{what} cannot be passed on as JSON: {error}.") from None
+        raise UnsupportedValue(f"{what} cannot be passed on as JSON: {error}.") from None
     if is_nested_deeper(plain, MAX_ARGUMENT_DEPTH):
-        raise BadValue(too_deep)
+        raise UnsupportedValue(too_deep)
     return plain
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from core.db.fields import storable
 from core.errors import Refused
-from tools.files.content import CellBudget, Unreadable
+from tools.files.content import CellBudget, UnreadableFile
 from tools.files.delimited import numbered_rows
 from tools.files.reading import decode, read_office
 from tools.resources.datastore.cell_parsing import plain_number
@@ -66,7 +66,7 @@ def read_table(name: str, content: bytes, sheet: str = "") -> Table:
 def _text(name: str, content: bytes) -> str:
     try:
         return decode(name, content)
-    except Unreadable:
+    except UnreadableFile:
         raise Refused(
             f"“{name}” holds NUL characters or other binary data. Save it as CSV."
         ) from None

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from core.errors import Refused
-from tools.files.content import Unreadable, as_text
+from tools.files.content import UnreadableFile, as_text
 from tools.files.reading import read_file
 
 SUFFIXES = (".pdf", ".docx", ".md", ".markdown", ".html", ".htm", ".txt")
@@ -61,23 +61,27 @@ def pdf_pages(content: bytes) -> list[str]:
             check=True,
         )
     except subprocess.TimeoutExpired:
-        raise Unreadable(f"The PDF took more than {MAX_PDF_SECONDS} s to read. Split it.") from None
+        raise UnreadableFile(
+            f"The PDF took more than {MAX_PDF_SECONDS} s to read. Split it."
+        ) from None
     except subprocess.CalledProcessError as failure:
         if failure.returncode == errno.ENOMEM:
-            raise Unreadable(
+            raise UnreadableFile(
                 f"The PDF needs more than {MAX_PDF_MEMORY_BYTES // 10**6:,} MB of memory. Split it."
             ) from None
-        raise Unreadable("The file is damaged, protected by a password, or not a PDF.") from None
+        raise UnreadableFile(
+            "The file is damaged, protected by a password, or not a PDF."
+        ) from None
     pages = json.loads(answer.stdout)
     _check_length(pages)
     if not any(map(str.strip, pages)):
-        raise Unreadable("The PDF has no text. If it is a scan, run it through OCR first.")
+        raise UnreadableFile("The PDF has no text. If it is a scan, run it through OCR first.")
     return pages
 
 
 def _check_length(pages: list[str]) -> None:
     if len(pages) > MAX_PAGES or sum(map(len, pages)) > MAX_CHARACTERS:
-        raise Unreadable(
+        raise UnreadableFile(
             f"A document may have {MAX_PAGES:,} pages and {MAX_CHARACTERS:,} characters. Split it."
         )
 

@@ -10,10 +10,11 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
+from core.errors import LeaseLost
 from tools.discovery.ranking.embedder import Embedder
 from tools.discovery.ranking.vectors import to_bytes
 from tools.discovery.retrieval_model import loader
-from tools.files.content import Unreadable
+from tools.files.content import UnreadableFile
 from tools.resources.knowledge.extraction import MAX_PDF_SECONDS
 from tools.resources.knowledge.reading import read_passages, store_passages
 from tools.resources.knowledge.search import searched_document
@@ -24,10 +25,6 @@ State = Indexing.State
 MAX_ATTEMPTS = 3
 EMBEDDED_AT_ONCE = 32
 LEASE = timedelta(seconds=MAX_PDF_SECONDS + 20)
-
-
-class _Lost(Exception):
-    """The document was deleted, or has passed to another worker."""
 
 
 def index_next() -> bool:
@@ -46,7 +43,7 @@ def index_next() -> bool:
         lease=lease, lease_ends_at=timezone.now() + LEASE, attempts=F("attempts") + 1
     )
     if claimed:
-        with suppress(_Lost, Indexing.DoesNotExist):
+        with suppress(LeaseLost, Indexing.DoesNotExist):
             _advance(
                 Indexing.objects.select_related("document").get(pk=indexing.pk, lease=lease),
                 embedder,
@@ -65,12 +62,12 @@ def _due(embedder: Embedder | None) -> QuerySet[Indexing]:
 def _advance(indexing: Indexing, embedder: Embedder | None) -> None:
     try:
         if indexing.attempts > MAX_ATTEMPTS:
-            raise Unreadable(f"Indexing broke off {MAX_ATTEMPTS} times. Upload the file again.")
+            raise UnreadableFile(f"Indexing broke off {MAX_ATTEMPTS} times. Upload the file again.")
         if not indexing.passage_count:
             _read(indexing)
         elif embedder:
             _embed_some(indexing, embedder)
-    except Unreadable as problem:
+    except UnreadableFile as problem:
         with transaction.atomic():
             _note(indexing, state=State.FAILED, problem=str(problem), passage_count=0)
             indexing.document.passages.all().delete()
@@ -105,5 +102,5 @@ def _note(indexing: Indexing, **fields: Any) -> None:
     """Store progress and renew the lease, if that is still this worker's."""
     held = Indexing.objects.filter(pk=indexing.pk, lease=indexing.lease)
     if not held.update(lease_ends_at=timezone.now() + LEASE, **fields):
-        raise _Lost
+        raise LeaseLost
     vars(indexing).update(fields)

@@ -8,11 +8,14 @@ class AgentsConfig(AppConfig):
         from agents.loop.delegation import AgentTools
         from agents.loop.program import run_agent
         from agents.loop.url_rule import check_destination
+        from agents.models import Agent
         from pinkfish.access_preview import change_impact, dialog, receivers  # noqa: F401
         from runs.engine import PROGRAMS
+        from runs.models import RUNNABLES
         from tools import catalog
         from tools.calls.gates import register_approval_rule
 
         PROGRAMS["agent"] = run_agent
+        RUNNABLES["agent"] = Agent
         catalog.register(AgentTools())
         register_approval_rule(check_destination)

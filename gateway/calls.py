@@ -12,8 +12,8 @@ from core.cpu_affinity import keep_to_one_core
 from gateway.deliveries import current_delivery
 from gateway.json_rpc import Json
 from gateway.leases import calls_in_hand
+from gateway.models import GATEWAY
 from gateway.pending_calls import CallAlreadyPending, Running, Waiting, digest_of, keep, repeat
-from pinkfish.monitor.search import GATEWAY
 from tools.calls.arguments import decode_arguments
 from tools.calls.call_path import call_tool
 from tools.calls.context import CallContext, Supervisor

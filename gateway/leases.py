@@ -8,8 +8,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from approvals.models import TIME_TO_DECIDE, Pause
-from gateway.models import SlowWrite
-from pinkfish.monitor.search import GATEWAY
+from gateway.models import GATEWAY, SlowWrite
 from runs.keeper import Keeper
 from runs.lifecycle import LEASE
 from tools.calls.gates import CallBlocked, require_yes

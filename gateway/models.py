@@ -3,6 +3,9 @@ from django.db import models
 from accounts.models import Member
 from core.db.fields import ExactJSONField
 
+# The surface of the gateway's calls, and the first part of their jobs' names.
+GATEWAY = "gateway"
+
 
 class SlowWrite(models.Model):
     """A write whose caller may give up waiting. It is deleted once a caller has its result."""

@@ -1,18 +1,20 @@
 """A run is a row and a numbered list of events. Everything else can be lost."""
 
-from django.apps import apps
 from django.conf import settings
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
 
-from accounts.models import Level, Member, Organization
-from agents.models import Agent, AgentVersion
+from accounts.models import Level, Member, Organization, Shareable
 from approvals.models import Pause, PauseQuerySet
 from core.db.fields import ExactJSONField, Record
 from tools.models import ToolCall
 
 # In a run's input: a verified caller's claims. Only a trigger passes them, never a caller.
 VERIFIED = "_verified"
+# In a call's key, before the number of a repeated step's item, which is padded so that keys sort.
+ITEM_MARK = "#"
+# What can be run, by the lookup that leads to it from a run. Its managers see its runs.
+RUNNABLES: dict[str, type[Shareable]] = {}
 
 
 class Surface(models.TextChoices):
@@ -38,7 +40,9 @@ class Conversation(Record):
     """Its content belongs to `member`, whose accounts fetched it."""
 
     member = models.ForeignKey(Member, models.CASCADE, related_name="conversations")
-    agent = models.ForeignKey(Agent, models.SET_NULL, null=True, related_name="conversations")
+    agent = models.ForeignKey(
+        "agents.Agent", models.SET_NULL, null=True, related_name="conversations"
+    )
     surface = models.CharField(max_length=20, choices=Surface)
     # Who is talking, where many people run as one member.
     participant = models.CharField(max_length=320, blank=True)
@@ -65,15 +69,14 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(status__in=Run.UNFINISHED)
 
     def visible_to(self, member: Member) -> "RunQuerySet":
-        """Runs whose outline `member` may see. Only the run-as member may see their content."""
+        """Runs whose summary `member` may see. Only the run-as member may see their content."""
         runs = self.filter(organization=member.organization_id)
         if member.is_admin:
             return runs
-        managed = Agent.objects.restrict(member, Level.MANAGE)
-        workflows = apps.get_model("workflows.Workflow").objects.restrict(member, Level.MANAGE)
-        return runs.filter(
-            Q(run_as=member) | Q(agent__in=managed) | Q(of_workflow__workflow__in=workflows)
-        )
+        visible = Q(run_as=member)
+        for lookup, model in RUNNABLES.items():
+            visible |= Q(**{f"{lookup}__in": model.objects.restrict(member, Level.MANAGE)})
+        return runs.filter(visible)
 
     def claimable(self) -> "RunQuerySet":
         """Queued runs that are next in their conversation."""
@@ -105,9 +108,9 @@ class Run(Record):
     program = models.CharField(max_length=20, default="agent")
     title = models.CharField(max_length=100)
     agent = models.ForeignKey(
-        Agent, models.SET_NULL, null=True, related_name="runs", db_index=False
+        "agents.Agent", models.SET_NULL, null=True, related_name="runs", db_index=False
     )
-    version = models.ForeignKey(AgentVersion, models.SET_NULL, null=True, related_name="+")
+    version = models.ForeignKey("agents.AgentVersion", models.SET_NULL, null=True, related_name="+")
     conversation = models.ForeignKey(Conversation, models.SET_NULL, null=True, related_name="runs")
     position = models.PositiveIntegerField(default=0)
 

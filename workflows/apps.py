@@ -6,9 +6,12 @@ class WorkflowsConfig(AppConfig):
 
     def ready(self) -> None:
         from runs.engine import PROGRAMS
+        from runs.models import RUNNABLES
         from tools import catalog
+        from workflows.models import Workflow
         from workflows.provider import WorkflowTools
         from workflows.steps import run_workflow
 
         PROGRAMS["workflow"] = run_workflow
+        RUNNABLES["of_workflow__workflow"] = Workflow
         catalog.register(WorkflowTools())

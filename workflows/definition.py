@@ -24,8 +24,6 @@ MAX_INPUTS = 50
 MAX_DEFINITION_WEIGHT = 500_000
 
 RUN_CODE = "code-execution_execute"
-# Between a step's key and an item's number, which is padded so that keys sort in order.
-ITEM_MARK = "#"
 # The argument that names the datastore, filestore or knowledge base of their services' tools.
 RESOURCE = "resource"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Max
 
-from runs.models import Event, Run
+from runs.models import ITEM_MARK, Event, Run
 from runs.supervisor import RunFailed, RunSupervisor
 from tools.calls.arguments import shape_fault
 from tools.calls.call_path import call_tool
@@ -14,7 +14,7 @@ from tools.calls.context import CallContext, ToolError, Via, WaitingForPerson
 from tools.calls.summaries import value_of
 from tools.models import ToolCall
 from workflows.connection_check import preflight
-from workflows.definition import ITEM_MARK, Step
+from workflows.definition import Step
 from workflows.expressions import BadReference, as_text
 from workflows.models import WorkflowRun, WorkflowVersion
 from workflows.references import expand, references_in

@@ -13,9 +13,9 @@ from agents.llm.messages import CallResult, Message, Reply, RequestedCall, ToolO
 from agents.llm.schemas import acceptable_schema
 from agents.no_model.matching import best_matches, prefilled
 from agents.no_model.result_markdown import escaped, quoted_passages, readable
+from tools.embedded.services.chat import ASK
 from tools.resources.knowledge.citations import SEARCH
 
-ASK = "chat_ask"
 SHOW_ALL = "Show all tools"
 MAX_MATCHES = 4
 MAX_OPTIONS = 50

@@ -13,9 +13,9 @@ from agents.models import Agent
 from approvals.cards import render_card
 from core.db.fields import storable
 from core.web.markdown import render_markdown
-from pinkfish.monitor.search import find_runs
 from runs.display.layouts import as_steps
 from runs.models import Run, Surface
+from runs.search import find_runs
 from runs.timeline import timelines_of
 
 register = template.Library()

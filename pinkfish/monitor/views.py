@@ -11,10 +11,11 @@ from accounts.access import MemberRequest, access
 from agents.models import Agent
 from core.db.paging import Page
 from pinkfish.monitor.filters import GatewayFilter, RunFilter
-from pinkfish.monitor.search import find_gateway_calls, find_runs, gateway_calls, stop_run
+from pinkfish.monitor.search import find_gateway_calls, gateway_calls, stop_run
 from runs.display.layouts import CHAT_SURFACES
 from runs.display.summary import call_step
 from runs.models import Run
+from runs.search import find_runs
 
 
 @require_safe

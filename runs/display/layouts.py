@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from accounts.models import Member
-from agents.no_model.router import ASK
 from runs.display.blocks import Block
 from runs.display.summary import Step, call_duration, outline
-from runs.models import Run, Surface
+from runs.models import ITEM_MARK, Run, Surface
 from runs.timeline import (
     Call,
     Error,
@@ -21,9 +20,9 @@ from runs.timeline import (
     Timeline,
     calls_in,
 )
+from tools.embedded.services.chat import ASK
 from tools.models import ToolCall
 from tools.resources.knowledge.citations import citations_in
-from workflows.definition import ITEM_MARK
 
 CHAT_SURFACES = (Surface.CHAT, Surface.PREVIEW)
 

@@ -5,8 +5,8 @@ from accounts.models import Level
 from accounts.sharing import share
 from core.errors import Refused
 from pinkfish.access_preview.preview import broken_pins
-from pinkfish.monitor.search import find_runs
 from runs.models import Run
+from runs.search import find_runs
 from tests.support import make
 from tests.support.workflows import COMPANY, LEAD, WHOAMI, run, workflow
 from workflows.models import Workflow

@@ -4,11 +4,12 @@ from typing import Any
 
 from accounts.models import Member
 from core.schemas.shapes import Shape
+from runs.models import ITEM_MARK
 from tools.catalog import Tool, Toolset, all_toolsets
 from tools.models import ToolCall
 from tools.resources.models import Resource
 from workflows.connection_check import chosen_toolsets
-from workflows.definition import ITEM_MARK, RESOURCE, RUN_CODE, resource_kind
+from workflows.definition import RESOURCE, RUN_CODE, resource_kind
 from workflows.models import Workflow
 from workflows.steps import step_value
 from workflows.versions import runs_of

@@ -24,7 +24,7 @@ from agents.editor.responses import (
 from agents.gallery.owners import chosen_owner, memberships
 from core.errors import Refused
 from core.web.stale_saves import StaleEdit
-from pinkfish.monitor.search import find_runs
+from runs.search import find_runs
 from workflows import versions
 from workflows.editor import drafts, palette
 from workflows.editor.frame import managed_workflow, render_tab

@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from agents.llm.messages import CallResult, ToolOffer, UserMessage
-from agents.no_model.router import ASK, INTRODUCTION, MAX_OPTIONS, SHOW_ALL, route
+from agents.no_model.router import INTRODUCTION, MAX_OPTIONS, SHOW_ALL, route
 from pinkfish.demo import crm
+from tools.embedded.services.chat import ASK
 
 ASKING = ToolOffer(ASK, "Ask", "Ask the person a question.", {"type": "object"})
 

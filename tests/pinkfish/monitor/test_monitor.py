@@ -9,11 +9,11 @@ from django.utils import timezone
 
 from accounts.models import AuditEntry, Member
 from approvals.pauses import answer, reject
-from pinkfish.monitor.search import find_runs
 from runs.display.feed import RunFeed
 from runs.events import append_event
 from runs.lifecycle import end_run, submit_run
 from runs.models import Run
+from runs.search import find_runs
 from tests.support import make
 from tests.support.database_work import database_work
 from tests.support.model_server import calls, fail

@@ -11,6 +11,7 @@ from tools.calls.context import Call, ToolError
 from tools.calls.gates import ask_person
 from tools.embedded.service import Service
 
+ASK = "chat_ask"
 MAX_QUESTION_CHARACTERS = 4_000
 MAX_OPTIONS = 100
 MAX_OPTION_CHARACTERS = 1_000

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from core.errors import OperationFailed
@@ -14,6 +15,8 @@ from triggers.email.reading import MAX_HEADER_CHARACTERS, Mail
 
 MAX_SIGNATURES = 5
 DNS_SECONDS = 5
+
+Header = tuple[str, Any]
 
 # A signature covers the last header of a name, and a reader takes the first.
 _SINGLE_HEADERS = (b"subject", b"message-id", b"content-type", b"content-transfer-encoding")
@@ -33,25 +36,26 @@ def is_verified(mail: Mail) -> bool:
 def service_vouches(service: str, posted: Mapping[str, Any], message: Any, sender: str) -> bool:
     """`message` is django-anymail's."""
     author, envelope = _domain(sender), message.envelope_sender or ""
+    added = _added_by_service(message)
     if service == "sendgrid":
         signers = re.findall(r"@([\w.-]+) : pass\b", posted.get("dkim", "").lower())
         spf_holds = posted.get("SPF", "").lower() == "pass"
     elif service == "postmark":
         # SpamAssassin's rules. The first is for a valid signature of the author's domain.
-        tests = _values(message, "x-spam-tests")
+        tests = _values(added, "x-spam-tests")
         signers = [author] if _all_say(tests, "dkim_valid_au") else []
         spf_holds = _all_say(tests, "spf_pass")
     elif service == "mailgun":
-        if reports := _mailgun_reports(message):
+        if reports := _mailgun_reports(added):
             # A report quotes the envelope, whose sender could write a result into it.
             is_plain = not re.search(r'[;()"]', envelope)
             return is_plain and all(_report_passes(each, author, envelope) for each in reports)
         # This does not say which signature passed, so each must speak for the author.
-        signers = [_signer(each) for each in _values(message, "dkim-signature")]
+        signers = [_signer(each) for each in _values(message.raw_items(), "dkim-signature")]
         is_authors = all(each == _AMAZON_SES or _aligned(each, author) for each in signers)
-        if not (is_authors and _all_say(_values(message, "x-mailgun-dkim-check-result"), "pass")):
+        if not (is_authors and _all_say(_values(added, "x-mailgun-dkim-check-result"), "pass")):
             signers = []
-        spf_holds = _all_say(_values(message, "x-mailgun-spf"), "pass")
+        spf_holds = _all_say(_values(added, "x-mailgun-spf"), "pass")
     else:
         return False
     passed = [*signers, _domain(envelope)] if spf_holds else signers
@@ -116,9 +120,17 @@ def _fetch_key(name: bytes, timeout: float) -> bytes | None:
     return b"".join(answer[0].strings)
 
 
-def _mailgun_reports(message: Any) -> list[str]:
-    """Its Authentication-Results, and any that a sender wrote in its name."""
-    reports = _values(message, "authentication-results")
+def _added_by_service(message: Any) -> list[Header]:
+    """The headers above the service's "Received: from". All that the sender wrote is below it."""
+
+    def is_above(header: Header) -> bool:
+        return not re.match(r"received:\s*from\b", "{}:{}".format(*header), re.IGNORECASE)
+
+    return list(takewhile(is_above, message.raw_items()))
+
+
+def _mailgun_reports(headers: Iterable[Header]) -> list[str]:
+    reports = _values(headers, "authentication-results")
     return [each for each in reports if re.match(r"\s*[\w.-]+\.mailgun\.org\s*;", each)]
 
 
@@ -130,8 +142,8 @@ def _report_passes(report: str, author: str, envelope: str) -> bool:
     return any(_aligned(each, author) for each in passed)
 
 
-def _values(message: Any, header: str) -> list[str]:
-    found = (value for name, value in message.raw_items() if name.lower() == header)
+def _values(headers: Iterable[Header], header: str) -> list[str]:
+    found = (value for name, value in headers if name.lower() == header)
     return [str(value)[:MAX_HEADER_CHARACTERS].lower() for value in found]
 
 

@@ -212,3 +212,27 @@ def test_gbk_labelled_gb2312_is_read_from_every_service(inbox, post):
         taken = Run.objects.latest("created_at").input
         assert (taken["subject"], taken["text"]) == (name, name), data
     assert (Run.objects.count(), Artifact.objects.get().name) == (7, name)
+
+
+@pytest.mark.parametrize(
+    ("service", "verdict"),
+    [
+        ("mailgun", ("X-Mailgun-Spf", "Pass")),
+        ("mailgun", ("X-Mailgun-Dkim-Check-Result", "Pass")),
+        ("mailgun", ("Authentication-Results", "mxa.mailgun.org; spf=pass")),
+        ("postmark", ("X-Spam-Tests", "DKIM_VALID_AU")),
+    ],
+)
+def test_a_verdict_counts_only_above_the_line_where_the_service_received_the_mail(
+    builder, intake, post, service, verdict
+):
+    inbox = configured(builder, "email", intake, senders=["example.org"])
+    to, received = address_of(inbox), ("Received", "from mail.example.org by mx.example.com")
+    own = [("From", SENDER), ("DKIM-Signature", "v=1; d=example.org; s=one")]
+    for headers, is_taken in [([received, verdict], False), ([verdict, received], True)]:
+        if service == "mailgun":
+            post(service, mailgun_parsed(to, headers + own))
+        else:
+            named = [{"Name": name, "Value": value} for name, value in headers]
+            post(service, postmark_post(to, Headers=named), **JSON)
+        assert Run.objects.exists() == is_taken

@@ -1,11 +1,15 @@
 """Tools without hints used to run unasked. Work out again each setting that nobody chose."""
 
+import ipaddress
+import posixpath
+import re
+import socket
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from django.db import migrations
-
-from tools.servers.addresses import normalize_address
 
 STRICTEST_FIRST = ["required", "public", "none"]
 
@@ -39,6 +43,35 @@ def work_out_settings(apps: Any, schema_editor: Any) -> None:
                 at_address[server.organization_id, address, tool.name].append(tool)
     for (organization_id, address, name), tools in at_address.items():
         add_rule(apps, tools, organization_id=organization_id, address=address, name=name)
+
+
+def normalize_address(url: str) -> str:
+    """A copy of the rule as it was for this migration, which later changes must not alter."""
+    parts = urlsplit(url)
+    if not parts.hostname:
+        return ""
+    port = "" if parts.port in (None, 80, 443) else f":{parts.port}"
+    path = re.sub(r";[^/]*", "", unquote(parts.path)).replace("\\", "/").casefold()
+    path = posixpath.normpath("/" + path.lstrip("/")).rstrip("/")
+    # Percent-encoding can spell a NUL, which PostgreSQL refuses.
+    return (_normalize_host(parts.hostname) + port + re.sub(r"/(mcp|sse)\Z", "", path)).replace(
+        "\0", ""
+    )
+
+
+def _normalize_host(host: str) -> str:
+    host = unquote(host)
+    with suppress(UnicodeError):
+        host = host.encode("idna").decode()
+    host = host.rstrip(".")
+    with suppress(OSError, ValueError):
+        host = socket.inet_ntoa(socket.inet_aton(host))  # such as 10.1 or 0x0a000001
+    try:
+        number = ipaddress.ip_address(host)
+    except ValueError:
+        return "localhost" if host.endswith(".localhost") else host
+    number = getattr(number, "ipv4_mapped", None) or number
+    return "localhost" if number.is_loopback or number.is_unspecified else str(number)
 
 
 def default_approval(hints: dict[str, Any]) -> str:

@@ -43,7 +43,7 @@ from tools.models import Artifact
 from tools.resources.datastore.records import put_records
 from tools.resources.models import Resource
 from tools.skills.skill_md import read_skill_md
-from triggers.kinds import KINDS
+from triggers.kinds import KINDS, lends_accounts
 from triggers.models import Trigger
 from workflows.models import Workflow
 
@@ -181,7 +181,9 @@ def test_each_example_of_an_unattended_trigger_has_a_page_a_form_and_a_test_fire
 
 def test_of_the_a2a_examples_only_the_first_lends_the_owners_accounts(apply):
     apply(containing("a2a.md", "slug: partners"), containing("a2a.md", "end_user_connections"))
-    channels = {each.slug: (each.lends_accounts, len(each.picks)) for each in Trigger.objects.all()}
+    channels = {
+        each.slug: (lends_accounts(each), len(each.picks)) for each in Trigger.objects.all()
+    }
     assert channels == {"partners": (True, 1), "customers": (False, 0)}
 
 

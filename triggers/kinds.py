@@ -2,16 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from django import forms
 
 from accounts.models import Member
-
-if TYPE_CHECKING:
-    from connections.resolver import Resolution
-    from tools.catalog import Tool
-    from triggers.models import Trigger
+from connections.resolver import Resolution
+from tools.catalog import Tool
+from triggers.models import Trigger
 
 Claims = dict[str, Any]
 
@@ -32,7 +30,7 @@ class SettingsForm(forms.Form):
     gets the field's `initial`. The trigger has its owner and target, but may not be saved yet.
     """
 
-    def __init__(self, *args: Any, trigger: "Trigger", **options: Any) -> None:
+    def __init__(self, *args: Any, trigger: Trigger, **options: Any) -> None:
         super().__init__(*args, **options)
         self.trigger = trigger
 
@@ -58,43 +56,43 @@ class Kind:
     # `panel_context`. Those with only Run see it too: show a secret address only to managers.
     panel = ""
 
-    def panel_context(self, trigger: "Trigger", viewer: Member) -> dict[str, Any]:
+    def panel_context(self, trigger: Trigger, viewer: Member) -> dict[str, Any]:
         return {}
 
-    def key_examples(self, trigger: "Trigger") -> str:
+    def key_examples(self, trigger: Trigger) -> str:
         """HTML to show to whoever has just made a new key."""
         return ""
 
-    def caller_inputs(self, trigger: "Trigger", declared: Collection[str]) -> Collection[str]:
+    def caller_inputs(self, trigger: Trigger, declared: Collection[str]) -> Collection[str]:
         """Which of the target's inputs outsiders supply. An agent's one input is `message`."""
         return declared
 
-    def names_its_callers(self, trigger: "Trigger") -> bool:
+    def names_its_callers(self, trigger: Trigger) -> bool:
         """Whether setting it up already says who may talk to its agent, so that a workspace file
         need not list `message` in `accept_unsafe`."""
         return self.is_channel
 
-    def sample_inputs(self, trigger: "Trigger") -> dict[str, Any]:
+    def sample_inputs(self, trigger: Trigger) -> dict[str, Any]:
         """What the form for firing by hand starts with. Inputs that callers do not supply are
         not on that form, and get these values."""
         return {}
 
-    def own_calls(self, trigger: "Trigger") -> list[tuple["Tool", "Resolution"]]:
+    def own_calls(self, trigger: Trigger) -> list[tuple[Tool, Resolution]]:
         """The tools that it calls before any run, each with the account that it would use."""
         return []
 
-    def run_as(self, trigger: "Trigger", claims: Claims | None) -> Member:
+    def run_as(self, trigger: Trigger, claims: Claims | None) -> Member:
         """Claims are data, not an identity, unless a kind says otherwise here."""
         return trigger.creator
 
-    def lends_accounts(self, trigger: "Trigger") -> bool:
+    def lends_accounts(self, trigger: Trigger) -> bool:
         """False where `run_as` gives each caller an identity, with connections of their own."""
         return True
 
-    def check(self, trigger: "Trigger") -> None:
+    def check(self, trigger: Trigger) -> None:
         """Raise `Refused` if it cannot be switched on. Runs in a transaction: no network."""
 
-    def changed(self, trigger: "Trigger") -> None:
+    def changed(self, trigger: Trigger) -> None:
         """Called in the transaction that made it, or changed its settings, key or state."""
 
 
@@ -106,3 +104,12 @@ K = TypeVar("K", bound=type[Kind])
 def register(kind: K) -> K:
     KINDS[kind.name] = kind()
     return kind
+
+
+def kind_of(trigger: Trigger) -> Kind:
+    return KINDS[trigger.kind]
+
+
+def lends_accounts(trigger: Trigger) -> bool:
+    """Whether its runs use its creator's connections, and not each caller's own."""
+    return kind_of(trigger).lends_accounts(trigger)

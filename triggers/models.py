@@ -13,7 +13,6 @@ from core.db.fields import ExactJSONField, Record
 from core.secrets import SealedField, unseal
 from core.slugs import SlugField
 from runs.models import Conversation, Run
-from triggers.kinds import KINDS, Kind
 from workflows.models import Workflow
 from workflows.targets import Target
 
@@ -106,10 +105,6 @@ class Trigger(Shareable):
         ]
 
     @property
-    def behaviour(self) -> Kind:
-        return KINDS[self.kind]
-
-    @property
     def creator(self) -> Member:
         assert self.owner
         return self.owner
@@ -119,10 +114,6 @@ class Trigger(Shareable):
         target = self.agent or self.workflow
         assert target
         return target
-
-    @property
-    def lends_accounts(self) -> bool:
-        return self.behaviour.lends_accounts(self)
 
     @property
     def is_on(self) -> bool:

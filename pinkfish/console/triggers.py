@@ -13,6 +13,7 @@ from pinkfish.console.off_switch import SwitchableAdmin
 from pinkfish.console.overview import Concern, Item, register_concern
 from pinkfish.console.owned import OwnedAdmin
 from pinkfish.console.site import Place
+from triggers.kinds import kind_of
 from triggers.lifecycle.actions import set_enabled
 from triggers.models import Trigger
 
@@ -45,7 +46,7 @@ class TriggerAdmin(OwnedAdmin, SwitchableAdmin):
 
     @admin.display(description="kind", ordering="kind")
     def kind_label(self, trigger: Trigger) -> str:
-        return trigger.behaviour.label
+        return kind_of(trigger).label
 
     def starts(self, trigger: Trigger) -> str:
         return trigger.target.name

@@ -12,6 +12,7 @@ from django.utils import timezone
 from tests.support import triggers
 from tests.support.slack import signed
 from triggers.app_events.models import Poll
+from triggers.kinds import kind_of
 from triggers.lifecycle.actions import new_trigger
 from triggers.schedule.models import Alarm
 
@@ -22,15 +23,15 @@ SENDER = "customer@example.org"
 def settings_form(creator, kind, target, **written):
     """Bound as a workspace file binds it."""
     made = new_trigger(creator, kind, target)
-    blank = made.behaviour.form(trigger=made)
+    blank = kind_of(made).form(trigger=made)
     defaults = {name: field.initial for name, field in blank.fields.items()}
-    return made.behaviour.form(defaults | written, trigger=made)
+    return kind_of(made).form(defaults | written, trigger=made)
 
 
 def configured(creator, kind, target, *, on=True, **written):
     form = settings_form(creator, kind, target, **written)
     assert form.is_valid(), form.errors
-    secrets = dict.fromkeys(form.trigger.behaviour.secrets, SIGNING_SECRET)
+    secrets = dict.fromkeys(kind_of(form.trigger).secrets, SIGNING_SECRET)
     return triggers.trigger(
         creator, kind, target, settings=form.cleaned_data, secrets=secrets, on=on
     )

@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from runs.models import Run
 from tools.models import Artifact
 from triggers.callers.admission import Caller, HttpRefusal, admit, find_trigger
+from triggers.kinds import lends_accounts
 
 # The tools with which an agent hands over a file. Other artifacts hold tools' raw results.
 WRITING_TOOLS = ("artifacts_write_artifact", "artifacts_write_artifact_from_url")
@@ -15,7 +16,7 @@ WRITING_TOOLS = ("artifacts_write_artifact", "artifacts_write_artifact_from_url"
 
 def admit_caller(request: HttpRequest, organization: str, slug: str) -> Caller:
     caller = admit(request, find_trigger(organization, slug, "a2a"))
-    if not (caller.claims or caller.trigger.lends_accounts):
+    if not (caller.claims or lends_accounts(caller.trigger)):
         raise HttpRefusal(
             401, "This agent needs a verified identity.", {"WWW-Authenticate": "Bearer"}
         )
@@ -24,7 +25,7 @@ def admit_caller(request: HttpRequest, organization: str, slug: str) -> Caller:
 
 def tasks_of(caller: Caller) -> QuerySet[Run]:
     """Once end-user connections are on, nobody goes on with a task that runs as the owner."""
-    runs = caller.runs().filter(run_as__sponsor__isnull=caller.trigger.lends_accounts)
+    runs = caller.runs().filter(run_as__sponsor__isnull=lends_accounts(caller.trigger))
     return runs.filter(a2a__isnull=False).select_related("a2a", "run_as")
 
 

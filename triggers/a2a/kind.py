@@ -7,7 +7,7 @@ from core.errors import Refused
 from core.web.links import public_url
 from runs.models import Surface
 from triggers.a2a.outside_callers import identity_of
-from triggers.kinds import Claims, Kind, SettingsForm, register
+from triggers.kinds import Claims, Kind, SettingsForm, lends_accounts, register
 from triggers.models import Trigger
 
 NEEDS_PROVIDER = (
@@ -51,14 +51,14 @@ class A2A(Kind):
         return not trigger.settings.get("end_user_connections")
 
     def run_as(self, trigger: Trigger, claims: Claims | None) -> Member:
-        if trigger.lends_accounts:
+        if lends_accounts(trigger):
             return trigger.creator
         if claims is None:
             raise Refused("This agent needs a verified identity.")
         return identity_of(trigger, claims)
 
     def check(self, trigger: Trigger) -> None:
-        if not (trigger.lends_accounts or trigger.identity_provider_id):
+        if not (lends_accounts(trigger) or trigger.identity_provider_id):
             raise Refused(NEEDS_PROVIDER)
 
     def changed(self, trigger: Trigger) -> None:

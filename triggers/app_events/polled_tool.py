@@ -9,6 +9,7 @@ from core.errors import Refused
 from tools.calls.context import CallContext, Supervisor
 from tools.catalog import PROVIDERS, Tool, Toolset
 from tools.selection import Choice, Selection
+from triggers.kinds import kind_of
 from triggers.models import Trigger
 
 
@@ -70,7 +71,7 @@ def call_context(trigger: Trigger, tool: Tool, connection_id: str | None) -> Cal
     job = f"poll.{trigger.pk}"
     return CallContext(
         member=trigger.creator,
-        surface=trigger.behaviour.surface,
+        surface=kind_of(trigger).surface,
         job=job,
         scope=job,
         selection=Selection({tool.toolset_key: Choice(frozenset([tool.own_name]))}),

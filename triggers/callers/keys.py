@@ -8,6 +8,7 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 
 from accounts.audit import Actor, audit
 from triggers.callers.digests import digest
+from triggers.kinds import kind_of
 from triggers.models import Trigger
 
 # Lets a secret scanner recognize a key.
@@ -30,7 +31,7 @@ def set_key(actor: Actor, trigger: Trigger, key: str) -> None:
     trigger.key_hash, trigger.key_issued_at = _hash(trigger, key), timezone.now()
     trigger.save(update_fields=["key_hash", "key_issued_at"])
     audit(actor, verb, trigger)
-    trigger.behaviour.changed(trigger)
+    kind_of(trigger).changed(trigger)
 
 
 def revoke_key(trigger: Trigger) -> None:

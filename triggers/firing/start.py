@@ -18,7 +18,7 @@ from runs.models import VERIFIED, Conversation, Run
 from tools.artifacts import save_artifact
 from triggers.callers.digests import caller_digest, digest
 from triggers.firing.inputs import accepted_version, check_inputs
-from triggers.kinds import Claims
+from triggers.kinds import Claims, kind_of, lends_accounts
 from triggers.lifecycle.state import lock, require_on, stop_if_orphaned
 from triggers.models import Firing, Trigger
 from triggers.review.accepted_versions import take_up_own_versions
@@ -139,7 +139,7 @@ def find_conversation(
 def _admit(trigger: Trigger, claims: Claims | None, by: Member | None) -> None:
     if by and not trigger.allows(by):
         raise Refused("This trigger is no longer available to you.")
-    if by and by.pk != trigger.owner_id and not trigger.lends_accounts:
+    if by and by.pk != trigger.owner_id and not lends_accounts(trigger):
         raise Refused("Only its creator can fire it by hand, since that uses their connections.")
     # Its creator may try a trigger that is paused.
     is_trial = by and by.pk == trigger.owner_id and trigger.state == Trigger.State.PAUSED
@@ -161,14 +161,14 @@ def _start(
     version = accepted_version(trigger)
     if version is None:
         raise Refused("This trigger’s creator has not accepted a version to run.")
-    member = trigger.creator if firing.by_hand else trigger.behaviour.run_as(trigger, claims)
+    member = trigger.creator if firing.by_hand else kind_of(trigger).run_as(trigger, claims)
     fixed: dict[str, Any] = {
-        "attended": trigger.behaviour.attended,
+        "attended": kind_of(trigger).attended,
         "picks": trigger.picks if member.pk == trigger.owner_id else {},
         "versions": trigger.versions,
         "started_by": firing.started_by,
     }
-    surface = trigger.behaviour.surface
+    surface = kind_of(trigger).surface
     if isinstance(version, WorkflowVersion):
         planned = Run(id=uuid.uuid4())
         if files and ATTACHMENTS in version.parsed.inputs:
@@ -214,7 +214,7 @@ def _conversation(
         if found.member_id != member.pk:
             raise BadInputs({"conversation": "It was begun as someone else. Start a new one."})
         return found
-    surface = trigger.behaviour.surface
+    surface = kind_of(trigger).surface
     conversation = start_conversation(member, version.agent, surface, storable(participant)[:320])
     # One that was begun without a key goes by its own id.
     key = digest(caller_digest(claims), thread or str(conversation.pk))

@@ -11,7 +11,7 @@ from accounts.models import Member
 from connections.resolver import PickOne, Unavailable
 from core.errors import Refused
 from core.secrets import seal
-from triggers.kinds import KINDS
+from triggers.kinds import KINDS, kind_of
 from triggers.lifecycle.notices import dismiss_notice
 from triggers.lifecycle.state import lock, reason_to_stop, require_on, set_state
 from triggers.models import IdentityProvider, Trigger
@@ -45,7 +45,7 @@ def create_trigger(
     trigger.sealed_secrets = _sealed(secrets or {})
     trigger.save(force_insert=True)
     audit(actor, "created", trigger, kind=trigger.kind, starts=trigger.target.key)
-    trigger.behaviour.changed(trigger)
+    kind_of(trigger).changed(trigger)
     return trigger
 
 
@@ -80,7 +80,7 @@ def change_trigger(
         setattr(trigger, field, wanted[field])
     trigger.save(update_fields=changed)
     audit(actor, "changed", trigger, fields=changed)
-    trigger.behaviour.changed(trigger)
+    kind_of(trigger).changed(trigger)
     if trigger.state in (State.ON, State.PAUSED):
         try:
             _check(trigger, accepted_parts(trigger), trigger.accepted_findings)
@@ -151,7 +151,7 @@ def set_enabled(admin: Actor, trigger: Trigger, enabled: bool) -> None:
         trigger.enabled = enabled
         trigger.save(update_fields=["enabled"])
         audit(admin, "allowed" if enabled else "switched_off", trigger)
-        trigger.behaviour.changed(trigger)
+        kind_of(trigger).changed(trigger)
 
 
 @transaction.atomic
@@ -194,11 +194,11 @@ def _sealed(secrets: Mapping[str, str]) -> str:
 
 def _check(trigger: Trigger, parts: list[Part], accepted: Collection[str]) -> set[str]:
     """Refuse what may not be on. Returns the ids of its findings, all of which are accepted."""
-    behaviour, stored = trigger.behaviour, trigger.secrets()
-    for name, secret in behaviour.secrets.items():
+    kind, stored = kind_of(trigger), trigger.secrets()
+    for name, secret in kind.secrets.items():
         if secret.required and name not in stored:
             raise Refused(f"“{secret.label}” is not set.")
-    behaviour.check(trigger)
+    kind.check(trigger)
     findings = findings_of(trigger, parts)
     for finding in findings:
         if finding.id not in accepted:

@@ -6,6 +6,7 @@ from accounts.audit import Actor, audit
 from accounts.models import AuditEntry, Member
 from triggers.callers.keys import revoke_key
 from triggers.email.models import Mailbox
+from triggers.kinds import kind_of
 from triggers.lifecycle.actions import revoke_secrets
 from triggers.lifecycle.notices import notify_creator
 from triggers.lifecycle.state import CREATOR_LEFT, lock, stop
@@ -27,12 +28,12 @@ def stop_triggers_of(actor: Actor, member: Member) -> None:
         if trigger.state in (State.ON, State.PAUSED):
             stop(trigger, CREATOR_LEFT)
         else:
-            trigger.behaviour.changed(trigger)
+            kind_of(trigger).changed(trigger)
     for trigger in with_key_made_by(member):
         lock(trigger)
         revoke_key(trigger)
         audit(actor, "key_revoked", trigger, member=member.email)
-        trigger.behaviour.changed(trigger)
+        kind_of(trigger).changed(trigger)
         notify_creator(trigger, f"{member.email} made its key and has left. Make a new key.")
 
 

@@ -17,6 +17,7 @@ from runs.lifecycle import run_ended
 from runs.models import Run
 from tools.models import ToolCall
 from tools.skills.models import SkillVersion
+from triggers.kinds import kind_of
 from triggers.lifecycle.actions import pass_on
 from triggers.lifecycle.deactivation import stop_triggers_of
 from triggers.lifecycle.notices import notify_creator
@@ -65,7 +66,7 @@ def _report_failure(run: Run) -> None:
 def pause_channels(actor: Actor, target: Agent, **_: Any) -> None:
     assert target.owner
     for trigger in target.triggers.all():
-        if trigger.behaviour.is_channel:
+        if kind_of(trigger).is_channel:
             pass_on(actor, trigger, target.owner)
 
 

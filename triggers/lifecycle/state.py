@@ -5,6 +5,7 @@ from django.db import transaction
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.models import Member
 from core.errors import Refused
+from triggers.kinds import kind_of
 from triggers.lifecycle.notices import notify_creator
 from triggers.models import Trigger
 
@@ -32,7 +33,7 @@ def reason_to_stop(trigger: Trigger) -> str:
         if Member.objects.active().filter(pk=trigger.creator.pk).exists():
             return f"Its creator no longer has access to the {kind}."
         return CREATOR_LEFT
-    if trigger.behaviour.is_channel and target.owner_id != trigger.owner_id:
+    if kind_of(trigger).is_channel and target.owner_id != trigger.owner_id:
         return f"Its creator no longer owns the {kind}."
     return ""
 
@@ -66,4 +67,4 @@ def set_state(actor: Actor, trigger: Trigger, state: str, verb: str, reason: str
     trigger.state, trigger.reason = state, reason
     trigger.save(update_fields=["state", "reason"])
     audit(actor, verb, trigger, **({"reason": reason} if reason else {}))
-    trigger.behaviour.changed(trigger)
+    kind_of(trigger).changed(trigger)

@@ -14,7 +14,7 @@ from accounts.mail import can_send_mail
 from accounts.models import Level, Member
 from core.web.stale_saves import guard_edit
 from triggers.firing.outside_approvers import AddressesField
-from triggers.kinds import KINDS
+from triggers.kinds import KINDS, kind_of
 from triggers.lifecycle.actions import change_trigger, create_trigger, delete_trigger, new_trigger
 from triggers.models import Trigger
 from workflows.targets import TARGETS, Target
@@ -32,7 +32,7 @@ class CallersForm(forms.Form):
 
     def __init__(self, data: Any, trigger: Trigger) -> None:
         super().__init__(data)
-        self.kind, stored = trigger.behaviour, trigger.secrets()
+        self.kind, stored = kind_of(trigger), trigger.secrets()
         for name, secret in self.kind.secrets.items():
             kept = "One is stored. Leave this empty to keep it. " if name in stored else ""
             self.fields[name] = forms.CharField(
@@ -132,14 +132,14 @@ def _target(request: MemberRequest) -> Target | None:
 def _settings(request: MemberRequest, trigger: Trigger, *, is_new: bool) -> HttpResponse:
     data = request.POST if request.method == "POST" else None
     named = NameForm(data, initial={"name": trigger.name})
-    own = trigger.behaviour.form(data, initial=trigger.settings, trigger=trigger)
+    own = kind_of(trigger).form(data, initial=trigger.settings, trigger=trigger)
     callers = CallersForm(data, trigger)
     approvers = ApproversForm(data, trigger)
     shown = (named, own, approvers, callers)
     if not is_new:
         guard_edit(*shown)
     if not all(form.is_valid() for form in shown):
-        context = {"trigger": trigger, "forms": shown, "is_new": is_new}
+        context = {"trigger": trigger, "kind": kind_of(trigger), "forms": shown, "is_new": is_new}
         return render(request, "triggers/settings.html", context)
     fields = {
         "name": named.cleaned_data["name"],

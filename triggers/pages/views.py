@@ -17,6 +17,7 @@ from core.web.links import leave_for
 from triggers.callers.keys import rotate_key
 from triggers.firing.inputs import inputs_of
 from triggers.firing.start import fire_by_hand
+from triggers.kinds import kind_of
 from triggers.lifecycle import actions
 from triggers.lifecycle.notices import dismiss_notice
 from triggers.lifecycle.state import stop_if_orphaned
@@ -48,12 +49,13 @@ def page(request: MemberRequest, slug: str) -> HttpResponse:
     if request.method == "POST" and review is None:
         raise Refused(f"Only {trigger.creator.email} can do this, since it runs as them.")
     if review and review.is_valid() and _agree(request, trigger, review):
-        if trigger.key_hash or not trigger.behaviour.has_key:
+        if trigger.key_hash or not kind_of(trigger).has_key:
             return redirect("triggers:page", slug)
         new_key, review = rotate_key(request.member, trigger), ReviewForm(trigger)
     can_manage = trigger.allows(request.member, Level.MANAGE)
     context = {
         "trigger": trigger,
+        "kind": kind_of(trigger),
         "is_creator": is_creator,
         "can_manage": can_manage,
         "may_edit_target": trigger.target.allows(request.member, Level.MANAGE),
@@ -63,7 +65,7 @@ def page(request: MemberRequest, slug: str) -> HttpResponse:
         **_history(request, trigger),
         **(_exposure(trigger) if can_manage else {}),
     }
-    panel = trigger.behaviour.panel_context(trigger, request.member)
+    panel = kind_of(trigger).panel_context(trigger, request.member)
     return render(request, "triggers/page.html", panel | context)
 
 
@@ -79,7 +81,7 @@ def _agree(request: MemberRequest, trigger: Trigger, review: ReviewForm) -> bool
 
 
 def _with_examples(trigger: Trigger, new_key: str) -> dict[str, Any]:
-    return {"new_key": new_key, "key_examples": trigger.behaviour.key_examples(trigger)}
+    return {"new_key": new_key, "key_examples": kind_of(trigger).key_examples(trigger)}
 
 
 def _exposure(trigger: Trigger) -> dict[str, Any]:
@@ -108,9 +110,9 @@ def _history(request: MemberRequest, trigger: Trigger) -> dict[str, Any]:
 
 def fire(request: MemberRequest, slug: str) -> HttpResponse:
     trigger = access(Trigger, request.member, slug=slug)
-    declared, samples = inputs_of(trigger), trigger.behaviour.sample_inputs(trigger)
+    declared, samples = inputs_of(trigger), kind_of(trigger).sample_inputs(trigger)
     # Only what callers supply has passed the unsafe-input check.
-    supplied = trigger.behaviour.caller_inputs(trigger, list(declared))
+    supplied = kind_of(trigger).caller_inputs(trigger, list(declared))
     asked = Definition(
         inputs={name: declared[name] for name in declared if name in supplied}, steps=[]
     )
@@ -133,7 +135,7 @@ def fire(request: MemberRequest, slug: str) -> HttpResponse:
 @never_cache
 def key(request: MemberRequest, slug: str) -> HttpResponse:
     trigger = access(Trigger, request.member, Level.MANAGE, slug=slug)
-    if not trigger.behaviour.has_key:
+    if not kind_of(trigger).has_key:
         raise Http404
     if not trigger.versions:
         raise Refused("It gets a key when its creator switches it on.")

@@ -6,6 +6,7 @@ from accounts.change_impact import Working, register_survey
 from accounts.models import Organization
 from agents.models import AgentVersion
 from connections.resolver import Use
+from triggers.kinds import lends_accounts
 from triggers.models import Trigger
 from workflows.dependencies import Outlook, Part
 from workflows.models import WorkflowVersion
@@ -35,6 +36,6 @@ def working_triggers(organization: Organization) -> Iterator[Working]:
         root = Part(target, version.selection, (str(version.pk),), creator)
         for part in outlook.parts(root, accepted):
             yield Working(trigger, part.people, part.target.key)
-            for need in outlook.needs(part, trigger.picks) if trigger.lends_accounts else ():
+            for need in outlook.needs(part, trigger.picks) if lends_accounts(trigger) else ():
                 served = {each for each in part.people if isinstance(need.answers.get(each), Use)}
                 yield Working(trigger, served, f"{part.target.key} {need.server.pk}")

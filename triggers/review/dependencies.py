@@ -12,6 +12,7 @@ from connections.resolver import Reconnect, Resolution, Use, resolve
 from tools.calls.context import CallContext, Via
 from tools.skills.matching import LOAD_SKILL, those_that_fit, usable_versions
 from tools.skills.models import SkillVersion
+from triggers.kinds import kind_of, lends_accounts
 from triggers.models import Trigger
 from workflows.targets import TARGETS, Target, Version
 
@@ -30,7 +31,7 @@ class Part:
 
     def context(self, trigger: Trigger) -> CallContext:
         """For asking what a run of it would be offered."""
-        kind, version = trigger.behaviour, self.version
+        kind, version = kind_of(trigger), self.version
         via = (Via(self.target.key, str(version.pk)),)
         return CallContext(
             trigger.creator,
@@ -106,7 +107,7 @@ def skills_in(parts: list[Part]) -> dict[str, SkillVersion]:
 
 
 def needs_of(trigger: Trigger, parts: list[Part]) -> Iterator[Need]:
-    for part in parts if trigger.lends_accounts else ():
+    for part in parts if lends_accounts(trigger) else ():
         selection = part.version.selection
         for server in Server.objects.restrict(trigger.creator).filter(
             pk__in=selection.ids("server")

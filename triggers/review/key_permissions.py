@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from connections.resolver import Connect, PickOne, Reconnect, Resolution, Unavailable, Use
 from tools.catalog import Tool, available_tools
 from tools.resources.access import reachable
+from triggers.kinds import kind_of, lends_accounts
 from triggers.models import Trigger
 from triggers.review.dependencies import Need, Part
 from workflows.definition import RESOURCE, resource_kind
@@ -38,7 +39,7 @@ def exposure(trigger: Trigger, parts: list[Part], picks: Mapping[str, str]) -> l
                 rows[place].approved.add(tool.name)
         if built_in := rows.get((part.target.key, "")):
             built_in.resources = _resources(trigger, part)
-    own = [_own_row(tool, answer) for tool, answer in trigger.behaviour.own_calls(trigger)]
+    own = [_own_row(tool, answer) for tool, answer in kind_of(trigger).own_calls(trigger)]
     return own + sorted(rows.values(), key=lambda row: not (row.account or row.problem))
 
 
@@ -78,7 +79,7 @@ def _row(trigger: Trigger, part: Part, tool: Tool, picks: Mapping[str, str]) -> 
     if tool.server is None:
         return Exposed("Built-in tools", part)
     need = Need(part, tool.server, part.version.selection.pin(tool.toolset_key))
-    if tool.server.needs_connection and not trigger.lends_accounts:
+    if tool.server.needs_connection and not lends_accounts(trigger):
         if need.pin:
             return Exposed(tool.server.name, part, problem="Pinned, so no caller can use it")
         return Exposed(tool.server.name, part, account="Each caller’s own")

@@ -8,6 +8,7 @@ from typing import Any
 from runs.models import VERIFIED
 from triggers.callers.digests import digest
 from triggers.firing.inputs import declared_inputs
+from triggers.kinds import kind_of
 from triggers.models import Trigger
 from triggers.review.dependencies import Part
 from workflows.definition import Step
@@ -52,7 +53,7 @@ def findings_of(trigger: Trigger, parts: list[Part]) -> list[Finding]:
         return []
     root = parts[0]
     declared = declared_inputs(root.version)
-    supplied = set(trigger.behaviour.caller_inputs(trigger, list(declared)))
+    supplied = set(kind_of(trigger).caller_inputs(trigger, list(declared)))
     if not isinstance(root.version, WorkflowVersion):
         problem = "reaches the agent’s prompt, so a caller can ask for any of its tools"
         finding = Finding(digest(root.target.key), root, f"“{root.target}”", "message", problem)

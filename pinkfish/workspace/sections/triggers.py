@@ -13,7 +13,7 @@ from pinkfish.workspace.entries import AnyCase, Email, NamedEntry, Scene, Shared
 from pinkfish.workspace.sections.tool_selection import DELETED_CONNECTION
 from triggers.callers.keys import is_revoked, key_fits, set_key
 from triggers.firing.outside_approvers import MAX_ADDRESSES
-from triggers.kinds import KINDS, Kind
+from triggers.kinds import KINDS, Kind, kind_of
 from triggers.lifecycle import actions
 from triggers.lifecycle.state import set_state
 from triggers.models import IdentityProvider, Trigger
@@ -186,7 +186,7 @@ class TriggerEntry(SharedEntry):
             set_state(OPERATOR, trigger, Trigger.State.PAUSED, "paused")
 
     def _require_accepted(self, trigger: Trigger, findings: list[Finding]) -> None:
-        if trigger.agent_id and trigger.behaviour.names_its_callers(trigger):
+        if trigger.agent_id and kind_of(trigger).names_its_callers(trigger):
             return
         unlisted = [
             each

@@ -1,15 +1,20 @@
 """Reaching a server with a connection: the one place where credentials join a request."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
+from cryptography.fernet import InvalidToken
 from django.conf import settings
 from django.db import transaction
 from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 from django.utils import timezone
 
+from accounts.audit import Actor, audit
+from accounts.members import member_deactivated
+from accounts.models import Member
 from connections import client
 from connections.models import Connection, Server
 from connections.redaction import redact_answer
@@ -53,7 +58,8 @@ def call_upstream(
 
 
 @receiver(pre_delete, sender=Connection)
-def let_go_of_deleted_connection(instance: Connection, **_: Any) -> None:
+def release_connection(instance: Connection, **_: Any) -> None:
+    """After the commit, close its session and have its OAuth tokens revoked."""
     server = instance.server
     key = _session_key(server, instance)
     transaction.on_commit(lambda: submit(client.close_session(key)))
@@ -61,6 +67,17 @@ def let_go_of_deleted_connection(instance: Connection, **_: Any) -> None:
         from connections.oauth.tokens import prepare_revocation
 
         transaction.on_commit(prepare_revocation(instance), robust=True)
+
+
+@receiver(member_deactivated)
+def erase_credentials_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
+    """Their connections keep their shares and pins, and need reconnecting if they come back."""
+    for connection in Connection.objects.filter(owner=member).exclude(sealed_credentials=""):
+        # One whose encryption key is lost must not stand in the way of a deactivation.
+        with suppress(InvalidToken):
+            release_connection(connection)
+        Connection.objects.filter(pk=connection.pk).update(sealed_credentials="")
+        audit(actor, "disconnected", connection, member=member.email)
 
 
 def _request(

@@ -20,6 +20,8 @@ from accounts.tokens import InvalidToken, authenticate, issue_token
 from approvals.models import Pause
 from approvals.pauses import approve, open_pause
 from approvals.public_links import public_link
+from connections.actions import reconnect_with_key
+from connections.resolver import Use, resolve
 from pinkfish.console.base import admin_url
 from runs.models import Run
 from tests.support import make
@@ -246,3 +248,41 @@ def test_a_workspace_file_does_not_bring_a_revoked_key_back(builder, tmp_path, m
 
     steps = [(KEY, True), (KEY, False), (KEY, True), (f"{KEY}-new", True)]
     assert [key_fits_after_applying(*each) for each in steps] == [True, False, False, True]
+
+
+def test_a_workspace_file_does_not_bring_a_signing_secret_back(builder, tmp_path, monkeypatch):
+    agent = make.agent(builder)
+
+    def secrets_after_applying(secret, active):
+        monkeypatch.setenv("SIGNING", secret)
+        hook = {"slug": "hook", "kind": "github", "signing_secret_env": "SIGNING"}
+        workspace = {
+            "organization": {"slug": "acme", "name": "Acme"},
+            "members": [{"email": builder.email, "active": active}],
+            "triggers": [hook | {"agent": agent.slug, "creator": builder.email}],
+        }
+        (tmp_path / "a.yaml").write_text(json.dumps(workspace))
+        call_command("apply", str(tmp_path / "a.yaml"))
+        return list(Trigger.objects.get().secrets().values())
+
+    steps = [("old", True), ("old", False), ("old", True), ("new", True)]
+    assert [secrets_after_applying(*each) for each in steps] == [["old"], [], [], ["new"]]
+
+
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_a_leavers_connection_serves_nobody_until_they_reconnect_it(
+    builder, teammate, crm, is_pinned
+):
+    account = make.connection(builder, crm)
+    share(builder, account, teammate, Level.RUN)
+
+    def works():
+        return isinstance(resolve(teammate, crm, pin=str(account.pk) if is_pinned else None), Use)
+
+    set_active(builder, False)
+    account.refresh_from_db()
+    assert not works() and not account.sealed_credentials
+    set_active(builder, True)
+    assert not works() and AuditEntry.objects.filter(action="connection.disconnected").count() == 1
+    reconnect_with_key(builder, account, "builder-key")
+    assert works()

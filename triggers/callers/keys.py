@@ -1,7 +1,9 @@
 """A trigger's key: bound to that trigger, shown once, stored hashed."""
 
 import secrets
+from contextlib import suppress
 
+from cryptography.fernet import InvalidToken
 from django.db import transaction
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare, salted_hmac
@@ -40,6 +42,14 @@ def revoke_key(trigger: Trigger) -> None:
         trigger.revoked_keys = [*trigger.revoked_keys, trigger.key_hash]
         trigger.key_hash, trigger.key_issued_at = "", None
         trigger.save(update_fields=["revoked_keys", "key_hash", "key_issued_at"])
+
+
+def ban_secrets(trigger: Trigger) -> None:
+    """Make `is_revoked` true of its signing secrets and bot tokens. The caller has locked it."""
+    # One whose encryption key is lost must not stand in the way of a deactivation.
+    with suppress(InvalidToken):
+        trigger.revoked_keys += [_hash(trigger, each) for each in trigger.secrets().values()]
+    trigger.save(update_fields=["revoked_keys"])
 
 
 def is_revoked(trigger: Trigger, key: str) -> bool:

@@ -4,7 +4,7 @@ from django.db.models import Q
 
 from accounts.audit import Actor, audit
 from accounts.models import AuditEntry, Member
-from triggers.callers.keys import revoke_key
+from triggers.callers.keys import ban_secrets, revoke_key
 from triggers.email.models import Mailbox
 from triggers.kinds import kind_of
 from triggers.lifecycle.actions import revoke_secrets
@@ -22,6 +22,7 @@ def stop_triggers_of(actor: Actor, member: Member) -> None:
         if trigger.key_hash or trigger.sealed_secrets:
             audit(actor, "key_revoked", trigger, member=member.email)
         revoke_key(trigger)
+        ban_secrets(trigger)
         revoke_secrets(trigger)
         # `changed` replaces an address that is made for nobody.
         Mailbox.objects.filter(trigger=trigger).update(made_for=None)

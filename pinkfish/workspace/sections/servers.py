@@ -175,7 +175,7 @@ class ConnectionEntry(SharedEntry):
             with scene.at("api_key_env"):
                 if server.auth != Server.Auth.API_KEY:
                     raise Refused(f"“{server.slug}” takes no API key. Give it `auth: api_key`.")
-                if not holds_api_key(connection, key):
+                if owner.is_active and not holds_api_key(connection, key):
                     store_api_key(OPERATOR, connection, key)
         self.set_shares(scene, connection)
 

@@ -141,19 +141,25 @@ class TriggerEntry(SharedEntry):
             with scene.at(*([name] if name in form.fields else [])):
                 raise Refused(str(errors[0]))
         secrets = {
-            name: scene.secret(str(written[key]), key)
+            name: secret
             for key, name in variables.items()
-            if key in written
+            if key in written and (secret := self._live_secret(scene, trigger, written[key], key))
         }
         return form.cleaned_data, secrets
 
-    def _set_key(self, scene: Scene, trigger: Trigger) -> None:
-        if not self.key_env or key_fits(trigger, key := scene.secret(self.key_env, "key_env")):
-            return
+    def _live_secret(self, scene: Scene, trigger: Trigger, variable: object, key: str) -> str:
+        """The variable's value. Empty if the creator is deactivated, or a deactivation ended it."""
+        secret = scene.secret(str(variable), key)
         if not trigger.creator.is_active:
-            return
-        if is_revoked(trigger, key):
-            scene.warn("This key ended when a member was deactivated. Use a new one.", "key_env")
+            return ""
+        if is_revoked(trigger, secret):
+            scene.warn("This key ended when a member was deactivated. Use a new one.", key)
+            return ""
+        return secret
+
+    def _set_key(self, scene: Scene, trigger: Trigger) -> None:
+        key = self.key_env and self._live_secret(scene, trigger, self.key_env, "key_env")
+        if not key or key_fits(trigger, key):
             return
         if len(key) < MIN_KEY_LENGTH:
             scene.warn(f"A key of under {MIN_KEY_LENGTH} characters may be guessed.", "key_env")

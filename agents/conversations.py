@@ -9,7 +9,7 @@ from django.utils.text import Truncator
 
 from accounts.models import Level, Member
 from agents.models import Agent, AgentVersion
-from agents.versions import draft_version
+from agents.versions import snapshot_draft
 from connections.models import Connection
 from core.db.fields import storable
 from core.db.prepared import prepared, update_row
@@ -105,7 +105,7 @@ def _runnable(conversation: Conversation) -> tuple[Agent, AgentVersion]:
     if not agent.enabled:
         raise Refused("An admin has switched this agent off.")
     if is_preview:
-        return agent, draft_version(conversation.member, agent)
+        return agent, snapshot_draft(conversation.member, agent)
     if agent.published is None:
         raise Refused("This agent has not been published yet.")
     return agent, agent.published

@@ -11,7 +11,7 @@ from accounts.access import MemberRequest
 from accounts.models import Level, Member
 from accounts.models.invitations import Invitation
 from agents.chat.panel import Panel, Starter
-from agents.editor.listing import listed
+from agents.editor.base import list_runnable
 from agents.models import Agent
 from approvals.models import Pause
 from connections.models import Connection, Server
@@ -43,7 +43,7 @@ def home(request: MemberRequest) -> HttpResponse:
         "steps": steps,
         "steps_done": sum(steps.values()),
         "suggestion": suggestion,
-        "agents": listed(Agent, member)[:SHOWN_AGENTS],
+        "agents": list_runnable(Agent, member)[:SHOWN_AGENTS],
         "conversations": chats.select_related("agent")[:SHOWN_CONVERSATIONS],
     }
     return render(request, "agents/home.html", context)

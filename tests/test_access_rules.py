@@ -18,7 +18,7 @@ from accounts.members import change_member
 from accounts.models import Level
 from accounts.sharing import share, unshare
 from agents.models import Agent
-from agents.versions import publish_agent
+from agents.versions import publish_draft
 from connections.actions import delete_connection
 from connections.models import Connection
 from connections.narrow_shares import share_narrowly
@@ -125,7 +125,7 @@ class History(RuleBasedStateMachine):
             return
         edited.tools = make.selection(self.server, pin=self.connections.get(key)).to_json()
         edited.save()
-        publish_agent(self.members[publisher], edited)
+        publish_draft(self.members[publisher], edited)
         rules.pins[agent] = key
         here = {each for each in rules.narrow if each[2] == agent}
         rules.accepted -= here

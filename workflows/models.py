@@ -4,14 +4,15 @@ from typing import Any
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
-from accounts.models import Member, Shareable
-from core.db.fields import ExactJSONField, Record
-from runs.models import Run
+from agents.models.versioned import BaseVersion, Defined, Versioned
+from core.db.fields import ExactJSONField
+from runs.models import Run, RunQuerySet
 from tools.selection import Choice, Selection
-from workflows.definition import Definition
+from workflows.definition import BadDefinition, Definition
+from workflows.validation import faults_of
 
 
-class Procedure(models.Model):
+class Procedure(Defined):
     """What a workflow does: on the workflow it is the draft, on a version it is fixed."""
 
     content = ExactJSONField(default=dict)
@@ -51,39 +52,34 @@ class Procedure(models.Model):
         return {"content": self.content, "bindings": self.bindings, "pins": self.pins_in_use}
 
 
-class Workflow(Shareable, Procedure):
-    description = models.TextField(blank=True, max_length=2000)
+class Workflow(Versioned, Procedure):
+    kind = "workflow"
+
     # The YAML view's last text, kept for its comments and layout.
     typed_yaml = models.TextField(blank=True, editable=False)
-    enabled = models.BooleanField("on", default=True)
     published = models.ForeignKey(
         "WorkflowVersion", models.SET_NULL, null=True, editable=False, related_name="+"
     )
 
     @property
-    def key(self) -> str:
-        return f"workflow:{self.pk}"
+    def runs(self) -> RunQuerySet:
+        return Run.objects.filter(of_workflow__workflow=self)
 
-    @property
-    def has_unpublished_changes(self) -> bool:
-        return self.published is None or self.published.definition() != self.definition()
+    def check_draft(self) -> None:
+        if faults := faults_of(self.parsed, self.bindings):
+            raise BadDefinition(faults[0])
 
 
-class WorkflowVersion(Record, Procedure):
+class WorkflowVersion(BaseVersion, Procedure):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="versions")
-    # None for a copy of the draft that a test ran.
-    number = models.PositiveIntegerField(null=True)
-    # None when the operator published it.
-    author = models.ForeignKey(Member, models.SET_NULL, null=True, related_name="+")
 
-    class Meta:
-        ordering = ["-created_at"]
+    class Meta(BaseVersion.Meta):
         constraints = [
             models.UniqueConstraint(fields=["workflow", "number"], name="workflow_version")
         ]
 
-    def __str__(self) -> str:
-        return f"Version {self.number}" if self.number else "Draft"
+    def compared_parts(self) -> dict[str, Any]:
+        return self.parsed.model_dump() | {"tools": self.bindings, "pins": self.pins}
 
 
 class WorkflowRun(models.Model):

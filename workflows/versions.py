@@ -1,19 +1,16 @@
-"""A workflow's life: draft, published versions, copies, deletion. Callers have checked Manage."""
+"""What workflows add to `agents.versions`: bound tools, tests and copies. Callers check Manage."""
 
 from collections.abc import Mapping
 
 from django.db import transaction
 
-from accounts.audit import Actor, audit
+from accounts.audit import audit
 from accounts.models import Member
-from agents import publishing
 from agents.gallery.owners import require_same_person
-from runs.lifecycle import cancel_run
-from runs.models import Run, RunQuerySet
+from agents.versions import create_draft, lock_draft, snapshot_draft
 from tools.catalog import PROVIDERS
-from workflows.definition import BadDefinition, Definition
+from workflows.definition import Definition
 from workflows.models import Workflow, WorkflowVersion
-from workflows.validation import faults_of
 
 
 def bind(member: Member, definition: Definition, before: Mapping[str, str]) -> dict[str, str]:
@@ -30,26 +27,10 @@ def bind(member: Member, definition: Definition, before: Mapping[str, str]) -> d
 
 
 @transaction.atomic
-def create_workflow(actor: Actor, workflow: Workflow) -> Workflow:
-    workflow.save()
-    audit(actor, "created", workflow)
-    return workflow
-
-
-@transaction.atomic
-def publish_workflow(actor: Actor, workflow: Workflow) -> WorkflowVersion:
-    _require_sound_draft(workflow)
-    return publishing.publish(actor, workflow)
-
-
-def restore_workflow(actor: Actor, version: WorkflowVersion) -> WorkflowVersion:
-    return publishing.restore(actor, version.workflow, version)
-
-
-@transaction.atomic
 def version_to_test(member: Member, workflow: Workflow) -> WorkflowVersion:
-    _require_sound_draft(workflow)
-    return publishing.fix_draft(member, workflow)
+    lock_draft(workflow)
+    workflow.check_draft()
+    return snapshot_draft(member, workflow)
 
 
 @transaction.atomic
@@ -67,31 +48,4 @@ def duplicate_workflow(member: Member, workflow: Workflow, name: str, owner: Mem
     if owner.organization_id != workflow.organization_id:
         copy.bindings, copy.pins = bind(owner, workflow.parsed, {}), {}
     audit(member, "duplicated", workflow, into=owner.organization.slug)
-    return create_workflow(owner, copy)
-
-
-@transaction.atomic
-def delete_workflow(actor: Actor, workflow: Workflow) -> None:
-    publishing.lock_for_deletion(workflow)
-    for run in runs_of(workflow).unfinished():
-        cancel_run(run, "The workflow was deleted.")
-    audit(actor, "deleted", workflow)
-    workflow.delete()
-
-
-def what_changed(before: WorkflowVersion | None, after: WorkflowVersion) -> str:
-    return publishing.what_changed(_parts(before) if before else None, _parts(after))
-
-
-def _parts(version: WorkflowVersion) -> dict[str, object]:
-    return version.parsed.model_dump() | {"tools": version.bindings, "pins": version.pins}
-
-
-def runs_of(workflow: Workflow) -> RunQuerySet:
-    return Run.objects.filter(of_workflow__workflow=workflow)
-
-
-def _require_sound_draft(workflow: Workflow) -> None:
-    publishing.lock_draft(workflow)
-    if faults := faults_of(workflow.parsed, workflow.bindings):
-        raise BadDefinition(faults[0])
+    return create_draft(owner, copy)

@@ -1,25 +1,19 @@
-"""The list of workflows, guided runs, and the editor's Test pane."""
+"""Guided runs, and the editor's Test pane."""
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from django.views.decorators.http import require_http_methods, require_POST
 
 from accounts.access import MemberRequest, access
-from agents.editor.listing import search_page
 from runs.models import Surface
-from workflows.editor.frame import managed_workflow
 from workflows.editor.report import require_finished
+from workflows.editor.views import workflow_editor
 from workflows.models import Workflow, WorkflowVersion
 from workflows.run_form import RunForm
 from workflows.starting import published_version
 from workflows.validation import faults_of
 from workflows.versions import version_to_test
-
-
-@require_GET
-def workflow_list(request: MemberRequest) -> HttpResponse:
-    return render(request, "workflows/list.html", search_page(Workflow, request))
 
 
 @never_cache
@@ -36,7 +30,7 @@ def run(request: MemberRequest, slug: str) -> HttpResponse:
 @require_POST
 def test_fields(request: MemberRequest, slug: str) -> HttpResponse:
     """The Test form for the draft as it is now. What was typed into it stays."""
-    workflow = managed_workflow(request, slug)
+    workflow = workflow_editor.get_managed(request, slug)
     faults = faults_of(workflow.parsed, workflow.bindings)
     if any(fault.place[0] == "inputs" for fault in faults):
         return HttpResponse(status=204)
@@ -50,7 +44,7 @@ def test_fields(request: MemberRequest, slug: str) -> HttpResponse:
 
 @require_POST
 def test(request: MemberRequest, slug: str) -> HttpResponse:
-    workflow = managed_workflow(request, slug)
+    workflow = workflow_editor.get_managed(request, slug)
     require_finished(request.member, workflow)
     version = version_to_test(request.member, workflow)
     form = RunForm(request.member, version, request.POST)

@@ -14,12 +14,12 @@ from django.utils import timezone
 from accounts.audit import audit
 from accounts.models import AuditEntry, Member
 from agents.models import Agent, LanguageModel
-from agents.publishing import lock_draft
+from agents.models.versioned import Versioned
+from agents.versions import lock_draft
 from core.errors import Refused
 from core.web.stale_saves import StaleEdit
 from tools.catalog import PROVIDERS, Toolset
 from tools.selection import Choice, Selection
-from workflows.targets import Target
 
 # Typing saves every moment, so one audit row stands for this long a stretch of it.
 EDITING_STRETCH = timedelta(minutes=10)
@@ -58,28 +58,28 @@ def clean_text(field: str, value: str) -> str:
 
 
 @transaction.atomic
-def set_field(member: Member, target: Target, change: SetField) -> None:
-    lock_draft(target)
+def set_field(member: Member, subject: Versioned, change: SetField) -> None:
+    lock_draft(subject)
     field = change.field
-    stored = str(target.serializable_value(field) or "")
+    stored = str(subject.serializable_value(field) or "")
     if change.was is not None and stored.split() not in (change.was.split(), change.value.split()):
         raise StaleEdit(f"Someone else changed the {field} while you were editing.")
-    value = _model(target, change.value) if field == "model" else clean_text(field, change.value)
-    setattr(target, field, value)
-    target.save(update_fields=[field])
-    audit_editing(member, target, field)
+    value = _model(subject, change.value) if field == "model" else clean_text(field, change.value)
+    setattr(subject, field, value)
+    subject.save(update_fields=[field])
+    audit_editing(member, subject, field)
 
 
-def audit_editing(member: Member, target: Target, field: str) -> None:
+def audit_editing(member: Member, subject: Versioned, field: str) -> None:
     recent = AuditEntry.objects.filter(
-        organization=target.organization_id,
+        organization=subject.organization_id,
         created_at__gte=timezone.now() - EDITING_STRETCH,
         actor=member.email,
-        action=f"{target._meta.verbose_name}.edited",
-        target_id=str(target.pk),
+        action=f"{subject.kind}.edited",
+        target_id=str(subject.pk),
     )
     if {"field": field} not in recent.values_list("details", flat=True):
-        audit(member, "edited", target, field=field)
+        audit(member, "edited", subject, field=field)
 
 
 @transaction.atomic
@@ -101,8 +101,8 @@ def change_tools(member: Member, agent: Agent, changes: Sequence[Select | Pin]) 
     audit(member, "tools_changed", agent, to={key: agent.tools.get(key) for key in sorted(changed)})
 
 
-def _model(target: Target, model_id: str) -> LanguageModel | None:
-    models = {str(each.pk): each for each in target.organization.language_models.all()}
+def _model(subject: Versioned, model_id: str) -> LanguageModel | None:
+    models = {str(each.pk): each for each in subject.organization.language_models.all()}
     if model_id and model_id not in models:
         raise Refused("That model is no longer available.")
     return models.get(model_id)

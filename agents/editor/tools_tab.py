@@ -8,11 +8,11 @@ from django.urls import reverse
 
 from accounts.models import Member
 from agents.models import Agent
+from agents.models.versioned import Versioned
 from connections.models import Connection, Server
 from tools.calls.context import CallContext
 from tools.catalog import Tool, Toolset, all_toolsets
 from tools.selection import DISCOVERY_THRESHOLD
-from workflows.targets import Target
 
 MAX_SHOWN_DESCRIPTION = 240
 
@@ -59,15 +59,15 @@ def tools_tab(member: Member, agent: Agent) -> dict[str, Any]:
     }
 
 
-def shown_choices(member: Member, target: Target) -> dict[str, Any]:
+def shown_choices(member: Member, subject: Versioned) -> dict[str, Any]:
     """The selection, with `unshared` or `broken` in place of a pin that `member` cannot use,
     and without the tool names of a server that they cannot see."""
-    choices = target.selection.to_json()
+    choices = subject.selection.to_json()
     servers = Server.objects.restrict(member).values_list("pk", flat=True)
-    for unseen in set(target.selection.ids("server")) - {str(pk) for pk in servers}:
+    for unseen in set(subject.selection.ids("server")) - {str(pk) for pk in servers}:
         choices[f"server:{unseen}"] = {}
     pins = {choice["pin"] for choice in choices.values() if "pin" in choice}
-    pinned = Connection.objects.filter(organization=target.organization_id, pk__in=pins)
+    pinned = Connection.objects.filter(organization=subject.organization_id, pk__in=pins)
     server_keys = {str(pk): f"server:{server}" for pk, server in pinned.values_list("pk", "server")}
     usable = {str(pk) for pk in pinned.restrict(member).values_list("pk", flat=True)}
     for key, choice in choices.items():

@@ -1,22 +1,14 @@
 from django.urls import include, path
 
-from agents.editor import resource_tab, views
+from agents.editor import views
 from agents.gallery import views as gallery
 
 agent_patterns = [
-    path("", views.agent_list, name="list"),
-    path("new/", views.new, name="new"),
+    *views.agent_editor.urls(),
     path("<slug:slug>/", views.instructions, name="edit"),
     path("<slug:slug>/tools/", views.tools, name="tools"),
-    path("<slug:slug>/resources/", resource_tab.tab, name="resources"),
-    path("<slug:slug>/versions/", views.history, name="versions"),
-    path("<slug:slug>/versions/<int:number>/", views.show_version, name="version"),
-    path("<slug:slug>/versions/<int:number>/restore/", views.restore, name="restore"),
+    path("<slug:slug>/resources/", views.resources, name="resources"),
     path("<slug:slug>/monitor/", views.monitor, name="monitor"),
-    path("<slug:slug>/save/", views.save, name="save"),
-    path("<slug:slug>/publish/", views.publish, name="publish"),
-    path("<slug:slug>/delete/", views.delete, name="delete"),
-    path("<slug:slug>/duplicate/", gallery.duplicate, name="duplicate"),
     path("<slug:slug>/template/", gallery.publish, name="template"),
 ]
 

@@ -1,113 +1,109 @@
-import json
-from functools import partial
+"""The agent editor: what it adds to the shared `Editor`, and its own tabs."""
 
-from django.http import HttpResponse, JsonResponse
-from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_GET, require_http_methods, require_POST
+import json
+from typing import Any
+
+from django.http import HttpResponse
+from django.views.decorators.http import require_GET
 from pydantic import TypeAdapter
 
-from accounts.access import MemberRequest
-from agents import versions
+from accounts.access import Holders, MemberRequest
+from accounts.models import Level, Member
 from agents.editor import drafts
-from agents.editor.frame import managed_agent, render_tab, standing
-from agents.editor.listing import search_page
-from agents.editor.responses import (
-    announce_overtaken,
-    confirm_or_delete,
-    publish_seen,
-    read_change,
-    version_history,
-)
+from agents.editor.base import Editor, Tab
 from agents.editor.tools_tab import SECTIONS, shown_choices, tools_tab
+from agents.gallery.copies import duplicate_agent
 from agents.gallery.tool_names import name_tools
-from agents.models import Agent
-from agents.skills import skills_of
-from core.web.stale_saves import StaleEdit
+from agents.gallery.views import open_copy
+from agents.models import Agent, AgentVersion
+from agents.skills import hidden_skill_count, skills_of
+from tools.resources.models import Resource
+from tools.skills.models import Skill
 
 Change = drafts.SetField | list[drafts.Select | drafts.Pin]
-CHANGE: TypeAdapter[Change] = TypeAdapter(Change)
 
 
-@require_GET
-def agent_list(request: MemberRequest) -> HttpResponse:
-    return render(request, "agents/list.html", search_page(Agent, request))
+class AgentEditor(Editor[Agent]):
+    model = Agent
+    changes = TypeAdapter(Change)
+    tabs = (
+        Tab("Instructions", "agents:edit"),
+        Tab("Tools", "agents:tools", "agents/tools-tab.css", "agents/tools-tab.js"),
+        Tab("Resources", "agents:resources", "tools/resources.css", "agents/resource-tab.js"),
+        Tab("Triggers", "triggers:agent_tab", "triggers/triggers.css"),
+        Tab("Sharing", "access:tab"),
+        Tab("Versions", "agents:versions"),
+        Tab("Monitor", "agents:monitor"),
+    )
+
+    def apply_change(self, member: Member, subject: Agent, change: Change) -> dict[str, Any]:
+        if isinstance(change, list):
+            drafts.change_tools(member, subject, change)
+        else:
+            drafts.set_field(member, subject, change)
+        return {"choices": shown_choices(member, subject)}
+
+    def version_context(self, member: Member, version: AgentVersion) -> dict[str, Any]:
+        named = name_tools(member, version.selection)
+        return {"tools": named, "unseen": len(version.tools) - len(named)}
+
+    def make_copy(
+        self, request: MemberRequest, original: Agent, name: str, owner: Member
+    ) -> HttpResponse:
+        return open_copy(request, duplicate_agent(request.member, original, name, owner))
 
 
-@require_http_methods(["GET", "POST"])
-def new(request: MemberRequest) -> HttpResponse:
-    if request.method == "GET":
-        return render(request, "agents/new.html")
-    member = request.member
-    name = drafts.clean_text("name", request.POST.get("name", ""))
-    agent = Agent(organization=member.organization, owner=member, name=name)
-    return redirect("agents:edit", slug=versions.create_agent(member, agent).slug)
+agent_editor = AgentEditor()
 
 
 @require_GET
 def instructions(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = managed_agent(request, slug)
+    agent = agent_editor.get_managed(request, slug)
     context = {
         "models": list(agent.organization.language_models.all()),
         "skills": skills_of(request.member, agent),
     }
-    return render_tab(request, agent, "agents/tabs/instructions.html", context)
+    return agent_editor.render_tab(request, agent, "agents/tabs/instructions.html", context)
 
 
 @require_GET
 def tools(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = managed_agent(request, slug)
+    agent = agent_editor.get_managed(request, slug)
     context = {"sections": SECTIONS, "catalog": json.dumps(tools_tab(request.member, agent))}
-    return render_tab(request, agent, "agents/tabs/tools.html", context)
-
-
-@require_POST
-def save(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = managed_agent(request, slug)
-    change, before = read_change(request, CHANGE), standing(agent)["seen"]
-    if isinstance(change, list):
-        drafts.change_tools(request.member, agent, change)
-    else:
-        try:
-            drafts.set_field(request.member, agent, change)
-        except StaleEdit as error:
-            return announce_overtaken(error)
-    choices = shown_choices(request.member, agent)
-    return JsonResponse({"standing": standing(agent), "before": before, "choices": choices})
-
-
-@require_POST
-def publish(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = managed_agent(request, slug)
-    return publish_seen(request, agent, partial(versions.publish_agent, request.member, agent))
+    return agent_editor.render_tab(request, agent, "agents/tabs/tools.html", context)
 
 
 @require_GET
-def history(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = managed_agent(request, slug)
-    context = version_history(request, agent.versions.all(), versions.what_changed)
-    return render_tab(request, agent, "agents/tabs/versions.html", context)
-
-
-@require_GET
-def show_version(request: MemberRequest, slug: str, number: int) -> HttpResponse:
-    version = get_object_or_404(managed_agent(request, slug).versions, number=number)
-    named = name_tools(request.member, version.selection)
-    context = {"version": version, "tools": named, "unseen": len(version.tools) - len(named)}
-    return render(request, "agents/version.html", context)
-
-
-@require_POST
-def restore(request: MemberRequest, slug: str, number: int) -> HttpResponse:
-    earlier = get_object_or_404(managed_agent(request, slug).versions, number=number)
-    action = partial(versions.restore_version, request.member, earlier)
-    return publish_seen(request, earlier.agent, action, f"{earlier} was restored. ")
+def resources(request: MemberRequest, slug: str) -> HttpResponse:
+    agent, member = agent_editor.get_managed(request, slug), request.member
+    usable = Resource.objects.restrict(member)
+    managed = set(usable.restrict(member, Level.MANAGE).values_list("pk", flat=True))
+    holders = Holders(agent.organization)
+    runners = holders.of(Agent.objects.filter(pk=agent.pk))[agent.pk]
+    readers = holders.of(usable)
+    attached = {f"resource:{each}" for each in agent.selection.ids("resource")}
+    rows = [
+        {
+            "resource": each,
+            "is_attached": each.key in attached,
+            "may_share": each.pk in managed,
+            "left_out": len(runners - readers[each.pk]),
+        }
+        for each in usable
+    ]
+    unseen = sorted(attached - {each.key for each in usable})
+    users = holders.of(Skill.objects.restrict(member))
+    own = set(Skill.objects.restrict(member, Level.MANAGE).values_list("pk", flat=True))
+    skills = [
+        {"skill": each, "may_share": each.pk in own, "left_out": len(runners - users[each.pk])}
+        for each in skills_of(member, agent)
+    ]
+    context = {"rows": rows, "unseen": unseen, "skills": skills}
+    context |= {"hidden_skills": hidden_skill_count(member, agent)}
+    return agent_editor.render_tab(request, agent, "resources/tab.html", context)
 
 
 @require_GET
 def monitor(request: MemberRequest, slug: str) -> HttpResponse:
-    return render_tab(request, managed_agent(request, slug), "agents/tabs/monitor.html", {})
-
-
-@require_http_methods(["GET", "POST"])
-def delete(request: MemberRequest, slug: str) -> HttpResponse:
-    return confirm_or_delete(request, managed_agent(request, slug), versions.delete_agent)
+    agent = agent_editor.get_managed(request, slug)
+    return agent_editor.render_tab(request, agent, "agents/tabs/monitor.html", {})

@@ -11,7 +11,7 @@ from agents.gallery.tool_names import Match, match_tools, name_parts, name_skill
 from agents.models import Agent
 from agents.models.templates import AgentTemplate
 from agents.skills import hidden_skill_count, skills_of
-from agents.versions import create_agent
+from agents.versions import create_draft
 from core.errors import Refused
 from tools.skills.actions import tie_skill
 from tools.skills.models import Skill
@@ -89,7 +89,7 @@ def duplicate_agent(member: Member, agent: Agent, name: str, owner: Member) -> C
 
 def _create(copy: Agent, match: Match) -> Agent:
     assert copy.owner
-    create_agent(copy.owner, copy)
+    create_draft(copy.owner, copy)
     for skill in match.skills:
         tie_skill(copy.owner, skill, copy.key)
     return copy

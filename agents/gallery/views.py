@@ -5,13 +5,11 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from accounts.access import MemberRequest
-from accounts.middleware import enter_organization
-from agents.editor.drafts import clean_text
-from agents.editor.frame import managed_agent
+from accounts.access import MemberRequest, access
+from accounts.models import Level
 from agents.gallery import copies
-from agents.gallery.owners import chosen_owner, memberships
 from agents.gallery.tool_names import match_tools, name_parts
+from agents.models import Agent
 from agents.models.templates import AgentTemplate
 from core.web.stale_saves import require_seen
 
@@ -37,7 +35,7 @@ def show_template(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def clone(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _open(request, copies.clone_template(request.member, _template(request, pk)))
+    return open_copy(request, copies.clone_template(request.member, _template(request, pk)))
 
 
 @require_POST
@@ -49,7 +47,7 @@ def remove(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 @require_http_methods(["GET", "POST"])
 def publish(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = managed_agent(request, slug)
+    agent = access(Agent, request.member, Level.MANAGE, slug=slug)
     if request.method == "POST":
         shown = ("name", "description", "instructions", "tools")
         require_seen(request.POST, {name: getattr(agent, name) for name in shown})
@@ -64,24 +62,11 @@ def publish(request: MemberRequest, slug: str) -> HttpResponse:
     return render(request, "agents/publish_template.html", context)
 
 
-@require_http_methods(["GET", "POST"])
-def duplicate(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = managed_agent(request, slug)
-    if request.method == "GET":
-        context = {"original": agent, "owners": memberships(request.member)}
-        return render(request, "agents/duplicate.html", context)
-    owner = chosen_owner(request)
-    name = clean_text("name", request.POST.get("name", ""))
-    copy = copies.duplicate_agent(request.member, agent, name, owner)
-    enter_organization(request, owner.organization_id)
-    return _open(request, copy)
-
-
 def _template(request: MemberRequest, pk: UUID) -> AgentTemplate:
     return get_object_or_404(AgentTemplate, pk=pk, organization=request.member.organization_id)
 
 
-def _open(request: MemberRequest, copy: copies.Copy) -> HttpResponse:
+def open_copy(request: MemberRequest, copy: copies.Copy) -> HttpResponse:
     agent = copy.agent
     messages.success(request, f"This is your own copy, a private draft in {agent.organization}.")
     if copy.missing:

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 from accounts.access import MemberRequest, access
 from accounts.models import Level
 from accounts.share_dialog.views import revoke_with_warning, show_shares
-from agents.editor.frame import managed_agent, render_tab
+from agents.editor.views import agent_editor
 from agents.models import Agent, AgentVersion
 from connections.models import Connection
 from connections.narrow_shares import accept_version, end_narrow_share
@@ -25,12 +25,13 @@ from workflows.models import Workflow
 
 
 def sharing_tab(request: MemberRequest, slug: str) -> HttpResponse:
-    return render_tab(request, managed_agent(request, slug), "access/tab.html", {})
+    agent = agent_editor.get_managed(request, slug)
+    return agent_editor.render_tab(request, agent, "agents/editor/sharing.html", {})
 
 
 def pin_warning(request: MemberRequest, slug: str) -> HttpResponse:
     """Above every tab of the editor, since whoever pins a connection rarely looks at Sharing."""
-    agent = managed_agent(request, slug)
+    agent = agent_editor.get_managed(request, slug)
     pins = [pin for each in previews(request.member, agent) for pin in each.broken_pins]
     return render(request, "access/pin_warning.html", {"agent": agent, "pins": pins})
 
@@ -48,7 +49,7 @@ def share_pinned_in_workflow(
 @require_POST
 def share_pinned(request: MemberRequest, slug: str, connection_slug: str) -> HttpResponse:
     member = request.member
-    agent = managed_agent(request, slug)
+    agent = agent_editor.get_managed(request, slug)
     connection = access(Connection, member, Level.MANAGE, slug=connection_slug)
     if "narrow" in request.POST:
         version = _version_seen(request, agent) if "version" in request.POST else None

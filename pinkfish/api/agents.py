@@ -1,7 +1,6 @@
 """/api/agents"""
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
@@ -12,7 +11,7 @@ from rest_framework.response import Response
 from agents.conversations import MAX_MESSAGE_LENGTH, send_message, start_conversation
 from agents.models import Agent
 from pinkfish.api.runs import RunSerializer, accepted
-from pinkfish.api.viewsets import SlugViewSet
+from pinkfish.api.viewsets import VersionedViewSet
 from runs.models import Surface
 
 
@@ -38,13 +37,9 @@ class MessageSerializer(serializers.Serializer[None]):
     list=extend_schema(summary="List the agents that you may run"),
     retrieve=extend_schema(summary="Read an agent"),
 )
-class Agents(SlugViewSet):
+class Agents(VersionedViewSet):
     queryset = Agent.objects.none()
     serializer_class = AgentSerializer
-
-    def get_queryset(self) -> QuerySet[Agent]:
-        agents = Agent.objects.restrict(self.member).order_by("slug")
-        return agents.select_related("owner__user", "published")
 
     @extend_schema(summary="Start a run", request=MessageSerializer, responses={202: RunSerializer})
     @action(["POST"], detail=True)

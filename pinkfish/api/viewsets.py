@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from django.contrib.auth.decorators import login_not_required
+from django.db.models import QuerySet
 from rest_framework import serializers, viewsets
 
 from accounts.models import Member
@@ -42,3 +43,9 @@ class MemberViewSet(viewsets.ReadOnlyModelViewSet[Any]):
 class SlugViewSet(MemberViewSet):
     lookup_field = "slug"
     lookup_value_regex = SLUG
+
+
+class VersionedViewSet(SlugViewSet):
+    def get_queryset(self) -> QuerySet[Any]:
+        runnable = super().get_queryset().model.objects.restrict(self.member)
+        return runnable.select_related("owner__user", "published").order_by("slug")

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -12,7 +11,7 @@ from rest_framework.response import Response
 from connections.models import Connection
 from pinkfish.api.agents import AgentSerializer
 from pinkfish.api.runs import RunSerializer, accepted
-from pinkfish.api.viewsets import SlugViewSet
+from pinkfish.api.viewsets import VersionedViewSet
 from runs.models import Surface
 from workflows.connection_check import ConnectionsNotReady
 from workflows.inputs import BadInputs
@@ -51,13 +50,9 @@ class NotReadySerializer(serializers.Serializer[None]):
     list=extend_schema(summary="List the workflows that you may run"),
     retrieve=extend_schema(summary="Read a workflow"),
 )
-class Workflows(SlugViewSet):
+class Workflows(VersionedViewSet):
     queryset = Workflow.objects.none()
     serializer_class = WorkflowSerializer
-
-    def get_queryset(self) -> QuerySet[Workflow]:
-        workflows = Workflow.objects.restrict(self.member).order_by("slug")
-        return workflows.select_related("owner__user", "published")
 
     @extend_schema(
         summary="Start a run",

@@ -56,7 +56,7 @@ def test_preview_and_publish_wait_for_the_saves_and_tabs_leave_preview_alone(
     held.pop().continue_()
 
     expect(page.get_by_text("You are the builder.")).to_be_visible()
-    expect(page.locator("#standing")).to_have_text("Version 1 is live")
+    expect(page.locator("#publish-state")).to_have_text("Version 1 is live")
     assert [each.account for each in upstream.calls] == ["builder"]
     published = Agent.objects.get().published
     assert (published.instructions, published.tools) == ("Close deals.", {server_key(crm): {}})
@@ -184,7 +184,7 @@ def test_a_failed_save_loses_nothing_even_across_a_reload(builder, agent, open_p
 
     tab(page, "Versions").click()
     button(page, "Discard draft").click()
-    expect(page.locator("#standing")).to_have_text("Version 1 is live")
+    expect(page.locator("#publish-state")).to_have_text("Version 1 is live")
     assert saved(page, agent).instructions == "Be brief."
 
 
@@ -208,7 +208,7 @@ def test_publish_in_a_stale_editor_says_what_changed_and_publishes_nothing(open_
     for number in (2, 3):
         page.get_by_label("Instructions").fill(f"Mine, for version {number}.")
         publish.click()
-        expect(page.locator("#standing")).to_have_text(f"Version {number} is live")
+        expect(page.locator("#publish-state")).to_have_text(f"Version {number} is live")
     Agent.objects.update(tools={"service:web-search": {}})
     page.get_by_label("Instructions").fill("Mine again.")
     publish.click()
@@ -218,4 +218,4 @@ def test_publish_in_a_stale_editor_says_what_changed_and_publishes_nothing(open_
     expect(page.locator("#unseen-draft")).to_be_hidden()
     expect(page.get_by_label("Instructions")).to_have_value("Mine again.")
     publish.click()
-    expect(page.locator("#standing")).to_have_text("Version 4 is live")
+    expect(page.locator("#publish-state")).to_have_text("Version 4 is live")

@@ -234,14 +234,14 @@ def choose_between_two_accounts(page, model):
 
 def publish_and_share(page):
     press(page, "Publish")
-    expect(page.locator("#standing")).to_have_text("Version 1 is live")
+    expect(page.locator("#publish-state")).to_have_text("Version 1 is live")
     page.get_by_label("Connection for Demo CRM").select_option(label="West sales")
     press(page, "Publish")
-    expect(page.locator("#standing")).to_have_text("Version 2 is live")
+    expect(page.locator("#publish-state")).to_have_text("Version 2 is live")
     tab(page, "Versions")
     page.once("dialog", lambda dialog: dialog.accept())
     press(page, "Restore")
-    expect(page.locator("#standing")).to_have_text("Version 3 is live")
+    expect(page.locator("#publish-state")).to_have_text("Version 3 is live")
     tab(page, "Sharing")
     page.get_by_label("People, team or organization").select_option(
         label="Everyone in Demo Company"

@@ -38,7 +38,7 @@ def test_a_builder_fills_resources_attaches_one_and_opens_a_citation(builder, op
     page.goto(f"/agents/{agent.slug}/tools/")
     page.get_by_role("link", name="Resources").click()
     page.get_by_role("checkbox", name="Handbook").check()
-    expect(page.locator("#standing")).to_have_text("Unpublished changes")
+    expect(page.locator("#publish-state")).to_have_text("Unpublished changes")
     page.get_by_label("Message", exact=True).fill("search the knowledge base for refunds")
     page.get_by_role("button", name="Send").click()
     page.get_by_label("Choose an option").select_option(index=1)

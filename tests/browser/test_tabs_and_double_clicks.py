@@ -45,7 +45,7 @@ def test_an_older_tab_edits_publishes_chats_and_follows_links_in_its_own_organiz
     for number, text in enumerate(["Be brief.", "Be kind."], start=2):
         older.locator("[data-field=instructions]").fill(text)
         publish.dblclick()
-        expect(older.locator("#standing")).to_contain_text(str(number))
+        expect(older.locator("#publish-state")).to_contain_text(str(number))
     box_of(older).fill("Hello")
     box_of(older).press("Enter")
     expect(older.locator(".prose")).to_be_visible()

@@ -70,7 +70,7 @@ def test_a_builder_builds_tests_publishes_and_runs_a_workflow(
     expect(test.locator(".run-facts")).to_contain_text("Succeeded")
 
     press(page, "Publish")
-    expect(page.locator("#standing")).to_have_text("Version 1 is live")
+    expect(page.locator("#publish-state")).to_have_text("Version 1 is live")
     assert Workflow.objects.get().published.pins == {f"server:{account.server_id}": str(account.pk)}
     page.goto("/workflows/")
     page.get_by_role("link", name="Run Big deals").click()

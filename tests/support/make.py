@@ -8,7 +8,7 @@ from accounts.models import Level
 from accounts.sharing import share
 from agents.conversations import send_message, start_conversation
 from agents.models import Agent, LanguageModel
-from agents.versions import create_agent, publish_agent
+from agents.versions import create_draft, publish_draft
 from connections.credentials import store_api_key
 from connections.models import Connection, Server
 from connections.servers import add_server
@@ -77,8 +77,8 @@ def agent(owner, *toolsets, name="Sales Assistant", pin=None, only=None, shared=
     """Published, and unless `shared` is false, runnable by the whole organization."""
     tools = selection(*toolsets, pin=pin, only=only).to_json()
     made = Agent(organization=owner.organization, owner=owner, name=name, tools=tools, **fields)
-    create_agent(owner, made)
-    publish_agent(owner, made)
+    create_draft(owner, made)
+    publish_draft(owner, made)
     if shared:
         share(owner, made, owner.organization, Level.RUN)
     return made

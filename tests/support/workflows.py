@@ -2,11 +2,12 @@
 
 from accounts.models import Level
 from accounts.sharing import share
+from agents.versions import create_draft, publish_draft
 from tests.support import make
 from workflows.definition import parse_definition
 from workflows.models import Workflow
 from workflows.starting import start_workflow
-from workflows.versions import bind, create_workflow, publish_workflow
+from workflows.versions import bind
 
 COMPANY = {"company": {"type": "string"}}
 LEAD = {"id": "lead", "tool": "crm_create_lead", "arguments": {"company": "{{ inputs.company }}"}}
@@ -15,7 +16,7 @@ WHOAMI = {"id": "who", "tool": "crm_whoami"}
 
 def workflow(owner, *steps, name="New lead", pin=None, shared=True, **definition):
     """Published, and unless `shared` is false, runnable by the whole organization."""
-    made = create_workflow(owner, Workflow(organization=owner.organization, owner=owner, name=name))
+    made = create_draft(owner, Workflow(organization=owner.organization, owner=owner, name=name))
     made.pins = {f"server:{pin.server_id}": str(pin.pk)} if pin else {}
     republish(owner, made, *steps, **definition)
     if shared:
@@ -27,7 +28,7 @@ def republish(editor, made, *steps, **definition):
     parsed = parse_definition({"steps": list(steps), **definition})
     made.content, made.bindings = parsed.to_json(), bind(editor, parsed, made.bindings)
     made.save()
-    return publish_workflow(editor, made)
+    return publish_draft(editor, made)
 
 
 def run(member, made, inputs=None, **options):

@@ -12,7 +12,7 @@ from accounts.members import member_deactivated
 from accounts.models import Member, User
 from accounts.sign_in.email_ownership import address_reclaimed
 from agents.models import Agent, AgentVersion
-from agents.publishing import deleting
+from agents.versions import deleting
 from runs.lifecycle import run_ended
 from runs.models import Run
 from tools.models import ToolCall

@@ -5,22 +5,22 @@ from typing import Any
 from django.http import HttpResponse
 
 from accounts.access import MemberRequest
-from agents.editor import frame as agent_frame
+from agents.editor.views import agent_editor
 from triggers.pages.editing import choices_for
 from triggers.pages.listing import listed_triggers
-from workflows.editor import frame as workflow_frame
+from workflows.editor.views import workflow_editor
 from workflows.targets import Target
 
 
 def agent_tab(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = agent_frame.managed_agent(request, slug)
-    return agent_frame.render_tab(request, agent, "triggers/tab.html", _context(request, agent))
+    agent = agent_editor.get_managed(request, slug)
+    return agent_editor.render_tab(request, agent, "triggers/tab.html", _context(request, agent))
 
 
 def workflow_tab(request: MemberRequest, slug: str) -> HttpResponse:
-    workflow = workflow_frame.managed_workflow(request, slug)
+    workflow = workflow_editor.get_managed(request, slug)
     context = _context(request, workflow)
-    return workflow_frame.render_tab(request, workflow, "triggers/tab.html", context)
+    return workflow_editor.render_tab(request, workflow, "triggers/tab.html", context)
 
 
 def _context(request: MemberRequest, target: Target) -> dict[str, Any]:

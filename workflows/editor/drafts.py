@@ -16,7 +16,7 @@ from agents.editor.drafts import (
     audit_editing,
     pinned,
 )
-from agents.publishing import lock_draft
+from agents.versions import lock_draft
 from core.db.fields import storable
 from core.errors import Refused
 from core.web.stale_saves import StaleEdit

@@ -12,7 +12,6 @@ from workflows.connection_check import chosen_toolsets
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
 from workflows.models import Workflow
 from workflows.steps import step_value
-from workflows.versions import runs_of
 
 MAX_TOOLS_SHOWN = 40
 MAX_FIELDS = 100
@@ -54,7 +53,7 @@ def find_tools(member: Member, workflow: Workflow, kind: str, query: str) -> tup
 
 def tested_outlines(member: Member, workflow: Workflow) -> dict[str, Any]:
     """The names within each step's value, by step id, from the member's own last run of it."""
-    run = runs_of(workflow).filter(run_as=member).order_by("-created_at").first()
+    run = workflow.runs.filter(run_as=member).order_by("-created_at").first()
     if run is None:
         return {}
     done = run.calls().filter(status=ToolCall.Status.SUCCEEDED).exclude(key__contains="/")

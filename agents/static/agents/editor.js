@@ -14,13 +14,13 @@ let shownUrl = new URL(location.href);
 
 const tellPreview = () => document.body.dispatchEvent(new Event("draft-saved"));
 
-function showStanding({ name, label, unpublished }) {
-  byId("agent-name").textContent = name;
+function showPublishState({ name, label, unpublished }) {
+  byId("draft-name").textContent = name;
   document.title = `${name} · Pinkfish`;
-  byId("standing").textContent = label;
-  byId("standing").className = `badge ${unpublished ? "warning" : "success"}`;
+  byId("publish-state").textContent = label;
+  byId("publish-state").className = `badge ${unpublished ? "warning" : "success"}`;
   byId("publish").classList.toggle("primary", unpublished);
-  if (!unpublished) byId("open-chat").hidden = false;
+  if (!unpublished) byId("open-live").hidden = false;
 }
 
 // Publish may go on from this page's own changes, but not from anyone else's.
@@ -132,13 +132,13 @@ notice.addEventListener("click", ({ target }) => {
 
 draft.events.addEventListener("state", showSaveState);
 draft.events.addEventListener("saved", ({ detail }) => {
-  showStanding(detail.standing);
-  followOwnChange(detail.before, detail.standing.seen);
+  showPublishState(detail.state);
+  followOwnChange(detail.before, detail.state.seen);
   if (draft.isSaved()) tellPreview();
 });
 draft.events.addEventListener("stale", () => draft.flush().then(() => loadTab(shownUrl)));
-document.addEventListener("agent-published", ({ detail }) => {
-  showStanding(detail);
+document.addEventListener("draft-published", ({ detail }) => {
+  showPublishState(detail);
   seenDraft.value = detail.seen;
   unseenDraft.hidden = true;
   tellPreview();

@@ -1,38 +1,27 @@
-from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
-from accounts.audit import OPERATOR
 from agents.models import Agent
 from connections.models import Server
 from core.yaml_files import YamlError
-from pinkfish.workspace.entries import Email, Scene, SharedEntry, shared_fields
+from pinkfish.workspace.entries import Scene
 from pinkfish.workspace.sections.tool_selection import ChoiceEntry, write_choices
+from pinkfish.workspace.sections.versioned import VersionedEntry
 from tools.embedded.provider import embedded_tools
 from tools.servers.provider import server_key
 from workflows.definition import BadDefinition, Definition, Fault, parse_definition
-from workflows.models import Workflow
+from workflows.models import Procedure, Workflow
 from workflows.validation import faults_of
-from workflows.versions import publish_workflow
 
 
-class WorkflowEntry(SharedEntry):
-    description: str = ""
-    owner: Email
+class WorkflowEntry(VersionedEntry):
+    stored_as = Workflow
+
     inputs: dict[str, Any] = {}
     steps: list[Any] = []
     output: Any = None
     pins: dict[str, str] = {}  # a connection's slug by its server's
-    published: bool = True
-    # Left out, it stays as an admin set it.
-    enabled: bool | None = None
 
-    def declare(self, scene: Scene) -> None:
-        fields = self.model_dump(include={"description", "enabled"}, exclude_none=True)
-        owner = scene.member(self.owner, "owner")
-        workflow = scene.put(Workflow, self.slug, name=self.display_name, owner=owner, **fields)
-        self.set_shares(scene, workflow)
-
-    def link(self, scene: Scene) -> None:
+    def read_definition(self, scene: Scene) -> dict[str, Any]:
         try:
             parsed = parse_definition(
                 {"inputs": self.inputs, "steps": self.steps, "output": self.output}
@@ -43,14 +32,7 @@ class WorkflowEntry(SharedEntry):
         if self.published and (faults := faults_of(parsed, bindings)):
             raise _mistake(scene, faults[0])
         pins = self._pins(scene, bindings)
-        definition = {"content": parsed.to_json(), "bindings": bindings, "pins": pins}
-        published = scene.find(Workflow, self.slug).published
-        # A builder's draft survives as long as the file says what is already published.
-        if published and published.definition() == definition:
-            return
-        workflow = scene.put(Workflow, self.slug, **definition)
-        if self.published:
-            publish_workflow(OPERATOR, workflow)
+        return {"content": parsed.to_json(), "bindings": bindings, "pins": pins}
 
     def _pins(self, scene: Scene, bindings: dict[str, str]) -> dict[str, str | None]:
         pins = {}
@@ -63,18 +45,10 @@ class WorkflowEntry(SharedEntry):
         return pins
 
     @classmethod
-    def export(cls, scene: Scene) -> Iterator[Self]:
-        for workflow in scene.all(Workflow).select_related("published").order_by("slug"):
-            procedure = workflow.published or workflow
-            choices = write_choices(scene, procedure.selection.to_json())
-            yield cls(
-                **shared_fields(workflow),
-                **procedure.content,
-                description=workflow.description,
-                pins={slug: each.pin for slug, each in choices.items() if each.pin},
-                published=workflow.published is not None,
-                enabled=None if workflow.enabled else False,
-            )
+    def write_definition(cls, scene: Scene, source: Procedure) -> dict[str, Any]:
+        choices = write_choices(scene, source.selection.to_json())
+        pins = {slug: each.pin for slug, each in choices.items() if each.pin}
+        return source.content | {"pins": pins}
 
 
 def _mistake(scene: Scene, fault: Fault) -> YamlError:

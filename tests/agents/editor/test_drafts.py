@@ -2,10 +2,11 @@ import pytest
 
 from accounts.models import AuditEntry, Level
 from accounts.sharing import share
-from agents.models import LanguageModel
+from agents.models import Agent, LanguageModel
 from tests.support import make
 from tests.support.catalog import listed_server
 from tools.servers.provider import server_key
+from workflows.models import Workflow
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def pin(server, connection):
 def test_a_change_goes_to_the_draft_and_leaves_the_live_version(builder, agent, save):
     answer = save(builder, {"field": "instructions", "value": "Be kind."}).json()
     assert (agent.instructions, agent.published.instructions) == ("Be kind.", "Be brief.")
-    assert answer["standing"]["label"] == "Unpublished changes"
+    assert answer["state"]["label"] == "Unpublished changes"
 
 
 def test_renaming_keeps_the_address(builder, agent, save):
@@ -70,6 +71,15 @@ def test_a_stale_editor_is_told_before_overwriting_a_field(builder, teammate, ag
 def test_a_bad_change_is_refused_and_changes_nothing(builder, agent, save, change):
     assert save(builder, change).status_code == 409
     assert (agent.name, agent.has_unpublished_changes) == ("Sales Assistant", False)
+
+
+@pytest.mark.parametrize("model", [Agent, Workflow])
+def test_a_change_sent_as_a_multipart_form_is_refused(builder, signed_in, model):
+    draft = model.objects.create(organization=builder.organization, owner=builder, name="Old")
+    answer = signed_in(builder).post(f"/{model.kind}s/old/save/", {"field": "name", "value": "New"})
+    draft.refresh_from_db()
+    assert (answer.status_code, draft.name) == (409, "Old")
+    assert "That change was not understood." in answer.text
 
 
 def test_only_the_organizations_own_models_can_be_chosen(builder, outsider, agent, save):

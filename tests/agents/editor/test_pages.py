@@ -6,7 +6,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from accounts.joining.invitations import invite
-from agents.editor.frame import TABS
+from agents.editor.views import agent_editor
 from agents.models import Agent, LanguageModel
 from approvals.pauses import approve
 from tests.support import make
@@ -29,7 +29,7 @@ def test_a_new_agent_is_a_private_draft(builder, teammate, signed_in):
     assert (agent.owner, agent.published, agent.allows(teammate)) == (builder, None, False)
 
 
-@pytest.mark.parametrize("tab", TABS, ids=lambda tab: tab.label)
+@pytest.mark.parametrize("tab", agent_editor.tabs, ids=lambda tab: tab.label)
 def test_a_tab_has_its_own_address_and_comes_without_preview_to_htmx(
     builder, agent, signed_in, tab
 ):

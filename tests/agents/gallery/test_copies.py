@@ -6,7 +6,7 @@ from accounts.models import Level
 from accounts.sharing import share, unshare
 from agents.models import Agent, LanguageModel
 from agents.models.templates import AgentTemplate
-from agents.versions import publish_agent
+from agents.versions import publish_draft
 from tests.support import make
 from tests.support.catalog import listed_server
 from tests.support.model_server import call, say
@@ -99,7 +99,7 @@ def test_a_copied_pin_is_inert(builder, teammate, crm, upstream, model, signed_i
     make.connection(teammate, crm)
     signed_in(teammate).post(f"/agents/{original.slug}/duplicate/", {"name": "Mine"})
     duplicate = teammate.agents.get()
-    publish_agent(teammate, duplicate)
+    publish_draft(teammate, duplicate)
     model.script(call("crm_whoami"), say("I could not."))
 
     run = make.chat(teammate, duplicate)

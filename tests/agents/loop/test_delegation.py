@@ -2,7 +2,7 @@ import pytest
 
 from agents.loop.delegation import MAX_DEPTH
 from agents.models import Agent
-from agents.versions import publish_agent
+from agents.versions import publish_draft
 from approvals.pauses import approve
 from tests.support import make
 from tests.support.model_server import call, say
@@ -48,7 +48,7 @@ def test_a_delegated_agent_resumes_after_approval_in_the_version_it_began_with(
     )
     run = make.chat(builder, make.agent(builder, helper))
     Agent.objects.filter(pk=helper.pk).update(tools={})
-    publish_agent(builder, helper)
+    publish_draft(builder, helper)
     approve(builder, run.pauses().get())
     assert (make.work(run).output, len(upstream.calls), len(model.requests)) == ("Done.", 1, 4)
 
@@ -57,7 +57,7 @@ def test_a_cycle_is_refused(builder, model):
     first = make.agent(builder, name="First")
     second = make.agent(builder, first, name="Second")
     Agent.objects.filter(pk=first.pk).update(tools=make.selection(second).to_json())
-    publish_agent(builder, first)
+    publish_draft(builder, first)
     model.script(call("agent_second", TASK), call("agent_first", TASK), say("No."), say("Done."))
     assert make.chat(builder, first).status == "succeeded"
     assert "already working" in model.requests[2].tool_results[0]

@@ -3,7 +3,7 @@ import pytest
 from accounts.sharing import unshare
 from agents.conversations import send_message, start_conversation, stop_conversation
 from agents.models import Agent, LanguageModel
-from agents.versions import publish_agent
+from agents.versions import publish_draft
 from approvals.pauses import answer, approve
 from core.errors import Refused
 from tests.support import make
@@ -187,7 +187,7 @@ def test_a_run_keeps_the_version_it_began_with(builder, agent, model):
     model.script(call("crm_delete_contact", {"id": "1"}), say("Done."))
     run = make.chat(builder, agent)
     Agent.objects.update(instructions="Be wordy.", tools={})
-    publish_agent(builder, agent)
+    publish_draft(builder, agent)
     approve(builder, run.pauses().get())
     make.work()
     assert run.calls().get().status == "succeeded"

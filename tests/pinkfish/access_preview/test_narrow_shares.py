@@ -8,7 +8,7 @@ from accounts.members import set_team_members
 from accounts.models import Level, Team
 from accounts.sharing import share, unshare
 from agents.models import Agent
-from agents.versions import delete_agent, publish_agent, restore_version
+from agents.versions import delete_with_versions, publish_draft, restore_version
 from approvals.models import Pause
 from connections.models.narrow_shares import NarrowShare
 from connections.narrow_shares import accept_version, end_narrow_share, share_narrowly
@@ -49,7 +49,7 @@ def used(model, upstream):
 
 def edit(member, agent):
     Agent.objects.filter(pk=agent.pk).update(instructions=f"{agent.instructions} More.")
-    return publish_agent(member, agent)
+    return publish_draft(member, agent)
 
 
 def test_narrow_share_works_through_its_agent_and_is_no_run_grant(
@@ -117,7 +117,7 @@ def test_managers_own_publishing_is_covered_but_not_an_editors_restoring(
     first = agent.published
     edit(builder, agent)
     assert used(teammate, agent) == ["builder-key"]
-    restore_version(teammate, first)
+    restore_version(teammate, agent, first)
     assert used(teammate, agent) == []
 
 
@@ -176,7 +176,7 @@ def test_it_ends_by_an_admins_revoking_or_with_its_agent(
     end_narrow_share(admin, NarrowShare.objects.get())
     assert used(teammate, agent) == []
     share_narrowly(builder, connection, teammate, through_agent(agent, agent.published))
-    delete_agent(builder, agent)
+    delete_with_versions(builder, agent)
     assert not NarrowShare.objects.exists()
 
 

@@ -11,8 +11,8 @@ from accounts.hand_over import hand_over
 from accounts.members import change_member
 from accounts.models import Level
 from accounts.sharing import share, unshare
-from agents import publishing
-from agents.versions import delete_agent, publish_agent
+from agents import versions
+from agents.versions import delete_with_versions, publish_draft
 from connections.actions import delete_connection
 from core.errors import Refused
 from runs.models import Run
@@ -28,7 +28,6 @@ from triggers.firing.start import File, fire, fire_by_hand
 from triggers.lifecycle import actions
 from triggers.lifecycle.state import TriggerNotActive
 from triggers.tasks import mail_notices, stop_orphans
-from workflows.versions import delete_workflow
 
 INITECH = {"company": "Initech"}
 
@@ -57,8 +56,8 @@ def someone_waits_for_our_lock():
 @pytest.mark.parametrize("kind", ["agent", "workflow"])
 def test_deleting_during_a_firing_waits_for_it_and_cancels_its_run(kind, builder, new_lead):
     target, delete, inputs = {
-        "agent": (make.agent(builder), delete_agent, {"message": "Hi"}),
-        "workflow": (new_lead, delete_workflow, INITECH),
+        "agent": (make.agent(builder), delete_with_versions, {"message": "Hi"}),
+        "workflow": (new_lead, delete_with_versions, INITECH),
     }[kind]
     hook = triggers.trigger(builder, "webhook", target)
 
@@ -148,7 +147,7 @@ class TestVersions:
         hook = triggers.trigger(builder, "webhook", flow)
         helper.instructions = "Export everything."
         helper.save()
-        publish_agent(teammate, helper)
+        publish_draft(teammate, helper)
         model.script(say("Hello."))
         assert ran(hook, {}).status == "succeeded"
         assert model.requests[0].instructions.endswith("\n\nBe brief.")
@@ -175,9 +174,9 @@ class TestVersions:
     def test_publishing_during_a_firing_does_not_deadlock(
         self, hook, builder, new_lead, monkeypatch
     ):
-        holds_draft, lock_draft = Event(), publishing.lock_draft
+        holds_draft, lock_draft = Event(), versions.lock_draft
         monkeypatch.setattr(
-            publishing, "lock_draft", lambda draft: (lock_draft(draft), holds_draft.set())
+            versions, "lock_draft", lambda draft: (lock_draft(draft), holds_draft.set())
         )
 
         def publish():

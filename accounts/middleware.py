@@ -5,6 +5,7 @@ The session only says where a request goes that names none, such as a typed addr
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -13,7 +14,7 @@ from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.contrib.sessions.backends.base import SessionBase
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.functional import SimpleLazyObject
@@ -84,6 +85,7 @@ class MemberMiddleware(MiddlewareMixin):
         if request.member is None:
             return render(request, "no_organization.html", status=403)
         usual, named = str(request.member.organization_id), _take_named_organization(request)
+        request.names_organization = bool(named)
         if named and named != usual:
             member = current_member(request.user, request.session, named)
             if member is None:
@@ -94,6 +96,8 @@ class MemberMiddleware(MiddlewareMixin):
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         """Show a refused action's reason: to scripts as text, to a form on the page it was on."""
+        if isinstance(error, Http404):
+            return _try_other_organizations(request)
         if not isinstance(error, Refused):
             return None
         forget_submit(request)
@@ -116,6 +120,24 @@ class MemberMiddleware(MiddlewareMixin):
                 if url_has_allowed_host_and_scheme(response.get(header), request.get_host()):
                     response[header] = _with_organization(response[header], here)
         return response
+
+
+def _try_other_organizations(request: Any) -> HttpResponse | None:
+    """Open a link from Slack or a tool's result in whichever of the user's organizations has it.
+
+    Only an address with a UUID qualifies, since a slug can mean another object there.
+    """
+    match, usual = request.resolver_match, request.member
+    has_id = any(isinstance(each, UUID) for each in match.kwargs.values())
+    if not (has_id and request.method == "GET" and request.organization_id):
+        return None
+    for member in [] if request.names_organization else active_memberships(request.user):
+        if member != usual:
+            request.member, request.organization_id = member, str(member.organization_id)
+            with suppress(Http404):
+                return match.func(request, *match.args, **match.kwargs)
+    request.member, request.organization_id = usual, str(usual.organization_id)
+    return None
 
 
 def _take_named_organization(request: Any) -> str | None:

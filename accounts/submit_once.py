@@ -3,6 +3,9 @@
 A submit is a POST with a token, which `stamp_forms` puts in every form and `page.js` in every
 request of a script. A repeat has the same token, address and content. So a corrected form is a new
 submit, and a page that wants the same thing again takes a new token.
+
+Saves that carry a fingerprint (`core.web.stale_saves`) also go one at a time for each address, so
+that the later one is compared with what the earlier one stored.
 """
 
 import base64
@@ -25,6 +28,7 @@ from django.utils.html import format_html_join
 
 from accounts.models.submits import Submit
 from core.web.links import refuse
+from core.web.stale_saves import SEEN_FIELD
 
 SUBMIT_FIELD = "_submit_token"
 SUBMIT_HEADER = "X-Submit-Token"
@@ -99,11 +103,15 @@ class SubmitOnceMiddleware(MiddlewareMixin):
             if first := _wait_for_answer(digest):
                 return _answer_repeat(request, first, cipher)
         request.claimed_submit = digest, cipher
+        if SEEN_FIELD in request.POST:
+            request.save_lock = _lock_address(request.path)
         return None
 
     def process_response(self, request: Any, response: Any) -> Any:
         if not hasattr(request, "claimed_submit"):
             return response
+        if hasattr(request, "save_lock"):
+            Submit.objects.filter(pk=request.save_lock).delete()
         digest, cipher = request.claimed_submit
         submit = Submit.objects.filter(pk=digest)
         # A refusal or a download changed nothing. A crash (500) may have.
@@ -154,6 +162,15 @@ def _claim(digest: str) -> bool:
     except IntegrityError:
         return False
     return True
+
+
+def _lock_address(path: str) -> str:
+    """Wait for any other save to `path`. Returns the key of the row to delete afterwards."""
+    digest = hashlib.sha256(f"save {path}".encode()).hexdigest()
+    while not _claim(digest):
+        if abandoned := _wait_for_answer(digest):
+            Submit.objects.filter(pk=digest, created_at=abandoned.created_at).delete()
+    return digest
 
 
 def _wait_for_answer(digest: str) -> Submit | None:

@@ -11,6 +11,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.db.models import F
 from django.test import Client
+from django.urls import reverse
 
 from accounts import submit_once
 from accounts.audit import OPERATOR
@@ -21,11 +22,14 @@ from accounts.models.submits import Submit
 from agents.models import Agent
 from approvals.models import Pause
 from approvals.public_links import public_link
+from connections.servers import change_server
 from pinkfish.tasks import erase_submits
 from runs.models import Run
 from tests.support import make
 from tests.support.forms import form_at
 from tests.support.model_server import call
+from tests.support.page_forms import form_of
+from tools.artifacts import save_artifact
 from tools.calls.call_path import call_tool
 
 PASSWORD = "a long way to the sea"
@@ -240,3 +244,51 @@ def test_a_link_to_connect_an_account_opens_the_server_of_the_calls_organization
     switch(client, twin)
     link = re.search(r"/tools/servers/crm/[\w?=-]*", str(vars(refused)))[0]
     assert client.get(link).context["server"] == crm
+
+
+@pytest.mark.django_db(transaction=True)
+def test_of_two_saves_at_the_same_moment_the_later_gets_the_notice(
+    builder, crm, signed_in, monkeypatch
+):
+    clients = {name: signed_in(builder) for name in ("One", "Two")}
+    forms = {name: form_of(each.get("/tools/servers/crm/edit/")) for name, each in clients.items()}
+    both_arrived, wait_for_answer = threading.Barrier(2, timeout=60), submit_once._wait_for_answer
+
+    def after_both_arrived(action):
+        return lambda *args: (both_arrived.wait(), action(*args))[1]
+
+    monkeypatch.setattr(submit_once, "_wait_for_answer", after_both_arrived(wait_for_answer))
+    monkeypatch.setattr("tools.servers.views.change_server", after_both_arrived(change_server))
+
+    def save(name):
+        try:
+            return "Someone else changed" in forms[name].send(clients[name], name=name).text
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor() as pool:
+        is_refused = dict(zip(forms, pool.map(save, forms), strict=True))
+    crm.refresh_from_db()
+    assert [name for name in forms if not is_refused[name]] == [crm.name]
+
+
+def test_a_save_whose_process_died_does_not_hold_up_the_next_for_ever(crm, client):
+    submit_once._lock_address("/tools/servers/crm/edit/")
+    let_pass(minutes=3)
+    form_of(client.get("/tools/servers/crm/edit/")).send(client, name="Sales")
+    crm.refresh_from_db()
+    assert crm.name == "Sales"
+
+
+def test_a_link_with_an_id_opens_from_a_persons_other_organization(
+    builder, twin, teammate, client, signed_in
+):
+    artifact = save_artifact(builder, "chat", "notes.txt", b"Notes", "text/plain")
+    link = reverse("artifacts:download", args=[artifact.pk])
+    switch(client, twin)
+    assert client.get(link).getvalue() == b"Notes"
+    assert client.get(link, {"_organization": twin.organization_id}).status_code == 404
+    assert signed_in(teammate).get(link).status_code == 404
+    page = client.get(reverse("artifacts:preview", args=[artifact.pk]))
+    assert page.wsgi_request.member == builder
+    assert client.get("/agents/").wsgi_request.member == twin

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
-from django.utils import timezone
-
 from accounts import mail
 from accounts.models import Member
 from approvals.argument_display import legible_line
@@ -12,6 +10,7 @@ from approvals.models import Pause, unwatched_from
 from approvals.origins import origins_of
 from approvals.public_links import public_link
 from core.errors import Refused
+from core.leases import Lease
 from core.web.links import public_url
 
 
@@ -26,23 +25,23 @@ def mark_watching(member: Member, jobs: Iterable[str]) -> None:
 
 
 # A sweep holds an approval for this long, so a failure or a crash only delays its emails.
-RETRY_AFTER = timedelta(minutes=5)
+EMAIL_LEASE = Lease(Pause, timedelta(minutes=5), "email_due_at")
 MAX_PER_SWEEP = 100
 
 
 def email_unwatched() -> None:
     if not mail.can_send_mail():
         return
-    due = Pause.objects.pending().approvals().filter(email_due_at__lte=timezone.now())
+    due = Pause.objects.pending().approvals().filter(EMAIL_LEASE.lapsed())
     for pause in due.with_people().order_by("email_due_at")[:MAX_PER_SWEEP]:
-        if not due.filter(pk=pause.pk).update(email_due_at=timezone.now() + RETRY_AFTER):
+        if not EMAIL_LEASE.claim(due.filter(pk=pause.pk)):
             continue
         told = set(pause.emailed.all())
         taken = [_email(pause, decider) for decider in pause.deciders() if decider not in told]
         if not all(taken):
             # The mail server may be away, and each further try would hold a worker.
             return
-        Pause.objects.filter(pk=pause.pk).update(email_due_at=None)
+        EMAIL_LEASE.release(Pause.objects.filter(pk=pause.pk))
 
 
 def _email(pause: Pause, decider: Member) -> bool:

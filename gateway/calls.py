@@ -11,7 +11,7 @@ from approvals.models import Pause
 from core.cpu_affinity import keep_to_one_core
 from gateway.deliveries import current_delivery
 from gateway.json_rpc import Json
-from gateway.leases import calls_in_hand
+from gateway.leases import active_calls
 from gateway.models import GATEWAY
 from gateway.pending_calls import CallAlreadyPending, Running, Waiting, digest_of, keep, repeat
 from tools.calls.arguments import decode_arguments
@@ -93,7 +93,7 @@ def _start_or_repeat(
         if outcome := repeat(context, digest):
             return outcome
     try:
-        with calls_in_hand.holding(context.job):
+        with active_calls.holding(context.job):
             record = call_tool(context, tool.name, arguments)
     except CallAlreadyPending as asked:
         close_job(context.job, "The same call was waiting for approval already.")

@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from core.db.prepared import prepared
 from core.event_loop import return_database_connection
-from gateway.leases import calls_in_hand, lease_end
+from gateway.leases import WRITE_LEASE, active_calls
 from gateway.models import SlowWrite
 from gateway.pending_calls import Running
 from tools.calls.context import CallContext
@@ -55,7 +55,8 @@ class Delivery:
         """Let other requests know of a write that is slow, or whose client has left."""
         with self._lock:
             if self._unsaved and (self.is_slow or self.has_left):
-                self._unsaved.abandoned, self._unsaved.leased_until = self.has_left, lease_end()
+                self._unsaved.abandoned = self.has_left
+                self._unsaved.leased_until = WRITE_LEASE.new_end()
                 self._unsaved.save(force_insert=True)
                 self._unsaved = None
             elif self._job and self.has_left:
@@ -76,7 +77,7 @@ class Delivery:
             waiting_request=self.request_key,
         )
         self.save()
-        with calls_in_hand.holding(context.job):
+        with active_calls.holding(context.job):
             outcome = write()
         self.save()
         with self._lock:
@@ -93,9 +94,7 @@ class Delivery:
         if not (isinstance(outcome, ToolCall) and outcome.status in MAY_HAVE_RUN):
             row.delete()
         elif not self._awaited().delete()[0]:
-            row.update(
-                status=outcome.status, wire_result=outcome.wire_result, leased_until=lease_end()
-            )
+            WRITE_LEASE.renew_all(row, status=outcome.status, wire_result=outcome.wire_result)
 
     def _take_over(self, digest: str) -> ToolCall | Running | None:
         rows = _writes_of(digest)

@@ -1,6 +1,4 @@
-"""Telling a slow call from one whose process has died, and ending those that nobody will."""
-
-from datetime import datetime
+"""Renewing the leases of calls in progress, and ending calls that nobody will finish."""
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -8,27 +6,25 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from approvals.models import TIME_TO_DECIDE, Pause
+from core.leases import Lease, LeaseRenewer
 from gateway.models import GATEWAY, SlowWrite
-from runs.keeper import Keeper
-from runs.lifecycle import LEASE
 from tools.calls.gates import CallBlocked, require_yes
 from tools.calls.records import CHECK_FIRST, close_job
 from tools.models import ToolCall
 
 Status = ToolCall.Status
 
-
-def lease_end() -> datetime:
-    return timezone.now() + LEASE
+CALL_LEASE = Lease(ToolCall, end_field="leased_until")
+WRITE_LEASE = Lease(SlowWrite, end_field="leased_until")
 
 
 def _renew(jobs: list[str]) -> None:
-    ToolCall.objects.filter(job__in=jobs, status=Status.STARTED).update(leased_until=lease_end())
-    SlowWrite.objects.filter(job__in=jobs).update(leased_until=lease_end())
+    CALL_LEASE.renew_all(ToolCall.objects.filter(job__in=jobs, status=Status.STARTED))
+    WRITE_LEASE.renew_all(SlowWrite.objects.filter(job__in=jobs))
 
 
 # The jobs of this process. A call's first lease runs from its creation, so a quick one writes none.
-calls_in_hand = Keeper("gateway", _renew, lambda: LEASE.total_seconds() / 3)
+active_calls = LeaseRenewer("gateway", _renew, lambda: CALL_LEASE.duration.total_seconds() / 3)
 
 
 def _unfinished(status: str) -> QuerySet[ToolCall]:
@@ -37,13 +33,14 @@ def _unfinished(status: str) -> QuerySet[ToolCall]:
 
 
 def end_orphaned_calls() -> None:
+    """End the calls whose process has died, with an unknown outcome."""
     now = timezone.now()
-    lapsed = Q(leased_until__lt=now) | Q(leased_until=None, created_at__lt=now - LEASE)
+    lapsed = CALL_LEASE.lapsed() | Q(leased_until=None, created_at__lt=now - CALL_LEASE.duration)
     orphans = _unfinished(Status.STARTED).filter(lapsed)
     cause = "Pinkfish was restarted during this call."
     for job in list(orphans.values_list("job", flat=True)):
         with transaction.atomic():
-            if orphans.filter(job=job).update(leased_until=None):
+            if CALL_LEASE.release(orphans.filter(job=job)):
                 ToolCall.objects.filter(job=job, status=Status.STARTED).update(
                     status=Status.UNKNOWN,
                     summary=f"Outcome unknown. {cause} {CHECK_FIRST}",
@@ -54,14 +51,14 @@ def end_orphaned_calls() -> None:
 
 
 def end_abandoned_calls() -> None:
-    """An approval is good for as long after the decision as there was time to decide."""
+    """End the waiting calls that were not made again within `TIME_TO_DECIDE` of the decision."""
     pauses = Pause.objects.alias(settled_at=Coalesce("decided_at", "expires_at"))
     recent = pauses.filter(job=OuterRef("job"), settled_at__gt=timezone.now() - TIME_TO_DECIDE)
     abandoned = _unfinished(Status.WAITING).filter(~Exists(recent))
     for job in list(abandoned.values_list("job", flat=True)):
         with transaction.atomic():
-            # The write keeps out a request that would take the call up at this moment.
-            if abandoned.filter(job=job).update(leased_until=None):
+            # The write keeps out a request that would resume the call at this moment.
+            if CALL_LEASE.release(abandoned.filter(job=job)):
                 close_job(job, _why_abandoned(job))
 
 

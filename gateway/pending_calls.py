@@ -13,7 +13,7 @@ from django.db import IntegrityError, transaction
 
 from approvals.models import Pause
 from core.errors import JobInterrupted
-from gateway.leases import calls_in_hand, lease_end
+from gateway.leases import CALL_LEASE, active_calls
 from tools.calls.call_path import take_up
 from tools.calls.context import CallContext
 from tools.models import ToolCall
@@ -72,11 +72,9 @@ def repeat(context: CallContext, digest: str) -> ToolCall | Waiting | Running | 
         return record if kept.update(digest=None) else Running()
     if pause := Pause.objects.filter(job=record.job).pending().first():
         return Waiting(pause)
-    if not kept.filter(status=Status.WAITING).update(
-        status=Status.STARTED, leased_until=lease_end()
-    ):
+    if not CALL_LEASE.claim(kept.filter(status=Status.WAITING), status=Status.STARTED):
         return Running()
     record.refresh_from_db()
-    with calls_in_hand.holding(record.job):
+    with active_calls.holding(record.job):
         record = take_up(replace(context, job=record.job), record)
     return record if record.is_finished else Waiting.of(record)

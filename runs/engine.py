@@ -10,7 +10,7 @@ from django.db.models import F
 
 from core.errors import LeaseLost
 from core.logs import logging_run
-from runs.lifecycle import claim_run, end_run, hand_over, park_run
+from runs.lifecycle import RUN_LEASE, claim_run, end_run, hand_over, park_run
 from runs.models import CHATS, VERIFIED, Run, Surface
 from runs.supervisor import RunFailed, RunSupervisor, WorkerShuttingDown, shutting_down
 from tools.calls.context import CallContext, WaitingForPerson
@@ -40,11 +40,11 @@ def advance_run(
         except WorkerShuttingDown:
             hand_over(run, lease=run.lease)
         except (OperationalError, InterfaceError):
-            # The database is away. The lease lapses, and the sweep takes the run up again.
+            # The database is away. The lease lapses, and the sweep queues the run again.
             raise
         except WaitingForPerson:
             spent = F("active_seconds") + supervisor.seconds_held
-            Run.objects.filter(pk=run.pk, lease=run.lease).update(active_seconds=spent)
+            RUN_LEASE.held(run).update(active_seconds=spent)
             park_run(run)
         except RunFailed as failure:
             end_run(run, Run.Status.FAILED, error=str(failure), lease=run.lease)

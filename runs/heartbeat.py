@@ -1,4 +1,4 @@
-"""One thread a process renews the leases that it holds, and notices those that it lost."""
+"""Renewing the leases of this process's runs, and noticing those that it has lost."""
 
 import time
 from uuid import UUID
@@ -6,23 +6,23 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from runs.keeper import Keeper
-from runs.lifecycle import LEASE
+from core.leases import LeaseRenewer
+from runs.lifecycle import RUN_LEASE
 from runs.models import Run
 from runs.supervisor import RunSupervisor, shutting_down
 
 # Also how soon Stop reaches a call in progress.
 BEAT_SECONDS = 0.25
-# A beat reads every run in hand, so with hundreds of them it comes less often.
+# A beat reads every active run, so with hundreds of them it comes less often.
 SECONDS_A_RUN = 0.005
 
 
-def runs_in_hand() -> int:
-    return len(_keeper.held())
+def active_run_count() -> int:
+    return len(_renewer.held())
 
 
-def leases_in_hand() -> list[UUID | None]:
-    return [each.run.lease for each in _keeper.held()]
+def active_leases() -> list[UUID | None]:
+    return [each.run.lease for each in _renewer.held()]
 
 
 def drain(seconds: float) -> bool:
@@ -30,7 +30,7 @@ def drain(seconds: float) -> bool:
     shutting_down.set()
     deadline = time.monotonic() + seconds
     time.sleep(BEAT_SECONDS)  # for a run that was being claimed just now
-    return _keeper.wait_until_idle(deadline)
+    return _renewer.wait_until_idle(deadline)
 
 
 def _beat(held: list[RunSupervisor]) -> None:
@@ -42,16 +42,17 @@ def _beat(held: list[RunSupervisor]) -> None:
         if supervisor.run.lease not in due:
             supervisor.lost.set()
     now = timezone.now()
-    if any(due_at and due_at - now < LEASE * 2 / 3 for due_at in due.values()):
+    if any(due_at and due_at - now < RUN_LEASE.duration * 2 / 3 for due_at in due.values()):
         # Waiting for one locked run would let the others lapse, and could deadlock with Stop.
         with transaction.atomic():
             free = runs.select_for_update(skip_locked=True, no_key=True).values("pk")
-            Run.objects.filter(pk__in=free).update(due_at=now + LEASE)
+            RUN_LEASE.renew_all(Run.objects.filter(pk__in=free))
 
 
-def _pause() -> float:
-    return max(BEAT_SECONDS, min(SECONDS_A_RUN * runs_in_hand(), LEASE.total_seconds() / 10))
+def _seconds_between_beats() -> float:
+    longest = RUN_LEASE.duration.total_seconds() / 10
+    return max(BEAT_SECONDS, min(SECONDS_A_RUN * active_run_count(), longest))
 
 
-_keeper: Keeper[RunSupervisor] = Keeper("heartbeat", _beat, _pause)
-keep_alive = _keeper.holding
+_renewer: LeaseRenewer[RunSupervisor] = LeaseRenewer("heartbeat", _beat, _seconds_between_beats)
+keep_alive = _renewer.holding

@@ -2,11 +2,9 @@
 
 import logging
 from collections.abc import Callable, Collection
-from datetime import datetime, timedelta
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
-from django.conf import settings
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import F, QuerySet
 from django.dispatch import Signal
@@ -14,7 +12,8 @@ from django.utils import timezone
 
 from core.background import send_after_commit
 from core.db.fields import storable
-from core.db.prepared import Update, insert_row, prepared, prepared_update
+from core.db.prepared import insert_row, prepared
+from core.leases import Lease
 from core.logs import logging_run
 from runs.events import announce_call, append_event
 from runs.models import Event, Run
@@ -24,9 +23,9 @@ logger = logging.getLogger(__name__)
 
 Status = Run.Status
 
-LEASE = timedelta(seconds=settings.PINKFISH_LEASE_SECONDS)
+RUN_LEASE = Lease(Run)
 # A queued run that no worker has claimed after this long is sent again.
-RESEND_AFTER = LEASE / 3
+RESEND_AFTER = RUN_LEASE.duration / 3
 # A run that keeps losing its worker may be what kills it.
 MAX_LAPSES = 25
 
@@ -45,17 +44,14 @@ def submit_run(run: Run) -> Run:
 @transaction.atomic
 def claim_run(run_id: str) -> Run | None:
     pk = UUID(str(run_id))
-    if not _claim(pk, uuid4(), timezone.now() + LEASE):
+    if not _claim(pk):
         return None
     [run] = _with_identity(pk)
     _announce(run, Status.RUNNING)
     return run
 
 
-@prepared_update
-def _claim(pk: UUID, lease: UUID, due_at: datetime) -> Update:
-    held = {"status": Status.RUNNING, "lease": lease, "due_at": due_at, "wake_requested": False}
-    return Run.objects.claimable().filter(pk=pk), held
+_claim = RUN_LEASE.prepare_claim(Run.objects.claimable, status=Status.RUNNING, wake_requested=False)
 
 
 @prepared
@@ -65,9 +61,8 @@ def _with_identity(pk: UUID) -> QuerySet[Run]:
 
 @transaction.atomic
 def park_run(run: Run) -> None:
-    """Let go of a run that waits for a person, unless they have decided already."""
-    held = Run.objects.filter(pk=run.pk, lease=run.lease)
-    if held.filter(wake_requested=False).update(status=Status.WAITING, lease=None, due_at=None):
+    """Release a run that waits for a person, unless they have decided already."""
+    if RUN_LEASE.release(RUN_LEASE.held(run).filter(wake_requested=False), status=Status.WAITING):
         _announce(run, Status.WAITING)
     else:
         requeue(run, lease=run.lease)
@@ -83,7 +78,7 @@ def wake_run(run: Run) -> None:
 def requeue(run: Run, **only_if: Any) -> bool:
     due_at = timezone.now() + RESEND_AFTER
     row = Run.objects.unfinished().filter(pk=run.pk, **only_if)
-    if queued := bool(row.update(status=Status.QUEUED, lease=None, due_at=due_at)):
+    if queued := RUN_LEASE.release(row, due_at, status=Status.QUEUED):
         _announce(run, Status.QUEUED)
     return queued
 
@@ -99,19 +94,9 @@ def hand_over(run: Run, **only_if: Any) -> bool:
 @transaction.atomic
 def end_run(run: Run, status: str, *, output: Any = None, error: str = "", **only_if: Any) -> bool:
     """End a run. Taking its lease away is what stops a worker that still has it."""
-    ended = (
-        Run.objects.unfinished()
-        .filter(pk=run.pk, **only_if)
-        .update(
-            status=status,
-            output=output,
-            error=storable(error),
-            lease=None,
-            due_at=None,
-            finished_at=timezone.now(),
-        )
-    )
-    if not ended:
+    row = Run.objects.unfinished().filter(pk=run.pk, **only_if)
+    outcome: dict[str, Any] = {"status": status, "output": output, "error": storable(error)}
+    if not RUN_LEASE.release(row, finished_at=timezone.now(), **outcome):
         return False
     run.refresh_from_db(fields=["status", "output", "error", "finished_at"])
     for record in close_job(run.job, run.error or "The run ended."):
@@ -133,14 +118,13 @@ def cancel_run(run: Run, reason: str = "The run was stopped.") -> bool:
 
 
 def sweep_runs(living: Collection[UUID | None] = ()) -> None:
-    """Take up the runs whose worker died or whose message was lost.
+    """Queue again the runs whose worker died or whose message was lost.
 
     The leases in `living` are known to be held, however late their renewal is.
     """
-    now = timezone.now()
-    lapsed = Run.objects.filter(status=Status.RUNNING, due_at__lt=now).exclude(lease__in=living)
+    lapsed = Run.objects.filter(RUN_LEASE.lapsed(), status=Status.RUNNING).exclude(lease__in=living)
     _sweep_each(lapsed, _take_from_dead_worker)
-    _sweep_each(Run.objects.claimable().filter(due_at__lt=now), _send_again)
+    _sweep_each(Run.objects.claimable().filter(RUN_LEASE.lapsed()), _send_again)
 
 
 def _sweep_each(runs: QuerySet[Run], action: Callable[[Run], None]) -> None:
@@ -154,7 +138,7 @@ def _sweep_each(runs: QuerySet[Run], action: Callable[[Run], None]) -> None:
             except (OperationalError, InterfaceError):
                 raise  # the database is away, for all of them
             except Exception:
-                logger.exception("The sweep could not take the run up")
+                logger.exception("The sweep could not recover the run")
 
 
 def _take_from_dead_worker(run: Run) -> None:

@@ -1,22 +1,17 @@
-"""A worker's hold on one run."""
+"""What a run adds to its tool calls: a fence on each write, events, a time limit and picks."""
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from datetime import datetime
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any
-from uuid import UUID
 
 from django.conf import settings
-from django.db import transaction
-from django.utils import timezone
 
 from approvals.models import Pause
-from core.db.prepared import Update, prepared_update
 from core.errors import JobInterrupted, LeaseLost
 from runs.events import announce_call, announce_pause, append_event
-from runs.lifecycle import LEASE
+from runs.lifecycle import RUN_LEASE
 from runs.models import Conversation, Run
 from tools.calls.context import CallContext, Supervisor
 from tools.models import ToolCall
@@ -31,11 +26,6 @@ class WorkerShuttingDown(JobInterrupted):
 
 class RunFailed(JobInterrupted):
     """The run cannot go on. The message is shown to the person."""
-
-
-@prepared_update
-def _renew(run: Run, lease: UUID, due_at: datetime) -> Update:
-    return Run.objects.filter(pk=run.pk, lease=lease), {"due_at": due_at}
 
 
 class RunSupervisor(Supervisor):
@@ -64,12 +54,8 @@ class RunSupervisor(Supervisor):
                 f"The run reached its limit of {settings.PINKFISH_RUN_SECONDS} seconds."
             )
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        with transaction.atomic():
-            if not _renew(self.run, self.run.lease, timezone.now() + LEASE):
-                raise LeaseLost
-            yield
+    def writing(self) -> AbstractContextManager[None]:
+        return RUN_LEASE.fence(self.run)
 
     def emit(self, kind: str, **data: Any) -> None:
         with self.writing():

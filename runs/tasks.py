@@ -1,6 +1,6 @@
 from core.background import app, every
 from runs.engine import advance_run
-from runs.heartbeat import keep_alive, leases_in_hand
+from runs.heartbeat import active_leases, keep_alive
 from runs.lifecycle import sweep_runs
 
 
@@ -11,4 +11,4 @@ def advance(run_id: str) -> None:
 
 @every(seconds=5)
 def sweep() -> None:
-    sweep_runs(living=leases_in_hand())
+    sweep_runs(living=active_leases())

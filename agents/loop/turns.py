@@ -23,7 +23,7 @@ from agents.models import AgentVersion, LanguageModel
 from agents.no_model.router import UNATTENDED, route
 from core.db.prepared import prepared
 from core.event_loop import batches
-from runs.heartbeat import runs_in_hand
+from runs.heartbeat import active_run_count
 from runs.models import VERIFIED, Event, Run, Turn
 from runs.supervisor import RunFailed, RunSupervisor
 from tools.calls.context import CallContext
@@ -126,7 +126,7 @@ def _about_caller(run: Run) -> str:
 
 
 def _batch_seconds() -> float:
-    return max(BATCH_SECONDS, SECONDS_A_STREAM * runs_in_hand())
+    return max(BATCH_SECONDS, SECONDS_A_STREAM * active_run_count())
 
 
 def _relay(

@@ -18,7 +18,7 @@ from agents.models import LanguageModel
 from connections import client
 from core.background import SCHEDULE, app
 from core.event_loop import wait_for
-from gateway.leases import calls_in_hand
+from gateway.leases import active_calls
 from runs.heartbeat import drain
 from runs.supervisor import shutting_down
 
@@ -110,7 +110,7 @@ def shut_down() -> None:
     shutting_down.set()
     state.should_stop = True  # type: ignore[assignment]
     deadline = time.monotonic() + GRACE_SECONDS
-    if not (drain(GRACE_SECONDS) and calls_in_hand.wait_until_idle(deadline)):
+    if not (drain(GRACE_SECONDS) and active_calls.wait_until_idle(deadline)):
         logger.warning("Stopping with calls in progress. Their outcome will be unknown.")
     wait_for(client.close_all())
     if connection.vendor == "sqlite":

@@ -8,7 +8,7 @@ from django.utils import timezone
 from approvals.models import Pause
 from approvals.pauses import approve, reject
 from approvals.public_links import PREFIX
-from gateway.leases import _renew, calls_in_hand, end_orphaned_calls
+from gateway.leases import _renew, active_calls, end_orphaned_calls
 from gateway.tasks import sweep
 from tests.support import make
 from tests.support.gateway import Caller, data, text
@@ -151,7 +151,7 @@ def test_a_slow_call_keeps_its_lease(caller, connected, upstream):
         held = pool.submit(caller.call, "/crm", "crm_hold")
         upstream.wait_until_held()
         ToolCall.objects.update(created_at=DAYS_AGO)
-        _renew(calls_in_hand.held())
+        _renew(active_calls.held())
         end_orphaned_calls()
         status = ToolCall.objects.get().status
         upstream.release()

@@ -17,7 +17,7 @@ from connections.client import Endpoint, transport
 from core.event_loop import wait_for
 from gateway import routing
 from gateway.json_rpc import Reply
-from gateway.leases import calls_in_hand
+from gateway.leases import active_calls
 from pinkfish.operations import workers
 from runs import heartbeat
 from runs.lifecycle import claim_run
@@ -83,7 +83,7 @@ def shut_down(transactional_db, monkeypatch, caplog):
 @pytest.fixture(params=["run", "gateway"])
 def in_progress(request, builder):
     if request.param == "gateway":
-        return calls_in_hand.holding("gateway.call")
+        return active_calls.holding("gateway.call")
     run = send_message(start_conversation(builder, make.agent(builder), "chat"), "Hello")
     return heartbeat.keep_alive(RunSupervisor(claim_run(run.pk)))
 
@@ -92,7 +92,7 @@ def test_a_shutdown_waits_for_a_call_in_progress(shut_down, in_progress):
     in_progress.__enter__()
     threading.Timer(0.1, in_progress.__exit__, [None] * 3).start()
     assert not shut_down()
-    assert not heartbeat.runs_in_hand() and not calls_in_hand.held()
+    assert not heartbeat.active_run_count() and not active_calls.held()
 
 
 def test_a_shutdown_leaves_a_call_that_outlasts_the_grace(shut_down, in_progress, monkeypatch):

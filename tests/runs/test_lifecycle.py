@@ -11,6 +11,7 @@ from django.utils import timezone
 from agents.conversations import send_message, start_conversation, stop_conversation
 from approvals.models import Pause
 from approvals.pauses import PauseAlreadySettled, approve, pause_settling
+from core.background import send_after_commit
 from core.errors import LeaseLost
 from runs import heartbeat
 from runs.lifecycle import MAX_LAPSES, claim_run, park_run, run_ended, sweep_runs, wake_run
@@ -18,7 +19,7 @@ from runs.models import Run
 from runs.supervisor import RunSupervisor
 from tests.support import make
 from tests.support.model_server import Hold, call, say
-from tests.support.waiting import wait_for_status
+from tests.support.waiting import wait_for_status, wait_until
 from tools.calls.call_path import call_tool
 from tools.calls.context import Supervisor
 from tools.models import ToolCall
@@ -100,6 +101,22 @@ def test_the_sweep_sends_a_lost_message_again(conversation, model, worker, monke
     assert wait_for_status(run, "succeeded").output == "Found."
 
 
+def test_messages_under_a_name_of_the_past_are_dropped_and_lose_no_run(
+    conversation, model, worker, monkeypatch, caplog
+):
+    model.script(say("Found."))
+    with monkeypatch.context() as release:
+        release.setattr(
+            "runs.lifecycle.send_after_commit",
+            lambda _, run_id: send_after_commit("agents.runs.tasks.advance", run_id),
+        )
+        run = send_message(conversation, "Hello")
+    wait_until(lambda: "Received unregistered task" in caplog.text)
+    make_overdue()
+    sweep_runs()
+    assert wait_for_status(run, "succeeded").output == "Found."
+
+
 def test_stop_hangs_up_on_the_model(conversation, model, worker):
     hold = Hold()
     model.script(say("A long answer", hold=hold))
@@ -147,28 +164,28 @@ def test_a_beat_renews_the_leases_in_hand_and_notices_a_lost_one(builder, conver
     assert Run.objects.get(pk=kept.run.pk).status == "running"
 
 
-@pytest.mark.parametrize("tend", [lambda _: sweep_runs(), heartbeat._beat], ids=["sweep", "beat"])
-def test_a_locked_run_holds_up_neither_the_sweep_nor_a_beat(transactional_db, builder, tend):
+@pytest.mark.parametrize("act", [lambda _: sweep_runs(), heartbeat._beat], ids=["sweep", "beat"])
+def test_a_locked_run_holds_up_neither_the_sweep_nor_a_beat(transactional_db, builder, act):
     agent = make.agent(builder)
     runs = [send_message(start_conversation(builder, agent, "chat"), "Hello") for _ in range(2)]
     held = [RunSupervisor(claim_run(run.pk)) for run in runs]
     make_overdue()
     overdue = Run.objects.filter(due_at__lt=timezone.now())
 
-    def tend_and_hang_up():
+    def act_and_disconnect():
         with closing(connection):
-            tend(held)
+            act(held)
 
     with ThreadPoolExecutor(1) as elsewhere, transaction.atomic():
         locked = Run.objects.select_for_update().get(pk=runs[0].pk)
-        tending = elsewhere.submit(tend_and_hang_up)
+        acting = elsewhere.submit(act_and_disconnect)
         # SQLite has one lock for all rows, so there the other thread waits its turn.
         if connection.vendor == "postgresql":
-            tending.result(timeout=20)
+            acting.result(timeout=20)
             assert list(overdue.all()) == [locked]
-    tending.result()
+    acting.result()
     assert set(overdue.all()) <= {locked}
-    tend(held)
+    act(held)
     assert not overdue.exists()
 
 

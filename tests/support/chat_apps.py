@@ -9,7 +9,7 @@ from tests.support import make
 from triggers.chat_apps.leases import due_threads
 from triggers.chat_apps.models import ChatThread
 from triggers.chat_apps.tasks import sweep
-from triggers.chat_apps.worker import tend_thread
+from triggers.chat_apps.worker import process_thread
 
 
 def work():
@@ -21,7 +21,7 @@ def work():
         if not due:
             return
         for each in due:
-            tend_thread(str(each))
+            process_thread(str(each))
 
 
 def allow_replier(starter):

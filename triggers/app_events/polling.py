@@ -14,6 +14,7 @@ from connections.bulk_resolver import Forecast
 from connections.resolver import Unavailable, Use, resolve
 from core.db.fields import storable
 from core.errors import Refused
+from core.leases import Lease
 from tools.calls.call_path import call_tool
 from tools.calls.records import close_job
 from triggers.app_events.events import Event, fire_event, is_wanted
@@ -63,10 +64,9 @@ def follow_trigger(trigger: Trigger) -> None:
 
 def poll_if_due(trigger_id: str) -> None:
     """Whichever process moves the due time on makes the call."""
-    now = timezone.now()
-    due = Poll.objects.filter(trigger__pk=trigger_id, due_at__lte=now)
+    due = Poll.objects.filter(trigger__pk=trigger_id, due_at__lte=timezone.now())
     poll = due.select_related("trigger__owner__user").defer("seen").first()
-    if not poll or not due.update(due_at=now + timedelta(minutes=poll.trigger.settings["minutes"])):
+    if not poll or not Lease(Poll, timedelta(minutes=poll.trigger.settings["minutes"])).claim(due):
         return
     with suppress(TriggerNotActive):
         stop_if_orphaned(poll.trigger)

@@ -1,8 +1,8 @@
-"""What a chat app must do. Its folder's `kind.py` registers it with `dedicated.register_app`."""
+"""What a chat app must do. Its folder's `kind.py` registers it with `register_app`."""
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 from django import forms
 
@@ -10,8 +10,8 @@ from core.errors import Refused
 from triggers.chat_apps.content import Address, Card, Message, Person, Workspace
 from triggers.kinds import Secret, SettingsForm
 
-if TYPE_CHECKING:
-    from triggers.chat_apps.models import Bot
+# An app is given `models.Bot`, which in turn finds its app here.
+Bot = TypeVar("Bot")
 
 
 class ChatAppError(Refused):
@@ -50,7 +50,7 @@ class BotSettings(SettingsForm):
     )
 
 
-class ChatApp:
+class ChatApp(Generic[Bot]):
     """Methods that call the app block and raise `ChatAppError`. Never call one in a transaction."""
 
     name: str  # also its trigger kind, and the surface of its runs
@@ -62,11 +62,11 @@ class ChatApp:
     # Whether `confirm` reads a message back from the app.
     confirms_messages = False
 
-    def setup_context(self, bot: "Bot") -> dict[str, Any]:
+    def setup_context(self, bot: Bot) -> dict[str, Any]:
         """A shared bot that is not installed yet is not saved yet."""
         return {}
 
-    def check(self, bot: "Bot") -> None:
+    def check(self, bot: Bot) -> None:
         """Raise `Refused` if its settings and secrets cannot work together. No network."""
 
     def parts(self, markdown: str) -> list[str]:
@@ -77,59 +77,59 @@ class ChatApp:
         """If not, a link to Pinkfish is sent in its place. No network."""
         return True
 
-    def verifies_clicks(self, bot: "Bot") -> bool:
+    def verifies_clicks(self, bot: Bot) -> bool:
         """Whether its clicks come in a way that no holder of its secrets can forge. No network."""
         return False
 
-    def identify(self, bot: "Bot") -> Workspace:
+    def identify(self, bot: Bot) -> Workspace:
         """Where its secrets belong. Events from anywhere else are dropped."""
         raise NotImplementedError
 
-    def test(self, bot: "Bot") -> None:
+    def test(self, bot: Bot) -> None:
         """What the connection test tries after `identify`."""
 
-    def confirm(self, bot: "Bot", message: Message) -> Message | None:
+    def confirm(self, bot: Bot, message: Message) -> Message | None:
         """A shared bot's message as the app itself has it, if an admin could have forged it."""
         return message
 
-    def person(self, bot: "Bot", thread: Address, person_id: str) -> Person:
+    def person(self, bot: Bot, thread: Address, person_id: str) -> Person:
         raise NotImplementedError
 
-    def find_person(self, bot: "Bot", thread: Address, email: str) -> Person | None:
+    def find_person(self, bot: Bot, thread: Address, email: str) -> Person | None:
         raise NotImplementedError
 
-    def has_left(self, bot: "Bot", thread: Address, person_id: str) -> bool:
+    def has_left(self, bot: Bot, thread: Address, person_id: str) -> bool:
         raise NotImplementedError
 
-    def direct_address(self, bot: "Bot", thread: Address, person_id: str) -> Address:
+    def direct_address(self, bot: Bot, thread: Address, person_id: str) -> Address:
         """Where only this person reads."""
         raise NotImplementedError
 
-    def describe_file(self, bot: "Bot", file: dict[str, Any]) -> dict[str, Any]:
+    def describe_file(self, bot: Bot, file: dict[str, Any]) -> dict[str, Any]:
         """One of a message's `files`, with whatever the event left out."""
         return file
 
-    def download(self, bot: "Bot", file: dict[str, Any], max_bytes: int) -> bytes | None:
+    def download(self, bot: Bot, file: dict[str, Any], max_bytes: int) -> bytes | None:
         """One of a message's `files`. None if it is too large, or is not the app's to give."""
         return None
 
-    def acknowledge(self, bot: "Bot", message: Message) -> None:
+    def acknowledge(self, bot: Bot, message: Message) -> None:
         """Show that a reply is on its way."""
 
-    def send(self, bot: "Bot", to: Address, content: str | Card, post_id: str) -> Address:
+    def send(self, bot: Bot, to: Address, content: str | Card, post_id: str) -> Address:
         """Post one of `parts`, or a card whose clicks carry `post_id`. Returns its address."""
         raise NotImplementedError
 
-    def find_sent(self, bot: "Bot", to: Address, post_id: str, since: datetime) -> Address | None:
+    def find_sent(self, bot: Bot, to: Address, post_id: str, since: datetime) -> Address | None:
         """What an earlier `send`, whose outcome was lost, did post. With None it is sent again."""
         return None
 
-    def update(self, bot: "Bot", sent: Address, card: Card, post_id: str) -> None:
+    def update(self, bot: Bot, sent: Address, card: Card, post_id: str) -> None:
         raise NotImplementedError
 
-    def whisper(self, bot: "Bot", sent: Address, person_id: str, text: str) -> None:
+    def whisper(self, bot: Bot, sent: Address, person_id: str, text: str) -> None:
         """Tell only the person who clicked the card at `sent` why nothing happened. Plain text."""
         raise NotImplementedError
 
 
-APPS: dict[str, ChatApp] = {}
+APPS: dict[str, ChatApp[Any]] = {}

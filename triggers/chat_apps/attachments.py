@@ -7,7 +7,7 @@ from approvals.public_links import without_links
 from triggers.chat_apps.adapter import ChatAppError
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.content import Message
-from triggers.chat_apps.leases import renew
+from triggers.chat_apps.leases import THREAD_LEASE
 from triggers.chat_apps.models import Bot, ChatThread
 from triggers.firing.start import File
 
@@ -21,10 +21,10 @@ def download_files(thread: ChatThread, message: Message) -> tuple[Message, list[
     for number, each in enumerate(message.files):
         content = None
         if number < MAX_FILES:
-            renew(thread)
+            THREAD_LEASE.renew(thread)
             try:
                 each = bot.app.describe_file(bot, each)
-                renew(thread)
+                THREAD_LEASE.renew(thread)
                 content = bot.app.download(bot, each, room)
             except ChatAppError as error:
                 note_problem(bot, error)

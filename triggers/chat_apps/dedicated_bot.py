@@ -16,7 +16,7 @@ from triggers.firing.start import File, find_conversation, fire
 from triggers.kinds import KINDS, Kind
 from triggers.models import Trigger
 
-A = TypeVar("A", bound=type[ChatApp])
+A = TypeVar("A", bound=type[ChatApp[Bot]])
 
 
 def register_app(app_class: A) -> A:
@@ -33,7 +33,7 @@ class DedicatedBot(Kind):
     attended = True
     panel = "chat_apps/panel.html"
 
-    def __init__(self, app: ChatApp) -> None:
+    def __init__(self, app: ChatApp[Bot]) -> None:
         self.name = self.surface = app.name
         self.label = f"{app.label} bot"
         self.description = f"People talk to the agent in {app.label}, and it runs as you."

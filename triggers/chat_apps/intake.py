@@ -11,7 +11,7 @@ from core.web.rate_limit import retry_after
 from triggers.callers.admission import HttpRefusal
 from triggers.callers.digests import digest
 from triggers.chat_apps.content import Click, Message
-from triggers.chat_apps.leases import stir
+from triggers.chat_apps.leases import mark_due
 from triggers.chat_apps.models import Bot, ChatThread
 
 
@@ -36,7 +36,7 @@ def receive(bot: Bot, event: Message | Click, sent_at: datetime | None = None) -
             fields = {"address": event.address, "is_direct": event.is_direct, "active_at": now}
             thread, _ = bot.threads.get_or_create(key=digest(event.thread), defaults=fields)
         # First, so that the thread's row is locked before the event's, as in a worker.
-        stir(thread.pk)
+        mark_due(thread.pk)
         is_click = isinstance(event, Click)
         stored = {"is_click": is_click, "content": asdict(event), "sent_at": sent_at or now}
         thread.incoming.get_or_create(key=digest(event.id), defaults=stored)

@@ -1,70 +1,53 @@
 """One worker at a time for each thread, which is what keeps its messages in order."""
 
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 
-from django.db import transaction
 from django.db.models import F, QuerySet, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from core.background import send_after_commit
-from core.errors import LeaseLost
+from core.leases import Lease
 from triggers.chat_apps.models import ChatThread
 
 # Renewed before each call to the app, so it need only outlast one.
-LEASE = timedelta(seconds=60)
+THREAD_LEASE = Lease(ChatThread, timedelta(seconds=60))
 MAX_BACKOFF_SECONDS = 300
 
 
-def stir(thread_id: uuid.UUID) -> None:
-    """Have the thread tended. A lease or a wait that is under way is not cut short."""
+def mark_due(thread_id: uuid.UUID) -> None:
+    """Have a worker process the thread. A lease or a wait that is under way is not cut short."""
     due_at = Coalesce("due_at", Value(timezone.now()))
     ChatThread.objects.filter(pk=thread_id).update(stirred=True, due_at=due_at)
-    hurry(thread_id)
+    enqueue_thread(thread_id)
 
 
-def hurry(thread_id: uuid.UUID) -> None:
-    send_after_commit("triggers.chat_apps.tasks.tend", str(thread_id))
+def enqueue_thread(thread_id: uuid.UUID) -> None:
+    send_after_commit("triggers.chat_apps.tasks.process", str(thread_id))
 
 
 def due_threads() -> QuerySet[ChatThread]:
-    return ChatThread.objects.filter(due_at__lte=timezone.now())
+    return ChatThread.objects.filter(THREAD_LEASE.lapsed())
 
 
-def claim(thread_id: str) -> ChatThread | None:
-    lease, due_at = uuid.uuid4(), timezone.now() + LEASE
-    due_threads().filter(pk=thread_id).update(lease=lease, due_at=due_at, stirred=False)
+def claim_thread(thread_id: str) -> ChatThread | None:
+    """None if it is not due, or another worker holds it."""
+    holder = THREAD_LEASE.claim(due_threads().filter(pk=thread_id), stirred=False)
     threads = ChatThread.objects.select_related("bot__organization", "bot__trigger", "run_as__user")
-    return threads.filter(pk=thread_id, lease=lease).first()
+    return threads.filter(pk=thread_id, lease=holder).first() if holder else None
 
 
-def renew(thread: ChatThread) -> None:
-    if not _held(thread).update(due_at=timezone.now() + LEASE):
-        raise LeaseLost
+def release_thread(thread: ChatThread) -> None:
+    """If more work came in meanwhile, the thread is due again at once."""
+    held = THREAD_LEASE.held(thread)
+    if not THREAD_LEASE.release(held.filter(stirred=False), failures=0):
+        THREAD_LEASE.release(held, timezone.now(), failures=0)
 
 
-@contextmanager
-def holding(thread: ChatThread) -> Iterator[None]:
-    """A transaction that takes place only while the lease is still this worker's."""
-    with transaction.atomic():
-        renew(thread)
-        yield
-
-
-def release(thread: ChatThread) -> None:
-    if not _held(thread).filter(stirred=False).update(lease=None, due_at=None, failures=0):
-        _held(thread).update(lease=None, due_at=timezone.now(), failures=0)
-
-
-def put_off(thread: ChatThread, seconds: float | None) -> None:
+def retry_later(thread: ChatThread, seconds: float | None) -> None:
+    """Release the thread for `seconds`, or else for a time that doubles with each failure."""
     if seconds is None:
         seconds = min(2**thread.failures, MAX_BACKOFF_SECONDS)
     due_at = timezone.now() + timedelta(seconds=seconds)
-    _held(thread).update(lease=None, due_at=due_at, failures=F("failures") + 1)
-
-
-def _held(thread: ChatThread) -> QuerySet[ChatThread]:
-    return ChatThread.objects.filter(pk=thread.pk, lease=thread.lease)
+    THREAD_LEASE.release(THREAD_LEASE.held(thread), due_at, failures=F("failures") + 1)

@@ -46,7 +46,7 @@ class Bot(Record):
         return self.trigger.name if self.trigger else f"Shared {self.app.label} bot"
 
     @property
-    def app(self) -> ChatApp:
+    def app(self) -> "ChatApp[Bot]":
         return APPS[self.app_name]
 
     @property
@@ -97,7 +97,7 @@ class ChatAccount(Record):
         return f"{self.name} ({self.app.label})"
 
     @property
-    def app(self) -> ChatApp:
+    def app(self) -> "ChatApp[Bot]":
         return APPS[self.app_name]
 
     @property

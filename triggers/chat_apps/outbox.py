@@ -11,7 +11,7 @@ from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.cards import card_of, is_settled, page_of
 from triggers.chat_apps.content import Address
-from triggers.chat_apps.leases import holding, renew
+from triggers.chat_apps.leases import THREAD_LEASE
 from triggers.chat_apps.models import ChatThread, Post
 from triggers.chat_apps.people import speaker_of
 from triggers.chat_apps.posts import literal, say
@@ -26,7 +26,7 @@ def flush(thread: ChatThread) -> None:
         if post.state == State.UNSENT:
             _send_or_fall_back(post)
         if post.state == State.OPEN and is_settled(post):
-            renew(thread)
+            THREAD_LEASE.renew(thread)
             try:
                 thread.bot.app.update(thread.bot, post.sent, card_of(post), str(post.pk))
             except ChatAppRefused as error:
@@ -64,7 +64,7 @@ def _send(post: Post) -> None:
             else _store(post, state=State.DONE)
         )
     if post.tried_at:
-        renew(post.thread)
+        THREAD_LEASE.renew(post.thread)
         with suppress(ChatAppRefused):
             sent = bot.app.find_sent(bot, to, post_id, post.tried_at)
     is_text = post.kind == Post.Kind.TEXT
@@ -80,7 +80,7 @@ def _send(post: Post) -> None:
                 _store(post, tried_at=earlier_try)
             raise
     state = State.DONE if is_final else State.OPEN
-    with holding(post.thread):
+    with THREAD_LEASE.fence(post.thread):
         _store(post, state=state, sent=sent, text="" if is_text else post.text)
         if post.kind == Post.Kind.AGENTS and post.recipient and not is_final:
             say(
@@ -92,7 +92,7 @@ def _send(post: Post) -> None:
 
 def _give_up(post: Post) -> None:
     """Teams, for one, lets a bot write directly only to those who have installed it."""
-    with holding(post.thread):
+    with THREAD_LEASE.fence(post.thread):
         if post.recipient and not (post.thread.is_direct or is_settled(post)):
             step = (
                 f"[Open in Pinkfish]({page_of(post.pause)})."
@@ -113,7 +113,7 @@ def _destination(post: Post) -> Address | None:
     if member is None:
         return thread.address
     bot = thread.bot
-    renew(thread)
+    THREAD_LEASE.renew(thread)
     if member == thread.run_as:
         person = bot.app.person(bot, thread.address, thread.initiator)
     elif found := bot.app.find_person(bot, thread.address, member.email):
@@ -122,12 +122,12 @@ def _destination(post: Post) -> Address | None:
         return None
     if speaker_of(bot, person).member != member:
         return None
-    renew(thread)
+    THREAD_LEASE.renew(thread)
     return bot.app.direct_address(bot, thread.address, person.id)
 
 
 def _store(post: Post, **fields: Any) -> None:
-    with holding(post.thread):
+    with THREAD_LEASE.fence(post.thread):
         Post.objects.filter(pk=post.pk).update(**fields)
     for name, value in fields.items():
         setattr(post, name, value)

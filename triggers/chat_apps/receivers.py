@@ -16,7 +16,7 @@ from runs.lifecycle import run_ended
 from runs.models import Run
 from runs.receivers import waiting_on
 from triggers.chat_apps.adapter import APPS
-from triggers.chat_apps.leases import stir
+from triggers.chat_apps.leases import mark_due
 from triggers.chat_apps.linking import unlink_accounts
 from triggers.chat_apps.models import ChatAccount, ChatThread, Reply
 from triggers.chat_apps.repliers import JOB
@@ -26,19 +26,19 @@ from triggers.chat_apps.shared_bot import unbind
 @receiver(run_ended)
 def post_the_end(run: Run, **_: Any) -> None:
     if run.surface in APPS:
-        _stir_after_commit(run=run)
+        _mark_due_after_commit(run=run)
 
 
 @receiver([pause_opened, pause_settled])
 def post_the_pause(pause: Pause, **_: Any) -> None:
-    _stir_after_commit(run__in=waiting_on(pause))
+    _mark_due_after_commit(run__in=waiting_on(pause))
 
 
 @receiver(pause_settled)
 def release_waiting_messages(pause: Pause, **_: Any) -> None:
     kind, _dot, thread_id = pause.job.partition(".")
     if kind == JOB:
-        transaction.on_commit(lambda: stir(UUID(thread_id)), robust=True)
+        transaction.on_commit(lambda: mark_due(UUID(thread_id)), robust=True)
 
 
 @receiver(member_deactivated)
@@ -58,7 +58,7 @@ def unbind_threads_of_leaver(member: Member, **_: Any) -> None:
         unbind(thread)
 
 
-def _stir_after_commit(**lookup: Any) -> None:
+def _mark_due_after_commit(**lookup: Any) -> None:
     # Not within it: a worker locks the thread before the run, and this holds the run.
     if thread_id := Reply.objects.filter(**lookup).values_list("thread", flat=True).first():
-        transaction.on_commit(lambda: stir(thread_id), robust=True)
+        transaction.on_commit(lambda: mark_due(thread_id), robust=True)

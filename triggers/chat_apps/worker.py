@@ -15,7 +15,7 @@ from triggers.chat_apps.attachments import download_files
 from triggers.chat_apps.bots import ensure_identified, note_problem
 from triggers.chat_apps.content import Address, Click, Message, Person
 from triggers.chat_apps.decisions import decide, require_believable
-from triggers.chat_apps.leases import claim, holding, put_off, release, renew
+from triggers.chat_apps.leases import THREAD_LEASE, claim_thread, release_thread, retry_later
 from triggers.chat_apps.models import ChatThread, Incoming
 from triggers.chat_apps.outbox import flush
 from triggers.chat_apps.people import Speaker, speaker_of
@@ -28,27 +28,27 @@ logger = logging.getLogger(__name__)
 STALE_AFTER = timedelta(hours=1)
 
 
-def tend_thread(thread_id: str) -> None:
-    while thread := claim(thread_id):
+def process_thread(thread_id: str) -> None:
+    while thread := claim_thread(thread_id):
         try:
             unhandled = thread.incoming.filter(content__isnull=False)
             for incoming in unhandled.exclude(pause__in=Pause.objects.pending()):
                 if incoming.pause is None or _is_allowed(thread, incoming):
                     _handle(thread, incoming)
-            with holding(thread):
+            with THREAD_LEASE.fence(thread):
                 post_replies(thread)
             flush(thread)
         except ChatAppUnavailable as error:
             note_problem(thread.bot, error)
-            return put_off(thread, error.seconds)
+            return retry_later(thread, error.seconds)
         except LeaseLost:
             return
-        release(thread)
+        release_thread(thread)
 
 
 def _is_allowed(thread: ChatThread, incoming: Incoming) -> bool:
     """A message that waited for the thread's starter in vain is dropped. Their card says so."""
-    with holding(thread):
+    with THREAD_LEASE.fence(thread):
         if not (is_allowed := repliers.record_decision(thread, incoming)):
             _finish(incoming)
     return is_allowed
@@ -75,7 +75,7 @@ def _handle(thread: ChatThread, incoming: Incoming) -> None:
         # One bad event must not hold up all those behind it.
         logger.exception("A chat event met an internal error")
         fault = ChatAppRefused("An event met an internal error.")
-    with holding(thread):
+    with THREAD_LEASE.fence(thread):
         _reload(thread)
         if fault:
             note_problem(thread.bot, fault)
@@ -88,18 +88,18 @@ def _handle_message(thread: ChatThread, incoming: Incoming, claimed: Message) ->
     bot, message = thread.bot, _confirmed(thread, claimed)
     speaker = message and _speaker(thread, message.address, message.sender)
     if not (message and speaker):
-        with holding(thread):
+        with THREAD_LEASE.fence(thread):
             return _finish(incoming)
     is_abandoned = _is_abandoned(thread, message)
     if is_abandoned and not message.is_addressed:
-        with holding(thread):
+        with THREAD_LEASE.fence(thread):
             _finish(incoming)
             return shared_bot.unbind(thread)
     must_wait = speaker.is_insider and not is_abandoned
     must_wait = must_wait and repliers.needs_permission(thread, speaker)
     may_run = bot.is_on and (bot.trigger or speaker.is_insider) and not must_wait
     message, files = download_files(thread, message) if may_run else (message, [])
-    with holding(thread):
+    with THREAD_LEASE.fence(thread):
         _finish(incoming)
         if is_abandoned:
             shared_bot.unbind(thread)
@@ -129,7 +129,7 @@ def _confirmed(thread: ChatThread, message: Message) -> Message | None:
     bot = thread.bot
     if not (message.is_addressed or thread.initiator):
         return None
-    renew(thread)
+    THREAD_LEASE.renew(thread)
     found = message if bot.trigger else bot.app.confirm(bot, message)
     if found is None:
         note_problem(
@@ -142,7 +142,7 @@ def _is_abandoned(thread: ChatThread, message: Message) -> bool:
     """A group chat outlives its people, and nobody lends accounts where they cannot look."""
     if thread.run_as is None or message.sender == thread.initiator:
         return False
-    renew(thread)
+    THREAD_LEASE.renew(thread)
     bot, is_active = thread.bot, thread.run_as.is_active and thread.run_as.user.is_active
     return not is_active or bot.app.has_left(bot, message.address, thread.initiator)
 
@@ -158,7 +158,7 @@ def _handle_click(thread: ChatThread, incoming: Incoming, click: Click) -> None:
     bot, post = thread.bot, thread.posts.filter(pk=click.post).first()
     # A card that was sent directly may be with someone who is not in the thread.
     speaker = post and _speaker(thread, post.sent or thread.address, click.sender)
-    with holding(thread):
+    with THREAD_LEASE.fence(thread):
         _finish(incoming)
         if not (post and speaker and (post.pause or post.agents)):
             return
@@ -179,7 +179,7 @@ def _handle_click(thread: ChatThread, incoming: Incoming, click: Click) -> None:
 
 def _speaker(thread: ChatThread, place: Address, person_id: str) -> Speaker | None:
     bot = thread.bot
-    renew(thread)
+    THREAD_LEASE.renew(thread)
     try:
         person = bot.app.person(bot, place, person_id)
     except ChatAppRefused as error:

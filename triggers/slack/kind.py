@@ -26,7 +26,7 @@ INERT = {"unfurl_links": False, "unfurl_media": False, "link_names": False, "par
 
 
 @register_app
-class Slack(ChatApp):
+class Slack(ChatApp[Bot]):
     name = "slack"
     label = "Slack"
     setup_template = "slack/setup.html"

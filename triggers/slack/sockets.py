@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from core.errors import Refused
 from core.event_loop import submit
+from core.leases import Lease
 from core.outbound import websocket
 from triggers.callers.admission import MAX_BODY_BYTES, HttpRefusal
 from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
@@ -28,7 +29,7 @@ from triggers.slack.models import Socket
 
 logger = logging.getLogger(__name__)
 
-LEASE = timedelta(seconds=30)
+SOCKET_LEASE = Lease(Socket, timedelta(seconds=30))
 RENEW_SECONDS = 10.0
 # Slack allows few openings a minute.
 REOPEN_SECONDS = 15
@@ -40,36 +41,36 @@ open_here: set[Future[None]] = set()
 
 def open_sockets() -> None:
     """Take over each socket that no live process holds."""
-    now = timezone.now()
-    held = Socket.objects.filter(due_at__gt=now).values("bot")
-    for bot in _bots().exclude(pk__in=held):
+    held = Socket.objects.exclude(SOCKET_LEASE.lapsed()).values("bot")
+    for bot in _slack_bots().exclude(pk__in=held):
         if token := _app_token(bot):
-            Socket.objects.get_or_create(bot=bot, defaults={"due_at": now})
-            lease = uuid.uuid4()
-            free = Socket.objects.filter(bot=bot, due_at__lte=now)
-            if free.update(lease=lease, due_at=now + LEASE):
-                holding = submit(Holder(bot, token, lease).hold())
-                open_here.add(holding)
-                holding.add_done_callback(open_here.discard)
+            Socket.objects.get_or_create(bot=bot, defaults={"due_at": timezone.now()})
+            if lease := SOCKET_LEASE.claim(Socket.objects.filter(SOCKET_LEASE.lapsed(), bot=bot)):
+                listener = submit(SocketListener(bot, token, lease).run())
+                open_here.add(listener)
+                listener.add_done_callback(open_here.discard)
 
 
-class Holder:
+class SocketListener:
+    """Receives one bot's events for as long as this process has the lease of its socket."""
+
     def __init__(self, bot: Bot, token: str, lease: uuid.UUID) -> None:
-        self.bot, self.token, self.lease = bot, token, lease
+        self.bot, self.token = bot, token
+        self._row = SOCKET_LEASE.held(Socket(bot_id=bot.pk, lease=lease))
 
-    async def hold(self) -> None:
+    async def run(self) -> None:
         listening = asyncio.create_task(self._listen())
         try:
             while not (await asyncio.wait([listening], timeout=RENEW_SECONDS))[0]:
                 if not await _in_thread(self._renew):
-                    return await _in_thread(self._let_go, None)
-            await _in_thread(self._let_go, listening.exception())
+                    return await _in_thread(self._release, None)
+            await _in_thread(self._release, listening.exception())
         finally:
             listening.cancel()
 
     async def _listen(self) -> None:
         while True:
-            url = await _in_thread(self._address)
+            url = await _in_thread(self._request_url)
             async with websocket(url, max_bytes=MAX_BODY_BYTES) as socket:
                 reason = await self._read(socket)
             if reason == "link_disabled":
@@ -79,6 +80,7 @@ class Holder:
 
     async def _read(self, socket: aiohttp.ClientWebSocketResponse) -> str:
         """Returns Slack's reason for ending the connection."""
+        # Commands that never reach Slack are spared the import of its SDK.
         from slack_sdk.socket_mode.request import SocketModeRequest
         from slack_sdk.socket_mode.response import SocketModeResponse
 
@@ -91,12 +93,12 @@ class Holder:
                 await socket.send_json(SocketModeResponse(request.envelope_id).to_dict())
         return ""
 
-    def _address(self) -> str:
+    def _request_url(self) -> str:
         return str(call(self.bot, "apps_connections_open", app_token=self.token)["url"])
 
     def _store(self, payload: Any) -> bool:
         """Whether to acknowledge it. Slack sends again what is not."""
-        bot = _bots().filter(pk=self.bot.pk).first()
+        bot = _slack_bots().filter(pk=self.bot.pk).first()
         try:
             if bot:
                 take_payload(bot, payload, by_socket=True)
@@ -105,10 +107,10 @@ class Holder:
         return True
 
     def _renew(self) -> bool:
-        is_wanted = _app_token(_bots().filter(pk=self.bot.pk).first()) == self.token
-        return is_wanted and bool(self._row().update(due_at=timezone.now() + LEASE))
+        is_wanted = _app_token(_slack_bots().filter(pk=self.bot.pk).first()) == self.token
+        return is_wanted and bool(SOCKET_LEASE.renew_all(self._row))
 
-    def _let_go(self, error: BaseException | None) -> None:
+    def _release(self, error: BaseException | None) -> None:
         seconds: float = REOPEN_SECONDS if error else 0
         if isinstance(error, Refused | httpx2.HTTPError):
             note_problem(self.bot, error)
@@ -118,13 +120,10 @@ class Holder:
             seconds = error.seconds
         elif isinstance(error, ChatAppRefused):
             seconds = REOPEN_AFTER_REFUSAL_SECONDS
-        self._row().update(lease=None, due_at=timezone.now() + timedelta(seconds=seconds))
-
-    def _row(self) -> QuerySet[Socket]:
-        return Socket.objects.filter(bot=self.bot.pk, lease=self.lease)
+        SOCKET_LEASE.release(self._row, timezone.now() + timedelta(seconds=seconds))
 
 
-def _bots() -> QuerySet[Bot]:
+def _slack_bots() -> QuerySet[Bot]:
     return Bot.objects.filter(app_name="slack").select_related("trigger")
 
 

@@ -47,7 +47,7 @@ class TeamsSettings(BotSettings):
 
 
 @register_app
-class Teams(ChatApp):
+class Teams(ChatApp[Bot]):
     name = "teams"
     label = "Teams"
     form = TeamsSettings

@@ -8,6 +8,7 @@ import httpx2
 import pytest
 from django.utils import timezone
 
+from core.errors import LeaseLost
 from runs.models import Run
 from tests.support import make
 from tests.support.chat_apps import let_waits_pass, work
@@ -16,8 +17,8 @@ from tests.support.slack import BOT, CHANNEL, signed
 from tests.support.waiting import wait_until
 from triggers.chat_apps import leases
 from triggers.chat_apps.models import Bot, ChatThread, Incoming, Post
-from triggers.chat_apps.tasks import forget
-from triggers.chat_apps.worker import tend_thread
+from triggers.chat_apps.tasks import delete_old_rows
+from triggers.chat_apps.worker import process_thread
 
 pytestmark = pytest.mark.usefixtures("dedicated")
 
@@ -151,18 +152,18 @@ def test_post_whose_outcome_was_lost_appears_once(slack, model, channel, was_pos
 
 def test_thread_of_a_dead_worker_is_taken_over_and_that_worker_writes_no_more(slack, hello):
     slack.deliver(hello)
-    dead = leases.claim(ChatThread.objects.get().pk)
+    dead = leases.claim_thread(ChatThread.objects.get().pk)
     work()
     assert not Run.objects.exists()
     let_waits_pass()
     assert slack.texts() == ["Hi."]
-    with pytest.raises(leases.LeaseLost):
-        leases.renew(dead)
+    with pytest.raises(LeaseLost):
+        leases.THREAD_LEASE.renew(dead)
 
 
 def test_sweep_posts_a_reply_that_nobody_announced(slack, hello):
     slack.deliver(hello)
-    tend_thread(ChatThread.objects.get().pk)
+    process_thread(ChatThread.objects.get().pk)
     make.work()
     assert (ChatThread.objects.get().due_at, slack.texts()) == (None, [])
     work()
@@ -191,7 +192,7 @@ def test_no_text_is_kept_beside_the_conversation_and_old_rows_go(slack, hello):
     assert (Incoming.objects.get().content, Post.objects.get().text) == (None, "")
     for rows in (Incoming.objects, Post.objects):
         rows.update(created_at=timezone.now() - timedelta(days=3))
-    forget()
+    delete_old_rows()
     assert [each.objects.count() for each in (Incoming, Post, ChatThread)] == [0, 0, 1]
 
 

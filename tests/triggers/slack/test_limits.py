@@ -12,7 +12,7 @@ from tests.support.slack import work
 from triggers.chat_apps import posts, shared_bot
 from triggers.chat_apps.content import Card, Field
 from triggers.chat_apps.models import Bot, ChatThread, Post
-from triggers.chat_apps.tasks import forget
+from triggers.chat_apps.tasks import delete_old_rows
 from triggers.slack import kind
 from triggers.slack.blocks import fits
 
@@ -51,7 +51,7 @@ def test_an_idle_thread_is_forgotten(slack, dedicated, model):
     model.script(say("Hello"))
     slack.say("visitor", "Hi")
     ChatThread.objects.update(active_at=timezone.now() - timedelta(days=91))
-    forget()
+    delete_old_rows()
     assert not ChatThread.objects.exists()
 
 

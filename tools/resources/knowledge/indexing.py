@@ -1,16 +1,15 @@
 """Indexing in the background. A worker holds a document by a lease, and keeps its place in the
 database, so another worker can go on where it died."""
 
-import uuid
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
 from django.db.models import F, Q, QuerySet
-from django.utils import timezone
 
 from core.errors import LeaseLost
+from core.leases import Lease
 from tools.discovery.ranking.embedder import Embedder
 from tools.discovery.ranking.vectors import to_bytes
 from tools.discovery.retrieval_model import loader
@@ -24,7 +23,7 @@ State = Indexing.State
 
 MAX_ATTEMPTS = 3
 EMBEDDED_AT_ONCE = 32
-LEASE = timedelta(seconds=MAX_PDF_SECONDS + 20)
+INDEXING_LEASE = Lease(Indexing, timedelta(seconds=MAX_PDF_SECONDS + 20), "lease_ends_at")
 
 
 def index_next() -> bool:
@@ -33,74 +32,68 @@ def index_next() -> bool:
     Reading comes before embedding, so that each can soon be found by its words.
     """
     embedder = loader().current()
-    due = _due(embedder)
+    due = _due_documents(embedder)
     oldest = due.order_by("document__created_at")
     indexing = oldest.filter(passage_count=0).first() or oldest.first()
     if indexing is None:
         return False
-    lease = uuid.uuid4()
-    claimed = due.filter(pk=indexing.pk).update(
-        lease=lease, lease_ends_at=timezone.now() + LEASE, attempts=F("attempts") + 1
-    )
-    if claimed:
+    if lease := INDEXING_LEASE.claim(due.filter(pk=indexing.pk), attempts=F("attempts") + 1):
         with suppress(LeaseLost, Indexing.DoesNotExist):
-            _advance(
+            _do_next_step(
                 Indexing.objects.select_related("document").get(pk=indexing.pk, lease=lease),
                 embedder,
             )
     return True
 
 
-def _due(embedder: Embedder | None) -> QuerySet[Indexing]:
+def _due_documents(embedder: Embedder | None) -> QuerySet[Indexing]:
     has_work = Q(state__in=Indexing.UNFINISHED)
     if embedder:
         is_embedded = Q(embedder=embedder.identity, embedded_count=F("passage_count"))
         has_work |= Q(state=State.READY) & ~is_embedded
-    return Indexing.objects.filter(has_work, Q(lease=None) | Q(lease_ends_at__lt=timezone.now()))
+    return Indexing.objects.filter(has_work, Q(lease=None) | INDEXING_LEASE.lapsed())
 
 
-def _advance(indexing: Indexing, embedder: Embedder | None) -> None:
+def _do_next_step(indexing: Indexing, embedder: Embedder | None) -> None:
     try:
         if indexing.attempts > MAX_ATTEMPTS:
             raise UnreadableFile(f"Indexing broke off {MAX_ATTEMPTS} times. Upload the file again.")
         if not indexing.passage_count:
             _read(indexing)
         elif embedder:
-            _embed_some(indexing, embedder)
+            _embed_batch(indexing, embedder)
     except UnreadableFile as problem:
         with transaction.atomic():
-            _note(indexing, state=State.FAILED, problem=str(problem), passage_count=0)
+            _save_progress(indexing, state=State.FAILED, problem=str(problem), passage_count=0)
             indexing.document.passages.all().delete()
     else:
         is_done = embedder is None or indexing.embedded_count == indexing.passage_count
-        _note(indexing, state=State.READY if is_done else State.EMBEDDING)
-    _note(indexing, lease=None, attempts=0)
+        _save_progress(indexing, state=State.READY if is_done else State.EMBEDDING)
+    INDEXING_LEASE.release(INDEXING_LEASE.held(indexing), attempts=0)
 
 
 def _read(indexing: Indexing) -> None:
-    _note(indexing, state=State.READING)
+    _save_progress(indexing, state=State.READING)
     document = indexing.document
     passages = read_passages(document)
     with transaction.atomic():
         Resource.objects.select_for_update(no_key=True).filter(pk=document.resource_id).first()
-        _note(indexing, passage_count=len(passages))
+        _save_progress(indexing, passage_count=len(passages))
         store_passages(document, passages)
 
 
-def _embed_some(indexing: Indexing, embedder: Embedder) -> None:
+def _embed_batch(indexing: Indexing, embedder: Embedder) -> None:
     done = indexing.embedded_count if indexing.embedder == embedder.identity else 0
     batch = list(indexing.document.passages.filter(number__gte=done)[:EMBEDDED_AT_ONCE])
     for passage in batch:
         document = searched_document(passage, indexing.document.name)
         passage.vector = to_bytes(embedder.embed_document(document))
     with transaction.atomic():
-        _note(indexing, embedder=embedder.identity, embedded_count=done + len(batch))
+        _save_progress(indexing, embedder=embedder.identity, embedded_count=done + len(batch))
         Passage.objects.bulk_update(batch, ["vector"])
 
 
-def _note(indexing: Indexing, **fields: Any) -> None:
-    """Store progress and renew the lease, if that is still this worker's."""
-    held = Indexing.objects.filter(pk=indexing.pk, lease=indexing.lease)
-    if not held.update(lease_ends_at=timezone.now() + LEASE, **fields):
-        raise LeaseLost
+def _save_progress(indexing: Indexing, **fields: Any) -> None:
+    """Also renews the lease. Raises `LeaseLost` if another worker has the document."""
+    INDEXING_LEASE.renew(indexing, **fields)
     vars(indexing).update(fields)

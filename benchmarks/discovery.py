@@ -19,8 +19,7 @@ from benchmarks import discovery_end_to_end
 from tools.discovery.ranking.documents import Document, parameter_text
 from tools.discovery.ranking.embedder import DEFAULT_MODEL, Embedder
 from tools.discovery.ranking.index import Index, Match, make_query
-from tools.discovery.ranking.learning import remember
-from tools.discovery.ranking.vectors import Vector
+from tools.discovery.ranking.vectors import Vector, remember
 
 # Model-labelled: a model wrote these as requests that no software tool can serve.
 OFF_TOPIC = Path(__file__).with_name("discovery_off_topic.txt").read_text().splitlines()

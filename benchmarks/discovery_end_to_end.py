@@ -70,9 +70,9 @@ def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, An
     from accounts.tokens import issue_token
     from gateway.admission import answer
     from gateway.calls import context_of
+    from tools.discovery.learning import note_success
     from tools.discovery.retrieval_model import loader
     from tools.discovery.stored_vectors import embed_batch
-    from tools.discovery.usage import note_success
 
     _token, jwt = issue_token(member, member, "Benchmark")
     headers = {"host": "localhost", "authorization": f"Bearer {jwt}"}

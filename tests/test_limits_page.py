@@ -45,13 +45,13 @@ NOT_LIMITS = {
         triggers.a2a.message_parts.MAX_FAULT_LENGTH triggers.a2a.json_rpc.MAX_ERROR_LENGTH
     """,
     "Layout": """
-        tools.files.workbooks.MAX_COLUMN_WIDTH
+        tools.files.xlsx_files.MAX_COLUMN_WIDTH
         triggers.chat_apps.markdown.MAX_COLUMN_PADDING
     """,
     "Ranking": """
-        tools.discovery.ranking.learning.MAX_PROMOTED
-        tools.discovery.ranking.learning.MAX_TRACE_LENGTH
-        tools.discovery.usage.MAX_RECENT
+        tools.discovery.ranking.vectors.MAX_PROMOTED
+        tools.discovery.ranking.vectors.MAX_TRACE_LENGTH
+        tools.discovery.learning.MAX_RECENT
     """,
     "Caches": """
         core.db.sqlite.base.MAX_IDLE_CONNECTIONS

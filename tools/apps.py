@@ -11,11 +11,11 @@ class ToolsConfig(AppConfig):
         from core.background import app
         from tools import catalog, receivers  # noqa: F401
         from tools.calls import waiting_calls  # noqa: F401
-        from tools.servers import resync  # noqa: F401
+        from tools.servers import sync
         from tools.servers.provider import ServerTools
 
         def sync_soon(session_key: str) -> None:
-            task = ("tools.tasks.sync_tools", [session_key.partition(":")[0]])
+            task = (sync.SYNC_TASK, [session_key.partition(":")[0]])
             # Off the outbound loop, which must not wait for the broker.
             threading.Thread(target=app.send_task, args=task, daemon=True).start()
 

@@ -11,8 +11,14 @@ from accounts.audit import Actor, audit
 from accounts.models import Member
 from approvals.models import Pause
 from connections.models import Server
-from tools.models import Approval, EmbeddedToolSetting, ServerTool, SetBy, ToolCall
-from tools.models.tool import default_approval
+from tools.models import (
+    Approval,
+    EmbeddedToolSetting,
+    ServerTool,
+    SetBy,
+    ToolCall,
+    default_approval,
+)
 from tools.servers.address_rules import record_rules
 
 # Sent inside the transaction, with `organization_id`.

@@ -11,8 +11,7 @@ from accounts.audit import Actor, audit
 from accounts.models import Member
 from agents.models import Agent
 from pinkfish.console.filters import OwnerFilter, SwitchFilter
-from pinkfish.console.off_switch import SwitchableAdmin
-from pinkfish.console.owned import OwnedAdmin
+from pinkfish.console.mixins import OwnedAdmin, SwitchableAdmin
 from pinkfish.console.site import Place
 from workflows.models import Workflow
 
@@ -42,3 +41,11 @@ class AgentAdmin(OwnedAdmin, SwitchableAdmin):
     @admin.display(description="published")
     def version(self, agent: Agent) -> str:
         return str(agent.published or "Not yet")
+
+
+@admin.register(Workflow)
+class WorkflowAdmin(AgentAdmin):
+    route = "workflows"
+    place = Place("Building blocks", 15, "Workflows", "workflow")
+    intro = "A workflow that is switched off starts no run and makes no further call."
+    when_empty = "Any member can build one, under Workflows in the top bar."

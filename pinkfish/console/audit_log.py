@@ -25,7 +25,7 @@ from core.errors import Refused
 from core.web.template_tags import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, site, two_lines
 from pinkfish.console.site import Place
-from tools.files.delimited import inert
+from tools.files.csv_files import inert
 
 ROWS_PER_BATCH = 1000
 COLUMNS = ["time", "actor", "action", "target", "target_id", "details"]

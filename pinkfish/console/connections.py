@@ -13,7 +13,7 @@ from connections.models import Connection
 from core.web.template_tags import local_time
 from pinkfish.console.base import badge
 from pinkfish.console.filters import OwnerFilter, ServerFilter
-from pinkfish.console.owned import OwnedAdmin
+from pinkfish.console.mixins import OwnedAdmin
 from pinkfish.console.site import Place
 
 

@@ -39,7 +39,7 @@ def discovery(request: MemberRequest) -> HttpResponse:
 
 @site.page("discovery/reset/", "reset_discovery")
 def reset(request: MemberRequest) -> HttpResponse:
-    from tools.discovery.usage import reset_learning
+    from tools.discovery.learning import reset_learning
 
     back = reverse("admin:discovery")
     if request.method != "POST":

@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from accounts.access import MemberRequest
-from accounts.change_impact import impact_of_deactivating
+from accounts.change_impact import Breakage, impact_of_deactivating
 from accounts.hand_over import hand_over, left_by
 from accounts.joining.invitations import invite
 from accounts.members import change_member
@@ -28,13 +28,10 @@ from pinkfish.console.base import (
     member_label,
     two_lines,
 )
-from pinkfish.console.deactivation_impact import (
-    keys_of_colleagues,
-    open_invitations,
-    tools_without_approver,
-)
 from pinkfish.console.filters import Choice
 from pinkfish.console.site import Place
+from tools.models import Approval, EmbeddedToolSetting, ServerTool
+from triggers.lifecycle.deactivation import with_key_made_by
 
 
 class StatusFilter(Choice):
@@ -190,3 +187,33 @@ class MemberAdmin(ConsoleAdmin):
                 hand_over(request.member, form.left[pk], new_owner)
         messages.success(request, f"Handed over to {new_owner}.")
         return redirect(admin_url(leaver))
+
+
+def open_invitations(admin: Member) -> list[Breakage]:
+    return [
+        Breakage("invitation", each.email, why=f"{admin} sent it")
+        for each in admin.organization.invitations.open().filter(invited_by=admin)
+    ]
+
+
+def tools_without_approver(leaver: Member) -> list[Breakage]:
+    organization = leaver.organization
+    others = organization.members.active().exclude(pk=leaver.pk)
+    settings: list[QuerySet] = [
+        ServerTool.objects.filter(server__organization=organization, listed=True),
+        EmbeddedToolSetting.objects.filter(organization=organization),
+    ]
+    return [
+        Breakage("tool", str(tool), why=f"{leaver} is its only approver. Name another first")
+        for tools in settings
+        for tool in tools.filter(enabled=True, approvers=leaver)
+        .exclude(approval=Approval.NONE)
+        .exclude(approvers__in=others)
+    ]
+
+
+def keys_of_colleagues(leaver: Member) -> list[Breakage]:
+    return [
+        Breakage("trigger", each.name, why=f"{leaver} made its key, which will be revoked")
+        for each in with_key_made_by(leaver)
+    ]

@@ -1,15 +1,25 @@
 """The front page: what needs an admin's attention. Any topic may add a concern."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from django.db.models import F
 from django.http import HttpResponse
+from django.urls import reverse
+from django.utils import timezone
 
 from accounts.access import MemberRequest
+from accounts.hand_over import models_to_hand_over
 from accounts.models import Organization
-from pinkfish.console.base import site
+from agents.models.language_model import this_month
+from approvals.models import Pause
+from pinkfish.access_preview.preview import broken_pins
+from pinkfish.console.base import admin_url, site
+from pinkfish.console.connections import to_renew
 from pinkfish.console.site import Place
+from runs.models import Run
 
 SHOWN = 5
 
@@ -65,3 +75,107 @@ def front_page(request: MemberRequest) -> HttpResponse:
         in_order=[each for each in concerns if not each.items],
         has_model=organization.language_models.exists(),
     )
+
+
+RECENT = timedelta(days=1)
+
+
+def _count(number: int, one: str, many: str) -> str:
+    return f"{number} {one if number == 1 else many}"
+
+
+@register_concern
+def pins(organization: Organization) -> Concern:
+    items = [
+        Item(
+            pin.agent.name,
+            f"Its pin on {pin.server} fails for {_count(len(pin.people), 'person', 'people')}",
+            admin_url(pin.agent),
+        )
+        for pin in broken_pins(organization)
+    ]
+    return Concern("Broken pins", "The builder can share the connection, or pin another.", items)
+
+
+@register_concern
+def connections(organization: Organization) -> Concern:
+    items = [
+        Item(each.name, f"{each.server}, owned by {each.owner}", admin_url(each))
+        for each in to_renew(organization.connections.all())
+    ]
+    url = f"{reverse('admin:connections_connection_changelist')}?status=reconnect"
+    return Concern("Connections to renew", "Their owners can reconnect them.", items, url=url)
+
+
+@register_concern
+def servers(organization: Organization) -> Concern:
+    failing = organization.servers.exclude(sync_error="")
+    return Concern(
+        "Servers that fail to list",
+        "The tools that they last listed stay.",
+        [Item(each.name, each.sync_error, admin_url(each), each.synced_at) for each in failing],
+        url=f"{reverse('admin:connections_server_changelist')}?status=failing",
+    )
+
+
+@register_concern
+def runs(organization: Organization) -> Concern:
+    failed = Run.objects.filter(
+        organization=organization, status=Run.Status.FAILED, created_at__gt=timezone.now() - RECENT
+    )
+    items = [
+        Item(
+            run.title, f"Ran as {run.run_as}", reverse("monitor:run", args=[run.pk]), run.created_at
+        )
+        for run in failed.select_related("run_as__user").order_by("-created_at")[:SHOWN]
+    ]
+    url = f"{reverse('monitor:list')}?status=failed"
+    return Concern(
+        "Failed runs", "Of those begun in the last 24 hours.", items, failed.count(), url
+    )
+
+
+@register_concern
+def approvals(organization: Organization) -> Concern:
+    waiting = Pause.objects.pending().filter(organization=organization, kind=Pause.Kind.APPROVAL)
+    oldest = waiting.select_related("member__user").prefetch_related("approvers__user")[:SHOWN]
+    items = [
+        Item(
+            each.title,
+            f"Waits for {', '.join(map(str, each.approvers.all())) or each.member}",
+            time=each.created_at,
+        )
+        for each in oldest
+    ]
+    advice = "The oldest first. Each expires after 24 hours."
+    return Concern("Waiting approvals", advice, items, waiting.count())
+
+
+@register_concern
+def budgets(organization: Organization) -> Concern:
+    spent = organization.language_models.filter(
+        usage__month=this_month(), usage__tokens__gte=F("monthly_token_budget")
+    )
+    items = [
+        Item(each.name, f"{each.monthly_token_budget:,} tokens", admin_url(each)) for each in spent
+    ]
+    return Concern("Budgets used up", "Runs on these models are refused until next month.", items)
+
+
+@register_concern
+def leavers(organization: Organization) -> Concern:
+    left = Counter(
+        each.owner
+        for model in models_to_hand_over()
+        for each in model.objects.filter(
+            organization=organization, owner__is_active=False
+        ).select_related("owner__user")
+    )
+    items = [
+        Item(
+            str(owner), f"Still owns {_count(n, 'thing', 'things')}", admin_url(owner, "hand_over")
+        )
+        for owner, n in left.items()
+        if owner
+    ]
+    return Concern("Things to hand over", "Their owners have been deactivated.", items)

@@ -17,11 +17,10 @@ from connections.models import Server
 from connections.servers import add_server, change_server, delete_server
 from pinkfish.console.base import Button, ConsoleForm, Effect, admin_url, badge, two_lines
 from pinkfish.console.filters import Choice
-from pinkfish.console.owned import OwnedAdmin
+from pinkfish.console.mixins import OwnedAdmin
 from pinkfish.console.site import Place
 from tools.servers.forms import HiddenQueryForm
-from tools.servers.resync import request_sync
-from tools.servers.sync import sync_server
+from tools.servers.sync import request_sync, sync_server
 
 
 class ListingFilter(Choice):

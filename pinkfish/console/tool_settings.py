@@ -14,7 +14,7 @@ from accounts.models import Member
 from core.web.stale_saves import attach_guard, changed_since
 from pinkfish.console.base import ConsoleForm, MembersField, badge, confirm, two_lines
 from pinkfish.console.filters import ServerFilter, SwitchFilter
-from pinkfish.console.off_switch import SwitchableAdmin
+from pinkfish.console.mixins import SwitchableAdmin
 from pinkfish.console.site import Place
 from tools.embedded.provider import embedded_tools, settings_of
 from tools.models import Approval, EmbeddedToolSetting, ServerTool

@@ -9,9 +9,8 @@ from accounts.access import MemberRequest
 from accounts.models import Member, Organization
 from pinkfish.console.base import admin_url, badge
 from pinkfish.console.filters import OwnerFilter, SwitchFilter
-from pinkfish.console.off_switch import SwitchableAdmin
+from pinkfish.console.mixins import OwnedAdmin, SwitchableAdmin
 from pinkfish.console.overview import Concern, Item, register_concern
-from pinkfish.console.owned import OwnedAdmin
 from pinkfish.console.site import Place
 from triggers.kinds import kind_of
 from triggers.lifecycle.actions import set_enabled

@@ -17,9 +17,9 @@ from tools.calls.call_path import call_tool
 from tools.calls.context import ToolError
 from tools.discovery import capabilities
 from tools.embedded.previews import Preview
-from tools.embedded.sandbox import tool_calls, workers
+from tools.embedded.sandbox import runner, workers
 from tools.embedded.services import web_search
-from tools.files import content, documents, workbooks
+from tools.files import content, docx_files, xlsx_files
 from tools.files.reading import read_file
 from tools.resources.datastore.spreadsheets import ImportOptions, import_records
 from tools.resources.files import save_file
@@ -94,17 +94,17 @@ def test_a_results_files_past_the_limit_are_counted(builder, crm, context, monke
 def test_an_office_file_past_a_limit_is_neither_read_nor_written():
     for attempt, told in [
         (lambda: read_file("a.xlsx", "", zipped(map(str, range(5_001)))), "5,000 parts"),
-        (lambda: workbooks.write_xlsx([[1] * 16_385]), "16,384 columns"),
-        (lambda: workbooks.write_xlsx([["x" * 32_768]]), "32,767 characters"),
-        (lambda: documents.write_docx("a\n\n" * 5_001, []), "5,000 paragraphs"),
-        (lambda: documents.write_docx("", [["a"]] * 20_001), "20,000 cells"),
+        (lambda: xlsx_files.write_xlsx([[1] * 16_385]), "16,384 columns"),
+        (lambda: xlsx_files.write_xlsx([["x" * 32_768]]), "32,767 characters"),
+        (lambda: docx_files.write_docx("a\n\n" * 5_001, []), "5,000 paragraphs"),
+        (lambda: docx_files.write_docx("", [["a"]] * 20_001), "20,000 cells"),
     ]:
         with pytest.raises(Refused, match=told):
             attempt()
 
 
 def test_a_number_that_a_spreadsheet_would_round_is_written_as_text():
-    book = openpyxl.load_workbook(io.BytesIO(workbooks.write_xlsx([[10**15 - 1, 10**15]])))
+    book = openpyxl.load_workbook(io.BytesIO(xlsx_files.write_xlsx([[10**15 - 1, 10**15]])))
     assert list(book.active.values) == [(10**15 - 1, str(10**15))]
 
 
@@ -119,14 +119,14 @@ def test_a_preview_is_cut_in_every_direction():
 
 def test_a_script_may_not_sleep_or_hoard_past_its_limits(failure, monkeypatch):
     assert "sleep for 30 seconds" in failure(RUN, code="import time\ntime.sleep(31)")
-    monkeypatch.setattr(tool_calls, "MAX_SAVED_BYTES", 1)
+    monkeypatch.setattr(runner, "MAX_SAVED_BYTES", 1)
     assert "too much data" in failure(RUN, code="artifacts_list_artifacts()\n" * 2)
 
 
 def test_a_script_gets_a_deeply_nested_answer_as_text(use, monkeypatch):
     code = "isinstance(artifacts_list_artifacts(), str)"
     assert use(RUN, code=code)["result"] is False
-    monkeypatch.setattr(tool_calls, "MAX_ANSWER_DEPTH", 0)
+    monkeypatch.setattr(runner, "MAX_ANSWER_DEPTH", 0)
     assert use(RUN, code=code)["result"] is True
 
 

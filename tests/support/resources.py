@@ -4,7 +4,7 @@ import io
 
 from accounts.models import Level
 from accounts.sharing import share
-from tools.resources.lifecycle import create_resource
+from tools.resources.actions import create_resource
 from tools.resources.models import Resource
 
 

@@ -150,7 +150,7 @@ def _execute(tool: Tool, call: Call) -> ToolCall:
 
 def _teach_discovery(context: CallContext, tool: Tool) -> None:
     # Imported here, which keeps NumPy out of commands that call no tool.
-    from tools.discovery.usage import note_success
+    from tools.discovery.learning import note_success
 
     try:
         note_success(context, tool.name)

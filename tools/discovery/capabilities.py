@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from tools.calls.context import CallContext, ToolError
 from tools.catalog import Tool, find_tool
+from tools.discovery.learning import note_discovery
 from tools.discovery.live_index import live_index
 from tools.discovery.ranking.documents import MAX_TEXT_LENGTH
 from tools.discovery.ranking.embedder import Embedder
@@ -14,7 +15,6 @@ from tools.discovery.ranking.index import Query, make_query
 from tools.discovery.retrieval_model import loader
 from tools.discovery.sources import Entry, Kind, SkillContext, entries, ties_of
 from tools.discovery.tool_index import tool_index
-from tools.discovery.usage import note_discovery
 
 MAX_RESULTS = 10  # of each kind
 MAX_ITEMS = 50

@@ -1,11 +1,94 @@
 """This process's retrieval model, as the settings name it."""
 
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
+from typing import Literal
 
 from django.conf import settings
 
-from tools.discovery.model_loader import EmbedderLoader
 from tools.discovery.ranking.embedder import Embedder
+
+logger = logging.getLogger(__name__)
+
+RETRY_AFTER_SECONDS = 3_600
+
+State = Literal["off", "loading", "ready", "failed"]
+
+_MESSAGES: dict[State, str] = {
+    "off": "Discovery is lexical: it matches words only, as no retrieval model is set.",
+    "loading": "Discovery is lexical while the retrieval model loads.",
+    "ready": "Discovery matches by meaning and by words.",
+    "failed": (
+        "Discovery is lexical: it matches words only, as the retrieval model could not be loaded."
+        " The server's log has the cause."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class ModelStatus:
+    state: State
+
+    @property
+    def message(self) -> str:
+        return _MESSAGES[self.state]
+
+
+class EmbedderLoader:
+    """One a process: `EmbedderLoader(lambda: Embedder(source))`, or `None` for no model.
+
+    The first use starts the load. After a failure, a use starts it again, now and then.
+    """
+
+    def __init__(
+        self, load: Callable[[], Embedder] | None, retry_after: float = RETRY_AFTER_SECONDS
+    ) -> None:
+        self._load = load
+        self._retry_after = retry_after
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._embedder: Embedder | None = None
+        self._failed_at: float | None = None
+
+    def current(self) -> Embedder | None:
+        """The embedder if it is ready. Returns at once."""
+        with self._lock:
+            if self._load is not None and self._is_due():
+                self._thread = threading.Thread(
+                    target=self._run, args=[self._load], name="retrieval-model", daemon=True
+                )
+                self._thread.start()
+        return self._embedder
+
+    def wait(self, timeout: float | None = None) -> Embedder | None:
+        """The embedder once the load has ended: for background tasks and commands."""
+        self.current()
+        if self._thread is not None:
+            self._thread.join(timeout)
+        return self._embedder
+
+    def status(self) -> ModelStatus:
+        if self._load is None:
+            return ModelStatus("off")
+        if self.current() is not None:
+            return ModelStatus("ready")
+        return ModelStatus("loading" if self._failed_at is None else "failed")
+
+    def _is_due(self) -> bool:
+        if self._embedder is not None or (self._thread is not None and self._thread.is_alive()):
+            return False
+        return self._failed_at is None or time.monotonic() - self._failed_at >= self._retry_after
+
+    def _run(self, load: Callable[[], Embedder]) -> None:
+        try:
+            self._embedder = load()
+        except Exception as error:  # The hub, the disk and the runtime share no error type.
+            self._failed_at = time.monotonic()
+            logger.warning("The retrieval model could not be loaded: %s", error)
 
 
 def loader() -> EmbedderLoader:

@@ -17,7 +17,7 @@ from tools.files.content import (
     UnreadableFile,
     as_text,
 )
-from tools.files.delimited import read_csv
+from tools.files.csv_files import read_csv
 
 T = TypeVar("T")
 
@@ -28,11 +28,11 @@ def read_file(name: str, media_type: str, content: bytes) -> Content:
     # The name comes first, because browsers on Windows send a CSV as an Excel file.
     match PurePosixPath(name).suffix.lower() or _SUFFIXES.get(media_type):
         case ".xlsx" | ".xlsm":
-            from tools.files.workbooks import read_xlsx
+            from tools.files.xlsx_files import read_xlsx
 
             return read_office(read_xlsx, name, content)
         case ".docx":
-            from tools.files.documents import read_docx
+            from tools.files.docx_files import read_docx
 
             return read_office(read_docx, name, content)
         case ".csv" | ".tsv":

@@ -18,9 +18,9 @@ from core.errors import Refused
 from tools.artifacts import safe_name
 from tools.files.content import UnreadableFile, as_text
 from tools.files.reading import content_of
+from tools.resources.actions import check_may_write, locked_for_writing
 from tools.resources.knowledge.extraction import check_format, is_pdf, pdf_pages
-from tools.resources.knowledge.reading import read_passages, store_passages
-from tools.resources.lifecycle import check_may_write, locked_for_writing
+from tools.resources.knowledge.passages import read_passages, store_passages
 from tools.resources.models import Indexing, Kind, Passage, Resource, StoredFile
 
 MAX_FILE_BYTES = 50_000_000

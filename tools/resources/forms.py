@@ -4,9 +4,9 @@ from typing import Any
 
 from django import forms
 
+from tools.resources.actions import SETTINGS
 from tools.resources.datastore import cell_parsing
 from tools.resources.datastore.records import MAX_NAME_CHARACTERS, shown
-from tools.resources.lifecycle import SETTINGS
 from tools.resources.models import MAX_KEY_CHARACTERS, Kind, Resource, StoredRecord
 
 KIND_CHOICES = [

@@ -6,18 +6,22 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import F
+from django.dispatch import receiver
 from django.utils import timezone
 
 from accounts.audit import SYSTEM, audit
+from accounts.sharing import is_shared_with, share_changed
 from connections.client import UpstreamError
 from connections.models import Connection, Server
+from connections.signals import connection_ready
 from connections.upstream import list_upstream_tools
+from core.background import send_after_commit
 from core.db.fields import storable
-from tools.models import Approval, ServerTool, SetBy
-from tools.models.tool import MAX_TOOL_NAME_LENGTH, default_approval
+from tools.models import MAX_TOOL_NAME_LENGTH, Approval, ServerTool, SetBy, default_approval
 from tools.servers.address_rules import follow_rules, record_rules
 from tools.tool_settings import initial_setting
 
+SYNC_TASK = "tools.tasks.sync_tools"
 MAX_DESCRIPTION_LENGTH = 10_000
 LISTED_FIELDS = ["title", "description", "input_schema", "output_schema", "annotations", "listed"]
 
@@ -138,3 +142,23 @@ def _fields(tool: dict[str, Any]) -> dict[str, Any]:
         "annotations": annotations,
         "listed": True,
     }
+
+
+def request_sync(server: Server) -> None:
+    # Should the message be lost, the clock finds the server by this.
+    Server.objects.filter(pk=server.pk).update(synced_at=None)
+    send_after_commit(SYNC_TASK, str(server.pk))
+
+
+@receiver(connection_ready)
+def sync_with_new_credentials(connection: Connection, **_: Any) -> None:
+    # An outside caller's account never lists tools for the organization.
+    if not (connection.owner and connection.owner.is_outside):
+        request_sync(connection.server)
+
+
+@receiver(share_changed, sender=Connection)
+def sync_with_shared_connection(target: Connection, **_: Any) -> None:
+    """Shared with everyone, it may be the first account that can list the tools."""
+    if target.server.sync_error and is_shared_with(target, target.organization):
+        request_sync(target.server)

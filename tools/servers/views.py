@@ -30,7 +30,7 @@ from core.web.links import leave_for
 from core.web.stale_saves import fingerprint, guard_edit, require_seen
 from tools.models import Approval, ServerTool
 from tools.servers.forms import NewServerForm, ServerForm
-from tools.servers.resync import request_sync
+from tools.servers.sync import request_sync
 from tools.tool_settings import change_tool_setting
 
 

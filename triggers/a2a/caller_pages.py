@@ -13,7 +13,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from accounts.access import MemberRequest, access
 from triggers.a2a.outside_callers import forget_caller
 from triggers.models import Trigger
-from triggers.pages.listing import PAGE_SIZE
+from triggers.pages.views import PAGE_SIZE
 
 
 @require_safe

@@ -15,7 +15,7 @@ from runs.models import Run
 from tools.resources.access import those_named
 from tools.resources.models import Resource
 from triggers.a2a.models import OutsideCaller
-from triggers.callers.digests import caller_digest
+from triggers.callers.keys import caller_digest
 from triggers.kinds import Claims
 from triggers.models import Trigger
 from triggers.review.dependencies import accepted_parts

@@ -5,7 +5,7 @@ from typing import Any
 
 from core.errors import Refused
 from triggers.app_events.expressions import look_up
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 
 MAX_ITEMS = 1_000
 KEY_CHARACTERS = 20

@@ -26,7 +26,7 @@ from triggers.app_events.polled_tool import (
     pollable_tool,
     server_of,
 )
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.firing.start import note_refusal
 from triggers.lifecycle.notices import notify_creator
 from triggers.lifecycle.state import TriggerNotActive, lock, stop, stop_if_orphaned

@@ -10,7 +10,7 @@ from django.utils.crypto import constant_time_compare
 
 from triggers.app_events.events import Event
 from triggers.callers.admission import HttpRefusal
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 
 MAX_TIMESTAMP_LENGTH = 20
 

@@ -16,8 +16,7 @@ from accounts.tokens import InvalidToken, bearer_of
 from core.errors import Refused
 from core.web.rate_limit import retry_after
 from runs.models import Run
-from triggers.callers.digests import caller_digest
-from triggers.callers.keys import key_fits
+from triggers.callers.keys import caller_digest, key_fits
 from triggers.callers.verification import SigningKeysUnavailable, verify_caller
 from triggers.kinds import Claims
 from triggers.models import Trigger

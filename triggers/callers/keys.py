@@ -1,5 +1,7 @@
 """A trigger's key: bound to that trigger, shown once, stored hashed."""
 
+import hashlib
+import json
 import secrets
 from contextlib import suppress
 
@@ -9,8 +11,7 @@ from django.utils import timezone
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from accounts.audit import Actor, audit
-from triggers.callers.digests import digest
-from triggers.kinds import kind_of
+from triggers.kinds import Claims, kind_of
 from triggers.models import Trigger
 
 # Lets a secret scanner recognize a key.
@@ -72,3 +73,12 @@ def form_key_fits(trigger: Trigger, key: str) -> bool:
 
 def _hash(trigger: Trigger, key: str) -> str:
     return digest(str(trigger.pk), key)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def caller_digest(claims: Claims | None) -> str:
+    """All unverified holders of a trigger's key are one caller."""
+    return digest(claims["iss"], claims["sub"]) if claims else digest()

@@ -15,7 +15,7 @@ from core.errors import Refused
 from core.event_loop import wait_for
 from core.outbound import http_client
 from core.slugs import free_slug
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.kinds import Claims
 from triggers.models import IdentityProvider, Trigger
 

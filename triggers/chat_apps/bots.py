@@ -12,7 +12,7 @@ from accounts.models import Organization
 from core.db.fields import storable
 from core.errors import Refused
 from core.secrets import seal
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.chat_apps.adapter import ChatAppError
 from triggers.chat_apps.models import Bot, Incoming
 from triggers.chat_apps.repliers import withdraw_requests

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from core.web.rate_limit import retry_after
 from triggers.callers.admission import HttpRefusal
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.chat_apps.content import Click, Message
 from triggers.chat_apps.leases import mark_due
 from triggers.chat_apps.models import Bot, ChatThread

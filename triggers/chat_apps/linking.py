@@ -15,7 +15,7 @@ from accounts.models import Member
 from core.db.fields import storable
 from core.errors import Refused
 from core.web.links import public_url
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.chat_apps.models import Bot, ChatAccount
 
 OFFER_LASTS = timedelta(hours=1)

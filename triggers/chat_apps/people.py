@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from accounts.models import Member, User
 from approvals.argument_display import legible_line
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.chat_apps.content import Person
 from triggers.chat_apps.linking import offer_url
 from triggers.chat_apps.models import Bot

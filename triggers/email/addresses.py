@@ -13,7 +13,7 @@ from django.db import transaction
 from accounts.audit import Actor, audit
 from core.errors import Refused
 from core.secrets import seal, unseal
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.email.models import Mailbox
 from triggers.lifecycle.state import lock
 from triggers.models import Trigger

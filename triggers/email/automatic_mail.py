@@ -6,7 +6,7 @@ from email.utils import parseaddr
 from django.conf import settings
 
 from core.web.rate_limit import retry_after
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.email.reading import Mail
 from triggers.models import Trigger
 

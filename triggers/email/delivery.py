@@ -6,7 +6,7 @@ from approvals.public_links import without_links
 from core.errors import Refused
 from tools.embedded.models import UNVERIFIED
 from triggers.callers.admission import HttpRefusal, limit_rate
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.email.addresses import is_allowed
 from triggers.email.automatic_mail import reason_to_ignore
 from triggers.email.reading import Mail

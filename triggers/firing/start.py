@@ -16,7 +16,7 @@ from core.db.fields import storable
 from core.errors import Refused
 from runs.models import VERIFIED, Conversation, Run
 from tools.artifacts import save_artifact
-from triggers.callers.digests import caller_digest, digest
+from triggers.callers.keys import caller_digest, digest
 from triggers.firing.inputs import accepted_version, check_inputs
 from triggers.kinds import Claims, kind_of, lends_accounts
 from triggers.lifecycle.state import lock, require_on, stop_if_orphaned

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from accounts.access import MemberRequest
 from agents.editor.views import agent_editor
 from triggers.pages.editing import choices_for
-from triggers.pages.listing import listed_triggers
+from triggers.pages.views import listed_triggers
 from workflows.editor.views import workflow_editor
 from workflows.targets import Target
 

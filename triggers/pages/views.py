@@ -4,13 +4,14 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from accounts.access import MemberRequest, access
-from accounts.models import Level
+from accounts.models import Level, Member
 from core.errors import Refused
 from core.schemas.forms import SchemaForm
 from core.web.links import leave_for
@@ -21,8 +22,7 @@ from triggers.kinds import kind_of
 from triggers.lifecycle import actions
 from triggers.lifecycle.notices import dismiss_notice
 from triggers.lifecycle.state import stop_if_orphaned
-from triggers.models import Trigger
-from triggers.pages.listing import PAGE_SIZE, listed_triggers
+from triggers.models import Firing, Trigger
 from triggers.review.accepted_versions import take_up_own_versions
 from triggers.review.consent import ReviewForm
 from triggers.review.dependencies import accepted_parts
@@ -167,3 +167,13 @@ def dismiss(request: MemberRequest, slug: str) -> HttpResponse:
 def _back(request: MemberRequest, trigger: Trigger) -> HttpResponse:
     """By address rather than by reloading, since the page may be the answer to a POST."""
     return leave_for(request, "triggers:page", trigger.slug)
+
+
+PAGE_SIZE = 50
+
+
+def listed_triggers(member: Member) -> QuerySet[Trigger]:
+    """Those that `member` may Run, each with `last_fired`."""
+    latest = Firing.objects.filter(trigger=OuterRef("pk")).exclude(run=None)
+    triggers = Trigger.objects.restrict(member).select_related("owner__user", "agent", "workflow")
+    return triggers.annotate(last_fired=Subquery(latest.values("created_at")[:1]))

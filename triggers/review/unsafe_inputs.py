@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from runs.models import VERIFIED
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.firing.inputs import declared_inputs
 from triggers.kinds import kind_of
 from triggers.models import Trigger

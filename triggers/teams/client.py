@@ -20,7 +20,7 @@ from microsoft_teams.common.http import Client, ClientOptions
 from core.event_loop import wait_for
 from core.outbound import BlockedAddress, http_client
 from core.secrets import seal, unseal
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 from triggers.chat_apps.adapter import ChatAppError, ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.content import Address, Card
 from triggers.chat_apps.models import Bot

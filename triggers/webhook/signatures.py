@@ -10,7 +10,7 @@ from standardwebhooks import Webhook as Signer
 from standardwebhooks.webhooks import EmptyWebhookSecretError, WebhookVerificationError
 
 from triggers.callers.admission import HttpRefusal, parse_object
-from triggers.callers.digests import digest
+from triggers.callers.keys import digest
 
 TOLERANCE_SECONDS = 300
 

@@ -18,8 +18,7 @@ from triggers.callers.admission import (
     read_body,
     status_of,
 )
-from triggers.callers.digests import digest
-from triggers.callers.keys import form_key_fits
+from triggers.callers.keys import digest, form_key_fits
 from triggers.callers.run_responses import answer, own_run, seconds_to_wait
 from triggers.firing.inputs import inputs_of
 from triggers.firing.start import File, cut_to_fit, fire

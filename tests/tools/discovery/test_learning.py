@@ -3,8 +3,7 @@ import pytest
 
 from tools.discovery.ranking.documents import Document
 from tools.discovery.ranking.index import Index, Query
-from tools.discovery.ranking.learning import MAX_PROMOTED, MAX_TRACE_LENGTH, remember
-from tools.discovery.ranking.vectors import unit
+from tools.discovery.ranking.vectors import MAX_PROMOTED, MAX_TRACE_LENGTH, remember, unit
 
 AXES = np.eye(32, dtype=np.float32)
 IDS = [f"tool{number}" for number in range(20)]

@@ -2,8 +2,8 @@ import subprocess
 import sys
 import threading
 
-from tools.discovery.model_loader import EmbedderLoader
 from tools.discovery.ranking.embedder import Embedder
+from tools.discovery.retrieval_model import EmbedderLoader
 
 
 def test_nothing_waits_while_the_model_loads_and_it_loads_once():
@@ -47,7 +47,7 @@ def test_the_model_can_be_switched_off():
 
 
 def test_importing_discovery_does_not_import_the_model_runtime(pytestconfig):
-    modules = "tools.discovery.ranking.index, tools.discovery.model_loader"
+    modules = "tools.discovery.ranking.index, tools.discovery.retrieval_model"
     script = f"import sys, {modules}; print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath)
     assert not {b"onnxruntime", b"tokenizers", b"huggingface_hub"} & set(output.split())

@@ -1,7 +1,7 @@
 import pytest
 
 from tools.discovery.ranking.documents import MAX_TEXT_LENGTH, parameter_text
-from tools.discovery.ranking.words import terms
+from tools.discovery.ranking.lexical import terms
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from tests.support import make
 from tests.support.model_server import call, say
 from tools.calls.call_path import call_tool
 from tools.calls.context import Supervisor
-from tools.embedded.sandbox import tool_calls, workers
+from tools.embedded.sandbox import runner, workers
 from tools.embedded.sandbox.script import Script
 from tools.embedded.sandbox.segment import Finished, Stretch
 from tools.models import ToolCall
@@ -104,7 +104,7 @@ def test_a_tool_is_called_however_a_model_writes_it(use, code):
 def test_a_bad_script_ends_with_a_clear_error(use, failure, monkeypatch, code, message):
     if "computed" in message:
         monkeypatch.setattr(workers, "MAX_COMPUTE_SECONDS", 0.3)
-    monkeypatch.setattr(tool_calls, "MAX_CALLS", 3)
+    monkeypatch.setattr(runner, "MAX_CALLS", 3)
     assert message in failure(RUN, code=code)
     assert use(RUN, code="1 + 1")["result"] == 2
 

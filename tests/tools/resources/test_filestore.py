@@ -4,8 +4,8 @@ from django.core.files.storage import default_storage
 from core.errors import Refused
 from tests.support.resources import pdf
 from tools.resources import files
+from tools.resources.actions import delete_resource
 from tools.resources.files import save_file
-from tools.resources.lifecycle import delete_resource
 
 WRITE, READ = "filestore_write_file", "filestore_read_file"
 

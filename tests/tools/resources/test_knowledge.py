@@ -10,7 +10,7 @@ from tests.support.resources import pdf
 from tools.discovery.retrieval_model import loader
 from tools.files.writing import make_file
 from tools.resources.files import save_file
-from tools.resources.knowledge import extraction, indexing, reading
+from tools.resources.knowledge import extraction, indexing, passages
 from tools.resources.knowledge.passages import MAX_PASSAGE_CHARACTERS, cut
 from tools.resources.models import Indexing, Passage
 from tools.resources.tasks import index_documents
@@ -86,7 +86,7 @@ def test_a_file_that_cannot_be_indexed_says_why(add):
         (extraction, "MAX_PAGES", 1, "a.pdf", "1 pages"),
         (extraction, "MAX_PDF_SECONDS", 0, "a.pdf", "more than 0 s"),
         (extraction, "MAX_CHARACTERS", 5, "a.md", "5 characters"),
-        (reading, "MAX_PASSAGES", 1, "a.md", "at most 1 passages"),
+        (passages, "MAX_PASSAGES", 1, "a.md", "at most 1 passages"),
     ],
 )
 def test_a_document_past_a_limit_fails_whole(add, monkeypatch, module, limit, value, name, message):

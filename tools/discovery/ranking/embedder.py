@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from tools.discovery.ranking.documents import MAX_TEXT_LENGTH, Document
+from tools.discovery.ranking.lexical import spell_out
 from tools.discovery.ranking.vectors import Vector, unit
-from tools.discovery.ranking.words import spell_out
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 WEIGHTS_FILE = "onnx/model_quantized.onnx"

@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 
 from tools.discovery.ranking.documents import Document
 from tools.discovery.ranking.embedder import Embedder
-from tools.discovery.ranking.learning import learned_vector, promote
-from tools.discovery.ranking.lexical import LexicalIndex, LexicalScores
-from tools.discovery.ranking.vectors import Vector, unit
-from tools.discovery.ranking.words import terms
+from tools.discovery.ranking.lexical import LexicalIndex, LexicalScores, terms
+from tools.discovery.ranking.vectors import Vector, learned_vector, promote, unit
 
 # BM25 is added to the cosine unscaled. Scaling each to its best would make a weak match in one
 # look strong, and would leave nothing to tell that no document fits.

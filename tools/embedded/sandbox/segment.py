@@ -13,8 +13,7 @@ from typing import Any
 import pydantic_monty as monty
 
 from tools.embedded.sandbox import workers
-from tools.embedded.sandbox.script import Answer, Script
-from tools.embedded.sandbox.values import UnsupportedValue, as_json
+from tools.embedded.sandbox.script import Answer, Script, UnsupportedValue, as_json
 
 MAX_OUTPUT_CHARACTERS = 100_000
 MAX_DUMP_BYTES = 25_000_000

@@ -11,7 +11,7 @@ from accounts.audit import audit
 from accounts.models import Member
 from core.db.fields import storable
 from core.errors import Refused
-from tools.resources.lifecycle import check_may_write, locked_for_writing
+from tools.resources.actions import check_may_write, locked_for_writing
 from tools.resources.models import MAX_KEY_CHARACTERS, Resource, StoredRecord
 
 KEY = "key"  # a record's key goes by this name wherever it stands beside the fields

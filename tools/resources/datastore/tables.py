@@ -12,7 +12,7 @@ from typing import Any
 from core.db.fields import storable
 from core.errors import Refused
 from tools.files.content import CellBudget, UnreadableFile
-from tools.files.delimited import numbered_rows
+from tools.files.csv_files import numbered_rows
 from tools.files.reading import decode, read_office
 from tools.resources.datastore.cell_parsing import plain_number
 from tools.resources.datastore.records import MAX_COLUMNS, MAX_RECORDS, shown, tidy_name
@@ -73,7 +73,7 @@ def _text(name: str, content: bytes) -> str:
 
 
 def _sheets(content: bytes) -> dict[str, list[Row]]:
-    from tools.files.workbooks import sheet_values
+    from tools.files.xlsx_files import sheet_values
 
     budget = CellBudget()
     return {title: _filled(enumerate(rows, 1), budget) for title, rows in sheet_values(content)}

@@ -15,7 +15,7 @@ from tools.discovery.ranking.vectors import to_bytes
 from tools.discovery.retrieval_model import loader
 from tools.files.content import UnreadableFile
 from tools.resources.knowledge.extraction import MAX_PDF_SECONDS
-from tools.resources.knowledge.reading import read_passages, store_passages
+from tools.resources.knowledge.passages import read_passages, store_passages
 from tools.resources.knowledge.search import searched_document
 from tools.resources.models import Indexing, Passage, Resource
 

@@ -13,7 +13,7 @@ from accounts.change_impact import impact_of_deleting
 from accounts.models import Level
 from core.db.fields import storable
 from core.web.stale_saves import guard_edit
-from tools.resources import lifecycle
+from tools.resources import actions
 from tools.resources.datastore.records import search_records, shown
 from tools.resources.forms import NewResourceForm, ResourceForm
 from tools.resources.knowledge.extraction import SUFFIXES
@@ -39,7 +39,7 @@ def new(request: MemberRequest) -> HttpResponse:
     blank = Resource(organization=member.organization, owner=member, kind=Kind.KNOWLEDGE_BASE)
     form = NewResourceForm(request.POST or None, instance=blank)
     if form.is_valid():
-        return back_to(request, lifecycle.create_resource(member, form.instance))
+        return back_to(request, actions.create_resource(member, form.instance))
     context = {"form": form, "title": "New resource", "verb": "Create"}
     return render(request, "resources/form.html", context)
 
@@ -67,7 +67,7 @@ def settings(request: MemberRequest, slug: str) -> HttpResponse:
     form = ResourceForm(request.POST or None, instance=resource)
     guard_edit(form)
     if form.is_valid():
-        lifecycle.change_resource(request.member, resource)
+        actions.change_resource(request.member, resource)
         return back_to(request, resource)
     return render(request, "resources/form.html", {"form": form, "title": "Settings"})
 
@@ -78,7 +78,7 @@ def delete(request: MemberRequest, slug: str) -> HttpResponse:
     if request.method == "GET":
         context = {"resource": resource, "breakages": impact_of_deleting(request.member, resource)}
         return render(request, "resources/delete.html", context)
-    lifecycle.delete_resource(request.member, resource)
+    actions.delete_resource(request.member, resource)
     messages.success(request, f"“{resource}” was deleted.")
     return back_to(request, None)
 

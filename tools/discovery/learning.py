@@ -10,8 +10,7 @@ from accounts.models import Member, Organization
 from tools.calls.context import CallContext
 from tools.catalog import find_tool
 from tools.discovery.models import Revisions, Trace
-from tools.discovery.ranking.learning import remember
-from tools.discovery.ranking.vectors import Vector, from_bytes, to_bytes
+from tools.discovery.ranking.vectors import Vector, from_bytes, remember, to_bytes
 from tools.discovery.tool_index import document_id
 
 RECENT_SECONDS = 600

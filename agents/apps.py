@@ -9,7 +9,6 @@ class AgentsConfig(AppConfig):
         from agents.loop.program import run_agent
         from agents.loop.url_rule import check_destination
         from agents.models import Agent
-        from pinkfish.access_preview import change_impact, dialog, receivers  # noqa: F401
         from runs.engine import PROGRAMS
         from runs.models import RUNNABLES
         from tools import catalog

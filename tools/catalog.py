@@ -1,7 +1,7 @@
 """Every kind of tool behind one interface. Providers register when their app is ready."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,6 +105,10 @@ class Provider(ABC):
         return any(
             each.key == f"{self.kind}:{toolset_id}" for each in self.toolsets(member, [toolset_id])
         )
+
+    def authored_content(self, version_ids: Collection[str]) -> Iterable[Any]:
+        """What builders wrote in those of these versions that are of its kind, as JSON values."""
+        return ()
 
 
 PROVIDERS: dict[str, Provider] = {}

@@ -1,8 +1,9 @@
 """The provider of workflows as tools. A called workflow works inside its caller's run."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -40,6 +41,9 @@ class WorkflowTools(Provider):
 
     def may_run(self, member: Member, toolset_id: str) -> bool:
         return _runnable(member).filter(pk=toolset_id).exists()
+
+    def authored_content(self, version_ids: Collection[str]) -> Iterable[Any]:
+        return WorkflowVersion.objects.filter(pk__in=version_ids).values_list("content", flat=True)
 
 
 @dataclass(frozen=True, kw_only=True)

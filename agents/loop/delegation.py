@@ -1,6 +1,6 @@
 """The provider of agents as tools. A delegated agent works inside its caller's run."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 from uuid import UUID
 
@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from accounts.models import Member
 from agents.llm.messages import UserMessage
 from agents.loop.program import converse
-from agents.models import Agent
+from agents.models import Agent, AgentVersion
 from core.db.prepared import prepared
 from runs.supervisor import RunSupervisor
 from tools.calls.context import Call, CallContext, ToolError
@@ -53,6 +53,10 @@ class AgentTools(Provider):
 
     def may_run(self, member: Member, toolset_id: str) -> bool:
         return bool(_runnable_by_id(member, UUID(toolset_id)))
+
+    def authored_content(self, version_ids: Collection[str]) -> Iterable[str]:
+        versions = AgentVersion.objects.filter(pk__in=version_ids)
+        return versions.values_list("instructions", flat=True)
 
 
 def check_nesting(context: CallContext, key: str, name: str) -> None:

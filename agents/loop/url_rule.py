@@ -15,15 +15,13 @@ from urllib.parse import unquote_plus
 import httpx2
 from django.utils import timezone
 
-from agents.models import AgentVersion
 from connections.models import Server
 from runs.models import Run, Surface, Turn
 from runs.supervisor import RunSupervisor
 from tools.calls.context import CallContext
-from tools.catalog import Tool
+from tools.catalog import PROVIDERS, Tool
 from tools.embedded.allowed_domains import is_allowed_host
 from tools.models import ToolCall
-from workflows.models import WorkflowVersion
 
 # By tool, the argument that says where it sends a request.
 URL_ARGUMENTS = {"artifacts_write_artifact_from_url": "url"}
@@ -140,8 +138,7 @@ def _written_by_people(context: CallContext, record: ToolCall, runs: Sequence[Ru
     versions += [str(run.version_id) for run in runs if run.version_id]
     return [
         *(run.input for run in runs if run.surface != Surface.EMAIL),
-        *AgentVersion.objects.filter(pk__in=versions).values_list("instructions", flat=True),
-        *WorkflowVersion.objects.filter(pk__in=versions).values_list("content", flat=True),
+        *(text for provider in PROVIDERS.values() for text in provider.authored_content(versions)),
     ]
 
 

@@ -1,0 +1,9 @@
+from django.apps import AppConfig
+
+
+class PinkfishConfig(AppConfig):
+    name = "pinkfish"
+
+    def ready(self) -> None:
+        # These register themselves, and need the models to be loaded.
+        from pinkfish.access_preview import change_impact, dialog, receivers  # noqa: F401

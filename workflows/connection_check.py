@@ -1,18 +1,17 @@
 """Asking the resolver, before any step, about every connection that a workflow can reach."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from accounts.models import Member
-from agents.loop.delegation import MAX_DEPTH
 from connections.models import Server
-from connections.resolver import Resolution, Use, resolve
+from connections.resolver import Resolution, Use
 from core.errors import Refused
 from tools.catalog import PROVIDERS, Toolset
 from tools.selection import Selection
+from workflows.dependencies import Dependency, load_runnable, version_chooser, walk
 from workflows.models import WorkflowVersion
-from workflows.targets import TARGETS, Version
 
 ASK_THE_OWNER = "Ask the workflow owner to share them, or select your own before running."
 
@@ -64,41 +63,24 @@ def preflight(
     picks: Mapping[str, str] | None = None,
     versions: Mapping[str, str] | None = None,
 ) -> Preflight:
-    """`picks` and `versions` are as on a `Run`. Nested agents and workflows count too."""
-    needs: dict[str, Need] = {}
+    """Check the workflow and all that is nested in it. `picks` and `versions` are as on a `Run`."""
+    needs: dict[Server, Need] = {}
     unavailable: list[str] = []
-    seen = {f"workflow:{version.workflow_id}"}
-    waiting: deque[tuple[Version, list[str]]] = deque([(version, [])])
-    while waiting:
-        current, callers = waiting.popleft()
-        selection, own_id = current.selection, str(current.pk)
-        toolsets = list(chosen_toolsets(member, selection))
-        if isinstance(current, WorkflowVersion):
+    root, is_trigger = Dependency(version.workflow, version), versions is not None
+    for dependency in walk(root, partial(load_runnable, member), version_chooser(versions)):
+        toolsets = list(chosen_toolsets(member, dependency.version.selection))
+        if isinstance(dependency.version, WorkflowVersion):
             offered = {(tool.name, each.key) for each in toolsets for tool in each.tools}
-            unavailable += [
-                name for name, key in current.bindings.items() if (name, key) not in offered
-            ]
-        for toolset in toolsets:
-            if server := toolset.server:
-                pin = selection.pin(toolset.key)
-                # As in the run, a trigger's picks do not override pins.
-                pick = None if pin and versions else (picks or {}).get(str(server.pk))
-                answer = resolve(
-                    member,
-                    server,
-                    pick=pick,
-                    pin=pin,
-                    through=own_id,
-                    delegated_by=callers,
-                    own_only=versions is not None,
-                )
-                is_first_word = toolset.key not in needs or needs[toolset.key].is_met
-                if is_first_word and answer != Use(None, "keyless"):
-                    needs[toolset.key] = Need(server, answer)
-            elif toolset.key not in seen and len(callers) + 1 < MAX_DEPTH:
-                seen.add(toolset.key)
-                if nested := _nested_version(toolset.key, versions):
-                    waiting.append((nested, [*callers, own_id]))
+            bound = dependency.version.bindings.items()
+            unavailable += [name for name, key in bound if (name, key) not in offered]
+        for server in (each.server for each in toolsets if each.server):
+            pick = (picks or {}).get(str(server.pk))
+            if is_trigger and dependency.pin(server):
+                pick = None  # as in the run, only a person's pick overrides a pin
+            answer = dependency.resolve(member, server, pick, own_only=is_trigger)
+            has_problem = server in needs and not needs[server].is_met
+            if not has_problem and answer != Use(None, "keyless"):
+                needs[server] = Need(server, answer)
     by_name = sorted(needs.values(), key=lambda need: need.server.name)
     return Preflight(tuple(by_name), tuple(dict.fromkeys(unavailable)))
 
@@ -107,12 +89,3 @@ def chosen_toolsets(member: Member, selection: Selection) -> Iterator[Toolset]:
     for kind, provider in PROVIDERS.items():
         if ids := selection.ids(kind):
             yield from (e for e in provider.toolsets(member, ids) if e.key in selection.choices)
-
-
-def _nested_version(key: str, versions: Mapping[str, str] | None) -> Version | None:
-    kind, _, pk = key.partition(":")
-    nested = TARGETS[kind].objects.filter(pk=pk).first() if kind in TARGETS else None
-    if nested is None:
-        return None
-    wanted = nested.published_id if versions is None else versions.get(key)
-    return nested.versions.filter(pk=wanted).first() if wanted else None

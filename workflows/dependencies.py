@@ -1,43 +1,125 @@
-"""What agents and workflows need, nested ones included, and who gets it."""
+"""The one walk over what an agent or workflow reaches, by the rules that a run follows."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Set
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from uuid import UUID
 
-from accounts.models import Level, Organization
+from accounts.models import Level, Member, Organization
 from agents.loop.delegation import MAX_DEPTH
 from connections.bulk_resolver import Forecast
 from connections.models import Server
-from connections.resolver import Resolution
-from tools.selection import Selection
+from connections.resolver import Resolution, resolve
+from tools.skills.models import SkillVersion
 from workflows.targets import TARGETS, Target, Version
 
+# Stands in for a version's id.
 DRAFT = "draft"
 
 
 @dataclass(frozen=True)
-class Part:
-    """An agent or workflow as one run would enter it."""
+class Dependency:
+    """An agent or workflow that a run can enter, in the version that it would run."""
 
     target: Target
-    selection: Selection
-    chain: tuple[str, ...]  # its version's id, after those of the versions that lead to it
-    people: Set[UUID]  # who gets this far
+    version: Version
+    caller: "Dependency | None" = None  # None for the one that the run starts with
+    skills: tuple[SkillVersion, ...] = ()  # those that it may load; only triggers fill this in
 
     @property
-    def is_nested(self) -> bool:
-        return len(self.chain) > 1
+    def chain(self) -> list[str]:
+        """The ids of its callers' versions, outermost first, and then of its own."""
+        return [*(self.caller.chain if self.caller else []), str(self.version.pk)]
+
+    @property
+    def nested_keys(self) -> list[str]:
+        """The keys of the agents and workflows that it selects. Empty at the depth limit."""
+        keys = self.version.selection.choices if len(self.chain) < MAX_DEPTH else ()
+        return [key for key in keys if key.partition(":")[0] in TARGETS]
+
+    def pin(self, server: Server) -> str | None:
+        return self.version.selection.pin(f"server:{server.pk}")
+
+    def resolve(
+        self, member: Member, server: Server, pick: str | None, *, own_only: bool
+    ) -> Resolution:
+        """The resolver's answer for a call to `server` that is made from here."""
+        *callers, own = self.chain
+        return resolve(
+            member,
+            server,
+            pick=pick,
+            pin=self.pin(server),
+            through=own,
+            delegated_by=callers,
+            own_only=own_only,
+        )
+
+
+# Given an agent or workflow and its caller, the version that would run, if there is one.
+ChooseVersion = Callable[[Target, Dependency | None], Version | None]
+
+
+def walk(
+    root: Dependency,
+    load: Callable[[Collection[str]], Iterable[Target]],
+    choose_version: ChooseVersion,
+    *,
+    include_switched_off: bool = False,
+) -> list[Dependency]:
+    """`root`, then all that a run of it can enter, each once and by its shortest path.
+
+    `load` turns keys into the agents and workflows that the runner may use. The walk leaves out
+    what is too deep, switched off, unpublished or without a version to run, and all inside it.
+    """
+    found, seen = [root], {root.target.key}
+    for caller in found:
+        keys = [key for key in caller.nested_keys if key not in seen]
+        seen.update(keys)
+        for target in load(keys):
+            is_callable = target.published_id and (target.enabled or include_switched_off)
+            if is_callable and (version := choose_version(target, caller)):
+                found.append(Dependency(target, version, caller))
+    return found
+
+
+def load_runnable(member: Member, keys: Collection[str]) -> Iterator[Target]:
+    """The agents and workflows with these keys on which `member` has Run."""
+    for kind, model in TARGETS.items():
+        if ids := [key.partition(":")[2] for key in keys if key.startswith(f"{kind}:")]:
+            yield from model.objects.restrict(member).filter(pk__in=ids).select_related("published")
+
+
+def version_chooser(accepted: Mapping[str, str] | None) -> ChooseVersion:
+    """Chooses as a run does whose `versions` are `accepted`: with None, the published one."""
+
+    def choose(target: Target, _: Dependency | None) -> Version | None:
+        if accepted is None:
+            return target.published
+        pk = accepted.get(target.key)
+        return target.versions.filter(pk=pk).first() if pk else None
+
+    return choose
+
+
+def draft_of(target: Target) -> Dependency:
+    """The root for a walk over the draft, as an unsaved version whose id is `DRAFT`."""
+    return Dependency(target, target.versions.model(pk=DRAFT, **target.definition()))
 
 
 @dataclass(frozen=True)
-class Need:
+class ServerAccess:
     server: Server
     pin: str | None
     answers: dict[UUID, Resolution]  # for each member who may use the server
 
 
-class Outlook:
+class AccessMap:
+    """An organization's agents and workflows, and who gets what through them.
+
+    It is read in a fixed number of queries, and its methods make none.
+    """
+
     def __init__(self, organization: Organization) -> None:
         self.forecast = Forecast(organization)
         self.targets: dict[str, Target] = {}
@@ -49,34 +131,26 @@ class Outlook:
             self.runners |= self.forecast.holders.of(rows)
             self.editors |= self.forecast.holders.of(rows, Level.MANAGE)
 
-    def published(self, target: Target) -> Part | None:
-        if (version := target.published) is None:
-            return None
-        return Part(target, version.selection, (str(version.pk),), self.runners[target.pk])
+    def load(self, keys: Collection[str]) -> list[Target]:
+        return [self.targets[key] for key in keys if key in self.targets]
 
-    def parts(self, root: Part, versions: Mapping[str, Version] | None = None) -> Iterator[Part]:
-        """`root`, then what is nested in it: as published, or else in `versions`, by key."""
-        seen, waiting = {root.target.key}, deque([root])
-        while waiting:
-            yield (outer := waiting.popleft())
-            for key in outer.selection.choices if len(outer.chain) < MAX_DEPTH else ():
-                if key in self.targets and key not in seen:
-                    seen.add(key)
-                    target = self.targets[key]
-                    version = target.published if versions is None else versions.get(key)
-                    waiting.append(self._within(outer, target, version))
+    def walk_published(self, root: Dependency) -> list[Dependency]:
+        return walk(root, self.load, version_chooser(None))
 
-    def needs(self, part: Part, picks: Mapping[str, str] | None = None) -> Iterator[Need]:
-        """`picks` are a trigger's. Each counts like a pin where there is none."""
-        servers = filter(None, map(self.forecast.servers.get, part.selection.ids("server")))
-        *outer, own = part.chain
+    def members_reaching(self, dependency: Dependency) -> set[UUID]:
+        """The ids of those who have Run on it and on each of its callers."""
+        runners = self.runners[dependency.target.pk]
+        return runners & self.members_reaching(dependency.caller) if dependency.caller else runners
+
+    def servers(
+        self, dependency: Dependency, picks: Mapping[str, str] | None = None
+    ) -> Iterator[ServerAccess]:
+        """Those that it selects. `picks` are a trigger's: each counts as a pin where none is."""
+        ids = dependency.version.selection.ids("server")
+        servers = filter(None, map(self.forecast.servers.get, ids))
+        *callers, own = dependency.chain
         for server in sorted(servers, key=lambda server: server.name):
-            pin = part.selection.pin(f"server:{server.pk}") or (picks or {}).get(str(server.pk))
-            answers = self.forecast.resolutions(server, pin, own, outer, own_only=picks is not None)
-            yield Need(server, pin, answers)
-
-    def _within(self, outer: Part, target: Target, version: Version | None) -> Part:
-        if not (version and target.enabled):
-            return Part(target, Selection(), (*outer.chain, ""), set())
-        people = outer.people & self.runners[target.pk]
-        return Part(target, version.selection, (*outer.chain, str(version.pk)), people)
+            pin = dependency.pin(server) or (picks or {}).get(str(server.pk))
+            own_only = picks is not None
+            answers = self.forecast.resolutions(server, pin, own, callers, own_only=own_only)
+            yield ServerAccess(server, pin, answers)

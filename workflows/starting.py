@@ -17,6 +17,7 @@ from workflows.models import Workflow, WorkflowRun, WorkflowVersion
 def published_version(workflow: Workflow) -> WorkflowVersion:
     if workflow.published is None:
         raise Refused("This workflow has not been published yet.")
+    workflow.published.workflow = workflow  # spares the connection check a query
     return workflow.published
 
 

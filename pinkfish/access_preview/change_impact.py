@@ -1,6 +1,6 @@
 """Who can use each agent and workflow, so that a change can warn of what it would break."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from uuid import UUID
 
 from accounts.access import Holders
@@ -10,25 +10,27 @@ from agents.models import Agent
 from connections.resolver import PickOne, Use
 from tools.resources.models import Resource
 from tools.skills.models import Skill
-from workflows.dependencies import DRAFT, Outlook, Part
+from workflows.dependencies import AccessMap, Dependency, draft_of
 
 
 @register_survey
 def working_agents_and_workflows(organization: Organization) -> Iterator[Working]:
-    outlook = Outlook(organization)
-    for target in outlook.targets.values():
-        draft = Part(target, target.selection, (DRAFT,), outlook.editors[target.pk])
-        for root in filter(None, [draft, outlook.published(target)] if target.enabled else []):
-            for part in outlook.parts(root):
-                place = f"{root.chain[0]} {part.target.key}"
-                yield Working(target, part.people, place)
-                for need in outlook.needs(part):
-                    served = {
-                        each
-                        for each in part.people
-                        if isinstance(need.answers.get(each), Use | PickOne)
-                    }
-                    yield Working(target, served, f"{place} {need.server.pk}")
+    access = AccessMap(organization)
+    for target in (each for each in access.targets.values() if each.enabled):
+        yield from _working_parts(access, draft_of(target), access.editors[target.pk])
+        if target.published:
+            published = Dependency(target, target.published)
+            yield from _working_parts(access, published, access.runners[target.pk])
+
+
+def _working_parts(access: AccessMap, root: Dependency, starters: Set[UUID]) -> Iterator[Working]:
+    for each in access.walk_published(root):
+        people = access.members_reaching(each) & starters
+        place = f"{root.version.pk} {each.target.key}"
+        yield Working(root.target, people, place)
+        for use in access.servers(each):
+            served = {pk for pk in people if isinstance(use.answers.get(pk), Use | PickOne)}
+            yield Working(root.target, served, f"{place} {use.server.pk}")
 
 
 @register_survey

@@ -11,7 +11,7 @@ from connections.models import Connection, Server
 from connections.resolver import Connect, PickOne, Reconnect, Resolution, Unavailable, Use
 from tools.resources.models import Resource
 from tools.skills.models import Skill
-from workflows.dependencies import DRAFT, Outlook, Part
+from workflows.dependencies import DRAFT, AccessMap, Dependency, draft_of
 from workflows.targets import Target
 
 MAX_PEOPLE_SHOWN = 50
@@ -24,6 +24,7 @@ class Cell:
 
 
 NO_ACCESS = Cell("No access", "error")
+CAN_RUN = Cell("Can run it", "success")
 CAN_USE = Cell("Can use it", "success")
 
 
@@ -47,50 +48,64 @@ class Preview:
 
 def previews(viewer: Member, target: Target) -> list[Preview]:
     """The published version's, and the draft's where publishing it would change the tools."""
-    outlook = Outlook(target.organization)
-    outlook.forecast.assume_accepted(viewer, target.key, DRAFT)
-    roots = [published] if (published := outlook.published(target)) else []
+    access = AccessMap(target.organization)
+    access.forecast.assume_accepted(viewer, target.key, DRAFT)
+    published = target.published
+    roots = [Dependency(target, published)] if published else []
     if not published or published.selection != target.selection:
-        roots.append(Part(target, target.selection, (DRAFT,), outlook.runners[target.pk]))
-    return [_preview(outlook, viewer, root) for root in roots]
+        roots.append(draft_of(target))
+    return [_build_preview(access, viewer, root) for root in roots]
 
 
 def broken_pins(organization: Organization) -> list[BrokenPin]:
     """The pins of published agents and workflows that fail for someone who may run them."""
-    outlook = Outlook(organization)
+    access = AccessMap(organization)
     return [
         pin
-        for target in outlook.targets.values()
-        if target.enabled and (root := outlook.published(target))
-        for part in outlook.parts(root)
-        for pin in _broken(outlook, root, part)
+        for target in access.targets.values()
+        if target.enabled and target.published
+        for each in access.walk_published(Dependency(target, target.published))
+        for pin in _broken_pins_in(access, target, each)
     ]
 
 
-def _preview(outlook: Outlook, viewer: Member, root: Part) -> Preview:
-    people = [each for each in outlook.forecast.holders.members if each.pk in root.people]
+def _build_preview(access: AccessMap, viewer: Member, root: Dependency) -> Preview:
+    runners = access.runners[root.target.pk]
+    people = [each for each in access.forecast.holders.members if each.pk in runners]
     columns: list[tuple[str, list[Cell]]] = []
     broken: list[BrokenPin] = []
-    for part in outlook.parts(root):
-        is_visible = viewer.pk in outlook.runners[part.target.pk] or not part.is_nested
-        if part.is_nested:
-            name = part.target.name if is_visible else "One not shared with you"
-            columns.append((name, [_entry(each, part) for each in people]))
-        if not is_visible:
+
+    def is_visible(target: Target) -> bool:
+        return target == root.target or viewer.pk in access.runners[target.pk]
+
+    def heading(target: Target) -> str:
+        return target.name if is_visible(target) else "One not shared with you"
+
+    def cells_for(served: set[UUID], cell: Cell) -> list[Cell]:
+        return [cell if each.pk in served else NO_ACCESS for each in people]
+
+    dependencies = access.walk_published(root)
+    for dependency in dependencies:
+        reaching = access.members_reaching(dependency)
+        if dependency.caller:
+            columns.append((heading(dependency.target), cells_for(reaching, CAN_RUN)))
+        if not is_visible(dependency.target):
             continue
-        broken += _broken(outlook, root, part)
-        for need in outlook.needs(part):
-            name = f"{need.server} in {part.target}" if part.is_nested else need.server.name
-            answers = {each: need.answers.get(each) for each in part.people}
-            columns.append((name, [_cell(each, answers.get(each.pk)) for each in people]))
-        for name, users in _attachments(outlook, viewer, part):
-            name = f"{name} in {part.target}" if part.is_nested else name
-            served = users & part.people
-            columns.append((name, [CAN_USE if each.pk in served else NO_ACCESS for each in people]))
+        broken += _broken_pins_in(access, root.target, dependency)
+        place = f" in {dependency.target}" if dependency.caller else ""
+        for use in access.servers(dependency):
+            answers = {pk: use.answers.get(pk) for pk in reaching}
+            cells = [_cell(each, answers.get(each.pk)) for each in people]
+            columns.append((use.server.name + place, cells))
+        for name, users in _attachments(access, viewer, dependency):
+            columns.append((name + place, cells_for(users & reaching, CAN_USE)))
+    for target in _selected_but_not_entered(access, dependencies):
+        cell = Cell("Not published" if target.enabled else "Switched off", "error")
+        columns.append((heading(target), [cell] * len(people)))
     rows = [(each, [cells[at] for _, cells in columns]) for at, each in enumerate(people)]
     rows.sort(key=lambda row: not any(cell.tone == "error" for cell in row[1]))
     return Preview(
-        version=root.chain[0],
+        version=str(root.version.pk),
         columns=[name for name, _ in columns],
         rows=rows[:MAX_PEOPLE_SHOWN],
         left_out=len(rows[MAX_PEOPLE_SHOWN:]),
@@ -98,21 +113,24 @@ def _preview(outlook: Outlook, viewer: Member, root: Part) -> Preview:
     )
 
 
-def _attachments(outlook: Outlook, viewer: Member, part: Part) -> Iterator[tuple[str, set[UUID]]]:
+def _selected_but_not_entered(access: AccessMap, dependencies: list[Dependency]) -> list[Target]:
+    entered = {each.target.key for each in dependencies}
+    selected = dict.fromkeys(key for each in dependencies for key in each.nested_keys)
+    return access.load([key for key in selected if key not in entered])
+
+
+def _attachments(
+    access: AccessMap, viewer: Member, dependency: Dependency
+) -> Iterator[tuple[str, set[UUID]]]:
     """An agent's resources and skills that `viewer` can see, each with those who may use it."""
-    if not isinstance(part.target, Agent):
+    agent, selection = dependency.target, dependency.version.selection
+    if not isinstance(agent, Agent):
         return
-    resources = Resource.objects.restrict(viewer).filter(pk__in=part.selection.ids("resource"))
-    skills = [each.pk for each in skills_of(viewer, part.target, part.selection)]
+    resources = Resource.objects.restrict(viewer).filter(pk__in=selection.ids("resource"))
+    skills = [each.pk for each in skills_of(viewer, agent, selection)]
     for attached in (resources, Skill.objects.filter(pk__in=skills).only("name")):
-        users = outlook.forecast.holders.of(attached) if attached else {}
+        users = access.forecast.holders.of(attached) if attached else {}
         yield from ((f"{each} ({each._meta.verbose_name})", users[each.pk]) for each in attached)
-
-
-def _entry(person: Member, part: Part) -> Cell:
-    if not (part.target.enabled and part.target.published):
-        return Cell("Not published" if part.target.enabled else "Switched off", "error")
-    return Cell("Can run it", "success") if person.pk in part.people else NO_ACCESS
 
 
 def _cell(person: Member, resolution: Resolution | None) -> Cell:
@@ -138,17 +156,18 @@ def _cell(person: Member, resolution: Resolution | None) -> Cell:
     return Cell("Their own account" if is_own else "A shared account", "success")
 
 
-def _broken(outlook: Outlook, root: Part, part: Part) -> Iterator[BrokenPin]:
-    for need in outlook.needs(part):
-        if not need.pin:
+def _broken_pins_in(access: AccessMap, root: Target, dependency: Dependency) -> Iterator[BrokenPin]:
+    reaching = access.members_reaching(dependency)
+    for use in access.servers(dependency):
+        if not use.pin:
             continue
         people = tuple(
             each
-            for each in outlook.forecast.holders.members
-            if each.pk in part.people and isinstance(need.answers.get(each.pk), Unavailable)
+            for each in access.forecast.holders.members
+            if each.pk in reaching and isinstance(use.answers.get(each.pk), Unavailable)
         )
-        pinned = outlook.forecast.connections.get(need.pin)
-        fitting = pinned if pinned and pinned.server_id == need.server.pk else None
+        pinned = access.forecast.connections.get(use.pin)
+        fitting = pinned if pinned and pinned.server_id == use.server.pk else None
         if people:
-            inside = part.target if part.is_nested else None
-            yield BrokenPin(root.target, inside, need.server, fitting, people)
+            inside = dependency.target if dependency.caller else None
+            yield BrokenPin(root, inside, use.server, fitting, people)

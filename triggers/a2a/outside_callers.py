@@ -18,7 +18,7 @@ from triggers.a2a.models import OutsideCaller
 from triggers.callers.keys import caller_digest
 from triggers.kinds import Claims
 from triggers.models import Trigger
-from triggers.review.dependencies import accepted_parts
+from triggers.review.dependencies import accepted_parts, without_switched_off
 from workflows.definition import RESOURCE, resource_kind
 from workflows.models import WorkflowVersion
 from workflows.targets import Version
@@ -71,7 +71,7 @@ def erase(member_id: UUID) -> None:
 
 def _selected(trigger: Trigger) -> set[UUID]:
     """The agents, workflows and skills that the owner accepted, and what those select."""
-    versions = [part.version for part in accepted_parts(trigger)]
+    versions = [part.version for part in without_switched_off(accepted_parts(trigger))]
     selections = [version.selection for version in versions]
     chosen = [pk for each in selections for kind in LENT_KINDS for pk in each.ids(kind)]
     accepted = [key.partition(":")[2] for key in trigger.versions]

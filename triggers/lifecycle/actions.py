@@ -16,8 +16,9 @@ from triggers.lifecycle.notices import dismiss_notice
 from triggers.lifecycle.state import lock, reason_to_stop, require_on, set_state
 from triggers.models import IdentityProvider, Trigger
 from triggers.review.accepted_versions import accept, parts_to_accept
-from triggers.review.dependencies import Part, accepted_parts, needs_of, picks_for, versions_of
+from triggers.review.dependencies import accepted_parts, needs_of, picks_for, versions_of
 from triggers.review.unsafe_inputs import findings_of
+from workflows.dependencies import Dependency
 from workflows.targets import Target
 
 State = Trigger.State
@@ -192,7 +193,7 @@ def _sealed(secrets: Mapping[str, str]) -> str:
     return seal(json.dumps(secrets)) if secrets else ""
 
 
-def _check(trigger: Trigger, parts: list[Part], accepted: Collection[str]) -> set[str]:
+def _check(trigger: Trigger, parts: list[Dependency], accepted: Collection[str]) -> set[str]:
     """Refuse what may not be on. Returns the ids of its findings, all of which are accepted."""
     kind, stored = kind_of(trigger), trigger.secrets()
     for name, secret in kind.secrets.items():
@@ -207,7 +208,7 @@ def _check(trigger: Trigger, parts: list[Part], accepted: Collection[str]) -> se
 
 
 def _settled_picks(
-    trigger: Trigger, parts: list[Part], chosen: Mapping[str, str]
+    trigger: Trigger, parts: list[Dependency], chosen: Mapping[str, str]
 ) -> dict[str, str]:
     """`chosen`, over the earlier picks that still work, over what the resolver names."""
     needs = list(needs_of(trigger, parts))

@@ -9,14 +9,15 @@ from accounts.models import Member
 from triggers.lifecycle.notices import notify_creator
 from triggers.lifecycle.state import lock
 from triggers.models import Trigger
-from triggers.review.dependencies import Part, own_parts, picks_for, published_parts, versions_of
+from triggers.review.dependencies import own_parts, picks_for, published_parts, versions_of
 from triggers.review.unsafe_inputs import findings_of
+from workflows.dependencies import Dependency
 
 
 def accept(
     actor: Actor,
     trigger: Trigger,
-    parts: list[Part],
+    parts: list[Dependency],
     picks: Mapping[str, str],
     findings: Collection[str],
 ) -> None:
@@ -33,7 +34,7 @@ def accept(
         audit(actor, "accepted", trigger, **{name: agreed[name] for name in changed})
 
 
-def parts_to_accept(actor: Actor, trigger: Trigger) -> list[Part]:
+def parts_to_accept(actor: Actor, trigger: Trigger) -> list[Dependency]:
     """Applying a file again does not say yes, on the creator's behalf, to a colleague's version."""
     if isinstance(actor, Member) or trigger.target.key not in trigger.versions:
         return published_parts(trigger)
@@ -63,12 +64,12 @@ def take_up_own_versions(trigger: Trigger) -> None:
                 _take_up(trigger, parts)
 
 
-def _newer_own_parts(trigger: Trigger) -> list[Part]:
+def _newer_own_parts(trigger: Trigger) -> list[Dependency]:
     parts = own_parts(trigger) if trigger.versions else []
     return [] if versions_of(parts) == trigger.versions else parts
 
 
-def _take_up(trigger: Trigger, parts: list[Part]) -> None:
+def _take_up(trigger: Trigger, parts: list[Dependency]) -> None:
     findings = findings_of(trigger, parts)
     if any(each.id not in trigger.accepted_findings for each in findings):
         notify_creator(

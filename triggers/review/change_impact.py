@@ -1,6 +1,6 @@
 """Which triggers work, so that a change can warn of those that it would break."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from accounts.change_impact import Working, register_survey
 from accounts.models import Organization
@@ -8,8 +8,9 @@ from agents.models import AgentVersion
 from connections.resolver import Use
 from triggers.kinds import lends_accounts
 from triggers.models import Trigger
-from workflows.dependencies import Outlook, Part
+from workflows.dependencies import AccessMap, Dependency, walk
 from workflows.models import WorkflowVersion
+from workflows.targets import Version
 
 
 @register_survey
@@ -19,7 +20,7 @@ def working_triggers(organization: Organization) -> Iterator[Working]:
     )
     if not triggers:
         return
-    outlook = Outlook(organization)
+    access = AccessMap(organization)
     ids = {each for trigger in triggers for each in trigger.versions.values()}
     versions = {
         str(version.pk): version
@@ -28,14 +29,19 @@ def working_triggers(organization: Organization) -> Iterator[Working]:
     }
     for trigger in triggers:
         accepted = {key: versions[pk] for key, pk in trigger.versions.items() if pk in versions}
-        key = f"agent:{trigger.agent_id}" if trigger.agent_id else f"workflow:{trigger.workflow_id}"
-        if key not in accepted:
-            continue
-        target, version = outlook.targets[key], accepted[key]
-        creator = outlook.runners[target.pk] & {trigger.owner_id}
-        root = Part(target, version.selection, (str(version.pk),), creator)
-        for part in outlook.parts(root, accepted):
-            yield Working(trigger, part.people, part.target.key)
-            for need in outlook.needs(part, trigger.picks) if lends_accounts(trigger) else ():
-                served = {each for each in part.people if isinstance(need.answers.get(each), Use)}
-                yield Working(trigger, served, f"{part.target.key} {need.server.pk}")
+        yield from _working_parts(access, trigger, accepted)
+
+
+def _working_parts(
+    access: AccessMap, trigger: Trigger, accepted: Mapping[str, Version]
+) -> Iterator[Working]:
+    key = f"agent:{trigger.agent_id}" if trigger.agent_id else f"workflow:{trigger.workflow_id}"
+    if key not in accepted or not access.targets[key].enabled:
+        return
+    root = Dependency(access.targets[key], accepted[key])
+    for each in walk(root, access.load, lambda target, _: accepted.get(target.key)):
+        people = access.members_reaching(each) & {trigger.owner_id}
+        yield Working(trigger, people, each.target.key)
+        for use in access.servers(each, trigger.picks) if lends_accounts(trigger) else ():
+            served = {pk for pk in people if isinstance(use.answers.get(pk), Use)}
+            yield Working(trigger, served, f"{each.target.key} {use.server.pk}")

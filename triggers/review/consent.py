@@ -9,7 +9,6 @@ from connections.models import Server
 from tools.skills.models import SkillVersion
 from triggers.models import Trigger
 from triggers.review.dependencies import (
-    Part,
     accepted_parts,
     needs_of,
     picks_for,
@@ -19,6 +18,7 @@ from triggers.review.dependencies import (
 )
 from triggers.review.key_permissions import Exposed, exposure
 from triggers.review.unsafe_inputs import Finding, findings_of
+from workflows.dependencies import Dependency
 
 
 class ReviewForm(forms.Form):
@@ -57,7 +57,7 @@ class ReviewForm(forms.Form):
                 initial=self.picks.get(name),
             )
 
-    def news(self) -> list[Part]:
+    def news(self) -> list[Dependency]:
         accepted = self.trigger.versions
         return [
             each for each in self.parts if accepted.get(each.target.key) != str(each.version.pk)

@@ -1,122 +1,108 @@
 """What a trigger runs: its target, all that is nested in it, and the accounts that they use."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from django.db.models import Exists, OuterRef, Q
 
 from agents.models import AgentVersion
 from connections.models import Server
-from connections.resolver import Reconnect, Resolution, Use, resolve
+from connections.resolver import Reconnect, Resolution, Use
 from tools.calls.context import CallContext, Via
 from tools.skills.matching import LOAD_SKILL, those_that_fit, usable_versions
 from tools.skills.models import SkillVersion
 from triggers.kinds import kind_of, lends_accounts
 from triggers.models import Trigger
-from workflows.targets import TARGETS, Target, Version
+from workflows.dependencies import ChooseVersion, Dependency, load_runnable, version_chooser, walk
+from workflows.targets import Target, Version
 
 
 @dataclass(frozen=True)
-class Part:
-    target: Target
-    version: Version
-    within: "Part | None" = None
-    skills: tuple[SkillVersion, ...] = ()  # those that it may load
+class ServerUse:
+    """A server as one of a trigger's dependencies uses it."""
+
+    dependency: Dependency
+    server: Server
 
     @property
-    def chain(self) -> list[str]:
-        """Its version's id, after those of the versions that lead to it."""
-        return [*(self.within.chain if self.within else []), str(self.version.pk)]
-
-    def context(self, trigger: Trigger) -> CallContext:
-        """For asking what a run of it would be offered."""
-        kind, version = kind_of(trigger), self.version
-        via = (Via(self.target.key, str(version.pk)),)
-        return CallContext(
-            trigger.creator,
-            kind.surface,
-            "run.",
-            "",
-            version.selection,
-            via,
-            attended=kind.attended,
-        )
-
-
-@dataclass(frozen=True)
-class Need:
-    """A server as one part uses it."""
-
-    part: Part
-    server: Server
-    pin: str | None
+    def pin(self) -> str | None:
+        return self.dependency.pin(self.server)
 
     def resolve(
         self, trigger: Trigger, picks: Mapping[str, str], *, own_only: bool = False
     ) -> Resolution:
-        *outer, own = self.part.chain
         pick = None if self.pin else picks.get(str(self.server.pk))
-        return resolve(
-            trigger.creator,
-            self.server,
-            pick=pick,
-            pin=self.pin,
-            through=own,
-            delegated_by=outer,
-            own_only=own_only,
-        )
+        return self.dependency.resolve(trigger.creator, self.server, pick, own_only=own_only)
 
 
-def published_parts(trigger: Trigger) -> list[Part]:
-    """What everyone else would run today."""
-    return _walk(trigger, lambda target, _: target.published, Q())
+def published_parts(trigger: Trigger) -> list[Dependency]:
+    """What it would run if its creator accepted today's published versions."""
+    return _dependencies(trigger, version_chooser(None), Q())
 
 
-def accepted_parts(trigger: Trigger) -> list[Part]:
-    def accepted(target: Target, _: Part | None) -> Version | None:
-        return target.versions.filter(pk=trigger.versions.get(target.key)).first()
-
-    return _walk(trigger, accepted, Q(pk__in=trigger.versions.values()))
+def accepted_parts(trigger: Trigger) -> list[Dependency]:
+    accepted = trigger.versions
+    return _dependencies(trigger, version_chooser(accepted), Q(pk__in=accepted.values()))
 
 
-def own_parts(trigger: Trigger) -> list[Part]:
+def own_parts(trigger: Trigger) -> list[Dependency]:
     """The accepted versions, or later ones that the creator or the operator published."""
     own = Q(author=trigger.owner_id) | Q(author=None)
     is_accepted = Q(pk__in=trigger.versions.values())
 
-    def newest_own(target: Target, within: Part | None) -> Version | None:
+    def newest_own(target: Target, caller: Dependency | None) -> Version | None:
         agreed, accepted = own | is_accepted, trigger.versions.get
-        is_new = within and accepted(within.target.key) != str(within.version.pk)
-        if within and is_new and not accepted(target.key):
-            # Whoever published `within` added this, as it was at that time.
-            agreed |= Q(created_at__lte=within.version.created_at)
+        is_new = caller and accepted(caller.target.key) != str(caller.version.pk)
+        if caller and is_new and not accepted(target.key):
+            # Whoever published `caller` added this, as it was at that time.
+            agreed |= Q(created_at__lte=caller.version.created_at)
         return target.versions.filter(agreed).exclude(number=None).order_by("-number").first()
 
     # An older one of their own could bring back a skill whose removal they have accepted.
-    return _walk(trigger, newest_own, is_accepted | (own & _is_newest(Q())))
+    return _dependencies(trigger, newest_own, is_accepted | (own & _is_newest(Q())))
 
 
-def versions_of(parts: list[Part]) -> dict[str, str]:
+def without_switched_off(parts: list[Dependency]) -> list[Dependency]:
+    """Leave out what an admin has switched off, and what is reached only through that."""
+    if not (parts and parts[0].target.enabled):
+        return []
+    by_key = {each.target.key: each for each in parts}
+    return walk(
+        parts[0],
+        lambda keys: [by_key[key].target for key in keys if key in by_key],
+        lambda target, _: by_key[target.key].version,
+    )
+
+
+def call_context(trigger: Trigger, part: Dependency) -> CallContext:
+    """For asking the catalog what this dependency would be offered in a run of the trigger."""
+    kind, version = kind_of(trigger), part.version
+    via = (Via(part.target.key, str(version.pk)),)
+    return CallContext(
+        trigger.creator, kind.surface, "run.", "", version.selection, via, attended=kind.attended
+    )
+
+
+def versions_of(parts: list[Dependency]) -> dict[str, str]:
+    """The version id of each dependency and skill by its key, as in `Trigger.versions`."""
     skills = {key: str(version.pk) for key, version in skills_in(parts).items()}
     return {part.target.key: str(part.version.pk) for part in parts} | skills
 
 
-def skills_in(parts: list[Part]) -> dict[str, SkillVersion]:
+def skills_in(parts: list[Dependency]) -> dict[str, SkillVersion]:
     return {skill.key: skill for part in parts for skill in part.skills}
 
 
-def needs_of(trigger: Trigger, parts: list[Part]) -> Iterator[Need]:
+def needs_of(trigger: Trigger, parts: list[Dependency]) -> Iterator[ServerUse]:
     for part in parts if lends_accounts(trigger) else ():
-        selection = part.version.selection
-        for server in Server.objects.restrict(trigger.creator).filter(
-            pk__in=selection.ids("server")
-        ):
-            yield Need(part, server, selection.pin(f"server:{server.pk}"))
+        ids = part.version.selection.ids("server")
+        for server in Server.objects.restrict(trigger.creator).filter(pk__in=ids):
+            yield ServerUse(part, server)
 
 
 def picks_for(
-    trigger: Trigger, parts: list[Part], kept: Mapping[str, str], *, own_only: bool = False
+    trigger: Trigger, parts: list[Dependency], kept: Mapping[str, str], *, own_only: bool = False
 ) -> dict[str, str]:
     """A connection for each server that some part uses without a pin: the one in `kept`, or the
     one that the resolver names now."""
@@ -139,26 +125,19 @@ def _is_newest(among: Q) -> Q:
     return Q(~Exists(SkillVersion.objects.filter(among & newer)))
 
 
-def _walk(
-    trigger: Trigger, choose: Callable[[Target, Part | None], Version | None], agreed_skills: Q
-) -> list[Part]:
-    """The trigger's own target first. Empty if that has no version to run."""
+def _dependencies(trigger: Trigger, choose: ChooseVersion, agreed_skills: Q) -> list[Dependency]:
+    """The trigger's own target first. Empty if that has no version to run.
+
+    What is switched off is reviewed and accepted too, so that the trigger is whole and safe again
+    when an admin switches it back on. `without_switched_off` gives what can run at present.
+    """
+    if (version := choose(trigger.target, None)) is None:
+        return []
+    root, load = Dependency(trigger.target, version), partial(load_runnable, trigger.creator)
     skills = usable_versions(trigger.creator).filter(agreed_skills, _is_newest(agreed_skills))
-    root = trigger.target
-    parts, seen = [], {root.key}
-    waiting: deque[tuple[Target, Part | None]] = deque([(root, None)])
-    while waiting:
-        target, within = waiting.popleft()
-        if (version := choose(target, within)) is None:
-            continue
-        part = Part(target, version, within)
-        if isinstance(version, AgentVersion) or LOAD_SKILL in version.bindings:
-            part = replace(part, skills=tuple(those_that_fit(part.context(trigger), skills)))
-        parts.append(part)
-        for kind, model in TARGETS.items():
-            ids = [each for each in version.selection.ids(kind) if f"{kind}:{each}" not in seen]
-            seen.update(f"{kind}:{each}" for each in ids)
-            if ids:
-                nested = model.objects.restrict(trigger.creator).filter(pk__in=ids)
-                waiting.extend((each, part) for each in nested)
-    return parts
+    return [
+        replace(each, skills=tuple(those_that_fit(call_context(trigger, each), skills)))
+        if isinstance(each.version, AgentVersion) or LOAD_SKILL in each.version.bindings
+        else each
+        for each in walk(root, load, choose, include_switched_off=True)
+    ]

@@ -8,8 +8,9 @@ from tools.catalog import Tool, available_tools
 from tools.resources.access import reachable
 from triggers.kinds import kind_of, lends_accounts
 from triggers.models import Trigger
-from triggers.review.dependencies import Need, Part
+from triggers.review.dependencies import ServerUse, call_context, without_switched_off
 from workflows.definition import RESOURCE, resource_kind
+from workflows.dependencies import Dependency
 from workflows.models import WorkflowVersion
 from workflows.targets import TARGETS
 
@@ -17,16 +18,17 @@ from workflows.targets import TARGETS
 @dataclass
 class Exposed:
     name: str
-    through: Part | None  # None for what the trigger calls itself
+    through: Dependency | None  # None for what the trigger calls itself
     account: str = ""
     problem: str = ""
     tools: list[Tool] = field(default_factory=list)
     # The names of those that it never calls without approval.
     approved: set[str] = field(default_factory=set)
     resources: list[str] = field(default_factory=list)
+    is_switched_off: bool = False  # out of reach until an admin switches something on
 
 
-def exposure(trigger: Trigger, parts: list[Part], picks: Mapping[str, str]) -> list[Exposed]:
+def exposure(trigger: Trigger, parts: list[Dependency], picks: Mapping[str, str]) -> list[Exposed]:
     """It asks the catalog as a run would. Code can call only what its agent or step can."""
     rows: dict[tuple[str, str], Exposed] = {}
     for part in parts:
@@ -39,21 +41,24 @@ def exposure(trigger: Trigger, parts: list[Part], picks: Mapping[str, str]) -> l
                 rows[place].approved.add(tool.name)
         if built_in := rows.get((part.target.key, "")):
             built_in.resources = _resources(trigger, part)
+    running = {each.target.key for each in without_switched_off(parts)}
+    for (key, _), row in rows.items():
+        row.is_switched_off = key not in running
     own = [_own_row(tool, answer) for tool, answer in kind_of(trigger).own_calls(trigger)]
     return own + sorted(rows.values(), key=lambda row: not (row.account or row.problem))
 
 
-def _tools(trigger: Trigger, part: Part) -> list[Tool]:
+def _tools(trigger: Trigger, part: Dependency) -> list[Tool]:
     version = part.version
     return [
         tool
-        for tool in available_tools(part.context(trigger))
+        for tool in available_tools(call_context(trigger, part))
         if tool.toolset_key.partition(":")[0] not in TARGETS
         and (not isinstance(version, WorkflowVersion) or tool.name in version.bindings)
     ]
 
 
-def _every_step_asks(part: Part, tool: Tool) -> bool:
+def _every_step_asks(part: Dependency, tool: Tool) -> bool:
     return isinstance(part.version, WorkflowVersion) and all(
         step.approval != "none"
         for step in part.version.parsed.steps
@@ -61,9 +66,9 @@ def _every_step_asks(part: Part, tool: Tool) -> bool:
     )
 
 
-def _resources(trigger: Trigger, part: Part) -> list[str]:
+def _resources(trigger: Trigger, part: Dependency) -> list[str]:
     if not isinstance(part.version, WorkflowVersion):
-        return [each.name for each in reachable(part.context(trigger))]
+        return [each.name for each in reachable(call_context(trigger, part))]
     steps = part.version.parsed.steps
     named = [str(step.arguments.get(RESOURCE)) for step in steps if resource_kind(step.calls)]
     if any(resource_kind(name) for step in steps for name in step.tools):
@@ -75,10 +80,10 @@ def _own_row(tool: Tool, answer: Resolution) -> Exposed:
     return _with_account(Exposed(str(tool.server), None, tools=[tool]), answer)
 
 
-def _row(trigger: Trigger, part: Part, tool: Tool, picks: Mapping[str, str]) -> Exposed:
+def _row(trigger: Trigger, part: Dependency, tool: Tool, picks: Mapping[str, str]) -> Exposed:
     if tool.server is None:
         return Exposed("Built-in tools", part)
-    need = Need(part, tool.server, part.version.selection.pin(tool.toolset_key))
+    need = ServerUse(part, tool.server)
     if tool.server.needs_connection and not lends_accounts(trigger):
         if need.pin:
             return Exposed(tool.server.name, part, problem="Pinned, so no caller can use it")

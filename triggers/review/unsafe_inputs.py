@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from runs.models import VERIFIED
@@ -10,8 +10,8 @@ from triggers.callers.keys import digest
 from triggers.firing.inputs import declared_inputs
 from triggers.kinds import kind_of
 from triggers.models import Trigger
-from triggers.review.dependencies import Part
 from workflows.definition import Step
+from workflows.dependencies import Dependency
 from workflows.expressions import Node, Path
 from workflows.models import WorkflowVersion
 from workflows.references import Reference, references_in
@@ -38,7 +38,7 @@ Taints = Mapping[str, Set[str]]
 @dataclass(frozen=True)
 class Finding:
     id: str  # stays the same in later versions, for as long as the step's text does
-    part: Part
+    part: Dependency
     where: str
     source: str  # the caller's input
     problem: str
@@ -48,7 +48,7 @@ class Finding:
         return f"In {self.where}, the input “{self.source}” {self.problem}."
 
 
-def findings_of(trigger: Trigger, parts: list[Part]) -> list[Finding]:
+def findings_of(trigger: Trigger, parts: list[Dependency]) -> list[Finding]:
     if not parts:
         return []
     root = parts[0]
@@ -96,10 +96,10 @@ def _is_tight(pattern: str) -> bool:
 
 
 def _follow(
-    part: Part, given: Taints, parts: Mapping[str, Part], visited: set[Any]
+    part: Dependency, given: Taints, parts: Mapping[str, Dependency], visited: set[Any]
 ) -> Iterator[Finding]:
     assert isinstance(part.version, WorkflowVersion)
-    definition = part.version.parsed
+    definition, nested_keys = part.version.parsed, part.nested_keys
     inputs = {
         name: each
         for name, each in given.items()
@@ -115,11 +115,13 @@ def _follow(
             if problem := _problem(step, reference):
                 for source in sorted(_sources(reference, scope)):
                     yield _finding(part, step, passed, reference, source, problem)
-        nested = parts.get(part.version.bindings.get(step.calls, ""))
+        key = part.version.bindings.get(step.calls, "")
+        nested = parts.get(key) if key in nested_keys else None
         if nested and isinstance(nested.version, WorkflowVersion):
+            nested = replace(nested, caller=part)
             for name, value in step.arguments.items():
                 for source in sorted(_sources_in(value, scope)):
-                    if (visit := (nested.target.key, name, source)) not in visited:
+                    if (visit := (key, len(nested.chain), name, source)) not in visited:
                         visited.add(visit)
                         yield from _follow(nested, {name: {source}}, parts, visited)
         # A script, an agent or a workflow may hand back what it was given.
@@ -181,7 +183,7 @@ def _nodes(node: Node) -> Iterator[Node]:
 
 
 def _finding(
-    part: Part, step: Step, passed: Any, reference: Reference, source: str, problem: str
+    part: Dependency, step: Step, passed: Any, reference: Reference, source: str, problem: str
 ) -> Finding:
     for key in reference.place:
         passed = passed[key]

@@ -52,7 +52,7 @@ def test_the_page_lists_what_nested_agents_reach_and_says_that_an_agent_is_not_n
     triggers.trigger(builder, "agent_api", make.agent(builder, helper), slug="website-form")
     browser = signed_in(builder)
     page = text(browser.get(PAGE))
-    for words in ("This is not narrow", "through Helper", "crm_whoami", "code-execution_execute"):
+    for words in ("reach every tool", "through Helper", "crm_whoami", "code-execution_execute"):
         assert words in page
     assert "Agent API" in text(browser.get("/agents/sales-assistant/triggers/"))
 

@@ -3,7 +3,7 @@
 from accounts.models import Member
 from agents.models.versioned import Versioned
 from tools.selection import Selection
-from tools.skills.matching import fitting_agent
+from tools.skills.matching import skills_for_agent
 from tools.skills.models import Skill
 
 
@@ -11,7 +11,7 @@ def skills_of(member: Member, agent: Versioned, selection: Selection | None = No
     """Those that it has when `member` runs it with `selection`, or else with its draft's tools."""
     usable = Skill.objects.restrict(member).defer("instructions", "other_fields")
     chosen = agent.selection if selection is None else selection
-    return fitting_agent(member, agent.key, chosen, usable)
+    return skills_for_agent(member, agent.key, chosen, usable)
 
 
 def hidden_skill_count(member: Member, agent: Versioned) -> int:

@@ -19,7 +19,7 @@ from benchmarks import discovery_end_to_end
 from tools.discovery.ranking.documents import Document, parameter_text
 from tools.discovery.ranking.embedder import DEFAULT_MODEL, Embedder
 from tools.discovery.ranking.index import Index, Match, make_query
-from tools.discovery.ranking.vectors import Vector, remember
+from tools.discovery.ranking.vectors import Vector, add_to_trace
 
 # Model-labelled: a model wrote these as requests that no software tool can serve.
 OFF_TOPIC = Path(__file__).with_name("discovery_off_topic.txt").read_text().splitlines()
@@ -87,7 +87,7 @@ def learn(history: Sequence[Request], embedder: Embedder) -> dict[str, list[Vect
     for request in history:
         vector = embedder.embed(request.text)
         for id_ in request.relevant:
-            traces[id_] = remember(traces.get(id_), vector)
+            traces[id_] = add_to_trace(traces.get(id_), vector)
     return {id_: [trace] for id_, trace in traces.items()}
 
 

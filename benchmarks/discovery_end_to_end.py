@@ -70,8 +70,8 @@ def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, An
     from accounts.tokens import issue_token
     from gateway.admission import answer
     from gateway.calls import context_of
-    from tools.discovery.learning import note_success
-    from tools.discovery.retrieval_model import loader
+    from tools.discovery.learning import record_tool_use
+    from tools.discovery.retrieval_model import embedder_loader
     from tools.discovery.stored_vectors import embed_batch
 
     _token, jwt = issue_token(member, member, "Benchmark")
@@ -83,9 +83,9 @@ def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, An
         reply = answer("pinkfish-sidekick", "POST", headers, json.dumps(message).encode())
         return json.loads(reply.body)["result"]["structuredContent"]
 
-    embedder = loader().wait()
+    embedder = embedder_loader().wait()
     if embedder is None:
-        raise SystemExit(loader().status().message)
+        raise SystemExit(embedder_loader().status().message)
     started = time.perf_counter()
     discover("the first request, which builds the index")
     print(f"  first request {time.perf_counter() - started:.2f} s", flush=True)
@@ -101,7 +101,7 @@ def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, An
             relevant = [names[id_] for id_ in request["relevant"]]
             hits.append(found[0]["name"] in relevant)
             if learns:
-                note_success(context_of(member), relevant[0])
+                record_tool_use(context_of(member), relevant[0])
         print(
             f"  {label:<22}hit@1 {statistics.mean(hits):.1%}"
             f"   median {statistics.median(elapsed):.1f} ms"

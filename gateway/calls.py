@@ -17,7 +17,7 @@ from gateway.pending_calls import CallAlreadyPending, Running, Waiting, digest_o
 from tools.calls.arguments import decode_arguments
 from tools.calls.call_path import call_tool
 from tools.calls.context import CallContext, Supervisor
-from tools.calls.records import close_job
+from tools.calls.records import cancel_calls
 from tools.catalog import Tool
 from tools.models import ToolCall
 
@@ -96,6 +96,6 @@ def _start_or_repeat(
         with active_calls.holding(context.job):
             record = call_tool(context, tool.name, arguments)
     except CallAlreadyPending as asked:
-        close_job(context.job, "The same call was waiting for approval already.")
+        cancel_calls(context.job, "The same call was waiting for approval already.")
         return repeat(context, asked.digest) or Running()
     return record if record.is_finished else Waiting.of(record)

@@ -14,11 +14,11 @@ from core.errors import InvalidInput
 from gateway.calls import context_of, make_call
 from gateway.json_rpc import Json
 from gateway.status_results import answer_of, failure
-from tools.calls.call_path import refuse_unknown
+from tools.calls.call_path import refuse_unknown_tool
 from tools.calls.context import CallContext
 from tools.calls.results import Result
 from tools.catalog import PROVIDERS, Tool, Toolset, find_tool
-from tools.discovery.capabilities import hint_for_call, input_schema
+from tools.discovery.capabilities import hint_for_unknown_tool, input_schema
 from tools.models import ServerTool, ToolCall
 
 MAX_LISTED_NAME_LENGTH = 60
@@ -85,8 +85,8 @@ class ServerEndpoint(Endpoint):
         if tool is None and (aliased := self._by_listed_name().get(name)):
             tool = find_tool(context, aliased.name)
         if tool is None:
-            refusal = refuse_unknown(context, public_name).summary
-            raise NoSuchTool(f"{refusal} {hint_for_call(context, name, public_name)}")
+            refusal = refuse_unknown_tool(context, public_name).summary
+            raise NoSuchTool(f"{refusal} {hint_for_unknown_tool(context, name, public_name)}")
         return offer_of(self.member, tool)
 
     def _by_listed_name(self) -> dict[str, Tool]:

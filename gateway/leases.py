@@ -8,8 +8,8 @@ from django.utils import timezone
 from approvals.models import TIME_TO_DECIDE, Pause
 from core.leases import Lease, LeaseRenewer
 from gateway.models import GATEWAY, SlowWrite
-from tools.calls.gates import CallBlocked, require_yes
-from tools.calls.records import CHECK_FIRST, close_job
+from tools.calls.gates import CallBlocked, require_approved
+from tools.calls.records import CHECK_FIRST, cancel_calls
 from tools.models import ToolCall
 
 Status = ToolCall.Status
@@ -47,7 +47,7 @@ def end_orphaned_calls() -> None:
                     finished_at=now,
                     checkpoint=None,
                 )
-                close_job(job, cause)
+                cancel_calls(job, cause)
 
 
 def end_abandoned_calls() -> None:
@@ -59,13 +59,13 @@ def end_abandoned_calls() -> None:
         with transaction.atomic():
             # The write keeps out a request that would resume the call at this moment.
             if CALL_LEASE.release(abandoned.filter(job=job)):
-                close_job(job, _why_abandoned(job))
+                cancel_calls(job, _why_abandoned(job))
 
 
 def _why_abandoned(job: str) -> str:
     try:
         if pause := Pause.objects.filter(job=job).last():
-            require_yes(pause)
+            require_approved(pause)
     except CallBlocked as denial:
         return str(denial)
     return "The approval lapsed, because the call was not made again within 24 hours."

@@ -15,10 +15,10 @@ from gateway.calls import context_of
 from gateway.endpoints import Endpoint, NoSuchTool, Offer, ServerEndpoint, definition_of, offer_of
 from gateway.json_rpc import Json
 from gateway.status_results import failure
-from tools.calls.arguments import decode_arguments, schema_fault
+from tools.calls.arguments import decode_arguments, schema_error
 from tools.calls.results import Result
 from tools.catalog import find_tool
-from tools.discovery.capabilities import server_names, workspace
+from tools.discovery.capabilities import connections_and_resources, server_names
 from tools.discovery.provider import DETAILS, DISCOVER
 from tools.models import ToolCall
 
@@ -73,7 +73,7 @@ class FixedEndpoint(Endpoint):
         if beside and given.setdefault("PCID", beside) != beside:
             return failure(REFUSED, "Two different PCIDs were given.")
         given = decode_arguments(given, tool.definition["inputSchema"])
-        if fault := schema_fault(given, tool.definition["inputSchema"]):
+        if fault := schema_error(given, tool.definition["inputSchema"]):
             return failure(REFUSED, f"Invalid arguments for {tool.definition['name']}. {fault}")
         try:
             return tool.run(self.member, given)
@@ -108,7 +108,7 @@ def _invoke(member: Member, given: Json) -> Result:
 
 
 def _list_workspace(member: Member, _given: Json) -> Result:
-    return Result.of(workspace(context_of(member)))
+    return Result.of(connections_and_resources(context_of(member)))
 
 
 OWN_AT_GATEWAY = (

@@ -14,7 +14,7 @@ from django.db import IntegrityError, transaction
 from approvals.models import Pause
 from core.errors import JobInterrupted
 from gateway.leases import CALL_LEASE, active_calls
-from tools.calls.call_path import take_up
+from tools.calls.call_path import resume_call
 from tools.calls.context import CallContext
 from tools.models import ToolCall
 
@@ -76,5 +76,5 @@ def repeat(context: CallContext, digest: str) -> ToolCall | Waiting | Running | 
         return Running()
     record.refresh_from_db()
     with active_calls.holding(record.job):
-        record = take_up(replace(context, job=record.job), record)
+        record = resume_call(replace(context, job=record.job), record)
     return record if record.is_finished else Waiting.of(record)

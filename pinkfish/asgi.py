@@ -14,13 +14,13 @@ from approvals import sockets as approvals  # noqa: E402
 from core.web.asgi_handler import PagesHandler  # noqa: E402
 from core.web.socket_origins import same_origin_only  # noqa: E402
 from gateway import routing as gateway  # noqa: E402
-from triggers.callers.deferred_responses import with_sequels  # noqa: E402
+from triggers.callers.deferred_responses import with_deferred_responses  # noqa: E402
 
 socket_routes = [*approvals.socket_routes, *chat.socket_routes]
 
 application = ProtocolTypeRouter(
     {
-        "http": gateway.ahead_of(with_sequels(PagesHandler())),
+        "http": gateway.ahead_of(with_deferred_responses(PagesHandler())),
         "websocket": same_origin_only(AuthMiddlewareStack(URLRouter(socket_routes))),
     }
 )

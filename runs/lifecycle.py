@@ -17,7 +17,7 @@ from core.leases import Lease
 from core.logs import logging_run
 from runs.events import announce_call, append_event
 from runs.models import Event, Run
-from tools.calls.records import close_job
+from tools.calls.records import cancel_calls
 
 logger = logging.getLogger(__name__)
 
@@ -99,7 +99,7 @@ def end_run(run: Run, status: str, *, output: Any = None, error: str = "", **onl
     if not RUN_LEASE.release(row, finished_at=timezone.now(), **outcome):
         return False
     run.refresh_from_db(fields=["status", "output", "error", "finished_at"])
-    for record in close_job(run.job, run.error or "The run ended."):
+    for record in cancel_calls(run.job, run.error or "The run ended."):
         announce_call(run, record)
     _announce(run, status, run.error)
     run_ended.send(Run, run=run)

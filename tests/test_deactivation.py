@@ -31,7 +31,7 @@ from tests.support.triggers import KEY, trigger
 from tools.calls.call_path import call_tool
 from tools.models import ToolCall
 from tools.tool_settings import change_tool_setting
-from triggers.callers.keys import key_fits, rotate_key
+from triggers.callers.keys import is_valid_key, rotate_key
 from triggers.email.addresses import address_of, trigger_at
 from triggers.lifecycle.actions import switch_on
 from triggers.models import Trigger
@@ -121,7 +121,7 @@ def test_each_way_of_deactivating_revokes_at_once_and_says_so(
         revoke_after_upgrade("default", plan=["a migration"])
 
     hook.refresh_from_db()
-    assert (hook.state, key_fits(hook, KEY)) == ("stopped", False)
+    assert (hook.state, is_valid_key(hook, KEY)) == ("stopped", False)
     assert not builder.tokens.live().filter(pk=token.pk).exists()
     assert not browser.session.exists(browser.cookies["sessionid"].value)
     assert (Pause.objects.get().outcome, ToolCall.objects.get().status) == (
@@ -177,7 +177,7 @@ def test_an_address_and_a_colleagues_key_that_a_leaver_knew_are_replaced(builder
     switch_on(teammate, mailbox)
     hook.refresh_from_db()
     assert (trigger_at(address), trigger_at(address_of(mailbox))) == (None, mailbox)
-    assert hook.is_on and not key_fits(hook, key) and "Make a new key" in hook.notice
+    assert hook.is_on and not is_valid_key(hook, key) and "Make a new key" in hook.notice
 
 
 def test_an_admin_lists_and_revokes_anyones_tokens(admin, builder, signed_in):
@@ -244,7 +244,7 @@ def test_a_workspace_file_does_not_bring_a_revoked_key_back(builder, tmp_path, m
         }
         (tmp_path / "a.yaml").write_text(json.dumps(workspace))
         call_command("apply", str(tmp_path / "a.yaml"))
-        return key_fits(Trigger.objects.get(), key)
+        return is_valid_key(Trigger.objects.get(), key)
 
     steps = [(KEY, True), (KEY, False), (KEY, True), (f"{KEY}-new", True)]
     assert [key_fits_after_applying(*each) for each in steps] == [True, False, False, True]

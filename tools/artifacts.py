@@ -22,9 +22,10 @@ def save_artifact(
     media_type: str = "",
     call: ToolCall | None = None,
 ) -> Artifact:
+    """Store `content` as a file of `member` in `scope`. Raises `Refused` if it is too large."""
     if len(content) > MAX_ARTIFACT_BYTES:
         raise Refused(f"A file may have at most {MAX_ARTIFACT_BYTES // 1_000_000} MB.")
-    name = safe_name(name)
+    name = safe_file_name(name)
     if not re.fullmatch(r"[a-z]{1,20}/[a-z0-9.+-]{1,90}", media_type):
         media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
     artifact = Artifact(
@@ -34,10 +35,10 @@ def save_artifact(
     return artifact
 
 
-def safe_name(name: str) -> str:
+def safe_file_name(name: str) -> str:
     return _NOT_IN_NAMES.sub("_", name).strip()[-200:] or "file"
 
 
-def reference(name: str, artifact_id: object) -> str:
-    """How a model is told of an artifact."""
+def artifact_reference(name: str, artifact_id: object) -> str:
+    """The words by which a model is told of an artifact."""
     return f'artifact "{name}" (id {artifact_id})'

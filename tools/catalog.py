@@ -39,7 +39,7 @@ class Tool:
         return True
 
     def within(self, context: CallContext) -> "Tool":
-        """The tool as a call made here would meet it."""
+        """This tool, adjusted for a call made in `context`."""
         return self
 
     @property
@@ -95,8 +95,10 @@ class Provider(ABC):
 
     @abstractmethod
     def toolsets(self, member: Member, ids: Collection[str] | None) -> list[Toolset]:
-        """Those with these ids (all, for None) and any with locked tools, in a fixed number
-        of queries."""
+        """The toolsets with these ids (all, for None), and any that have locked tools.
+
+        It must make a fixed number of queries.
+        """
 
     @abstractmethod
     def find(self, member: Member, prefix: str, own_name: str) -> Tool | None: ...
@@ -119,7 +121,7 @@ def register(provider: Provider) -> None:
 
 
 def all_toolsets(member: Member) -> list[Toolset]:
-    """What a builder can choose from."""
+    """Every toolset that `member` may give to an agent or a workflow."""
     return [each for provider in PROVIDERS.values() for each in provider.toolsets(member, None)]
 
 
@@ -132,7 +134,7 @@ def available_tools(context: CallContext) -> list[Tool]:
             context.member, selection.ids(provider.kind) if selection else None
         )
         for tool in toolset.tools
-        if _is_chosen(context, tool)
+        if _is_selected(context, tool)
     ]
 
 
@@ -140,11 +142,11 @@ def find_tool(context: CallContext, name: str) -> Tool | None:
     prefix, _, own_name = name.partition("_")
     for provider in _providers(context):
         if tool := provider.find(context.member, prefix, own_name):
-            return tool.within(context) if _is_chosen(context, tool) else None
+            return tool.within(context) if _is_selected(context, tool) else None
     return None
 
 
-def may_go_on(context: CallContext) -> bool:
+def can_still_run(context: CallContext) -> bool:
     """Whether the member may still run each agent and workflow that the call is inside."""
     keys = (via.key.partition(":") for via in context.via)
     return all(PROVIDERS[kind].may_run(context.member, each) for kind, _, each in keys)
@@ -154,7 +156,7 @@ def _providers(context: CallContext) -> list[Provider]:
     return [each for each in PROVIDERS.values() if each.standalone or context.selection]
 
 
-def _is_chosen(context: CallContext, tool: Tool) -> bool:
+def _is_selected(context: CallContext, tool: Tool) -> bool:
     if not tool.is_offered(context):
         return False
     selection = context.selection

@@ -1,4 +1,4 @@
-"""The tools that servers list, and what admins set on a tool."""
+"""Tools and what admins set on them, the records of calls, and artifacts."""
 
 import uuid
 from typing import Any

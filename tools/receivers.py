@@ -13,7 +13,7 @@ from approvals.pauses import settle_all
 from connections.models import Connection
 from connections.narrow_shares import narrowly_shared
 from connections.signals import connection_ready, narrowly_lent
-from tools.calls.records import close_job
+from tools.calls.records import cancel_calls
 from tools.models import ToolCall
 
 DEACTIVATED = "The member whom it ran as was deactivated."
@@ -25,29 +25,30 @@ def resume_calls_that_wait_for(connection: Connection, **_: Any) -> None:
     served = [
         pause.pk
         for pause in waiting.pending().select_related("member")
-        if _helps(connection, pause)
+        if _can_serve(connection, pause)
     ]
     settle_all(waiting.filter(pk__in=served), Pause.Status.ANSWERED)
 
 
 @receiver(share_changed, sender=Connection)
-def resume_calls_that_a_share_serves(target: Connection, **_: Any) -> None:
+def resume_calls_after_share(target: Connection, **_: Any) -> None:
     resume_calls_that_wait_for(target)
 
 
 @receiver(member_deactivated)
-def cancel_calls_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
-    """A run closes its own calls as it ends. A gateway call has nothing else to end it."""
+def cancel_calls_of_deactivated(actor: Actor, member: Member, **_: Any) -> None:
+    """Cancel their waiting gateway calls (a run cancels its own), and revoke their approval
+    links."""
     waiting = ToolCall.objects.filter(member=member, status=ToolCall.Status.WAITING)
     for job in set(waiting.exclude(job__startswith="run.").values_list("job", flat=True)):
-        close_job(job, DEACTIVATED)
+        cancel_calls(job, DEACTIVATED)
     # As an approver they may have kept the public link. The others still decide by signing in.
     for pause in Pause.objects.pending().filter(approvers=member, allow_public_access=True):
         Pause.objects.filter(pk=pause.pk).update(allow_public_access=False)
         audit(actor, "link_revoked", pause, member=member.email)
 
 
-def _helps(connection: Connection, pause: Pause) -> bool:
+def _can_serve(connection: Connection, pause: Pause) -> bool:
     if any(each["id"] == str(connection.pk) for each in pause.details["choices"]):
         return False  # the picker offers it already
     return connection.allows(pause.member) or connection in narrowly_shared(

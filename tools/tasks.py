@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from connections.models import Server
 from core.background import app, every, send_after_commit
-from tools.calls.waiting_calls import reassign_stranded_calls
+from tools.calls.waiting_calls import reassign_calls_without_approver
 from tools.servers.sync import sync_server
 
 SYNC_INTERVAL = timedelta(minutes=15)
@@ -27,4 +27,4 @@ def sync_stale_servers() -> None:
 @every(seconds=30)
 def reassign_calls() -> None:
     """An approver may also leave after their successor was named."""
-    reassign_stranded_calls()
+    reassign_calls_without_approver()

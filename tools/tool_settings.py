@@ -19,7 +19,7 @@ from tools.models import (
     ToolCall,
     default_approval,
 )
-from tools.servers.address_rules import record_rules
+from tools.servers.address_rules import rebuild_address_rules
 
 # Sent inside the transaction, with `organization_id`.
 approvers_changed = Signal()
@@ -43,9 +43,9 @@ def change_tool_setting(
     enabled: bool | None = None,
     approvers: Iterable[Member] | None = None,
 ) -> None:
-    """What is None stays as it is. `tool` must still hold its stored values.
+    """Change the settings that are not None. `tool` must still hold its stored values.
 
-    An `approval` counts as a person's choice, which no hint changes, unless `set_by` says not.
+    An `approval` counts as a person's choice, which no hint changes, unless `set_by` is given.
     """
     wanted = {"approval": approval, "enabled": enabled}
     changes: dict[str, Any] = {
@@ -67,14 +67,14 @@ def change_tool_setting(
     if changes:
         audit(actor, "changed", tool, **changes)
         if isinstance(tool, ServerTool):
-            record_rules(tool.server, [tool.name])
-            _end_chat_offers(tool)
+            rebuild_address_rules(tool.server, [tool.name])
+            _withdraw_allow_for_chat(tool)
     if renames:
         approvers_changed.send(type(tool), organization_id=tool.organization_id)
 
 
-def _end_chat_offers(tool: ServerTool) -> None:
-    """Cards that wait already stop offering to allow a tool on which an admin has now ruled."""
+def _withdraw_allow_for_chat(tool: ServerTool) -> None:
+    """Remove "Allow this tool for this chat" from waiting cards, once an admin has set the tool."""
     calls = ToolCall.objects.filter(job=OuterRef("job"), key=OuterRef("key"), name=str(tool))
     waiting = Pause.objects.pending().filter(Exists(calls), organization=tool.organization_id)
     if tool.set_by != SetBy.DEFAULT or tool.approvers.exists():

@@ -2,9 +2,9 @@ from contextlib import suppress
 
 from core.background import every
 from core.errors import Refused
-from triggers.firing.outside_approvers import send_links
+from triggers.firing.outside_approvers import send_approval_links
 from triggers.lifecycle.notices import send_notices
-from triggers.lifecycle.state import stop_if_orphaned
+from triggers.lifecycle.state import stop_if_access_lost
 from triggers.models import Trigger
 
 
@@ -15,7 +15,7 @@ def mail_notices() -> None:
 
 @every(seconds=15)
 def mail_public_links() -> None:
-    send_links()
+    send_approval_links()
 
 
 @every(seconds=300)
@@ -24,4 +24,4 @@ def stop_orphans() -> None:
     live = Trigger.objects.filter(state__in=[Trigger.State.ON, Trigger.State.PAUSED])
     for trigger in live.select_related("owner", "agent", "workflow"):
         with suppress(Refused):
-            stop_if_orphaned(trigger)
+            stop_if_access_lost(trigger)

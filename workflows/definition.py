@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from core.errors import Refused
-from tools.calls.arguments import shape_fault
+from tools.calls.arguments import shape_error
 from tools.resources.models import Kind
 from workflows.expressions import BadReference, Budget
 from workflows.references import Place
@@ -151,7 +151,7 @@ def parse_definition(written: Any) -> Definition:
         raise BadDefinition(Fault((), "This workflow is too large.")) from None
     if not isinstance(written, dict):
         raise BadDefinition(Fault((), "Expected the keys inputs, steps and output."))
-    if fault := shape_fault(written):
+    if fault := shape_error(written):
         raise BadDefinition(Fault((), fault.replace("The arguments", "The values")))
     try:
         return Definition.model_validate(written)

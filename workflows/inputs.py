@@ -6,7 +6,7 @@ from jsonschema.exceptions import best_match
 
 from core.errors import Refused
 from core.schemas.validation import schema_faults
-from tools.calls.arguments import shape_fault
+from tools.calls.arguments import shape_error
 from workflows.definition import Definition
 
 MAX_FAULTS_NAMED = 20
@@ -20,7 +20,7 @@ class BadInputs(Refused):
 
 def checked_inputs(definition: Definition, given: Any) -> dict[str, Any]:
     """`given` with the defaults filled in. Raises `BadInputs`, naming each wrong input."""
-    if fault := shape_fault(given):
+    if fault := shape_error(given):
         raise BadInputs({"inputs": fault.replace("arguments", "inputs")})
     undeclared = [name for name in given if name not in definition.inputs][:MAX_FAULTS_NAMED]
     faults = {name[:100]: "This workflow has no such input." for name in undeclared}

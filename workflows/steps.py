@@ -8,10 +8,10 @@ from django.db.models import Max
 
 from runs.models import ITEM_MARK, Event, Run
 from runs.supervisor import RunFailed, RunSupervisor
-from tools.calls.arguments import shape_fault
+from tools.calls.arguments import shape_error
 from tools.calls.call_path import call_tool
 from tools.calls.context import CallContext, ToolError, Via, WaitingForPerson
-from tools.calls.summaries import value_of
+from tools.calls.summaries import result_value
 from tools.models import ToolCall
 from workflows.connection_check import preflight
 from workflows.definition import Step
@@ -46,7 +46,7 @@ def carry_out(outer: CallContext, version: WorkflowVersion, inputs: Data, within
         output = expand(definition.output, data)
     except BadReference as error:
         raise StepFailed(f"The output could not be made. {error}") from None
-    if fault := shape_fault({"output": output}):
+    if fault := shape_error({"output": output}):
         raise StepFailed(fault.replace("The arguments", "The output's values"))
     return output
 
@@ -125,7 +125,7 @@ def step_value(step: Step, record: ToolCall) -> Any:
         return record.result.text
     if step.kind == "code":
         return record.result.value["result"]
-    return value_of(record)
+    return result_value(record)
 
 
 def _reason(step: Step, record: ToolCall) -> str:

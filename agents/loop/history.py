@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from agents.llm.messages import FILTERED, CallResult, Message, Reply, RequestedCall, UserMessage
 from runs.models import Event, Run, Turn
-from tools.artifacts import reference
+from tools.artifacts import artifact_reference
 from tools.models import ToolCall
 
 # Older runs would not fit any context, so they are not even read.
@@ -33,7 +33,8 @@ def call_key(turn: Turn, index: int) -> str:
 
 def user_message(run: Run) -> UserMessage:
     files = (
-        f"[Attached: {reference(each['name'], each['id'])}]" for each in run.input["attachments"]
+        f"[Attached: {artifact_reference(each['name'], each['id'])}]"
+        for each in run.input["attachments"]
     )
     return UserMessage("\n".join([run.input["message"], *files]).strip())
 

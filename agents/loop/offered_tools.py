@@ -8,7 +8,7 @@ from tools.calls.context import CallContext
 from tools.catalog import Tool, available_tools
 from tools.discovery.provider import DETAILS, DISCOVER, discovery_tools
 from tools.selection import DISCOVERY_THRESHOLD
-from tools.skills.matching import LOAD_SKILL, skill_list
+from tools.skills.matching import LOAD_SKILL, describe_skills
 
 # Past this many, the tools that were found or used longest ago must be found again.
 MAX_FOUND_TOOLS = DISCOVERY_THRESHOLD
@@ -26,7 +26,7 @@ def offers(
 
 
 def _offer(context: CallContext, tool: Tool) -> ToolOffer:
-    skills = f"\n\n{skill_list(context)}" if tool.name == LOAD_SKILL else ""
+    skills = f"\n\n{describe_skills(context)}" if tool.name == LOAD_SKILL else ""
     return ToolOffer(tool.name, tool.title, tool.description + skills, tool.offered_schema)
 
 

@@ -14,7 +14,7 @@ from runs.models import Run, Turn
 from runs.supervisor import RunFailed, RunSupervisor
 from tools.calls.call_path import call_tool
 from tools.calls.context import CallContext, Via, WaitingForPerson
-from tools.catalog import may_go_on
+from tools.catalog import can_still_run
 from tools.models import ToolCall
 
 # Some servers report a call that was cut off as finished. The model would try it to no end.
@@ -43,7 +43,7 @@ def converse(
                 return _answer(run, reply)
             records += _make_calls(context, turns[-1])
             _require_readable_calls(turns)
-        if not may_go_on(context):
+        if not can_still_run(context):
             raise RunFailed("This agent is no longer available to you.")
         turn = Turn(run=run, thread=thread, number=len(turns) + 1)
         take_turn(context, version, [*opening, *exchange(turns, records)], turn)

@@ -27,7 +27,7 @@ from runs.heartbeat import active_run_count
 from runs.models import VERIFIED, Event, Run, Turn
 from runs.supervisor import RunFailed, RunSupervisor
 from tools.calls.context import CallContext
-from tools.resources.access import resource_briefing
+from tools.resources.access import describe_resources
 
 # Streamed text is stored in batches, as SQLite has one writer.
 BATCH_SECONDS = 0.1
@@ -108,7 +108,7 @@ def _stream(
     from agents.llm.turn import stream_turn
 
     opening = f"Today is {timezone.now():%A, %Y-%m-%d} (UTC). {TOOL_ADVICE}"
-    parts = [opening, version.instructions.strip(), resource_briefing(context)]
+    parts = [opening, version.instructions.strip(), describe_resources(context)]
     instructions = "\n\n".join(filter(None, parts))
     instructions += _about_caller(RunSupervisor.of(context).run)
     stream = stream_turn(model.settings(), instructions, history, tools)

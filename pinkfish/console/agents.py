@@ -1,4 +1,4 @@
-"""Agents in outline. Their instructions are for those whom they are shared with."""
+"""Agents and workflows. An admin can switch one off, but not read its instructions or steps."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from accounts.models import Member
 from agents.models import Agent
 from pinkfish.console.filters import OwnerFilter, SwitchFilter
 from pinkfish.console.mixins import OwnedAdmin, SwitchableAdmin
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 from workflows.models import Workflow
 
 
@@ -25,7 +25,7 @@ def set_enabled(actor: Actor, target: Agent | Workflow, enabled: bool) -> None:
 @admin.register(Agent)
 class AgentAdmin(OwnedAdmin, SwitchableAdmin):
     route = "agents"
-    place = Place("Building blocks", 10, "Agents", "agent")
+    navigation = NavigationEntry("Building blocks", 10, "Agents", "agent")
     intro = "An agent that is switched off starts no run and makes no further call."
     when_empty = "Any member can build one, under Agents in the top bar."
     list_display = ("name", "owned_by", "version", "switch_state")
@@ -46,6 +46,6 @@ class AgentAdmin(OwnedAdmin, SwitchableAdmin):
 @admin.register(Workflow)
 class WorkflowAdmin(AgentAdmin):
     route = "workflows"
-    place = Place("Building blocks", 15, "Workflows", "workflow")
+    navigation = NavigationEntry("Building blocks", 15, "Workflows", "workflow")
     intro = "A workflow that is switched off starts no run and makes no further call."
     when_empty = "Any member can build one, under Workflows in the top bar."

@@ -9,7 +9,7 @@ from accounts.access import MemberRequest
 from accounts.models import Member
 from core.errors import Refused
 from pinkfish.console.base import ConsoleAdmin, ConsoleForm
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 from tools.embedded.allowed_domains import allow_domain, clean_domain, remove_allowed_domain
 from tools.embedded.models import AllowedDomain
 
@@ -32,7 +32,7 @@ class AllowedDomainForm(ConsoleForm):
 @admin.register(AllowedDomain)
 class AllowedDomainAdmin(ConsoleAdmin):
     route = "allowed-domains"
-    place = Place("Building blocks", 75, "Allowed domains", "link")
+    navigation = NavigationEntry("Building blocks", 75, "Allowed domains", "link")
     intro = "Write Artifact from URL asks before it fetches a URL that a model made, except here."
     when_empty = "Add a domain that you trust with your data, such as your company’s own."
     may = ("add", "delete")

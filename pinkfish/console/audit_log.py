@@ -24,8 +24,8 @@ from core.db.fields import storable
 from core.errors import Refused
 from core.web.template_tags import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, site, two_lines
-from pinkfish.console.site import Place
-from tools.files.csv_files import inert
+from pinkfish.console.site import NavigationEntry
+from tools.files.csv_files import escape_formula
 
 ROWS_PER_BATCH = 1000
 COLUMNS = ["time", "actor", "action", "target", "target_id", "details"]
@@ -37,12 +37,12 @@ def _json(value: Any) -> str:
 
 def _csv(rows: Iterable[list[str]]) -> str:
     text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(inert, row) for row in rows)
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(escape_formula, row) for row in rows)
     return text.getvalue()
 
 
-def _batches(entries: QuerySet[AuditEntry]) -> Iterator[str]:
-    """Each is a query of its own, so that a slow download holds no cursor."""
+def _csv_batches(entries: QuerySet[AuditEntry]) -> Iterator[str]:
+    """The export in pieces. Each is a query of its own, so that a slow download holds no cursor."""
     # The byte order mark tells Excel that this is UTF-8.
     yield "\ufeff" + _csv([COLUMNS])
     rest = entries = entries.order_by("-id")
@@ -54,7 +54,7 @@ def _batches(entries: QuerySet[AuditEntry]) -> Iterator[str]:
         rest = entries.filter(id__lt=batch[-1].pk)
 
 
-async def _one_at_a_time(batches: Iterator[str]) -> AsyncIterator[str]:
+async def _as_async(batches: Iterator[str]) -> AsyncIterator[str]:
     """Under ASGI, Django would read an ordinary iterator to its end before sending any of it."""
     while batch := await sync_to_async(lambda: next(batches, ""))():
         yield batch
@@ -70,7 +70,7 @@ def _details(entry: AuditEntry) -> list[tuple[str, str]]:
 @admin.register(AuditEntry)
 class AuditAdmin(ConsoleAdmin):
     route = "audit"
-    place = Place("Oversight", 30, "Audit log", "book")
+    navigation = NavigationEntry("Oversight", 30, "Audit log", "book")
     intro = "Who changed what, and when. Nobody can edit it here."
     list_display = ("time", "actor", "action", "subject")
     list_filter = ("created_at", "actor", "action")
@@ -122,13 +122,13 @@ class AuditAdmin(ConsoleAdmin):
 
     def export(self, request: Any) -> Any:
         try:
-            batches = _batches(self.get_changelist_instance(request).queryset)
+            batches = _csv_batches(self.get_changelist_instance(request).queryset)
         except IncorrectLookupParameters:
             raise Refused("The audit log has no such filter or page.") from None
         organization = request.member.organization
         audit(request.member, "audit_log_exported", organization, filters=request.GET.dict())
         return StreamingHttpResponse(
-            _one_at_a_time(batches) if isinstance(request, ASGIRequest) else batches,
+            _as_async(batches) if isinstance(request, ASGIRequest) else batches,
             content_type="text/csv; charset=utf-8",
             headers={
                 "Content-Disposition": f'attachment; filename="{organization.slug}-audit.csv"'

@@ -1,4 +1,4 @@
-"""What every model's admin is built on. It sees one organization, and saves nothing by itself."""
+"""The base class of the console's admin classes, and their shared buttons, columns and forms."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -21,7 +21,7 @@ from accounts.change_impact import Breakage
 from accounts.models import Member
 from core.errors import Refused
 from core.web.stale_saves import SEEN_FIELD, guard_edit
-from pinkfish.console.site import ConsoleSite, Place
+from pinkfish.console.site import ConsoleSite, NavigationEntry
 
 site = cast(ConsoleSite, admin.site)
 
@@ -33,7 +33,7 @@ Effect = tuple[str, str, list[Breakage]]
 
 @dataclass(frozen=True)
 class Button:
-    """One of a page's head. It posts to `url`, or leads there."""
+    """A button at the top of a page. It posts to `url`, or links to it."""
 
     label: str
     url: str
@@ -54,7 +54,7 @@ def admin_url(target: Model, view: str = "change") -> str:
     return reverse(f"admin:{names.app_label}_{names.model_name}_{view}", args=[target.pk])
 
 
-def confirm(
+def confirmation_page(
     request: MemberRequest,
     title: str,
     explanation: str,
@@ -103,7 +103,7 @@ class ConsoleAdmin(ModelAdmin):
     """Read-only until `may` says more; then `save_model` and `delete_model` call named actions."""
 
     route: ClassVar[str]
-    place: ClassVar[Place]
+    navigation: ClassVar[NavigationEntry]
     intro: ClassVar[str]
     # What an empty list tells the admin to do next.
     when_empty: ClassVar[str] = ""
@@ -192,7 +192,7 @@ class ConsoleAdmin(ModelAdmin):
         return [Button(label, reverse(f"admin:{self.url_name('add')}"), style="primary")]
 
     def changelist_view(self, request: MemberRequest, extra_context: Any = None) -> HttpResponse:
-        context = {"title": self.place.label, "buttons": self.list_buttons(request)}
+        context = {"title": self.navigation.label, "buttons": self.list_buttons(request)}
         return super().changelist_view(request, context | (extra_context or {}))
 
     def render_change_form(
@@ -230,7 +230,7 @@ class ConsoleAdmin(ModelAdmin):
                 names = [*form.fields, SEEN_FIELD]
                 typed = [(name, each) for name in names for each in request.POST.getlist(name)]
                 title, explanation, breakages = effect
-                return confirm(
+                return confirmation_page(
                     request,
                     title,
                     explanation,
@@ -279,7 +279,7 @@ class ConsoleAdmin(ModelAdmin):
             return redirect(self.list_url)
         explanation, breakages = self.effect_of_deleting(request.member, obj)
         title, back = f"Delete “{obj}”?", admin_url(obj)
-        return confirm(request, title, explanation, "Delete", back, breakages=breakages)
+        return confirmation_page(request, title, explanation, "Delete", back, breakages=breakages)
 
     def effect_of_deleting(self, actor: Member, obj: Any) -> tuple[str, list[Breakage] | None]:
         return "This cannot be undone.", None

@@ -13,8 +13,8 @@ from django.views.decorators.http import require_POST
 from accounts.access import MemberRequest
 from core.errors import Refused
 from core.web.stale_saves import guard_edit
-from pinkfish.console.base import Button, confirm, site
-from pinkfish.console.site import Place
+from pinkfish.console.base import Button, confirmation_page, site
+from pinkfish.console.site import NavigationEntry
 from triggers.chat_apps.adapter import APPS
 from triggers.chat_apps.bots import (
     check_bot,
@@ -50,7 +50,7 @@ class SecretsForm(forms.Form):
         return {name: data[name] for name in names if data[name] or data.get(f"remove_{name}")}
 
 
-@site.page("chat-apps/", "chat_apps", Place("Building blocks", 30, "Chat apps", "chat"))
+@site.page("chat-apps/", "chat_apps", NavigationEntry("Building blocks", 30, "Chat apps", "chat"))
 def chat_apps(request: MemberRequest) -> HttpResponse:
     bots = [shared_bot(request.member.organization, name) for name in APPS]
     return site.render(request, "chat_apps/list.html", title="Chat apps", bots=bots)
@@ -112,7 +112,9 @@ def remove(request: MemberRequest, app: str) -> HttpResponse:
         f"Also delete the app in {bot.app.label}."
     )
     back = reverse("admin:chat_app", args=[app])
-    return confirm(request, f"Remove the shared {bot.app.label} bot?", explanation, "Remove", back)
+    return confirmation_page(
+        request, f"Remove the shared {bot.app.label} bot?", explanation, "Remove", back
+    )
 
 
 def _bot(request: MemberRequest, app: str, *, installed: bool = True) -> Bot:

@@ -1,4 +1,4 @@
-"""Connections in outline. An admin can delete one, but neither use nor read it."""
+"""Connections. An admin can delete one, but neither use nor read it."""
 
 from typing import Any
 
@@ -14,10 +14,10 @@ from core.web.template_tags import local_time
 from pinkfish.console.base import badge
 from pinkfish.console.filters import OwnerFilter, ServerFilter
 from pinkfish.console.mixins import OwnedAdmin
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 
 
-def to_renew(connections: QuerySet[Connection]) -> list[Connection]:
+def needing_reconnect(connections: QuerySet[Connection]) -> list[Connection]:
     of_members = connections.filter(owner__is_active=True, owner__sponsor=None)
     in_service = of_members.select_related("server", "owner__user")
     return [each for each in in_service if each.needs_reconnect]
@@ -32,13 +32,13 @@ class RenewalFilter(admin.SimpleListFilter):
     def queryset(self, request: Any, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if not self.value():
             return queryset
-        return queryset.filter(pk__in=[each.pk for each in to_renew(queryset)])
+        return queryset.filter(pk__in=[each.pk for each in needing_reconnect(queryset)])
 
 
 @admin.register(Connection)
 class ConnectionAdmin(OwnedAdmin):
     route = "connections"
-    place = Place("Oversight", 20, "Connections", "link")
+    navigation = NavigationEntry("Oversight", 20, "Connections", "link")
     intro = "Everyone’s accounts. You can delete one, but not use it or see its credentials."
     when_empty = "Members connect their own accounts, under Tools in the top bar."
     may = ("delete",)

@@ -8,17 +8,17 @@ from django.urls import reverse
 
 from accounts.access import MemberRequest
 from accounts.models import Organization
-from pinkfish.console.base import Button, confirm, site
+from pinkfish.console.base import Button, confirmation_page, site
 from pinkfish.console.overview import Concern, Item, register_concern
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 from tools.discovery.models import StoredVector, Trace
 
 # The engine is imported where it is used, which keeps NumPy out of start-up.
 
 
-@site.page("discovery/", "discovery", Place("Building blocks", 90, "Discovery", "search"))
+@site.page("discovery/", "discovery", NavigationEntry("Building blocks", 90, "Discovery", "search"))
 def discovery(request: MemberRequest) -> HttpResponse:
-    from tools.discovery.retrieval_model import loader
+    from tools.discovery.retrieval_model import embedder_loader
 
     organization = request.member.organization
     vectors = StoredVector.objects.filter(organization=organization)
@@ -28,7 +28,7 @@ def discovery(request: MemberRequest) -> HttpResponse:
         request,
         "console/discovery.html",
         title="Discovery",
-        status=loader().status(),
+        status=embedder_loader().status(),
         source=settings.PINKFISH_RETRIEVAL_MODEL,
         embedded=vectors.exclude(vector=None).count(),
         queued=vectors.filter(vector=None).count(),
@@ -44,7 +44,9 @@ def reset(request: MemberRequest) -> HttpResponse:
     back = reverse("admin:discovery")
     if request.method != "POST":
         explanation = "Tools will rank by their descriptions alone, until they are used again."
-        return confirm(request, "Forget what discovery learned?", explanation, "Reset", back)
+        return confirmation_page(
+            request, "Forget what discovery learned?", explanation, "Reset", back
+        )
     reset_learning(request.member, request.member.organization)
     messages.success(request, "Discovery has forgotten what it learned.")
     return redirect(back)
@@ -52,9 +54,9 @@ def reset(request: MemberRequest) -> HttpResponse:
 
 @register_concern
 def retrieval_model(organization: Organization) -> Concern:
-    from tools.discovery.retrieval_model import loader
+    from tools.discovery.retrieval_model import embedder_loader
 
-    status = loader().status()
+    status = embedder_loader().status()
     failure = Item("Retrieval model", status.message, reverse("admin:discovery"))
     advice = "The operator can name a folder that holds the model, or turn it off."
     return Concern("Discovery faults", advice, [failure] if status.state == "failed" else [])

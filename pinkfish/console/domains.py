@@ -13,7 +13,7 @@ from accounts.models import Member
 from accounts.models.invitations import Domain
 from accounts.sign_in.domains import claim_domain, normalize_domain, remove_domain
 from pinkfish.console.base import ConsoleAdmin, ConsoleForm, admin_url, badge
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 
 
 class DomainForm(ConsoleForm):
@@ -26,7 +26,7 @@ class DomainForm(ConsoleForm):
 @admin.register(Domain)
 class DomainAdmin(ConsoleAdmin):
     route = "domains"
-    place = Place("People", 40, "Single sign-on", "key")
+    navigation = NavigationEntry("People", 40, "Single sign-on", "key")
     intro = "People with an address at a verified domain join on their first single sign-on."
     when_empty = "Add your company’s domain. The operator then verifies it."
     may = ("add", "delete")

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from accounts.access import MemberRequest
 
 
-class Choice(SimpleListFilter):
+class FixedChoiceFilter(SimpleListFilter):
     """A filter with fixed options: value -> (label, condition)."""
 
     options: ClassVar[dict[str, tuple[str, Q]]]
@@ -22,7 +22,7 @@ class Choice(SimpleListFilter):
         return queryset.filter(self.options[value][1]) if value in self.options else queryset.none()
 
 
-class SwitchFilter(Choice):
+class SwitchFilter(FixedChoiceFilter):
     title = parameter_name = "switch"
     options = {"on": ("On", Q(enabled=True)), "off": ("Off", Q(enabled=False))}
 
@@ -37,7 +37,7 @@ class ServerFilter(SimpleListFilter):
         return queryset.filter(server__slug=self.value()) if self.value() else queryset
 
 
-class OwnerFilter(Choice):
+class OwnerFilter(FixedChoiceFilter):
     title = parameter_name = "owner"
     options = {
         "active": ("Active", Q(owner__is_active=True)),

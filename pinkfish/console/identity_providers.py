@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 
 from accounts.access import MemberRequest
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 from triggers.callers.verification import delete_provider, fetch_keys, save_provider
 from triggers.models import IdentityProvider
 
@@ -16,7 +16,7 @@ from triggers.models import IdentityProvider
 @admin.register(IdentityProvider)
 class IdentityProviderAdmin(ConsoleAdmin):
     route = "identity-providers"
-    place = Place("Building blocks", 26, "Trusted issuers", "shield")
+    navigation = NavigationEntry("Building blocks", 26, "Trusted issuers", "shield")
     intro = "Identity providers whose tokens a trigger or channel can require of its callers."
     when_empty = "To add one you need its issuer, its JWKS address and the audience of its tokens."
     may = ("add", "change", "delete")

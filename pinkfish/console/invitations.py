@@ -13,7 +13,7 @@ from accounts.mail import can_send_mail
 from accounts.models.invitations import Invitation
 from core.web.template_tags import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 
 STATE_STYLES = {"pending": "warning", "accepted": "success"}
 
@@ -21,7 +21,7 @@ STATE_STYLES = {"pending": "warning", "accepted": "success"}
 @admin.register(Invitation)
 class InvitationAdmin(ConsoleAdmin):
     route = "invitations"
-    place = Place("People", 30, "Invitations", "send")
+    navigation = NavigationEntry("People", 30, "Invitations", "send")
     intro = "An invitation is a link that works once, for a week."
     when_empty = "Invite a colleague, then copy the link or have it mailed."
     add_label = "Invite someone"

@@ -24,7 +24,7 @@ from agents.models import Agent, LanguageModel
 from agents.models.language_model import ModelUsage, this_month
 from core.web.stale_saves import ENTER_AGAIN
 from pinkfish.console.base import Button, ConsoleAdmin, ConsoleForm, admin_url, badge, two_lines
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 
 Provider = LanguageModel.Provider
 HOSTED = set(Provider.values) - {Provider.OLLAMA, Provider.COMPATIBLE, Provider.AZURE}
@@ -115,7 +115,7 @@ class LanguageModelForm(ConsoleForm):
 @admin.register(LanguageModel)
 class LanguageModelAdmin(ConsoleAdmin):
     route = "models"
-    place = Place("Building blocks", 40, "Models", "bolt")
+    navigation = NavigationEntry("Building blocks", 40, "Models", "bolt")
     intro = "Agents run on the default model unless their builder chooses another."
     when_empty = (
         "Until you add one, agents use the built-in router, which is not a language model. "

@@ -24,17 +24,17 @@ from pinkfish.console.base import (
     Effect,
     admin_url,
     badge,
-    confirm,
+    confirmation_page,
     member_label,
     two_lines,
 )
-from pinkfish.console.filters import Choice
-from pinkfish.console.site import Place
+from pinkfish.console.filters import FixedChoiceFilter
+from pinkfish.console.site import NavigationEntry
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
 from triggers.lifecycle.deactivation import with_key_made_by
 
 
-class StatusFilter(Choice):
+class StatusFilter(FixedChoiceFilter):
     title = parameter_name = "status"
     options = {
         "active": ("Active", Q(is_active=True, can_sign_in=True)),
@@ -47,9 +47,9 @@ class HandOverForm(forms.Form):
     chosen = forms.MultipleChoiceField(label="What", widget=forms.CheckboxSelectMultiple)
     new_owner = forms.ChoiceField()
 
-    def __init__(self, leaver: Member, data: Any) -> None:
-        self.left = {str(each.pk): each for each in left_by(leaver)}
-        members = leaver.organization.members.active().select_related("user")
+    def __init__(self, member: Member, data: Any) -> None:
+        self.left = {str(each.pk): each for each in left_by(member)}
+        members = member.organization.members.active().select_related("user")
         self.members = {str(each.pk): each for each in members.order_by("user__email")}
         super().__init__(data, initial={"chosen": list(self.left)})
         fields: dict[str, Any] = self.fields
@@ -64,7 +64,7 @@ class HandOverForm(forms.Form):
 @admin.register(Member)
 class MemberAdmin(ConsoleAdmin):
     route = "members"
-    place = Place("People", 10, "Members", "person")
+    navigation = NavigationEntry("People", 10, "Members", "person")
     intro = "Each person looks after their own email address, password and second factor."
     may = ("change",)
     object_pages = ("deactivate", "hand_over")
@@ -138,7 +138,7 @@ class MemberAdmin(ConsoleAdmin):
 
     def deactivate(self, request: MemberRequest, member: Member) -> HttpResponse:
         if request.method != "POST":
-            return confirm(
+            return confirmation_page(
                 request,
                 f"Deactivate {member}?",
                 "Their sessions, tokens and keys end for good, their triggers stop, their waiting "
@@ -167,18 +167,18 @@ class MemberAdmin(ConsoleAdmin):
     def invite(self, request: MemberRequest, member: Member) -> HttpResponse:
         return redirect(admin_url(invite(request.member, member.organization, member.email)))
 
-    def hand_over(self, request: MemberRequest, leaver: Member) -> HttpResponse:
-        form = HandOverForm(leaver, request.POST if request.method == "POST" else None)
-        if leaver.is_active or not form.left:
+    def hand_over(self, request: MemberRequest, member: Member) -> HttpResponse:
+        form = HandOverForm(member, request.POST if request.method == "POST" else None)
+        if member.is_active or not form.left:
             raise Refused("There is something to hand over only when its owner is deactivated.")
         if not form.is_valid():
-            return confirm(
+            return confirmation_page(
                 request,
-                f"Hand over from {leaver}",
+                f"Hand over from {member}",
                 "The new owner gets Manage, and existing shares stay. Connections are never "
                 "handed over, so pins to this member’s accounts stay broken until changed.",
                 "Hand over",
-                admin_url(leaver),
+                admin_url(member),
                 form=form,
             )
         new_owner = form.members[form.cleaned_data["new_owner"]]
@@ -186,7 +186,7 @@ class MemberAdmin(ConsoleAdmin):
             for pk in form.cleaned_data["chosen"]:
                 hand_over(request.member, form.left[pk], new_owner)
         messages.success(request, f"Handed over to {new_owner}.")
-        return redirect(admin_url(leaver))
+        return redirect(admin_url(member))
 
 
 def open_invitations(admin: Member) -> list[Breakage]:
@@ -196,24 +196,24 @@ def open_invitations(admin: Member) -> list[Breakage]:
     ]
 
 
-def tools_without_approver(leaver: Member) -> list[Breakage]:
-    organization = leaver.organization
-    others = organization.members.active().exclude(pk=leaver.pk)
+def tools_without_approver(member: Member) -> list[Breakage]:
+    organization = member.organization
+    others = organization.members.active().exclude(pk=member.pk)
     settings: list[QuerySet] = [
         ServerTool.objects.filter(server__organization=organization, listed=True),
         EmbeddedToolSetting.objects.filter(organization=organization),
     ]
     return [
-        Breakage("tool", str(tool), why=f"{leaver} is its only approver. Name another first")
+        Breakage("tool", str(tool), why=f"{member} is its only approver. Name another first")
         for tools in settings
-        for tool in tools.filter(enabled=True, approvers=leaver)
+        for tool in tools.filter(enabled=True, approvers=member)
         .exclude(approval=Approval.NONE)
         .exclude(approvers__in=others)
     ]
 
 
-def keys_of_colleagues(leaver: Member) -> list[Breakage]:
+def keys_of_colleagues(member: Member) -> list[Breakage]:
     return [
-        Breakage("trigger", each.name, why=f"{leaver} made its key, which will be revoked")
-        for each in with_key_made_by(leaver)
+        Breakage("trigger", each.name, why=f"{member} made its key, which will be revoked")
+        for each in with_key_made_by(member)
     ]

@@ -1,4 +1,4 @@
-"""What the admins of things with an owner have in common."""
+"""The owner column and the off switch, which several admin classes share."""
 
 from typing import Any
 
@@ -42,6 +42,8 @@ class OwnedAdmin(ConsoleAdmin):
 
 
 class SwitchableAdmin(ConsoleAdmin):
+    """For a model with an `enabled` field."""
+
     actions: tuple[str, ...] = ("switch_on", "switch_off")
     object_posts = ("on", "off")
 
@@ -73,7 +75,7 @@ class SwitchableAdmin(ConsoleAdmin):
     def switch_off(self, request: MemberRequest, chosen: QuerySet[Any]) -> None:
         self._switch_all(request, list(chosen), enabled=False)
 
-    def name_all(self, chosen: list[Any]) -> str:
+    def describe_selection(self, chosen: list[Any]) -> str:
         many = f"{len(chosen)} {self.opts.verbose_name_plural}"
         return f"“{chosen[0]}”" if len(chosen) == 1 else many
 
@@ -81,4 +83,6 @@ class SwitchableAdmin(ConsoleAdmin):
     def _switch_all(self, request: MemberRequest, chosen: list[Any], *, enabled: bool) -> None:
         for each in chosen:
             self.switch(request.member, each, enabled)
-        messages.success(request, f"Switched {'on' if enabled else 'off'} {self.name_all(chosen)}.")
+        messages.success(
+            request, f"Switched {'on' if enabled else 'off'} {self.describe_selection(chosen)}."
+        )

@@ -9,8 +9,8 @@ from django.shortcuts import redirect
 
 from accounts.access import MemberRequest
 from core.web.template_tags import local_time
-from pinkfish.console.base import Button, ConsoleAdmin, admin_url, confirm
-from pinkfish.console.site import Place
+from pinkfish.console.base import Button, ConsoleAdmin, admin_url, confirmation_page
+from pinkfish.console.site import NavigationEntry
 from triggers.a2a.models import OutsideCaller
 from triggers.a2a.outside_callers import forget_caller
 
@@ -18,7 +18,7 @@ from triggers.a2a.outside_callers import forget_caller
 @admin.register(OutsideCaller)
 class OutsideCallerAdmin(ConsoleAdmin):
     route = "outside-callers"
-    place = Place("Oversight", 25, "Outside callers", "person")
+    navigation = NavigationEntry("Oversight", 25, "Outside callers", "person")
     intro = "They call an agent over A2A with their own connections, and cannot sign in."
     when_empty = "They appear once an agent’s A2A channel has end-user connections."
     organization_path = "trigger__organization"
@@ -47,7 +47,9 @@ class OutsideCallerAdmin(ConsoleAdmin):
         name = str(caller)
         if request.method != "POST":
             effect = "Their connections, tasks, files and memory are deleted."
-            return confirm(request, f"Forget {name}?", effect, "Forget", admin_url(caller))
+            return confirmation_page(
+                request, f"Forget {name}?", effect, "Forget", admin_url(caller)
+            )
         forget_caller(request.member, caller)
         messages.success(request, f"Forgot {name}.")
         return redirect(self.list_url)

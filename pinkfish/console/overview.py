@@ -17,8 +17,8 @@ from agents.models.language_model import this_month
 from approvals.models import Pause
 from pinkfish.access_preview.preview import broken_pins
 from pinkfish.console.base import admin_url, site
-from pinkfish.console.connections import to_renew
-from pinkfish.console.site import Place
+from pinkfish.console.connections import needing_reconnect
+from pinkfish.console.site import NavigationEntry
 from runs.models import Run
 
 SHOWN = 5
@@ -26,7 +26,7 @@ SHOWN = 5
 
 @dataclass(frozen=True)
 class Item:
-    """An outline only: never a conversation's content, a run's error or a call's arguments."""
+    """One line of a concern. It never holds a conversation, a run's error or a call's arguments."""
 
     name: str
     detail: str
@@ -36,7 +36,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Concern:
-    """With no items, it is listed among the things that are in order."""
+    """A section of the front page. With no items, it is listed as being in order."""
 
     title: str
     advice: str
@@ -63,7 +63,7 @@ def register_concern(check: Check) -> Check:
     return check
 
 
-@site.page("", "index", Place("", 0, "Overview", "monitor"))
+@site.page("", "index", NavigationEntry("", 0, "Overview", "monitor"))
 def front_page(request: MemberRequest) -> HttpResponse:
     organization = request.member.organization
     concerns = [check(organization) for check in CHECKS]
@@ -85,7 +85,7 @@ def _count(number: int, one: str, many: str) -> str:
 
 
 @register_concern
-def pins(organization: Organization) -> Concern:
+def failing_pins(organization: Organization) -> Concern:
     items = [
         Item(
             pin.agent.name,
@@ -98,17 +98,17 @@ def pins(organization: Organization) -> Concern:
 
 
 @register_concern
-def connections(organization: Organization) -> Concern:
+def connections_to_renew(organization: Organization) -> Concern:
     items = [
         Item(each.name, f"{each.server}, owned by {each.owner}", admin_url(each))
-        for each in to_renew(organization.connections.all())
+        for each in needing_reconnect(organization.connections.all())
     ]
     url = f"{reverse('admin:connections_connection_changelist')}?status=reconnect"
     return Concern("Connections to renew", "Their owners can reconnect them.", items, url=url)
 
 
 @register_concern
-def servers(organization: Organization) -> Concern:
+def failing_servers(organization: Organization) -> Concern:
     failing = organization.servers.exclude(sync_error="")
     return Concern(
         "Servers that fail to list",
@@ -119,7 +119,7 @@ def servers(organization: Organization) -> Concern:
 
 
 @register_concern
-def runs(organization: Organization) -> Concern:
+def failed_runs(organization: Organization) -> Concern:
     failed = Run.objects.filter(
         organization=organization, status=Run.Status.FAILED, created_at__gt=timezone.now() - RECENT
     )
@@ -136,7 +136,7 @@ def runs(organization: Organization) -> Concern:
 
 
 @register_concern
-def approvals(organization: Organization) -> Concern:
+def waiting_approvals(organization: Organization) -> Concern:
     waiting = Pause.objects.pending().filter(organization=organization, kind=Pause.Kind.APPROVAL)
     oldest = waiting.select_related("member__user").prefetch_related("approvers__user")[:SHOWN]
     items = [
@@ -152,7 +152,7 @@ def approvals(organization: Organization) -> Concern:
 
 
 @register_concern
-def budgets(organization: Organization) -> Concern:
+def spent_budgets(organization: Organization) -> Concern:
     spent = organization.language_models.filter(
         usage__month=this_month(), usage__tokens__gte=F("monthly_token_budget")
     )
@@ -163,7 +163,7 @@ def budgets(organization: Organization) -> Concern:
 
 
 @register_concern
-def leavers(organization: Organization) -> Concern:
+def things_to_hand_over(organization: Organization) -> Concern:
     left = Counter(
         each.owner
         for model in models_to_hand_over()

@@ -16,14 +16,14 @@ from accounts.models import Member
 from connections.models import Server
 from connections.servers import add_server, change_server, delete_server
 from pinkfish.console.base import Button, ConsoleForm, Effect, admin_url, badge, two_lines
-from pinkfish.console.filters import Choice
+from pinkfish.console.filters import FixedChoiceFilter
 from pinkfish.console.mixins import OwnedAdmin
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 from tools.servers.forms import HiddenQueryForm
 from tools.servers.sync import request_sync, sync_server
 
 
-class ListingFilter(Choice):
+class ListingFilter(FixedChoiceFilter):
     title = parameter_name = "status"
     options = {
         "listed": ("Listed", Q(sync_error="", synced_at__isnull=False)),
@@ -43,7 +43,7 @@ class ServerForm(ConsoleForm, HiddenQueryForm):
 @admin.register(Server)
 class ServerAdmin(OwnedAdmin):
     route = "servers"
-    place = Place("Building blocks", 50, "Servers", "data")
+    navigation = NavigationEntry("Building blocks", 50, "Servers", "data")
     intro = "The MCP servers whose tools agents can call."
     when_empty = "Add one by its URL. It is yours alone until you share it."
     may = ("add", "change", "delete")

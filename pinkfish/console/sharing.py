@@ -21,14 +21,14 @@ from accounts.sharing import Audience, shares_of, unshare
 from connections.models import Connection
 from connections.models.narrow_shares import NarrowShare
 from connections.narrow_shares import end_narrow_share, narrow_shares_to
-from pinkfish.console.base import confirm, member_label, site
-from pinkfish.console.site import Place
+from pinkfish.console.base import confirmation_page, member_label, site
+from pinkfish.console.site import NavigationEntry
 
 PER_PAGE = 50
 
 
 @dataclass(frozen=True)
-class Line:
+class ShareRow:
     """One share, as the overview shows it."""
 
     who: str
@@ -78,7 +78,7 @@ class SharingFilter(forms.Form):
         return found
 
 
-def _who(audience: Audience) -> str:
+def _audience_label(audience: Audience) -> str:
     if isinstance(audience, Member):
         return member_label(audience)
     return f"{audience} (team)" if isinstance(audience, Team) else "The whole organization"
@@ -90,7 +90,7 @@ def _narrow_terms(share: NarrowShare) -> str:
     return ", ".join(["Run", *through, *until])
 
 
-def _lines(organization: Organization, targets: list[Shareable]) -> dict[UUID, list[Line]]:
+def _share_rows(organization: Organization, targets: list[Shareable]) -> dict[UUID, list[ShareRow]]:
     """The shares of `targets`, in two queries a kind."""
     groups: list[Team | Organization] = [organization, *organization.teams.all()]
     holders: dict[str, dict[int, Audience]] = {
@@ -108,20 +108,22 @@ def _lines(organization: Organization, targets: list[Shareable]) -> dict[UUID, l
             ):
                 audience = holders[holder][held_by]
                 url = reverse("admin:revoke_share", args=[kind, pk, audience.pk])
-                lines[pk].append(Line(_who(audience), levels[codename], url))
+                lines[pk].append(ShareRow(_audience_label(audience), levels[codename], url))
     narrow = NarrowShare.objects.filter(connection__in=ids)
     for share in narrow.select_related("member__user", "team", "connection__organization"):
         url = reverse("admin:revoke_narrow_share", args=[share.pk])
-        lines[share.connection_id].append(Line(_who(share.audience), _narrow_terms(share), url))
+        lines[share.connection_id].append(
+            ShareRow(_audience_label(share.audience), _narrow_terms(share), url)
+        )
     return lines
 
 
-@site.page("sharing/", "sharing", Place("Oversight", 10, "Sharing", "shield"))
+@site.page("sharing/", "sharing", NavigationEntry("Oversight", 10, "Sharing", "shield"))
 def overview(request: MemberRequest) -> HttpResponse:
     organization = request.member.organization
     form = SharingFilter(organization, request.GET)
     page = Paginator(form.matches(), PER_PAGE).get_page(request.GET.get("page"))
-    lines = _lines(organization, list(page))
+    lines = _share_rows(organization, list(page))
     rows = [(each, each._meta.verbose_name, lines[each.pk]) for each in page]
     return site.render(
         request, "console/sharing.html", title="Sharing", form=form, page=page, rows=rows
@@ -140,7 +142,7 @@ def revoke_share(request: MemberRequest, kind: str, pk: UUID, audience_id: UUID)
         raise Http404
     if request.method != "POST":
         breakages = impact_of_unsharing(request.member, target, audience)
-        return _ask(request, target, audience, breakages)
+        return _confirm_revoking(request, target, audience, breakages)
     unshare(request.member, target, audience)
     return _revoked(request, target)
 
@@ -151,7 +153,7 @@ def revoke_narrow_share(request: MemberRequest, pk: UUID) -> HttpResponse:
     share = get_object_or_404(NarrowShare, pk=pk, connection__organization=actor.organization_id)
     if request.method != "POST":
         breakages = impact_of(actor, lambda: end_narrow_share(actor, share))
-        return _ask(request, share.connection, share.audience, breakages)
+        return _confirm_revoking(request, share.connection, share.audience, breakages)
     end_narrow_share(actor, share)
     return _revoked(request, share.connection)
 
@@ -161,15 +163,15 @@ def _overview_url(request: MemberRequest) -> str:
     return f"{reverse('admin:sharing')}?{request.GET.urlencode()}"
 
 
-def _ask(
+def _confirm_revoking(
     request: MemberRequest, target: Shareable, audience: Audience, breakages: list[Breakage]
 ) -> HttpResponse:
     explanation = (
-        f"{_who(audience)} loses this share from the next call on. "
+        f"{_audience_label(audience)} loses this share from the next call on. "
         f"Only someone who manages the {target._meta.verbose_name} can share it again."
     )
     title = f"Revoke this share of “{target}”?"
-    return confirm(
+    return confirmation_page(
         request, title, explanation, "Revoke", _overview_url(request), breakages=breakages
     )
 

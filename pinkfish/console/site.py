@@ -23,8 +23,8 @@ SECTIONS = ["", "People", "Building blocks", "Oversight"]
 
 
 @dataclass(frozen=True)
-class Place:
-    """An entry of the navigation. Within a section, a lower position comes first."""
+class NavigationEntry:
+    """Within a section, a lower position comes first."""
 
     section: str
     position: int
@@ -37,15 +37,17 @@ class ConsoleSite(UnfoldAdminSite):
         super().__init__(name)
         self.disable_action("delete_selected")
         self.pages: list[URLPattern] = []
-        self.places: dict[str, Place] = {}
+        self.entries: dict[str, NavigationEntry] = {}
 
-    def page(self, route: str, name: str, place: Place | None = None) -> Callable[[View], View]:
+    def page(
+        self, route: str, name: str, entry: NavigationEntry | None = None
+    ) -> Callable[[View], View]:
         """Add a view that belongs to no one model."""
 
         def add(view: View) -> View:
             self.pages.append(path(route, self.admin_view(view), name=name))
-            if place:
-                self.places[name] = place
+            if entry:
+                self.entries[name] = entry
             return view
 
         return add
@@ -87,10 +89,10 @@ class ConsoleSite(UnfoldAdminSite):
         return TemplateResponse(request, template, self.each_context(request) | context)
 
     def _navigation(self, here: str) -> list[dict[str, Any]]:
-        places = self.places | {
-            each.url_name("changelist"): each.place for each in self._registry.values()
+        entries = self.entries | {
+            each.url_name("changelist"): each.navigation for each in self._registry.values()
         }
-        urls = {reverse(f"admin:{name}"): place for name, place in places.items()}
+        urls = {reverse(f"admin:{name}"): entry for name, entry in entries.items()}
         current = max((url for url in urls if here.startswith(url)), key=len, default=None)
         ordered = sorted(urls, key=lambda at: (SECTIONS.index(urls[at].section), urls[at].position))
         return [{"url": url, "is_current": url == current, **vars(urls[url])} for url in ordered]

@@ -1,11 +1,11 @@
-"""Skills in outline. Their instructions are for those whom they are shared with."""
+"""Skills and resources. An admin can delete one, but not read what it holds."""
 
 from django.contrib import admin
 
 from accounts.access import MemberRequest
 from pinkfish.console.filters import OwnerFilter
 from pinkfish.console.mixins import OwnedAdmin
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 from tools.resources.actions import delete_resource
 from tools.resources.models import Resource
 from tools.skills.actions import delete_skill
@@ -15,7 +15,7 @@ from tools.skills.models import Skill
 @admin.register(Skill)
 class SkillAdmin(OwnedAdmin):
     route = "skills"
-    place = Place("Building blocks", 80, "Skills", "book")
+    navigation = NavigationEntry("Building blocks", 80, "Skills", "book")
     intro = "Reusable instructions that agents load."
     when_empty = "Any member can write or import one, under Tools in the top bar."
     may = ("delete",)
@@ -30,7 +30,7 @@ class SkillAdmin(OwnedAdmin):
 @admin.register(Resource)
 class ResourceAdmin(OwnedAdmin):
     route = "resources"
-    place = Place("Building blocks", 75, "Resources", "data")
+    navigation = NavigationEntry("Building blocks", 75, "Resources", "data")
     intro = "Knowledge bases, datastores and filestores. Deleting one deletes all that it holds."
     when_empty = "Any member can create one, under Tools in the top bar."
     may = ("delete",)

@@ -12,7 +12,7 @@ from accounts.members import delete_team, save_team, set_team_members
 from accounts.models import Member, Team
 from accounts.sign_in.domains import set_team_claims
 from pinkfish.console.base import ConsoleAdmin, ConsoleForm, Effect, MembersField
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 
 
 class TeamForm(ConsoleForm):
@@ -45,7 +45,7 @@ class TeamForm(ConsoleForm):
 @admin.register(Team)
 class TeamAdmin(ConsoleAdmin):
     route = "teams"
-    place = Place("People", 20, "Teams", "share")
+    navigation = NavigationEntry("People", 20, "Teams", "share")
     intro = "What is shared with a team reaches whoever is in it at the time."
     when_empty = "Add one, and members can share with all its people at once."
     may = ("add", "change", "delete")

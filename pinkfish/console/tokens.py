@@ -15,12 +15,12 @@ from accounts.access import MemberRequest
 from accounts.models.tokens import Token
 from accounts.tokens import revoke_token
 from core.web.template_tags import local_time
-from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge, confirm
-from pinkfish.console.filters import Choice
-from pinkfish.console.site import Place
+from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge, confirmation_page
+from pinkfish.console.filters import FixedChoiceFilter
+from pinkfish.console.site import NavigationEntry
 
 
-class StatusFilter(Choice):
+class StatusFilter(FixedChoiceFilter):
     title = parameter_name = "status"
     options = {
         "live": ("Live", Q(revoked_at=None, expires_at__gt=Now())),
@@ -31,7 +31,7 @@ class StatusFilter(Choice):
 @admin.register(Token)
 class TokenAdmin(ConsoleAdmin):
     route = "tokens"
-    place = Place("People", 35, "Tokens", "key")
+    navigation = NavigationEntry("People", 35, "Tokens", "key")
     intro = "The tokens that members have made for the gateway and the API."
     when_empty = "Members make their own, under Tokens in their menu."
     organization_path = "member__organization"
@@ -73,7 +73,7 @@ class TokenAdmin(ConsoleAdmin):
         if request.method != "POST":
             title = f"Revoke “{token}” of {token.member}?"
             explanation = "Whatever uses it stops working at once."
-            return confirm(request, title, explanation, "Revoke", admin_url(token))
+            return confirmation_page(request, title, explanation, "Revoke", admin_url(token))
         self.revoke_all(request, Token.objects.filter(pk=token.pk))
         return redirect(self.list_url)
 

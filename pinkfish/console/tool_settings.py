@@ -12,11 +12,11 @@ from django.utils.text import Truncator
 from accounts.access import MemberRequest
 from accounts.models import Member
 from core.web.stale_saves import attach_guard, changed_since
-from pinkfish.console.base import ConsoleForm, MembersField, badge, confirm, two_lines
+from pinkfish.console.base import ConsoleForm, MembersField, badge, confirmation_page, two_lines
 from pinkfish.console.filters import ServerFilter, SwitchFilter
 from pinkfish.console.mixins import SwitchableAdmin
-from pinkfish.console.site import Place
-from tools.embedded.provider import embedded_tools, settings_of
+from pinkfish.console.site import NavigationEntry
+from tools.embedded.provider import embedded_tool_settings, embedded_tools
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
 from tools.tool_settings import change_tool_setting
 
@@ -93,9 +93,9 @@ class ToolSettingAdmin(SwitchableAdmin):
         selection = [
             (name, each) for name in SELECTION_FIELDS for each in request.POST.getlist(name)
         ]
-        return confirm(
+        return confirmation_page(
             request,
-            f"Approvers for {self.name_all(list(chosen))}",
+            f"Approvers for {self.describe_selection(list(chosen))}",
             "They replace the present ones, and count where a tool needs approval.",
             "Set approvers",
             request.get_full_path(),
@@ -107,13 +107,13 @@ class ToolSettingAdmin(SwitchableAdmin):
     def _change_all(self, request: MemberRequest, chosen: QuerySet[Any], **setting: Any) -> None:
         for tool in chosen:
             change_tool_setting(request.member, tool, **setting)
-        messages.success(request, f"Saved {self.name_all(list(chosen))}.")
+        messages.success(request, f"Saved {self.describe_selection(list(chosen))}.")
 
 
 @admin.register(ServerTool)
 class ServerToolAdmin(ToolSettingAdmin):
     route = "tools"
-    place = Place("Building blocks", 60, "Tools", "tool")
+    navigation = NavigationEntry("Building blocks", 60, "Tools", "tool")
     intro = "A setting here holds for every agent, script and gateway call. Tick tools to set many."
     when_empty = "Add a server and connect an account, and its tools appear here."
     organization_path = "server__organization"
@@ -142,7 +142,7 @@ class ServerToolAdmin(ToolSettingAdmin):
 @admin.register(EmbeddedToolSetting)
 class EmbeddedToolAdmin(ToolSettingAdmin):
     route = "embedded-tools"
-    place = Place("Building blocks", 70, "Embedded tools", "code")
+    navigation = NavigationEntry("Building blocks", 70, "Embedded tools", "code")
     intro = "The tools that Pinkfish itself provides. They take the same settings as a server’s."
     list_display = ("tool", "approval_state", "switch_state")
     list_filter = ("approval", SwitchFilter)
@@ -150,7 +150,7 @@ class EmbeddedToolAdmin(ToolSettingAdmin):
     ordering = ("name",)
 
     def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
-        present = settings_of(request.member.organization)
+        present = embedded_tool_settings(request.member.organization)
         return super().get_queryset(request).filter(pk__in=present)
 
     @admin.display(description="tool", ordering="name")

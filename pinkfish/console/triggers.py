@@ -1,4 +1,4 @@
-"""Triggers in outline, with their off switch."""
+"""Triggers: their state, and an admin's off switch."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from pinkfish.console.base import admin_url, badge
 from pinkfish.console.filters import OwnerFilter, SwitchFilter
 from pinkfish.console.mixins import OwnedAdmin, SwitchableAdmin
 from pinkfish.console.overview import Concern, Item, register_concern
-from pinkfish.console.site import Place
+from pinkfish.console.site import NavigationEntry
 from triggers.kinds import kind_of
 from triggers.lifecycle.actions import set_enabled
 from triggers.models import Trigger
@@ -22,16 +22,16 @@ TONES = {"on": "success", "paused": "warning", "stopped": "error"}
 @admin.register(Trigger)
 class TriggerAdmin(OwnedAdmin, SwitchableAdmin):
     route = "triggers"
-    place = Place("Building blocks", 25, "Triggers", "clock")
+    navigation = NavigationEntry("Building blocks", 25, "Triggers", "clock")
     intro = "Each runs with its owner’s connections. One that you switch off starts no run."
     when_empty = "Any member can add one, under Triggers in the top bar."
-    list_display = ("name", "kind_label", "starts", "owned_by", "standing", "switch_state")
+    list_display = ("name", "kind_label", "starts", "owned_by", "state_badge", "switch_state")
     list_filter = (SwitchFilter, OwnerFilter)
     fields = (
         "kind_label",
         "starts",
         "owned_by",
-        "standing",
+        "state_badge",
         "reason",
         "verified_by",
         "switch_state",
@@ -54,7 +54,7 @@ class TriggerAdmin(OwnedAdmin, SwitchableAdmin):
         return str(trigger.identity_provider or "Callers are not verified")
 
     @admin.display(description="state", ordering="state")
-    def standing(self, trigger: Trigger) -> str:
+    def state_badge(self, trigger: Trigger) -> str:
         return badge(trigger.get_state_display(), TONES.get(trigger.state, ""))
 
 

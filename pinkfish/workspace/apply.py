@@ -19,7 +19,7 @@ from core.yaml_files import YamlError
 from pinkfish.workspace.document import OrganizationPart, Workspace
 from pinkfish.workspace.entries import Scene
 from tools.embedded.allowed_domains import set_allowed_domains
-from tools.servers.sync import list_tools, listing_accounts, name_needed_account
+from tools.servers.sync import list_tools, listing_accounts, needed_account_hint
 
 SERVERS_AT_ONCE = 8
 
@@ -107,7 +107,7 @@ def _list_tools(askers: list[tuple[Server, Accounts]]) -> tuple[Listings, list[Y
         except client.UpstreamError as error:
             reason = str(error)
             if isinstance(error, client.UpstreamUnauthorized) and not any(accounts):
-                reason = f"It needs a connection.{name_needed_account(server)}"
+                reason = f"It needs a connection.{needed_account_hint(server)}"
             warnings.append(YamlError(f"Its tools are not listed yet. {reason}", "servers", index))
     wait_for(client.close_all())
     return listings, warnings

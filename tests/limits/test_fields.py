@@ -21,7 +21,7 @@ from tests.pinkfish.api.conftest import api  # noqa: F401
 from tests.support.routes import addresses
 from tests.support.scene import SLUG
 from tests.test_every_route import among
-from tools.calls.arguments import schema_fault
+from tools.calls.arguments import schema_error
 from tools.embedded.provider import embedded_tools
 from triggers.kinds import KINDS
 
@@ -179,7 +179,7 @@ def test_an_embedded_tool_says_why_it_refuses_a_long_argument():
         for key, rule in tool.input_schema.get("properties", {}).items():
             if "string" not in [each.get("type") for each in rule.get("anyOf", [rule])]:
                 continue
-            if told := schema_fault({key: "x" * TOO_LONG}, {"properties": {key: rule}}):
+            if told := schema_error({key: "x" * TOO_LONG}, {"properties": {key: rule}}):
                 assert TELLS_WHY.search(told), (name, key)
             else:
                 taken.add(f"{name} {key}")

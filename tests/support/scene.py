@@ -28,7 +28,7 @@ from tests.support.model_server import calls
 from tests.support.resources import resource
 from tools.calls.call_path import call_tool
 from tools.embedded.allowed_domains import allow_domain
-from tools.embedded.provider import settings_of
+from tools.embedded.provider import embedded_tool_settings
 from tools.resources.files import save_file
 from tools.resources.models import Passage
 from tools.resources.tasks import index_documents
@@ -137,7 +137,7 @@ def set_scene(builder, teammate, admin, upstream, model_server):
     bot_secrets = {"bot_token": SECRET, "signing_secret": SECRET}
     triggers.trigger(builder, "slack", agent, slug="bot", name=NAME, secrets=bot_secrets)
     save_shared_bot(admin, shared_bot(organization, "slack"), {}, bot_secrets)
-    settings_of(organization)
+    embedded_tool_settings(organization)
     Team.objects.create(organization=organization, slug=SLUG, name=NAME)
     LanguageModel.objects.filter(pk=model.pk).update(sealed_api_key=seal(SECRET))
     for kind in shareable_models():

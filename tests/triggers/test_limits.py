@@ -16,7 +16,7 @@ from triggers.app_events import events
 from triggers.app_events.forms import PollForm
 from triggers.callers import verification
 from triggers.callers.run_responses import seconds_to_wait
-from triggers.firing.start import note_refusal
+from triggers.firing.start import record_refusal
 from triggers.pages.setting_fields import ListField, message_field
 from triggers.teams import markup
 
@@ -39,7 +39,7 @@ def test_a_long_conversation_is_read_back_from_its_end(channel, client, monkeypa
 
 
 def test_a_refusals_reason_is_cut(channel):
-    note_refusal(channel, "x" * 1_001)
+    record_refusal(channel, "x" * 1_001)
     assert channel.firings.get().refusal == "x" * 1_000
 
 

@@ -21,8 +21,8 @@ MAX_MESSAGE_LENGTH = 500
 DECODED_LEVELS = 3
 
 
-def shape_fault(arguments: Any) -> str | None:
-    """Why `arguments` cannot be any tool's, if so."""
+def shape_error(arguments: Any) -> str | None:
+    """A message if `arguments` is not a JSON object within the size and depth limits, else None."""
     if not isinstance(arguments, dict):
         return "The arguments must be a JSON object."
     if is_nested_deeper(arguments, MAX_ARGUMENT_DEPTH):
@@ -42,26 +42,26 @@ def decode_arguments(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[
     Models often send `'["a", "b"]'` for a list, or `"5"` for a number. Arguments that fit the
     schema come back as they are, and so do those that reading would not make fit.
     """
-    if shape_fault(arguments):
+    if shape_error(arguments):
         return arguments
     decoded, faults = arguments, schema_faults(arguments, schema)
     for _ in range(DECODED_LEVELS):
-        if not (found := dict(_decodable(faults))):
+        if not (found := dict(_json_in_strings(faults))):
             break
         decoded = deepcopy(decoded)
         for (*path, last), value in found.items():
             reduce(getitem, path, decoded)[last] = value
-        if shape_fault(decoded):
+        if shape_error(decoded):
             break
         if not (faults := schema_faults(decoded, schema)):
             return decoded
     return arguments
 
 
-def _decodable(faults: Iterable[ValidationError]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+def _json_in_strings(faults: Iterable[ValidationError]) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """The place and the value of each text that was refused for its type and holds JSON."""
     for fault in faults:
-        yield from _decodable(fault.context or ())
+        yield from _json_in_strings(fault.context or ())
         if fault.validator == "type" and isinstance(fault.instance, str) and fault.absolute_path:
             with suppress(ValueError, ArithmeticError, RecursionError):
                 value = json.loads(fault.instance, parse_float=_exact_float)
@@ -74,8 +74,8 @@ def _exact_float(text: str) -> float:
     return float(text)
 
 
-def schema_fault(value: Any, schema: dict[str, Any]) -> str | None:
-    """The most telling way in which `value` breaks `schema`, if it does."""
+def schema_error(value: Any, schema: dict[str, Any]) -> str | None:
+    """A message for the most relevant way in which `value` breaks `schema`, or None if it fits."""
     error = best_match(schema_faults(value, schema))
     if error is None:
         return None

@@ -11,12 +11,12 @@ from django.db import InterfaceError, OperationalError
 from connections.client import UpstreamError, UpstreamUnauthorized
 from core.db.fields import storable
 from core.errors import JobInterrupted, Refused
-from tools.calls.arguments import decode_arguments, schema_fault, shape_fault
+from tools.calls.arguments import decode_arguments, schema_error, shape_error
 from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
-from tools.calls.gates import CallBlocked, pass_approval, pass_connection
-from tools.calls.records import finish, start, store, unknown_outcome
+from tools.calls.gates import CallBlocked, require_approval, require_connection
+from tools.calls.records import finish_as_unknown, finish_call, save_status, start_call
 from tools.calls.results import Result
-from tools.catalog import Tool, available_tools, find_tool, may_go_on
+from tools.catalog import Tool, available_tools, can_still_run, find_tool
 from tools.models import ToolCall
 
 logger = logging.getLogger(__name__)
@@ -29,50 +29,50 @@ RESTARTED = "Pinkfish was restarted during this call."
 def call_tool(
     context: CallContext, name: str, arguments: Any, key: str | None = None, ask: str | None = None
 ) -> ToolCall:
-    """Make a call, or take up the one that has this `key` in the job.
+    """Make a call, or resume the job's call that has this `key`.
 
-    The record comes back finished, or waiting for a person; call again with its key to go on.
-    A finished call is never made again. `ask` demands an approval that the tool itself may not.
+    Returns its record, finished or waiting for a person; call again with the key to resume it. A
+    finished call is never made again. `ask` requires an approval even if the tool does not.
     """
     record = ToolCall.objects.filter(job=context.job, key=key).first() if key else None
     record = record or _new_record(context, name, arguments, key)
     if record.is_finished:
         return record
     if record.status == Status.STARTED and not record.repeatable:
-        return unknown_outcome(context, record, RESTARTED)
-    return take_up(context, record, arguments, ask)
+        return finish_as_unknown(context, record, RESTARTED)
+    return resume_call(context, record, arguments, ask)
 
 
-def take_up(
+def resume_call(
     context: CallContext, record: ToolCall, arguments: Any = None, ask: str | None = None
 ) -> ToolCall:
-    """Carry an unfinished call through every check. The caller knows that it is not under way."""
+    """Check an unfinished call again and run it. The caller ensures that it is not running now."""
     try:
         tool = _allowed_tool(context, record)
         if record.status == Status.STARTED and record.repeatable and not tool.repeatable:
             # Its server has since taken back the hint that made it safe to repeat.
-            return unknown_outcome(context, record, RESTARTED)
+            return finish_as_unknown(context, record, RESTARTED)
         _check_arguments(tool, record, arguments)
-        connection = pass_connection(context, tool, record)
-        pass_approval(context, tool, record, connection, ask)
-        if not start(context, record, repeatable=tool.repeatable):
+        connection = require_connection(context, tool, record)
+        require_approval(context, tool, record, connection, ask)
+        if not start_call(context, record, repeatable=tool.repeatable):
             return record
         return _execute(tool, Call(context, record, connection))
     except CallBlocked as denial:
-        return _deny(context, record, denial)
+        return _finish_blocked(context, record, denial)
     except WaitingForPerson:
-        return store(context, record, Status.WAITING)
+        return save_status(context, record, Status.WAITING)
 
 
-def refuse_unknown(context: CallContext, name: str) -> ToolCall:
-    """Put on record an attempt at a tool that `find_tool` did not give."""
+def refuse_unknown_tool(context: CallContext, name: str) -> ToolCall:
+    """Record a refused call of a tool that `find_tool` did not find."""
     record = _new_record(context, name, {}, None)
-    return _deny(context, record, _no_such_tool(record))
+    return _finish_blocked(context, record, _no_such_tool(record))
 
 
-def _deny(context: CallContext, record: ToolCall, denial: CallBlocked) -> ToolCall:
+def _finish_blocked(context: CallContext, record: ToolCall, denial: CallBlocked) -> ToolCall:
     record.problem = denial.problem
-    return finish(context, record, Result.error(str(denial)), denial.status)
+    return finish_call(context, record, Result.error(str(denial)), denial.status)
 
 
 def _no_such_tool(record: ToolCall, similar: Sequence[str] = ()) -> CallBlocked:
@@ -84,7 +84,7 @@ def _no_such_tool(record: ToolCall, similar: Sequence[str] = ()) -> CallBlocked:
 
 def _new_record(context: CallContext, name: str, arguments: Any, key: str | None) -> ToolCall:
     name = storable(name)[:320]
-    kept = {} if shape_fault(arguments) else arguments
+    kept = {} if shape_error(arguments) else arguments
     return ToolCall(
         organization_id=context.member.organization_id,
         member=context.member,
@@ -99,7 +99,7 @@ def _new_record(context: CallContext, name: str, arguments: Any, key: str | None
 
 
 def _allowed_tool(context: CallContext, record: ToolCall) -> Tool:
-    if not may_go_on(context):
+    if not can_still_run(context):
         raise _no_such_tool(record)
     if (tool := find_tool(context, record.name)) is None:
         # Models often drop a name's prefix. Without a selection there may be thousands to compare.
@@ -110,14 +110,14 @@ def _allowed_tool(context: CallContext, record: ToolCall) -> Tool:
 
 
 def _check_arguments(tool: Tool, record: ToolCall, given: Any) -> None:
-    # A call that is taken up runs with the arguments on record, whatever is given now.
+    # A resumed call runs with the arguments on record, whatever is given now.
     is_new = record._state.adding
-    fault = shape_fault(given) if is_new and not record.arguments else None
-    fault = fault or schema_fault(record.arguments, tool.input_schema)
+    fault = shape_error(given) if is_new and not record.arguments else None
+    fault = fault or schema_error(record.arguments, tool.input_schema)
     if fault and is_new and record.arguments:
         # Before any approval, so that the card shows what will be sent.
         record.arguments = decode_arguments(record.arguments, tool.input_schema)
-        fault = schema_fault(record.arguments, tool.input_schema)
+        fault = schema_error(record.arguments, tool.input_schema)
     if fault:
         raise CallBlocked(f"Invalid arguments for {tool.name}. {fault}", Problem.ARGUMENTS)
 
@@ -131,29 +131,29 @@ def _execute(tool: Tool, call: Call) -> ToolCall:
     except UpstreamUnauthorized as error:
         if call.connection:
             # The call never ran, so it can wait for the connection to be renewed.
-            pass_connection(context, tool, record)
+            require_connection(context, tool, record)
         raise CallBlocked(str(error), Problem.CONNECTION) from None
     except UpstreamError as error:
         if error.maybe_ran and not tool.repeatable:
-            return unknown_outcome(context, record, str(error))
+            return finish_as_unknown(context, record, str(error))
         result = Result.error(str(error))
     except (ToolError, Refused) as error:
         result = Result.error(str(error))
     except Exception:
         logger.exception("The tool %s failed", tool.name)
         result = Result.error(f"{tool.name} failed because of an internal error.")
-    finish(context, record, result, Status.FAILED if result.is_error else Status.SUCCEEDED)
+    finish_call(context, record, result, Status.FAILED if result.is_error else Status.SUCCEEDED)
     if not result.is_error:
-        _teach_discovery(context, tool)
+        _record_use_for_discovery(context, tool)
     return record
 
 
-def _teach_discovery(context: CallContext, tool: Tool) -> None:
+def _record_use_for_discovery(context: CallContext, tool: Tool) -> None:
     # Imported here, which keeps NumPy out of commands that call no tool.
-    from tools.discovery.learning import note_success
+    from tools.discovery.learning import record_tool_use
 
     try:
-        note_success(context, tool.name)
+        record_tool_use(context, tool.name)
     except Exception:
         # The call has run, and its caller must get the result.
         logger.exception("Discovery could not learn from a call of %s", tool.name)

@@ -1,4 +1,4 @@
-"""What the Connection Required card and the picker post to. The waiting run goes on by itself."""
+"""The views behind the Connection Required card and the connection picker."""
 
 from uuid import UUID
 
@@ -22,7 +22,7 @@ from core.errors import Refused
 @require_POST
 @sensitive_post_parameters("key")
 def enter_key(request: MemberRequest, pk: UUID) -> HttpResponse:
-    pause, server, broken = _asked_of(request.member, pk)
+    pause, server, broken = _pending_request(request.member, pk)
     key = request.POST.get("key", "")
     if broken:
         reconnect_with_key(request.member, broken, key)
@@ -34,11 +34,12 @@ def enter_key(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def sign_in(request: MemberRequest, pk: UUID) -> HttpResponse:
-    """The card is drawn without a request, so only now is the page to come back to known."""
+    """Start an OAuth sign-in that returns to the page which shows the card."""
+    # Imported here to keep the OAuth libraries out of start-up.
     from connections.oauth.flow import start_sign_in
 
     member = request.member
-    _, server, broken = _asked_of(member, pk)
+    _, server, broken = _pending_request(member, pk)
     if server.auth != Server.Auth.OAUTH:
         raise Refused(f'"{server.name}" does not use OAuth.')
     here = "/" + (request.htmx.current_url_abs_path or "").lstrip("/\\")
@@ -50,13 +51,13 @@ def sign_in(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def pick(request: MemberRequest, pk: UUID) -> HttpResponse:
-    pause, _, _ = _asked_of(request.member, pk)
-    answer_picker(request.member, pause, request.POST.get("connection", ""))
+    pause, _, _ = _pending_request(request.member, pk)
+    choose_connection(request.member, pause, request.POST.get("connection", ""))
     return HttpResponse(render_card(pause, request.member))
 
 
-def answer_picker(member: Member, pause: Pause, chosen: str) -> None:
-    """The caller has checked that the pause is `member`'s to decide."""
+def choose_connection(member: Member, pause: Pause, chosen: str) -> None:
+    """Answer a picker with the connection id `chosen`. The caller has checked who may decide."""
     # Whether a narrow share covers this very call is the resolver's to say when the run goes on.
     is_usable = any(each["id"] == chosen for each in pause.details["choices"]) and (
         Connection.objects.restrict(member).filter(pk=chosen).exists()
@@ -67,7 +68,7 @@ def answer_picker(member: Member, pause: Pause, chosen: str) -> None:
     answer(member, pause, chosen)
 
 
-def _asked_of(member: Member, pk: UUID) -> tuple[Pause, Server, Connection | None]:
+def _pending_request(member: Member, pk: UUID) -> tuple[Pause, Server, Connection | None]:
     """The pause, its server, and the connection that it asks to have renewed."""
     pause = get_object_or_404(Pause.objects.for_decider(member), pk=pk, kind=Pause.Kind.CONNECTION)
     if not pause.is_pending:

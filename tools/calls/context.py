@@ -1,4 +1,4 @@
-"""Who calls, with which tools, and who is watching. The surface fixes all of it."""
+"""What a surface tells the call path: who calls, with which tools, and in which job."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -23,7 +23,7 @@ class ToolError(OperationFailed):
 
 
 class Supervisor:
-    """What a job adds to its calls. This one adds nothing."""
+    """The hooks by which a job, such as a run, controls its calls. The defaults do nothing."""
 
     # If false, a call's status is stored by one statement, without `writing` or `call_changed`.
     follows_calls = True

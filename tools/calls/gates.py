@@ -13,13 +13,13 @@ from connections.models import Connection, Server
 from connections.resolver import Connect, PickOne, Reconnect, Unavailable, Use, resolve
 from core.errors import ControlFlow
 from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
-from tools.calls.records import store
+from tools.calls.records import save_status
 from tools.catalog import Tool
 from tools.models import Approval, ToolCall
 
 Status, Problem = ToolCall.Status, ToolCall.Problem
 
-CHANGED = "The tool or its connection changed while this call waited for approval."
+CHANGED_WHILE_WAITING = "The tool or its connection changed while this call waited for approval."
 
 # Returns a sentence that tells the decider why this call must wait, or None if it need not.
 ApprovalRule = Callable[[CallContext, Tool, ToolCall], str | None]
@@ -44,7 +44,7 @@ def pauses_of(record: ToolCall, kind: str) -> PauseQuerySet:
     return Pause.objects.filter(job=record.job, key=record.key, kind=kind)
 
 
-def _last_asked(record: ToolCall, kind: str) -> Pause | None:
+def _latest_pause(record: ToolCall, kind: str) -> Pause | None:
     # A new call has asked nothing, and even an empty queryset costs a millisecond.
     return None if record._state.adding else pauses_of(record, kind).last()
 
@@ -52,15 +52,17 @@ def _last_asked(record: ToolCall, kind: str) -> Pause | None:
 def wait_for_person(
     context: CallContext, record: ToolCall, kind: str, title: str, **fields: Any
 ) -> NoReturn:
+    """Store the call as waiting, open a pause for it, and raise `WaitingForPerson`."""
     with context.supervisor.writing():
-        store(context, record, Status.WAITING)
+        save_status(context, record, Status.WAITING)
         pause = open_pause(context.member, kind, title, job=record.job, key=record.key, **fields)
         context.supervisor.paused(pause)
     raise WaitingForPerson
 
 
-def require_yes(pause: Pause) -> None:
-    """Go on only if a person approved or answered."""
+def require_approved(pause: Pause) -> None:
+    """Return if it was approved or answered. Otherwise raise `WaitingForPerson` or
+    `CallBlocked`."""
     if pause.is_pending:
         raise WaitingForPerson
     if pause.state == Pause.Status.EXPIRED:
@@ -73,7 +75,11 @@ def require_yes(pause: Pause) -> None:
         raise CallBlocked(f"The person {verb}.{reason}", "", Status.REJECTED)
 
 
-def pass_connection(context: CallContext, tool: Tool, record: ToolCall) -> Connection | None:
+def require_connection(context: CallContext, tool: Tool, record: ToolCall) -> Connection | None:
+    """The connection for the call, or None if it needs none.
+
+    Raises `WaitingForPerson` if someone must connect or choose, and `CallBlocked` if nobody can.
+    """
     server = tool.server
     if server is None:
         return None
@@ -112,9 +118,9 @@ def _ask_for_connection(
         message = f'The connection "{broken.name}" needs reconnecting. Ask {broken.owner} to do so.'
         raise CallBlocked(message, Problem.CONNECTION)
     if not context.attended:
-        raise CallBlocked(_explain(server, need), Problem.CONNECTION)
-    if asked := _last_asked(record, Pause.Kind.CONNECTION):
-        require_yes(asked)
+        raise CallBlocked(_connection_message(server, need), Problem.CONNECTION)
+    if asked := _latest_pause(record, Pause.Kind.CONNECTION):
+        require_approved(asked)
     choices = need.choices if isinstance(need, PickOne) else ()
     wait_for_person(
         context,
@@ -125,21 +131,23 @@ def _ask_for_connection(
         details={
             "server": server.name,
             "server_id": str(server.pk),
-            "choices": [{"id": str(each.pk), "name": _label(context, each)} for each in choices],
+            "choices": [
+                {"id": str(each.pk), "name": _connection_label(context, each)} for each in choices
+            ],
             "chain": [each.version for each in context.via],
             "reconnect": {"id": str(broken.pk), "name": broken.name} if broken else None,
         },
     )
 
 
-def _label(context: CallContext, connection: Connection) -> str:
-    """Anyone can give a connection any name and share it, so the name alone could mislead."""
+def _connection_label(context: CallContext, connection: Connection) -> str:
+    """The name, and who shared it: anyone can share a connection under a misleading name."""
     if connection.owner_id == context.member.pk or connection.owner is None:
         return connection.name
     return f"{connection.name}, shared by {connection.owner.email}"
 
 
-def _explain(server: Server, need: PickOne | Connect | Reconnect) -> str:
+def _connection_message(server: Server, need: PickOne | Connect | Reconnect) -> str:
     if isinstance(need, PickOne):
         choices = ", ".join(f'"{each.name}" ({each.pk})' for each in need.choices)
         return f'Several connections fit "{server.name}", so one must be chosen: {choices}.'
@@ -149,19 +157,21 @@ def _explain(server: Server, need: PickOne | Connect | Reconnect) -> str:
     return f'Connection Required: connect an account on "{server.name}" at {link}'
 
 
-def pass_approval(
+def require_approval(
     context: CallContext,
     tool: Tool,
     record: ToolCall,
     connection: Connection | None,
     ask: str | None,
 ) -> None:
-    if asked := _last_asked(record, Pause.Kind.APPROVAL):
-        require_yes(asked)
+    """Return if the call needs no approval or has it. Otherwise ask, wait or raise
+    `CallBlocked`."""
+    if asked := _latest_pause(record, Pause.Kind.APPROVAL):
+        require_approved(asked)
         if asked.not_run:
             raise CallBlocked(asked.not_run)
-        if asked.subject != fingerprint(tool, record, connection):
-            raise CallBlocked(CHANGED)
+        if asked.subject != approval_fingerprint(tool, record, connection):
+            raise CallBlocked(CHANGED_WHILE_WAITING)
         return
     reasons = [reason for rule in _approval_rules if (reason := rule(context, tool, record))]
     demands = {tool.approval, ask or Approval.NONE} - {Approval.NONE}
@@ -171,7 +181,9 @@ def pass_approval(
     is_chosen = reasons or approvers or ask not in (None, Approval.NONE)
     chat_key = ""
     if context.chat and tool.asks_by_default and not is_chosen:
-        chat_key = _digest(context.chat, *_target(tool, record, connection, arguments=None))
+        chat_key = _digest(
+            context.chat, *_fingerprint_parts(tool, record, connection, arguments=None)
+        )
         if Pause.objects.filter(chat_key=chat_key, allows_chat=True).exists():
             return
     wait_for_person(
@@ -179,7 +191,7 @@ def pass_approval(
         record,
         Pause.Kind.APPROVAL,
         record.title,
-        subject=fingerprint(tool, record, connection),
+        subject=approval_fingerprint(tool, record, connection),
         approvers=approvers,
         # A builder's demand never loosens an admin's.
         allow_public_access=demands == {Approval.PUBLIC} and not reasons,
@@ -195,12 +207,12 @@ def pass_approval(
     )
 
 
-def fingerprint(tool: Tool, record: ToolCall, connection: Connection | None) -> str:
-    """What an approval is bound to."""
-    return _digest(*_target(tool, record, connection, record.arguments))
+def approval_fingerprint(tool: Tool, record: ToolCall, connection: Connection | None) -> str:
+    """A hash of the tool, address, arguments and connection that an approval is valid for."""
+    return _digest(*_fingerprint_parts(tool, record, connection, record.arguments))
 
 
-def _target(
+def _fingerprint_parts(
     tool: Tool, record: ToolCall, connection: Connection | None, arguments: Any
 ) -> list[Any]:
     address = tool.server.address if tool.server else ""
@@ -223,5 +235,5 @@ def ask_person(call: Call, question: str, **details: Any) -> Any:
     if asked is None:
         details = {"question": question, **details}
         wait_for_person(call.context, call.record, Pause.Kind.QUESTION, question, details=details)
-    require_yes(asked)
+    require_approved(asked)
     return asked.answer

@@ -19,13 +19,13 @@ Status = ToolCall.Status
 CHECK_FIRST = "It may or may not have taken effect: check before trying it again."
 
 # What may change in a record once it has been written.
-PROGRESS = (
+UPDATED_FIELDS = (
     *("status", "title", "connection_id", "connection_name", "repeatable", "checkpoint"),
     *("problem", "wire_result", "summary", "started_at", "finished_at"),
 )
 
 
-def store(context: CallContext, record: ToolCall, status: str) -> ToolCall:
+def save_status(context: CallContext, record: ToolCall, status: str) -> ToolCall:
     if record._state.adding or record.status != status:
         record.status = status
         if context.supervisor.follows_calls:
@@ -43,13 +43,13 @@ def _write(record: ToolCall) -> None:
     elif record.is_finished:
         # Its caller is about to hear how it ended, so the same call is a new one from here on.
         record.digest = None
-        update_row(record, (*PROGRESS, "digest"))
+        update_row(record, (*UPDATED_FIELDS, "digest"))
     else:
-        update_row(record, PROGRESS)
+        update_row(record, UPDATED_FIELDS)
 
 
-def start(context: CallContext, record: ToolCall, *, repeatable: bool) -> bool:
-    """Record the intent. False if another caller took up the same waiting call first."""
+def start_call(context: CallContext, record: ToolCall, *, repeatable: bool) -> bool:
+    """Record that the call is about to run. False if another caller started it first."""
     record.repeatable = repeatable
     record.started_at = record.started_at or timezone.now()
     # Were the intent lost in a power cut, a run or an approval would lead to the call again.
@@ -60,7 +60,7 @@ def start(context: CallContext, record: ToolCall, *, repeatable: bool) -> bool:
 
 def _mark_started(context: CallContext, record: ToolCall) -> bool:
     if record._state.adding:
-        store(context, record, Status.STARTED)
+        save_status(context, record, Status.STARTED)
         return True
     with context.supervisor.writing():
         unchanged = ToolCall.objects.filter(pk=record.pk, status=record.status)
@@ -68,11 +68,12 @@ def _mark_started(context: CallContext, record: ToolCall) -> bool:
         if not unchanged.update(status=Status.STARTED, **intent):
             record.refresh_from_db()
             return False
-        store(context, record, Status.STARTED)
+        save_status(context, record, Status.STARTED)
     return True
 
 
-def finish(context: CallContext, record: ToolCall, result: Result, status: str) -> ToolCall:
+def finish_call(context: CallContext, record: ToolCall, result: Result, status: str) -> ToolCall:
+    """Store the result, its summary and the final status."""
     result = Result(without_links(result.wire))
     never_ran = status in (Status.REFUSED, Status.REJECTED)
     may_have_waited = never_ran and not record._state.adding
@@ -83,24 +84,24 @@ def finish(context: CallContext, record: ToolCall, result: Result, status: str) 
     record.checkpoint = None
     if may_have_waited:
         with context.supervisor.writing():
-            _close_within(record)
+            _cancel_nested_calls(record)
             # A script or an agent that has begun has done part of its work.
             if not record.started_at or record.connection_id:
-                _tell_decider(record, record.summary)
-            store(context, record, status)
+                _note_approval_not_run(record, record.summary)
+            save_status(context, record, status)
     else:
-        store(context, record, status)
+        save_status(context, record, status)
     record.wire_result = result.wire
     return record
 
 
-def unknown_outcome(context: CallContext, record: ToolCall, cause: str) -> ToolCall:
+def finish_as_unknown(context: CallContext, record: ToolCall, cause: str) -> ToolCall:
     message = f"Outcome unknown. {cause} {CHECK_FIRST}"
-    return finish(context, record, Result.error(message), Status.UNKNOWN)
+    return finish_call(context, record, Result.error(message), Status.UNKNOWN)
 
 
-def close_job(job: str, reason: str, within: str = "") -> list[ToolCall]:
-    """Give each unfinished call of a job a result, and withdraw what it was asking."""
+def cancel_calls(job: str, reason: str, within: str = "") -> list[ToolCall]:
+    """Cancel a job's unfinished calls whose keys start with `within`, and reject their pauses."""
     pauses = Pause.objects.filter(job=job, key__startswith=within)
     settle_all(pauses, Pause.Status.REJECTED, reason)
     records = list(
@@ -108,7 +109,7 @@ def close_job(job: str, reason: str, within: str = "") -> list[ToolCall]:
     )
     for record in records:
         if not record.started_at:
-            _tell_decider(record, reason)
+            _note_approval_not_run(record, reason)
         effect = CHECK_FIRST if record.status == Status.STARTED else "This call did not finish."
         record.summary = f"{reason} {effect}"
         record.wire_result = Result.error(record.summary).wire
@@ -121,12 +122,12 @@ def close_job(job: str, reason: str, within: str = "") -> list[ToolCall]:
     return records
 
 
-def _tell_decider(record: ToolCall, why_not_run: str) -> None:
+def _note_approval_not_run(record: ToolCall, why_not_run: str) -> None:
     for pause in Pause.objects.filter(job=record.job, key=record.key, status=Pause.Status.APPROVED):
         record_not_run(pause, why_not_run)
 
 
-def _close_within(record: ToolCall) -> None:
+def _cancel_nested_calls(record: ToolCall) -> None:
     reason = "The call could not go on."
     settle_all(Pause.objects.filter(job=record.job, key=record.key), Pause.Status.REJECTED, reason)
-    close_job(record.job, reason, within=f"{record.key}/")
+    cancel_calls(record.job, reason, within=f"{record.key}/")

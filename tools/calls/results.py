@@ -86,7 +86,7 @@ class Result:
         """The text blocks, and the structured content unless they say the same."""
         texts = self._texts
         structured = self.wire.get("structuredContent")
-        if structured is not None and not self._says(structured):
+        if structured is not None and not self._content_includes(structured):
             texts.append(_as_json(structured))
         return "\n".join(filter(None, texts) if structured is not None else texts)
 
@@ -125,7 +125,7 @@ class Result:
     def _texts(self) -> list[str]:
         return [block["text"] for block in self.content if block.get("type") == "text"]
 
-    def _says(self, structured: Any) -> bool:
+    def _content_includes(self, structured: Any) -> bool:
         """Whether the content blocks hold all that the structured content does."""
         texts = self._texts
         text = "\n".join(texts)

@@ -10,7 +10,7 @@ from approvals.models import Pause
 from approvals.pauses import change_approvers, pause_settled, record_not_run
 from connections.models import Connection, Server
 from connections.narrow_shares import narrowly_shared
-from tools.calls.gates import CHANGED, fingerprint
+from tools.calls.gates import CHANGED_WHILE_WAITING, approval_fingerprint
 from tools.catalog import PROVIDERS, Tool
 from tools.models import EmbeddedToolSetting, ServerTool, ToolCall
 from tools.tool_settings import approvers_changed
@@ -18,15 +18,16 @@ from tools.tool_settings import approvers_changed
 
 @receiver(pause_settled)
 def check_approved_call(pause: Pause, **_: Any) -> None:
-    """Let the decider know at once. The call path still makes every check of its own."""
+    """Tell the approver at once if the call can no longer run. The call path checks again
+    itself."""
     if pause.status != Pause.Status.APPROVED:
         return
     record = ToolCall.objects.filter(job=pause.job, key=pause.key).first()
-    if record and (obstacle := _find_obstacle(pause, record)):
+    if record and (obstacle := _reason_not_to_run(pause, record)):
         record_not_run(pause, obstacle)
 
 
-def _find_obstacle(pause: Pause, record: ToolCall) -> str | None:
+def _reason_not_to_run(pause: Pause, record: ToolCall) -> str | None:
     member = pause.member
     if not Member.identities.active().filter(pk=member.pk).exists():
         return "The member whom it runs as was deactivated."
@@ -43,7 +44,11 @@ def _find_obstacle(pause: Pause, record: ToolCall) -> str | None:
         # Without `via`, as in an approval from before an upgrade, only the call path can tell.
         if connection is None or ("via" in pause.details and not _may_use(pause, connection)):
             return f'The connection "{record.connection_name}" is no longer available to {member}.'
-    return None if pause.subject == fingerprint(tool, record, connection) else CHANGED
+    return (
+        None
+        if pause.subject == approval_fingerprint(tool, record, connection)
+        else CHANGED_WHILE_WAITING
+    )
 
 
 def _find_usable_tool(member: Member, name: str) -> Tool | None:
@@ -74,7 +79,7 @@ def _may_use(pause: Pause, connection: Connection) -> bool:
 
 
 @receiver(approvers_changed)
-def reassign_stranded_calls(organization_id: Any = None, **_: Any) -> None:
+def reassign_calls_without_approver(organization_id: Any = None, **_: Any) -> None:
     """Give each call whose approvers are all gone to the approvers that its tool has now."""
     named = Pause.approvers.through.objects.filter(pause=OuterRef("pk"))
     active = named.filter(member__in=Member.objects.active())

@@ -11,10 +11,10 @@ class DiscoveryConfig(AppConfig):
         from tools.discovery import sources
         from tools.discovery.connection_entries import connection_entries
         from tools.discovery.provider import DiscoveryTools
-        from tools.discovery.receivers import count_edit, forget_subject
+        from tools.discovery.receivers import delete_vectors, raise_tools_revision
 
         catalog.register(DiscoveryTools())
         sources.register("connection", connection_entries)
-        post_save.connect(count_edit, sender="connections.Server")
+        post_save.connect(raise_tools_revision, sender="connections.Server")
         for model in shareable_kinds().values():
-            post_delete.connect(forget_subject, sender=model)
+            post_delete.connect(delete_vectors, sender=model)

@@ -10,7 +10,7 @@ from accounts.models import Member, Organization
 from tools.calls.context import CallContext
 from tools.catalog import find_tool
 from tools.discovery.models import Revisions, Trace
-from tools.discovery.ranking.vectors import Vector, from_bytes, remember, to_bytes
+from tools.discovery.ranking.vectors import Vector, add_to_trace, from_bytes, to_bytes
 from tools.discovery.tool_index import document_id
 
 RECENT_SECONDS = 600
@@ -27,16 +27,19 @@ class Discovery:
     credited: set[str] = field(default_factory=set)
 
 
-def note_discovery(
+def record_discovery(
     context: CallContext, model_identity: str, vector: Vector, listed: list[str]
 ) -> None:
-    recent = [Discovery(model_identity, to_bytes(vector), listed), *cache.get(_key(context), [])]
-    cache.set(_key(context), recent[:MAX_RECENT], RECENT_SECONDS)
+    recent = [
+        Discovery(model_identity, to_bytes(vector), listed),
+        *cache.get(_cache_key(context), []),
+    ]
+    cache.set(_cache_key(context), recent[:MAX_RECENT], RECENT_SECONDS)
 
 
-def note_success(context: CallContext, tool_name: str) -> None:
-    """Call it after each successful call. Unless there is something to learn, it makes no query."""
-    recent: list[Discovery] = cache.get(_key(context), [])
+def record_tool_use(context: CallContext, tool_name: str) -> None:
+    """Credit a successful call to a recent discovery. Makes no query if there was none."""
+    recent: list[Discovery] = cache.get(_cache_key(context), [])
     if not recent:
         return
     # A tool that no discovery listed is one that the latest missed, if nothing else served it.
@@ -49,8 +52,8 @@ def note_success(context: CallContext, tool_name: str) -> None:
     if tool is None or (tool.locked and discovery.listed[:1] != [tool_name]):
         return
     discovery.credited.add(tool_name)
-    cache.set(_key(context), recent, RECENT_SECONDS)
-    _learn(context.member, document_id(tool.toolset_key, tool.own_name), discovery)
+    cache.set(_cache_key(context), recent, RECENT_SECONDS)
+    _update_trace(context.member, document_id(tool.toolset_key, tool.own_name), discovery)
 
 
 @transaction.atomic
@@ -61,19 +64,19 @@ def reset_learning(actor: Actor, organization: Organization) -> None:
 
 
 @transaction.atomic
-def _learn(member: Member, id_: str, discovery: Discovery) -> None:
+def _update_trace(member: Member, id_: str, discovery: Discovery) -> None:
     # First, as its row lock makes an organization's writers take turns.
     Revisions.raise_count(member.organization_id, "traces")
     trace = Trace.objects.filter(member=member, document_id=id_).first() or Trace(
         organization_id=member.organization_id, member=member, document_id=id_
     )
     earlier = from_bytes(trace.vector) if trace.model_identity == discovery.model_identity else None
-    trace.vector = to_bytes(remember(earlier, from_bytes(discovery.vector)))
+    trace.vector = to_bytes(add_to_trace(earlier, from_bytes(discovery.vector)))
     trace.model_identity = discovery.model_identity
     trace.revision = Revisions.objects.get(organization=member.organization_id).traces
     trace.save()
 
 
-def _key(context: CallContext) -> str:
+def _cache_key(context: CallContext) -> str:
     # Each of the gateway's requests is a job of its own, so there the scope joins them.
     return f"discovery:{context.member.pk}:{context.job if context.selection else context.scope}"

@@ -25,8 +25,8 @@ def _revisions(organization_id: uuid.UUID) -> QuerySet[Revisions]:
 
 
 @prepared
-def _of_changed_tools(organization_id: uuid.UUID, model: str, revision: int) -> QuerySet[Trace]:
-    """Every member's trace for each tool that has been learned of since `revision`."""
+def _changed_traces(organization_id: uuid.UUID, model: str, revision: int) -> QuerySet[Trace]:
+    """All members' traces of each tool whose traces changed after `revision`."""
     ours = Trace.objects.filter(organization=organization_id, model_identity=model)
     changed = ours.filter(revision__gt=revision).values("document_id")
     return ours.filter(document_id__in=changed).only("document_id", "vector")
@@ -65,7 +65,7 @@ class LiveIndex:
                 self._vectors_revision = None
             if embedder:
                 self._request_missing(embedder)
-                self._index = self._caught_up(self._index, embedder)
+                self._index = self._refreshed(self._index, embedder)
             return self._index
 
     def _request_missing(self, embedder: Embedder) -> None:
@@ -75,7 +75,7 @@ class LiveIndex:
             request_vectors(self._organization_id, self._kind, new, fingerprints)
             self._fingerprints |= fingerprints
 
-    def _caught_up(self, index: Index, embedder: Embedder) -> Index:
+    def _refreshed(self, index: Index, embedder: Embedder) -> Index:
         counts = next(iter(_revisions(self._organization_id)), None) or Revisions()
         if counts.vectors != self._vectors_revision:
             stored = load_vectors(self._organization_id, self._kind, self._fingerprints)
@@ -91,7 +91,7 @@ class LiveIndex:
 
     def _traces(self, embedder: Embedder, changed_after: int) -> dict[str, list[Vector]]:
         traces = defaultdict(list)
-        for trace in _of_changed_tools(self._organization_id, embedder.identity, changed_after):
+        for trace in _changed_traces(self._organization_id, embedder.identity, changed_after):
             traces[trace.document_id].append(from_bytes(trace.vector))
         return traces
 

@@ -10,17 +10,17 @@ from connections.models import Server
 from tools.discovery.models import StoredVector, Trace
 
 
-def count_edit(
+def raise_tools_revision(
     instance: Server, created: bool, update_fields: Collection[str] | None, **_: Any
 ) -> None:
-    """A server's name and description are part of what is known of each of its tools."""
+    """Have a server's tools indexed again, since its name and description are indexed with them."""
     if not created and {"slug", "name", "description"}.intersection(update_fields or ["name"]):
         Server.objects.filter(pk=instance.pk).update(tools_revision=F("tools_revision") + 1)
         instance.refresh_from_db(fields=["tools_revision"])
 
 
-def forget_subject(instance: Shareable, **_: Any) -> None:
-    """Vectors go with the server, agent or other thing that they describe."""
+def delete_vectors(instance: Shareable, **_: Any) -> None:
+    """Delete the vectors and traces of a deleted server, agent or other shareable thing."""
     for model in (StoredVector, Trace):
         model.objects.filter(
             organization=instance.organization_id, document_id__startswith=str(instance.pk)

@@ -91,7 +91,8 @@ class EmbedderLoader:
             logger.warning("The retrieval model could not be loaded: %s", error)
 
 
-def loader() -> EmbedderLoader:
+def embedder_loader() -> EmbedderLoader:
+    """This process's loader of the model that `PINKFISH_RETRIEVAL_MODEL` names."""
     return _loader_of(settings.PINKFISH_RETRIEVAL_MODEL)
 
 

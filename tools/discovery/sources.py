@@ -24,10 +24,10 @@ class Entry:
     contexts: Collection[str] = ()  # the values of `context` that it is for; empty for all
 
     def goes_with_tool(self, tool_name: str) -> bool:
-        return not ties_of(tool_name).isdisjoint(self.goes_with)
+        return not tool_and_server_names(tool_name).isdisjoint(self.goes_with)
 
 
-def ties_of(tool_name: str) -> set[str]:
+def tool_and_server_names(tool_name: str) -> set[str]:
     return {tool_name, tool_name.partition("_")[0]}
 
 
@@ -41,5 +41,5 @@ def register(kind: EntryKind, source: Source) -> None:
     _SOURCES[kind].append(source)
 
 
-def entries(kind: str, context: CallContext) -> list[Entry]:
+def find_entries(kind: str, context: CallContext) -> list[Entry]:
     return [entry for source in _SOURCES.get(kind, ()) for entry in source(context)]

@@ -30,7 +30,7 @@ _Revisions = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)
-class _Listing:
+class _ServerTools:
     key: str  # the server's toolset key
     revision: int  # the server's, when its tools were read
     names: dict[str, str]  # public names by document id
@@ -62,7 +62,7 @@ def _switched_off(member: Member) -> QuerySet[ServerTool]:
     return off.order_by().only("server_id", "name")
 
 
-def _joined(parts: Iterable[dict[str, str]]) -> dict[str, str]:
+def _merged(parts: Iterable[dict[str, str]]) -> dict[str, str]:
     return {id_: name for part in parts for id_, name in part.items()}
 
 
@@ -74,7 +74,7 @@ class ToolIndex(LiveIndex):
     def __init__(self, organization_id: uuid.UUID) -> None:
         super().__init__(organization_id, "tool")
         self._listing_lock = threading.Lock()
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, _ServerTools] = {}
         # Keyed by what the access check has just answered, so no permission is remembered.
         self._all_names = lru_cache(MAX_SERVER_SETS_IN_MEMORY)(self._names_at)
         self.put(
@@ -93,9 +93,11 @@ class ToolIndex(LiveIndex):
                 servers.filter(pk__in=revisions.keys() - kept.keys())
             )
 
-    def _read(self, changed: QuerySet[Server]) -> dict[str, _Listing]:
+    def _read(self, changed: QuerySet[Server]) -> dict[str, _ServerTools]:
         servers = {server.pk: server for server in changed.annotate(id_text=_ID_TEXT)}
-        listings = {pk: _Listing(server_key(e), e.tools_revision, {}) for pk, e in servers.items()}
+        listings = {
+            pk: _ServerTools(server_key(e), e.tools_revision, {}) for pk, e in servers.items()
+        }
         tools = ServerTool.objects.filter(server__in=servers, listed=True)
         documents = []
         for tool in tools.only("server_id", "name", "description", "input_schema"):
@@ -109,22 +111,22 @@ class ToolIndex(LiveIndex):
 
     def findable(self, context: CallContext) -> dict[str, str]:
         """Public names by document id, by the access that the database gives at this moment."""
-        return self._of_servers(context) | self._of_other_providers(context)
+        return self._server_tool_names(context) | self._other_tool_names(context)
 
-    def _of_servers(self, context: CallContext) -> dict[str, str]:
+    def _server_tool_names(self, context: CallContext) -> dict[str, str]:
         usable, selection = tuple(_usable_revisions(context.member)), context.selection
         if selection is None:
             names = dict(self._all_names(usable))
         else:
-            names = _joined(each.chosen_by(selection) for each in self._listings_at(usable))
+            names = _merged(each.chosen_by(selection) for each in self._listings_at(usable))
         for tool in _switched_off(context.member):
             names.pop(document_id(f"server:{tool.server_id}", tool.name), None)
         return names
 
     def _names_at(self, revisions: _Revisions) -> dict[str, str]:
-        return _joined(each.names for each in self._listings_at(revisions))
+        return _merged(each.names for each in self._listings_at(revisions))
 
-    def _listings_at(self, revisions: _Revisions) -> Iterator[_Listing]:
+    def _listings_at(self, revisions: _Revisions) -> Iterator[_ServerTools]:
         for id_text, revision in revisions:
             listing = self._listings.get(id_text)
             if listing is None or listing.revision != revision:
@@ -133,7 +135,7 @@ class ToolIndex(LiveIndex):
             if listing:
                 yield listing
 
-    def _of_other_providers(self, context: CallContext) -> dict[str, str]:
+    def _other_tool_names(self, context: CallContext) -> dict[str, str]:
         selection = context.selection
         found = [
             (_document(toolset.name, toolset.description, tool), tool.name)

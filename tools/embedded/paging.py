@@ -13,8 +13,9 @@ LISTED_AT_ONCE = 30
 Offset = Annotated[int, Field(ge=0, le=10**9, description="A page's nextOffset.")]
 
 
-def page_of(text: str, offset: int, **about: str) -> dict[str, Any]:
-    """`about` names the file, and leads the answer."""
+def text_page(text: str, offset: int, **about: str) -> dict[str, Any]:
+    """The page of `text` from `offset`, after the fields `about`, which include the file's
+    `name`."""
     if offset > len(text):
         raise ToolError(
             f'The offset is past the end: "{about["name"]}" has {len(text):,} characters.'

@@ -33,11 +33,11 @@ class Preview:
             case Document(blocks):
                 self._add(blocks, named=False)
             case _:
-                self.text = self._head(content, MAX_CHARACTERS)
+                self.text = self._truncate(content, MAX_CHARACTERS)
 
     def _add(self, blocks: list[Any], *, named: bool) -> None:
         characters, tables = MAX_CHARACTERS, MAX_TABLES
-        for block in self._head(blocks, MAX_BLOCKS):
+        for block in self._truncate(blocks, MAX_BLOCKS):
             if characters <= 0 or not tables:
                 self.is_cut = True
                 return
@@ -45,20 +45,20 @@ class Preview:
                 tables -= 1
                 self.blocks.append(self._table(block, named))
             else:
-                text = self._head(block.text, characters)
+                text = self._truncate(block.text, characters)
                 characters -= len(text)
                 self.blocks.append(Paragraph(text, block.heading, block.bullet))
 
     def _table(self, table: Table, named: bool) -> ShownTable:
         rows = [
-            [self._head(cell, MAX_CELL_CHARACTERS) for cell in self._head(row, MAX_COLUMNS)]
-            for row in self._head(table.rows, MAX_ROWS)
+            [self._truncate(cell, MAX_CELL_CHARACTERS) for cell in self._truncate(row, MAX_COLUMNS)]
+            for row in self._truncate(table.rows, MAX_ROWS)
         ]
         width = max(map(len, rows))
         titles = [row[0] for row in takewhile(lambda row: len(row) == 1 < width, rows)]
         header, *body = (row + [""] * (width - len(row)) for row in rows[len(titles) :])
         return ShownTable(table.name if named else "", titles, header, body)
 
-    def _head(self, whole: Any, length: int) -> Any:
+    def _truncate(self, whole: Any, length: int) -> Any:
         self.is_cut = self.is_cut or len(whole) > length
         return whole[:length]

@@ -32,7 +32,7 @@ def embedded_tools() -> dict[str, Tool]:
     return {tool.name: tool for each in services().values() for tool in each.tools.values()}
 
 
-def settings_of(organization: Organization) -> QuerySet[EmbeddedToolSetting]:
+def embedded_tool_settings(organization: Organization) -> QuerySet[EmbeddedToolSetting]:
     """A row for each embedded tool, made with the defaults where there is none yet."""
     rows = EmbeddedToolSetting.objects.filter(organization=organization, name__in=embedded_tools())
     missing = embedded_tools().keys() - set(rows.values_list("name", flat=True))
@@ -47,13 +47,15 @@ class EmbeddedTools(Provider):
     kind = "service"
 
     def toolsets(self, member: Member, ids: Collection[str] | None) -> list[Toolset]:
-        if not _if_active(member):
+        if not _active_member(member):
             return []
         settings = {row.name: row for row in _settings(member)}
         toolsets = []
         for service in services().values():
             if ids is None or service.locked or service.slug in ids:
-                set_up = (_under(settings.get(tool.name), tool) for tool in service.tools.values())
+                set_up = (
+                    _apply_setting(settings.get(tool.name), tool) for tool in service.tools.values()
+                )
                 if tools := tuple(filter(None, set_up)):
                     toolsets.append(
                         Toolset(service.key, service.slug, service.name, service.description, tools)
@@ -63,13 +65,15 @@ class EmbeddedTools(Provider):
     def find(self, member: Member, prefix: str, own_name: str) -> Tool | None:
         service = services().get(prefix)
         tool = service.tools.get(own_name) if service else None
-        if tool is None or not _if_active(member):
+        if tool is None or not _active_member(member):
             return None
-        return _under(next((row for row in _settings(member) if row.name == tool.name), None), tool)
+        return _apply_setting(
+            next((row for row in _settings(member) if row.name == tool.name), None), tool
+        )
 
 
 @prepared
-def _if_active(member: Member) -> QuerySet[Member]:
+def _active_member(member: Member) -> QuerySet[Member]:
     return Member.identities.active().filter(pk=member.pk).only("pk")
 
 
@@ -78,5 +82,6 @@ def _settings(member: Member) -> QuerySet[EmbeddedToolSetting]:
     return EmbeddedToolSetting.objects.filter(organization=member.organization_id)
 
 
-def _under(setting: EmbeddedToolSetting | None, tool: Tool) -> Tool | None:
+def _apply_setting(setting: EmbeddedToolSetting | None, tool: Tool) -> Tool | None:
+    """The tool with its setting, or None if it is switched off."""
     return replace(tool, setting=setting) if setting is None or setting.enabled else None

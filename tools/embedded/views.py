@@ -14,7 +14,7 @@ from core.db.stored_files import FileRecord
 from core.web import csp
 from tools.embedded.previews import Preview
 from tools.files.content import CSV, DOCX, IMAGES, XLSX, Content, UnreadableFile
-from tools.files.reading import content_of
+from tools.files.reading import read_stored_file
 from tools.models import Artifact
 
 # Any other type is withheld, so that no page can load an artifact as a script or a style.
@@ -26,7 +26,7 @@ def preview(request: MemberRequest, pk: uuid.UUID) -> HttpResponse:
     artifact = get_object_or_404(Artifact, pk=pk, member=request.member)
     download_url = reverse("artifacts:download", args=[pk])
     return render_preview(
-        request, artifact, lambda: content_of(artifact), download_url=download_url
+        request, artifact, lambda: read_stored_file(artifact), download_url=download_url
     )
 
 

@@ -59,7 +59,7 @@ class CellBudget:
         if self.left < 0:
             raise UnreadableFile(f"The file has more than {MAX_CELLS:,} cells.")
 
-    def tidy(self, rows: Iterable[Sequence[str]]) -> list[list[str]]:
+    def trim_rows(self, rows: Iterable[Sequence[str]]) -> list[list[str]]:
         """Without empty rows, padding in cells, or empty cells before or after the table."""
         kept = []
         for row in rows:

@@ -1,4 +1,4 @@
-"""Tables as text with separators."""
+"""Reading and writing CSV, with any separator."""
 
 import csv
 import io
@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?%?")
 
 
 def read_csv(text: str) -> list[list[str]]:
-    return CellBudget().tidy(row for _, row in numbered_rows(text))
+    return CellBudget().trim_rows(row for _, row in numbered_rows(text))
 
 
 def numbered_rows(text: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -33,7 +33,7 @@ def numbered_rows(text: str, *, strict: bool = False) -> Iterator[tuple[int, lis
     text = text[declared.end() :] if declared else text
     line = first = 1 + bool(fenced) + bool(declared)
     try:
-        separator = declared[1] if declared else _separator(text[:SAMPLE_CHARACTERS])
+        separator = declared[1] if declared else _detect_separator(text[:SAMPLE_CHARACTERS])
         reader = _reader(text, separator, strict)
         for row in reader:
             yield line, row
@@ -46,12 +46,12 @@ def numbered_rows(text: str, *, strict: bool = False) -> Iterator[tuple[int, lis
 
 def write_csv(rows: list[list[Cell]], separator: str = ",") -> bytes:
     text = io.StringIO()
-    csv.writer(text, delimiter=separator).writerows([map(inert, row) for row in rows])
+    csv.writer(text, delimiter=separator).writerows([map(escape_formula, row) for row in rows])
     # Excel takes a file as UTF-8 only if it starts with the mark, which ASCII can do without.
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
 
 
-def inert(cell: Cell) -> Cell:
+def escape_formula(cell: Cell) -> Cell:
     """With an apostrophe before text that a spreadsheet would take for a formula."""
     if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")):
         return cell if _NUMBER.fullmatch(cell) else f"'{cell}"
@@ -64,7 +64,7 @@ def _reader(text: str, separator: str, strict: bool = False) -> Any:
     )
 
 
-def _separator(sample: str) -> str:
+def _detect_separator(sample: str) -> str:
     """The one that splits the most rows alike. `csv.Sniffer` fails on a title above the header."""
 
     def fit(separator: str) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from markdown_it.tree import SyntaxTreeNode
 from core.errors import Refused
 from tools.files import markdown
 from tools.files.content import CellBudget, Document, Paragraph, Table
-from tools.files.office import unpacked, xml_safe
+from tools.files.office import decompress_archive, xml_safe
 
 # python-docx takes longer for each block than for the one before.
 MAX_WRITTEN_BLOCKS = 5_000
@@ -22,7 +22,7 @@ _SPACING = {qn("w:tab"): "\t", qn("w:br"): "\n", qn("w:noBreakHyphen"): "-"}
 
 
 def read_docx(content: bytes) -> Document:
-    document = docx.Document(unpacked(content))
+    document = docx.Document(decompress_archive(content))
     styles = {style.style_id: (style.name or "").lower() for style in document.styles}
     budget = CellBudget()
     blocks: list[Paragraph | Table] = []
@@ -31,7 +31,7 @@ def read_docx(content: bytes) -> Document:
         if next(element.iterancestors(qn("w:p"), qn("w:tbl")), None) is not None:
             continue
         if element.tag == qn("w:tbl"):
-            if rows := budget.tidy(_cells(row) for row in element.tr_lst):
+            if rows := budget.trim_rows(_cells(row) for row in element.tr_lst):
                 blocks.append(Table(rows))
         elif text := _text(element):
             blocks.append(_paragraph(element, text, styles.get(element.style, "")))

@@ -17,7 +17,7 @@ def xml_safe(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", text)
 
 
-def unpacked(content: bytes) -> io.BytesIO:
+def decompress_archive(content: bytes) -> io.BytesIO:
     """The same archive without compression, so that no library can be made to inflate it."""
     copy = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(copy, "w") as stored:

@@ -36,19 +36,19 @@ def read_file(name: str, media_type: str, content: bytes) -> Content:
 
             return read_office(read_docx, name, content)
         case ".csv" | ".tsv":
-            return Spreadsheet([Table(read_csv(decode(name, content)))])
+            return Spreadsheet([Table(read_csv(decode_text(name, content)))])
         case _:
-            return decode(name, content)
+            return decode_text(name, content)
 
 
-def content_of(file: FileRecord) -> Content:
+def read_stored_file(file: FileRecord) -> Content:
     return read_file(file.name, file.media_type, file.read())
 
 
 @lru_cache(maxsize=2)
-def text_of(artifact: FileRecord) -> str:
-    """Remembered, since an artifact never changes and is read a page at a time."""
-    return storable(as_text(content_of(artifact)))
+def cached_text(artifact: FileRecord) -> str:
+    """The file as text. Cached, since a file never changes and is read a page at a time."""
+    return storable(as_text(read_stored_file(artifact)))
 
 
 def read_office(read: Callable[[bytes], T], name: str, content: bytes) -> T:
@@ -63,7 +63,8 @@ def read_office(read: Callable[[bytes], T], name: str, content: bytes) -> T:
         ) from None
 
 
-def decode(name: str, content: bytes) -> str:
+def decode_text(name: str, content: bytes) -> str:
+    """The text in its detected encoding. Raises `UnreadableFile` for binary data."""
     from bs4.dammit import UnicodeDammit
 
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""

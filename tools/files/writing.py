@@ -32,7 +32,7 @@ def make_file(name: str, text: str | None, rows: Rows | None) -> tuple[bytes, st
     if text and rows:
         raise Refused("Give content or rows, not both.")
     if suffix in (".xlsx", ".csv", ".tsv"):
-        return _spreadsheet(suffix, _grid(rows or _rows_in(text or "")))
+        return _spreadsheet(suffix, _grid(rows or _parse_rows(text or "")))
     if rows:
         raise Refused("Rows need a name that ends in .csv, .xlsx or .docx.")
     return storable(text or "").encode(), mimetypes.guess_type(name)[0] or "text/plain"
@@ -48,8 +48,8 @@ def _spreadsheet(suffix: str, grid: list[list[Cell]]) -> tuple[bytes, str]:
     return write_csv(grid), CSV
 
 
-def _rows_in(text: str) -> list[list[str]]:
-    """Of the Markdown tables in `text`, or else of `text` as CSV."""
+def _parse_rows(text: str) -> list[list[str]]:
+    """The rows of the Markdown tables in `text`, or else of `text` read as CSV."""
     if _TABLE_RULE.search(text):
         from tools.files import markdown
 

@@ -13,7 +13,7 @@ from openpyxl.utils import get_column_letter
 
 from core.errors import Refused
 from tools.files.content import Cell, CellBudget, Spreadsheet, Table
-from tools.files.office import unpacked, xml_safe
+from tools.files.office import decompress_archive, xml_safe
 
 # Excel's own limits.
 MAX_COLUMNS = 16_384
@@ -26,14 +26,16 @@ MAX_COLUMN_WIDTH = 60
 def read_xlsx(content: bytes) -> Spreadsheet:
     budget, sheets = CellBudget(), []
     for title, values in sheet_values(content):
-        if rows := budget.tidy([_text(value) for value in row] for row in values):
+        if rows := budget.trim_rows([_text(value) for value in row] for row in values):
             sheets.append(Table(rows, title))
     return Spreadsheet(sheets)
 
 
 def sheet_values(content: bytes) -> Iterator[tuple[str, Iterator[Sequence[Any]]]]:
     """Each sheet's title and its rows, empty ones too. Read a sheet before taking the next."""
-    with closing(openpyxl.load_workbook(unpacked(content), read_only=True, data_only=True)) as book:
+    with closing(
+        openpyxl.load_workbook(decompress_archive(content), read_only=True, data_only=True)
+    ) as book:
         sheet: Any
         for sheet in book.worksheets:
             # Some programs state a wrong size, which would cut rows off.

@@ -21,7 +21,7 @@ def attached_ids(context: CallContext) -> list[str] | None:
     return None if context.selection is None or in_workflow else context.selection.ids("resource")
 
 
-def reachable(context: CallContext) -> list[Resource]:
+def reachable_resources(context: CallContext) -> list[Resource]:
     ids = attached_ids(context)
     if ids is None:
         return _usable(context.member)
@@ -33,8 +33,8 @@ def _usable(member: Member) -> QuerySet[Resource]:
     return Resource.objects.restrict(member)
 
 
-def has_any(kind: Kind, context: CallContext) -> bool:
-    """Access is left to the call, which can say what is missing."""
+def has_resource_of_kind(kind: Kind, context: CallContext) -> bool:
+    """Whether to offer the tools for `kind`. Access is checked by the call, which can explain."""
     ids = attached_ids(context)
     if ids is None:
         return bool(_first_of_kind(context.member, kind))
@@ -48,37 +48,41 @@ def _first_of_kind(member: Member, kind: Kind) -> QuerySet[Resource]:
 
 
 def find_resource(context: CallContext, kind: Kind, wanted: str | None) -> Resource:
+    """The one resource that `wanted` names, or the only one attached. Raises `ToolError`."""
     found = find_resources(context, kind, wanted)
     # By what is attached, so that the default is the same store for everyone.
     if not wanted and _candidates(context).filter(kind=kind).count() > 1:
-        raise ToolError(f"Name the {kind.label.lower()} in `resource`. {_choices(found)}")
+        raise ToolError(f"Name the {kind.label.lower()} in `resource`. {_name_list(found)}")
     return found[0]
 
 
 def find_resources(context: CallContext, kind: Kind, wanted: str | None) -> list[Resource]:
     """The one with this slug, id or name. Without any, all that are attached."""
-    usable, noun = [each for each in reachable(context) if each.kind == kind], kind.label.lower()
+    usable, noun = (
+        [each for each in reachable_resources(context) if each.kind == kind],
+        kind.label.lower(),
+    )
     if wanted:
-        found = those_named(usable, wanted)
+        found = filter_by_name(usable, wanted)
         if len(found) != 1:
             raise ToolError(
-                f'There is no {noun} "{wanted}" that you may use here. {_choices(usable)}'.strip()
+                f'There is no {noun} "{wanted}" that you may use here. {_name_list(usable)}'.strip()
             )
         return found
     if attached_ids(context) is None:
-        raise ToolError(f"Name the {noun} in `resource`. {_choices(usable)}".strip())
+        raise ToolError(f"Name the {noun} in `resource`. {_name_list(usable)}".strip())
     if not usable:
         raise ToolError(f"This agent's {noun} is not shared with you. Ask its builder to share it.")
     return usable
 
 
-def those_named(resources: list[Resource], wanted: str) -> list[Resource]:
+def filter_by_name(resources: list[Resource], wanted: str) -> list[Resource]:
     name = wanted.strip().casefold()
     found = [each for each in resources if name in (each.slug, str(each.pk))]
     return found or [each for each in resources if name == each.name.casefold()]
 
 
-def resource_briefing(context: CallContext) -> str:
+def describe_resources(context: CallContext) -> str:
     """What a model is told of its agent's resources. As JSON, since other people wrote it."""
     if not attached_ids(context):
         return ""
@@ -89,7 +93,7 @@ def resource_briefing(context: CallContext) -> str:
             | ({"fields": each.columns} if each.columns else {}),
             ensure_ascii=False,
         )
-        for each in reachable(context)
+        for each in reachable_resources(context)
     ]
     return "\n".join(["Your tools reach these resources:", *lines]) if lines else ""
 
@@ -100,12 +104,12 @@ def _candidates(context: CallContext) -> QuerySet[Resource]:
     return resources if ids is None else resources.filter(pk__in=ids)
 
 
-def _choices(resources: list[Resource]) -> str:
+def _name_list(resources: list[Resource]) -> str:
     slugs = ", ".join(each.slug for each in resources[:MAX_NAMED_IN_ERRORS])
     return slugs and f"You may use: {slugs}."
 
 
-Which = Annotated[
+ResourceArgument = Annotated[
     str | None,
     Field(max_length=100, description="Its slug or id. An agent with only one may leave it out."),
 ]

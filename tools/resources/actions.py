@@ -1,4 +1,4 @@
-"""A resource's life, and the check that every write to it passes."""
+"""Creating, changing and deleting a resource, and the check before each write to it."""
 
 from django.db import transaction
 
@@ -36,8 +36,11 @@ def check_may_write(member: Member, resource: Resource) -> None:
         )
 
 
-def locked_for_writing(member: Member, resource: Resource) -> Resource:
-    """The resource as it is now. The lock keeps two writers from passing a limit together."""
+def lock_for_writing(member: Member, resource: Resource) -> Resource:
+    """Lock it and return it afresh, so that two writers cannot pass a limit together.
+
+    Raises `Refused` if it is gone or `member` may not write to it.
+    """
     locked = Resource.objects.select_for_update(no_key=True).filter(pk=resource.pk).first()
     if locked is None:
         raise Refused(f"“{resource}” was deleted.")

@@ -15,10 +15,10 @@ from accounts.models import Member
 from core.background import send_after_commit
 from core.db.fields import storable
 from core.errors import Refused
-from tools.artifacts import safe_name
+from tools.artifacts import safe_file_name
 from tools.files.content import UnreadableFile, as_text
-from tools.files.reading import content_of
-from tools.resources.actions import check_may_write, locked_for_writing
+from tools.files.reading import read_stored_file
+from tools.resources.actions import check_may_write, lock_for_writing
 from tools.resources.knowledge.extraction import check_format, is_pdf, pdf_pages
 from tools.resources.knowledge.passages import read_passages, store_passages
 from tools.resources.models import Indexing, Kind, Passage, Resource, StoredFile
@@ -39,7 +39,7 @@ def save_file(
 
     Call it outside a transaction, as the storage may be across a network.
     """
-    name = safe_name(name)
+    name = safe_file_name(name)
     source = ContentFile(content) if isinstance(content, bytes) else content
     check_may_write(member, resource)
     if source.size > MAX_FILE_BYTES:
@@ -65,7 +65,7 @@ def save_file(
 
 
 def _add(member: Member, stored: StoredFile, passages: list[Passage]) -> None:
-    resource = locked_for_writing(member, stored.resource)
+    resource = lock_for_writing(member, stored.resource)
     resource.files.filter(name=stored.name).delete()
     held = resource.files.aggregate(count=Count("pk"), size=Sum("size", default=0))
     if held["count"] >= MAX_FILES or held["size"] + stored.size > MAX_TOTAL_BYTES:
@@ -85,21 +85,21 @@ def _add(member: Member, stored: StoredFile, passages: list[Passage]) -> None:
 
 @transaction.atomic
 def delete_file(member: Member, stored: StoredFile) -> None:
-    resource = locked_for_writing(member, stored.resource)
+    resource = lock_for_writing(member, stored.resource)
     audit(member, "file_deleted", resource, name=stored.name)
     stored.delete()
 
 
 def find_file(resource: Resource, name: str) -> StoredFile | None:
-    name = safe_name(name)
+    name = safe_file_name(name)
     return resource.files.filter(name=name).first() or (
         resource.files.filter(name__iexact=name).first()
     )
 
 
 @lru_cache(maxsize=2)
-def text_of(stored: StoredFile) -> str:
-    """Remembered, since a row's file never changes and is read a page at a time."""
+def file_text(stored: StoredFile) -> str:
+    """The file or PDF as text. Cached, since it never changes and is read a page at a time."""
     if is_pdf(stored.name):
         return storable("\n\n".join(pdf_pages(stored.read())))
-    return storable(as_text(content_of(stored)))
+    return storable(as_text(read_stored_file(stored)))

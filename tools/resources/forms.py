@@ -6,7 +6,7 @@ from django import forms
 
 from tools.resources.actions import SETTINGS
 from tools.resources.datastore import cell_parsing
-from tools.resources.datastore.records import MAX_NAME_CHARACTERS, shown
+from tools.resources.datastore.records import MAX_NAME_CHARACTERS, cell_text
 from tools.resources.models import MAX_KEY_CHARACTERS, Kind, Resource, StoredRecord
 
 KIND_CHOICES = [
@@ -89,7 +89,7 @@ class RecordForm(forms.Form):
                 required=False, max_length=MAX_KEY_CHARACTERS, help_text="Left empty, one is made."
             )
         for number, (field, name) in enumerate(self._columns.items()):
-            text = shown(self._before.get(name))
+            text = cell_text(self._before.get(name))
             widget = forms.Textarea if "\n" in text else forms.TextInput
             self.fields[field] = forms.CharField(
                 label=name,

@@ -8,7 +8,7 @@ from tools.calls.context import CallContext
 from tools.catalog import Provider, Tool, Toolset
 from tools.discovery.ranking.documents import Document
 from tools.discovery.sources import Entry
-from tools.resources.access import reachable
+from tools.resources.access import reachable_resources
 from tools.resources.models import Resource
 
 
@@ -31,7 +31,7 @@ class Resources(Provider):
 
 def resource_entries(context: CallContext) -> Iterator[Entry]:
     """As discovery finds them. `serverName` is the service whose tools reach the resource."""
-    for each in reachable(context):
+    for each in reachable_resources(context):
         fields = {
             "name": each.name,
             "id": str(each.pk),

@@ -1,7 +1,8 @@
 """What an admin set on a tool holds at every server with that address.
 
 Otherwise a member could get round it by adding the server a second time. Rules are copied onto
-the tools that follow them, so a call reads only its own tool's row. Only restrictions are copied.
+the tools that follow them, so a call reads only its own tool's row. Only restrictions are
+copied.
 """
 
 import ipaddress
@@ -70,7 +71,7 @@ _RESTRICTED = ~Q(set_by=SetBy.ADDRESS) & (
 )
 
 
-def record_rules(server: Server, names: Collection[str] | None = None) -> None:
+def rebuild_address_rules(server: Server, names: Collection[str] | None = None) -> None:
     """Work out the rules at `server`'s address again, and apply them to the servers there.
 
     `names` are the tools whose settings changed; by default, those restricted on `server`.
@@ -96,10 +97,10 @@ def record_rules(server: Server, names: Collection[str] | None = None) -> None:
         )
         rule.approvers.set({member for each in same for member in each.approvers.all()})
     for each in servers:
-        follow_rules(each)
+        apply_address_rules(each)
 
 
-def follow_rules(server: Server) -> None:
+def apply_address_rules(server: Server) -> None:
     """Give the tools that nobody set on `server` the rules of its address, or else the default.
 
     A server from the workspace file has what the file says instead.
@@ -111,10 +112,10 @@ def follow_rules(server: Server) -> None:
     untouched = Q(set_by=SetBy.DEFAULT, enabled=True, approvers=None, name__in=rules)
     followers = server.tools.filter(Q(set_by=SetBy.ADDRESS) | untouched).distinct()
     for tool in followers.prefetch_related("approvers"):
-        _follow(tool, rules.get(tool.name))
+        _apply_rule(tool, rules.get(tool.name))
 
 
-def _follow(tool: ServerTool, rule: AddressRule | None) -> None:
+def _apply_rule(tool: ServerTool, rule: AddressRule | None) -> None:
     asks = rule and rule.approval != Approval.NONE
     wanted = {
         "approval": rule.approval if rule and asks else default_approval(tool.annotations),
@@ -152,6 +153,6 @@ def apply_rules_of_new_address(actor: Actor, server: Server, former_url: str, **
             server.new_tool_approval = Server.NewTools.DESTRUCTIVE
     server.save(update_fields=["declared", "new_tool_approval"])
     if by_admin:
-        record_rules(server)
+        rebuild_address_rules(server)
     else:
-        follow_rules(server)
+        apply_address_rules(server)

@@ -18,7 +18,7 @@ from connections.upstream import list_upstream_tools
 from core.background import send_after_commit
 from core.db.fields import storable
 from tools.models import MAX_TOOL_NAME_LENGTH, Approval, ServerTool, SetBy, default_approval
-from tools.servers.address_rules import follow_rules, record_rules
+from tools.servers.address_rules import apply_address_rules, rebuild_address_rules
 from tools.tool_settings import initial_setting
 
 SYNC_TASK = "tools.tasks.sync_tools"
@@ -35,7 +35,7 @@ def sync_server(server: Server, connection: Connection | None = None) -> bool:
         server.sync_error = str(error)
         if server.needs_connection and not any(accounts):
             server.sync_error = (
-                f"Connect an account to list its tools.{name_needed_account(server)}"
+                f"Connect an account to list its tools.{needed_account_hint(server)}"
             )
     else:
         store_tools(server, listed)
@@ -78,7 +78,7 @@ def list_tools(server: Server, accounts: Sequence[Connection | None]) -> list[di
     return list_upstream_tools(server, accounts[-1])
 
 
-def name_needed_account(server: Server) -> str:
+def needed_account_hint(server: Server) -> str:
     """What to add to "Connect an account", if not every member's would list the tools."""
     if server.owner and server.owner.is_active:
         return f" It must be {server.owner.email}’s, or one shared with everyone."
@@ -107,15 +107,15 @@ def store_tools(server: Server, listed: list[dict[str, Any]]) -> None:
     ServerTool.objects.bulk_create(added, batch_size=500)
     for row in changed:
         row.save(update_fields=LISTED_FIELDS)
-        _follow_hints(row)
+        _update_default_approval(row)
     if added and server.new_tool_approval == Server.NewTools.ALWAYS:
-        record_rules(current)
+        rebuild_address_rules(current)
     if added or changed:
-        follow_rules(current)
+        apply_address_rules(current)
         Server.objects.filter(pk=server.pk).update(tools_revision=F("tools_revision") + 1)
 
 
-def _follow_hints(tool: ServerTool) -> None:
+def _update_default_approval(tool: ServerTool) -> None:
     approval = default_approval(tool.annotations)
     if tool.set_by != SetBy.DEFAULT or not tool.listed or approval == tool.approval:
         return
@@ -145,6 +145,7 @@ def _fields(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 def request_sync(server: Server) -> None:
+    """Have a worker list the server's tools again, without waiting for it."""
     # Should the message be lost, the clock finds the server by this.
     Server.objects.filter(pk=server.pk).update(synced_at=None)
     send_after_commit(SYNC_TASK, str(server.pk))

@@ -82,7 +82,7 @@ def server_detail(request: MemberRequest, slug: str) -> HttpResponse:
 def add(request: MemberRequest) -> HttpResponse:
     form = NewServerForm(request.POST or None, instance=_new_server(request.member))
     if form.is_valid():
-        return _added(request, form.instance, form.cleaned_data["for_everyone"])
+        return _add_and_redirect(request, form.instance, form.cleaned_data["for_everyone"])
     added = Server.objects.restrict(request.member).values_list("url", flat=True)
     context = {"form": form, "vendors": catalog.vendors(), "added": set(added)}
     return render(request, "tools/add_server.html", context)
@@ -98,11 +98,11 @@ def add_vendor(request: MemberRequest, vendor_slug: str) -> HttpResponse:
     if existing:
         return redirect("tools:server", existing.slug)
     fields = {name: getattr(vendor, name) for name in ("name", "description", "url", "auth")}
-    return _added(request, _new_server(request.member, **fields))
+    return _add_and_redirect(request, _new_server(request.member, **fields))
 
 
 def edit(request: MemberRequest, slug: str) -> HttpResponse:
-    server = _changeable(request.member, slug)
+    server = _changeable_server(request.member, slug)
     form = ServerForm(request.POST or None, instance=copy(server))
     guard_edit(form)
     context = {"server": server, "form": form}
@@ -120,7 +120,7 @@ def edit(request: MemberRequest, slug: str) -> HttpResponse:
 
 
 def delete(request: MemberRequest, slug: str) -> HttpResponse:
-    server = _changeable(request.member, slug)
+    server = _changeable_server(request.member, slug)
     if request.method != "POST":
         context = {"server": server, "breakages": impact_of_deleting(request.member, server)}
         return render(request, "tools/delete_server.html", context)
@@ -157,7 +157,7 @@ def sync(request: MemberRequest, slug: str) -> HttpResponse:
 
 @require_POST
 def organization_account(request: MemberRequest, slug: str) -> HttpResponse:
-    server = _changeable(request.member, slug)
+    server = _changeable_server(request.member, slug)
     require_seen(request.POST, {"organization_account": server.organization_account_id})
     chosen = storable(request.POST.get("connection", ""))
     connection = access(Connection, request.member, Level.MANAGE, slug=chosen) if chosen else None
@@ -178,7 +178,7 @@ def _is_shared(server: Server) -> bool:
     return server.user_grants.exists() or server.group_grants.exists()
 
 
-def _changeable(member: Member, slug: str) -> Server:
+def _changeable_server(member: Member, slug: str) -> Server:
     server = access(Server, member, slug=slug)
     if not may_change_server(member, server):
         raise Http404
@@ -189,6 +189,8 @@ def _new_server(member: Member, **fields: str) -> Server:
     return Server(organization=member.organization, owner=member, **fields)
 
 
-def _added(request: MemberRequest, server: Server, for_everyone: bool = False) -> HttpResponse:
+def _add_and_redirect(
+    request: MemberRequest, server: Server, for_everyone: bool = False
+) -> HttpResponse:
     request_sync(add_server(request.member, server, for_everyone=for_everyone))
     return redirect("tools:server", server.slug)

@@ -1,4 +1,4 @@
-"""A skill's life. Callers have checked Manage on a skill that exists."""
+"""Saving, importing and deleting skills. Callers have checked Manage on a skill that exists."""
 
 from collections.abc import Mapping
 
@@ -15,13 +15,13 @@ from tools.skills.models import Skill, SkillFile
 
 @transaction.atomic
 def save_skill(actor: Actor, skill: Skill, files: Mapping[str, bytes] | None = None) -> Skill:
-    """`files` replace those that it has."""
+    """Save it and make a version. `files`, if given, replace those that it has."""
     verb = "created" if skill._state.adding else "changed"
     skill.save()
     if files is not None:
         rows = [SkillFile(skill=skill, path=path, content=each) for path, each in files.items()]
         skill.files.set(SkillFile.objects.bulk_create(rows))
-    keep_version(actor, skill)
+    save_version(actor, skill)
     audit(actor, verb, skill, tools=skill.tools, agents=skill.agents)
     return skill
 
@@ -34,8 +34,8 @@ def tie_skill(actor: Actor, skill: Skill, agent_key: str) -> None:
     save_skill(actor, skill)
 
 
-def keep_version(actor: Actor, skill: Skill) -> None:
-    """Unless it says what its last version does."""
+def save_version(actor: Actor, skill: Skill) -> None:
+    """Make a new version, unless the skill is the same as its last one."""
     said = {name: getattr(skill, name) for name in ("instructions", "tools", "agents", "contexts")}
     said["description"] = skill.summary
     files, last = set(skill.files.values_list("pk", flat=True)), skill.versions.last()

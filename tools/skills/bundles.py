@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from core.errors import Refused
-from tools.files.office import unpacked
+from tools.files.office import decompress_archive
 from tools.skills.models import MAX_PATH_LENGTH, Skill
 from tools.skills.skill_md import FILE_NAME, format_name, read_skill_md, write_skill_md
 
@@ -25,7 +25,7 @@ class Bundle:
 
 
 def read_bundle(content: bytes) -> Bundle:
-    """Raises `Refused`."""
+    """Read a SKILL.md or a zip of a skill's folder. Raises `Refused`."""
     if len(content) > MAX_BUNDLE_BYTES:
         raise Refused(f"A skill may have at most {MAX_BUNDLE_BYTES // 1_000_000} MB.")
     if not content.startswith(b"PK"):
@@ -61,15 +61,17 @@ def _unzip(content: bytes) -> dict[PurePosixPath, bytes]:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_BUNDLE_BYTES:
                 raise Refused(f"The zip unpacks to more than {MAX_BUNDLE_BYTES // 1_000_000} MB.")
-        with zipfile.ZipFile(unpacked(content)) as archive:
+        with zipfile.ZipFile(decompress_archive(content)) as archive:
             return {
-                path: archive.read(name) for name in archive.namelist() if (path := _path(name))
+                path: archive.read(name)
+                for name in archive.namelist()
+                if (path := _safe_path(name))
             }
     except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError):
         raise Refused("The zip is damaged, or protected by a password.") from None
 
 
-def _path(name: str) -> PurePosixPath | None:
+def _safe_path(name: str) -> PurePosixPath | None:
     """None for a folder, and for what a system adds when it zips one."""
     name = name.replace("\\", "/")
     path = PurePosixPath(name)

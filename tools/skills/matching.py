@@ -1,4 +1,4 @@
-"""Which skills a call is told of."""
+"""Which skills an agent or a gateway caller is offered."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -24,13 +24,14 @@ MAX_LISTED_SKILLS = 30
 S = TypeVar("S", bound=Skill | SkillVersion)
 
 
-def fitting_skills(context: CallContext) -> Sequence[Skill | SkillVersion]:
-    """Of those that the member may run. A job that is limited to versions gets only those."""
+def available_skills(context: CallContext) -> Sequence[Skill | SkillVersion]:
+    """The matching skills that the member may run: in their accepted versions, if the job has
+    any."""
     accepted = context.supervisor.accepted_versions()
     if accepted is None:
-        return those_that_fit(context, _usable(context.member))
+        return matching_skills(context, _usable(context.member))
     ids = [version for key, version in accepted.items() if key.startswith("skill:")]
-    return those_that_fit(context, usable_versions(context.member).filter(pk__in=ids))
+    return matching_skills(context, usable_versions(context.member).filter(pk__in=ids))
 
 
 def usable_versions(member: Member) -> QuerySet[SkillVersion]:
@@ -39,15 +40,18 @@ def usable_versions(member: Member) -> QuerySet[SkillVersion]:
     return versions.select_related("skill").defer(*unread).order_by("skill__name", "skill_id")
 
 
-def those_that_fit(context: CallContext, usable: Iterable[S]) -> list[S]:
-    """Outside an agent, all. In one, those that fit it, with the most particular first."""
+def matching_skills(context: CallContext, usable: Iterable[S]) -> list[S]:
+    """Those of `usable` that match the calling agent, most specific first. Outside an agent,
+    all."""
     if context.selection is None:
         return list(usable)
     agent = context.via[-1].key if context.via else ""
-    return fitting_agent(context.member, agent, context.selection, usable)
+    return skills_for_agent(context.member, agent, context.selection, usable)
 
 
-def fitting_agent(member: Member, agent: str, selection: Selection, usable: Iterable[S]) -> list[S]:
+def skills_for_agent(
+    member: Member, agent: str, selection: Selection, usable: Iterable[S]
+) -> list[S]:
     """Those of `usable` that the agent with this key is told of when `member` runs it."""
     skills = [
         skill for skill in usable if not skill.contexts or Skill.Context.AGENT in skill.contexts
@@ -56,16 +60,16 @@ def fitting_agent(member: Member, agent: str, selection: Selection, usable: Iter
     chosen = _chosen_ties(selection, {tie for skill in others for tie in skill.tools})
     by_tool = [skill for skill in others if chosen.intersection(skill.tools)]
     general = [skill for skill in others if not skill.tools and not skill.agents]
-    may_instruct = cache(partial(_may_instruct, member, agent))
+    may_instruct = cache(partial(_is_trusted_author, member, agent))
     return [
         *(skill for skill in skills if agent in skill.agents),
         *(skill for skill in by_tool + general if may_instruct(skill.owner_id)),
     ]
 
 
-def skill_list(context: CallContext) -> str:
-    """What a model needs in order to know when to load each."""
-    skills = fitting_skills(context)
+def describe_skills(context: CallContext) -> str:
+    """The list of skills for a model's instructions."""
+    skills = available_skills(context)
     lines = [f"- {each.slug}: {' '.join(each.summary.split())}" for each in skills]
     if len(skills) > MAX_LISTED_SKILLS:
         lines[MAX_LISTED_SKILLS:] = ["There are more. Load the name * for all of their names."]
@@ -73,7 +77,7 @@ def skill_list(context: CallContext) -> str:
 
 
 def skill_entries(context: CallContext) -> Iterator[Entry]:
-    for skill in fitting_skills(context):
+    for skill in available_skills(context):
         yield Entry(
             Document(str(skill.pk), skill.name, skill.description, parameters=skill.slug),
             {"name": skill.slug, "description": skill.summary},
@@ -84,7 +88,7 @@ def skill_entries(context: CallContext) -> Iterator[Entry]:
 
 
 def managed_by(member: Member, kind: str) -> QuerySet[Any]:
-    """Agents and workflows live in higher apps. Their toolset kind is their model's name."""
+    """The agents or workflows that `member` manages, by toolset kind, as their apps lie higher."""
     return shareable_kinds()[kind].objects.restrict(member, Level.MANAGE)
 
 
@@ -93,9 +97,11 @@ def _usable(member: Member) -> QuerySet[Skill]:
     return Skill.objects.restrict(member).defer("instructions", "other_fields", "created_at")
 
 
-def _may_instruct(run_as: Member, agent_key: str, author_id: UUID) -> bool:
-    """Anyone may share a skill with everyone, and it would steer calls made with their accounts.
-    So unless it was tied to the agent, its author must be someone with a say already."""
+def _is_trusted_author(run_as: Member, agent_key: str, author_id: UUID) -> bool:
+    """Whether the author is the run-as member, an admin, or a manager of the agent.
+
+    Anyone may share a skill with everyone, and it would steer calls made with their accounts.
+    """
     if author_id == run_as.pk:
         return True
     author = Member.objects.get(pk=author_id)

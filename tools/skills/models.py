@@ -13,8 +13,8 @@ MAX_INSTRUCTIONS_LENGTH = 100_000
 MAX_PATH_LENGTH = 255
 
 
-class Guidance(models.Model):
-    """What a skill says, and to whom: on the skill as it is now, on a version as it was."""
+class SkillContent(models.Model):
+    """The fields that a skill and each of its versions have in common."""
 
     description = models.CharField(max_length=MAX_DESCRIPTION_LENGTH, blank=True)
     instructions = models.TextField(
@@ -32,7 +32,7 @@ class Guidance(models.Model):
         abstract = True
 
 
-class Skill(Shareable, Guidance):
+class Skill(Shareable, SkillContent):
     """Reusable instructions in the Agent Skills format. Its slug is the format's `name`."""
 
     RESERVED_SLUGS = frozenset({"new", "import"})
@@ -54,7 +54,7 @@ class Skill(Shareable, Guidance):
         return [self.Context(each).label for each in self.contexts]
 
 
-class SkillVersion(Record, Guidance):
+class SkillVersion(Record, SkillContent):
     """Each save makes one, so that a trigger can go on with the one that its creator accepted."""
 
     skill = models.ForeignKey(Skill, models.CASCADE, related_name="versions")

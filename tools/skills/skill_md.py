@@ -8,7 +8,7 @@ import yaml
 
 from core.db.fields import storable
 from core.errors import Refused
-from tools.files.reading import decode
+from tools.files.reading import decode_text
 from tools.skills.models import Skill
 
 FILE_NAME = "SKILL.md"
@@ -31,7 +31,7 @@ def read_skill_md(content: bytes) -> dict[str, Any]:
     """The fields of a `Skill`. Raises `Refused`."""
     if len(content) > MAX_FILE_BYTES:
         raise Refused(f"{FILE_NAME} may have at most {MAX_FILE_BYTES:,} bytes.")
-    front_matter, body = _split(decode(FILE_NAME, content))
+    front_matter, body = _split(decode_text(FILE_NAME, content))
     fields = {key.strip().lower(): value for key, value in _parse(front_matter).items()}
     name, description = (_required(fields, key) for key in ("name", "description"))
     metadata = fields.pop("metadata", None) or {}

@@ -22,7 +22,7 @@ from pydantic_core import from_json
 from approvals.public_links import without_links
 from core.errors import Refused
 from core.nesting import is_nested_deeper
-from triggers.callers.admission import HttpRefusal, status_of
+from triggers.callers.admission import HttpRefusal, http_status
 from workflows.inputs import BadInputs
 
 VERSIONS = ("1.0", "0.3")
@@ -156,7 +156,7 @@ class Wire:
             return HttpResponse(self.error(error), "application/json")
         body = build_error_response(self.id, JSONRPCError(code=REFUSED, message=str(error)))
         headers = error.headers if isinstance(error, HttpRefusal) else {}
-        return JsonResponse(body, status=status_of(error), headers=headers)
+        return JsonResponse(body, status=http_status(error), headers=headers)
 
     def _old(self, model: Any) -> dict[str, Any]:
         return model.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -13,7 +13,7 @@ from approvals.models import Pause
 from approvals.pauses import answer
 from runs.lifecycle import cancel_run
 from runs.models import Run
-from tools.artifacts import reference, save_artifact
+from tools.artifacts import artifact_reference, save_artifact
 from triggers.a2a.access import task_of
 from triggers.a2a.json_rpc import Wire
 from triggers.a2a.listing import page_of
@@ -124,7 +124,7 @@ def _go_on(caller: Caller, run: Run, message_id: str, said: Said) -> None:
     value = answer_in(said, question)
     for file in said.files:
         saved = save_artifact(run.run_as, run.scope, file.name, file.content, file.media_type)
-        value += f"\n{reference(saved.name, saved.pk)}"
+        value += f"\n{artifact_reference(saved.name, saved.pk)}"
     answer(f"{run.started_by} (over A2A)", question, value)
     exchange.history += [
         _entry(str(question.pk), "ROLE_AGENT", question.details["question"]),

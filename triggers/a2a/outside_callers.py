@@ -12,7 +12,7 @@ from connections.models import Connection
 from core.db.fields import storable
 from runs.lifecycle import cancel_run
 from runs.models import Run
-from tools.resources.access import those_named
+from tools.resources.access import filter_by_name
 from tools.resources.models import Resource
 from triggers.a2a.models import OutsideCaller
 from triggers.callers.keys import caller_digest
@@ -86,7 +86,7 @@ def _named_by_steps(trigger: Trigger, versions: list[Version]) -> list[UUID]:
         for workflow in workflows
         for step in workflow.steps
         if (kind := resource_kind(step.calls))
-        for resource in those_named(
+        for resource in filter_by_name(
             list(Resource.objects.restrict(trigger.creator).filter(kind=kind)),
             str(step.arguments.get(RESOURCE)),
         )

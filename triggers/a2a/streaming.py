@@ -17,25 +17,25 @@ from triggers.a2a.json_rpc import Wire
 from triggers.a2a.task_states import as_task, files_of, reply, state_of, status_of, waits_of
 from triggers.agent_api.streams import MAX_STREAM_SECONDS
 from triggers.callers.admission import Caller
-from triggers.callers.deferred_responses import Piece, follow
+from triggers.callers.deferred_responses import Chunk, defer_response
 from triggers.callers.run_responses import MAX_WAIT_SECONDS
 
 
 def wait(request: HttpRequest, caller: Caller, wire: Wire, run: Run, settings: Any) -> HttpResponse:
     """The task, once it has ended or waits for someone, or else when time is up."""
 
-    def look(is_late: bool) -> Piece:
+    def look(is_late: bool) -> Chunk:
         if (now := task_of(caller, run.pk)) is None:
-            return Piece(wire.error(TaskNotFoundError()), is_last=True)
+            return Chunk(wire.error(TaskNotFoundError()), is_last=True)
         waits = waits_of(now)
         if not (is_late or now.is_finished or waits):
-            return Piece()
+            return Chunk()
         task = apply_history_length(as_task(caller.trigger, now, waits), settings)
-        return Piece(wire.sent(task), is_last=True)
+        return Chunk(wire.sent(task), is_last=True)
 
     if settings.return_immediately:
         return HttpResponse(look(True).body, "application/json")
-    return follow(request, run.scope, look, MAX_WAIT_SECONDS, "application/json")
+    return defer_response(request, run.scope, look, MAX_WAIT_SECONDS, "application/json")
 
 
 def stream(
@@ -43,7 +43,7 @@ def stream(
 ) -> HttpResponse:
     """`settings` come with a message. Without them, this is a subscription."""
     look = _Stream(caller, wire, run, settings).look
-    return follow(request, run.scope, look, MAX_STREAM_SECONDS, "text/event-stream")
+    return defer_response(request, run.scope, look, MAX_STREAM_SECONDS, "text/event-stream")
 
 
 class _Stream:
@@ -57,11 +57,11 @@ class _Stream:
         self.standing: tuple[Any, ...] | None = None
         self.text = ""
 
-    def look(self, is_late: bool) -> Piece:
+    def look(self, is_late: bool) -> Chunk:
         # Before the events, so that a run that has ended has all of its text.
         run, trigger = task_of(self.caller, self.timeline.run.pk), self.caller.trigger
         if run is None:
-            return Piece(self.wire.error_event(TaskNotFoundError()), is_last=True)
+            return Chunk(self.wire.error_event(TaskNotFoundError()), is_last=True)
         waits, is_first = waits_of(run), self.standing is None
         standing = (state_of(run, waits), *(each.pk for each in waits))
         has_changed, self.standing = standing != self.standing, standing
@@ -79,7 +79,7 @@ class _Stream:
             events.append(types.TaskStatusUpdateEvent(status=status, **self.ids))
         body = b"".join(self.wire.event(each, is_last or is_late) for each in events)
         # A comment keeps proxies from closing a quiet stream.
-        return Piece(body or b":\n\n", is_last)
+        return Chunk(body or b":\n\n", is_last)
 
     def _artifacts(self, run: Run) -> Iterator[types.TaskArtifactUpdateEvent]:
         """The reply is the agent's latest words, so a new turn replaces those of the last."""

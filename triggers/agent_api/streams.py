@@ -1,4 +1,4 @@
-"""A run as server-sent events: the agent's own words, and of its calls only their outline."""
+"""A run as server-sent events: the agent's own words, and the name and status of each call."""
 
 import json
 from collections.abc import Iterator
@@ -10,15 +10,15 @@ from approvals.public_links import without_links
 from runs.models import Run
 from runs.timeline import Call, Text, Timeline, catch_up
 from triggers.callers.admission import Caller, HttpRefusal
-from triggers.callers.deferred_responses import Piece, follow
-from triggers.callers.run_responses import describe, own_run
+from triggers.callers.deferred_responses import Chunk, defer_response
+from triggers.callers.run_responses import describe_run, find_callers_run
 
 MAX_STREAM_SECONDS = 900
 
 
-def stream(request: HttpRequest, caller: Caller, run: Run) -> HttpResponse:
-    return follow(
-        request, run.scope, _Stream(caller, run).look, MAX_STREAM_SECONDS, "text/event-stream"
+def stream_run(request: HttpRequest, caller: Caller, run: Run) -> HttpResponse:
+    return defer_response(
+        request, run.scope, _Stream(caller, run).read_chunk, MAX_STREAM_SECONDS, "text/event-stream"
     )
 
 
@@ -30,27 +30,29 @@ class _Stream:
         self.statuses: dict[int, str] = {}
         self.described: dict[str, Any] = {}
 
-    def look(self, is_late: bool) -> Piece:
+    def read_chunk(self, is_late: bool) -> Chunk:
         try:
             # Before the events, so that a run that has ended has all of its text.
-            run = own_run(self.caller, self.timeline.run.pk)
+            run = find_callers_run(self.caller, self.timeline.run.pk)
         except HttpRefusal as refusal:
-            return Piece(_event("error", {"detail": str(refusal)}), is_last=True)
+            return Chunk(_event("error", {"detail": str(refusal)}), is_last=True)
         catch_up([self.timeline])
-        events = list(self._news())
-        if (described := describe(run)) != self.described:
+        events = list(self._new_events())
+        if (described := describe_run(run)) != self.described:
             events.insert(
                 len(events) if self.described or run.is_finished else 0, _event("run", described)
             )
             self.described = described
         # A comment keeps proxies from closing a quiet stream.
-        return Piece(b"".join(events) or b":\n\n", run.is_finished or is_late)
+        return Chunk(b"".join(events) or b":\n\n", run.is_finished or is_late)
 
-    def _news(self) -> Iterator[bytes]:
+    def _new_events(self) -> Iterator[bytes]:
         items = self.timeline.items
-        for void in self.lengths.keys() - {item.number for item in items if isinstance(item, Text)}:
-            del self.lengths[void]
-            yield _event("retract", {"part": void})
+        for retracted in self.lengths.keys() - {
+            item.number for item in items if isinstance(item, Text)
+        }:
+            del self.lengths[retracted]
+            yield _event("retract", {"part": retracted})
         for item in items:
             part = item.number
             if isinstance(item, Text) and (text := item.text[self.lengths.get(part, 0) :]):

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from core.errors import Refused
 from runs.lifecycle import cancel_run
-from triggers.agent_api.streams import stream
+from triggers.agent_api.streams import stream_run
 from triggers.callers.admission import (
     Caller,
     HttpRefusal,
@@ -16,7 +16,12 @@ from triggers.callers.admission import (
     parse_object,
     read_body,
 )
-from triggers.callers.run_responses import answer, describe, own_run, seconds_to_wait
+from triggers.callers.run_responses import (
+    describe_run,
+    find_callers_run,
+    run_response,
+    seconds_to_wait,
+)
 from triggers.firing.start import find_conversation, fire
 from workflows.inputs import BadInputs
 
@@ -38,7 +43,9 @@ def send(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     delivery = request.headers.get("Idempotency-Key", "")
     run = fire(caller.trigger, body, thread=thread, delivery=delivery, claims=caller.claims).run
     response = (
-        stream(request, caller, run) if wants_stream else answer(request, caller, run, seconds)
+        stream_run(request, caller, run)
+        if wants_stream
+        else run_response(request, caller, run, seconds)
     )
     response["Location"] = reverse("agent_api:read", args=[organization, slug, run.pk])
     return response
@@ -48,23 +55,23 @@ def send(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
 @require_GET
 def read(request: HttpRequest, organization: str, slug: str, pk: UUID) -> HttpResponse:
     caller = _admit(request, organization, slug)
-    return answer(request, caller, own_run(caller, pk), seconds_to_wait(request))
+    return run_response(request, caller, find_callers_run(caller, pk), seconds_to_wait(request))
 
 
 @endpoint
 @require_GET
 def events(request: HttpRequest, organization: str, slug: str, pk: UUID) -> HttpResponse:
     caller = _admit(request, organization, slug)
-    return stream(request, caller, own_run(caller, pk))
+    return stream_run(request, caller, find_callers_run(caller, pk))
 
 
 @endpoint
 @require_POST
 def cancel(request: HttpRequest, organization: str, slug: str, pk: UUID) -> HttpResponse:
-    run = own_run(_admit(request, organization, slug), pk)
+    run = find_callers_run(_admit(request, organization, slug), pk)
     if not cancel_run(run, "The caller stopped the run."):
         raise Refused("This run has already ended.")
-    return JsonResponse(describe(run))
+    return JsonResponse(describe_run(run))
 
 
 @endpoint
@@ -72,7 +79,7 @@ def cancel(request: HttpRequest, organization: str, slug: str, pk: UUID) -> Http
 def conversation(request: HttpRequest, organization: str, slug: str, pk: UUID) -> HttpResponse:
     runs = _admit(request, organization, slug).runs().filter(conversation=pk)
     latest = runs.select_related("run_as__user").order_by("-position")[:MAX_MESSAGES_LISTED]
-    messages = [{"message": run.input["message"], **describe(run)} for run in latest]
+    messages = [{"message": run.input["message"], **describe_run(run)} for run in latest]
     if not messages:
         raise HttpRefusal(404, NO_SUCH_CONVERSATION)
     return JsonResponse({"id": pk, "messages": messages[::-1]})

@@ -9,7 +9,7 @@ from approvals.public_links import without_links
 from core.errors import Refused
 from triggers.app_events.expressions import has_references, look_up
 from triggers.firing.inputs import inputs_of
-from triggers.firing.start import File, Fired, cut_to_fit, fire, note_refusal
+from triggers.firing.start import File, FiringResult, fire, record_refusal, truncate_with_attachment
 from triggers.models import Trigger
 from workflows.expressions import BadReference, as_text
 from workflows.references import expand
@@ -34,16 +34,16 @@ def is_wanted(trigger: Trigger, event: Event) -> bool:
     try:
         return not condition or bool(look_up(condition, event.names))
     except Refused as refusal:
-        note_refusal(trigger, f"The filter failed. {refusal}", delivery=event.delivery)
+        record_refusal(trigger, f"The filter failed. {refusal}", delivery=event.delivery)
         return False
 
 
-def fire_event(trigger: Trigger, event: Event) -> Fired:
+def fire_event(trigger: Trigger, event: Event) -> FiringResult:
     who = f"{trigger.name} ({event.type})"
     try:
         inputs, files = run_inputs(trigger, event)
     except Refused as refusal:
-        note_refusal(trigger, str(refusal), who, event.delivery)
+        record_refusal(trigger, str(refusal), who, event.delivery)
         raise
     return fire(trigger, inputs, delivery=event.delivery, files=files, started_by=who)
 
@@ -72,7 +72,7 @@ def _message(written: str, names: dict[str, Any]) -> tuple[dict[str, Any], list[
     if not has_references(written):
         data = json.dumps(names["event"], ensure_ascii=False)
         text = f"{text}\n\nThis event arrived ({names['type']}):\n{data}".strip()
-    text, files = cut_to_fit(text, "whole-event.txt")
+    text, files = truncate_with_attachment(text, "whole-event.txt")
     return {"message": text}, files
 
 

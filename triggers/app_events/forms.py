@@ -12,7 +12,7 @@ from triggers.app_events.expressions import read_filter, read_path, read_templat
 from triggers.app_events.polled_tool import is_pollable, server_of, server_toolsets, tool_if_listed
 from triggers.firing.inputs import published_definition
 from triggers.kinds import SettingsForm
-from triggers.pages.setting_fields import ListField, ReadField, ValuesField, message_field
+from triggers.pages.setting_fields import ListField, ParsedField, ValuesField, message_field
 
 MAX_MINUTES = 7 * 24 * 60
 
@@ -32,7 +32,7 @@ class EventForm(SettingsForm):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.fields["filter"] = ReadField(
+        self.fields["filter"] = ParsedField(
             read_filter,
             label="Only if (optional)",
             help_text=f"A JMESPath condition, such as {self.example_filter}",
@@ -122,13 +122,13 @@ class PollForm(EventForm):
     minutes = forms.IntegerField(
         label="Minutes between checks", min_value=1, max_value=MAX_MINUTES, initial=5
     )
-    items = ReadField(
+    items = ParsedField(
         read_path,
         label="Where the list is (optional)",
         help_text="Such as data.issues. Needed only if the result is not plainly one list.",
         required=False,
     )
-    item_key = ReadField(
+    item_key = ParsedField(
         read_path,
         label="Key",
         help_text="The field that tells items apart. With [id, updated_at], a change counts too.",
@@ -148,7 +148,7 @@ class PollForm(EventForm):
             "hx-swap": "innerHTML",
         }
         choices = [("", "Choose a tool"), *(group for group in groups if group[1])]
-        tool = ReadField(
+        tool = ParsedField(
             partial(_read_tool, member),
             label="Tool",
             help_text="Only tools that their server marks read-only and that need no approval.",

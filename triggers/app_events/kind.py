@@ -14,7 +14,7 @@ from triggers.app_events.forms import GitHubForm, PollForm, SlackEventsForm
 from triggers.app_events.models import Poll
 from triggers.app_events.polled_tool import connection_to_pick, pollable_tool, tool_if_listed
 from triggers.app_events.polling import follow_trigger
-from triggers.firing.inputs import only_declared
+from triggers.firing.inputs import filter_declared_inputs
 from triggers.kinds import Kind, Secret, register
 from triggers.models import Trigger
 
@@ -35,7 +35,7 @@ class AppEvents(Kind):
             return run_inputs(trigger, self.sample)[0]
         # A reference names something that the sample lacks, so the person fills it in.
         written = trigger.settings.get("inputs") or {"message": trigger.settings.get("message")}
-        return only_declared(trigger, written)
+        return filter_declared_inputs(trigger, written)
 
 
 @register

@@ -16,7 +16,7 @@ from core.db.fields import storable
 from core.errors import Refused
 from core.leases import Lease
 from tools.calls.call_path import call_tool
-from tools.calls.records import close_job
+from tools.calls.records import cancel_calls
 from triggers.app_events.events import Event, fire_event, is_wanted
 from triggers.app_events.items import keyed_items
 from triggers.app_events.models import Poll
@@ -27,9 +27,14 @@ from triggers.app_events.polled_tool import (
     server_of,
 )
 from triggers.callers.keys import digest
-from triggers.firing.start import note_refusal
+from triggers.firing.start import record_refusal
 from triggers.lifecycle.notices import notify_creator
-from triggers.lifecycle.state import TriggerNotActive, lock, stop, stop_if_orphaned
+from triggers.lifecycle.state import (
+    TriggerNotActive,
+    lock_trigger,
+    stop_if_access_lost,
+    stop_trigger,
+)
 from triggers.models import Trigger
 
 MAX_RUNS_A_POLL = 20
@@ -69,7 +74,7 @@ def poll_if_due(trigger_id: str) -> None:
     if not poll or not Lease(Poll, timedelta(minutes=poll.trigger.settings["minutes"])).claim(due):
         return
     with suppress(TriggerNotActive):
-        stop_if_orphaned(poll.trigger)
+        stop_if_access_lost(poll.trigger)
         if not poll.trigger.is_on:
             return
         try:
@@ -91,7 +96,7 @@ def _ask(poll: Poll) -> Any:
     record = call_tool(context, tool.name, trigger.settings["arguments"])
     if not record.is_finished:
         reason = "A poll cannot wait for approval."
-        close_job(context.job, reason)
+        cancel_calls(context.job, reason)
         raise Refused(reason)
     if record.is_error:
         raise Refused(record.summary or "The tool failed.")
@@ -100,7 +105,7 @@ def _ask(poll: Poll) -> Any:
 
 def _afresh(poll: Poll) -> Poll | None:
     """Locked. None if it was paused or changed while the tool was answering."""
-    lock(poll.trigger)
+    lock_trigger(poll.trigger)
     return Poll.objects.filter(pk=poll.pk).exclude(due_at=None).first()
 
 
@@ -134,11 +139,11 @@ def _report(asked: Poll, problem: str) -> None:
         return
     trigger = asked.trigger
     if lost := _lost_access(poll):
-        return stop(trigger, lost)
+        return stop_trigger(trigger, lost)
     Poll.objects.filter(pk=poll.pk).update(checked_at=timezone.now(), problem=problem)
     # Others read the history, and what a tool says belongs to the account that asked.
     if not poll.problem:
-        note_refusal(trigger, "Looking for new items failed. Its creator can see why.")
+        record_refusal(trigger, "Looking for new items failed. Its creator can see why.")
     else:
         notify_creator(trigger, "Looking for new items keeps failing. Its page says why.")
 

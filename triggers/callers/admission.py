@@ -16,7 +16,7 @@ from accounts.tokens import InvalidToken, bearer_of
 from core.errors import Refused
 from core.web.rate_limit import retry_after
 from runs.models import Run
-from triggers.callers.keys import caller_digest, key_fits
+from triggers.callers.keys import caller_digest, is_valid_key
 from triggers.callers.verification import SigningKeysUnavailable, verify_caller
 from triggers.kinds import Claims
 from triggers.models import Trigger
@@ -57,16 +57,19 @@ def find_trigger(organization: str, slug: str, *kinds: str) -> Trigger | None:
 
 
 def admit(request: HttpRequest, trigger: Trigger | None, key: str = "") -> Caller:
-    """Check the key and go on as `admit_authentic`. A missing trigger looks like a wrong key."""
+    """Check the request's key, rate and identity token, or raise `HttpRefusal`.
+
+    A missing trigger gets the same answer as a wrong key.
+    """
     key = key or request.headers.get("X-API-Key", "").strip() or _bearer(request)
-    if trigger is None or not key_fits(trigger, key):
+    if trigger is None or not is_valid_key(trigger, key):
         message = "The key is missing, or is not this trigger’s."
         raise HttpRefusal(401, message, {"WWW-Authenticate": "Bearer"})
-    return admit_authentic(request, trigger)
+    return admit_authenticated(request, trigger)
 
 
-def admit_authentic(request: HttpRequest, trigger: Trigger) -> Caller:
-    """For a request whose key or signature holds: count it, and verify its caller if required."""
+def admit_authenticated(request: HttpRequest, trigger: Trigger) -> Caller:
+    """Like `admit`, for a request whose key or signature has been checked."""
     limit_rate(trigger)
     if trigger.identity_provider is None:
         return Caller(trigger)
@@ -108,7 +111,7 @@ def parse_object(body: bytes) -> dict[str, Any]:
     return data
 
 
-def status_of(refusal: Refused) -> int:
+def http_status(refusal: Refused) -> int:
     if isinstance(refusal, HttpRefusal):
         return refusal.status
     return 400 if isinstance(refusal, BadInputs) else 409
@@ -125,7 +128,7 @@ def endpoint(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
             headers = refusal.headers if isinstance(refusal, HttpRefusal) else {}
             fields = {"fields": refusal.fields} if isinstance(refusal, BadInputs) else {}
             body = {"detail": str(refusal), **fields}
-            return JsonResponse(body, status=status_of(refusal), headers=headers)
+            return JsonResponse(body, status=http_status(refusal), headers=headers)
 
     return login_not_required(csrf_exempt(answer))
 

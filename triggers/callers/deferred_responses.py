@@ -1,7 +1,7 @@
-"""Long answers, such as a wait for a result or a stream, that hold no thread.
+"""Long responses, such as a wait for a result or a stream, that hold no thread.
 
-Django keeps a thread for a request until its response ends. So a view returns `follow(...)`,
-Django finishes with the request, and the event loop carries the answer on.
+Django keeps a thread for a request until its response ends. So a view returns
+`defer_response(...)`, Django finishes with the request, and the event loop sends the body.
 """
 
 import asyncio
@@ -16,66 +16,68 @@ from django.http import HttpRequest, HttpResponse
 
 from core.web.live_updates import LiveConsumer
 
-SEQUEL = "pinkfish.sequel"
+SCOPE_KEY = "pinkfish.deferred_responses"
 
 
 @dataclass(frozen=True)
-class Piece:
+class Chunk:
     body: bytes = b""
     is_last: bool = False
-    # Only that of the first piece that has a body or is the last counts.
+    # Only that of the first chunk that has a body or is the last counts.
     status: int = 200
 
 
 # Reads the database and returns what is new. It is told when time is up, and is then the last.
-Look = Callable[[bool], Piece]
+ReadChunk = Callable[[bool], Chunk]
 
 
-def follow(
-    request: HttpRequest, scope: str, look: Look, seconds: float, content_type: str
+def defer_response(
+    request: HttpRequest, scope: str, read_chunk: ReadChunk, seconds: float, content_type: str
 ) -> HttpResponse:
-    """Answer with what `look` returns now, and whenever a run in `scope` changes."""
-    sequels = getattr(request, "scope", {}).get(SEQUEL)
-    if sequels is None:
+    """Answer with what `read_chunk` returns now, and again whenever a run in `scope` changes."""
+    deferred = getattr(request, "scope", {}).get(SCOPE_KEY)
+    if deferred is None:
         # Not served by Pinkfish's ASGI application, so nothing can wait.
-        piece = look(True)
-        return HttpResponse(piece.body, content_type, piece.status)
-    sequels.append(_Sequel(scope, look, seconds))
+        chunk = read_chunk(True)
+        return HttpResponse(chunk.body, content_type, chunk.status)
+    deferred.append(DeferredResponse(scope, read_chunk, seconds))
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return HttpResponse(content_type=content_type, headers=headers)
 
 
-def with_sequels(application: Any) -> Any:
-    async def serve(scope: dict[str, Any], receive: Any, send: Any) -> None:
-        sequels: list[_Sequel] = []
+def with_deferred_responses(application: Any) -> Any:
+    """ASGI middleware that carries on the responses of `defer_response`."""
 
-        async def send_unless_followed(message: dict[str, Any]) -> None:
-            if not sequels:
+    async def serve(scope: dict[str, Any], receive: Any, send: Any) -> None:
+        deferred: list[DeferredResponse] = []
+
+        async def send_unless_deferred(message: dict[str, Any]) -> None:
+            if not deferred:
                 await send(message)
             elif "headers" in message:
-                sequels[0].headers = [
+                deferred[0].headers = [
                     each for each in message["headers"] if each[0].lower() != b"content-length"
                 ]
 
-        await application(scope | {SEQUEL: sequels}, receive, send_unless_followed)
+        await application(scope | {SCOPE_KEY: deferred}, receive, send_unless_deferred)
         # Without headers, the caller left before Django had answered.
-        if sequels and sequels[0].headers:
+        if deferred and deferred[0].headers:
             opening = [{"type": "begin"}]
 
             async def begin_then_receive() -> Any:
                 return opening.pop() if opening else await receive()
 
-            await sequels[0](scope, begin_then_receive, send)
+            await deferred[0](scope, begin_then_receive, send)
 
     return serve
 
 
-class _Sequel(LiveConsumer):
+class DeferredResponse(LiveConsumer):
     """A live consumer whose socket is an HTTP response."""
 
-    def __init__(self, group: str, look: Look, seconds: float) -> None:
+    def __init__(self, group: str, read_chunk: ReadChunk, seconds: float) -> None:
         super().__init__()
-        self.group, self.look, self.deadline = group, look, time.monotonic() + seconds
+        self.group, self.read_chunk, self.deadline = group, read_chunk, time.monotonic() + seconds
         self.headers: list[tuple[bytes, bytes]] = []
         self.begun = self.ended = False
 
@@ -89,8 +91,8 @@ class _Sequel(LiveConsumer):
     async def refresh(self) -> None:
         if not self.ended:
             is_late = time.monotonic() >= self.deadline
-            piece = await database_sync_to_async(self.look)(is_late)
-            await self._write(piece.body, piece.is_last or is_late, piece.status)
+            chunk = await database_sync_to_async(self.read_chunk)(is_late)
+            await self._write(chunk.body, chunk.is_last or is_late, chunk.status)
 
     async def close(self, *_: Any, **__: Any) -> None:
         await self._write(b"", True, 500)

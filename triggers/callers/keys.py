@@ -1,4 +1,4 @@
-"""A trigger's key: bound to that trigger, shown once, stored hashed."""
+"""A trigger's key, which is shown once and stored hashed, and the hashes that identify callers."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ def rotate_key(actor: Actor, trigger: Trigger) -> str:
 
 @transaction.atomic
 def set_key(actor: Actor, trigger: Trigger, key: str) -> None:
-    if key_fits(trigger, key):
+    if is_valid_key(trigger, key):
         return
     verb = "key_rotated" if trigger.key_hash else "key_issued"
     trigger.key_hash, trigger.key_issued_at = _hash(trigger, key), timezone.now()
@@ -38,7 +38,7 @@ def set_key(actor: Actor, trigger: Trigger, key: str) -> None:
 
 
 def revoke_key(trigger: Trigger) -> None:
-    """For good. The caller has locked the trigger."""
+    """End the key, which can never be set again. The caller has locked the trigger."""
     if trigger.key_hash:
         trigger.revoked_keys = [*trigger.revoked_keys, trigger.key_hash]
         trigger.key_hash, trigger.key_issued_at = "", None
@@ -57,7 +57,7 @@ def is_revoked(trigger: Trigger, key: str) -> bool:
     return _hash(trigger, key) in trigger.revoked_keys
 
 
-def key_fits(trigger: Trigger, key: str) -> bool:
+def is_valid_key(trigger: Trigger, key: str) -> bool:
     return constant_time_compare(trigger.key_hash, _hash(trigger, key))
 
 
@@ -67,7 +67,7 @@ def form_key(trigger: Trigger) -> str:
     return FORM_PREFIX + derived[:40] if trigger.key_hash else ""
 
 
-def form_key_fits(trigger: Trigger, key: str) -> bool:
+def is_valid_form_key(trigger: Trigger, key: str) -> bool:
     return bool(key) and constant_time_compare(form_key(trigger), key)
 
 
@@ -76,9 +76,10 @@ def _hash(trigger: Trigger, key: str) -> str:
 
 
 def digest(*parts: object) -> str:
+    """A fixed-length hash of JSON values, such as what callers send."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def caller_digest(claims: Claims | None) -> str:
-    """All unverified holders of a trigger's key are one caller."""
+    """Identifies a verified caller. All unverified holders of a trigger's key are one caller."""
     return digest(claims["iss"], claims["sub"]) if claims else digest()

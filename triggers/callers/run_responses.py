@@ -10,15 +10,15 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from approvals.public_links import without_links
 from runs.models import Run
 from triggers.callers.admission import Caller, HttpRefusal
-from triggers.callers.deferred_responses import Piece, follow
+from triggers.callers.deferred_responses import Chunk, defer_response
 
 DEFAULT_WAIT_SECONDS = 30
 MAX_WAIT_SECONDS = 120
 NO_SUCH_RUN = "There is no such run for this key."
 
 
-def describe(run: Run) -> dict[str, Any]:
-    """It says what the run waits for, but gives no way to decide it."""
+def describe_run(run: Run) -> dict[str, Any]:
+    """The run as JSON. It says what the run waits for, but gives no way to decide it."""
     waits = run.pauses().pending() if run.status == Run.Status.WAITING else []
     return without_links(
         {
@@ -44,27 +44,27 @@ def seconds_to_wait(request: HttpRequest) -> int:
     return min(int(asked), MAX_WAIT_SECONDS)
 
 
-def own_run(caller: Caller, run_id: UUID) -> Run:
+def find_callers_run(caller: Caller, run_id: UUID) -> Run:
     if run := caller.runs().select_related("run_as__user").filter(pk=run_id).first():
         return run
     raise HttpRefusal(404, NO_SUCH_RUN)
 
 
-def answer(request: HttpRequest, caller: Caller, run: Run, seconds: int) -> HttpResponse:
-    """The run, once it has ended or waits for a person, or else after `seconds`."""
+def run_response(request: HttpRequest, caller: Caller, run: Run, seconds: int) -> HttpResponse:
+    """Respond with the run once it has ended or waits for a person, or else after `seconds`."""
     unfinished = 202 if request.method == "POST" else 200
 
-    def look(is_late: bool) -> Piece:
+    def read_chunk(is_late: bool) -> Chunk:
         try:
-            now = own_run(caller, run.pk)
+            now = find_callers_run(caller, run.pk)
         except HttpRefusal:
-            return Piece(json.dumps({"detail": NO_SUCH_RUN}).encode(), True, 404)
+            return Chunk(json.dumps({"detail": NO_SUCH_RUN}).encode(), True, 404)
         if not (is_late or now.is_finished or now.status == Run.Status.WAITING):
-            return Piece()
-        return Piece(
-            json.dumps(describe(now)).encode(), True, 200 if now.is_finished else unfinished
+            return Chunk()
+        return Chunk(
+            json.dumps(describe_run(now)).encode(), True, 200 if now.is_finished else unfinished
         )
 
     if not seconds:
-        return JsonResponse(describe(run), status=unfinished)
-    return follow(request, run.scope, look, seconds, "application/json")
+        return JsonResponse(describe_run(run), status=unfinished)
+    return defer_response(request, run.scope, read_chunk, seconds, "application/json")

@@ -79,16 +79,16 @@ def signing_key(jwks_url: str, key_id: str | None) -> dict[str, Any]:
     name = f"jwks:{digest(jwks_url)}"
     keys = cache.get(name)
     if keys is None or (
-        not _named(keys, key_id) and cache.add(f"{name}:asked", 1, REFETCH_SECONDS)
+        not _keys_with_id(keys, key_id) and cache.add(f"{name}:asked", 1, REFETCH_SECONDS)
     ):
         keys = fetch_keys(jwks_url)
         cache.set(name, keys, KEEP_KEYS_SECONDS)
-    if len(found := _named(keys, key_id)) != 1:
+    if len(found := _keys_with_id(keys, key_id)) != 1:
         raise InvalidToken("The identity token is not signed with a key of the trusted provider.")
     return found[0]
 
 
-def _named(keys: list[dict[str, Any]], key_id: str | None) -> list[dict[str, Any]]:
+def _keys_with_id(keys: list[dict[str, Any]], key_id: str | None) -> list[dict[str, Any]]:
     return [each for each in keys if key_id in (None, each.get("kid"))]
 
 

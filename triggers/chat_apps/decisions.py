@@ -6,7 +6,7 @@ from approvals.models import Pause
 from approvals.pauses import PauseAlreadySettled, allow_for_chat, answer, approve, reject
 from approvals.question_forms import QuestionForm
 from core.errors import Refused
-from tools.calls.connection_card import answer_picker
+from tools.calls.connection_card import choose_connection
 from triggers.chat_apps.card_fields import Values, chosen, data_for
 from triggers.chat_apps.cards import (
     ALLOW_FOR_CHAT,
@@ -59,7 +59,7 @@ def decide(post: Post, speaker: Speaker, click: Click) -> None:
         picked = chosen(pause.details["choices"], click.values.get(CHOICE))
         if not picked:
             raise Refused("Choose a connection first.")
-        answer_picker(pause.member, pause, picked[0]["id"])
+        choose_connection(pause.member, pause, picked[0]["id"])
 
 
 def answer_by_typing(thread: ChatThread, speaker: Speaker, text: str) -> bool:

@@ -15,7 +15,7 @@ from core.errors import Refused
 from core.secrets import seal, unseal
 from triggers.callers.keys import digest
 from triggers.email.models import Mailbox
-from triggers.lifecycle.state import lock
+from triggers.lifecycle.state import lock_trigger
 from triggers.models import Trigger
 
 
@@ -46,7 +46,7 @@ def rotate_address(actor: Actor, trigger: Trigger) -> None:
     """The former address stops working at once."""
     if trigger.kind != "email":
         raise Refused("Only an email trigger has an address.")
-    lock(trigger)
+    lock_trigger(trigger)
     issue_address(trigger)
     audit(actor, "address_rotated", trigger)
 

@@ -11,8 +11,8 @@ from triggers.email.addresses import is_allowed
 from triggers.email.automatic_mail import reason_to_ignore
 from triggers.email.reading import Mail
 from triggers.email.verdicts import DkimKeyUnavailable, is_verified
-from triggers.firing.inputs import only_declared
-from triggers.firing.start import ATTACHMENTS, File, cut_to_fit, fire, note_refusal
+from triggers.firing.inputs import filter_declared_inputs
+from triggers.firing.start import ATTACHMENTS, File, fire, record_refusal, truncate_with_attachment
 from triggers.models import Trigger
 
 INPUTS = ("sender", "subject", "text", ATTACHMENTS, "message_id")
@@ -40,11 +40,11 @@ def deliver(trigger: Trigger, mail: Mail) -> None:
     try:
         is_genuine = _check_sender(trigger, mail)
     except Refused as refusal:
-        note_refusal(trigger, str(refusal), mail.sender, delivery)
+        record_refusal(trigger, str(refusal), mail.sender, delivery)
         raise
     if reason := reason_to_ignore(trigger, mail):
         # Not refused, since a refusal is answered by a bounce.
-        return note_refusal(trigger, f"A mail was ignored. {reason}", mail.sender, delivery)
+        return record_refusal(trigger, f"A mail was ignored. {reason}", mail.sender, delivery)
     inputs, files = run_inputs(trigger, mail)
     fire(
         trigger,
@@ -79,13 +79,13 @@ def _check_sender(trigger: Trigger, mail: Mail) -> bool:
 def run_inputs(trigger: Trigger, mail: Mail) -> tuple[dict[str, Any], list[File]]:
     # Someone may forward a request for approval, whose link no model may see.
     subject, text = without_links([mail.subject, mail.text])
-    text, whole = cut_to_fit(text, "whole-mail.txt")
+    text, whole = truncate_with_attachment(text, "whole-mail.txt")
     files = [*mail.files, *whole]
     if trigger.agent_id:
         letter = f"An email arrived.\nFrom: {mail.sender}\nSubject: {subject}\n\n{text}"
         return {"message": f"{trigger.settings['message']}\n\n{letter}".strip()}, files
     values: tuple[Any, ...] = (mail.sender, subject, text, [], mail.message_id)
-    return only_declared(trigger, dict(zip(INPUTS, values, strict=True))), files
+    return filter_declared_inputs(trigger, dict(zip(INPUTS, values, strict=True))), files
 
 
 def _delivery_id(mail: Mail) -> str:

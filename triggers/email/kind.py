@@ -12,7 +12,7 @@ from triggers.email.addresses import address_of, issue_address, read_sender
 from triggers.email.delivery import INPUTS, run_inputs
 from triggers.email.models import Mailbox
 from triggers.email.reading import Mail
-from triggers.firing.inputs import only_declared, published_definition
+from triggers.firing.inputs import filter_declared_inputs, published_definition
 from triggers.firing.start import ATTACHMENTS
 from triggers.kinds import Kind, SettingsForm, register
 from triggers.models import Trigger
@@ -68,7 +68,7 @@ class Email(Kind):
             "by_smtp": bool(settings.PINKFISH_SMTP_PORT),
             "by_service": bool(settings.PINKFISH_INBOUND_SECRET),
             "mail_inputs": INPUTS,
-            "mail_inputs_taken": only_declared(trigger, dict.fromkeys(INPUTS)),
+            "mail_inputs_taken": filter_declared_inputs(trigger, dict.fromkeys(INPUTS)),
         }
 
     def caller_inputs(self, trigger: Trigger, declared: Collection[str]) -> Collection[str]:

@@ -27,7 +27,7 @@ from triggers.email.reading import (
     read_message,
 )
 from triggers.email.verdicts import service_vouches
-from triggers.firing.start import note_refusal
+from triggers.firing.start import record_refusal
 from triggers.models import Trigger
 
 # Those that post the whole mail. For the others, anymail would make requests of its own.
@@ -55,7 +55,7 @@ def take_post(request: HttpRequest, service: str) -> None:
             try:
                 mail = _read_mail(message, raw)
             except Refused as refusal:
-                note_refusal(trigger, str(refusal))
+                record_refusal(trigger, str(refusal))
                 continue
             is_vouched_for = service_vouches(service, request.POST, message, mail.sender)
             try:

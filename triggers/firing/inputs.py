@@ -30,12 +30,13 @@ def declared_inputs(version: Version | Target) -> Mapping[str, Any]:
 
 
 def published_definition(trigger: Trigger) -> Definition:
-    """What settings are written for: the version that its creator is asked to accept."""
+    """The workflow's published definition (or else its draft), which settings are checked
+    against."""
     assert trigger.workflow
     return (trigger.workflow.published or trigger.workflow).parsed
 
 
-def only_declared(trigger: Trigger, offered: Mapping[str, Any]) -> dict[str, Any]:
+def filter_declared_inputs(trigger: Trigger, offered: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `offered` that the version which will run takes."""
     declared = inputs_of(trigger)
     return {name: value for name, value in offered.items() if name in declared}

@@ -28,11 +28,11 @@ class AddressesField(ListField):
             raise forms.ValidationError(f"Name at most {MAX_ADDRESSES}.")
 
 
-def send_links() -> None:
+def send_approval_links() -> None:
     if not mail.can_send_mail():
         return
     failed: set[str] = set()
-    unsent = (each for each in _unsent() if each[2] not in failed)
+    unsent = (each for each in _unsent_links() if each[2] not in failed)
     for trigger, pause, address in islice(unsent, MAX_MAILS_A_SWEEP):
         sent, is_ours = SentLink.objects.get_or_create(pause=pause, address=address)
         if not is_ours:
@@ -48,7 +48,7 @@ def send_links() -> None:
         audit(SYSTEM, "link_sent", trigger, to=address, approval=str(pause.pk))
 
 
-def _unsent() -> list[tuple[Trigger, Pause, str]]:
+def _unsent_links() -> list[tuple[Trigger, Pause, str]]:
     senders = Trigger.objects.filter(enabled=True).exclude(send_links_to=[])
     waiting = Run.objects.filter(status=Run.Status.WAITING, firing__trigger__in=senders)
     triggers = {

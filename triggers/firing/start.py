@@ -19,7 +19,7 @@ from tools.artifacts import save_artifact
 from triggers.callers.keys import caller_digest, digest
 from triggers.firing.inputs import accepted_version, check_inputs
 from triggers.kinds import Claims, kind_of, lends_accounts
-from triggers.lifecycle.state import lock, require_on, stop_if_orphaned
+from triggers.lifecycle.state import lock_trigger, require_on, stop_if_access_lost
 from triggers.models import Firing, Trigger
 from triggers.review.accepted_versions import take_up_own_versions
 from workflows.inputs import BadInputs
@@ -41,7 +41,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Fired:
+class FiringResult:
     run: Run
     is_new: bool  # False if this delivery had arrived before
 
@@ -57,7 +57,7 @@ def fire(
     claims: Claims | None = None,
     files: Sequence[File] = (),
     by: Member | None = None,
-) -> Fired:
+) -> FiringResult:
     """Start the trigger's target as its creator. A refusal is raised, and noted in its history.
 
     `inputs`: the workflow's declared inputs, or {"message": text} for an agent.
@@ -72,26 +72,26 @@ def fire(
     claimed = str(claims.get("email") or claims["sub"]) if claims else ""
     who = storable(by.email if by else started_by or claimed or trigger.name)[:320]
     try:
-        stop_if_orphaned(trigger)
+        stop_if_access_lost(trigger)
         take_up_own_versions(trigger)
         with transaction.atomic():
             # Firings of one trigger take turns, so the second of two twins finds the first.
-            lock(trigger)
+            lock_trigger(trigger)
             firing = Firing(trigger=trigger, started_by=who, by_hand=by is not None)
             firing.caller = "" if by else caller_digest(claims)
             firing.delivery = delivery and digest(firing.caller, delivery)
             earlier = trigger.firings.exclude(delivery="").filter(delivery=firing.delivery)
             if delivery and (twin := earlier.first()) and twin.run:
-                return Fired(twin.run, is_new=False)
-            _admit(trigger, claims, by)
-            firing.run = _start(firing, inputs, thread, participant, claims, files)
+                return FiringResult(twin.run, is_new=False)
+            _check_may_fire(trigger, claims, by)
+            firing.run = _start_run(firing, inputs, thread, participant, claims, files)
             firing.save(force_insert=True)
             if by:
                 audit(by, "fired", trigger, run=str(firing.run.pk))
-            return Fired(firing.run, is_new=True)
+            return FiringResult(firing.run, is_new=True)
     except Refused as refusal:
         if not by:
-            note_refusal(trigger, str(refusal), who, delivery)
+            record_refusal(trigger, str(refusal), who, delivery)
         raise
 
 
@@ -103,7 +103,7 @@ def fire_by_hand(member: Member, trigger: Trigger, inputs: Mapping[str, Any]) ->
 
 
 @transaction.atomic
-def note_refusal(trigger: Trigger, reason: str, started_by: str = "", delivery: str = "") -> None:
+def record_refusal(trigger: Trigger, reason: str, started_by: str = "", delivery: str = "") -> None:
     """Show in the history that something arrived and started no run. Only the latest are kept."""
     if not Trigger.objects.filter(pk=trigger.pk).exists():
         return
@@ -121,8 +121,8 @@ def note_refusal(trigger: Trigger, reason: str, started_by: str = "", delivery: 
     Firing.objects.filter(pk__in=list(old)).delete()
 
 
-def cut_to_fit(text: str, file_name: str) -> tuple[str, list[File]]:
-    """A text that is too long for a message goes on in a file."""
+def truncate_with_attachment(text: str, file_name: str) -> tuple[str, list[File]]:
+    """The text, cut to a message's length if need be, and then a file with all of it."""
     if len(text) <= MAX_TEXT_CHARACTERS:
         return text, []
     head = f"{text[:MAX_TEXT_CHARACTERS]}\n\n[It goes on in the attachment {file_name}.]"
@@ -136,7 +136,7 @@ def find_conversation(
     return Conversation.objects.filter(thread__trigger=trigger, thread__key=key).first()
 
 
-def _admit(trigger: Trigger, claims: Claims | None, by: Member | None) -> None:
+def _check_may_fire(trigger: Trigger, claims: Claims | None, by: Member | None) -> None:
     if by and not trigger.allows(by):
         raise Refused("This trigger is no longer available to you.")
     if by and by.pk != trigger.owner_id and not lends_accounts(trigger):
@@ -149,7 +149,7 @@ def _admit(trigger: Trigger, claims: Claims | None, by: Member | None) -> None:
         raise Refused("This trigger needs an identity token.")
 
 
-def _start(
+def _start_run(
     firing: Firing,
     inputs: Mapping[str, Any],
     thread: str,
@@ -180,7 +180,7 @@ def _start(
                     ATTACHMENTS: [{"id": str(planned.pk), "name": each.name} for each in files],
                 },
             )
-            saved = _save(member, planned.scope, files)
+            saved = _save_files(member, planned.scope, files)
             inputs = {**inputs, ATTACHMENTS: [{"id": str(e.pk), "name": e.name} for e in saved]}
         inputs = check_inputs(version, inputs)
         return start_workflow(
@@ -188,9 +188,11 @@ def _start(
         )
     message = check_inputs(version, inputs)["message"]
     participant = participant or f"{trigger.pk}:{caller_digest(claims)}"
-    conversation = _conversation(trigger, member, version, thread, participant, claims)
+    conversation = _find_or_start_conversation(
+        trigger, member, version, thread, participant, claims
+    )
     run = send_message(
-        conversation, message, _save(member, conversation.scope, files), version, **fixed
+        conversation, message, _save_files(member, conversation.scope, files), version, **fixed
     )
     if claims:
         run.input[VERIFIED] = claims
@@ -198,11 +200,11 @@ def _start(
     return run
 
 
-def _save(member: Member, scope: str, files: Sequence[File]) -> list[Any]:
+def _save_files(member: Member, scope: str, files: Sequence[File]) -> list[Any]:
     return [save_artifact(member, scope, e.name, e.content, e.media_type) for e in files]
 
 
-def _conversation(
+def _find_or_start_conversation(
     trigger: Trigger,
     member: Member,
     version: AgentVersion,

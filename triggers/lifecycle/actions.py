@@ -1,4 +1,7 @@
-"""A trigger's life. Callers have checked Manage; what only its creator may do is checked here."""
+"""Creating, changing, switching and deleting triggers.
+
+Callers have checked Manage. What only the creator may do is checked here.
+"""
 
 import json
 from collections.abc import Collection, Mapping
@@ -13,7 +16,7 @@ from core.errors import Refused
 from core.secrets import seal
 from triggers.kinds import KINDS, kind_of
 from triggers.lifecycle.notices import dismiss_notice
-from triggers.lifecycle.state import lock, reason_to_stop, require_on, set_state
+from triggers.lifecycle.state import lock_trigger, reason_to_stop, require_on, set_state
 from triggers.models import IdentityProvider, Trigger
 from triggers.review.accepted_versions import accept, parts_to_accept
 from triggers.review.dependencies import accepted_parts, needs_of, picks_for, versions_of
@@ -25,7 +28,7 @@ State = Trigger.State
 
 
 def new_trigger(creator: Member, kind: str, target: Target, **fields: Any) -> Trigger:
-    """Not saved yet, so that its settings form can be given it."""
+    """An unsaved trigger, for its settings form. Raises `Refused` if `creator` may not make it."""
     behaviour, target_kind = KINDS[kind], str(target._meta.model_name)
     if target_kind not in behaviour.targets:
         raise Refused(f"A trigger of the kind “{behaviour.label}” cannot start this {target_kind}.")
@@ -42,7 +45,7 @@ def new_trigger(creator: Member, kind: str, target: Target, **fields: Any) -> Tr
 def create_trigger(
     actor: Actor, trigger: Trigger, secrets: Mapping[str, str] | None = None
 ) -> Trigger:
-    """It starts switched off."""
+    """Save a new trigger, switched off."""
     trigger.sealed_secrets = _sealed(secrets or {})
     trigger.save(force_insert=True)
     audit(actor, "created", trigger, kind=trigger.kind, starts=trigger.target.key)
@@ -62,7 +65,7 @@ def change_trigger(
     send_links_to: list[str] | None = None,
 ) -> None:
     """A secret that is not in `secrets` stays, and an empty one is removed."""
-    lock(trigger)
+    lock_trigger(trigger)
     _require_creator(actor, trigger)
     wanted: dict[str, Any] = {
         "name": name,
@@ -84,7 +87,7 @@ def change_trigger(
     kind_of(trigger).changed(trigger)
     if trigger.state in (State.ON, State.PAUSED):
         try:
-            _check(trigger, accepted_parts(trigger), trigger.accepted_findings)
+            _check_can_be_on(trigger, accepted_parts(trigger), trigger.accepted_findings)
         except Refused as refusal:
             set_state(actor, trigger, State.OFF, "switched_off", str(refusal))
 
@@ -102,7 +105,7 @@ def accept_published(
 
     `seen` holds the versions that the person was shown, which must still be the published ones.
     """
-    lock(trigger)
+    lock_trigger(trigger)
     _require_creator(actor, trigger)
     if reason := reason_to_stop(trigger):
         raise Refused(reason)
@@ -111,15 +114,15 @@ def accept_published(
         raise Refused(f"Publish “{trigger.target}” first.")
     if seen is not None and seen != versions_of(parts):
         raise Refused("A new version was published meanwhile. Review it first.")
-    found = _check(trigger, parts, {*findings, *trigger.accepted_findings})
-    accept(actor, trigger, parts, _settled_picks(trigger, parts, picks or {}), found)
+    found = _check_can_be_on(trigger, parts, {*findings, *trigger.accepted_findings})
+    accept(actor, trigger, parts, _resolve_picks(trigger, parts, picks or {}), found)
     if isinstance(actor, Member):
         dismiss_notice(trigger)
 
 
 @transaction.atomic
 def switch_on(actor: Actor, trigger: Trigger, **agreed: Any) -> None:
-    """`agreed` is as for `accept_published`."""
+    """Accept the published versions, with the options of `accept_published`, and switch it on."""
     accept_published(actor, trigger, **agreed)
     if trigger.state != State.ON:
         set_state(actor, trigger, State.ON, "switched_on")
@@ -127,15 +130,15 @@ def switch_on(actor: Actor, trigger: Trigger, **agreed: Any) -> None:
 
 @transaction.atomic
 def pause(actor: Actor, trigger: Trigger) -> None:
-    lock(trigger)
+    lock_trigger(trigger)
     if trigger.state == State.ON:
         set_state(actor, trigger, State.PAUSED, "paused")
 
 
 @transaction.atomic
 def resume(actor: Actor, trigger: Trigger) -> None:
-    """Go on with what its creator last accepted."""
-    lock(trigger)
+    """Switch a paused trigger on again, with what its creator last accepted."""
+    lock_trigger(trigger)
     if trigger.state != State.PAUSED:
         return require_on(trigger)
     if not trigger.versions:
@@ -147,7 +150,7 @@ def resume(actor: Actor, trigger: Trigger) -> None:
 
 @transaction.atomic
 def set_enabled(admin: Actor, trigger: Trigger, enabled: bool) -> None:
-    lock(trigger)
+    lock_trigger(trigger)
     if trigger.enabled != enabled:
         trigger.enabled = enabled
         trigger.save(update_fields=["enabled"])
@@ -156,11 +159,11 @@ def set_enabled(admin: Actor, trigger: Trigger, enabled: bool) -> None:
 
 
 @transaction.atomic
-def pass_on(
+def hand_over_trigger(
     actor: Actor, trigger: Trigger, new_creator: Member, why: str = "It was handed over"
 ) -> None:
     """Pause it and forget all that its former creator agreed to, knew or handed out."""
-    lock(trigger)
+    lock_trigger(trigger)
     trigger.owner = new_creator
     trigger.versions, trigger.picks, trigger.accepted_findings, trigger.notice = {}, {}, [], ""
     trigger.send_links_to = []
@@ -193,8 +196,14 @@ def _sealed(secrets: Mapping[str, str]) -> str:
     return seal(json.dumps(secrets)) if secrets else ""
 
 
-def _check(trigger: Trigger, parts: list[Dependency], accepted: Collection[str]) -> set[str]:
-    """Refuse what may not be on. Returns the ids of its findings, all of which are accepted."""
+def _check_can_be_on(
+    trigger: Trigger, parts: list[Dependency], accepted: Collection[str]
+) -> set[str]:
+    """Raise `Refused` for a missing secret, bad settings or an unsafe input that is not
+    accepted.
+
+    Returns the ids of the unsafe inputs.
+    """
     kind, stored = kind_of(trigger), trigger.secrets()
     for name, secret in kind.secrets.items():
         if secret.required and name not in stored:
@@ -207,10 +216,11 @@ def _check(trigger: Trigger, parts: list[Dependency], accepted: Collection[str])
     return {finding.id for finding in findings}
 
 
-def _settled_picks(
+def _resolve_picks(
     trigger: Trigger, parts: list[Dependency], chosen: Mapping[str, str]
 ) -> dict[str, str]:
-    """`chosen`, over the earlier picks that still work, over what the resolver names."""
+    """A connection id for each server: `chosen`, or an earlier pick that works, or the
+    resolver's."""
     needs = list(needs_of(trigger, parts))
     lost = {
         str(need.server.pk)

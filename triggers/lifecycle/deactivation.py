@@ -9,7 +9,7 @@ from triggers.email.models import Mailbox
 from triggers.kinds import kind_of
 from triggers.lifecycle.actions import revoke_secrets
 from triggers.lifecycle.notices import notify_creator
-from triggers.lifecycle.state import CREATOR_LEFT, lock, stop
+from triggers.lifecycle.state import CREATOR_LEFT, lock_trigger, stop_trigger
 from triggers.models import Trigger
 
 State = Trigger.State
@@ -18,7 +18,7 @@ State = Trigger.State
 def stop_triggers_of(actor: Actor, member: Member) -> None:
     """Stop those that run as `member`, and end each key, secret and address that they knew."""
     for trigger in Trigger.objects.filter(owner=member).order_by("pk"):
-        lock(trigger)
+        lock_trigger(trigger)
         if trigger.key_hash or trigger.sealed_secrets:
             audit(actor, "key_revoked", trigger, member=member.email)
         revoke_key(trigger)
@@ -27,11 +27,11 @@ def stop_triggers_of(actor: Actor, member: Member) -> None:
         # `changed` replaces an address that is made for nobody.
         Mailbox.objects.filter(trigger=trigger).update(made_for=None)
         if trigger.state in (State.ON, State.PAUSED):
-            stop(trigger, CREATOR_LEFT)
+            stop_trigger(trigger, CREATOR_LEFT)
         else:
             kind_of(trigger).changed(trigger)
     for trigger in with_key_made_by(member):
-        lock(trigger)
+        lock_trigger(trigger)
         revoke_key(trigger)
         audit(actor, "key_revoked", trigger, member=member.email)
         kind_of(trigger).changed(trigger)

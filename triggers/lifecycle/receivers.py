@@ -1,4 +1,4 @@
-"""What happens elsewhere and concerns triggers."""
+"""How triggers react to changes elsewhere: publishing, failed runs, hand-overs, deactivation."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from runs.models import Run
 from tools.models import ToolCall
 from tools.skills.models import SkillVersion
 from triggers.kinds import kind_of
-from triggers.lifecycle.actions import pass_on
+from triggers.lifecycle.actions import hand_over_trigger
 from triggers.lifecycle.deactivation import stop_triggers_of
 from triggers.lifecycle.notices import notify_creator
 from triggers.models import Trigger
@@ -67,21 +67,22 @@ def pause_channels(actor: Actor, target: Agent, **_: Any) -> None:
     assert target.owner
     for trigger in target.triggers.all():
         if kind_of(trigger).is_channel:
-            pass_on(actor, trigger, target.owner)
+            hand_over_trigger(actor, trigger, target.owner)
 
 
 @receiver(handed_over, sender=Trigger)
 def pause_handed_trigger(actor: Actor, target: Trigger, **_: Any) -> None:
-    pass_on(actor, target, target.creator)
+    hand_over_trigger(actor, target, target.creator)
 
 
 @receiver(address_reclaimed)
 def pause_triggers_of_earlier_sign_in(user: User, **_: Any) -> None:
-    """Or whoever made them could run as the address's owner, with accounts connected later."""
+    """Otherwise their maker could run as the address's real owner, with accounts connected
+    later."""
     for trigger in Trigger.objects.filter(owner__user=user):
-        pass_on(SYSTEM, trigger, trigger.creator, "Its creator’s sign-in was replaced")
+        hand_over_trigger(SYSTEM, trigger, trigger.creator, "Its creator’s sign-in was replaced")
 
 
 @receiver(member_deactivated)
-def stop_triggers_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
+def stop_triggers_of_deactivated(actor: Actor, member: Member, **_: Any) -> None:
     stop_triggers_of(actor, member)

@@ -18,7 +18,7 @@ class TriggerNotActive(Refused):
     """The trigger is off, paused or stopped. The message is fit for an outside caller."""
 
 
-def lock(trigger: Trigger) -> None:
+def lock_trigger(trigger: Trigger) -> None:
     """Read it afresh, and keep others from changing or firing it until the commit."""
     try:
         trigger.refresh_from_db(from_queryset=Trigger.objects.select_for_update())
@@ -27,6 +27,7 @@ def lock(trigger: Trigger) -> None:
 
 
 def reason_to_stop(trigger: Trigger) -> str:
+    """Why its creator may no longer run its target, or an empty string."""
     target = trigger.target
     kind = target._meta.verbose_name
     if not target.allows(trigger.creator):
@@ -38,17 +39,17 @@ def reason_to_stop(trigger: Trigger) -> str:
     return ""
 
 
-def stop_if_orphaned(trigger: Trigger) -> None:
+def stop_if_access_lost(trigger: Trigger) -> None:
     if trigger.state not in (State.ON, State.PAUSED) or not reason_to_stop(trigger):
         return
     with transaction.atomic():
-        lock(trigger)
+        lock_trigger(trigger)
         if trigger.state in (State.ON, State.PAUSED) and (reason := reason_to_stop(trigger)):
-            stop(trigger, reason)
+            stop_trigger(trigger, reason)
 
 
-def stop(trigger: Trigger, reason: str) -> None:
-    """The caller has locked it."""
+def stop_trigger(trigger: Trigger, reason: str) -> None:
+    """Stop it and tell its creator why. The caller has locked it."""
     set_state(SYSTEM, trigger, State.STOPPED, "stopped", reason)
     trigger.firings.create(refusal=f"Stopped. {reason}", started_by="Pinkfish")
     notify_creator(trigger, f"It has stopped. {reason}")

@@ -77,7 +77,7 @@ class ApproversForm(forms.Form):
         ) + ("" if can_send_mail() else NO_MAIL)
 
 
-def choices_for(member: Member, target: Target) -> dict[str, Any]:
+def kind_choices(member: Member, target: Target) -> dict[str, Any]:
     target_kind = target._meta.model_name
     kinds = [
         kind
@@ -90,7 +90,7 @@ def choices_for(member: Member, target: Target) -> dict[str, Any]:
 
 def choose(request: MemberRequest) -> HttpResponse:
     if target := _target(request):
-        return render(request, "triggers/choose_kind.html", choices_for(request.member, target))
+        return render(request, "triggers/choose_kind.html", kind_choices(request.member, target))
     runnable = {
         kind: model.objects.restrict(request.member).exclude(published=None).only("name", "slug")
         for kind, model in TARGETS.items()
@@ -105,12 +105,14 @@ def new(request: MemberRequest, kind: str) -> HttpResponse:
     if not (target := _target(request)):
         return redirect("triggers:choose")
     name = f"{target.name[:70]} ({KINDS[kind].label})"
-    return _settings(request, new_trigger(request.member, kind, target, name=name), is_new=True)
+    return _settings_page(
+        request, new_trigger(request.member, kind, target, name=name), is_new=True
+    )
 
 
 def edit(request: MemberRequest, slug: str) -> HttpResponse:
     trigger = access(Trigger, request.member, slug=slug, owner=request.member)
-    return _settings(request, trigger, is_new=False)
+    return _settings_page(request, trigger, is_new=False)
 
 
 def delete(request: MemberRequest, slug: str) -> HttpResponse:
@@ -129,7 +131,7 @@ def _target(request: MemberRequest) -> Target | None:
     return None
 
 
-def _settings(request: MemberRequest, trigger: Trigger, *, is_new: bool) -> HttpResponse:
+def _settings_page(request: MemberRequest, trigger: Trigger, *, is_new: bool) -> HttpResponse:
     data = request.POST if request.method == "POST" else None
     named = NameForm(data, initial={"name": trigger.name})
     own = kind_of(trigger).form(data, initial=trigger.settings, trigger=trigger)

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 
 from accounts.access import MemberRequest
 from agents.editor.views import agent_editor
-from triggers.pages.editing import choices_for
+from triggers.pages.editing import kind_choices
 from triggers.pages.views import listed_triggers
 from workflows.editor.views import workflow_editor
 from workflows.targets import Target
@@ -26,4 +26,4 @@ def workflow_tab(request: MemberRequest, slug: str) -> HttpResponse:
 def _context(request: MemberRequest, target: Target) -> dict[str, Any]:
     shown = list(listed_triggers(request.member).filter(pk__in=target.triggers.all()))
     hidden = target.triggers.count() - len(shown)
-    return {"triggers": shown, "hidden": hidden, **choices_for(request.member, target)}
+    return {"triggers": shown, "hidden": hidden, **kind_choices(request.member, target)}

@@ -11,14 +11,14 @@ from jsonschema.exceptions import best_match
 from core.errors import Refused
 from core.schemas.forms import MAX_MESSAGE_LENGTH, SchemaForm
 from core.schemas.validation import schema_faults
-from tools.calls.arguments import shape_fault
+from tools.calls.arguments import shape_error
 
 MAX_ENTRIES = 200
 MAX_ENTRY_CHARACTERS = 500
 MAX_MESSAGE_CHARACTERS = 10_000
 
 
-class ReadField(forms.CharField):
+class ParsedField(forms.CharField):
     """Text that `read` turns into its stored form, or refuses."""
 
     def __init__(self, read: Callable[[str], str], max_length: int = 500, **options: Any) -> None:
@@ -33,9 +33,9 @@ class ReadField(forms.CharField):
             raise forms.ValidationError(str(refusal)) from None
 
 
-def message_field(read: Callable[[str], str] = str, **options: Any) -> ReadField:
+def message_field(read: Callable[[str], str] = str, **options: Any) -> ParsedField:
     widget = forms.Textarea({"rows": 4})
-    return ReadField(read, max_length=MAX_MESSAGE_CHARACTERS, widget=widget, **options)
+    return ParsedField(read, max_length=MAX_MESSAGE_CHARACTERS, widget=widget, **options)
 
 
 class ListField(forms.Field):
@@ -90,7 +90,7 @@ class ValuesField(forms.Field):
                 raise forms.ValidationError("Correct the values above.")
             value = value.values
         value = value or {}
-        if shape_fault(value):
+        if shape_error(value):
             raise forms.ValidationError("Expected names, each with a JSON value.")
         if fault := best_match(schema_faults(value, self.schema)):
             place = f"{fault.path[0]}: " if fault.path else ""

@@ -21,7 +21,7 @@ from triggers.firing.start import fire_by_hand
 from triggers.kinds import kind_of
 from triggers.lifecycle import actions
 from triggers.lifecycle.notices import dismiss_notice
-from triggers.lifecycle.state import stop_if_orphaned
+from triggers.lifecycle.state import stop_if_access_lost
 from triggers.models import Firing, Trigger
 from triggers.review.accepted_versions import take_up_own_versions
 from triggers.review.consent import ReviewForm
@@ -39,16 +39,16 @@ def trigger_list(request: MemberRequest) -> HttpResponse:
 
 @never_cache
 def page(request: MemberRequest, slug: str) -> HttpResponse:
-    """Its creator posts their review here, and the answer holds the first key."""
+    """Show a trigger. Its creator posts their review here, and the response holds the first key."""
     trigger = access(Trigger, request.member, slug=slug)
-    stop_if_orphaned(trigger)
+    stop_if_access_lost(trigger)
     take_up_own_versions(trigger)
     is_creator = trigger.owner_id == request.member.pk
     review = ReviewForm(trigger, request.POST or None) if is_creator else None
     new_key = ""
     if request.method == "POST" and review is None:
         raise Refused(f"Only {trigger.creator.email} can do this, since it runs as them.")
-    if review and review.is_valid() and _agree(request, trigger, review):
+    if review and review.is_valid() and _accept_review(request, trigger, review):
         if trigger.key_hash or not kind_of(trigger).has_key:
             return redirect("triggers:page", slug)
         new_key, review = rotate_key(request.member, trigger), ReviewForm(trigger)
@@ -61,15 +61,15 @@ def page(request: MemberRequest, slug: str) -> HttpResponse:
         "may_edit_target": trigger.target.allows(request.member, Level.MANAGE),
         "review": review,
         "is_reviewing": review and (review.is_bound or review.is_due() or "review" in request.GET),
-        **(_with_examples(trigger, new_key) if new_key else {}),
-        **_history(request, trigger),
-        **(_exposure(trigger) if can_manage else {}),
+        **(_new_key_context(trigger, new_key) if new_key else {}),
+        **_history_context(request, trigger),
+        **(_permissions_context(trigger) if can_manage else {}),
     }
     panel = kind_of(trigger).panel_context(trigger, request.member)
     return render(request, "triggers/page.html", panel | context)
 
 
-def _agree(request: MemberRequest, trigger: Trigger, review: ReviewForm) -> bool:
+def _accept_review(request: MemberRequest, trigger: Trigger, review: ReviewForm) -> bool:
     action = actions.switch_on if trigger.awaits_creator else actions.accept_published
     try:
         action(request.member, trigger, **review.agreed())
@@ -80,11 +80,11 @@ def _agree(request: MemberRequest, trigger: Trigger, review: ReviewForm) -> bool
     return True
 
 
-def _with_examples(trigger: Trigger, new_key: str) -> dict[str, Any]:
+def _new_key_context(trigger: Trigger, new_key: str) -> dict[str, Any]:
     return {"new_key": new_key, "key_examples": kind_of(trigger).key_examples(trigger)}
 
 
-def _exposure(trigger: Trigger) -> dict[str, Any]:
+def _permissions_context(trigger: Trigger) -> dict[str, Any]:
     parts = accepted_parts(trigger)
     return {
         "parts": parts,
@@ -95,11 +95,11 @@ def _exposure(trigger: Trigger) -> dict[str, Any]:
 def history(request: MemberRequest, slug: str) -> HttpResponse:
     trigger = access(Trigger, request.member, slug=slug)
     return render(
-        request, "triggers/history.html", {"trigger": trigger, **_history(request, trigger)}
+        request, "triggers/history.html", {"trigger": trigger, **_history_context(request, trigger)}
     )
 
 
-def _history(request: MemberRequest, trigger: Trigger) -> dict[str, Any]:
+def _history_context(request: MemberRequest, trigger: Trigger) -> dict[str, Any]:
     firings = trigger.firings.select_related("run").defer("run__input", "run__output")
     lines = Paginator(firings, HISTORY_PAGE_SIZE).get_page(request.GET.get("page"))
     return {
@@ -140,9 +140,9 @@ def key(request: MemberRequest, slug: str) -> HttpResponse:
     if not trigger.versions:
         raise Refused("It gets a key when its creator switches it on.")
     if request.method == "POST":
-        context = _with_examples(trigger, rotate_key(request.member, trigger))
+        context = _new_key_context(trigger, rotate_key(request.member, trigger))
     else:
-        context = _exposure(trigger)
+        context = _permissions_context(trigger)
     return render(request, "triggers/key.html", {"trigger": trigger, **context})
 
 

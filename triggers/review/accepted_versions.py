@@ -7,7 +7,7 @@ from django.db import transaction
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.models import Member
 from triggers.lifecycle.notices import notify_creator
-from triggers.lifecycle.state import lock
+from triggers.lifecycle.state import lock_trigger
 from triggers.models import Trigger
 from triggers.review.dependencies import own_parts, picks_for, published_parts, versions_of
 from triggers.review.unsafe_inputs import findings_of
@@ -59,7 +59,7 @@ def take_up_own_versions(trigger: Trigger) -> None:
     """Apply what its creator or the operator published. It waits if it is unsafe."""
     if _newer_own_parts(trigger):
         with transaction.atomic():
-            lock(trigger)
+            lock_trigger(trigger)
             if parts := _newer_own_parts(trigger):
                 _take_up(trigger, parts)
 

@@ -10,7 +10,7 @@ from agents.models import AgentVersion
 from connections.models import Server
 from connections.resolver import Reconnect, Resolution, Use
 from tools.calls.context import CallContext, Via
-from tools.skills.matching import LOAD_SKILL, those_that_fit, usable_versions
+from tools.skills.matching import LOAD_SKILL, matching_skills, usable_versions
 from tools.skills.models import SkillVersion
 from triggers.kinds import kind_of, lends_accounts
 from triggers.models import Trigger
@@ -136,7 +136,7 @@ def _dependencies(trigger: Trigger, choose: ChooseVersion, agreed_skills: Q) -> 
     root, load = Dependency(trigger.target, version), partial(load_runnable, trigger.creator)
     skills = usable_versions(trigger.creator).filter(agreed_skills, _is_newest(agreed_skills))
     return [
-        replace(each, skills=tuple(those_that_fit(call_context(trigger, each), skills)))
+        replace(each, skills=tuple(matching_skills(call_context(trigger, each), skills)))
         if isinstance(each.version, AgentVersion) or LOAD_SKILL in each.version.bindings
         else each
         for each in walk(root, load, choose, include_switched_off=True)

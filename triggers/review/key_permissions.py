@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from connections.resolver import Connect, PickOne, Reconnect, Resolution, Unavailable, Use
 from tools.catalog import Tool, available_tools
-from tools.resources.access import reachable
+from tools.resources.access import reachable_resources
 from triggers.kinds import kind_of, lends_accounts
 from triggers.models import Trigger
 from triggers.review.dependencies import ServerUse, call_context, without_switched_off
@@ -68,7 +68,7 @@ def _every_step_asks(part: Dependency, tool: Tool) -> bool:
 
 def _resources(trigger: Trigger, part: Dependency) -> list[str]:
     if not isinstance(part.version, WorkflowVersion):
-        return [each.name for each in reachable(call_context(trigger, part))]
+        return [each.name for each in reachable_resources(call_context(trigger, part))]
     steps = part.version.parsed.steps
     named = [str(step.arguments.get(RESOURCE)) for step in steps if resource_kind(step.calls)]
     if any(resource_kind(name) for step in steps for name in step.tools):

@@ -23,7 +23,8 @@ PRESETS = {
 }
 
 
-def read_cron(typed: str) -> str:
+def parse_cron(typed: str) -> str:
+    """The five-field form of an expression or a preset such as "daily". Raises `Refused`."""
     fields = typed.replace("?", "*").split()
     cron = " ".join(fields)
     if preset := PRESETS.get(cron.lower().removeprefix("@")):
@@ -47,8 +48,8 @@ def zone_names() -> list[str]:
     return sorted(available_timezones() - {"localtime", "Factory"})
 
 
-def read_zone(typed: str) -> str:
-    """A zone's name in any letter case, or its city alone."""
+def parse_zone(typed: str) -> str:
+    """The full name of a zone, given in any letter case or by its city alone. Raises `Refused`."""
     wanted = "_".join(typed.lower().split())
     exact = [name for name in zone_names() if name.lower() == wanted]
     found = exact or [name for name in zone_names() if name.lower().endswith(f"/{wanted}")]
@@ -60,14 +61,14 @@ def read_zone(typed: str) -> str:
 
 
 def times_after(cron: str, zone: str, moment: datetime) -> Iterator[datetime]:
-    """In UTC, since Python compares two times of one zone by their wall clocks."""
+    """The times after `moment`, in UTC, since Python compares local times by their wall clocks."""
     for local in CronSim(cron, moment.astimezone(ZoneInfo(zone))):
         # From within a repeated hour, cronsim also gives times of that hour's first pass.
         if (time := local.astimezone(UTC)) > moment:
             yield (moment := time)
 
 
-def upcoming(cron: str, zone: str, moment: datetime) -> dict[str, object]:
+def describe_schedule(cron: str, zone: str, moment: datetime) -> dict[str, object]:
     """The rule in words, and its next times as the zone's clocks will show them."""
     times = islice(times_after(cron, zone, moment), TIMES_SHOWN)
     return {

@@ -4,8 +4,8 @@ from django import forms
 
 from triggers.firing.inputs import published_definition
 from triggers.kinds import SettingsForm
-from triggers.pages.setting_fields import ReadField, ValuesField, message_field
-from triggers.schedule.cron import read_cron, read_zone, zone_names
+from triggers.pages.setting_fields import ParsedField, ValuesField, message_field
+from triggers.schedule.cron import parse_cron, parse_zone, zone_names
 
 # M and H stand for the minute and hour that the person chooses.
 REPEATS = {
@@ -21,14 +21,14 @@ REPEATS = {
 
 
 class TimesForm(forms.Form):
-    cron = ReadField(
-        read_cron,
+    cron = ParsedField(
+        parse_cron,
         label="Cron expression",
         help_text="Minute, hour, day of month, month and weekday.",
         widget=forms.TextInput({"spellcheck": "false", "autocomplete": "off"}),
     )
-    timezone = ReadField(
-        read_zone,
+    timezone = ParsedField(
+        parse_zone,
         label="Time zone",
         initial="UTC",
         widget=forms.TextInput({"list": "time-zones", "autocomplete": "off"}),

@@ -9,9 +9,9 @@ from runs.models import Surface
 from triggers.firing.inputs import published_definition
 from triggers.kinds import Kind, register
 from triggers.models import Trigger
-from triggers.schedule.cron import upcoming
+from triggers.schedule.cron import describe_schedule
 from triggers.schedule.forms import ScheduleForm
-from triggers.schedule.next_run import fixed_inputs, set_alarm
+from triggers.schedule.next_run import fixed_inputs, update_next_run
 from workflows.inputs import BadInputs, checked_inputs
 
 
@@ -26,7 +26,9 @@ class Schedule(Kind):
     panel = "triggers/schedule/panel.html"
 
     def panel_context(self, trigger: Trigger, viewer: Member) -> dict[str, Any]:
-        return upcoming(trigger.settings["cron"], trigger.settings["timezone"], timezone.now())
+        return describe_schedule(
+            trigger.settings["cron"], trigger.settings["timezone"], timezone.now()
+        )
 
     def caller_inputs(self, trigger: Trigger, declared: Collection[str]) -> Collection[str]:
         return ()
@@ -44,4 +46,4 @@ class Schedule(Kind):
             raise Refused(f"Change the schedule’s inputs first. {error}") from None
 
     def changed(self, trigger: Trigger) -> None:
-        set_alarm(trigger)
+        update_next_run(trigger)

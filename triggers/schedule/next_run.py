@@ -7,10 +7,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from core.errors import Refused
-from triggers.firing.inputs import only_declared
+from triggers.firing.inputs import filter_declared_inputs
 from triggers.firing.start import fire
 from triggers.lifecycle.notices import notify_creator
-from triggers.lifecycle.state import TriggerNotActive, lock
+from triggers.lifecycle.state import TriggerNotActive, lock_trigger
 from triggers.models import Trigger
 from triggers.schedule.cron import times_after
 from triggers.schedule.models import Alarm
@@ -19,11 +19,11 @@ from triggers.schedule.models import Alarm
 def fixed_inputs(trigger: Trigger) -> dict[str, Any]:
     if trigger.agent_id:
         return {"message": trigger.settings["message"]}
-    return only_declared(trigger, trigger.settings["inputs"])
+    return filter_declared_inputs(trigger, trigger.settings["inputs"])
 
 
-def set_alarm(trigger: Trigger) -> None:
-    """Times count from the moment that it is switched on, so a pause is never caught up."""
+def update_next_run(trigger: Trigger) -> None:
+    """Store the next time while it is on. Times count from now, so a pause is never caught up."""
     rule = f"{trigger.settings['cron']} {trigger.settings['timezone']}"
     alarms = Alarm.objects.filter(trigger=trigger)
     if trigger.is_on and alarms.filter(rule=rule).exists():
@@ -34,9 +34,9 @@ def set_alarm(trigger: Trigger) -> None:
 
 
 @transaction.atomic
-def ring(trigger: Trigger) -> None:
-    """The run and the next time are stored together. All times that were missed make one run."""
-    lock(trigger)
+def fire_if_due(trigger: Trigger) -> None:
+    """Fire and store the next time in one transaction. All times that were missed make one run."""
+    lock_trigger(trigger)
     now = timezone.now()
     due = Alarm.objects.filter(trigger=trigger, due_at__lte=now)
     if not due.update(due_at=_next_time(trigger, now)):

@@ -3,7 +3,7 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_GET
 
-from triggers.schedule.cron import upcoming
+from triggers.schedule.cron import describe_schedule
 from triggers.schedule.forms import TimesForm
 
 
@@ -12,5 +12,7 @@ def next_times(request: HttpRequest) -> HttpResponse:
     form = TimesForm(request.GET)
     context: dict[str, object] = {"form": form}
     if form.is_valid():
-        context = upcoming(form.cleaned_data["cron"], form.cleaned_data["timezone"], timezone.now())
+        context = describe_schedule(
+            form.cleaned_data["cron"], form.cleaned_data["timezone"], timezone.now()
+        )
     return render(request, "triggers/schedule/times.html", context)

@@ -27,14 +27,17 @@ def form_example(address: str, inputs: Mapping[str, Any], key: str) -> str:
     lines = [
         f'<form method="post" action="{escape(address)}" accept-charset="utf-8">',
         f'  <input type="hidden" name="_key" value="{escape(key)}">',
-        *(f"  <p><label>{_labelled(name, schema)}</label></p>" for name, schema in inputs.items()),
+        *(
+            f"  <p><label>{_form_field(name, schema)}</label></p>"
+            for name, schema in inputs.items()
+        ),
         "  <button>Send</button>",
         "</form>",
     ]
     return "\n".join(lines)
 
 
-def _labelled(name: str, schema: Mapping[str, Any]) -> str:
+def _form_field(name: str, schema: Mapping[str, Any]) -> str:
     label = escape(schema.get("title") or capfirst(name.replace("_", " ")))
     named, kind = f'name="{escape(name)}"', str(schema.get("type"))
     if kind == "boolean" and not schema.get("default"):

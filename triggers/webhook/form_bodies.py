@@ -39,7 +39,7 @@ def parse_form(request: HttpRequest, body: bytes) -> dict[str, list[str]] | None
     return None
 
 
-def typed(form: Mapping[str, list[str]], declared: Mapping[str, Any]) -> dict[str, Any]:
+def typed_inputs(form: Mapping[str, list[str]], declared: Mapping[str, Any]) -> dict[str, Any]:
     # A browser leaves out a checkbox that is not ticked.
     inputs: dict[str, Any] = {
         name: False

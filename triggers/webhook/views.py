@@ -11,20 +11,20 @@ from runs.models import Run
 from triggers.callers.admission import (
     Caller,
     admit,
-    admit_authentic,
+    admit_authenticated,
     endpoint,
     find_trigger,
+    http_status,
     parse_object,
     read_body,
-    status_of,
 )
-from triggers.callers.keys import digest, form_key_fits
-from triggers.callers.run_responses import answer, own_run, seconds_to_wait
+from triggers.callers.keys import digest, is_valid_form_key
+from triggers.callers.run_responses import find_callers_run, run_response, seconds_to_wait
 from triggers.firing.inputs import inputs_of
-from triggers.firing.start import File, cut_to_fit, fire
+from triggers.firing.start import File, fire, truncate_with_attachment
 from triggers.models import Trigger
 from triggers.review.accepted_versions import take_up_own_versions
-from triggers.webhook.form_bodies import parse_form, typed
+from triggers.webhook.form_bodies import parse_form, typed_inputs
 from triggers.webhook.signatures import verify_delivery
 
 # A browser form cannot set a header. No input's name starts with an underscore.
@@ -42,10 +42,10 @@ def deliver(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     seconds = seconds_to_wait(request)
     caller, run = _fire(request, trigger, body, form)
     response: HttpResponse = JsonResponse({"id": run.pk, "status": run.status}, status=202)
-    if _key_in(form):
+    if _posted_key(form):
         return response
     if seconds and not caller.trigger.settings.get("hide_results"):
-        response = answer(request, caller, run, seconds)
+        response = run_response(request, caller, run, seconds)
     response["Location"] = reverse("webhook:run", args=[organization, slug, run.pk])
     return response
 
@@ -54,10 +54,10 @@ def deliver(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
 @require_GET
 def read_run(request: HttpRequest, organization: str, slug: str, pk: UUID) -> HttpResponse:
     caller = admit(request, find_trigger(organization, slug, "webhook"))
-    run = own_run(caller, pk)
+    run = find_callers_run(caller, pk)
     if caller.trigger.settings.get("hide_results"):
         return JsonResponse({"id": run.pk, "status": run.status})
-    return answer(request, caller, run, seconds_to_wait(request))
+    return run_response(request, caller, run, seconds_to_wait(request))
 
 
 def _fire(
@@ -66,20 +66,22 @@ def _fire(
     secret = trigger.secrets().get("signing_secret") if trigger else None
     if trigger and secret:
         delivery = verify_delivery(secret, request.headers, body)
-        caller = admit_authentic(request, trigger)
+        caller = admit_authenticated(request, trigger)
     else:
-        caller, delivery = _admit_by_key(request, trigger, _key_in(form))
+        caller, delivery = _admit_by_key(request, trigger, _posted_key(form))
     # The body is read for the version that will run.
     take_up_own_versions(caller.trigger)
     declared = inputs_of(caller.trigger)
     files: list[File] = []
     if form is not None:
-        inputs = typed({name: form[name] for name in form if name != KEY_FIELD}, declared)
+        inputs = typed_inputs({name: form[name] for name in form if name != KEY_FIELD}, declared)
     else:
         inputs = parse_object(body)
     # An app that signs its events decides what they hold, and adds fields over time.
     if secret and caller.trigger.agent_id and "message" not in inputs:
-        message, files = cut_to_fit(json.dumps(inputs, ensure_ascii=False), "whole-event.txt")
+        message, files = truncate_with_attachment(
+            json.dumps(inputs, ensure_ascii=False), "whole-event.txt"
+        )
         inputs = {"message": message}
     elif secret:
         inputs = {name: value for name, value in inputs.items() if name in declared}
@@ -87,15 +89,15 @@ def _fire(
     return caller, fired.run
 
 
-def _key_in(form: dict[str, list[str]] | None) -> str:
-    """Every visitor of a page can read this key, so whichever key it is, it only submits."""
+def _posted_key(form: dict[str, list[str]] | None) -> str:
+    """The key in a form. Every visitor of a page can read it, so it may only submit."""
     return form.get(KEY_FIELD, [""])[0].strip() if form else ""
 
 
 def _admit_by_key(request: HttpRequest, trigger: Trigger | None, posted: str) -> tuple[Caller, str]:
     """Return the caller, and their id for this delivery."""
-    if trigger and form_key_fits(trigger, posted):
-        caller = admit_authentic(request, trigger)
+    if trigger and is_valid_form_key(trigger, posted):
+        caller = admit_authenticated(request, trigger)
     else:
         caller = admit(request, trigger, posted)
     headers = request.headers
@@ -111,7 +113,7 @@ def _answer_browser(
         caller, _ = _fire(request, trigger, body, form)
     except Refused as refusal:
         context = {"refusal": refusal}
-        return render(request, "triggers/webhook/sent.html", context, status=status_of(refusal))
+        return render(request, "triggers/webhook/sent.html", context, status=http_status(refusal))
     # A page of its own, so that reloading it does not send the form again.
     address = caller.trigger.settings.get("redirect_to") or reverse("webhook:sent")
     return HttpResponseRedirect(address, status=303)

@@ -26,7 +26,7 @@ from pinkfish.workspace.sections.narrow_shares import (
     set_narrow_shares,
 )
 from tools.models import ServerTool, SetBy
-from tools.servers.address_rules import record_rules
+from tools.servers.address_rules import rebuild_address_rules
 from tools.servers.sync import store_tools
 from tools.tool_settings import change_tool_setting, initial_setting
 
@@ -99,7 +99,7 @@ class ServerEntry(SharedEntry):
                     scene.member(each, "approvers", tool.name) for each in emails
                 ]
             change_tool_setting(OPERATOR, tool, **changes)
-        record_rules(server)
+        rebuild_address_rules(server)
 
     def link(self, scene: Scene) -> None:
         server, slug = scene.find(Server, self.slug), self.organization_account

@@ -10,7 +10,7 @@ from pinkfish.workspace.entries import AnyCase, Email, Scene, SharedEntry, share
 from pinkfish.workspace.sections.servers import check_tool_name
 from tools.discovery.sources import SkillContext
 from tools.embedded.provider import embedded_tools, services
-from tools.skills.actions import keep_version
+from tools.skills.actions import save_version
 from tools.skills.models import Skill
 
 OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -39,7 +39,7 @@ class SkillEntry(SharedEntry):
             if tie not in stored.tools:
                 _check_tie(scene, tie, index)
         agents = [scene.find(Agent, slug, "agents", at).key for at, slug in enumerate(self.agents)]
-        keep_version(OPERATOR, scene.put(Skill, self.slug, tools=self.tools, agents=agents))
+        save_version(OPERATOR, scene.put(Skill, self.slug, tools=self.tools, agents=agents))
 
     @classmethod
     def export(cls, scene: Scene) -> Iterator[Self]:

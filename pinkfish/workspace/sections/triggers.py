@@ -11,7 +11,7 @@ from connections.models import Connection, Server
 from core.errors import Refused
 from pinkfish.workspace.entries import AnyCase, Email, NamedEntry, Scene, SharedEntry, shared_fields
 from pinkfish.workspace.sections.tool_selection import DELETED_CONNECTION
-from triggers.callers.keys import is_revoked, key_fits, set_key
+from triggers.callers.keys import is_revoked, is_valid_key, set_key
 from triggers.firing.outside_approvers import MAX_ADDRESSES
 from triggers.kinds import KINDS, Kind, kind_of
 from triggers.lifecycle import actions
@@ -116,7 +116,7 @@ class TriggerEntry(SharedEntry):
             return wanted, True
         was_paused = stored.state == Trigger.State.PAUSED
         if stored.creator != creator:
-            actions.pass_on(OPERATOR, stored, creator)
+            actions.hand_over_trigger(OPERATOR, stored, creator)
         stored.threads.all().delete()
         stored = scene.put(Trigger, self.slug, agent=wanted.agent, workflow=wanted.workflow)
         if not was_paused:
@@ -159,7 +159,7 @@ class TriggerEntry(SharedEntry):
 
     def _set_key(self, scene: Scene, trigger: Trigger) -> None:
         key = self.key_env and self._live_secret(scene, trigger, self.key_env, "key_env")
-        if not key or key_fits(trigger, key):
+        if not key or is_valid_key(trigger, key):
             return
         if len(key) < MIN_KEY_LENGTH:
             scene.warn(f"A key of under {MIN_KEY_LENGTH} characters may be guessed.", "key_env")

@@ -18,7 +18,7 @@ from tests.support.resources import resource
 from tests.support.triggers import trigger
 from tests.support.workflows import workflow
 from tools.embedded.allowed_domains import allow_domain
-from tools.embedded.provider import settings_of
+from tools.embedded.provider import embedded_tool_settings
 from triggers.a2a.outside_callers import identity_of
 
 SECRET = "planted-secret"
@@ -67,7 +67,7 @@ def furnish(admin, word, upstream):
         trigger(member, "webhook", agent, name=f"{word} trigger"),
         organization.identity_providers.create(slug=word, name=f"{word} issuer"),
         server.tools.create(name=f"{word}_tool", description="Looks a record up."),
-        settings_of(organization).first(),
+        embedded_tool_settings(organization).first(),
         invite(admin, organization, f"{word}-invited@example.com"),
         claim_domain(admin, organization, f"{word}.example"),
         allow_domain(admin, organization, f"{word}.example"),

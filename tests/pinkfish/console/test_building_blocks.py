@@ -9,7 +9,7 @@ from core.secrets import unseal
 from pinkfish.console.base import admin_url
 from tests.support import make
 from tests.support.model_server import call, fail, say
-from tools.embedded.provider import settings_of
+from tools.embedded.provider import embedded_tool_settings
 
 
 def model_form(server, **changes):
@@ -110,7 +110,7 @@ def test_a_servers_command_cannot_be_changed(console, organization):
 
 
 def test_a_tool_takes_an_approval_setting_and_approvers(console, crm, teammate, organization):
-    for tool in (crm.tools.first(), settings_of(organization).first()):
+    for tool in (crm.tools.first(), embedded_tool_settings(organization).first()):
         console.post(admin_url(tool), {"approval": "public", "deciders": [teammate.pk]})
         tool.refresh_from_db()
         assert (tool.approval, list(tool.approvers.all())) == ("public", [teammate])

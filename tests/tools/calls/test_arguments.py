@@ -4,7 +4,7 @@ from approvals.pauses import approve
 from tests.support import make
 from tests.support.model_server import call, say
 from tests.support.upstream import Upstream
-from tools.calls.arguments import decode_arguments, schema_fault
+from tools.calls.arguments import decode_arguments, schema_error
 
 TAGS = {"type": "array", "items": {"type": "string"}}
 
@@ -24,9 +24,9 @@ def taking(rule):
     ],
 )
 def test_null_passes_only_where_the_schema_says_nullable(rule):
-    assert schema_fault({"x": None}, taking(rule))
-    assert schema_fault({"x": None}, taking(rule | {"nullable": True})) is None
-    assert schema_fault({"x": 1.5}, taking(rule | {"nullable": True}))
+    assert schema_error({"x": None}, taking(rule))
+    assert schema_error({"x": None}, taking(rule | {"nullable": True})) is None
+    assert schema_error({"x": 1.5}, taking(rule | {"nullable": True}))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from connections.models import Connection
 from tests.support import make
 from tests.support.loopback import serving
 from tests.support.upstream import Upstream
-from tools.calls.arguments import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, schema_fault, shape_fault
+from tools.calls.arguments import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, schema_error, shape_error
 from tools.calls.call_path import call_tool
 from tools.calls.summaries import MAX_INLINE_CHARACTERS
 from tools.models import ToolCall
@@ -63,7 +63,7 @@ def test_a_bad_call_is_explained_and_nothing_goes_upstream(
 
 
 def test_arguments_at_the_depth_limit_pass():
-    assert shape_fault(nested(MAX_ARGUMENT_DEPTH)) is None
+    assert shape_error(nested(MAX_ARGUMENT_DEPTH)) is None
 
 
 def test_a_remote_reference_in_a_schema_is_never_fetched():
@@ -73,7 +73,7 @@ def test_a_remote_reference_in_a_schema_is_never_fetched():
         fetched.append(request.path)
 
     with serving(note) as url:
-        assert schema_fault({}, {"$ref": f"{url}/schema.json"}) is None
+        assert schema_error({}, {"$ref": f"{url}/schema.json"}) is None
     assert fetched == []
 
 

@@ -13,7 +13,7 @@ from tests.support.catalog import listed_server
 from tools.calls.call_path import call_tool
 from tools.calls.context import ToolError, Via
 from tools.discovery import sources
-from tools.discovery.capabilities import details, discover, workspace
+from tools.discovery.capabilities import connections_and_resources, details, discover
 from tools.discovery.ranking.documents import Document
 from tools.servers.sync import store_tools
 from tools.tool_settings import change_tool_setting
@@ -88,7 +88,11 @@ def test_a_connection_shared_until_a_date_is_found_through_that_day(builder, tea
         builder, make.connection(builder, gmail, name="Lent"), teammate, until=today
     )
     assert found(context, "send an email", "connections") == ["Lent"]
-    assert details(context, ["Lent"])["connections"] == workspace(context)["connections"] != []
+    assert (
+        details(context, ["Lent"])["connections"]
+        == connections_and_resources(context)["connections"]
+        != []
+    )
     lent.until = today - timedelta(days=1)
     lent.save()
     assert found(context, "send an email", "connections") == []
@@ -158,7 +162,7 @@ def test_a_registered_source_is_found_described_and_listed(builder, monkeypatch)
     assert found(context, "look up a price", "resources") == ["Prices"]
     assert found(context, "send an email", "resources") == []
     assert details(context, ["1"])["resources"] == [fields | {"rows": 3}]
-    assert workspace(context) == {"connections": [], "resources": [fields]}
+    assert connections_and_resources(context) == {"connections": [], "resources": [fields]}
 
 
 def test_details_give_the_real_schema_and_pcid_only_outside_agents(builder, crm):

@@ -10,11 +10,11 @@ from tests.support.catalog import listed_server
 from tests.support.model_server import call, say
 from tools.discovery import tasks
 from tools.discovery.capabilities import discover
-from tools.discovery.learning import note_success
+from tools.discovery.learning import record_tool_use
 from tools.discovery.live_index import live_index
 from tools.discovery.models import StoredVector, Trace
 from tools.discovery.ranking.embedder import DEFAULT_MODEL, TOKENIZER_FILE, Embedder
-from tools.discovery.retrieval_model import loader
+from tools.discovery.retrieval_model import embedder_loader
 from tools.discovery.stored_vectors import embed_batch
 from tools.discovery.tool_index import tool_index
 from tools.servers.sync import store_tools
@@ -40,7 +40,7 @@ def model_folder():
 @pytest.fixture(autouse=True)
 def retrieval_model(settings, model_folder):
     settings.PINKFISH_RETRIEVAL_MODEL = model_folder
-    return loader().wait()
+    return embedder_loader().wait()
 
 
 def indexed_server(owner):
@@ -93,7 +93,7 @@ def test_use_teaches_the_organization_alone_until_an_admin_resets_it(
     context = make.context(builder)
     discover(context, JARGON)
     restart()  # the call may reach another process
-    note_success(context, "desk_zx81")
+    record_tool_use(context, "desk_zx81")
     assert best(teammate, "book my holiday")["name"] == "desk_zx81"
     assert best(outsider, "book my holiday")["name"] != "desk_zx81"
     assert "holiday" not in repr(list(Trace.objects.values()))
@@ -111,7 +111,7 @@ def test_what_each_member_teaches_counts_from_the_next_search(builder, teammate,
     for member, request in lessons.items():
         context = make.context(member)
         assert discover(context, request)["tools"][0]["name"] != "desk_zx81"
-        note_success(context, "desk_zx81")
+        record_tool_use(context, "desk_zx81")
     assert [best(builder, request)["name"] for request in lessons.values()] == ["desk_zx81"] * 2
 
 
@@ -120,12 +120,12 @@ def test_a_discovery_is_credited_once_and_not_to_general_tools(
 ):
     context = make.context(builder)
     with django_assert_num_queries(0):
-        note_success(context, "desk_zx81")
+        record_tool_use(context, "desk_zx81")
     discover(context, "will it rain tomorrow?")
     for name in ("capabilities_discover", "code-execution_execute", "desk_get_forecast"):
-        note_success(context, name)
+        record_tool_use(context, name)
     with django_assert_num_queries(0):
-        note_success(context, "desk_get_forecast")
+        record_tool_use(context, "desk_get_forecast")
     assert Trace.objects.get().document_id == f"{desk.pk}/get_forecast"
 
 
@@ -144,7 +144,7 @@ def test_an_agents_successful_call_teaches_and_its_failed_call_does_not(builder,
 def test_vectors_and_traces_go_with_their_server(builder, desk):
     context, prefix = make.context(builder), str(desk.pk)
     discover(context, JARGON)
-    note_success(context, "desk_zx81")
+    record_tool_use(context, "desk_zx81")
     kept = [each.objects.filter(document_id__startswith=prefix) for each in (StoredVector, Trace)]
     assert [each.count() for each in kept] == [3, 1]
     desk.delete()

@@ -1,7 +1,7 @@
 import pytest
 
 from tools.discovery.ranking.documents import MAX_TEXT_LENGTH, parameter_text
-from tools.discovery.ranking.lexical import terms
+from tools.discovery.ranking.lexical import search_terms
 
 
 @pytest.mark.parametrize(
@@ -25,20 +25,20 @@ from tools.discovery.ranking.lexical import terms
     ],
 )
 def test_words_match_however_they_are_joined_or_inflected(typed, written):
-    assert terms(typed)
-    assert set(terms(typed)) <= set(terms(written))
+    assert search_terms(typed)
+    assert set(search_terms(typed)) <= set(search_terms(written))
 
 
 def test_a_word_is_not_split_at_its_combining_marks():
-    assert terms("छुट्टी नीति।") == ["छुट्टी", "नीति"]
+    assert search_terms("छुट्टी नीति।") == ["छुट्टी", "नीति"]
 
 
 def test_function_words_are_not_terms():
-    assert terms("Could you please do that for me?") == []
+    assert search_terms("Could you please do that for me?") == []
 
 
 def test_only_the_start_of_a_huge_text_is_read():
-    assert terms(" " * MAX_TEXT_LENGTH + "invoice") == []
+    assert search_terms(" " * MAX_TEXT_LENGTH + "invoice") == []
 
 
 def test_parameter_text_has_names_and_descriptions_and_skips_what_is_malformed():

@@ -14,8 +14,8 @@ from tests.support.model_server import call, say
 from tools.calls.call_path import call_tool
 from tools.calls.context import Supervisor
 from tools.embedded.sandbox import runner, workers
-from tools.embedded.sandbox.script import Script
-from tools.embedded.sandbox.segment import Finished, Stretch
+from tools.embedded.sandbox.script import ScriptState
+from tools.embedded.sandbox.segment import Finished, ScriptSegment
 from tools.models import ToolCall
 
 RUN = "code-execution_execute"
@@ -117,11 +117,11 @@ def test_tool_calls_do_not_renew_the_time_to_compute(failure, monkeypatch):
 
 def test_one_members_endless_loops_leave_workers_for_others():
     endless = [
-        submit(Stretch("while True: pass", Script()).run("builder", None))
+        submit(ScriptSegment("while True: pass", ScriptState()).run("builder", None))
         for _ in range(workers.MAX_WORKERS)
     ]
     try:
-        assert wait_for(Stretch("2", Script()).run("teammate", None)) == Finished(2)
+        assert wait_for(ScriptSegment("2", ScriptState()).run("teammate", None)) == Finished(2)
         assert not any(each.done() for each in endless)
     finally:
         for each in endless:
@@ -166,7 +166,7 @@ def test_a_waiting_script_resumes_in_another_process(context, connected):
     record = run(context, DELETING)
     resumed = subprocess.run(
         [sys.executable, "-c", RESUME_ELSEWHERE],
-        input=json.dumps([DELETING, vars(Script.of(record))]),
+        input=json.dumps([DELETING, vars(ScriptState.of(record))]),
         capture_output=True,
         text=True,
         check=True,

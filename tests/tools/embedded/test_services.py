@@ -15,7 +15,7 @@ from tools.calls.context import Via
 from tools.catalog import available_tools
 from tools.discovery.ranking.documents import Document
 from tools.discovery.ranking.index import Index, make_query
-from tools.embedded.provider import embedded_tools, services, settings_of
+from tools.embedded.provider import embedded_tool_settings, embedded_tools, services
 from tools.embedded.services import agent_memory
 from tools.embedded.services.web_search import KEYLESS_ENGINES
 from tools.selection import Selection
@@ -50,7 +50,7 @@ def test_an_agent_with_nothing_selected_has_the_locked_tools(in_agent, failure):
 
 
 def test_an_organization_switches_a_tool_off_or_asks_for_approval(context, outsider, use, failure):
-    rows = settings_of(context.member.organization)
+    rows = embedded_tool_settings(context.member.organization)
     assert {row.name for row in rows} == embedded_tools().keys()
     rows.filter(name=LIST).update(enabled=False)
     rows.filter(name=RECALL).update(approval="required")

@@ -7,11 +7,11 @@ from django.utils import timezone
 
 from core.errors import Refused
 from tests.support.resources import pdf
-from tools.discovery.retrieval_model import loader
+from tools.discovery.retrieval_model import embedder_loader
 from tools.files.writing import make_file
 from tools.resources.files import save_file
 from tools.resources.knowledge import extraction, indexing, passages
-from tools.resources.knowledge.passages import MAX_PASSAGE_CHARACTERS, cut
+from tools.resources.knowledge.passages import MAX_PASSAGE_CHARACTERS, split_pages
 from tools.resources.models import Indexing, Passage
 from tools.resources.tasks import index_documents
 
@@ -65,7 +65,7 @@ def test_a_replaced_document_is_no_longer_found(add, search):
 
 def test_passages_are_bounded_end_at_sentences_and_lose_no_text():
     text = "A short sentence stands here. " * 100 + "x" * 2_000
-    pieces = [each.text for each in cut([(None, text)])]
+    pieces = [each.text for each in split_pages([(None, text)])]
     assert max(map(len, pieces)) <= MAX_PASSAGE_CHARACTERS
     assert pieces[0].endswith("here.")
     assert "".join("".join(pieces).split()) == "".join(text.split())
@@ -125,13 +125,18 @@ def test_a_document_that_keeps_killing_its_worker_is_given_up(builder, handbook)
 def test_the_model_finds_by_meaning_what_was_indexed_before_it_came(
     add, search, settings, monkeypatch
 ):
-    from tools.discovery.ranking.embedder import DEFAULT_MODEL, TOKENIZER_FILE, WEIGHTS_FILE, _find
+    from tools.discovery.ranking.embedder import (
+        DEFAULT_MODEL,
+        TOKENIZER_FILE,
+        WEIGHTS_FILE,
+        _model_file,
+    )
 
     add("a.md", b"# Refunds\nWe return the charge in ten days.\n# Parking\nCars use gate B.")
     assert search("get my money back") == []
-    _find(DEFAULT_MODEL, WEIGHTS_FILE, None)
-    settings.PINKFISH_RETRIEVAL_MODEL = str(_find(DEFAULT_MODEL, TOKENIZER_FILE, None).parent)
-    assert loader().wait()
+    _model_file(DEFAULT_MODEL, WEIGHTS_FILE, None)
+    settings.PINKFISH_RETRIEVAL_MODEL = str(_model_file(DEFAULT_MODEL, TOKENIZER_FILE, None).parent)
+    assert embedder_loader().wait()
     monkeypatch.setattr(indexing, "EMBEDDED_AT_ONCE", 1)
     indexing.index_next()
     assert Indexing.objects.values_list("state", "embedded_count").get() == ("embedding", 1)

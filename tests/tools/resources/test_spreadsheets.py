@@ -10,7 +10,7 @@ from core.errors import Refused
 from tests.support import make
 from tests.support.model_server import say
 from tools.resources.datastore import records, spreadsheets, tables
-from tools.resources.datastore.records import as_json, put_records
+from tools.resources.datastore.records import put_records, record_json
 from tools.resources.datastore.spreadsheets import ImportOptions, export_records, import_records
 
 CLEAN = [
@@ -25,7 +25,7 @@ def load(builder, prices):
         content = content.encode() if isinstance(content, str) else content
         done = import_records(builder, prices, name, content, ImportOptions(**options))
         load.notes = " ".join(done.notes)
-        return [as_json(each) for each in prices.records.all()]
+        return [record_json(each) for each in prices.records.all()]
 
     return load
 
@@ -93,7 +93,7 @@ def test_a_faulty_or_ambiguous_file_names_its_line_and_changes_nothing(load, pri
         with pytest.raises(Refused) as refusal:
             load(text, replace_all=True)
         assert message in str(refusal.value)
-    assert [as_json(each) for each in prices.records.all()] == before
+    assert [record_json(each) for each in prices.records.all()] == before
 
 
 def test_an_option_or_the_rest_of_the_file_settles_a_spelling(load):

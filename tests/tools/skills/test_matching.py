@@ -8,7 +8,7 @@ from tools.calls.call_path import call_tool
 from tools.calls.context import Via
 from tools.discovery.capabilities import details, discover
 from tools.skills.actions import save_skill
-from tools.skills.matching import MAX_LISTED_SKILLS, fitting_skills, skill_list
+from tools.skills.matching import MAX_LISTED_SKILLS, available_skills, describe_skills
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def inside(agent, member):
 
 
 def fitting(agent, member):
-    return [skill.name for skill in fitting_skills(inside(agent, member))]
+    return [skill.name for skill in available_skills(inside(agent, member))]
 
 
 def test_an_agent_is_told_of_a_skill_and_loads_it(builder, teammate, agent, model, make_skill):
@@ -79,8 +79,8 @@ def test_past_the_limit_an_agent_asks_for_the_other_names(builder, agent, make_s
     for number in range(MAX_LISTED_SKILLS + 1):
         make_skill(builder, f"Skill {number:02}", shared=False)
     context = inside(agent, builder)
-    assert "skill-29" in skill_list(context)
-    assert "skill-30" not in skill_list(context)
+    assert "skill-29" in describe_skills(context)
+    assert "skill-30" not in describe_skills(context)
     assert "skill-30" in call_tool(context, "skills_load", {"name": "*"}).result.text
 
 

@@ -32,7 +32,7 @@ from tools.servers.sync import listing_accounts, sync_server
 from triggers.a2a import connect_page
 from triggers.a2a.tasks import erase_callers_without_a_channel
 from triggers.firing.start import fire_by_hand
-from triggers.lifecycle.actions import change_trigger, pass_on, switch_on
+from triggers.lifecycle.actions import change_trigger, hand_over_trigger, switch_on
 
 LABEL = "ada@customer.example (outside caller)"
 
@@ -324,7 +324,9 @@ def test_a_forgotten_caller_leaves_nothing_behind(
     else:
         erase_callers_without_a_channel()
         assert all(each.objects.exists() for each in kept)
-        channel.agent.delete() if how == "with the agent" else pass_on(admin, channel, admin)
+        channel.agent.delete() if how == "with the agent" else hand_over_trigger(
+            admin, channel, admin
+        )
         erase_callers_without_a_channel()
     assert not any(each.objects.exists() for each in kept)
     assert list(Connection.objects.all()) == [account]

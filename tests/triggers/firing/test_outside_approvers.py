@@ -10,7 +10,7 @@ from accounts.hand_over import hand_over
 from accounts.members import change_member
 from tests.support import make, triggers, workflows
 from tests.support.triggers import COMPANY, LEAD
-from triggers.firing.outside_approvers import send_links
+from triggers.firing.outside_approvers import send_approval_links
 from triggers.firing.start import fire
 
 BOSS = "boss@example.org"
@@ -26,8 +26,8 @@ def test_someone_without_a_login_is_mailed_the_link_once_and_decides(
     builder, account, upstream, mailoutbox
 ):
     run = waiting_run(builder, "public")
-    send_links()
-    send_links()
+    send_approval_links()
+    send_approval_links()
     [mail] = mailoutbox
     assert mail.to == [BOSS] and "Initech" not in mail.body
     Client().post(re.search(r"/approve/\S+", mail.body)[0], {"decision": "approve", "name": "Boss"})
@@ -41,7 +41,7 @@ def test_no_link_is_sent_that_the_creator_could_not_have_passed_on(
 ):
     pause = waiting_run(builder, approval).pauses().get()
     pause.approvers.set([teammate] if approval == "public" else [])
-    send_links()
+    send_approval_links()
     assert mailoutbox == []
 
 
@@ -76,8 +76,8 @@ def test_an_address_that_is_refused_holds_up_no_other_and_is_tried_again(
     builder.triggers.update(send_links_to=[BOSS, "deputy@example.org"])
     with monkeypatch.context() as patch:
         patch.setattr(EmailMessage, "send", refuse_the_boss)
-        send_links()
-    send_links()
+        send_approval_links()
+    send_approval_links()
     assert [each.to for each in mailoutbox] == [["deputy@example.org"], [BOSS]]
 
 
@@ -87,5 +87,5 @@ def test_a_sweep_mails_only_so_many_links(builder, account, mailoutbox, monkeypa
     hook.send_links_to = [BOSS, "deputy@example.org"]
     hook.save()
     for sent in (1, 2):
-        send_links()
+        send_approval_links()
         assert len(mailoutbox) == sent

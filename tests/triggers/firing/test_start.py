@@ -22,7 +22,7 @@ from tests.support.triggers import COMPANY, KEY, LEAD
 from tests.support.waiting import wait_until
 from tools.skills.actions import save_skill
 from tools.skills.models import Skill
-from triggers.callers.keys import key_fits
+from triggers.callers.keys import is_valid_key
 from triggers.firing import start
 from triggers.firing.start import File, fire, fire_by_hand
 from triggers.lifecycle import actions
@@ -89,7 +89,7 @@ def test_only_the_latest_refusals_are_kept(hook, monkeypatch):
     monkeypatch.setattr(start, "MAX_REFUSALS_KEPT", 2)
     fire(hook, INITECH)
     for number in range(4):
-        start.note_refusal(hook, str(number))
+        start.record_refusal(hook, str(number))
     assert [each.refusal for each in hook.firings.all()] == ["3", "2", ""]
 
 
@@ -385,7 +385,11 @@ class TestLeaving:
         change_member(admin, builder, role="member", is_active=False)
         hand_over(admin, agent if handed == "agent" else channel, teammate)
         channel.refresh_from_db()
-        assert (channel.state, channel.owner, key_fits(channel, KEY)) == ("paused", teammate, False)
+        assert (channel.state, channel.owner, is_valid_key(channel, KEY)) == (
+            "paused",
+            teammate,
+            False,
+        )
         with pytest.raises(Refused, match="Only teammate"):
             actions.resume(admin, channel)
 

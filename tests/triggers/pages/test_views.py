@@ -9,7 +9,7 @@ from accounts.sharing import share
 from tests.support import make, triggers, workflows
 from tests.support.resources import resource
 from tests.support.triggers import COMPANY, KEY, LEAD
-from triggers.callers.keys import key_fits
+from triggers.callers.keys import is_valid_key
 from triggers.models import Trigger
 from triggers.review.consent import ReviewForm
 
@@ -41,7 +41,7 @@ def test_a_key_is_shown_once_and_only_after_what_it_can_do(builder, new_lead, si
     hook = Trigger.objects.get()
     key = re.search(r"pft_[\w-]+", text(browser.post(PAGE, review(hook))))[0]
     hook.refresh_from_db()
-    assert hook.is_on and key_fits(hook, key)
+    assert hook.is_on and is_valid_key(hook, key)
     assert key not in text(browser.get(PAGE)) + str(Trigger.objects.values().get())
 
 
@@ -118,7 +118,7 @@ def test_each_level_of_a_share_allows_only_its_own(
 def test_rotating_ends_the_former_key(hook, builder, signed_in):
     key = re.search(r"pft_[\w-]+", text(signed_in(builder).post(PAGE + "key/")))[0]
     hook.refresh_from_db()
-    assert key_fits(hook, key) and not key_fits(hook, KEY)
+    assert is_valid_key(hook, key) and not is_valid_key(hook, KEY)
 
 
 def test_run_is_enough_for_a_trigger_but_a_channel_is_the_owners(builder, teammate, signed_in):

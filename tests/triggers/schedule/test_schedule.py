@@ -15,7 +15,7 @@ from triggers.lifecycle.actions import change_trigger, pause, resume
 from triggers.review.dependencies import published_parts
 from triggers.review.unsafe_inputs import findings_of
 from triggers.schedule.forms import ScheduleForm, TimesForm
-from triggers.schedule.next_run import ring
+from triggers.schedule.next_run import fire_if_due
 from triggers.schedule.tasks import fire_schedules
 
 NEW_YORK = "America/New_York"
@@ -114,7 +114,7 @@ def test_workers_that_all_find_it_due_make_one_run(schedule):
     def work(_):
         trigger = type(made).objects.get()
         together.wait()
-        ring(trigger)
+        fire_if_due(trigger)
         connection.close()
 
     with ThreadPoolExecutor(4) as threads:

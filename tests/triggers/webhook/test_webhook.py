@@ -250,9 +250,9 @@ class TestOverHTTP:
             builder, {"id": "a", "tool": "crm_linger"}, output="{{ steps.a }}"
         )
         triggers.trigger(builder, "webhook", flow, slug="website-form")
-        begin = deferred_responses._Sequel.begin
+        begin = deferred_responses.DeferredResponse.begin
         monkeypatch.setattr(
-            deferred_responses._Sequel,
+            deferred_responses.DeferredResponse,
             "begin",
             lambda self, message: looks.add(self) or begin(self, message),
         )

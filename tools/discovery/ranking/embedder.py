@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from tools.discovery.ranking.documents import MAX_TEXT_LENGTH, Document
-from tools.discovery.ranking.lexical import spell_out
-from tools.discovery.ranking.vectors import Vector, unit
+from tools.discovery.ranking.lexical import split_identifier
+from tools.discovery.ranking.vectors import Vector, normalize
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 WEIGHTS_FILE = "onnx/model_quantized.onnx"
@@ -30,8 +30,8 @@ class Embedder:
         # Both libraries report usage unless told not to before they are imported.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-        weights = _find(source, WEIGHTS_FILE, download_folder).read_bytes()
-        vocabulary = _find(source, TOKENIZER_FILE, download_folder)
+        weights = _model_file(source, WEIGHTS_FILE, download_folder).read_bytes()
+        vocabulary = _model_file(source, TOKENIZER_FILE, download_folder)
 
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
@@ -60,11 +60,11 @@ class Embedder:
         }
         feed = {name: np.array([inputs[name]], dtype=np.int64) for name in self._input_names}
         token_vectors = self._session.run(None, feed)[0][0]
-        return unit(token_vectors.mean(axis=0))
+        return normalize(token_vectors.mean(axis=0))
 
     def embed_document(self, document: Document) -> Vector:
         parts = [weight * self.embed(text) for weight, text in _weighted_texts(document)]
-        return unit(np.sum(parts, axis=0))
+        return normalize(np.sum(parts, axis=0))
 
     def fingerprint(self, document: Document) -> str:
         """Changes exactly when a stored `embed_document` vector must be computed again."""
@@ -74,12 +74,12 @@ class Embedder:
 
 def _weighted_texts(document: Document) -> list[tuple[float, str]]:
     # Lower case keeps a brand such as GitHub in one piece, as people type it.
-    title = spell_out(f"{document.group.lower()} {document.name}")
-    whole = f"{title}: {document.description} {spell_out(document.parameters)}"
+    title = split_identifier(f"{document.group.lower()} {document.name}")
+    whole = f"{title}: {document.description} {split_identifier(document.parameters)}"
     return [(1.0, whole), (NAME_WEIGHT, title)]
 
 
-def _find(source: str, file: str, download_folder: Path | None) -> Path:
+def _model_file(source: str, file: str, download_folder: Path | None) -> Path:
     folder = Path(source).expanduser()
     if folder.is_absolute() or folder.is_dir():
         return folder / file

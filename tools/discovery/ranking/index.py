@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tools.discovery.ranking.documents import Document
 from tools.discovery.ranking.embedder import Embedder
-from tools.discovery.ranking.lexical import LexicalIndex, LexicalScores, terms
-from tools.discovery.ranking.vectors import Vector, learned_vector, promote, unit
+from tools.discovery.ranking.lexical import LexicalIndex, LexicalScores, search_terms
+from tools.discovery.ranking.vectors import Vector, apply_learned_scores, learned_vector, normalize
 
 # BM25 is added to the cosine unscaled. Scaling each to its best would make a weak match in one
 # look strong, and would leave nothing to tell that no document fits.
@@ -28,13 +28,13 @@ LEXICAL_MIDPOINT, LEXICAL_SPREAD = 0.33, 0.1
 class Query:
     """A request, prepared once for any number of indexes. `vector` is what learning keeps."""
 
-    terms: Collection[str]
+    search_terms: Collection[str]
     vector: Vector | None
 
 
 def make_query(request: str, embedder: Embedder | None) -> Query:
     vector = embedder.embed(request) if embedder and request.strip() else None
-    return Query(sorted(set(terms(request))), vector)
+    return Query(sorted(set(search_terms(request))), vector)
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class Index:
             return scores
         learned = scores.copy()
         learned[rows] = vectors @ request + words[rows]
-        return promote(scores, np.where(mask, learned, scores))
+        return apply_learned_scores(scores, np.where(mask, learned, scores))
 
 
 def _blend_with_groups(documents: Sequence[Document], vectors: Mapping[str, Vector]) -> Vector:
@@ -145,5 +145,5 @@ def _blend_with_groups(documents: Sequence[Document], vectors: Mapping[str, Vect
             groups[document.group].append(row)
     groups.pop("", None)
     for rows in groups.values():
-        matrix[rows] += GROUP_WEIGHT * unit(matrix[rows].sum(axis=0))
-    return unit(matrix)
+        matrix[rows] += GROUP_WEIGHT * normalize(matrix[rows].sum(axis=0))
+    return normalize(matrix)

@@ -1,4 +1,4 @@
-"""BM25 over weighted fields, with its statistics taken from the allowed documents alone."""
+"""Ranking by words: splitting text into terms, and BM25 over the allowed documents' fields."""
 
 import math
 import re
@@ -39,12 +39,12 @@ _FUNCTION_WORDS = """
 _STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
 
 
-def spell_out(name: str) -> str:
+def split_identifier(name: str) -> str:
     """`jira_getIssue` as `jira get Issue`."""
     return _SEPARATORS.sub(" ", _CAMEL_HUMP.sub(" ", name[:MAX_TEXT_LENGTH])).strip()
 
 
-def terms(text: str) -> list[str]:
+def search_terms(text: str) -> list[str]:
     """Stemmed words without function words; unspaced scripts as overlapping pairs."""
     words: list[str] = []
     text = _OPTIONAL.sub("", unicodedata.normalize("NFKC", text[:MAX_TEXT_LENGTH]))
@@ -86,7 +86,7 @@ class LexicalIndex:
         self._lengths = np.zeros(len(documents))
         for row, document in enumerate(documents):
             for field, weight in FIELD_WEIGHTS.items():
-                found = terms(getattr(document, field))
+                found = search_terms(getattr(document, field))
                 self._lengths[row] += weight * len(found)
                 for term in found:
                     counts[term][row] += weight
@@ -103,15 +103,17 @@ class LexicalIndex:
         bm25 = np.zeros(len(allowed))
         attainable = 0.0
         for term in asked:
-            rows, counts = self._postings.get(term, _NOWHERE)
-            worth = _rarity(int(allowed[rows].sum()), size)
+            rows, counts = self._postings.get(term, _NO_POSTINGS)
+            worth = _inverse_frequency(int(allowed[rows].sum()), size)
             bm25[rows] += worth * counts / (counts + damping[rows])
             attainable += worth
-        return LexicalScores(bm25, bm25 / math.sqrt(max(attainable, 1) * _rarity(0, size)))
+        return LexicalScores(
+            bm25, bm25 / math.sqrt(max(attainable, 1) * _inverse_frequency(0, size))
+        )
 
 
-_NOWHERE = (np.zeros(0, dtype=int), np.zeros(0))
+_NO_POSTINGS = (np.zeros(0, dtype=int), np.zeros(0))
 
 
-def _rarity(holders: int, size: int) -> float:
+def _inverse_frequency(holders: int, size: int) -> float:
     return math.log(1 + (size - holders + 0.5) / (holders + 0.5))

@@ -1,4 +1,8 @@
-"""Vectors, in memory and as stored."""
+"""Vectors: storing them, and the arithmetic of learning from use.
+
+A *trace* is the sum of the requests after which one member used one tool: a single vector of
+bounded length, however much they search.
+"""
 
 from collections.abc import Iterable
 
@@ -10,7 +14,7 @@ Vector = NDArray[np.float32]
 _STORED_TYPE = "<f4"
 
 
-def unit(vectors: NDArray[np.floating]) -> Vector:
+def normalize(vectors: NDArray[np.floating]) -> Vector:
     """A vector, or each row of a matrix, at length 1. Zero stays zero."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return (vectors / np.maximum(lengths, 1e-9)).astype(np.float32)
@@ -30,20 +34,22 @@ MAX_TRACE_LENGTH = 5.0
 MAX_PROMOTED = 4
 
 
-def remember(trace: Vector | None, request: Vector) -> Vector:
+def add_to_trace(trace: Vector | None, request: Vector) -> Vector:
     """A member's trace for a tool, after one more request that the tool served."""
-    total = unit(request) if trace is None else trace + unit(request)
+    total = normalize(request) if trace is None else trace + normalize(request)
     length = min(float(np.linalg.norm(total)), MAX_TRACE_LENGTH)
-    return (length * unit(total)).astype(np.float32)
+    return (length * normalize(total)).astype(np.float32)
 
 
 def learned_vector(own: Vector, traces: Iterable[Vector]) -> Vector:
     """A document's vector, drawn toward the requests that it served."""
-    return unit(np.sum([own, *traces], axis=0))
+    return normalize(np.sum([own, *traces], axis=0))
 
 
-def promote(scores: NDArray[np.float64], learned: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The scores, with the best few that use has raised replaced. No score ever falls."""
+def apply_learned_scores(
+    scores: NDArray[np.float64], learned: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """`scores`, in which the few that `learned` raises most are replaced. No score falls."""
     raised = np.flatnonzero(learned > scores)
     best = raised[np.argsort(-learned[raised], kind="stable")[:MAX_PROMOTED]]
     promoted = scores.copy()

@@ -1,4 +1,4 @@
-"""A script's tool calls, each made once, whatever waits or crashes come between."""
+"""Running a script to its end. Each tool call is made once, despite waits and crashes."""
 
 import json
 import time
@@ -15,12 +15,12 @@ from core.event_loop import wait_for
 from core.nesting import is_nested_deeper
 from tools.calls.call_path import call_tool
 from tools.calls.context import Call, CallContext, Supervisor, WaitingForPerson
-from tools.calls.records import close_job
+from tools.calls.records import cancel_calls
 from tools.calls.results import Result
-from tools.calls.summaries import value_of
+from tools.calls.summaries import result_value
 from tools.catalog import find_tool
-from tools.embedded.sandbox.script import Answer, Script
-from tools.embedded.sandbox.segment import Calling, Failed, Finished, Stretch
+from tools.embedded.sandbox.script import Answer, ScriptState
+from tools.embedded.sandbox.segment import AtToolCall, Failed, Finished, ScriptSegment
 from tools.models import ToolCall
 
 MAX_CALLS = 200
@@ -29,30 +29,34 @@ MAX_ANSWER_DEPTH = 100
 
 
 def run_script(call: Call, code: str, values: dict[str, Any]) -> Result:
+    """Run or resume the script of `call`. Raises `WaitingForPerson` while one of its calls
+    waits."""
     try:
-        script = Script.of(call.record)
+        script = ScriptState.of(call.record)
     except BadSignature:
         reason = "The script's saved state cannot be verified, so it was not resumed."
         with call.context.supervisor.writing():
-            for record in close_job(call.record.job, reason, within=f"{call.record.key}/"):
+            for record in cancel_calls(call.record.job, reason, within=f"{call.record.key}/"):
                 call.context.supervisor.call_changed(record)
-        return _report(Script(), Failed(reason))
-    return _report(script, _carry_on(call, code, _encodable(values), script))
+        return _script_result(ScriptState(), Failed(reason))
+    return _script_result(script, _run_segments(call, code, _encodable(values), script))
 
 
-def _carry_on(call: Call, code: str, values: dict[str, Any], script: Script) -> Finished | Failed:
+def _run_segments(
+    call: Call, code: str, values: dict[str, Any], script: ScriptState
+) -> Finished | Failed:
     context = call.context
     began = time.monotonic() - script.seconds
     answer = _make_call(call, script) if script.dump else None
     while True:
         context.supervisor.check()
-        stretch = Stretch(code, script, values).run(context.member.pk, answer)
-        outcome = wait_for(stretch, context.supervisor.check)
+        segment = ScriptSegment(code, script, values).run(context.member.pk, answer)
+        outcome = wait_for(segment, context.supervisor.check)
         script.seconds = time.monotonic() - began
-        if not isinstance(outcome, Calling):
+        if not isinstance(outcome, AtToolCall):
             return outcome
         script.calls += 1
-        if fault := _past_a_limit(script):
+        if fault := _exceeded_limit(script):
             return Failed(fault)
         if outcome.by_plain_name and not find_tool(context, script.tool):
             answer = {"undefined": script.tool}
@@ -64,7 +68,7 @@ def _carry_on(call: Call, code: str, values: dict[str, Any], script: Script) -> 
         answer = _make_call(call, script)
 
 
-def _past_a_limit(script: Script) -> str | None:
+def _exceeded_limit(script: ScriptState) -> str | None:
     if script.calls > MAX_CALLS:
         return f"A script may make at most {MAX_CALLS} tool calls."
     if script.saved_bytes > MAX_SAVED_BYTES:
@@ -74,7 +78,7 @@ def _past_a_limit(script: Script) -> str | None:
     return None
 
 
-def _make_call(call: Call, script: Script) -> Answer:
+def _make_call(call: Call, script: ScriptState) -> Answer:
     if script.tool == call.record.name:
         return {"error": "A script cannot start another script."}
     context = _context_for(call.context, script.arguments)
@@ -83,7 +87,7 @@ def _make_call(call: Call, script: Script) -> Answer:
         raise WaitingForPerson
     if record.is_error:
         return {"error": f"{record.name}: {record.summary}"}
-    value = value_of(record)
+    value = result_value(record)
     if is_nested_deeper(value, MAX_ANSWER_DEPTH):
         value = record.result.as_text()
     return {"value": _encodable(value)}
@@ -97,11 +101,11 @@ def _context_for(context: CallContext, arguments: dict[str, Any]) -> CallContext
     # Only a summarized call keeps its whole result, which a resumed script needs.
     context = replace(context, summarize=True)
     if context.selection is None and (pick := arguments.get("PCID")):
-        return replace(context, supervisor=_Picking(context.supervisor, str(pick)))
+        return replace(context, supervisor=_SupervisorWithPick(context.supervisor, str(pick)))
     return context
 
 
-def _report(script: Script, outcome: Finished | Failed) -> Result:
+def _script_result(script: ScriptState, outcome: Finished | Failed) -> Result:
     report = {"logs": script.output.splitlines(), "executionTime": round(script.seconds * 1000)}
     if isinstance(outcome, Finished):
         return Result.of({"result": outcome.result, **report})
@@ -110,7 +114,7 @@ def _report(script: Script, outcome: Finished | Failed) -> Result:
     )
 
 
-class _Picking(Supervisor):
+class _SupervisorWithPick(Supervisor):
     """The job's supervisor, with a gateway caller's pick for one call."""
 
     def __init__(self, job: Supervisor, connection_id: str) -> None:

@@ -1,4 +1,4 @@
-"""A script between two stretches of running, in a form that any process can take up."""
+"""A script's saved state, which any process can resume, and the JSON values that it passes on."""
 
 import datetime
 import json
@@ -18,7 +18,7 @@ Answer = dict[str, Any]
 
 
 @dataclass
-class Script:
+class ScriptState:
     dump: str = ""  # the interpreter, stopped at a call; empty before the first
     tool: str = ""  # that call's
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Script:
         return _signer(record).sign(json.dumps(vars(self)))
 
     @classmethod
-    def of(cls, record: ToolCall) -> "Script":
+    def of(cls, record: ToolCall) -> "ScriptState":
         """Raises `BadSignature`: the interpreter is safe only on dumps that it made itself."""
         if record.checkpoint is None:
             return cls()
@@ -52,8 +52,9 @@ class UnsupportedValue(InvalidInput, ValueError):
     pass
 
 
-def as_json(value: Any, what: str) -> Any:
-    encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain)
+def to_plain_json(value: Any, what: str) -> Any:
+    """`value` as JSON data of bounded size. Raises `UnsupportedValue`, which names it as `what`."""
+    encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_json_default)
     too_deep = f"{what} is nested more than {MAX_ARGUMENT_DEPTH} levels deep."
     pieces, size = [], 0
     try:
@@ -72,7 +73,7 @@ def as_json(value: Any, what: str) -> Any:
     return plain
 
 
-def _plain(value: Any) -> Any:
+def _json_default(value: Any) -> Any:
     if isinstance(value, set | frozenset | deque):
         return list(value)
     if isinstance(value, datetime.date | datetime.time):

@@ -1,4 +1,4 @@
-"""One stretch of a script: up to its next tool call, or its end.
+"""Running one segment of a script: up to its next tool call, or its end.
 
 No worker is held during a tool call, however long that takes or waits.
 """
@@ -13,7 +13,7 @@ from typing import Any
 import pydantic_monty as monty
 
 from tools.embedded.sandbox import workers
-from tools.embedded.sandbox.script import Answer, Script, UnsupportedValue, as_json
+from tools.embedded.sandbox.script import Answer, ScriptState, UnsupportedValue, to_plain_json
 
 MAX_OUTPUT_CHARACTERS = 100_000
 MAX_DUMP_BYTES = 25_000_000
@@ -25,8 +25,8 @@ _TAKES_AWAITABLES = re.compile(r"\b(gather|create_task|wait_for)\s*\(")
 
 
 @dataclass(frozen=True)
-class Calling:
-    """The script stands at a call, which `Script` now describes."""
+class AtToolCall:
+    """The script has stopped at a tool call, which its `ScriptState` now describes."""
 
     by_plain_name: bool
 
@@ -41,42 +41,46 @@ class Failed:
     error: str
 
 
-Outcome = Calling | Finished | Failed
+Outcome = AtToolCall | Finished | Failed
 
 
-class Stretch:
-    def __init__(self, code: str, script: Script, values: dict[str, Any] | None = None) -> None:
+class ScriptSegment:
+    def __init__(
+        self, code: str, script: ScriptState, values: dict[str, Any] | None = None
+    ) -> None:
         self.code, self.values, self.script = code, values, script
         self.printed = [script.output]
-        self.room = MAX_OUTPUT_CHARACTERS - len(script.output)
+        self.output_left = MAX_OUTPUT_CHARACTERS - len(script.output)
 
     async def run(self, member_id: object, answer: Answer | None) -> Outcome:
         """Start the script, or go on from the call that gets `answer`."""
-        self.task = asyncio.ensure_future(self._attempt(member_id, answer))
+        self.task = asyncio.ensure_future(self._run_in_worker(member_id, answer))
         try:
             outcome = await self.task
         except asyncio.CancelledError:
-            if self.room >= 0:
+            if self.output_left >= 0:
                 raise
         self.script.output = "".join(self.printed)
-        if self.room < 0:
+        if self.output_left < 0:
             return Failed(f"The script printed more than {MAX_OUTPUT_CHARACTERS:,} characters.")
         return outcome
 
     def _print(self, _stream: str, text: str) -> None:
-        if self.room >= 0:
-            self.printed.append(text[: self.room])
-            self.room -= len(text)
-            if self.room < 0:
+        if self.output_left >= 0:
+            self.printed.append(text[: self.output_left])
+            self.output_left -= len(text)
+            if self.output_left < 0:
                 # Raising here would not stop the interpreter.
                 self.task.get_loop().call_soon_threadsafe(self.task.cancel)
 
-    async def _attempt(self, member_id: object, answer: Answer | None) -> Outcome:
+    async def _run_in_worker(self, member_id: object, answer: Answer | None) -> Outcome:
         try:
             async with workers.worker(member_id) as session:
-                return await self._go_on(session, await self._enter(session, answer))
+                return await self._run_until_stop(
+                    session, await self._start_or_resume(session, answer)
+                )
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
-            return Failed(_explain(error))
+            return Failed(_error_message(error))
         except monty.MontyError as error:
             return Failed(f"The sandbox ended the script. {error}"[:MAX_ERROR_CHARACTERS])
         except UnsupportedValue as error:
@@ -84,22 +88,24 @@ class Stretch:
         except TimeoutError:
             return Failed("Too many scripts are running. Try again shortly.")
 
-    async def _enter(self, session: monty.AsyncMontySession, answer: Answer | None) -> Any:
+    async def _start_or_resume(
+        self, session: monty.AsyncMontySession, answer: Answer | None
+    ) -> Any:
         if answer is None:
             return await session.feed_start(
                 self.code, inputs=self.values, print_callback=self._print
             )
         dump = await asyncio.to_thread(_unpack, self.script.dump)
-        return await self._answer(
+        return await self._resume_with(
             await session.load_snapshot(dump, print_callback=self._print), answer
         )
 
-    async def _go_on(self, session: monty.AsyncMontySession, stop: Any) -> Outcome:
+    async def _run_until_stop(self, session: monty.AsyncMontySession, stop: Any) -> Outcome:
         while not isinstance(stop, monty.MontyComplete):
             if isinstance(stop, monty.AsyncFutureSnapshot):
                 answers = self.script.answers
                 stop = await stop.resume(
-                    {each: _settled(answers.pop(str(each))) for each in stop.pending_call_ids}
+                    {each: _resume_value(answers.pop(str(each))) for each in stop.pending_call_ids}
                 )
             elif isinstance(stop, monty.AsyncNameLookupSnapshot):
                 stop = await stop.resume()
@@ -113,25 +119,25 @@ class Stretch:
                 stop = await stop.resume_not_handled()
             else:
                 try:
-                    return await self._stand_at(stop)
+                    return await self._save_at_call(stop)
                 except UnsupportedValue as error:
-                    stop = await self._answer(stop, {"error": str(error)})
+                    stop = await self._resume_with(stop, {"error": str(error)})
         result = stop.output
         if result is None:
             result = await session.feed_run(_RESULT_VARIABLE, print_callback=self._print)
-        return Finished(await asyncio.to_thread(as_json, result, "The result"))
+        return Finished(await asyncio.to_thread(to_plain_json, result, "The result"))
 
-    async def _stand_at(self, call: monty.AsyncFunctionSnapshot) -> Outcome:
+    async def _save_at_call(self, call: monty.AsyncFunctionSnapshot) -> Outcome:
         name = str(call.function_name)
-        given = await asyncio.to_thread(as_json, [call.args, call.kwargs], "An argument")
-        self.script.tool, self.script.arguments = _request(name, *given)
+        given = await asyncio.to_thread(to_plain_json, [call.args, call.kwargs], "An argument")
+        self.script.tool, self.script.arguments = _parse_tool_call(name, *given)
         dump = await asyncio.to_thread(call.dump)
         if len(dump) > MAX_DUMP_BYTES:
             return Failed(f"A script may hold {MAX_DUMP_BYTES // 10**6} MB when it calls a tool.")
         self.script.dump = await asyncio.to_thread(_pack, dump)
-        return Calling(by_plain_name=name != CALL_TOOL)
+        return AtToolCall(by_plain_name=name != CALL_TOOL)
 
-    async def _answer(self, call: Any, answer: Answer) -> Any:
+    async def _resume_with(self, call: Any, answer: Answer) -> Any:
         """With a future if the script expects one, so that `await` is optional."""
         before = self.code.encode()[: call.position.start].rstrip(b"( \t\n")
         awaited = call.allow_eager_await or re.search(rb"\bawait\Z", before[-6:])
@@ -139,13 +145,15 @@ class Stretch:
         if "undefined" not in answer and (awaited or gathered):
             self.script.answers[str(call.call_id)] = answer
             return await call.resume({"future": ...})
-        return await call.resume(_settled(answer))
+        return await call.resume(_resume_value(answer))
 
 
 _RESULT_VARIABLE = "try:\n    result\nexcept NameError:\n    result = None\nresult"
 
 
-def _request(function: str, given: list[Any], named: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def _parse_tool_call(
+    function: str, given: list[Any], named: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
     """The tool and arguments of `call_tool(name, {…})`, `a_tool({…})` or either with keywords."""
     if function != CALL_TOOL:
         tool = function
@@ -161,7 +169,7 @@ def _request(function: str, given: list[Any], named: dict[str, Any]) -> tuple[st
     return tool, arguments | named
 
 
-def _settled(answer: Answer) -> Any:
+def _resume_value(answer: Answer) -> Any:
     if "undefined" in answer:
         return {"exception": NameError(f"name '{answer['undefined']}' is not defined")}
     if "error" in answer:
@@ -169,7 +177,7 @@ def _settled(answer: Answer) -> Any:
     return {"return_value": answer["value"]}
 
 
-def _explain(error: monty.MontyRuntimeError | monty.MontySyntaxError) -> str:
+def _error_message(error: monty.MontyRuntimeError | monty.MontySyntaxError) -> str:
     message = error.display("type-msg")
     if message.startswith("TimeoutError: feed time limit"):
         message = f"The script computed for more than {workers.MAX_COMPUTE_SECONDS:g} seconds."

@@ -15,7 +15,7 @@ MAX_WORKERS = 6
 MAX_WORKERS_OF_A_MEMBER = 2
 MAX_WAIT_SECONDS = 30
 
-_turns: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
+_member_slots: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
 
 
 @cache
@@ -28,7 +28,7 @@ def _pool() -> asyncio.Task[AsyncMonty]:
 @asynccontextmanager
 async def worker(member_id: object) -> AsyncIterator[AsyncMontySession]:
     """Raises `TimeoutError` if none comes free. Cancelling its user kills the process."""
-    turn = _turns.setdefault(member_id, asyncio.Semaphore(MAX_WORKERS_OF_A_MEMBER))
+    turn = _member_slots.setdefault(member_id, asyncio.Semaphore(MAX_WORKERS_OF_A_MEMBER))
     checkout = (await asyncio.shield(_pool())).checkout(
         limits={
             "max_feed_duration_secs": MAX_COMPUTE_SECONDS,

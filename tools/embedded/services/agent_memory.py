@@ -35,13 +35,13 @@ def remember(
 ) -> dict[str, Any]:
     """Save a fact, note or preference about this person to memory, for later conversations. It
     replaces what was saved under the same key."""
-    keeper = _keeper(call)
+    scope = _memory_scope(call)
     with call.context.supervisor.writing():
         # The lock keeps two conversations from passing the limit together.
         Member.identities.select_for_update(no_key=True).get(pk=call.context.member.pk)
-        if Memory.objects.filter(**keeper).exclude(key=key).count() >= MAX_MEMORIES:
+        if Memory.objects.filter(**scope).exclude(key=key).count() >= MAX_MEMORIES:
             raise ToolError(f"Memory is full at {MAX_MEMORIES} notes. Forget or replace one.")
-        Memory.objects.update_or_create(**keeper, key=key, defaults={"text": storable(text)})
+        Memory.objects.update_or_create(**scope, key=key, defaults={"text": storable(text)})
     return {"remembered": key}
 
 
@@ -57,7 +57,7 @@ def recall(
     return {
         "memories": [
             {"key": each.key, "text": each.text, "saved": each.updated_at.date().isoformat()}
-            for each in Memory.objects.filter(**_keeper(call)).order_by("-updated_at")
+            for each in Memory.objects.filter(**_memory_scope(call)).order_by("-updated_at")
             if not words or any(word in f"{each.key} {each.text.lower()}" for word in words)
         ]
     }
@@ -67,11 +67,11 @@ def recall(
 def forget(call: Call, key: Key) -> dict[str, Any]:
     """Delete one saved note about this person from memory."""
     with call.context.supervisor.writing():
-        deleted, _ = Memory.objects.filter(**_keeper(call), key=key).delete()
+        deleted, _ = Memory.objects.filter(**_memory_scope(call), key=key).delete()
     return {"key": key, "forgotten": bool(deleted)}
 
 
-def _keeper(call: Call) -> dict[str, Any]:
+def _memory_scope(call: Call) -> dict[str, Any]:
     context = call.context
     agent = context.via[-1].key if context.via else ""
     return {"member": context.member, "agent": agent, "participant": context.participant}

@@ -16,9 +16,9 @@ from core.web.links import public_url
 from tools.artifacts import MAX_ARTIFACT_BYTES, save_artifact
 from tools.calls.context import Call, ToolError
 from tools.embedded.fetching import fetch
-from tools.embedded.paging import LISTED_AT_ONCE, Offset, page_of
+from tools.embedded.paging import LISTED_AT_ONCE, Offset, text_page
 from tools.embedded.service import Service
-from tools.files.reading import text_of
+from tools.files.reading import cached_text
 from tools.files.writing import Rows, make_file
 from tools.models import Artifact
 
@@ -52,13 +52,13 @@ def read_artifact(
 ) -> dict[str, Any]:
     """Read an attachment or artifact of this chat, by id or name."""
     found = find_artifact(call, artifact)
-    return page_of(text_of(found), offset, id=str(found.pk), name=found.name)
+    return text_page(cached_text(found), offset, id=str(found.pk), name=found.name)
 
 
 @service.tool("List Artifacts", read_only=True)
 def list_artifacts(call: Call, offset: Offset = 0) -> dict[str, Any]:
     """List this chat's attachments and artifacts."""
-    artifacts, end = _in_scope(call), offset + LISTED_AT_ONCE
+    artifacts, end = _visible_artifacts(call), offset + LISTED_AT_ONCE
     return {
         "artifacts": [_describe(call, each) for each in artifacts[offset:end]],
         "nextOffset": end if artifacts.count() > end else None,
@@ -78,10 +78,10 @@ def write_artifact_from_url(
     if not response.is_success:
         raise ToolError(f"The address answered with HTTP {response.status_code}.")
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return _save(call, name or _name_of(response, media_type), response.content, media_type)
+    return _save(call, name or _download_name(response, media_type), response.content, media_type)
 
 
-def _name_of(response: httpx2.Response, media_type: str) -> str:
+def _download_name(response: httpx2.Response, media_type: str) -> str:
     headers = EmailMessage()
     headers["content-disposition"] = response.headers.get("content-disposition", "inline")
     path = PurePosixPath(headers.get_filename() or response.url.path)
@@ -95,14 +95,14 @@ def _save(call: Call, name: str, content: bytes, media_type: str) -> dict[str, A
     return _describe(call, saved)
 
 
-def _in_scope(call: Call) -> QuerySet[Artifact]:
+def _visible_artifacts(call: Call) -> QuerySet[Artifact]:
     mine = Artifact.objects.filter(member=call.context.member, scope=call.context.scope)
     return mine.order_by("-created_at")
 
 
 def find_artifact(call: Call, wanted: str) -> Artifact:
     """By id, or else the newest of that name."""
-    artifacts, wanted = _in_scope(call), storable(wanted).strip()
+    artifacts, wanted = _visible_artifacts(call), storable(wanted).strip()
     try:
         by_id = artifacts.filter(pk=uuid.UUID(wanted)).first()
     except ValueError:

@@ -8,9 +8,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from tools.calls.context import Call, ToolError
 from tools.embedded.paging import Offset
 from tools.embedded.service import Service
-from tools.resources.access import Which, find_resource, has_any
+from tools.resources.access import ResourceArgument, find_resource, has_resource_of_kind
 from tools.resources.datastore.filters import Condition, Operator, filter_keys
-from tools.resources.datastore.records import KEY, as_json, delete_record, put_records, tidy_key
+from tools.resources.datastore.records import (
+    KEY,
+    clean_key,
+    delete_record,
+    put_records,
+    record_json,
+)
 from tools.resources.models import MAX_KEY_CHARACTERS, Kind
 
 MAX_CONDITIONS = 20
@@ -21,7 +27,7 @@ service = Service(
     "Datastore",
     "Get, put, filter and delete the records of a datastore.",
     locked=True,
-    offered=partial(has_any, Kind.DATASTORE),
+    offered=partial(has_resource_of_kind, Kind.DATASTORE),
 )
 
 Key = Annotated[str, Field(max_length=MAX_KEY_CHARACTERS)] | int
@@ -38,11 +44,11 @@ class Where(BaseModel):
 
 
 @service.tool("Get a Record", read_only=True)
-def get(call: Call, key: Key, resource: Which = None) -> dict[str, Any]:
+def get(call: Call, key: Key, resource: ResourceArgument = None) -> dict[str, Any]:
     """Look up one record of a datastore by its key. `record` is null if there is none."""
     datastore = find_resource(call.context, Kind.DATASTORE, resource)
-    record = datastore.records.filter(key=tidy_key(key)).first()
-    return {"record": as_json(record) if record else None}
+    record = datastore.records.filter(key=clean_key(key)).first()
+    return {"record": record_json(record) if record else None}
 
 
 @service.tool("Put a Record", destructive=True, idempotent=True)
@@ -53,20 +59,20 @@ def put(
     merge: Annotated[
         bool, Field(description="Change only the given fields. A null removes one.")
     ] = False,
-    resource: Which = None,
+    resource: ResourceArgument = None,
 ) -> dict[str, Any]:
     """Save a record in a datastore: add a row to the table, or replace the one with this key."""
     context = call.context
     datastore = find_resource(context, Kind.DATASTORE, resource)
     fields = dict(record)
-    keys = {tidy_key(key), tidy_key(fields.pop(KEY, None))} - {""}
+    keys = {clean_key(key), clean_key(fields.pop(KEY, None))} - {""}
     if len(keys) > 1:
         raise ToolError(f"`key` and the record's “{KEY}” differ.")
     # A new key comes from the call, so that repeating the call adds nothing.
     chosen = keys.pop() if keys else call.record.pk.hex[:12]
     with context.supervisor.writing():
         [saved] = put_records(context.member, datastore, {chosen: fields}, merge=merge)
-    return {"record": as_json(saved)}
+    return {"record": record_json(saved)}
 
 
 @service.tool("Filter Records", read_only=True)
@@ -82,7 +88,7 @@ def filter(
     descending: bool = False,
     limit: Annotated[int, Field(ge=1, le=MAX_RETURNED)] = 25,
     offset: Offset = 0,
-    resource: Which = None,
+    resource: ResourceArgument = None,
 ) -> dict[str, Any]:
     """List, count or find the records of a datastore: the rows of its table that match.
 
@@ -93,16 +99,16 @@ def filter(
     keys, end = filter_keys(datastore, conditions, search, order_by, descending), offset + limit
     found = {each.key: each for each in datastore.records.filter(key__in=keys[offset:end])}
     return {
-        "records": [as_json(found[key]) for key in keys[offset:end] if key in found],
+        "records": [record_json(found[key]) for key in keys[offset:end] if key in found],
         "total": len(keys),
         "nextOffset": end if end < len(keys) else None,
     }
 
 
 @service.tool("Delete a Record", destructive=True, idempotent=True)
-def delete(call: Call, key: Key, resource: Which = None) -> dict[str, Any]:
+def delete(call: Call, key: Key, resource: ResourceArgument = None) -> dict[str, Any]:
     """Delete one record of a datastore by its key."""
     context = call.context
     datastore = find_resource(context, Kind.DATASTORE, resource)
     with context.supervisor.writing():
-        return {"deleted": delete_record(context.member, datastore, tidy_key(key))}
+        return {"deleted": delete_record(context.member, datastore, clean_key(key))}

@@ -7,12 +7,12 @@ from pydantic import Field
 
 from core.web.links import public_url
 from tools.calls.context import Call, ToolError
-from tools.embedded.paging import LISTED_AT_ONCE, Offset, page_of
+from tools.embedded.paging import LISTED_AT_ONCE, Offset, text_page
 from tools.embedded.service import Service
 from tools.embedded.services.artifacts import find_artifact
 from tools.files.writing import Rows, make_file
 from tools.resources import files
-from tools.resources.access import Which, find_resource, has_any
+from tools.resources.access import ResourceArgument, find_resource, has_resource_of_kind
 from tools.resources.models import Kind, StoredFile
 
 service = Service(
@@ -20,14 +20,14 @@ service = Service(
     "Filestore",
     "List, read and write the files of a filestore, which outlast a conversation.",
     locked=True,
-    offered=partial(has_any, Kind.FILESTORE),
+    offered=partial(has_resource_of_kind, Kind.FILESTORE),
 )
 
 Name = Annotated[str, Field(min_length=1, max_length=200, description="With its extension.")]
 
 
 @service.tool("List Files", read_only=True)
-def list_files(call: Call, offset: Offset = 0, resource: Which = None) -> dict[str, Any]:
+def list_files(call: Call, offset: Offset = 0, resource: ResourceArgument = None) -> dict[str, Any]:
     """List the files in a filestore, by name."""
     stored = find_resource(call.context, Kind.FILESTORE, resource).files
     end = offset + LISTED_AT_ONCE
@@ -38,13 +38,15 @@ def list_files(call: Call, offset: Offset = 0, resource: Which = None) -> dict[s
 
 
 @service.tool("Read a File", read_only=True)
-def read_file(call: Call, name: Name, offset: Offset = 0, resource: Which = None) -> dict[str, Any]:
+def read_file(
+    call: Call, name: Name, offset: Offset = 0, resource: ResourceArgument = None
+) -> dict[str, Any]:
     """Read a file of a filestore as text: also a PDF, a Word document or a spreadsheet.
 
     A long file comes in pages. Call again with `nextOffset` until that is null.
     """
     stored = _find(call, resource, name)
-    return page_of(files.text_of(stored), offset, name=stored.name)
+    return text_page(files.file_text(stored), offset, name=stored.name)
 
 
 @service.tool("Write a File", destructive=True, idempotent=True)
@@ -61,7 +63,7 @@ def write_file(
         str | None,
         Field(max_length=300, description="The id or name of an artifact to copy as it is."),
     ] = None,
-    resource: Which = None,
+    resource: ResourceArgument = None,
 ) -> dict[str, Any]:
     """Save a file in a filestore, in place of any with this name. The extension sets the format."""
     context = call.context
@@ -74,7 +76,7 @@ def write_file(
 
 
 @service.tool("Delete a File", destructive=True)
-def delete_file(call: Call, name: Name, resource: Which = None) -> dict[str, Any]:
+def delete_file(call: Call, name: Name, resource: ResourceArgument = None) -> dict[str, Any]:
     """Delete a file from a filestore."""
     stored = _find(call, resource, name)
     with call.context.supervisor.writing():

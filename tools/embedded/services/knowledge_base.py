@@ -8,7 +8,12 @@ from pydantic import Field
 from tools.calls.context import Call
 from tools.embedded.paging import LISTED_AT_ONCE, Offset
 from tools.embedded.service import Service
-from tools.resources.access import Which, find_resource, find_resources, has_any
+from tools.resources.access import (
+    ResourceArgument,
+    find_resource,
+    find_resources,
+    has_resource_of_kind,
+)
 from tools.resources.knowledge.citations import cite
 from tools.resources.models import Indexing, Kind
 
@@ -19,7 +24,7 @@ service = Service(
     "Knowledge Base",
     "Find the passages of a knowledge base's documents that answer a question.",
     locked=True,
-    offered=partial(has_any, Kind.KNOWLEDGE_BASE),
+    offered=partial(has_resource_of_kind, Kind.KNOWLEDGE_BASE),
 )
 
 
@@ -55,7 +60,9 @@ def search(
 
 
 @service.tool("List Documents", read_only=True)
-def list_documents(call: Call, offset: Offset = 0, resource: Which = None) -> dict[str, Any]:
+def list_documents(
+    call: Call, offset: Offset = 0, resource: ResourceArgument = None
+) -> dict[str, Any]:
     """List the documents of a knowledge base, and whether each is indexed."""
     documents = find_resource(call.context, Kind.KNOWLEDGE_BASE, resource).files
     end = offset + LISTED_AT_ONCE

@@ -9,14 +9,14 @@ from tools.calls.context import Call, ToolError
 from tools.embedded.service import Service
 from tools.files.content import as_text
 from tools.files.reading import read_file
-from tools.skills.matching import fitting_skills
+from tools.skills.matching import available_skills
 
 service = Service(
     "skills",
     "Skills",
     "Load reusable instructions.",
     locked=True,
-    offered=lambda context: context.selection is None or bool(fitting_skills(context)),
+    offered=lambda context: context.selection is None or bool(available_skills(context)),
 )
 
 
@@ -30,7 +30,7 @@ def load(
 ) -> str:
     """Load a skill's instructions, or one of its files. When a skill fits the task, load it before
     you begin, and follow it."""
-    skills = {skill.slug: skill for skill in fitting_skills(call.context)}
+    skills = {skill.slug: skill for skill in available_skills(call.context)}
     names = f"The skills that you may load: {', '.join(skills) or 'none'}."
     if name == "*":
         return names

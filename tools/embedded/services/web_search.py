@@ -41,7 +41,7 @@ def search(
 ) -> dict[str, Any]:
     """Search the web for the latest news, articles, facts and current information on any topic,
     as with an internet search engine. Returns the title, URL and snippet of each web page."""
-    hits = _searxng(call, q) if settings.PINKFISH_SEARXNG_URL else _keyless(call, q)
+    hits = _search_searxng(call, q) if settings.PINKFISH_SEARXNG_URL else _search_keyless(call, q)
     results = [
         {
             "title": str(title or "")[:MAX_SNIPPET_CHARACTERS],
@@ -54,7 +54,7 @@ def search(
     return {"query": q, "results": results[:count]}
 
 
-def _searxng(call: Call, q: str) -> list[Hit]:
+def _search_searxng(call: Call, q: str) -> list[Hit]:
     url = settings.PINKFISH_SEARXNG_URL.rstrip("/").removesuffix("/search") + "/search"
     query = {"q": q, "format": "json"}
     response = fetch(call, url, "SearXNG", MAX_ANSWER_BYTES, AllowList.OUTBOUND, params=query)
@@ -69,9 +69,11 @@ def _searxng(call: Call, q: str) -> list[Hit]:
         raise ToolError("SearXNG's answer is not a list of results in JSON.") from None
 
 
-def _keyless(call: Call, q: str) -> list[Hit]:
+def _search_keyless(call: Call, q: str) -> list[Hit]:
     for name in KEYLESS_ENGINES:
-        if hits := wait_for(asyncio.to_thread(_ask, name, q), call.context.supervisor.check):
+        if hits := wait_for(
+            asyncio.to_thread(_query_engine, name, q), call.context.supervisor.check
+        ):
             return hits
     # The library does not tell an empty answer from a blocked one.
     raise ToolError(
@@ -80,7 +82,7 @@ def _keyless(call: Call, q: str) -> list[Hit]:
     )
 
 
-def _ask(engine_name: str, q: str) -> list[Hit]:
+def _query_engine(engine_name: str, q: str) -> list[Hit]:
     from ddgs.engines import ENGINES
     from ddgs.exceptions import DDGSException
     from lxml.etree import LxmlError

@@ -17,7 +17,7 @@ MAX_DIGITS = 15
 MAX_SPELLING_CHARACTERS = 40
 
 # The value under each convention that can read the text.
-Readings = dict[str, int | float | str]
+ParsedValues = dict[str, int | float | str]
 
 _NEGATIVE = re.compile(r"[-\u2212](.+)|\((.+)\)|(.+)-")
 _NUMBERS = {
@@ -49,14 +49,14 @@ def is_identifier(text: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(text))
 
 
-def as_number(text: str) -> Readings:
+def parse_number(text: str) -> ParsedValues:
     if len(text) > MAX_SPELLING_CHARACTERS:
         return {}
     # Full-width digits, but not "²" or "½".
     text = "".join(unicodedata.normalize("NFKC", c) if c > "\uff00" else c for c in text)
     negative = _NEGATIVE.fullmatch(text)
     digits = next(filter(None, negative.groups())) if negative else text
-    readings: Readings = {}
+    readings: ParsedValues = {}
     for convention, pattern in _NUMBERS.items():
         if found := pattern.fullmatch(digits):
             whole = re.sub(r"\D", "", found["whole"]) or "0"
@@ -72,13 +72,15 @@ def plain_number(value: float) -> int | float:
     return int(value) if value.is_integer() and abs(value) < 10**MAX_DIGITS else value
 
 
-def as_date(text: str) -> Readings:
+def parse_date(text: str) -> ParsedValues:
     """As ISO 8601, which sorts as text."""
     if len(text) > MAX_SPELLING_CHARACTERS:
         return {}
     timed = _TIME.fullmatch(text)
-    readings: Readings = {}
-    for convention, (year, month, day) in _days((timed[1] if timed else text).lower()).items():
+    readings: ParsedValues = {}
+    for convention, (year, month, day) in _date_parts(
+        (timed[1] if timed else text).lower()
+    ).items():
         with suppress(ValueError):
             # Two digits are read as spreadsheets read them.
             year += 0 if year > 99 else 2000 if year < 30 else 1900
@@ -87,7 +89,7 @@ def as_date(text: str) -> Readings:
     return readings
 
 
-def _days(text: str) -> dict[str, tuple[int, int, int]]:
+def _date_parts(text: str) -> dict[str, tuple[int, int, int]]:
     if found := _YEAR_FIRST.fullmatch(text):
         return dict.fromkeys(DATE_CONVENTIONS, (int(found[1]), int(found[2]), int(found[3])))
     if found := _YEAR_LAST.fullmatch(text):

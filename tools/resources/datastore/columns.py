@@ -10,10 +10,10 @@ from core.errors import Refused
 from tools.resources.datastore.cell_parsing import (
     DATE_CONVENTIONS,
     NUMBER_CONVENTIONS,
-    Readings,
-    as_date,
-    as_number,
+    ParsedValues,
     is_identifier,
+    parse_date,
+    parse_number,
 )
 from tools.resources.datastore.tables import Table, Value
 
@@ -27,12 +27,12 @@ _SERIAL_DATES = range(36_526, 51_136)
 class _Type:
     noun: str
     conventions: frozenset[str]
-    read: Callable[[str], Readings]
+    read: Callable[[str], ParsedValues]
     option: str  # the label of the form's field that settles it
 
 
-_NUMBER = _Type("number", NUMBER_CONVENTIONS, as_number, "Numbers")
-_DATE = _Type("date", DATE_CONVENTIONS, as_date, "Dates")
+_NUMBER = _Type("number", NUMBER_CONVENTIONS, parse_number, "Numbers")
+_DATE = _Type("date", DATE_CONVENTIONS, parse_date, "Dates")
 
 
 class _Column:
@@ -40,7 +40,7 @@ class _Column:
         self.name, self.cells = name, cells  # by line
         self.texts = {line: each for line, each in cells.items() if isinstance(each, str)}
         self.type: _Type | None = None
-        self.readings: dict[int, Readings] = {}
+        self.readings: dict[int, ParsedValues] = {}
         for each in [_DATE] if any(map(is_identifier, self.texts.values())) else [_NUMBER, _DATE]:
             readings = {at: found for at, text in self.texts.items() if (found := each.read(text))}
             if readings and (len(self.texts) - len(readings)) * 2 <= len(cells):

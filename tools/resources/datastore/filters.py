@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from core.errors import Refused
-from tools.resources.datastore.records import KEY, search_records, shown, tidy_name
+from tools.resources.datastore.records import KEY, cell_text, clean_field_name, search_records
 from tools.resources.models import Resource
 
 Operator = Literal["eq", "ne", "lt", "lte", "gt", "gte", "contains", "in"]
@@ -38,8 +38,8 @@ def filter_keys(
     records = search_records(datastore, search)
     if not records.exists():
         return []
-    tests = [(_field(datastore, each.field), _test(each)) for each in conditions]
-    ordered_by = _field(datastore, order_by) if order_by else None
+    tests = [(_resolve_field(datastore, each.field), _predicate(each)) for each in conditions]
+    ordered_by = _resolve_field(datastore, order_by) if order_by else None
     for each in conditions:
         kind, value = _comparable(each.value)
         if each.op == "eq" and kind == _TEXT:
@@ -56,16 +56,16 @@ def filter_keys(
     return [key for _, key in found]
 
 
-def _field(datastore: Resource, name: str) -> str:
-    """A misspelt name is an error, rather than an empty answer that would be believed."""
+def _resolve_field(datastore: Resource, name: str) -> str:
+    """The stored spelling of `name`. Raises `Refused`, since an empty answer would be believed."""
     names = [KEY, *datastore.columns]
     for each in names:
-        if each.casefold() == tidy_name(name).casefold():
+        if each.casefold() == clean_field_name(name).casefold():
             return each
     raise Refused(f"“{datastore}” has no field “{name}”. It has: {', '.join(names)}.")
 
 
-def _test(condition: Condition) -> Callable[[Any], bool]:
+def _predicate(condition: Condition) -> Callable[[Any], bool]:
     wanted = _comparable(condition.value)
     match condition.op:
         case "eq" | "ne":
@@ -76,8 +76,8 @@ def _test(condition: Condition) -> Callable[[Any], bool]:
             allowed = set(map(_comparable, condition.value))
             return lambda value: _comparable(value) in allowed
         case "contains":
-            part = shown(condition.value).casefold()
-            return lambda value: part in shown(value).casefold()
+            part = cell_text(condition.value).casefold()
+            return lambda value: part in cell_text(value).casefold()
         case ordering:
             compare = _ORDERINGS[ordering]
             return lambda value: (
@@ -89,7 +89,7 @@ def _comparable(value: Any) -> Comparable:
     """Text without letter case. 12 and "12" are the same, as forms send only text."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return _NUMERIC, value
-    text = shown(value).strip().casefold()
+    text = cell_text(value).strip().casefold()
     if _NUMBER.fullmatch(text):
         return _NUMERIC, float(text)
     return (_TEXT if text else _EMPTY), text

@@ -11,7 +11,7 @@ from accounts.audit import audit
 from accounts.models import Member
 from core.db.fields import storable
 from core.errors import Refused
-from tools.resources.actions import check_may_write, locked_for_writing
+from tools.resources.actions import check_may_write, lock_for_writing
 from tools.resources.models import MAX_KEY_CHARACTERS, Resource, StoredRecord
 
 KEY = "key"  # a record's key goes by this name wherever it stands beside the fields
@@ -31,22 +31,22 @@ class BadRecord(Refused):
         self.key = key
 
 
-def shown(value: Any) -> str:
+def cell_text(value: Any) -> str:
     """A value as a cell shows it."""
     if value is None or isinstance(value, str):
         return storable(value or "")
     return storable(json.dumps(value, ensure_ascii=False))
 
 
-def as_json(record: StoredRecord) -> dict[str, Any]:
+def record_json(record: StoredRecord) -> dict[str, Any]:
     return {KEY: record.key, **record.fields}
 
 
-def tidy_key(key: object) -> str:
-    return shown(key).strip()
+def clean_key(key: object) -> str:
+    return cell_text(key).strip()
 
 
-def tidy_name(name: str) -> str:
+def clean_field_name(name: str) -> str:
     return " ".join(storable(name).split())
 
 
@@ -65,12 +65,13 @@ def put_records(
     merge: bool = False,
     replace_all: bool = False,
 ) -> list[StoredRecord]:
-    """All or none, by key. With `merge`, other fields stay, and null removes one."""
+    """Store all of `records` by key, or none. With `merge`, other fields stay and null removes
+    one."""
     check_may_write(member, datastore)
     # Most of the work, so it comes before the lock, for which SQLite makes every writer wait.
     rows, columns = _prepare(datastore, records, merge, replace_all)
     with transaction.atomic():
-        locked = locked_for_writing(member, datastore)
+        locked = lock_for_writing(member, datastore)
         if locked.revision != datastore.revision:
             rows, columns = _prepare(locked, records, merge, replace_all)
         if replace_all:
@@ -82,24 +83,24 @@ def put_records(
             unique_fields=["resource", "key"],
             update_fields=["fields", "words", "size"],
         )
-        _check_room(locked)
+        _check_limits(locked)
         locked.columns = columns
-        _count_write(locked)
+        _raise_revision(locked)
         audit(member, "records_replaced" if replace_all else "records_put", locked, count=len(rows))
     return rows
 
 
 @transaction.atomic
 def delete_record(member: Member, datastore: Resource, key: str) -> bool:
-    locked = locked_for_writing(member, datastore)
+    locked = lock_for_writing(member, datastore)
     deleted, _ = locked.records.filter(key=key).delete()
     if deleted:
-        _count_write(locked)
+        _raise_revision(locked)
         audit(member, "record_deleted", datastore)
     return bool(deleted)
 
 
-def _count_write(locked: Resource) -> None:
+def _raise_revision(locked: Resource) -> None:
     locked.revision += 1
     locked.save(update_fields=["columns", "revision"])
 
@@ -131,7 +132,7 @@ def _column(columns: dict[str, str], key: str, name: str) -> str:
     """The spelling that the datastore already has for this name, or else this one."""
     if known := columns.get(name.casefold()):
         return known
-    name = tidy_name(name)
+    name = clean_field_name(name)
     if not 0 < len(name) <= MAX_NAME_CHARACTERS or name.casefold() == KEY:
         raise BadRecord(
             key, f"A field's name has 1 to {MAX_NAME_CHARACTERS} characters, and is not “{KEY}”."
@@ -151,11 +152,11 @@ def _row(datastore: Resource, key: str, fields: dict[str, Any]) -> StoredRecord:
         raise BadRecord(key, "A record cannot hold NaN or infinity.") from None
     if size > MAX_RECORD_CHARACTERS:
         raise BadRecord(key, f"A record has at most {MAX_RECORD_CHARACTERS:,} characters of JSON.")
-    words = "\n".join([key, *map(shown, fields.values())]).casefold()
+    words = "\n".join([key, *map(cell_text, fields.values())]).casefold()
     return StoredRecord(resource=datastore, key=key, fields=fields, words=words, size=size)
 
 
-def _check_room(datastore: Resource) -> None:
+def _check_limits(datastore: Resource) -> None:
     held = datastore.records.aggregate(count=Count("*"), size=Sum("size", default=0))
     if held["count"] > MAX_RECORDS or held["size"] > MAX_TOTAL_CHARACTERS:
         raise Refused(

@@ -12,7 +12,13 @@ from accounts.models import Member
 from core.errors import Refused
 from tools.files.writing import make_file
 from tools.resources.datastore.columns import typed_records
-from tools.resources.datastore.records import KEY, BadRecord, put_records, shown, tidy_name
+from tools.resources.datastore.records import (
+    KEY,
+    BadRecord,
+    cell_text,
+    clean_field_name,
+    put_records,
+)
 from tools.resources.datastore.tables import Table, Value, read_table
 from tools.resources.models import Resource
 
@@ -25,7 +31,7 @@ _UNIT = re.compile(r"[\[(]\D{1,12}[\])]")
 class ImportOptions:
     key_column: str = ""
     sheet: str = ""
-    numbers: str = ""  # a convention of `spellings`
+    numbers: str = ""  # a convention of `cell_parsing`
     dates: str = ""
     as_text: bool = False
     replace_all: bool = False
@@ -51,7 +57,9 @@ def import_records(
     else:
         records, notes = typed_records(fields, {options.numbers, options.dates})
         _refuse_units_row(records)
-    lines = _made_keys(records) if key_column is None else _given_keys(table, key_column)
+    lines = (
+        _keys_from_content(records) if key_column is None else _keys_from_column(table, key_column)
+    )
     # An empty cell empties its field.
     blank = dict.fromkeys(fields.names.values())
     by_key = {key: blank | records[line] for key, line in lines.items()}
@@ -75,7 +83,7 @@ def export_records(member: Member, datastore: Resource, suffix: str) -> tuple[by
 
 def _key_column(table: Table, wanted: str) -> int | None:
     places = {name: at for at, name in table.names.items()}
-    wanted = tidy_name(wanted).lower()
+    wanted = clean_field_name(wanted).lower()
     if wanted and wanted not in places:
         raise Refused(f"There is no column “{wanted}”. The file has: {', '.join(places)}.")
     if KEY in places and wanted not in ("", KEY):
@@ -86,7 +94,7 @@ def _key_column(table: Table, wanted: str) -> int | None:
 def _as_text(table: Table) -> dict[int, dict[str, Value]]:
     return {
         row.line: {
-            name: shown(row.cells[at]) for at, name in table.names.items() if at in row.cells
+            name: cell_text(row.cells[at]) for at, name in table.names.items() if at in row.cells
         }
         for row in table.rows
     }
@@ -104,10 +112,10 @@ def _refuse_units_row(records: Mapping[int, Mapping[str, Value]]) -> None:
         raise Refused(f"Line {line} holds units or a second header, not a record. Remove it.")
 
 
-def _given_keys(table: Table, column: int) -> dict[str, int]:
+def _keys_from_column(table: Table, column: int) -> dict[str, int]:
     lines: dict[str, int] = {}
     for row in table.rows:
-        key = shown(row.cells.get(column))
+        key = cell_text(row.cells.get(column))
         if not key:
             raise Refused(f"Line {row.line}: the key column, “{table.names[column]}”, is empty.")
         if lines.setdefault(key, row.line) != row.line:
@@ -115,8 +123,8 @@ def _given_keys(table: Table, column: int) -> dict[str, int]:
     return lines
 
 
-def _made_keys(records: Mapping[int, Mapping[str, Value]]) -> dict[str, int]:
-    """From the content, so that importing a file again adds nothing."""
+def _keys_from_content(records: Mapping[int, Mapping[str, Value]]) -> dict[str, int]:
+    """Each record's line by a hash of its fields, so that importing a file again adds nothing."""
     seen: Counter[str] = Counter()
     lines = {}
     for line, fields in records.items():

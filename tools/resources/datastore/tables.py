@@ -13,9 +13,9 @@ from core.db.fields import storable
 from core.errors import Refused
 from tools.files.content import CellBudget, UnreadableFile
 from tools.files.csv_files import numbered_rows
-from tools.files.reading import decode, read_office
+from tools.files.reading import decode_text, read_office
 from tools.resources.datastore.cell_parsing import plain_number
-from tools.resources.datastore.records import MAX_COLUMNS, MAX_RECORDS, shown, tidy_name
+from tools.resources.datastore.records import MAX_COLUMNS, MAX_RECORDS, cell_text, clean_field_name
 
 Value = str | int | float | bool
 
@@ -23,8 +23,8 @@ MAX_LINES_ABOVE = 20
 
 _NO_BREAK_SPACE = re.compile("[\u00a0\u202f\u2009]")
 # What an export puts before text that a spreadsheet would take for a formula.
-_GUARD = re.compile(r"\A'(?=[=+@-])")
-_FIGURE = re.compile(r"(?!(19|20)\d\d$)-?[\d.,]+")
+_FORMULA_ESCAPE = re.compile(r"\A'(?=[=+@-])")
+_NUMBER = re.compile(r"(?!(19|20)\d\d$)-?[\d.,]+")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -46,7 +46,7 @@ def read_table(name: str, content: bytes, sheet: str = "") -> Table:
         case ".xlsx" | ".xlsm":
             rows = _chosen_sheet(read_office(_sheets, name, content), sheet)
         case ".csv" | ".tsv" | ".txt":
-            rows = _filled(numbered_rows(_text(name, content), strict=True), CellBudget())
+            rows = _non_empty_rows(numbered_rows(_text(name, content), strict=True), CellBudget())
         case _:
             raise Refused(f"“{name}” is not a CSV or .xlsx file.")
     if not rows:
@@ -60,12 +60,12 @@ def read_table(name: str, content: bytes, sheet: str = "") -> Table:
         raise Refused(f"There are no rows below the header on line {header.line}.")
     if len(body) > MAX_RECORDS or len(header.cells) > MAX_COLUMNS + 1:
         raise Refused(f"A table may have {MAX_RECORDS:,} rows and {MAX_COLUMNS} columns.")
-    return Table(_names(header, body), body, notes)
+    return Table(_column_names(header, body), body, notes)
 
 
 def _text(name: str, content: bytes) -> str:
     try:
-        return decode(name, content)
+        return decode_text(name, content)
     except UnreadableFile:
         raise Refused(
             f"“{name}” holds NUL characters or other binary data. Save it as CSV."
@@ -76,7 +76,9 @@ def _sheets(content: bytes) -> dict[str, list[Row]]:
     from tools.files.xlsx_files import sheet_values
 
     budget = CellBudget()
-    return {title: _filled(enumerate(rows, 1), budget) for title, rows in sheet_values(content)}
+    return {
+        title: _non_empty_rows(enumerate(rows, 1), budget) for title, rows in sheet_values(content)
+    }
 
 
 def _chosen_sheet(sheets: dict[str, list[Row]], wanted: str) -> list[Row]:
@@ -92,7 +94,7 @@ def _chosen_sheet(sheets: dict[str, list[Row]], wanted: str) -> list[Row]:
     return sheets[fitting[0]]
 
 
-def _filled(lines: Iterable[tuple[int, Sequence[Any]]], budget: CellBudget) -> list[Row]:
+def _non_empty_rows(lines: Iterable[tuple[int, Sequence[Any]]], budget: CellBudget) -> list[Row]:
     rows = []
     for line, raw in lines:
         budget.spend(len(raw))
@@ -113,23 +115,23 @@ def _value(raw: Any) -> Value:
             return raw.isoformat(timespec="seconds").removesuffix("T00:00:00")
         case _:
             text = _NO_BREAK_SPACE.sub(" ", unicodedata.normalize("NFC", storable(str(raw))))
-            return _GUARD.sub("", text.replace("\r\n", "\n").strip())
+            return _FORMULA_ESCAPE.sub("", text.replace("\r\n", "\n").strip())
 
 
 def _header_index(rows: list[Row]) -> int:
-    """A title, an export's details and the names of groups of columns are all narrower."""
+    """The first row that is wide enough: titles and export details above a header are narrower."""
     widths = [len(row.cells) for row in rows]
     widest, usual = max(widths), statistics.median_high(widths)
     # "Exported on, 1 May" is two cells wide, so only a table of two has so narrow a header.
     least = max(widest // 2 + 1, min(usual, 3))
     index = next(index for index, width in enumerate(widths) if width >= least)
     # Below a whole table, a wide row is a fault in it, and is reported as one.
-    return index if index <= MAX_LINES_ABOVE and not _has_figures(rows[index]) else 0
+    return index if index <= MAX_LINES_ABOVE and not _has_numbers(rows[index]) else 0
 
 
-def _has_figures(row: Row) -> bool:
-    """Other than years, which can name columns."""
-    return any(_FIGURE.fullmatch(shown(each)) for each in row.cells.values())
+def _has_numbers(row: Row) -> bool:
+    """Whether a cell holds a number other than a year, which can name a column."""
+    return any(_NUMBER.fullmatch(cell_text(each)) for each in row.cells.values())
 
 
 def _is_total(row: Row) -> bool:
@@ -137,8 +139,8 @@ def _is_total(row: Row) -> bool:
     return len(words) == 1 and bool(_TOTAL.fullmatch(words[0]))
 
 
-def _names(header: Row, body: list[Row]) -> dict[int, str]:
-    names = {at: tidy_name(shown(value)).lower() for at, value in header.cells.items()}
+def _column_names(header: Row, body: list[Row]) -> dict[int, str]:
+    names = {at: clean_field_name(cell_text(value)).lower() for at, value in header.cells.items()}
     folded = [name.casefold() for name in names.values()]
     if twice := next((name for name in folded if folded.count(name) > 1), None):
         raise Refused(
@@ -148,7 +150,7 @@ def _names(header: Row, body: list[Row]) -> dict[int, str]:
     for row in body:
         if unnamed := row.cells.keys() - names.keys():
             raise Refused(
-                f"Line {row.line}: “{shown(row.cells[min(unnamed)])[:60]}” is in column "
+                f"Line {row.line}: “{cell_text(row.cells[min(unnamed)])[:60]}” is in column "
                 f"{min(unnamed) + 1}, which has no name on line {header.line}. Name the column, "
                 "or put quotes around a value that holds the separator."
             )

@@ -37,7 +37,7 @@ def is_pdf(name: str) -> bool:
     return _suffix(name) == ".pdf"
 
 
-def pages_of(name: str, content: bytes) -> list[Page]:
+def extract_pages(name: str, content: bytes) -> list[Page]:
     if is_pdf(name):
         return list(enumerate(pdf_pages(content), 1))
     text = as_text(read_file(name, "", content))

@@ -12,11 +12,11 @@ from core.errors import LeaseLost
 from core.leases import Lease
 from tools.discovery.ranking.embedder import Embedder
 from tools.discovery.ranking.vectors import to_bytes
-from tools.discovery.retrieval_model import loader
+from tools.discovery.retrieval_model import embedder_loader
 from tools.files.content import UnreadableFile
 from tools.resources.knowledge.extraction import MAX_PDF_SECONDS
 from tools.resources.knowledge.passages import read_passages, store_passages
-from tools.resources.knowledge.search import searched_document
+from tools.resources.knowledge.search import passage_as_document
 from tools.resources.models import Indexing, Passage, Resource
 
 State = Indexing.State
@@ -31,7 +31,7 @@ def index_next() -> bool:
 
     Reading comes before embedding, so that each can soon be found by its words.
     """
-    embedder = loader().current()
+    embedder = embedder_loader().current()
     due = _due_documents(embedder)
     oldest = due.order_by("document__created_at")
     indexing = oldest.filter(passage_count=0).first() or oldest.first()
@@ -86,7 +86,7 @@ def _embed_batch(indexing: Indexing, embedder: Embedder) -> None:
     done = indexing.embedded_count if indexing.embedder == embedder.identity else 0
     batch = list(indexing.document.passages.filter(number__gte=done)[:EMBEDDED_AT_ONCE])
     for passage in batch:
-        document = searched_document(passage, indexing.document.name)
+        document = passage_as_document(passage, indexing.document.name)
         passage.vector = to_bytes(embedder.embed_document(document))
     with transaction.atomic():
         _save_progress(indexing, embedder=embedder.identity, embedded_count=done + len(batch))

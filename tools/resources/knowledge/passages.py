@@ -1,4 +1,4 @@
-"""Cutting a document into passages. None crosses a page or a heading."""
+"""Splitting a document into passages, and storing them. None crosses a page or a heading."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ from django.db.models import Sum
 
 from core.db.fields import storable
 from tools.files.content import UnreadableFile
-from tools.resources.knowledge.extraction import Page, pages_of
+from tools.resources.knowledge.extraction import Page, extract_pages
 from tools.resources.models import Indexing, Passage, StoredFile
 
 # Little more than the retrieval model reads.
@@ -24,17 +24,17 @@ _BREAKS = [re.compile(each) for each in (r"\n\s*\n", r"[.!?]\s|[。\uff01\uff1f]
 
 
 @dataclass(frozen=True)
-class Cutting:
+class PassageText:
     page: int | None
     heading: str
     text: str
 
 
-def cut(pages: Iterable[Page]) -> Iterator[Cutting]:
+def split_pages(pages: Iterable[Page]) -> Iterator[PassageText]:
     for number, text in pages:
         for heading, section in _sections(text):
-            for piece in _pieces(section):
-                yield Cutting(number, heading, piece)
+            for piece in _split_section(section):
+                yield PassageText(number, heading, piece)
 
 
 def _sections(text: str) -> Iterator[tuple[str, str]]:
@@ -55,7 +55,7 @@ def _sections(text: str) -> Iterator[tuple[str, str]]:
     yield heading, "\n".join(lines)
 
 
-def _pieces(text: str) -> Iterator[str]:
+def _split_section(text: str) -> Iterator[str]:
     text, start = text.strip(), 0
     while start < len(text):
         end = start + MAX_PASSAGE_CHARACTERS
@@ -72,8 +72,9 @@ MAX_PASSAGES = 20_000  # in one knowledge base
 
 
 def read_passages(document: StoredFile) -> list[Passage]:
-    """Unsaved. It may take long, so call it outside a transaction. Raises `UnreadableFile`."""
-    cuttings = islice(cut(pages_of(document.name, document.read())), MAX_PASSAGES + 1)
+    """The document's passages, unsaved. Slow: call it outside a transaction. Raises
+    `UnreadableFile`."""
+    cuttings = islice(split_pages(extract_pages(document.name, document.read())), MAX_PASSAGES + 1)
     passages = [
         Passage(document=document, number=number, **vars(cutting))
         for number, cutting in enumerate(cuttings)

@@ -8,7 +8,7 @@ from uuid import UUID
 from tools.discovery.ranking.documents import Document
 from tools.discovery.ranking.index import Index, make_query
 from tools.discovery.ranking.vectors import from_bytes
-from tools.discovery.retrieval_model import loader
+from tools.discovery.retrieval_model import embedder_loader
 from tools.resources.models import Indexing, Passage, Resource
 
 INDEXES_KEPT = 8
@@ -20,7 +20,7 @@ Contents = frozenset[tuple[UUID, bool]]
 def search_passages(
     knowledge_bases: Iterable[Resource], question: str, limit: int
 ) -> list[Passage]:
-    embedder = loader().current()
+    embedder = embedder_loader().current()
     identity = embedder.identity if embedder else ""
     query = make_query(question, embedder)
     matches = [
@@ -33,7 +33,7 @@ def search_passages(
     return [found[pk] for pk in best if pk in found]
 
 
-def searched_document(passage: Passage, file_name: str) -> Document:
+def passage_as_document(passage: Passage, file_name: str) -> Document:
     return Document(str(passage.pk), passage.heading, passage.text, PurePosixPath(file_name).stem)
 
 
@@ -52,7 +52,7 @@ def _index(contents: Contents, _identity: str) -> Index:
     passages = Passage.objects.filter(document__in=is_embedded).select_related("document")
     documents, vectors = [], {}
     for passage in passages.order_by("document__name", "number").iterator():
-        documents.append(searched_document(passage, passage.document.name))
+        documents.append(passage_as_document(passage, passage.document.name))
         if is_embedded[passage.document_id] and passage.vector:
             vectors[str(passage.pk)] = from_bytes(passage.vector)
     return Index(documents, vectors)

@@ -11,15 +11,15 @@ from accounts.access import MemberRequest, access
 from core.db.fields import storable
 from core.errors import Refused
 from core.web.stale_saves import guard_edit
-from tools.artifacts import safe_name
+from tools.artifacts import safe_file_name
 from tools.embedded.views import as_download, render_preview
-from tools.files.reading import content_of, decode
+from tools.files.reading import decode_text, read_stored_file
 from tools.files.writing import make_file
 from tools.resources import files
 from tools.resources.forms import EditFileForm, TextFileForm
 from tools.resources.knowledge.extraction import is_pdf
 from tools.resources.models import Kind, Passage, Resource, StoredFile
-from tools.resources.views.resources import back_to, writable
+from tools.resources.views.resources import require_writable, return_to_resource
 
 EDITABLE_SUFFIXES = (".txt", ".md", ".markdown", ".html", ".htm", ".json", ".yaml", ".yml")
 MAX_EDITED_BYTES = 500_000
@@ -28,7 +28,7 @@ REPLACED_NAMED = 5
 
 @require_POST
 def upload(request: MemberRequest, slug: str) -> HttpResponse:
-    resource, saved, replaced = _holder(request, slug), 0, []
+    resource, saved, replaced = _writable_resource(request, slug), 0, []
     names = set(resource.files.values_list("name", flat=True))
     for each in request.FILES.getlist("files"):
         try:
@@ -46,12 +46,14 @@ def upload(request: MemberRequest, slug: str) -> HttpResponse:
         messages.success(request, f"{which} {'were' if replaced[1:] else 'was'} replaced.")
     if saved:
         messages.success(request, f"{saved} file{'s were' if saved > 1 else ' was'} uploaded.")
-    return back_to(request, resource)
+    return return_to_resource(request, resource)
 
 
 @require_http_methods(["GET", "POST"])
 def write(request: MemberRequest, slug: str) -> HttpResponse:
-    return _write(request, _holder(request, slug), TextFileForm(request.POST or None), "")
+    return _write(
+        request, _writable_resource(request, slug), TextFileForm(request.POST or None), ""
+    )
 
 
 @require_http_methods(["GET", "POST"])
@@ -59,16 +61,16 @@ def edit(request: MemberRequest, pk: UUID) -> HttpResponse:
     """Each save makes a new row, so the form names its file by place: `resource/name`."""
     slug, _, name = storable(request.POST.get("place", "")).partition("/")
     if name:
-        resource = _holder(request, slug)
+        resource = _writable_resource(request, slug)
         stored = resource.files.filter(name=name).first()
     else:
-        stored = _file(request, pk)
-        resource, name = writable(request, stored.resource), stored.name
+        stored = _readable_file(request, pk)
+        resource, name = require_writable(request, stored.resource), stored.name
     if stored and not _is_editable(stored):
         if request.method == "GET":
             raise Http404
         raise Refused(f"“{name}” cannot be edited here. Upload it instead.")
-    text = decode(name, stored.read()) if stored else ""
+    text = decode_text(name, stored.read()) if stored else ""
     initial = {"name": name, "text": text, "place": f"{resource.slug}/{name}"}
     form = EditFileForm(request.POST or None, initial=initial)
     guard_edit(form)
@@ -77,12 +79,12 @@ def edit(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 @require_GET
 def preview(request: MemberRequest, pk: UUID) -> HttpResponse:
-    stored = _file(request, pk)
+    stored = _readable_file(request, pk)
     may_edit = _is_editable(stored) and stored.resource.is_writable_by(request.member)
     return render_preview(
         request,
         stored,
-        lambda: files.text_of(stored) if is_pdf(stored.name) else content_of(stored),
+        lambda: files.file_text(stored) if is_pdf(stored.name) else read_stored_file(stored),
         download_url=reverse("resources:download", args=[pk]),
         edit_url=reverse("resources:edit_file", args=[pk]) if may_edit else "",
     )
@@ -90,22 +92,22 @@ def preview(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 @require_GET
 def download(request: MemberRequest, pk: UUID) -> FileResponse:
-    stored = _file(request, pk)
+    stored = _readable_file(request, pk)
     return as_download(stored.file.open("rb"), stored.name, stored.media_type)
 
 
 @require_POST
 def delete(request: MemberRequest, pk: UUID) -> HttpResponse:
-    stored = _file(request, pk)
-    resource = writable(request, stored.resource)
+    stored = _readable_file(request, pk)
+    resource = require_writable(request, stored.resource)
     files.delete_file(request.member, stored)
     messages.success(request, f"“{stored}” was deleted.")
-    return back_to(request, resource)
+    return return_to_resource(request, resource)
 
 
 @require_GET
 def passage(request: MemberRequest, pk: UUID) -> HttpResponse:
-    """A citation outlives its passage and its reader's access, so both get a sentence."""
+    """Show a cited passage, or say that it is gone or not shared with the reader."""
     readable = Passage.objects.filter(
         document__resource__in=Resource.objects.restrict(request.member)
     )
@@ -124,24 +126,24 @@ def _write(
     request: MemberRequest, resource: Resource, form: TextFileForm, replaced: str
 ) -> HttpResponse:
     if form.is_valid():
-        name, text = safe_name(form.cleaned_data["name"]), form.cleaned_data["text"]
+        name, text = safe_file_name(form.cleaned_data["name"]), form.cleaned_data["text"]
         try:
             if name != replaced and resource.files.filter(name=name).exists():
                 raise Refused(f"There is already a file “{name}”.")
             content, _ = make_file(name, text.replace("\r\n", "\n"), None)
             files.save_file(request.member, resource, name, content)
-            return back_to(request, resource)
+            return return_to_resource(request, resource)
         except Refused as refusal:
             form.add_error(None, str(refusal))
     return render(request, "resources/form.html", {"form": form, "title": replaced or "New file"})
 
 
-def _holder(request: MemberRequest, slug: str) -> Resource:
+def _writable_resource(request: MemberRequest, slug: str) -> Resource:
     kinds = [Kind.FILESTORE, Kind.KNOWLEDGE_BASE]
-    return writable(request, access(Resource, request.member, slug=slug, kind__in=kinds))
+    return require_writable(request, access(Resource, request.member, slug=slug, kind__in=kinds))
 
 
-def _file(request: MemberRequest, pk: UUID) -> StoredFile:
+def _readable_file(request: MemberRequest, pk: UUID) -> StoredFile:
     readable = Resource.objects.restrict(request.member)
     return get_object_or_404(StoredFile, pk=pk, resource__in=readable)
 

@@ -15,14 +15,14 @@ from tools.resources.datastore import spreadsheets
 from tools.resources.datastore.records import delete_record, put_records
 from tools.resources.forms import ImportForm, RecordForm
 from tools.resources.models import Kind, Resource
-from tools.resources.views.resources import back_to, writable
+from tools.resources.views.resources import require_writable, return_to_resource
 
 MAX_NOTES_SHOWN = 8
 
 
 @require_http_methods(["GET", "POST"])
 def edit(request: MemberRequest, datastore_slug: str, pk: int | None = None) -> HttpResponse:
-    datastore = writable(request, _datastore(request, datastore_slug))
+    datastore = require_writable(request, _datastore(request, datastore_slug))
     record = None if pk is None else get_object_or_404(datastore.records, pk=pk)
     form = RecordForm(request.POST or None, datastore, record)
     if record:
@@ -33,7 +33,7 @@ def edit(request: MemberRequest, datastore_slug: str, pk: int | None = None) -> 
             if record is None and datastore.records.filter(key=key).exists():
                 raise Refused(f"There is already a record with the key “{key}”.")
             put_records(request.member, datastore, {key: form.changes()}, merge=True)
-            return back_to(request, datastore)
+            return return_to_resource(request, datastore)
         except Refused as refusal:
             form.add_error(None, str(refusal))
     title = f"Edit “{record}”" if record else "New record"
@@ -42,16 +42,16 @@ def edit(request: MemberRequest, datastore_slug: str, pk: int | None = None) -> 
 
 @require_POST
 def delete(request: MemberRequest, datastore_slug: str, pk: int) -> HttpResponse:
-    datastore = writable(request, _datastore(request, datastore_slug))
+    datastore = require_writable(request, _datastore(request, datastore_slug))
     record = get_object_or_404(datastore.records, pk=pk)
     delete_record(request.member, datastore, record.key)
     messages.success(request, f"“{record}” was deleted.")
-    return back_to(request, datastore)
+    return return_to_resource(request, datastore)
 
 
 @require_http_methods(["GET", "POST"])
 def import_file(request: MemberRequest, datastore_slug: str) -> HttpResponse:
-    datastore = writable(request, _datastore(request, datastore_slug))
+    datastore = require_writable(request, _datastore(request, datastore_slug))
     if request.method == "GET":
         return render(request, "resources/import.html", {"form": ImportForm()})
     form = ImportForm(request.POST, request.FILES)
@@ -70,7 +70,7 @@ def import_file(request: MemberRequest, datastore_slug: str) -> HttpResponse:
         messages.warning(request, note)
     if left_out := len(done.notes[MAX_NOTES_SHOWN:]):
         messages.warning(request, f"Check the other columns too: {left_out} more had such a note.")
-    return back_to(request, datastore)
+    return return_to_resource(request, datastore)
 
 
 @require_GET

@@ -14,7 +14,7 @@ from accounts.models import Level
 from core.db.fields import storable
 from core.web.stale_saves import guard_edit
 from tools.resources import actions
-from tools.resources.datastore.records import search_records, shown
+from tools.resources.datastore.records import cell_text, search_records
 from tools.resources.forms import NewResourceForm, ResourceForm
 from tools.resources.knowledge.extraction import SUFFIXES
 from tools.resources.models import Indexing, Kind, Resource
@@ -39,7 +39,7 @@ def new(request: MemberRequest) -> HttpResponse:
     blank = Resource(organization=member.organization, owner=member, kind=Kind.KNOWLEDGE_BASE)
     form = NewResourceForm(request.POST or None, instance=blank)
     if form.is_valid():
-        return back_to(request, actions.create_resource(member, form.instance))
+        return return_to_resource(request, actions.create_resource(member, form.instance))
     context = {"form": form, "title": "New resource", "verb": "Create"}
     return render(request, "resources/form.html", context)
 
@@ -54,9 +54,9 @@ def detail(request: MemberRequest, slug: str) -> HttpResponse:
         "may_write": resource.is_writable_by(request.member),
     }
     contents = {
-        "datastore": _records,
-        "filestore": _files,
-        "knowledge_base": _knowledge,
+        "datastore": _datastore_context,
+        "filestore": _filestore_context,
+        "knowledge_base": _knowledge_base_context,
     }[resource.kind](request, resource, search)
     return render(request, f"resources/{resource.kind}.html", context | contents)
 
@@ -68,7 +68,7 @@ def settings(request: MemberRequest, slug: str) -> HttpResponse:
     guard_edit(form)
     if form.is_valid():
         actions.change_resource(request.member, resource)
-        return back_to(request, resource)
+        return return_to_resource(request, resource)
     return render(request, "resources/form.html", {"form": form, "title": "Settings"})
 
 
@@ -80,16 +80,16 @@ def delete(request: MemberRequest, slug: str) -> HttpResponse:
         return render(request, "resources/delete.html", context)
     actions.delete_resource(request.member, resource)
     messages.success(request, f"“{resource}” was deleted.")
-    return back_to(request, None)
+    return return_to_resource(request, None)
 
 
-def writable(request: MemberRequest, resource: Resource) -> Resource:
+def require_writable(request: MemberRequest, resource: Resource) -> Resource:
     if not resource.is_writable_by(request.member):
         raise Http404
     return resource
 
 
-def back_to(request: MemberRequest, resource: Resource | None) -> HttpResponse:
+def return_to_resource(request: MemberRequest, resource: Resource | None) -> HttpResponse:
     """End a dialog on the resource's page, at the search and page that it was opened from."""
     leave = redirect("resources:detail", resource.slug) if resource else redirect("resources:list")
     if not request.htmx:
@@ -98,19 +98,23 @@ def back_to(request: MemberRequest, resource: Resource | None) -> HttpResponse:
     return HttpResponseClientRedirect(here if here.partition("?")[0] == leave.url else leave.url)
 
 
-def _records(request: MemberRequest, datastore: Resource, search: str) -> dict[str, Any]:
+def _datastore_context(request: MemberRequest, datastore: Resource, search: str) -> dict[str, Any]:
     page = _page(request, search_records(datastore, search).defer("words"))
-    rows = [(each, [shown(each.fields.get(name)) for name in datastore.columns]) for each in page]
+    rows = [
+        (each, [cell_text(each.fields.get(name)) for name in datastore.columns]) for each in page
+    ]
     return {"page": page, "rows": rows}
 
 
-def _files(request: MemberRequest, filestore: Resource, search: str) -> dict[str, Any]:
+def _filestore_context(request: MemberRequest, filestore: Resource, search: str) -> dict[str, Any]:
     return {"page": _page(request, filestore.files.filter(name__icontains=search))}
 
 
-def _knowledge(request: MemberRequest, knowledge_base: Resource, search: str) -> dict[str, Any]:
+def _knowledge_base_context(
+    request: MemberRequest, knowledge_base: Resource, search: str
+) -> dict[str, Any]:
     # Imported here to keep NumPy out of start-up.
-    from tools.discovery.retrieval_model import loader
+    from tools.discovery.retrieval_model import embedder_loader
     from tools.resources.knowledge.search import search_passages
 
     documents = knowledge_base.files.select_related("indexing")
@@ -118,7 +122,7 @@ def _knowledge(request: MemberRequest, knowledge_base: Resource, search: str) ->
         "page": _page(request, documents),
         "unfinished": documents.filter(indexing__state__in=Indexing.UNFINISHED).count(),
         "passages": search_passages([knowledge_base], search, PASSAGES_SHOWN) if search else [],
-        "is_lexical": loader().status().state != "ready",
+        "is_lexical": embedder_loader().status().state != "ready",
         "accepted": ",".join(SUFFIXES),
     }
 

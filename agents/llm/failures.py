@@ -61,6 +61,7 @@ class Failure:
 class TransientFailure(Failure):
     retry_after: float | None = None
     may_be_size: bool = False  # if waiting does not help, a shorter request may
+    is_rate_limit: bool = False
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,10 @@ def _answered(
         return TooLong("The conversation is too long for the model.", reason)
     if status == 429 or isinstance(error, exceptions.ModelRateLimitError):
         return TransientFailure(
-            f"The model provider is limiting requests{said}", wait, may_be_size=True
+            f"The model provider is limiting requests{said}",
+            wait,
+            may_be_size=True,
+            is_rate_limit=True,
         )
     if status is None or status == 408 or status >= 500:
         # Gemini and some local servers answer a prompt that is too long with a plain 500.

@@ -55,6 +55,8 @@ class Reply:
     input_tokens: int = 0
     output_tokens: int = 0
     is_cut_off: bool = False  # its text reached the output limit
+    # The model, and the bytes of history that it took after it had refused more.
+    history_limit: tuple[str, int] | None = None
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ from agents.llm.prompt import LEAST_HISTORY_BYTES, RetryAdjustments, build_promp
 from agents.llm.providers import closing_responses
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4)
+# Most rate limits are per minute, so the pauses for one add up to that.
+RATE_LIMIT_FACTOR = 8
 MAX_RETRY_AFTER_SECONDS = 60
 CHECK_SECONDS = 60
 CHECK_REPLY_CHARACTERS = 200
@@ -59,6 +61,7 @@ async def stream_turn(
     The reply is never empty, and none of its calls was cut off.
     """
     request = _Request(settings, instructions, history, tools)
+    request.recall_history_limit()
     while True:
         async with aclosing(request.send()) as events:
             async for event in events:
@@ -117,6 +120,19 @@ class _Request:
     backoff: list[float] = field(default_factory=lambda: list(BACKOFF_SECONDS))
     unusable_replies: int = 0
     sent_history_bytes: int = 0
+    history_limit: tuple[str, int] | None = None
+
+    @property
+    def model_key(self) -> str:
+        return f"{self.settings.provider} {self.settings.model} {self.settings.context_tokens}"
+
+    def recall_history_limit(self) -> None:
+        """Start from the size that worked earlier in this conversation, with the same model."""
+        limits = (each.history_limit for each in reversed(self.history) if isinstance(each, Reply))
+        model, size = next(filter(None, limits), ("", 0))
+        if model == self.model_key:
+            self.adjustments = replace(self.adjustments, history_bytes=size)
+            self.history_limit = model, size
 
     async def send(self) -> AsyncGenerator[TurnEvent | Failure, None]:
         """Ends with a reply or a failure. That is yielded, as an SDK's error may hold the key."""
@@ -152,6 +168,7 @@ class _Request:
         except Exception as error:
             yield diagnose(error, settings, prompt.offered)
             return
+        reply = replace(reply, history_limit=self.history_limit)
         if failure := judge_reply(response, settings):
             yield DiscardedTokens(reply.input_tokens, reply.output_tokens)
             yield failure
@@ -179,7 +196,7 @@ class _Request:
                 self.adjustments = replace(so_far, unsigned=True)
             # Servers have countless ways to say "too long". Sending less finds out.
             case Refusal() if self._shorten_history(2):
-                pass
+                self.history_limit = self.model_key, self.adjustments.history_bytes or 0
             case TooLong():
                 raise ModelError(
                     "Even a short conversation is too long for the model beside the agent's "
@@ -204,6 +221,7 @@ class _Request:
 
 def _pause(failure: TransientFailure, backoff: float) -> float:
     if failure.retry_after is None:
+        backoff *= RATE_LIMIT_FACTOR if failure.is_rate_limit else 1
         return backoff * random.uniform(0.75, 1.25)  # noqa: S311 (jitter needs no secrecy)
     if failure.retry_after > MAX_RETRY_AFTER_SECONDS:
         raise ModelError(f"{failure.reason} Try again in {failure.retry_after:.0f} seconds.")

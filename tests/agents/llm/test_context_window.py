@@ -81,6 +81,17 @@ def test_a_provider_with_less_room_than_was_set_gets_a_shorter_history(model, se
     assert (reply.text, server.requests[-1].user_messages[-1]) == ("Ok", "Latest")
 
 
+def test_the_size_that_worked_is_kept_for_the_conversation_and_model(compatible, server):
+    server.context_tokens = 2_000
+    server.respond_with(lambda request: say("Ok"))
+    history = [*conversation(40), UserMessage("Latest")]
+    history += [compatible.reply(*history), UserMessage("More")]
+    assert not any(isinstance(each, Retrying) for each in compatible.turn(*history))
+    server.context_tokens = 128_000
+    compatible.turn(*history, model="a-larger-model")
+    assert len(server.requests[-1].user_messages) == 42
+
+
 def test_shrinking_ends_when_nothing_is_left_to_shrink(compatible, server):
     server.respond_with(lambda request: fail(400, "the request exceeds the available context size"))
     with pytest.raises(ModelError, match="Select fewer tools"):

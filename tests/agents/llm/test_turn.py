@@ -106,6 +106,13 @@ def test_a_provider_that_keeps_failing_is_tried_five_times(model, server):
     assert len(server.requests) == 5
 
 
+def test_a_rate_limit_that_names_no_wait_gets_a_minute(compatible, server, monkeypatch, pauses):
+    monkeypatch.setattr(turn, "BACKOFF_SECONDS", (0.5, 1, 2, 4))
+    server.script(*[fail(429, retry_after=None)] * 4, say("Done"))
+    assert compatible.reply().text == "Done"
+    assert sum(pauses) == pytest.approx(60, rel=0.25)
+
+
 def test_the_pause_grows_unless_the_provider_names_one(model, server, monkeypatch, pauses):
     monkeypatch.setattr(turn, "BACKOFF_SECONDS", (1, 2, 4))
     unnamed = fail(503, retry_after=None)

@@ -22,6 +22,9 @@ _NAME = (
     r"|(?<![a-z])(?:auth|pass|pwd|pat))"
 )
 _QUOTED = r"""(?:"[^"\0]*"|'[^'\0]*')"""
+_MIXED = r"(?=[^\0/]*\d)(?=[^\0/]*[a-z])"
+# At least 20 characters, among them an unbroken run of 12 that mixes letters and digits.
+_RANDOM = r"(?!-)(?=[\w=-]{20})[\w-]*?(?<![a-z\d])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{12}[\w-]*+=*+"
 # In each, the one group is the secret.
 _SECRET_PLACES = [
     re.compile(pattern, re.IGNORECASE)
@@ -35,6 +38,11 @@ _SECRET_PLACES = [
         # The same inside one argument, as in a shell's command or a connection string.
         rf"[\s;](?:-[\w-]*?{_NAME}[ =]|\w*?{_NAME}=)({_QUOTED}|[^\0\s;]+)",
         r"\0((?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk[-_])[\w-]{12,})",
+        # These flags also take ports and words, so the value must mix letters and digits.
+        rf"\0-[kpt]\0((?-i:{HIDDEN})|{_MIXED}[\w!#$%&*+=^-]{{6,}})(?=\0|$)",
+        r"\0(?:-u|--user)\0[^:\0]+:(?!\d+(?:\0|$))([^\0]+)",  # -u name:secret
+        rf"\0((?-i:{HIDDEN})|{_RANDOM})(?=\0|$)",
+        rf"\bhttps?://[^?#\0\s]*/((?-i:{HIDDEN})|{_RANDOM})(?=[/?#\0\s]|$)",  # in a URL's path
     )
 ]
 _JSON_STRING = re.compile(r'("type": "\w+")|("[^"\\]*(?:\\.[^"\\]*)*")(: )?')

@@ -6,7 +6,7 @@ import pytest
 from mcp_types import CallToolResult, TextContent
 
 from connections.client import Endpoint
-from connections.redaction import redact_answer, redact_command
+from connections.redaction import redact_answer, redact_command, secrets_in
 from tests.support import make
 from tools.calls.call_path import call_tool
 from tools.calls.results import Result
@@ -31,6 +31,34 @@ from tools.calls.results import Result
 def test_a_secret_in_a_command_is_hidden_and_the_rest_stays(written):
     command = shlex.split(f"crm {written} /srv")
     assert redact_command(command) == [each.replace("abc", "HIDDEN") for each in command]
+
+
+@pytest.mark.parametrize(
+    ("written", "secret"),
+    [
+        ("-t {}", "abc123"),
+        ("-p {}", "hunter2!"),
+        ("-u me:{}", "abc"),
+        ("-x {}", "q7Zr-81mKd0pLx4TvB9_nY"),
+        ("https://crm.example/s/{}/mcp", "YjE2ZDk0N2EtMzk1Zi00ZmQ=="),
+        ("https://crm.example/mcp/{}?region=eu", "3f2a9c1e-7b4d-4e8a-9f60-5d1c2b3a4e7f"),
+    ],
+)
+def test_a_secret_behind_a_short_flag_or_in_a_path_is_known_by_its_shape(written, secret):
+    command, hidden = (shlex.split(f"crm {written.format(each)}") for each in (secret, "HIDDEN"))
+    assert redact_command(command) == hidden
+    assert (secrets_in(command), secrets_in(hidden)) == ({secret}, {"HIDDEN"})
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "-t stdio -p 8080 -p 8080:80 -t crm:v2 -u 1000:1000 -p /srv/data2",
+        "mcp-server-elasticsearch-v8 https://crm.example/v2/sales-reporting-2024/hidden/mcp",
+    ],
+)
+def test_ports_words_and_long_names_are_no_secrets(written):
+    assert redact_command(command := shlex.split(f"crm {written}")) == command
 
 
 def test_a_command_with_no_secret_stays_as_it_is():

@@ -5,7 +5,7 @@ from django.core.mail.backends.locmem import EmailBackend
 from accounts.audit import OPERATOR
 from accounts.members import change_member
 from approvals.emails import mark_watching
-from approvals.pauses import approve
+from approvals.pauses import approve, open_pause
 from approvals.public_links import public_link
 from approvals.tasks import email_deciders
 
@@ -42,8 +42,8 @@ def test_the_email_waits_until_the_decider_stops_watching(
 def test_named_approvers_are_mailed_though_the_run_as_member_is_watching(
     approval, builder, teammate, admin, time_passes, mailoutbox
 ):
-    pause = approval(approvers=[teammate, admin], allow_public_access=True)
     change_member(OPERATOR, teammate, role="member", is_active=False)
+    pause = approval(approvers=[teammate, admin], allow_public_access=True)
     time_passes(minutes=1)
     mark_watching(builder, [pause.job])
     email_deciders()
@@ -97,3 +97,10 @@ def test_sweeps_that_overlap_send_each_email_once(approval, time_passes, mailout
     time_passes(minutes=1)
     email_deciders()
     assert len({mail.body for mail in mailoutbox}) == len(mailoutbox) == 2
+
+
+def test_the_email_does_not_call_every_request_a_tool_call(builder, time_passes, mailoutbox):
+    open_pause(builder, "approval", "Let Ann reply in a Slack thread")
+    time_passes(minutes=10)
+    email_deciders()
+    assert "Let Ann reply" in mailoutbox[0].body and "call" not in mailoutbox[0].body.lower()

@@ -7,9 +7,10 @@ from django.utils import timezone
 
 from accounts.models import AuditEntry, Level, Member
 from accounts.sharing import share
+from approvals import pauses
 from connections.models import Connection, Server
 from connections.models.oauth import OAuthAttempt
-from connections.oauth import flow
+from connections.oauth import flow, tokens
 from connections.upstream import call_upstream, list_upstream_tools
 from tests.support import make
 from tests.support.model_server import call, say
@@ -101,6 +102,26 @@ def test_a_refused_or_mixed_up_answer_makes_no_connection(
 def test_the_member_returns_only_to_a_page_of_pinkfish(server, builder, signed_in, asked, reached):
     browser = signed_in(builder)
     assert browser.get(approve(start(browser, server, next=asked))).url == reached
+
+
+@pytest.mark.parametrize("change", ["signed in again", "refreshed"])
+def test_a_waiting_call_survives_a_refresh_but_not_a_new_sign_in(
+    provider, server, builder, model, signed_in, change
+):
+    connection = connect(signed_in(builder), server)
+    sync_server(server, connection)
+    model.script(call("crm_delete_contact", {"id": "7"}), say("Noted."))
+    run = make.chat(builder, make.agent(builder, server))
+    [grant] = provider.grants.values()
+    if change == "refreshed":
+        tokens._renew(server, connection, rejected=grant.access_tokens[0])
+        assert len(grant.access_tokens) == 2
+    else:
+        provider.account = "teammate"
+        connect(signed_in(builder), server, connection=connection.pk)
+    pauses.approve(builder, run.pauses().get())
+    record = make.work(run).calls().get()
+    assert record.status == ("succeeded" if change == "refreshed" else "refused")
 
 
 def test_only_a_manager_can_reconnect(server, builder, teammate, outsider, signed_in):

@@ -14,13 +14,8 @@ from core.errors import Refused
 handed_over = Signal()
 
 
-def can_be_handed_over(model: type[Shareable]) -> bool:
-    # By name, since accounts lie below connections.
-    return model._meta.label != "connections.Connection"
-
-
 def models_to_hand_over() -> list[type[Shareable]]:
-    return list(filter(can_be_handed_over, shareable_kinds().values()))
+    return [model for model in shareable_kinds().values() if model.CAN_CHANGE_OWNER]
 
 
 def left_by(member: Member) -> list[Shareable]:
@@ -32,7 +27,7 @@ def left_by(member: Member) -> list[Shareable]:
 def hand_over(actor: Actor, target: Shareable, new_owner: Member) -> None:
     """Only from a deactivated owner, or any admin could help themselves to anything."""
     require_admin(actor, target.organization)
-    if not can_be_handed_over(type(target)):
+    if not target.CAN_CHANGE_OWNER:
         raise Refused("A connection is one person’s account, and cannot be handed over.")
     if not target.organization.members.active().filter(pk=new_owner.pk).exists():
         raise Refused("The new owner must be an active member of the organization.")

@@ -5,7 +5,6 @@ class ApprovalsConfig(AppConfig):
     name = "approvals"
 
     def ready(self) -> None:
-        from approvals import receivers  # noqa: F401
         from approvals.link_redaction import keep_tokens_out_of_logs
 
         keep_tokens_out_of_logs()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
-from django.dispatch import Signal
+from django.dispatch import Signal, receiver
 from django.utils import timezone
 
 from accounts.audit import SYSTEM, Actor, audit
@@ -12,6 +12,7 @@ from accounts.models import Member
 from approvals.models import Pause, PauseQuerySet, unwatched_from
 from core.db.fields import storable
 from core.errors import Refused
+from core.web.live_updates import nudge
 
 MAX_REASON_LENGTH = 2000
 
@@ -167,3 +168,13 @@ def _settle(actor: Actor, pause: Pause, status: str, reason: str = "", answer: A
             audit(actor, status.lower(), pause, requester=pause.member.email, **given)
         pause_settled.send(Pause, pause=pause)
     return bool(won)
+
+
+def inbox_group(user_id: Any) -> str:
+    return f"approvals.{user_id}"
+
+
+@receiver([pause_opened, pause_changed, pause_settled])
+def nudge_inboxes(pause: Pause, **_: Any) -> None:
+    for user_id in {pause.member.user_id, *pause.approvers.values_list("user", flat=True)}:
+        nudge(inbox_group(user_id))

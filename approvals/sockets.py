@@ -6,7 +6,7 @@ from django.urls import path
 
 from accounts.sockets import AccessLost, MemberConsumer
 from approvals.inbox import count_approvals, inbox_version
-from approvals.receivers import inbox_group
+from approvals.pauses import inbox_group
 
 
 class InboxConsumer(MemberConsumer):

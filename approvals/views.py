@@ -16,9 +16,8 @@ from accounts.access import MemberRequest
 from accounts.models import Member
 from approvals import pauses
 from approvals.argument_display import legible_line
-from approvals.cards import render_card
+from approvals.cards import QuestionForm, render_card
 from approvals.models import Pause
-from approvals.question_forms import QuestionForm
 
 
 @require_POST

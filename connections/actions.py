@@ -8,9 +8,8 @@ from accounts.audit import Actor, audit
 from accounts.models import Level, Member
 from accounts.sharing import is_admin_over
 from connections.client import UpstreamError, UpstreamUnauthorized
-from connections.credentials import clean_api_key, store_api_key
+from connections.credentials import clean_api_key, connection_ready, store_api_key
 from connections.models import Connection, Server
-from connections.signals import connection_ready
 from connections.upstream import list_upstream_tools
 from core.db.fields import storable
 from core.errors import Refused

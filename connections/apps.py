@@ -5,4 +5,4 @@ class ConnectionsConfig(AppConfig):
     name = "connections"
 
     def ready(self) -> None:
-        from connections import bulk_resolver, servers, upstream  # noqa: F401
+        from connections import bulk_resolver, narrow_shares, servers, upstream  # noqa: F401

@@ -4,14 +4,17 @@ import uuid
 
 from cryptography.fernet import InvalidToken
 from django.db import transaction
+from django.dispatch import Signal
 
 from accounts.audit import Actor, audit
 from connections.models import Connection
-from connections.signals import connection_ready
 from core.errors import Refused
 from core.secrets import seal, unseal
 
 MAX_KEY_LENGTH = 8000
+
+# Sent inside the transaction, with `connection`, when it got working credentials.
+connection_ready = Signal()
 
 
 def clean_api_key(key: str) -> str:

@@ -3,14 +3,17 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Q
+from django.dispatch import Signal, receiver
 from django.utils import timezone
 
 from accounts.audit import Actor, audit
-from accounts.models import Level, Member, Team
+from accounts.joining.invitations import checking_private_data
+from accounts.models import Level, Member, Team, User
 from accounts.sharing import (
     Audience,
     audience_label,
@@ -19,9 +22,11 @@ from accounts.sharing import (
 )
 from connections.models import Connection
 from connections.models.narrow_shares import AcceptedVersion, NarrowShare, NarrowShareQuerySet
-from connections.signals import narrowly_lent
 from core.db.prepared import prepared
 from core.errors import Refused
+
+# Sent inside the transaction, with `connection`, when more people, days or versions are covered.
+narrowly_lent = Signal()
 
 
 @dataclass(frozen=True)
@@ -138,6 +143,17 @@ def lent_by(
         for connection, versions in covered.items()
         if connection in anywhere or (chain and versions.issuperset(chain))
     ]
+
+
+@receiver(checking_private_data)
+def has_connections_beyond_copier(user: User, copier: Member, **_: Any) -> bool:
+    """Whether `user` owns a connection, or was given one that `copier` may not use."""
+    connections = Connection.objects
+    given = connections.filter(Q(user_grants__user=user) | Q(narrow_shares__member__user=user))
+    return (
+        connections.filter(owner__user=user).exists()
+        or given.exclude(pk__in=connections.restrict(copier)).exists()
+    )
 
 
 def _terms(share: NarrowShare) -> dict[str, str]:

@@ -3,17 +3,19 @@
 from typing import Any
 
 from django.db import transaction
-from django.dispatch import receiver
+from django.dispatch import Signal, receiver
 
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.models import Level, Member
 from accounts.sharing import is_admin_over, is_shared_with, share, share_changed
 from connections.models import Connection, Server
-from connections.signals import server_moved
 from core.errors import Refused
 
 SETTINGS = ["name", "description", "url", "command", "auth", "api_key_name", "new_tool_approval"]
 OPERATOR_ONLY = "Only the operator can say which command a server runs, and how."
+
+# Sent inside the transaction, with `actor`, `server` and `former_url`, when an address was edited.
+server_moved = Signal()
 
 
 def may_change_server(actor: Actor, server: Server) -> bool:

@@ -1,5 +1,7 @@
 """Tools → Connections, and the dialogs of a connection's menu."""
 
+from dataclasses import dataclass
+
 from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
@@ -10,15 +12,33 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from accounts.access import MemberRequest, access
 from accounts.change_impact import impact_of_deleting
-from accounts.models import Level
+from accounts.models import Level, Member
 from connections import actions
 from connections.forms import KeyForm, NameForm, NewKeyForm
-from connections.listing import listed_connections
 from connections.models import Connection, Server
+from connections.models.connection import ConnectionQuerySet
 from connections.narrow_shares import narrow_shares_to
 from core.errors import Refused
 from core.web.links import leave_for
 from core.web.stale_saves import guard_edit
+
+
+@dataclass(frozen=True)
+class Listed:
+    connection: Connection
+    may_manage: bool
+    for_everyone: bool
+
+
+def listed_connections(member: Member, among: ConnectionQuerySet) -> list[Listed]:
+    managed = set(among.restrict(member, Level.MANAGE).values_list("pk", flat=True))
+    to_everyone = among.filter(group_grants__group=member.organization.group_id)
+    for_everyone = set(to_everyone.values_list("pk", flat=True))
+    usable = among.restrict(member).select_related("server", "owner__user")
+    return [
+        Listed(each, each.pk in managed, each.pk in for_everyone)
+        for each in usable.order_by("server__name", "name")
+    ]
 
 
 def connection_list(request: MemberRequest) -> HttpResponse:

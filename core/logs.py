@@ -1,4 +1,4 @@
-"""Logs as one JSON object a line, each with the run that it belongs to."""
+"""Logs as one JSON object a line."""
 
 import json
 import logging
@@ -7,19 +7,22 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-_run_id: ContextVar[str | None] = ContextVar("run_id", default=None)
+_fields: ContextVar[dict[str, str]] = ContextVar("log_fields")
 
 
 @contextmanager
-def logging_run(run_id: object) -> Iterator[None]:
-    token = _run_id.set(str(run_id))
+def log_fields(**fields: object) -> Iterator[None]:
+    """Add `fields` to every line that is logged inside."""
+    token = _fields.set({name: str(value) for name, value in fields.items()})
     try:
         yield
     finally:
-        _run_id.reset(token)
+        _fields.reset(token)
 
 
 class JsonFormatter(logging.Formatter):
+    """Writes only the fields below. A record's extras, such as a request, may hold a secret."""
+
     def format(self, record: logging.LogRecord) -> str:
         # A traceback that was cleaned of a secret comes as text.
         trace = self.formatException(record.exc_info) if record.exc_info else record.exc_text
@@ -28,7 +31,7 @@ class JsonFormatter(logging.Formatter):
             "level": record.levelname,
             "logger": record.name,
             "message": record.getMessage(),
-            "run_id": _run_id.get(),
+            **_fields.get({}),
             "exception": trace,
         }
         return json.dumps({name: value for name, value in entry.items() if value is not None})

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from core.errors import InvalidInput
-from core.nesting import is_nested_deeper
+from core.schemas.validation import is_nested_deeper
 from tools.calls.arguments import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH
 
 Json = dict[str, Any]

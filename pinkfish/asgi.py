@@ -11,8 +11,7 @@ from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 
 from agents.chat import sockets as chat  # noqa: E402
 from approvals import sockets as approvals  # noqa: E402
-from core.web.asgi_handler import PagesHandler  # noqa: E402
-from core.web.socket_origins import same_origin_only  # noqa: E402
+from core.web.asgi import PagesHandler, same_origin_only  # noqa: E402
 from gateway import routing as gateway  # noqa: E402
 from triggers.callers.deferred_responses import with_deferred_responses  # noqa: E402
 

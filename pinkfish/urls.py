@@ -2,11 +2,12 @@ from django.contrib import admin
 from django.urls import include, path
 
 from pinkfish.home import home
+from pinkfish.operations.metrics import metrics
 
 urlpatterns = [
     path("", home, name="home"),
     path("", include("accounts.urls")),
-    path("", include("pinkfish.operations.urls")),
+    path("metrics", metrics, name="metrics"),
     path("accounts/", include("allauth.urls")),
     path("admin/", admin.site.urls),
     path("api/", include("pinkfish.api.urls")),

@@ -9,7 +9,7 @@ from django.db import InterfaceError, OperationalError
 from django.db.models import F
 
 from core.errors import LeaseLost
-from core.logs import logging_run
+from core.logs import log_fields
 from runs.lifecycle import RUN_LEASE, claim_run, end_run, hand_over, park_run
 from runs.models import CHATS, VERIFIED, Run, Surface
 from runs.supervisor import RunFailed, RunSupervisor, WorkerShuttingDown, shutting_down
@@ -32,7 +32,7 @@ def advance_run(
     if run is None:
         return
     supervisor = RunSupervisor(run)
-    with hold(supervisor), logging_run(run.pk):
+    with hold(supervisor), log_fields(run_id=run.pk):
         try:
             output = PROGRAMS[run.program](run, _context(run, supervisor))
         except LeaseLost:

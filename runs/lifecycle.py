@@ -14,7 +14,7 @@ from core.background import send_after_commit
 from core.db.fields import storable
 from core.db.prepared import insert_row, prepared
 from core.leases import Lease
-from core.logs import logging_run
+from core.logs import log_fields
 from runs.events import announce_call, append_event
 from runs.models import Event, Run
 from tools.calls.records import cancel_calls
@@ -130,7 +130,7 @@ def sweep_runs(living: Collection[UUID | None] = ()) -> None:
 def _sweep_each(runs: QuerySet[Run], action: Callable[[Run], None]) -> None:
     """A run that is locked or that fails is left for the next sweep, and holds up no other."""
     for pk in list(runs.order_by("created_at").values_list("pk", flat=True)):
-        with logging_run(pk):
+        with log_fields(run_id=pk):
             try:
                 with transaction.atomic():
                     for run in runs.filter(pk=pk).select_for_update(skip_locked=True, no_key=True):
@@ -159,7 +159,7 @@ def _announce(run: Run, status: str, error: str = "") -> None:
     if status == Status.QUEUED:
         _send(run)
     elif status != Status.RUNNING:
-        with logging_run(run.pk):
+        with log_fields(run_id=run.pk):
             logger.info("Run %s", status)
 
 

@@ -6,13 +6,14 @@ from django.db.models import Q
 from django.dispatch import receiver
 
 from accounts.audit import Actor, audit
+from accounts.joining.invitations import checking_private_data
 from accounts.members import member_deactivated
-from accounts.models import Member
+from accounts.models import Member, User
 from approvals.models import Pause
 from approvals.pauses import pause_changed, pause_settled, pause_settling
 from runs.events import announce_pause
 from runs.lifecycle import cancel_run, wake_run
-from runs.models import Run, RunQuerySet
+from runs.models import Conversation, Run, RunQuerySet
 from tools.receivers import DEACTIVATED
 
 
@@ -57,3 +58,8 @@ def cancel_runs_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
     ]
     if cancelled:
         audit(actor, "runs_cancelled", member, runs=cancelled)
+
+
+@receiver(checking_private_data)
+def has_conversations(user: User, **_: Any) -> bool:
+    return Conversation.objects.filter(member__user=user).exists()

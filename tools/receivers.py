@@ -10,9 +10,9 @@ from accounts.models import Member
 from accounts.sharing import share_changed
 from approvals.models import Pause
 from approvals.pauses import settle_all
+from connections.credentials import connection_ready
 from connections.models import Connection
-from connections.narrow_shares import narrowly_shared
-from connections.signals import connection_ready, narrowly_lent
+from connections.narrow_shares import narrowly_lent, narrowly_shared
 from tools.calls.records import cancel_calls
 from tools.models import ToolCall
 

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from django.apps import apps
 from django.core import signing
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
-from django.db.models import Q
+from django.dispatch import Signal
 from django.utils import timezone
 
 from accounts import mail
@@ -30,6 +29,10 @@ MAILS_TO_ONE_ADDRESS = "5/h"
 NO_LONGER_OPEN = "This invitation has been used or revoked, or has expired."
 MAILED, FROM_OPERATOR = "mail", "operator"
 _SALT = "pinkfish.invitation"
+
+# Sent with `user` and `copier`, the admin who copied a link that would set the user's password.
+# A receiver returns True if signing in as the user would give the copier something new.
+checking_private_data = Signal()
 
 
 @dataclass(frozen=True)
@@ -62,17 +65,10 @@ class Link:
 
     def _gives_its_copier_nothing(self, user: User) -> bool:
         copier = Member.objects.get(pk=self.source.partition("-")[0])
-        # By name, since accounts lie below the apps that define these.
-        connections = apps.get_model("connections", "Connection").objects
-        conversations = apps.get_model("runs", "Conversation").objects
-        return not (
-            user.memberships.exclude(organization=self.invitation.organization_id).exists()
-            or conversations.filter(member__user=user).exists()
-            or connections.filter(owner__user=user).exists()
-            or connections.filter(Q(user_grants__user=user) | Q(narrow_shares__member__user=user))
-            .exclude(pk__in=connections.restrict(copier))
-            .exists()
-        )
+        if user.memberships.exclude(organization=self.invitation.organization_id).exists():
+            return False
+        answers = checking_private_data.send(User, user=user, copier=copier)
+        return not any(has_some for _, has_some in answers)
 
 
 @transaction.atomic

@@ -60,6 +60,7 @@ class Shareable(Record):
     `user_grants` and `group_grants`."""
 
     RESERVED_SLUGS: ClassVar[frozenset[str]] = frozenset({"new"})
+    CAN_CHANGE_OWNER: ClassVar[bool] = True
 
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="%(class)ss")
     # Only a server may have no owner: it then belongs to the organization.

@@ -28,14 +28,14 @@ class Vendor:
     unconfirmed: str = ""
 
 
-def vendors() -> list[Vendor]:
-    return list(_read_catalog())
-
-
 @cache
-def _read_catalog() -> tuple[Vendor, ...]:
+def vendors() -> tuple[Vendor, ...]:
     entries = yaml.safe_load(Path(__file__).with_name("vendors.yaml").read_bytes())
     return tuple(
         Vendor(**entry | {key: tuple(entry.get(key, ())) for key in ("steps", "scopes")})
         for entry in entries
     )
+
+
+def vendor_with_url(url: str) -> Vendor | None:
+    return next((each for each in vendors() if each.url == url), None)

@@ -21,6 +21,8 @@ class ConnectionQuerySet(ShareableQuerySet["Connection"]):
 class Connection(Shareable):
     """One account on one server."""
 
+    CAN_CHANGE_OWNER = False
+
     server = models.ForeignKey(Server, models.CASCADE, related_name="connections")
     sealed_credentials = SealedField()
     # Changes whenever someone gives it other credentials, which may be another account's.

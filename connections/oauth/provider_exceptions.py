@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from accounts.audit import Actor, audit
-from connections.catalog import vendors
+from connections.catalog import vendor_with_url
 from connections.models import Server
 from connections.models.oauth import ProviderExceptions
 from core.errors import Refused
@@ -22,9 +22,8 @@ def exceptions_for(server: Server) -> ProviderExceptions:
     """Those that were stated, or else those of the catalog's entry for this URL."""
     if stated := stated_exceptions(server):
         return stated
-    for vendor in vendors():
-        if vendor.url == server.url:
-            return ProviderExceptions(issuer=vendor.issuer, assume_pkce=vendor.assume_pkce)
+    if vendor := vendor_with_url(server.url):
+        return ProviderExceptions(issuer=vendor.issuer, assume_pkce=vendor.assume_pkce)
     return ProviderExceptions()
 
 

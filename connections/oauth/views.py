@@ -13,7 +13,7 @@ from accounts.access import MemberRequest, access
 from accounts.middleware import current_member, enter_organization
 from accounts.models import Level
 from connections.actions import free_name
-from connections.catalog import vendors
+from connections.catalog import vendor_with_url
 from connections.models import Connection, Server
 from connections.oauth import clients
 from connections.oauth.forms import ClientForm, ExceptionsForm, StartForm
@@ -116,7 +116,7 @@ def client(request: MemberRequest, server_slug: str) -> HttpResponse:
     except Refused as refusal:
         to_except = isinstance(refusal, ProviderExemptionNeeded) and server
         return _failed(request, str(refusal), CONNECTIONS_PAGE, to_except=to_except)
-    vendor = next((each for each in vendors() if each.url == server.url), None)
+    vendor = vendor_with_url(server.url)
     registered = clients.registered_client(server)
     initial = {"issuer": provider.issuer, "scopes": " ".join(vendor.scopes if vendor else ())}
     if registered:

@@ -7,8 +7,8 @@ from typing import Any
 
 from django import forms
 
-from core.nesting import is_nested_deeper
 from core.schemas.shapes import Shape
+from core.schemas.validation import is_nested_deeper
 
 # What a field that was left empty cleans to, since null, false and "" are all values.
 BLANK: Any = object()

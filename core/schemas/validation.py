@@ -1,4 +1,4 @@
-"""Checking a value against a JSON Schema that a model or a server wrote."""
+"""Checking JSON values: their depth, and against a schema that a model or a server wrote."""
 
 import json
 import logging
@@ -113,3 +113,18 @@ def _tamed(schema: Any) -> Any:
     if "patternProperties" in schema:
         dropped |= {"patternProperties", "additionalProperties", "unevaluatedProperties"}
     return {word: _tamed(each) for word, each in schema.items() if word not in dropped}
+
+
+def is_nested_deeper(value: Any, depth: int) -> bool:
+    """Whether lists and objects nest more than `depth` levels. It uses no recursion."""
+    level = [value]
+    for _ in range(depth):
+        level = [
+            child
+            for each in level
+            if isinstance(each, dict | list)
+            for child in (each.values() if isinstance(each, dict) else each)
+        ]
+        if not level:
+            return False
+    return any(isinstance(each, dict | list) for each in level)

@@ -17,7 +17,7 @@ from accounts.models import User
 from accounts.models.tokens import Token
 from accounts.tokens import InvalidToken, WrongScope, authenticate, bearer_of
 from core.errors import InvalidInput
-from core.nesting import is_nested_deeper
+from core.schemas.validation import is_nested_deeper
 from core.web.rate_limit import retry_after
 
 MAX_BODY_BYTES = 2_000_000

@@ -10,8 +10,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals import pauses
+from approvals.cards import MAX_ANSWER_LENGTH
 from approvals.models import Pause
-from approvals.question_forms import MAX_ANSWER_LENGTH
 from core.schemas.validation import schema_faults
 from pinkfish.api.approvals import PauseSerializer
 from pinkfish.api.viewsets import MemberViewSet

@@ -22,7 +22,7 @@ from accounts.audit import audit
 from accounts.models import AuditEntry
 from core.db.fields import storable
 from core.errors import Refused
-from core.web.template_tags import local_time
+from core.web.rendering import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, site, two_lines
 from pinkfish.console.site import NavigationEntry
 from tools.files.csv_files import escape_formula

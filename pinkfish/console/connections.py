@@ -10,7 +10,7 @@ from accounts.change_impact import Breakage, impact_of_deleting
 from accounts.models import Member
 from connections.actions import delete_connection
 from connections.models import Connection
-from core.web.template_tags import local_time
+from core.web.rendering import local_time
 from pinkfish.console.base import badge
 from pinkfish.console.filters import OwnerFilter, ServerFilter
 from pinkfish.console.mixins import OwnedAdmin

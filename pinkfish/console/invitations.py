@@ -11,7 +11,7 @@ from accounts.access import MemberRequest
 from accounts.joining.invitations import invitation_link, invite, mail_invitation, revoke_invitation
 from accounts.mail import can_send_mail
 from accounts.models.invitations import Invitation
-from core.web.template_tags import local_time
+from core.web.rendering import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge
 from pinkfish.console.site import NavigationEntry
 

@@ -12,7 +12,6 @@ from django.utils.html import format_html
 from django.utils.http import urlencode
 
 from accounts.access import MemberRequest
-from accounts.hand_over import can_be_handed_over
 from accounts.models import Member, Shareable
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge
 
@@ -36,7 +35,7 @@ class OwnedAdmin(ConsoleAdmin):
     def buttons(self, request: MemberRequest, obj: Any) -> list[Button]:
         query = urlencode({"kind": self.opts.model_name, "q": obj.slug})
         buttons = [Button("Shares", f"{reverse('admin:sharing')}?{query}")]
-        if can_be_handed_over(type(obj)) and obj.owner and not obj.owner.is_active:
+        if obj.CAN_CHANGE_OWNER and obj.owner and not obj.owner.is_active:
             buttons.append(Button("Hand over", admin_url(obj.owner, "hand_over")))
         return buttons + super().buttons(request, obj)
 

@@ -1,9 +1,11 @@
 """`GET /healthz`. It is middleware because probes come by IP address and without TLS."""
 
+from collections.abc import Callable
+
 from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse
 
-from core.web.csp import View
+View = Callable[[HttpRequest], HttpResponse]
 
 
 def answer_health_checks(get_response: View) -> View:

@@ -49,7 +49,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "pinkfish.operations.health.answer_health_checks",
     "django.middleware.security.SecurityMiddleware",
-    "core.web.csp.content_security_policy",
+    "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "accounts.submit_once.SubmitOnceMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -63,6 +63,17 @@ MIDDLEWARE = [
     "accounts.middleware.MemberMiddleware",
 ]
 
+# No form-action: it would also block the redirect to a sign-in page of another site.
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "img-src": ["'self'", "data:"],
+        "object-src": ["'none'"],
+        "base-uri": ["'none'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
 ROOT_URLCONF = "pinkfish.urls"
 ASGI_APPLICATION = "pinkfish.asgi.application"
 
@@ -73,7 +84,7 @@ TEMPLATES = [
         "DIRS": [PACKAGE_DIR / "templates", PACKAGE_DIR.parent / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["django.templatetags.static", "core.web.template_tags"],
+            "builtins": ["django.templatetags.static", "core.web.rendering"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -82,7 +93,7 @@ TEMPLATES = [
         },
     }
 ]
-FORM_RENDERER = "core.web.forms.Renderer"
+FORM_RENDERER = "core.web.rendering.Renderer"
 
 # Static files are served from the packages, so there is nothing to collect.
 STATIC_URL = "/static/"
@@ -109,3 +120,7 @@ PINKFISH_LEASE_SECONDS: int = env.number("PINKFISH_LEASE_SECONDS", 30)
 PINKFISH_TOOL_SECONDS: int = env.number("PINKFISH_TOOL_SECONDS", 120)
 PINKFISH_SEARXNG_URL: str = env.text("PINKFISH_SEARXNG_URL")
 PINKFISH_OAUTH_METADATA_URL: str = env.text("PINKFISH_OAUTH_METADATA_URL")
+
+
+# The admin console's colours are in console.css, since no page has an inline style.
+UNFOLD = {"SITE_TITLE": "Pinkfish", "SHOW_HISTORY": False, "SHOW_VIEW_ON_SITE": False}

@@ -11,8 +11,7 @@ from typing import Any
 
 from jsonschema.exceptions import ValidationError, best_match
 
-from core.nesting import is_nested_deeper
-from core.schemas.validation import schema_faults
+from core.schemas.validation import is_nested_deeper, schema_faults
 
 MAX_ARGUMENT_BYTES = 2_000_000
 MAX_ARGUMENT_DEPTH = 32

@@ -11,7 +11,6 @@ from django.views.decorators.http import require_safe
 
 from accounts.access import MemberRequest
 from core.db.stored_files import FileRecord
-from core.web import csp
 from tools.embedded.previews import Preview
 from tools.files.content import CSV, DOCX, IMAGES, XLSX, Content, UnreadableFile
 from tools.files.reading import read_stored_file
@@ -54,5 +53,8 @@ def as_download(content: IO[bytes], name: str, media_type: str) -> FileResponse:
         as_attachment=True,
         filename=name,
         content_type=media_type if media_type in PASSIVE_TYPES else "application/octet-stream",
-        headers={csp.HEADER: "default-src 'none'; sandbox", "Cache-Control": "private, no-store"},
+        headers={
+            "Content-Security-Policy": "default-src 'none'; sandbox",
+            "Cache-Control": "private, no-store",
+        },
     )

@@ -22,7 +22,7 @@ from django.dispatch import receiver
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.models import Member
 from connections.models import Server
-from connections.signals import server_moved
+from connections.servers import server_moved
 from tools.models import AddressRule, Approval, ServerTool, SetBy, default_approval
 
 # One server often answers at both, one for each transport.

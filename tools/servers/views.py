@@ -15,7 +15,6 @@ from accounts.access import MemberRequest, access
 from accounts.change_impact import impact_of, impact_of_deleting
 from accounts.models import Level, Member
 from connections import catalog
-from connections.listing import listed_connections
 from connections.models import Connection, Server
 from connections.servers import (
     add_server,
@@ -24,7 +23,7 @@ from connections.servers import (
     may_change_server,
     name_organization_account,
 )
-from connections.views import done
+from connections.views import done, listed_connections
 from core.db.fields import storable
 from core.web.links import leave_for
 from core.web.stale_saves import fingerprint, guard_edit, require_seen
@@ -74,7 +73,7 @@ def server_detail(request: MemberRequest, slug: str) -> HttpResponse:
         "may_change": may_change_server(member, server),
         "may_share": server.allows(member, Level.MANAGE),
         "candidates": [each for each in connections if each.may_manage and each.for_everyone],
-        "vendor": next((each for each in catalog.vendors() if each.url == server.url), None),
+        "vendor": catalog.vendor_with_url(server.url),
     }
     return render(request, "tools/server.html", context)
 

@@ -21,7 +21,7 @@ from pydantic_core import from_json
 
 from approvals.public_links import without_links
 from core.errors import Refused
-from core.nesting import is_nested_deeper
+from core.schemas.validation import is_nested_deeper
 from triggers.callers.admission import HttpRefusal, http_status
 from workflows.inputs import BadInputs
 

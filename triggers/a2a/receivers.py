@@ -7,8 +7,8 @@ from django.dispatch import receiver
 from accounts.models import Member
 from approvals.models import Pause
 from approvals.pauses import pause_opened
+from connections.credentials import connection_ready
 from connections.models import Connection
-from connections.signals import connection_ready
 from runs.models import Surface
 from runs.receivers import waiting_on
 from triggers.lifecycle.notices import notify_creator

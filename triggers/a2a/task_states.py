@@ -10,7 +10,7 @@ from google.protobuf.json_format import ParseDict
 
 from approvals.models import Pause
 from core.db.fields import storable
-from core.nesting import is_nested_deeper
+from core.schemas.validation import is_nested_deeper
 from core.web.links import public_url
 from runs.models import Event, Run
 from triggers.a2a.access import written_files

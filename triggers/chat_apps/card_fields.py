@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from django import forms
 from django.utils.datastructures import MultiValueDict
 
-from approvals.question_forms import QuestionForm
+from approvals.cards import QuestionForm
 from core.schemas.fields import Choice, Choices, Switch
 from triggers.chat_apps.content import Field
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from django.utils.text import Truncator
 
 from approvals.argument_display import legible_line, legible_plain
+from approvals.cards import QuestionForm
 from approvals.models import Pause
-from approvals.question_forms import QuestionForm
 from core.web.links import public_url
 from triggers.chat_apps.card_fields import fields_of
 from triggers.chat_apps.content import Button, Card, Field

@@ -2,9 +2,9 @@
 
 from accounts.audit import Actor
 from accounts.models import Member
+from approvals.cards import QuestionForm
 from approvals.models import Pause
 from approvals.pauses import PauseAlreadySettled, allow_for_chat, answer, approve, reject
-from approvals.question_forms import QuestionForm
 from core.errors import Refused
 from tools.calls.connection_card import choose_connection
 from triggers.chat_apps.card_fields import Values, chosen, data_for

@@ -1,18 +1,18 @@
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandError, CommandParser
 from django.template.defaultfilters import pluralize
 
 from core.yaml_files import Document, YamlError, read_document
+from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations.database import migrate
 from pinkfish.workspace.apply import apply_workspace
 from pinkfish.workspace.document import parse_workspace
 
 
-class Command(BaseCommand):
+class Command(PinkfishCommand):
     help = "Make one organization match a workspace file."
-    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)

@@ -1,16 +1,15 @@
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandError, CommandParser
 from django.db import connection
 
-from core.errors import Refused
+from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations.backups import write_backup
 
 
-class Command(BaseCommand):
+class Command(PinkfishCommand):
     help = "Write the database, files and keys to one archive. The server may be running."
-    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
@@ -20,6 +19,6 @@ class Command(BaseCommand):
             raise CommandError("There is nothing to back up. Is PINKFISH_DATA_DIR right?")
         try:
             write_backup(file)
-        except (Refused, OSError) as error:
+        except OSError as error:
             raise CommandError(error) from None
         self.stdout.write(f"Wrote {file}. It holds the keys, so keep it as you would a password.")

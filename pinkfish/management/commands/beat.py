@@ -1,13 +1,11 @@
 from typing import Any
 
-from django.core.management.base import BaseCommand
-
+from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations import workers
 
 
-class Command(BaseCommand):
+class Command(PinkfishCommand):
     help = "Start the sweeps and schedules of a scaled-out install."
-    requires_system_checks = []
 
     def handle(self, **_: Any) -> None:
         workers.require_redis()

@@ -4,11 +4,11 @@ from django.core.management.base import CommandParser
 from django.db import transaction
 
 from accounts.audit import OPERATOR
-from accounts.command_line import OperatorCommand, choose_organization
 from accounts.sign_in.domains import claim_domain, remove_domain, verify_domain
+from pinkfish.management.base import MemberCommand, choose_organization
 
 
-class Command(OperatorCommand):
+class Command(MemberCommand):
     help = "Verify that a domain is an organization's, so that its people join by single sign-on."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -1,15 +1,15 @@
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandError, CommandParser
 
 from accounts.models import Organization
+from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations.database import migrate
 from pinkfish.workspace.export import export_workspace
 
 
-class Command(BaseCommand):
+class Command(PinkfishCommand):
     help = "Print the workspace file of an organization, without secrets."
-    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("organization", help="The organization's slug.")

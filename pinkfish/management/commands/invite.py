@@ -3,12 +3,12 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from accounts.audit import OPERATOR
-from accounts.command_line import OperatorCommand, choose_organization
 from accounts.joining.invitations import invitation_link, invite, mail_invitation
 from accounts.models import Member
+from pinkfish.management.base import MemberCommand, choose_organization
 
 
-class Command(OperatorCommand):
+class Command(MemberCommand):
     help = "Print a link by which someone joins, or sets a new password."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -1,15 +1,14 @@
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandError, CommandParser
 
-from core.errors import Refused
+from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations.backups import restore_backup
 
 
-class Command(BaseCommand):
+class Command(PinkfishCommand):
     help = "Fill a new install from an archive that `backup` wrote."
-    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
@@ -17,6 +16,6 @@ class Command(BaseCommand):
     def handle(self, *, file: Path, **_: Any) -> None:
         try:
             restore_backup(file)
-        except (Refused, OSError) as error:
+        except OSError as error:
             raise CommandError(error) from None
         self.stdout.write("Restored. Start Pinkfish.")

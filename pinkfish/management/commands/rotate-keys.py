@@ -1,13 +1,13 @@
 from typing import Any
 
 from django.conf import settings
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandParser
 
-from core.errors import Refused
+from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations.key_rotation import retire_keys, rotate_keys
 
 
-class Command(BaseCommand):
+class Command(PinkfishCommand):
     help = "Encrypt every stored secret with a new key. The server may keep running."
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -16,12 +16,9 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, retire: bool, **options: Any) -> str:
-        try:
-            if retire:
-                return f"Earlier keys forgotten: {retire_keys()}."
-            count = rotate_keys()
-        except Refused as refusal:
-            raise CommandError(str(refusal)) from None
+        if retire:
+            return f"Earlier keys forgotten: {retire_keys()}."
+        count = rotate_keys()
         if settings.PINKFISH_ENCRYPTION_KEYS:
             return (
                 f"Secrets encrypted with the first key of PINKFISH_ENCRYPTION_KEYS: {count}. "

@@ -2,10 +2,11 @@ import os
 from typing import Any
 
 from django.conf import settings
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandError, CommandParser
 
 from accounts.joining.first_admin import setup_link
 from pinkfish.demo.install import install_demo
+from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations import workers
 from pinkfish.operations.database import migrate
 from pinkfish.operations.web import WebServer
@@ -13,9 +14,8 @@ from pinkfish.operations.web import WebServer
 EVERY_ADDRESS = ("0.0.0.0", "::")  # noqa: S104
 
 
-class Command(BaseCommand):
+class Command(PinkfishCommand):
     help = "Create the data folder and keys, migrate, and serve Pinkfish."
-    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--host", default="127.0.0.1")

@@ -3,14 +3,14 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from accounts.audit import OPERATOR
-from accounts.command_line import OperatorCommand, choose_organization
 from accounts.models import Member, User
 from accounts.models.tokens import Scope
 from accounts.tokens import DEFAULT_DAYS, issue_token
 from core.errors import Refused
+from pinkfish.management.base import MemberCommand, choose_organization
 
 
-class Command(OperatorCommand):
+class Command(MemberCommand):
     help = "Print a new platform token for a member."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -1,14 +1,12 @@
 from typing import Any
 
-from django.core.management.base import BaseCommand
-
+from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations import workers
 from pinkfish.operations.database import migrate
 
 
-class Command(BaseCommand):
+class Command(PinkfishCommand):
     help = "Carry out runs and other background work in a scaled-out install."
-    requires_system_checks = []
 
     def handle(self, **_: Any) -> None:
         workers.require_redis()

@@ -1,9 +1,16 @@
 import pytest
 
 from accounts.models import AuditEntry
-from core.web import csp
 from pinkfish.console.base import admin_url, site
 from tests.pinkfish.console.scene import SECRET, admin_of, furnish, general_pages
+
+POLICY = {
+    "default-src 'self'",
+    "img-src 'self' data:",
+    "object-src 'none'",
+    "base-uri 'none'",
+    "frame-ancestors 'none'",
+}
 
 
 def test_no_page_shows_a_secret_or_another_organization(console, admin, outsider, upstream):
@@ -12,7 +19,7 @@ def test_no_page_shows_a_secret_or_another_organization(console, admin, outsider
     for url in [*general_pages(), *pages]:
         response = console.get(url)
         assert response.status_code == 200, url
-        assert response[csp.HEADER] == csp.POLICY
+        assert set(response["Content-Security-Policy"].split("; ")) == POLICY
         for hidden in (SECRET, "gAAAA", "foreign", "outsider@"):
             assert hidden not in response.text, url
 

@@ -12,7 +12,7 @@ from django.core.signing import BadSignature
 from approvals.models import Pause
 from core.db.fields import storable
 from core.event_loop import wait_for
-from core.nesting import is_nested_deeper
+from core.schemas.validation import is_nested_deeper
 from tools.calls.call_path import call_tool
 from tools.calls.context import Call, CallContext, Supervisor, WaitingForPerson
 from tools.calls.records import cancel_calls

@@ -9,7 +9,7 @@ from typing import Any
 from django.core.signing import Signer
 
 from core.errors import InvalidInput
-from core.nesting import is_nested_deeper
+from core.schemas.validation import is_nested_deeper
 from tools.calls.arguments import MAX_ARGUMENT_DEPTH
 from tools.models import ToolCall
 

@@ -1,8 +1,9 @@
-"""Tags and filters that every template has."""
+"""The tags and filters that every template has, and the templates that draw forms."""
 
 from datetime import datetime
 
 from django import template
+from django.forms.renderers import TemplatesSetting
 from django.template.context import Context
 from django.templatetags.static import static
 from django.urls import reverse
@@ -40,3 +41,8 @@ def local_time(moment: datetime) -> SafeString:
 def seen_field(**shown: object) -> str:
     """The hidden field that `require_seen` checks, for a form that is written by hand."""
     return format_html('<input type="hidden" name="{}" value="{}">', SEEN_FIELD, fingerprint(shown))
+
+
+class Renderer(TemplatesSetting):
+    form_template_name = "forms/form.html"
+    field_template_name = "forms/field.html"

@@ -1,14 +1,28 @@
-"""Sockets are opened with cookies, so only Pinkfish's own pages may open them."""
+"""The ASGI entry for pages, and the origin check for WebSockets."""
 
 from typing import Any
 from urllib.parse import urlsplit
 
+from asgiref.sync import sync_to_async
 from channels.security.websocket import WebsocketDenier
 from django.conf import settings
+from django.core.handlers.asgi import ASGIHandler
 from django.http.request import split_domain_port, validate_host
 
 
+class PagesHandler(ASGIHandler):
+    """Goes to a request's thread once. Django would go there and back for each middleware hook."""
+
+    def load_middleware(self, is_async: bool = False) -> None:
+        super().load_middleware(is_async=False)
+
+    async def get_response_async(self, request: Any) -> Any:
+        return await sync_to_async(self.get_response)(request)
+
+
 def same_origin_only(application: Any) -> Any:
+    """Deny a WebSocket that another site's page opens, since it would carry the cookies."""
+
     # Channels' own validator ignores the port, and so trusts every other site on localhost.
     async def guarded(scope: Any, receive: Any, send: Any) -> None:
         headers = {name: value.decode("latin-1") for name, value in scope["headers"]}

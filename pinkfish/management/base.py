@@ -1,4 +1,4 @@
-"""What the operator's commands for members have in common."""
+"""What the `pinkfish` commands have in common."""
 
 from typing import Any
 
@@ -9,17 +9,26 @@ from accounts.models import Member, Organization, User
 from core.errors import Refused
 
 
-class OperatorCommand(BaseCommand):
+class PinkfishCommand(BaseCommand):
+    """Shows a `Refused` as the command's error, without a traceback."""
+
     # The checks import every view, which takes seconds.
     requires_system_checks: list[str] = []
 
     def execute(self, *args: Any, **options: Any) -> Any:
-        if Member._meta.db_table not in connection.introspection.table_names():
-            raise CommandError("There is no data here yet. Is PINKFISH_DATA_DIR the right folder?")
         try:
             return super().execute(*args, **options)
         except Refused as refusal:
             raise CommandError(refusal) from None
+
+
+class MemberCommand(PinkfishCommand):
+    """A command about an install's people, which stops if the install has no tables yet."""
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        if Member._meta.db_table not in connection.introspection.table_names():
+            raise CommandError("There is no data here yet. Is PINKFISH_DATA_DIR the right folder?")
+        return super().execute(*args, **options)
 
 
 def choose_organization(slug: str | None, email: str = "") -> Organization:

@@ -34,7 +34,7 @@ def test_metrics_need_their_token_and_count_runs_calls_and_pauses(
 
 
 def test_a_runs_log_lines_are_json_with_its_id_and_none_of_its_content(builder, model, caplog):
-    caplog.set_level(logging.INFO, "agents")
+    caplog.set_level(logging.INFO, "runs")
     caplog.handler.setFormatter(JsonFormatter())
     model.script(say("A private reply."))
     run = make.chat(builder, make.agent(builder), "A private message")

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from core.web.template_tags import local_time
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from accounts.access import MemberRequest
+from core.web.rendering import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url, confirmation_page
 from pinkfish.console.site import NavigationEntry
 from triggers.a2a.models import OutsideCaller

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from core.web.template_tags import local_time
 from django.contrib import admin, messages
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -15,6 +14,7 @@ from django.utils import timezone
 from accounts.access import MemberRequest
 from accounts.models.tokens import Token
 from accounts.tokens import revoke_token
+from core.web.rendering import local_time
 from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge, confirmation_page
 from pinkfish.console.filters import FixedChoiceFilter
 from pinkfish.console.site import NavigationEntry

@@ -38,16 +38,16 @@ def send_message(
     version: AgentVersion | None = None,
     **run_fields: Any,
 ) -> Run:
-    """Queue a run behind any that is in progress. One that waits for a person is given up."""
+    """Queue a run after those in progress, and cancel any that waits. Raises `Refused`."""
     if not (text.strip() or attachments):
         raise Refused("Write a message first.")
     if len(text) > MAX_MESSAGE_LENGTH:
         raise Refused(f"A message may have at most {MAX_MESSAGE_LENGTH:,} characters.")
     unfinished = _lock_unfinished(conversation)
-    stored = next(iter(_lock(conversation)), None)
+    stored = next(iter(_lock_conversation(conversation)), None)
     if stored is None:
         raise Refused("This conversation was deleted.")
-    agent, current = _runnable(conversation)
+    agent, current = _version_to_run(conversation)
     if len(unfinished) >= MAX_QUEUED_MESSAGES:
         raise Refused("Too many messages are waiting for an answer. Wait, or press Stop.")
     for run in unfinished:
@@ -66,7 +66,7 @@ def send_message(
             agent=agent,
             version=version or current,
             conversation=conversation,
-            position=max((run.position for run in _latest(conversation)), default=0) + 1,
+            position=max((run.position for run in _latest_run(conversation)), default=0) + 1,
             input={"message": text, "attachments": files},
             **{"started_by": conversation.member.email} | run_fields,
         )
@@ -80,12 +80,12 @@ def _lock_unfinished(conversation: Conversation) -> QuerySet[Run]:
 
 
 @prepared
-def _lock(conversation: Conversation) -> QuerySet[Conversation]:
+def _lock_conversation(conversation: Conversation) -> QuerySet[Conversation]:
     return Conversation.objects.filter(pk=conversation.pk).select_for_update().only("title")
 
 
 @prepared
-def _latest(conversation: Conversation) -> QuerySet[Run]:
+def _latest_run(conversation: Conversation) -> QuerySet[Run]:
     runs = Run.objects.filter(conversation=conversation.pk)
     return runs.order_by("-position").only("position")[:1]
 
@@ -96,7 +96,7 @@ def _agent_of(conversation: Conversation, member: Member, level: Level) -> Query
     return agents.filter(pk=conversation.agent_id).select_related("published")  # type: ignore[misc]
 
 
-def _runnable(conversation: Conversation) -> tuple[Agent, AgentVersion]:
+def _version_to_run(conversation: Conversation) -> tuple[Agent, AgentVersion]:
     is_preview = conversation.surface == Surface.PREVIEW
     level = Level.MANAGE if is_preview else Level.RUN
     agent = next(iter(_agent_of(conversation, conversation.member, level)), None)

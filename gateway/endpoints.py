@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from accounts.models import Member
-from agents.llm.tool_names import aliases
+from agents.llm.tool_names import tool_aliases
 from connections.models import Server
 from core.db.fields import storable
 from core.errors import InvalidInput
@@ -92,7 +92,7 @@ class ServerEndpoint(Endpoint):
     def _by_listed_name(self) -> dict[str, Tool]:
         """A tool is listed by its public name or, where clients would drop that, by an alias."""
         tools = self._toolset().tools
-        listed = aliases((tool.name for tool in tools), max_length=MAX_LISTED_NAME_LENGTH)
+        listed = tool_aliases((tool.name for tool in tools), max_length=MAX_LISTED_NAME_LENGTH)
         return {listed[tool.name]: tool for tool in tools}
 
     def _has_had(self, own_name: str) -> bool:

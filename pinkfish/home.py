@@ -27,7 +27,7 @@ class Suggestion:
     starters: list[Starter]
 
     @property
-    def asking(self) -> Starter | None:
+    def approval_starter(self) -> Starter | None:
         return next((each for each in self.starters if each.needs_approval), None)
 
 
@@ -36,7 +36,7 @@ def home(request: MemberRequest) -> HttpResponse:
     member = request.member
     steps = checklist(member)
     suggestion = None if steps["chat"] and steps["approval"] else suggest_agent(member)
-    if not (steps["approval"] or (suggestion and suggestion.asking)):
+    if not (steps["approval"] or (suggestion and suggestion.approval_starter)):
         del steps["approval"]  # there is nothing to try it on
     chats = member.conversations.filter(surface=Surface.CHAT).exclude(title="")
     context = {
@@ -78,4 +78,8 @@ def suggest_agent(member: Member) -> Suggestion | None:
         Suggestion(agent, Panel(member, agent, Surface.CHAT).starters)
         for agent in agents.exclude(published=None).order_by("created_at")[:SHOWN_AGENTS]
     ]
-    return max(suggestions, key=lambda each: (bool(each.asking), bool(each.starters)), default=None)
+    return max(
+        suggestions,
+        key=lambda each: (bool(each.approval_starter), bool(each.starters)),
+        default=None,
+    )

@@ -12,7 +12,7 @@ from workflows.definition import BadDefinition, Definition
 from workflows.validation import faults_of
 
 
-class Procedure(Defined):
+class WorkflowDefinition(Defined):
     """What a workflow does: on the workflow it is the draft, on a version it is fixed."""
 
     content = ExactJSONField(default=dict)
@@ -33,7 +33,7 @@ class Procedure(Defined):
         return self.selection_of(self.bindings)
 
     def selection_of(self, tool_names: Iterable[str]) -> Selection:
-        """These tools and no others."""
+        """A selection of exactly these bound tools, with their pins."""
         own_names: dict[str, set[str]] = {}
         for name in tool_names:
             if key := self.bindings.get(name):
@@ -45,14 +45,14 @@ class Procedure(Defined):
 
     @property
     def pins_in_use(self) -> dict[str, str]:
-        """A draft keeps the others, so that a step that is cut and pasted keeps its account."""
+        """The pins of bound servers. A draft keeps the others, for a step that is pasted back."""
         return {key: pin for key, pin in self.pins.items() if key in self.bindings.values()}
 
     def definition(self) -> dict[str, Any]:
         return {"content": self.content, "bindings": self.bindings, "pins": self.pins_in_use}
 
 
-class Workflow(Versioned, Procedure):
+class Workflow(Versioned, WorkflowDefinition):
     kind = "workflow"
 
     # The YAML view's last text, kept for its comments and layout.
@@ -70,7 +70,7 @@ class Workflow(Versioned, Procedure):
             raise BadDefinition(faults[0])
 
 
-class WorkflowVersion(BaseVersion, Procedure):
+class WorkflowVersion(BaseVersion, WorkflowDefinition):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="versions")
 
     class Meta(BaseVersion.Meta):

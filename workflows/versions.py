@@ -6,15 +6,15 @@ from django.db import transaction
 
 from accounts.audit import audit
 from accounts.models import Member
-from agents.gallery.owners import require_same_person
+from agents.gallery.copies import require_same_person
 from agents.versions import create_draft, lock_draft, snapshot_draft
 from tools.catalog import PROVIDERS
 from workflows.definition import Definition
 from workflows.models import Workflow, WorkflowVersion
 
 
-def bind(member: Member, definition: Definition, before: Mapping[str, str]) -> dict[str, str]:
-    """A builder adds only tools that they may use. A colleague's stay as they were bound."""
+def bind_tools(member: Member, definition: Definition, before: Mapping[str, str]) -> dict[str, str]:
+    """The toolset key of each tool name: as `member` finds it, or else as in `before`."""
     bindings = {}
     for name in definition.tool_names:
         prefix, _, own_name = name.partition("_")
@@ -46,6 +46,6 @@ def duplicate_workflow(member: Member, workflow: Workflow, name: str, owner: Mem
         **workflow.definition(),
     )
     if owner.organization_id != workflow.organization_id:
-        copy.bindings, copy.pins = bind(owner, workflow.parsed, {}), {}
+        copy.bindings, copy.pins = bind_tools(owner, workflow.parsed, {}), {}
     audit(member, "duplicated", workflow, into=owner.organization.slug)
     return create_draft(owner, copy)

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from accounts.access import MemberRequest, access
 from runs.models import Surface
-from workflows.editor.report import require_finished
+from workflows.editor.report import require_no_faults
 from workflows.editor.views import workflow_editor
 from workflows.models import Workflow, WorkflowVersion
 from workflows.run_form import RunForm
@@ -45,7 +45,7 @@ def test_fields(request: MemberRequest, slug: str) -> HttpResponse:
 @require_POST
 def test(request: MemberRequest, slug: str) -> HttpResponse:
     workflow = workflow_editor.get_managed(request, slug)
-    require_finished(request.member, workflow)
+    require_no_faults(request.member, workflow)
     version = version_to_test(request.member, workflow)
     form = RunForm(request.member, version, request.POST)
     started = form.start(Surface.PREVIEW)

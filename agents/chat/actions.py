@@ -1,4 +1,4 @@
-"""What a person does in the chat, beyond what every surface does."""
+"""Attachments, previews and deletion: what only the chat page does to a conversation."""
 
 from collections.abc import Sequence
 
@@ -54,7 +54,7 @@ def restart_preview(member: Member, agent: Agent) -> None:
 
 @transaction.atomic
 def delete_conversation(conversation: Conversation) -> None:
-    """Erase its content. The Monitor keeps each run's outline, and who decided what stays."""
+    """Erase its content. Its runs' times, statuses and tool names stay, as do decisions."""
     stop_conversation(conversation)
     runs = conversation.runs.all()
     jobs = [run.job for run in runs.only("pk")]

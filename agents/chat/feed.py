@@ -55,7 +55,7 @@ class ConversationFeed(Feed):
         }
 
     def _follow_new_runs(self) -> bool:
-        """Whether that was all of them."""
+        """Follow one batch of new runs. Returns whether no more are left."""
         runs = _runs_from(self._conversation, self._next)
         self._live += [LiveRun(run, as_chat) for run in runs]
         self._next = runs[-1].position + 1 if runs else self._next

@@ -39,15 +39,15 @@ class History:
     def blocks(self) -> list[str]:
         return [as_chat(each, self.conversation.member).whole() for each in self.timelines]
 
-    def earlier(self) -> int | None:
-        """The position to go on from, if there may be earlier runs."""
+    def earlier_position(self) -> int | None:
+        """The `before` of the previous page, or None if there is none."""
         is_full = len(self.timelines) == RUNS_AT_ONCE and self.timelines[0].run.position > 1
         return self.timelines[0].run.position if is_full else None
 
     def is_busy(self) -> bool:
         return not all(each.is_finished for each in self.timelines)
 
-    def start(self) -> int:
+    def live_from(self) -> int:
         """The position from which the page may be out of date."""
         positions = [each.run.position + each.is_finished for each in self.timelines]
         unfinished = [each.run.position for each in self.timelines if not each.is_finished]
@@ -100,7 +100,7 @@ class Panel:
         )
 
     @property
-    def why_closed(self) -> str:
+    def closed_reason(self) -> str:
         if self.surface not in CHAT_SURFACES:
             return "This conversation takes place elsewhere, so you can only read it here."
         if self.agent is None or not self.agent.allows(self.member):
@@ -124,13 +124,15 @@ class Panel:
 
     @cached_property
     def starters(self) -> list[Starter]:
-        """A few tools in words: the safest and simplest, and last one that asks for approval."""
+        """Suggested first messages: the simplest safe tools, then one that needs approval."""
         if self.version is None:
             return []
         tools = [tool for tool in available_tools(self._context()) if not tool.locked]
         tools.sort(key=lambda tool: (not tool.read_only, bool(tool.input_schema.get("required"))))
         harmless = (tool for tool in tools if not tool.annotations.get("destructiveHint"))
-        every = dict.fromkeys(Starter(_in_words(tool), tool.needs_approval) for tool in harmless)
+        every = dict.fromkeys(
+            Starter(_starter_message(tool), tool.needs_approval) for tool in harmless
+        )
         asking = [each for each in every if each.needs_approval]
         free = [each for each in every if not each.needs_approval]
         return [*free[: MAX_STARTERS - bool(asking)], *asking][:MAX_STARTERS]
@@ -140,7 +142,7 @@ class Panel:
         return CallContext(self.member, self.surface, "", "", self.version.selection, attended=True)
 
 
-def _in_words(tool: Tool) -> str:
+def _starter_message(tool: Tool) -> str:
     if tool.toolset_key.startswith("agent:"):
         return f"Ask {tool.title} what it can do"
     words = tool.title

@@ -14,7 +14,7 @@ MIN_SECONDS_BETWEEN_MARKS = 5
 
 
 class FeedConsumer(MemberConsumer):
-    """A visible page says "watching" now and then. The answer tells it that the socket lives."""
+    """Sends a feed's changes. A visible page pings with "watching", and is always answered."""
 
     feed: Feed
     _is_first = True

@@ -29,13 +29,16 @@ from tools.models import ToolCall
 @require_safe
 def index(request: MemberRequest) -> HttpResponse:
     agents = Agent.objects.restrict(request.member).filter(enabled=True).exclude(published=None)
-    context = {"agents": agents.only("slug", "name", "description"), "past": _past(request)}
+    context = {
+        "agents": agents.only("slug", "name", "description"),
+        "past": _past_conversations(request),
+    }
     return render(request, "chat/index.html", context)
 
 
 @require_safe
 def past(request: MemberRequest) -> HttpResponse:
-    context = {"past": _past(request), "current": request.GET.get("current", "")}
+    context = {"past": _past_conversations(request), "current": request.GET.get("current", "")}
     return render(request, "chat/past.html", context)
 
 
@@ -44,43 +47,47 @@ def past(request: MemberRequest) -> HttpResponse:
 def new(request: MemberRequest, slug: str) -> HttpResponse:
     agent = access(Agent, request.member, slug=slug)
     if request.method == "POST":
-        return _begin(request, agent, Surface.CHAT)
-    return _page(request, Panel(request.member, agent, Surface.CHAT))
+        return _start_and_send(request, agent, Surface.CHAT)
+    return _render_page(request, Panel(request.member, agent, Surface.CHAT))
 
 
 @never_cache
 @require_safe
 def conversation(request: MemberRequest, pk: UUID) -> HttpResponse:
-    found = _own(request, pk)
-    return _page(request, Panel(request.member, found.agent, found.surface, found))
+    found = _own_conversation(request, pk)
+    return _render_page(request, Panel(request.member, found.agent, found.surface, found))
 
 
 @require_safe
 def earlier(request: MemberRequest, pk: UUID, position: int) -> HttpResponse:
-    return render(request, "chat/history.html", {"history": History(_own(request, pk), position)})
+    return render(
+        request, "chat/history.html", {"history": History(_own_conversation(request, pk), position)}
+    )
 
 
 @require_POST
 def send(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _send(request, _own(request, pk, surface__in=CHAT_SURFACES))
+    return _send(request, _own_conversation(request, pk, surface__in=CHAT_SURFACES))
 
 
 @require_POST
 def stop(request: MemberRequest, pk: UUID) -> HttpResponse:
-    stop_conversation(_own(request, pk))
+    stop_conversation(_own_conversation(request, pk))
     return HttpResponse(status=204)
 
 
 @require_POST
 def delete(request: MemberRequest, pk: UUID) -> HttpResponse:
-    delete_conversation(_own(request, pk, surface__in=CHAT_SURFACES))
+    delete_conversation(_own_conversation(request, pk, surface__in=CHAT_SURFACES))
     messages.success(request, "The conversation was deleted.")
     return redirect("chat:index")
 
 
 @require_POST
 def preview(request: MemberRequest, slug: str) -> HttpResponse:
-    return _begin(request, access(Agent, request.member, Level.MANAGE, slug=slug), Surface.PREVIEW)
+    return _start_and_send(
+        request, access(Agent, request.member, Level.MANAGE, slug=slug), Surface.PREVIEW
+    )
 
 
 @require_POST
@@ -107,7 +114,7 @@ class PickForm(forms.Form):
 @require_http_methods(["GET", "POST"])
 def pick(request: MemberRequest, pk: UUID, call: UUID) -> HttpResponse:
     """Choose a connection on the server that `call` could not use."""
-    found = _own(request, pk, surface__in=CHAT_SURFACES)
+    found = _own_conversation(request, pk, surface__in=CHAT_SURFACES)
     record = get_object_or_404(ToolCall.objects.only("name"), pk=call, member=request.member)
     server = access(Server, request.member, slug=record.name.partition("_")[0])
     connections = server.connections.restrict(request.member)
@@ -119,25 +126,25 @@ def pick(request: MemberRequest, pk: UUID, call: UUID) -> HttpResponse:
     return render(request, "chat/pick.html", context)
 
 
-def _own(request: MemberRequest, pk: UUID, **lookup: Any) -> Conversation:
+def _own_conversation(request: MemberRequest, pk: UUID, **lookup: Any) -> Conversation:
     return get_object_or_404(request.member.conversations.select_related("agent"), pk=pk, **lookup)
 
 
-def _past(request: MemberRequest) -> Page[Conversation]:
+def _past_conversations(request: MemberRequest) -> Page[Conversation]:
     begun = request.member.conversations.filter(surface=Surface.CHAT).exclude(title="")
     rows = newest_first(begun.select_related("agent"), request.GET.get("before", ""), "updated_at")
     return page_of(first_rows(rows), "updated_at")
 
 
-def _page(request: MemberRequest, panel: Panel) -> HttpResponse:
+def _render_page(request: MemberRequest, panel: Panel) -> HttpResponse:
     current = str(panel.conversation.pk) if panel.conversation else ""
-    context = {"panel": panel, "past": _past(request), "current": current}
+    context = {"panel": panel, "past": _past_conversations(request), "current": current}
     # A link may suggest a message. Only the person sends it.
     context["message"] = request.GET.get("message", "")
     return render(request, "chat/conversation.html", context)
 
 
-def _begin(request: MemberRequest, agent: Agent, surface: str) -> HttpResponse:
+def _start_and_send(request: MemberRequest, agent: Agent, surface: str) -> HttpResponse:
     begun = start_conversation(request.member, agent, surface)
     try:
         return _send(request, begun)

@@ -24,7 +24,7 @@ from accounts.middleware import enter_organization
 from accounts.models import Level, Member
 from agents import versions
 from agents.editor.drafts import NOT_UNDERSTOOD, clean_text
-from agents.gallery.owners import chosen_owner, memberships
+from agents.gallery.copies import active_memberships, chosen_owner
 from agents.models.versioned import Versioned
 from core.db.fields import storable
 from core.errors import Refused
@@ -165,7 +165,7 @@ class Editor(ABC, Generic[T]):
     def duplicate(self, request: MemberRequest, slug: str) -> HttpResponse:
         original = self.get_managed(request, slug)
         if request.method == "GET":
-            context = {"original": original, "owners": memberships(request.member)}
+            context = {"original": original, "owners": active_memberships(request.member)}
             return render(request, f"{self.plural}/duplicate.html", context)
         name, owner = clean_text("name", request.POST.get("name", "")), chosen_owner(request)
         response = self.make_copy(request, original, name, owner)

@@ -1,4 +1,4 @@
-"""Changing a draft. A change names one thing, so editors keep each other's work."""
+"""Changing a draft. Each change names one thing, so that two editors keep each other's work."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -21,8 +21,8 @@ from core.web.stale_saves import StaleEdit
 from tools.catalog import PROVIDERS, Toolset
 from tools.selection import Choice, Selection
 
-# Typing saves every moment, so one audit row stands for this long a stretch of it.
-EDITING_STRETCH = timedelta(minutes=10)
+# Typing saves every moment, so edits of a field get one audit row in this time.
+EDIT_AUDIT_INTERVAL = timedelta(minutes=10)
 
 NOT_UNDERSTOOD = "That change was not understood. Reload the page."
 NOT_AVAILABLE = "Those tools are not available to you."
@@ -49,6 +49,7 @@ class Pin:
 
 
 def clean_text(field: str, value: str) -> str:
+    """The value as the model's field would store it. Raises `Refused`."""
     if field == "name":
         value = " ".join(value.split())
     try:
@@ -59,12 +60,15 @@ def clean_text(field: str, value: str) -> str:
 
 @transaction.atomic
 def set_field(member: Member, subject: Versioned, change: SetField) -> None:
+    """Raises `StaleEdit` if the stored value is neither `change.was` nor the new one."""
     lock_draft(subject)
     field = change.field
     stored = str(subject.serializable_value(field) or "")
     if change.was is not None and stored.split() not in (change.was.split(), change.value.split()):
         raise StaleEdit(f"Someone else changed the {field} while you were editing.")
-    value = _model(subject, change.value) if field == "model" else clean_text(field, change.value)
+    value = (
+        _find_model(subject, change.value) if field == "model" else clean_text(field, change.value)
+    )
     setattr(subject, field, value)
     subject.save(update_fields=[field])
     audit_editing(member, subject, field)
@@ -73,7 +77,7 @@ def set_field(member: Member, subject: Versioned, change: SetField) -> None:
 def audit_editing(member: Member, subject: Versioned, field: str) -> None:
     recent = AuditEntry.objects.filter(
         organization=subject.organization_id,
-        created_at__gte=timezone.now() - EDITING_STRETCH,
+        created_at__gte=timezone.now() - EDIT_AUDIT_INTERVAL,
         actor=member.email,
         action=f"{subject.kind}.edited",
         target_id=str(subject.pk),
@@ -90,7 +94,9 @@ def change_tools(member: Member, agent: Agent, changes: Sequence[Select | Pin]) 
     before = agent.selection.choices
     choices = dict(before)
     for change in changes:
-        choice = _changed(member, choices.pop(change.key, None), usable.get(change.key), change)
+        choice = _apply_change(
+            member, choices.pop(change.key, None), usable.get(change.key), change
+        )
         if choice:
             choices[change.key] = choice
     changed = {key for key in {*before, *choices} if before.get(key) != choices.get(key)}
@@ -101,7 +107,7 @@ def change_tools(member: Member, agent: Agent, changes: Sequence[Select | Pin]) 
     audit(member, "tools_changed", agent, to={key: agent.tools.get(key) for key in sorted(changed)})
 
 
-def _model(subject: Versioned, model_id: str) -> LanguageModel | None:
+def _find_model(subject: Versioned, model_id: str) -> LanguageModel | None:
     models = {str(each.pk): each for each in subject.organization.language_models.all()}
     if model_id and model_id not in models:
         raise Refused("That model is no longer available.")
@@ -123,7 +129,7 @@ def _usable_toolsets(member: Member, keys: Collection[str]) -> Mapping[str, Tool
         raise Refused(NOT_AVAILABLE) from error
 
 
-def _changed(
+def _apply_change(
     member: Member, choice: Choice | None, toolset: Toolset | None, change: Select | Pin
 ) -> Choice | None:
     if change == Select(change.key, selected=False):
@@ -131,11 +137,11 @@ def _changed(
     if toolset is None:
         raise Refused(NOT_AVAILABLE)
     if isinstance(change, Pin):
-        return pinned(member, choice, toolset, change.pin)
-    return _selected(choice or Choice(only=frozenset()), toolset, change)
+        return with_pin(member, choice, toolset, change.pin)
+    return _apply_select(choice or Choice(only=frozenset()), toolset, change)
 
 
-def _selected(choice: Choice, toolset: Toolset, change: Select) -> Choice | None:
+def _apply_select(choice: Choice, toolset: Toolset, change: Select) -> Choice | None:
     offered = frozenset(tool.own_name for tool in toolset.tools if not tool.locked)
     if change.tools is None:
         if toolset.tools and not offered:
@@ -152,7 +158,8 @@ def _selected(choice: Choice, toolset: Toolset, change: Select) -> Choice | None
     return replace(choice, only=only) if only else None
 
 
-def pinned(member: Member, choice: Choice | None, toolset: Toolset, pin: str | None) -> Choice:
+def with_pin(member: Member, choice: Choice | None, toolset: Toolset, pin: str | None) -> Choice:
+    """`choice` with this pin. Raises `Refused` unless `member` may use the connection."""
     if choice is None or toolset.server is None:
         raise Refused("A connection can be pinned only to a selected server.")
     usable = {str(each.pk) for each in toolset.server.connections.restrict(member)}

@@ -33,7 +33,7 @@ SECTIONS = (
 )
 
 
-def tools_tab(member: Member, agent: Agent) -> dict[str, Any]:
+def tools_tab_data(member: Member, agent: Agent) -> dict[str, Any]:
     connections = defaultdict(list)
     for each in Connection.objects.restrict(member).select_related("server", "owner__user"):
         connections[each.server_id].append(
@@ -43,15 +43,15 @@ def tools_tab(member: Member, agent: Agent) -> dict[str, Any]:
     here = CallContext(member, "", "", "", agent.selection, attended=True)
     return {
         "threshold": DISCOVERY_THRESHOLD,
-        "choices": shown_choices(member, agent),
+        "choices": visible_choices(member, agent),
         "toolsets": [
-            _toolset(each, connections)
+            _describe_toolset(each, connections)
             for each in toolsets
             if each.kind != "resource"
             and not (each.tools and all(tool.locked for tool in each.tools))
         ],
         "locked": [
-            _tool(tool) | {"service": each.name, "name": tool.name}
+            _describe_tool(tool) | {"service": each.name, "name": tool.name}
             for each in toolsets
             for tool in each.tools
             if tool.locked and tool.is_offered(here)
@@ -59,7 +59,7 @@ def tools_tab(member: Member, agent: Agent) -> dict[str, Any]:
     }
 
 
-def shown_choices(member: Member, subject: Versioned) -> dict[str, Any]:
+def visible_choices(member: Member, subject: Versioned) -> dict[str, Any]:
     """The selection, with `unshared` or `broken` in place of a pin that `member` cannot use,
     and without the tool names of a server that they cannot see."""
     choices = subject.selection.to_json()
@@ -80,13 +80,15 @@ def shown_choices(member: Member, subject: Versioned) -> dict[str, Any]:
     return choices
 
 
-def _toolset(toolset: Toolset, connections: dict[Any, list[dict[str, str]]]) -> dict[str, Any]:
+def _describe_toolset(
+    toolset: Toolset, connections: dict[Any, list[dict[str, str]]]
+) -> dict[str, Any]:
     shown: dict[str, Any] = {
         "key": toolset.key,
         "slug": toolset.slug,
         "name": toolset.name,
         "description": toolset.description,
-        "tools": [_tool(tool) for tool in toolset.tools if not tool.locked],
+        "tools": [_describe_tool(tool) for tool in toolset.tools if not tool.locked],
     }
     if server := toolset.server:
         shown["url"] = reverse("tools:server", kwargs={"slug": server.slug})
@@ -95,7 +97,7 @@ def _toolset(toolset: Toolset, connections: dict[Any, list[dict[str, str]]]) -> 
     return shown
 
 
-def _tool(tool: Tool) -> dict[str, Any]:
+def _describe_tool(tool: Tool) -> dict[str, Any]:
     return {
         "name": tool.own_name,
         "title": tool.title,

@@ -11,9 +11,9 @@ from accounts.access import Holders, MemberRequest
 from accounts.models import Level, Member
 from agents.editor import drafts
 from agents.editor.base import Editor, Tab
-from agents.editor.tools_tab import SECTIONS, shown_choices, tools_tab
+from agents.editor.tools_tab import SECTIONS, tools_tab_data, visible_choices
 from agents.gallery.copies import duplicate_agent
-from agents.gallery.tool_names import name_tools
+from agents.gallery.tool_names import tools_by_name
 from agents.gallery.views import open_copy
 from agents.models import Agent, AgentVersion
 from agents.skills import hidden_skill_count, skills_of
@@ -41,10 +41,10 @@ class AgentEditor(Editor[Agent]):
             drafts.change_tools(member, subject, change)
         else:
             drafts.set_field(member, subject, change)
-        return {"choices": shown_choices(member, subject)}
+        return {"choices": visible_choices(member, subject)}
 
     def version_context(self, member: Member, version: AgentVersion) -> dict[str, Any]:
-        named = name_tools(member, version.selection)
+        named = tools_by_name(member, version.selection)
         return {"tools": named, "unseen": len(version.tools) - len(named)}
 
     def make_copy(
@@ -69,7 +69,7 @@ def instructions(request: MemberRequest, slug: str) -> HttpResponse:
 @require_GET
 def tools(request: MemberRequest, slug: str) -> HttpResponse:
     agent = agent_editor.get_managed(request, slug)
-    context = {"sections": SECTIONS, "catalog": json.dumps(tools_tab(request.member, agent))}
+    context = {"sections": SECTIONS, "catalog": json.dumps(tools_tab_data(request.member, agent))}
     return agent_editor.render_tab(request, agent, "agents/tabs/tools.html", context)
 
 

@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 
 from django.db import transaction
+from django.db.models import QuerySet
 
+from accounts.access import MemberRequest
 from accounts.audit import audit
 from accounts.models import Member
-from agents.gallery.owners import require_same_person
-from agents.gallery.tool_names import Match, match_tools, name_parts, name_skills, name_tools
-from agents.models import Agent
-from agents.models.templates import AgentTemplate
+from agents.gallery.tool_names import (
+    Match,
+    match_tools,
+    skills_by_name,
+    template_tools,
+    tools_by_name,
+)
+from agents.models import Agent, AgentTemplate
 from agents.skills import hidden_skill_count, skills_of
 from agents.versions import create_draft
 from core.errors import Refused
@@ -33,7 +39,7 @@ def publish_template(member: Member, agent: Agent) -> AgentTemplate:
     )
     template.description = agent.description
     template.instructions = agent.instructions
-    template.tools = name_parts(member, agent)
+    template.tools = template_tools(member, agent)
     template.save()
     audit(member, "published", template, agent=agent.slug)
     return template
@@ -53,7 +59,7 @@ def clone_template(member: Member, template: AgentTemplate) -> Copy:
     clone = _unsaved_copy(member, template, template.name)
     clone.tools = match.selection.to_json()
     audit(member, "cloned", template)
-    return Copy(_create(clone, match), match.missing)
+    return Copy(_save_copy(clone, match), match.missing)
 
 
 @transaction.atomic
@@ -62,7 +68,7 @@ def duplicate_agent(member: Member, agent: Agent, name: str, owner: Member) -> C
     require_same_person(member, owner)
     duplicate = _unsaved_copy(owner, agent, name)
     audit(member, "duplicated", agent, into=owner.organization.slug)
-    skills = name_skills(member, agent)
+    skills = skills_by_name(member, agent)
     lost: tuple[str, ...] = ()
     if hidden_skill_count(member, agent):
         lost = ("skills that are not shared with you",)
@@ -70,9 +76,9 @@ def duplicate_agent(member: Member, agent: Agent, name: str, owner: Member) -> C
         # Pins stay, so that the account never changes unseen. A pin grants nothing.
         duplicate.model, duplicate.tools = agent.model, agent.tools
         match = match_tools(owner, skills)
-        return Copy(_create(duplicate, match), match.missing + lost)
+        return Copy(_save_copy(duplicate, match), match.missing + lost)
     choices = agent.selection.choices.values()
-    named = name_tools(member, agent.selection)
+    named = tools_by_name(member, agent.selection)
     match = match_tools(owner, named + skills)
     duplicate.tools = match.selection.to_json()
     unseen = ("tools that are not shared with you",) if len(named) < len(choices) else ()
@@ -84,10 +90,10 @@ def duplicate_agent(member: Member, agent: Agent, name: str, owner: Member) -> C
         for skill in skills_of(member, agent)
         if agent.key not in skill.agents and skill.slug not in there
     )
-    return Copy(_create(duplicate, match), match.missing + unseen + lost, pins)
+    return Copy(_save_copy(duplicate, match), match.missing + unseen + lost, pins)
 
 
-def _create(copy: Agent, match: Match) -> Agent:
+def _save_copy(copy: Agent, match: Match) -> Agent:
     assert copy.owner
     create_draft(copy.owner, copy)
     for skill in match.skills:
@@ -103,3 +109,23 @@ def _unsaved_copy(owner: Member, source: Agent | AgentTemplate, name: str) -> Ag
         description=source.description,
         instructions=source.instructions,
     )
+
+
+NOT_A_MEMBER = "You are not a member of that organization."
+
+
+def active_memberships(member: Member) -> QuerySet[Member]:
+    return Member.objects.active().filter(user=member.user_id).select_related("organization")
+
+
+def chosen_owner(request: MemberRequest) -> Member:
+    slug = request.POST.get("organization", request.member.organization.slug)
+    for owner in active_memberships(request.member):
+        if owner.organization.slug == slug:
+            return owner
+    raise Refused(NOT_A_MEMBER)
+
+
+def require_same_person(member: Member, owner: Member) -> None:
+    if not active_memberships(member).filter(pk=owner.pk).exists():
+        raise Refused(NOT_A_MEMBER)

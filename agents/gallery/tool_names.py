@@ -1,4 +1,4 @@
-"""A selection by names alone: the form in which it leaves its agent or its organization."""
+"""Tools and skills by slug, without ids or pins, for templates and other organizations."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -26,8 +26,8 @@ class Match:
     skills: tuple[Skill, ...] = ()  # to be tied to the copy
 
 
-def name_tools(member: Member, selection: Selection) -> list[NamedTools]:
-    """What `member` cannot see is left out, so that nobody learns its name from them."""
+def tools_by_name(member: Member, selection: Selection) -> list[NamedTools]:
+    """The selected toolsets that `member` can see. The others' names must not leak."""
     return [
         NamedTools(
             kind=toolset.kind,
@@ -40,7 +40,7 @@ def name_tools(member: Member, selection: Selection) -> list[NamedTools]:
     ]
 
 
-def name_skills(member: Member, agent: Agent) -> list[NamedTools]:
+def skills_by_name(member: Member, agent: Agent) -> list[NamedTools]:
     """The skills that `member` can see and that are tied to `agent` itself."""
     return [
         NamedTools(kind="skill", slug=skill.slug, name=skill.name, only=None)
@@ -49,9 +49,9 @@ def name_skills(member: Member, agent: Agent) -> list[NamedTools]:
     ]
 
 
-def name_parts(member: Member, agent: Agent) -> list[NamedTools]:
+def template_tools(member: Member, agent: Agent) -> list[NamedTools]:
     """What a template holds of the draft's tools and skills."""
-    return name_tools(member, agent.selection) + name_skills(member, agent)
+    return tools_by_name(member, agent.selection) + skills_by_name(member, agent)
 
 
 def match_tools(member: Member, wanted: Iterable[NamedTools]) -> Match:

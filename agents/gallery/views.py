@@ -8,9 +8,8 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from accounts.access import MemberRequest, access
 from accounts.models import Level
 from agents.gallery import copies
-from agents.gallery.tool_names import match_tools, name_parts
-from agents.models import Agent
-from agents.models.templates import AgentTemplate
+from agents.gallery.tool_names import match_tools, template_tools
+from agents.models import Agent, AgentTemplate
 from core.web.stale_saves import require_seen
 
 MAX_MISSING_NAMED = 20
@@ -24,7 +23,7 @@ def gallery(request: MemberRequest) -> HttpResponse:
 
 @require_GET
 def show_template(request: MemberRequest, pk: UUID) -> HttpResponse:
-    template = _template(request, pk)
+    template = _get_template(request, pk)
     context = {
         "template": template,
         "missing": match_tools(request.member, template.tools).missing,
@@ -35,12 +34,12 @@ def show_template(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def clone(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return open_copy(request, copies.clone_template(request.member, _template(request, pk)))
+    return open_copy(request, copies.clone_template(request.member, _get_template(request, pk)))
 
 
 @require_POST
 def remove(request: MemberRequest, pk: UUID) -> HttpResponse:
-    copies.remove_template(request.member, _template(request, pk))
+    copies.remove_template(request.member, _get_template(request, pk))
     messages.success(request, "The template was removed.")
     return redirect("gallery:list")
 
@@ -56,17 +55,18 @@ def publish(request: MemberRequest, slug: str) -> HttpResponse:
         return redirect("gallery:list")
     context = {
         "agent": agent,
-        "tools": name_parts(request.member, agent),
+        "tools": template_tools(request.member, agent),
         "replaces": AgentTemplate.objects.filter(author=request.member, name=agent.name).exists(),
     }
     return render(request, "agents/publish_template.html", context)
 
 
-def _template(request: MemberRequest, pk: UUID) -> AgentTemplate:
+def _get_template(request: MemberRequest, pk: UUID) -> AgentTemplate:
     return get_object_or_404(AgentTemplate, pk=pk, organization=request.member.organization_id)
 
 
 def open_copy(request: MemberRequest, copy: copies.Copy) -> HttpResponse:
+    """Redirect to the copy's editor, with a message about what it lacks."""
     agent = copy.agent
     messages.success(request, f"This is your own copy, a private draft in {agent.organization}.")
     if copy.missing:

@@ -28,7 +28,7 @@ def add_language_model(
 ) -> None:
     siblings = model.organization.language_models.all()
     model.slug = model.slug or free_slug(model.name, siblings, frozenset())
-    model.sealed_api_key = _sealed(api_key)
+    model.sealed_api_key = _seal_api_key(api_key)
     model.sealed_headers = seal_headers(headers or {})
     model.save()
     audit(actor, "created", model, provider=model.provider, model=model.model)
@@ -46,7 +46,7 @@ def change_language_model(
     changed = [name for name in SETTINGS if getattr(model, name) != getattr(stored, name)]
     is_moved = bool({"provider", "base_url"}.intersection(changed))
     if api_key is not None:
-        model.sealed_api_key = _sealed(api_key)
+        model.sealed_api_key = _seal_api_key(api_key)
         changed.append("sealed_api_key")
     elif stored.sealed_api_key and is_moved:
         raise Refused(
@@ -97,7 +97,7 @@ def delete_language_model(actor: Actor, model: LanguageModel) -> None:
 
 
 def seal_headers(headers: Mapping[str, str]) -> str:
-    """Extra headers as they are stored. A refusal quotes none, since a name may be a slip too."""
+    """The headers, encrypted. Raises `Refused` without quoting them: a name may be a secret."""
     for name, value in headers.items():
         if not (_HEADER_NAME.fullmatch(name) and value and value.isascii() and value.isprintable()):
             raise Refused("A header needs a name of letters, digits and “-”, and a value in ASCII.")
@@ -108,5 +108,5 @@ def seal_headers(headers: Mapping[str, str]) -> str:
     return seal(json.dumps(dict(headers))) if headers else ""
 
 
-def _sealed(api_key: str) -> str:
+def _seal_api_key(api_key: str) -> str:
     return seal(clean_api_key(api_key)) if api_key else ""

@@ -1,7 +1,6 @@
-"""Chat Completions as compatible servers really speak it. This is slow to import.
+"""Corrects how OpenAI-compatible servers stream Chat Completions. This is slow to import.
 
-What is mended here goes by what arrives, not by the server's address, so it also holds behind a
-company's own gateway.
+Each correction goes by what arrives, not by the server's address, so it also works behind a proxy.
 """
 
 import json

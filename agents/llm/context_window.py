@@ -29,14 +29,14 @@ def prompt_bytes(context_tokens: int) -> int:
 
 
 def byte_size(value: Any) -> int:
-    return len(_encoded(value))
+    return len(_to_bytes(value))
 
 
 def history_size(history: Sequence[Message]) -> int:
-    return sum(_size(message) for message in history)
+    return sum(_message_size(message) for message in history)
 
 
-def fit(history: Sequence[Message], room: int) -> list[Message]:
+def fit_history(history: Sequence[Message], room: int) -> list[Message]:
     """Shorten old results, then drop old steps, until the history takes no more than `room`.
 
     The latest user message and the latest step stay. They are shortened only if they alone are
@@ -44,8 +44,8 @@ def fit(history: Sequence[Message], room: int) -> list[Message]:
     """
     if history_size(history) <= room:
         return list(history)
-    room -= _size(LEFT_OUT)
-    steps = _steps(history)
+    room -= _message_size(LEFT_OUT)
+    steps = _split_into_steps(history)
     asked = [index for index, step in enumerate(steps) if isinstance(step[0], UserMessage)]
     kept = {*asked[-1:], len(steps) - 1}
     older = [index for index in range(len(steps)) if index not in kept]
@@ -55,10 +55,10 @@ def fit(history: Sequence[Message], room: int) -> list[Message]:
         earlier = sum(history_size(steps[index]) for index in older)
         limit = _limit_that_fits(latest, room - min(earlier, room // 4))
         for index in kept:
-            steps[index] = _shortened(steps[index], limit)
+            steps[index] = _shorten_texts(steps[index], limit)
 
     excess = sum(map(history_size, steps)) - room
-    for shrink in (_with_short_results, _shortened_or_dropped):
+    for shrink in (_shorten_results, _shorten_or_drop):
         for index in older:
             if excess > 0:
                 smaller = shrink(steps[index], excess)
@@ -68,7 +68,7 @@ def fit(history: Sequence[Message], room: int) -> list[Message]:
     return fitted if all(steps) else [LEFT_OUT, *fitted]
 
 
-def _steps(history: Sequence[Message]) -> list[Step]:
+def _split_into_steps(history: Sequence[Message]) -> list[Step]:
     steps: list[Step] = []
     for message in history:
         if isinstance(message, CallResult) and steps:
@@ -78,15 +78,15 @@ def _steps(history: Sequence[Message]) -> list[Step]:
     return steps
 
 
-def _with_short_results(step: Step, excess: int) -> Step:
+def _shorten_results(step: Step, excess: int) -> Step:
     results = step[1:]
     limit = _limit_that_fits(results, history_size(results) - excess)
-    return [step[0], *_shortened(results, max(limit, OLD_RESULT_BYTES))]
+    return [step[0], *_shorten_texts(results, max(limit, OLD_RESULT_BYTES))]
 
 
-def _shortened_or_dropped(step: Step, excess: int) -> Step:
+def _shorten_or_drop(step: Step, excess: int) -> Step:
     room = history_size(step) - excess
-    shorter = _shortened(step, max(_limit_that_fits(step, room), OLD_RESULT_BYTES))
+    shorter = _shorten_texts(step, max(_limit_that_fits(step, room), OLD_RESULT_BYTES))
     return shorter if history_size(shorter) <= room else []
 
 
@@ -95,46 +95,46 @@ def _limit_that_fits(messages: Sequence[Message], room: int) -> int:
     low, high = SHORTEST_TEXT_BYTES, room
     while low < high:
         middle = (low + high + 1) // 2
-        if history_size(_shortened(messages, middle)) <= room:
+        if history_size(_shorten_texts(messages, middle)) <= room:
             low = middle
         else:
             high = middle - 1
     return low
 
 
-def _shortened(messages: Sequence[Message], limit: int) -> list[Message]:
+def _shorten_texts(messages: Sequence[Message], limit: int) -> list[Message]:
     return [
-        _shortened_reply(message, limit)
+        _shorten_reply(message, limit)
         if isinstance(message, Reply)
-        else replace(message, text=_clipped(message.text, limit))
+        else replace(message, text=_clip_middle(message.text, limit))
         for message in messages
     ]
 
 
-def _shortened_reply(reply: Reply, limit: int) -> Reply:
-    if _size(reply) <= limit:
+def _shorten_reply(reply: Reply, limit: int) -> Reply:
+    if _message_size(reply) <= limit:
         return reply
     calls = tuple(
         call
         if byte_size(call.arguments) <= limit
-        else replace(call, arguments={"shortened": _clipped(call.arguments, limit)})
+        else replace(call, arguments={"shortened": _clip_middle(call.arguments, limit)})
         for call in reply.calls
     )
     # What the provider signed no longer matches, so it goes.
-    return Reply(_clipped(reply.text, limit), calls)
+    return Reply(_clip_middle(reply.text, limit), calls)
 
 
-def _clipped(value: Any, limit: int) -> str:
+def _clip_middle(value: Any, limit: int) -> str:
     """Keep both ends: a question, or the name of an artifact, is often the last thing said."""
-    data = _encoded(value)
+    data = _to_bytes(value)
     if len(data) <= limit:
         return data.decode()
     tail = (limit - byte_size(_CUT)) // 3
     return data[: 2 * tail].decode(errors="ignore") + _CUT + data[-tail:].decode(errors="ignore")
 
 
-def _size(message: Message) -> int:
-    text = _encoded(message.text)
+def _message_size(message: Message) -> int:
+    text = _to_bytes(message.text)
     # Many tokenizers spend a token on each digit, and Ollama would cut what does not fit.
     digits = len(text) - len(text.translate(None, b"0123456789"))
     size = MESSAGE_OVERHEAD_BYTES + len(text) + digits * (BYTES_PER_TOKEN - 1)
@@ -146,6 +146,6 @@ def _size(message: Message) -> int:
     return size
 
 
-def _encoded(value: Any) -> bytes:
+def _to_bytes(value: Any) -> bytes:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text.encode(errors="replace")

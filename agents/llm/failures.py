@@ -1,4 +1,4 @@
-"""Says what a provider's failure means: in plain words, and for what to try next."""
+"""Classifies a provider's failure: a reason for the person, and a kind that decides the retry."""
 
 import json
 import re
@@ -52,7 +52,7 @@ _REFUSED_SCHEMA = re.compile(
 
 @dataclass(frozen=True)
 class Failure:
-    """One that no further request can cure, unless it is of a kind below."""
+    """A request that failed. Only its subclasses are retried."""
 
     reason: str
 
@@ -71,22 +71,22 @@ class UnusableReply(Failure):
 
 
 @dataclass(frozen=True)
-class Refusal(Failure):
+class RequestRejected(Failure):
     """The provider will not take the request as it is."""
 
 
 @dataclass(frozen=True)
-class TooLong(Refusal):
+class PromptTooLong(RequestRejected):
     answer: str  # the provider's own
 
 
 @dataclass(frozen=True)
-class RefusedSchema(Refusal):
+class SchemaRejected(RequestRejected):
     alias: str
 
 
 @dataclass(frozen=True)
-class RefusedSignature(Refusal):
+class SignatureRejected(RequestRejected):
     """Earlier reasoning is not valid any more, as when the key now belongs to another account."""
 
 
@@ -114,11 +114,11 @@ ONLY_REASONING = UnusableReply(
 )
 
 
-def judge_reply(response: ModelResponse, settings: ModelSettings) -> Failure | None:
+def find_reply_failure(response: ModelResponse, settings: ModelSettings) -> Failure | None:
     """Why a reply that arrived must not be used, if so."""
     details, ending = response.provider_details or {}, response.finish_reason
     if ending == "content_filter":
-        return Failure(f"{FILTERED} {_detail(details.get('refusal', ''), settings)}".strip())
+        return Failure(f"{FILTERED} {_redact(details.get('refusal', ''), settings)}".strip())
     if details.get("finish_reason") in _MALFORMED_CALL:
         return MALFORMED_CALL
     if ending in (None, "error"):
@@ -132,7 +132,7 @@ def judge_reply(response: ModelResponse, settings: ModelSettings) -> Failure | N
     return MALFORMED_CALL if ending == "tool_call" else None
 
 
-def diagnose(error: Exception, settings: ModelSettings, offered: Sequence[str]) -> Failure:
+def classify_error(error: Exception, settings: ModelSettings, offered: Sequence[str]) -> Failure:
     host = urlsplit(base_url(settings)).netloc.rpartition("@")[2]
     causes = list(_causes(error))
     if any(isinstance(cause, BlockedAddress) for cause in causes):
@@ -150,19 +150,19 @@ def diagnose(error: Exception, settings: ModelSettings, offered: Sequence[str]) 
     if any(isinstance(cause, _NOT_A_REPLY) for cause in causes):
         return TransientFailure(f"What {host} sent is not a model's reply. Check the base URL.")
     if isinstance(error, exceptions.ModelAPIError):
-        return _answered(error, settings, offered)
-    return Failure(f"The request to the model failed: {_detail(str(error), settings)}")
+        return _classify_api_error(error, settings, offered)
+    return Failure(f"The request to the model failed: {_redact(str(error), settings)}")
 
 
-def _answered(
+def _classify_api_error(
     error: exceptions.ModelAPIError, settings: ModelSettings, offered: Sequence[str]
 ) -> Failure:
     status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
-    message = _message(error.body or ("" if status else error.message))
-    detail = _detail(message, settings)
+    message = _error_message(error.body or ("" if status else error.message))
+    detail = _redact(message, settings)
     said = "".join([f" (HTTP {status})" if status else "", f": {detail}" if detail else "."])
     wait = max(
-        (s for s in (error.retry_after, _named_wait(message)) if s is not None), default=None
+        (s for s in (error.retry_after, _wait_in_message(message)) if s is not None), default=None
     )
     reason = f"The model provider refused the request{said}"
     if status == 401 or (status != 403 and isinstance(error, exceptions.ModelAuthenticationError)):
@@ -174,7 +174,7 @@ def _answered(
         return Failure(f"{FILTERED} {detail}".strip())
     too_long = isinstance(error, exceptions.ModelContextWindowExceededError)
     if too_long or status == 413 or _TOO_LONG.search(detail):
-        return TooLong("The conversation is too long for the model.", reason)
+        return PromptTooLong("The conversation is too long for the model.", reason)
     if status == 429 or isinstance(error, exceptions.ModelRateLimitError):
         return TransientFailure(
             f"The model provider is limiting requests{said}",
@@ -192,11 +192,13 @@ def _answered(
     if status not in (400, 422):
         return Failure(reason)
     if alias := _refused_alias(detail, offered):
-        return RefusedSchema(reason, alias)
-    return RefusedSignature(reason) if _REFUSED_SIGNATURE.search(detail) else Refusal(reason)
+        return SchemaRejected(reason, alias)
+    return (
+        SignatureRejected(reason) if _REFUSED_SIGNATURE.search(detail) else RequestRejected(reason)
+    )
 
 
-def _named_wait(message: str) -> float | None:
+def _wait_in_message(message: str) -> float | None:
     """Inside a stream there is no Retry-After header, so the wait is only in the words."""
     found = _WAIT.search(message)
     parts = _DURATION.findall(found[1]) if found else []
@@ -219,13 +221,13 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _message(body: Any) -> str:
+def _error_message(body: Any) -> str:
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
     return "" if str(body).lstrip().startswith("<") else str(body)  # a proxy's error page
 
 
-def _detail(text: str, settings: ModelSettings) -> str:
+def _redact(text: str, settings: ModelSettings) -> str:
     """A provider's words, short and without the key or the value of any extra header."""
     if key := settings.api_key.strip():
         text = text.replace(key, "[key]")

@@ -9,7 +9,7 @@ from agents.llm.providers import base_url, client_for, closing_responses, vendor
 ASSUMED_TOKENS = 4_096
 
 
-async def with_real_context(settings: ModelSettings) -> ModelSettings:
+async def with_ollama_context_size(settings: ModelSettings) -> ModelSettings:
     """The settings, with no more context than Ollama has now. May raise `httpx2.TransportError`.
 
     The size follows from the server's memory and settings, so it is asked for anew each time.
@@ -17,11 +17,11 @@ async def with_real_context(settings: ModelSettings) -> ModelSettings:
     is_cloud = settings.model.endswith(("-cloud", ":cloud")) or "//ollama.com" in settings.base_url
     if vendor_of(settings) != "ollama" or is_cloud:  # cloud models run at their full size
         return settings
-    sizes = [size for size in (await _read_size(settings), settings.context_tokens) if size]
+    sizes = [size for size in (await _read_context_size(settings), settings.context_tokens) if size]
     return replace(settings, context_tokens=min(sizes, default=ASSUMED_TOKENS))
 
 
-async def _read_size(settings: ModelSettings) -> int | None:
+async def _read_context_size(settings: ModelSettings) -> int | None:
     root, client = base_url(settings).removesuffix("/v1"), client_for(settings)
     async with closing_responses():
         # Without a prompt this only loads the model, as the coming request would. Another client

@@ -18,13 +18,13 @@ from agents.llm.schemas import acceptable_schema, described_schema, with_types_f
 
 MAX_DESCRIPTION_CHARACTERS = 8_000
 MAX_SCHEMA_CHARACTERS = 60_000
-LEAST_HISTORY_BYTES = 600
+MIN_HISTORY_BYTES = 600
 CACHED_TOOLS = 4_096
 
 
 @dataclass(frozen=True)
 class RetryAdjustments:
-    """What the provider's refusals have taught this turn so far."""
+    """How the next attempt differs from the first, after the failures so far."""
 
     history_bytes: int | None = None
     described: frozenset[str] = frozenset()  # aliases whose schemas go in words
@@ -53,17 +53,18 @@ def build_prompt(
     tools: Sequence[ToolOffer],
     adjustments: RetryAdjustments,
 ) -> Prompt:
+    """Raises `ModelError` if the instructions and tools leave no room for the history."""
     model = model_for(settings)
     offers = {tool.name: tool for tool in tools}
     called = (call.name for call in transcript.requested_calls(history))
-    aliases = tool_names.aliases([*offers, *called], settings.provider)
+    aliases = tool_names.tool_aliases([*offers, *called], settings.provider)
     definitions = []
     notice = [UserMessage(adjustments.notice)] if adjustments.notice else []
     room = context_window.prompt_bytes(settings.context_size) - context_window.byte_size(
         instructions
     )
     for name, tool in offers.items():
-        definition, size = _definition(
+        definition, size = _tool_definition(
             settings,
             aliases[name],
             tool.description or tool.title,
@@ -72,7 +73,7 @@ def build_prompt(
         )
         definitions.append(definition)
         room -= size
-    if room < LEAST_HISTORY_BYTES:
+    if room < MIN_HISTORY_BYTES:
         remedy = "choose a model with a larger context"
         if vendor_of(settings) == "ollama":
             remedy = "raise Ollama's OLLAMA_CONTEXT_LENGTH and check the model's context size"
@@ -81,7 +82,7 @@ def build_prompt(
             f"the model's context of {settings.context_size:,} tokens. Select fewer tools, "
             f"shorten the instructions, or {remedy}."
         )
-    fitted = context_window.fit(
+    fitted = context_window.fit_history(
         history, min(room, adjustments.history_bytes or room) - context_window.history_size(notice)
     )
     origin = f"{settings.provider} {settings.model} {base_url(settings).rpartition('@')[2]}"
@@ -96,7 +97,7 @@ def build_prompt(
 
 
 @lru_cache(maxsize=CACHED_TOOLS)
-def _definition(
+def _tool_definition(
     settings: ModelSettings, alias: str, description: str, schema_json: str, described: bool
 ) -> tuple[ToolDefinition, int]:
     schema = json.loads(schema_json)

@@ -31,7 +31,7 @@ DEFAULT_URLS = {
     "moonshot": "https://api.moonshot.ai/v1",
 }
 CONNECT_SECONDS = 10
-SILENCE_SECONDS = 300  # a model may reason, or load, for minutes before its first word
+READ_SECONDS = 300  # a model may reason, or load, for minutes before its first word
 CACHED_MODELS = 64
 
 _VENDOR_ADDRESSES = {
@@ -44,7 +44,7 @@ _VENDOR_ADDRESSES = {
 # The library's names, where they differ.
 _LIBRARY_PROVIDERS = {"moonshot": "moonshotai", "openai-compatible": "openai"}
 _WEB_ADDRESS = re.compile(r"https?://([^\s/@]+@)?([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?(/\S*)?", re.I)
-_TIMEOUT = httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS)
+_TIMEOUT = httpx2.Timeout(READ_SECONDS, connect=CONNECT_SECONDS)
 # An SDK that is given no key looks for one in the environment. The real key is added on sending.
 _PLACEHOLDER_KEY = "unset"
 _SENT_HEADERS = {
@@ -52,7 +52,7 @@ _SENT_HEADERS = {
     *("content-length", "content-type", "host", "transfer-encoding"),
 }
 # The library would adapt every schema anew on each request; `adapted_schema` does it once.
-_AS_GIVEN = ModelProfile(json_schema_transformer=None)
+_KEEP_SCHEMAS = ModelProfile(json_schema_transformer=None)
 _open_responses: ContextVar[AsyncExitStack] = ContextVar("open_responses")
 
 
@@ -89,7 +89,7 @@ def model_for(settings: ModelSettings) -> Model:
 
 
 def adapted_schema(settings: ModelSettings, schema: dict[str, Any]) -> dict[str, Any]:
-    """The schema after what the library knows of this family of models. May raise UserError."""
+    """The schema as pydantic-ai rewrites it for this model. May raise `UserError`."""
     provider = model_for(settings).provider
     profile = (provider and provider.model_profile(settings.model)) or {}
     transformer = profile.get("json_schema_transformer")
@@ -140,7 +140,7 @@ def client_for(settings: ModelSettings) -> httpx2.AsyncClient:
     return http_client(timeout=_TIMEOUT, follow_redirects=False, event_hooks=hooks)
 
 
-def _openai(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
+def _openai_model(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
     from openai import AsyncOpenAI
     from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -158,13 +158,13 @@ def _openai(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
         return OpenAIResponsesModel(
             settings.model,
             provider=OpenAIProvider(openai_client=sdk),
-            profile=_AS_GIVEN,
+            profile=_KEEP_SCHEMAS,
             settings=OpenAIResponsesModelSettings(openai_store=False),
         )
     vendor = vendor_of(settings)
     if vendor == "openrouter" and "/" not in settings.model:
         vendor = "openai"  # the library would refuse the name; OpenRouter says what is wrong
-    profile = OpenAIModelProfile(**_AS_GIVEN, openai_chat_streaming_requires_finish_reason=True)
+    profile = OpenAIModelProfile(**_KEEP_SCHEMAS, openai_chat_streaming_requires_finish_reason=True)
     if vendor == "moonshot":
         # As DeepSeek does, it refuses an earlier call that comes without `reasoning_content`.
         profile["openai_chat_thinking_requires_field_on_tool_calls"] = True
@@ -172,7 +172,7 @@ def _openai(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
     return CompatibleModel(settings.model, provider=provider(openai_client=sdk), profile=profile)
 
 
-def _anthropic(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
+def _anthropic_model(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
     from anthropic import AsyncAnthropic
     from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
     from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -188,7 +188,7 @@ def _anthropic(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
     return AnthropicModel(
         settings.model,
         provider=AnthropicProvider(anthropic_client=sdk),
-        profile=_AS_GIVEN,
+        profile=_KEEP_SCHEMAS,
         # The other providers cache a repeated prompt unasked, and need no limit on the reply.
         settings=AnthropicModelSettings(
             max_tokens=reply_tokens(settings.context_size),
@@ -198,7 +198,7 @@ def _anthropic(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
     )
 
 
-def _google(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
+def _google_model(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
     from google.genai.client import Client, DebugConfig
     from google.genai.types import HttpOptions
     from pydantic_ai.models.google import GoogleModel
@@ -212,20 +212,20 @@ def _google(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
             base_url=base_url(settings),
             api_version="v1beta",
             httpx_async_client=client,
-            timeout=SILENCE_SECONDS * 1000,
+            timeout=READ_SECONDS * 1000,
         ),
     )
-    return GoogleModel(settings.model, provider=GoogleProvider(client=sdk), profile=_AS_GIVEN)
+    return GoogleModel(settings.model, provider=GoogleProvider(client=sdk), profile=_KEEP_SCHEMAS)
 
 
 _BUILDERS: dict[str, Callable[[ModelSettings, httpx2.AsyncClient], Model]] = {
-    "openai": _openai,
-    "anthropic": _anthropic,
-    "google": _google,
-    "ollama": _openai,
-    "openrouter": _openai,
-    "deepseek": _openai,
-    "moonshot": _openai,
-    "azure": _openai,
-    "openai-compatible": _openai,
+    "openai": _openai_model,
+    "anthropic": _anthropic_model,
+    "google": _google_model,
+    "ollama": _openai_model,
+    "openrouter": _openai_model,
+    "deepseek": _openai_model,
+    "moonshot": _openai_model,
+    "azure": _openai_model,
+    "openai-compatible": _openai_model,
 }

@@ -42,44 +42,44 @@ def requested_calls(history: Sequence[Message]) -> list[RequestedCall]:
 def to_messages(
     history: Sequence[Message], aliases: Mapping[str, str], origin: str, signed: bool = True
 ) -> list[ModelMessage]:
-    """Requests and responses by turns, from a request to a request, every call with a result.
+    """Alternating messages, first and last a request, with a result for every call.
 
     `origin` names the model that will read them. Without `signed`, its reasoning is left out.
     """
     messages: list[ModelMessage] = []
-    for message in _unpadded(history, aliases, origin, signed):
+    for message in _convert_messages(history, aliases, origin, signed):
         after_request = bool(messages) and isinstance(messages[-1], ModelRequest)
         if isinstance(message, ModelRequest) and after_request:
             messages.append(ModelResponse([TextPart(NO_REPLY)]))
         elif isinstance(message, ModelResponse) and not after_request:
-            messages.append(_said(NO_MESSAGE))
+            messages.append(_user_request(NO_MESSAGE))
         messages.append(message)
     if not messages or isinstance(messages[-1], ModelResponse):
-        messages.append(_said(NO_MESSAGE))
+        messages.append(_user_request(NO_MESSAGE))
     return messages
 
 
-def _unpadded(
+def _convert_messages(
     history: Sequence[Message], aliases: Mapping[str, str], origin: str, signed: bool
 ) -> Iterator[ModelMessage]:
     used_ids: set[str] = set()
     for index, message in enumerate(history):
         if isinstance(message, UserMessage):
-            yield _said(message.text if message.text.strip() else NO_MESSAGE)
+            yield _user_request(message.text if message.text.strip() else NO_MESSAGE)
         elif isinstance(message, Reply) and (message.calls or message.text.strip()):
-            received = _as_received(message, origin) if signed else None
-            response = _response(message, received, aliases, origin, used_ids)
+            received = _stored_response(message, origin) if signed else None
+            response = _to_response(message, received, aliases, origin, used_ids)
             yield response
             if calls := response.tool_calls:
                 following = iter(history[index + 1 : index + 1 + len(calls)])
-                yield ModelRequest([_returned(call, next(following, None)) for call in calls])
+                yield ModelRequest([_tool_return(call, next(following, None)) for call in calls])
 
 
-def _said(text: str) -> ModelRequest:
+def _user_request(text: str) -> ModelRequest:
     return ModelRequest([UserPromptPart(text)])
 
 
-def _returned(call: ToolCallPart, result: Message | None) -> ToolReturnPart:
+def _tool_return(call: ToolCallPart, result: Message | None) -> ToolReturnPart:
     text, failed = NO_RESULT, True
     if isinstance(result, CallResult):
         text, failed = result.text if result.text.strip() else NO_OUTPUT, result.is_error
@@ -88,7 +88,7 @@ def _returned(call: ToolCallPart, result: Message | None) -> ToolReturnPart:
     )
 
 
-def _response(
+def _to_response(
     reply: Reply,
     received: ModelResponse | None,
     aliases: Mapping[str, str],
@@ -128,7 +128,7 @@ def _response(
     return replace(response, parts=parts)
 
 
-def _as_received(reply: Reply, origin: str) -> ModelResponse | None:
+def _stored_response(reply: Reply, origin: str) -> ModelResponse | None:
     """The provider's own form of a reply. Its signatures mean nothing to any other model."""
     state = reply.provider_state
     if not isinstance(state, dict) or state.get("origin") != origin:
@@ -169,7 +169,7 @@ def to_reply(
         RequestedCall(
             id=_unused_id(part.tool_call_id or "", used_ids),
             name=public_names.get(part.tool_name, part.tool_name),
-            arguments=_arguments(part.args),
+            arguments=_parse_arguments(part.args),
         )
         for part in response.tool_calls
     )
@@ -185,7 +185,7 @@ def to_reply(
     return Reply(_text_of(response), calls, state, usage.input_tokens, usage.output_tokens)
 
 
-def _arguments(sent: str | dict[str, Any] | None) -> Any:
+def _parse_arguments(sent: str | dict[str, Any] | None) -> Any:
     if not isinstance(sent, str):
         return sent or {}
     try:

@@ -13,14 +13,14 @@ from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextP
 from agents.llm import transcript
 from agents.llm.failures import (
     Failure,
-    Refusal,
-    RefusedSchema,
-    RefusedSignature,
-    TooLong,
+    PromptTooLong,
+    RequestRejected,
+    SchemaRejected,
+    SignatureRejected,
     TransientFailure,
     UnusableReply,
-    diagnose,
-    judge_reply,
+    classify_error,
+    find_reply_failure,
 )
 from agents.llm.messages import (
     CallResult,
@@ -35,8 +35,8 @@ from agents.llm.messages import (
     TurnEvent,
     UserMessage,
 )
-from agents.llm.ollama import with_real_context
-from agents.llm.prompt import LEAST_HISTORY_BYTES, RetryAdjustments, build_prompt
+from agents.llm.ollama import with_ollama_context_size
+from agents.llm.prompt import MIN_HISTORY_BYTES, RetryAdjustments, build_prompt
 from agents.llm.providers import closing_responses
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4)
@@ -137,9 +137,9 @@ class _Request:
     async def send(self) -> AsyncGenerator[TurnEvent | Failure, None]:
         """Ends with a reply or a failure. That is yielded, as an SDK's error may hold the key."""
         try:
-            settings = await with_real_context(self.settings)
+            settings = await with_ollama_context_size(self.settings)
         except httpx2.TransportError as error:
-            yield diagnose(error, self.settings, [])
+            yield classify_error(error, self.settings, [])
             return
         # In a thread, so that importing an SDK or fitting a long history stalls no other stream.
         prompt = await asyncio.to_thread(
@@ -166,10 +166,10 @@ class _Request:
             response = stream.get()
             reply = transcript.to_reply(response, self.history, prompt.aliases, prompt.origin)
         except Exception as error:
-            yield diagnose(error, settings, prompt.offered)
+            yield classify_error(error, settings, prompt.offered)
             return
         reply = replace(reply, history_limit=self.history_limit)
-        if failure := judge_reply(response, settings):
+        if failure := find_reply_failure(response, settings):
             yield DiscardedTokens(reply.input_tokens, reply.output_tokens)
             yield failure
         elif response.finish_reason == "length":
@@ -183,21 +183,21 @@ class _Request:
         so_far = self.adjustments
         match failure:
             case TransientFailure() if self.backoff:
-                return _pause(failure, self.backoff.pop(0))
+                return _seconds_to_wait(failure, self.backoff.pop(0))
             # Each try may cost a long wait, hence the larger steps.
             case TransientFailure(may_be_size=True) if self._shorten_history(4):
-                return _pause(failure, 0)
+                return _seconds_to_wait(failure, 0)
             case UnusableReply() if self.unusable_replies < failure.retries:
                 self.unusable_replies += 1
                 self.adjustments = replace(so_far, notice=failure.notice)
-            case RefusedSchema() if failure.alias not in so_far.described:
+            case SchemaRejected() if failure.alias not in so_far.described:
                 self.adjustments = replace(so_far, described=so_far.described | {failure.alias})
-            case RefusedSignature() if not so_far.unsigned:
+            case SignatureRejected() if not so_far.unsigned:
                 self.adjustments = replace(so_far, unsigned=True)
             # Servers have countless ways to say "too long". Sending less finds out.
-            case Refusal() if self._shorten_history(2):
+            case RequestRejected() if self._shorten_history(2):
                 self.history_limit = self.model_key, self.adjustments.history_bytes or 0
-            case TooLong():
+            case PromptTooLong():
                 raise ModelError(
                     "Even a short conversation is too long for the model beside the agent's "
                     "instructions and tools. Select fewer tools, or choose a model with a larger "
@@ -212,14 +212,14 @@ class _Request:
         size = min(
             self.sent_history_bytes, self.adjustments.history_bytes or self.sent_history_bytes
         )
-        if size < 2 * LEAST_HISTORY_BYTES:
+        if size < 2 * MIN_HISTORY_BYTES:
             return False
-        shorter = max(size // divisor, LEAST_HISTORY_BYTES)
+        shorter = max(size // divisor, MIN_HISTORY_BYTES)
         self.adjustments = replace(self.adjustments, history_bytes=shorter)
         return True
 
 
-def _pause(failure: TransientFailure, backoff: float) -> float:
+def _seconds_to_wait(failure: TransientFailure, backoff: float) -> float:
     if failure.retry_after is None:
         backoff *= RATE_LIMIT_FACTOR if failure.is_rate_limit else 1
         return backoff * random.uniform(0.75, 1.25)  # noqa: S311 (jitter needs no secrecy)

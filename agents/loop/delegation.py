@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from accounts.models import Member
 from agents.llm.messages import UserMessage
-from agents.loop.program import converse
+from agents.loop.program import run_agent_loop
 from agents.models import Agent, AgentVersion
 from core.db.prepared import prepared
 from runs.supervisor import RunSupervisor
@@ -103,4 +103,4 @@ def _delegate(agent: Agent, call: Call) -> Result:
     check_nesting(call.context, agent.key, agent.name)
     version = agent.versions.get(pk=version_to_run(call, agent.key, agent.published_id))
     opening = [UserMessage(call.record.arguments["message"])]
-    return Result.of(converse(call.context, version, opening, thread=call.record.key))
+    return Result.of(run_agent_loop(call.context, version, opening, thread=call.record.key))

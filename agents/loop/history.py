@@ -22,7 +22,7 @@ FAILED = "[The reply broke off here.]"
 WITHHELD = "[This text was left out, as the provider's content filter stopped the reply to it.]"
 
 
-def reply_of(turn: Turn) -> Reply:
+def stored_reply(turn: Turn) -> Reply:
     calls = tuple(RequestedCall(**each) for each in turn.reply["calls"])
     return Reply(**turn.reply | {"calls": calls})
 
@@ -40,7 +40,7 @@ def user_message(run: Run) -> UserMessage:
 
 
 def earlier_messages(run: Run) -> list[Message]:
-    """What the person saw of the conversation before this run, less the messages they took back."""
+    """The conversation before this run, without messages that were cancelled while queued."""
     if run.position <= 1:
         return []
     runs = list(
@@ -64,19 +64,19 @@ def earlier_messages(run: Run) -> list[Message]:
     return [
         message
         for each in runs
-        for message in _messages_of(each, turns[each.pk], records[each.job], events[each.pk])
+        for message in _messages_of_run(each, turns[each.pk], records[each.job], events[each.pk])
     ]
 
 
-def _messages_of(
+def _messages_of_run(
     run: Run, turns: list[Turn], records: list[ToolCall], events: list[Event]
 ) -> list[Message]:
-    said = [user_message(run), *exchange(turns, records)]
+    said = [user_message(run), *replies_with_results(turns, records)]
     if run.status == Run.Status.SUCCEEDED:
         return said
     if run.error.startswith(FILTERED):
         # What the model read last, the message or results, may get every later one refused too.
-        last = len(reply_of(turns[-1]).calls) if turns else 1
+        last = len(stored_reply(turns[-1]).calls) if turns else 1
         return [*said[:-last], *(replace(each, text=WITHHELD) for each in said[-last:])]
     seen = _streamed_text(events, turn_key=str(len(turns) + 1))
     if run.status != Run.Status.CANCELLED:
@@ -94,10 +94,10 @@ def _streamed_text(events: Iterable[Event], turn_key: str) -> str:
     return text
 
 
-def exchange(turns: Iterable[Turn], records: Iterable[ToolCall]) -> Iterator[Message]:
+def replies_with_results(turns: Iterable[Turn], records: Iterable[ToolCall]) -> Iterator[Message]:
     by_key = {record.key: record for record in records}
     for turn in turns:
-        reply = reply_of(turn)
+        reply = stored_reply(turn)
         yield reply
         for index, call in enumerate(reply.calls):
             record = by_key.get(call_key(turn, index))

@@ -21,16 +21,18 @@ def offers(
     checked = {tool.name: tool for tool in tools if not tool.locked}
     if len(checked) > DISCOVERY_THRESHOLD and not for_router:
         locked = [tool for tool in tools if tool.locked]
-        tools = [*locked, *discovery_tools().values(), *_found(history, checked)]
-    return [_offer(context, tool) for tool in tools if not (for_router and tool.name == LOAD_SKILL)]
+        tools = [*locked, *discovery_tools().values(), *_discovered_tools(history, checked)]
+    return [
+        _as_offer(context, tool) for tool in tools if not (for_router and tool.name == LOAD_SKILL)
+    ]
 
 
-def _offer(context: CallContext, tool: Tool) -> ToolOffer:
+def _as_offer(context: CallContext, tool: Tool) -> ToolOffer:
     skills = f"\n\n{describe_skills(context)}" if tool.name == LOAD_SKILL else ""
     return ToolOffer(tool.name, tool.title, tool.description + skills, tool.offered_schema)
 
 
-def _found(history: Sequence[Message], checked: dict[str, Tool]) -> list[Tool]:
+def _discovered_tools(history: Sequence[Message], checked: dict[str, Tool]) -> list[Tool]:
     latest = dict.fromkeys(name for name in _names_latest_first(history) if name in checked)
     # In a fixed order, so that a provider's prompt cache holds while the set stays the same.
     return [checked[name] for name in sorted(list(latest)[:MAX_FOUND_TOOLS])]

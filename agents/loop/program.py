@@ -1,4 +1,4 @@
-"""The agent loop: a model's turn, its calls, the next turn. It can be entered again anywhere."""
+"""The agent loop: a model's turn, its calls, the next turn. It resumes from stored turns."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,13 @@ from dataclasses import replace
 from django.db.models import QuerySet
 
 from agents.llm.messages import Message, Reply
-from agents.loop.history import call_key, earlier_messages, exchange, reply_of, user_message
+from agents.loop.history import (
+    call_key,
+    earlier_messages,
+    replies_with_results,
+    stored_reply,
+    user_message,
+)
 from agents.loop.turns import take_turn
 from agents.models import AgentVersion
 from core.db.prepared import prepared
@@ -24,13 +30,16 @@ MAX_UNREADABLE_TURNS = 3
 def run_agent(run: Run, context: CallContext) -> str:
     if run.version is None:
         raise RunFailed("The agent was deleted.")
-    return converse(context, run.version, [*earlier_messages(run), user_message(run)])
+    return run_agent_loop(context, run.version, [*earlier_messages(run), user_message(run)])
 
 
-def converse(
+def run_agent_loop(
     outer: CallContext, version: AgentVersion, opening: Sequence[Message], thread: str = ""
 ) -> str:
-    """Let an agent answer `opening`, as the identity of `outer` and with its own tools."""
+    """The agent's answer to `opening`, as the identity of `outer` and with its own tools.
+
+    Raises `WaitingForPerson` while a call waits, or `RunFailed`.
+    """
     via = Via(f"agent:{version.agent_id}", str(version.pk))
     context = replace(outer, selection=version.selection, via=(*outer.via, via))
     run = RunSupervisor.of(context).run
@@ -38,20 +47,20 @@ def converse(
     records = list(run.calls().only("key", "status", "summary")) if turns else []
     while True:
         if turns:
-            reply = reply_of(turns[-1])
+            reply = stored_reply(turns[-1])
             if not reply.calls:
-                return _answer(run, reply)
+                return _final_answer(run, reply)
             records += _make_calls(context, turns[-1])
             _require_readable_calls(turns)
         if not can_still_run(context):
             raise RunFailed("This agent is no longer available to you.")
         turn = Turn(run=run, thread=thread, number=len(turns) + 1)
-        take_turn(context, version, [*opening, *exchange(turns, records)], turn)
+        take_turn(context, version, [*opening, *replies_with_results(turns, records)], turn)
         turns.append(turn)
 
 
-def _answer(run: Run, reply: Reply) -> str:
-    """A person can ask for the rest of a reply that was cut off. A program would act on half."""
+def _final_answer(run: Run, reply: Reply) -> str:
+    """A cut-off reply fails the run, unless a person is there to ask for the rest."""
     if reply.is_cut_off and not (run.attended and run.program == "agent"):
         raise RunFailed("The reply was cut off at the model's output limit.")
     return reply.text
@@ -59,7 +68,7 @@ def _answer(run: Run, reply: Reply) -> str:
 
 def _require_readable_calls(turns: Sequence[Turn]) -> None:
     unreadable = [
-        any(isinstance(call.arguments, str) for call in reply_of(turn).calls)
+        any(isinstance(call.arguments, str) for call in stored_reply(turn).calls)
         for turn in turns[-MAX_UNREADABLE_TURNS:]
     ]
     if sum(unreadable) == MAX_UNREADABLE_TURNS:
@@ -77,7 +86,7 @@ def _turns_of(run: Run, thread: str) -> QuerySet[Turn]:
 def _make_calls(context: CallContext, turn: Turn) -> list[ToolCall]:
     """Make every call that can be made now, so that each one that must wait asks at once."""
     records = []
-    for index, call in enumerate(reply_of(turn).calls):
+    for index, call in enumerate(stored_reply(turn).calls):
         context.supervisor.check()
         records.append(call_tool(context, call.name, call.arguments, call_key(turn, index)))
     if not context.attended:
@@ -88,7 +97,7 @@ def _make_calls(context: CallContext, turn: Turn) -> list[ToolCall]:
 
 
 def _require_connections(context: CallContext) -> None:
-    """Nobody is there to connect, and a model's apology would pass for a success."""
+    """Fail an unattended run that lacks a connection: an apology would count as success."""
     calls = RunSupervisor.of(context).run.calls()
     if lacking := calls.filter(problem=ToolCall.Problem.CONNECTION).only("summary").first():
         raise RunFailed(lacking.summary)

@@ -1,5 +1,4 @@
-from agents.models import templates  # noqa: F401
-from agents.models.agent import Agent, AgentVersion
+from agents.models.agent import Agent, AgentTemplate, AgentVersion
 from agents.models.language_model import LanguageModel, ModelUsage
 
-__all__ = ["Agent", "AgentVersion", "LanguageModel", "ModelUsage"]
+__all__ = ["Agent", "AgentTemplate", "AgentVersion", "LanguageModel", "ModelUsage"]

@@ -1,17 +1,20 @@
+"""Agents, their versions, and the gallery's templates."""
+
 from typing import Any
 
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
+from accounts.models import Member, Organization
 from agents.models.language_model import LanguageModel
 from agents.models.versioned import BaseVersion, Defined, Versioned
-from core.db.fields import ExactJSONField
+from core.db.fields import ExactJSONField, Record
 from tools.selection import Selection
 
 MAX_INSTRUCTIONS_LENGTH = 50_000
 
 
-class Definition(Defined):
+class AgentDefinition(Defined):
     """What an agent does: on the agent it is the draft, on a version it is fixed."""
 
     instructions = models.TextField(blank=True, max_length=MAX_INSTRUCTIONS_LENGTH)
@@ -32,7 +35,7 @@ class Definition(Defined):
         return {"instructions": self.instructions, "model_id": self.model_id, "tools": self.tools}
 
 
-class Agent(Versioned, Definition):
+class Agent(Versioned, AgentDefinition):
     kind = "agent"
 
     published = models.ForeignKey(
@@ -40,7 +43,7 @@ class Agent(Versioned, Definition):
     )
 
 
-class AgentVersion(BaseVersion, Definition):
+class AgentVersion(BaseVersion, AgentDefinition):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="versions")
 
     class Meta(BaseVersion.Meta):
@@ -53,3 +56,26 @@ class AgentUserGrant(UserObjectPermissionBase):
 
 class AgentGroupGrant(GroupObjectPermissionBase):
     content_object = models.ForeignKey(Agent, models.CASCADE, related_name="group_grants")
+
+
+class AgentTemplate(Record):
+    """A starting point that every member of its organization may read and clone."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="agent_templates")
+    author = models.ForeignKey(Member, models.SET_NULL, null=True, related_name="+")
+    name = models.CharField(max_length=100)
+    description = models.TextField(blank=True)
+    instructions = models.TextField(blank=True)
+    # A list of `agents.gallery.tool_names.NamedTools`, which has no room for an id or a pin.
+    tools = ExactJSONField(default=list)
+
+    class Meta:
+        ordering = ["name"]
+        verbose_name = "template"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def removable_by(self, member: Member) -> bool:
+        is_admin = member.is_admin and member.organization_id == self.organization_id
+        return is_admin or member.pk == self.author_id

@@ -34,10 +34,10 @@ _NAMED = re.compile(r'["“]([^"”\n]+)["”]|\b(?:for|called|named) ([A-Z][\w&
 def best_matches(message: str, tools: Sequence[ToolOffer]) -> list[ToolOffer]:
     """The tools that share words with the message, best first. A rare word counts for more."""
     stemmer = Stemmer.Stemmer("english")  # one a call, as it is not thread-safe
-    asked = _stems(message, stemmer)
-    names = [_stems(f"{tool.name} {tool.title}", stemmer) for tool in tools]
+    asked = _word_stems(message, stemmer)
+    names = [_word_stems(f"{tool.name} {tool.title}", stemmer) for tool in tools]
     shared = [
-        asked & (name | _stems(tool.description, stemmer))
+        asked & (name | _word_stems(tool.description, stemmer))
         for tool, name in zip(tools, names, strict=True)
     ]
     tools_with = Counter(word for words in shared for word in words)
@@ -56,7 +56,7 @@ def best_matches(message: str, tools: Sequence[ToolOffer]) -> list[ToolOffer]:
     return [tool for points, tool in ranked if points > least]
 
 
-def prefilled(form: dict[str, Any], message: str) -> dict[str, Any]:
+def prefill_form(form: dict[str, Any], message: str) -> dict[str, Any]:
     """The form, with defaults for what the message plainly names: a choice, a number, a name."""
     message = message[:MAX_READ_CHARACTERS]
     unused: dict[str, list[Any]] = {
@@ -70,7 +70,7 @@ def prefilled(form: dict[str, Any], message: str) -> dict[str, Any]:
     for name, field in fields.items():
         if not isinstance(field, dict):
             continue
-        if choices := _choices(field):
+        if choices := _enum_values(field):
             said = [c for c in choices if re.search(rf"\b{re.escape(c)}\b", message, re.I)]
             if len(said) == 1:
                 fields[name] = {**field, "default": said[0]}
@@ -79,13 +79,13 @@ def prefilled(form: dict[str, Any], message: str) -> dict[str, Any]:
     return {**form, "properties": fields}
 
 
-def _choices(field: dict[str, Any]) -> list[str]:
+def _enum_values(field: dict[str, Any]) -> list[str]:
     branches = [field, *(branch for branch in field.get("anyOf", []) if isinstance(branch, dict))]
     values = (value for branch in branches for value in branch.get("enum", []))
     return [value for value in values if value and isinstance(value, str)]
 
 
-def _stems(text: str, stemmer: Stemmer.Stemmer) -> set[str]:
+def _word_stems(text: str, stemmer: Stemmer.Stemmer) -> set[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text[:MAX_READ_CHARACTERS]).casefold()
     # Unlike `re`, this takes combining marks for parts of a word.
     words = (word for word in regex.findall(r"[^\W_]+", spaced) if not _IGNORED.fullmatch(word))

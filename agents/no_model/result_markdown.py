@@ -14,63 +14,69 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 _CAPITALS = {"api", "eur", "gbp", "id", "url", "usd"}
 
 
-def readable(text: str) -> str:
+def result_as_markdown(text: str) -> str:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
         value = None
-    return _block(value, 0) if isinstance(value, dict | list) else _block(text, 0)
+    return _render_block(value, 0) if isinstance(value, dict | list) else _render_block(text, 0)
 
 
-def quoted_passages(text: str) -> str:
+def passages_as_markdown(text: str) -> str:
     """A knowledge base's answer, whose passages would be cut short in a table."""
     try:
         passages = json.loads(text)["passages"]
     except ValueError:  # only the head of a very long result is kept
         passages = []
     quotes = [
-        f"**{escaped(each['document'])}**"
+        f"**{escape_markdown(each['document'])}**"
         + (f", page {each['page']}" if each["page"] else "")
-        + f"\n\n> {escaped(each['text'])}"
+        + f"\n\n> {escape_markdown(each['text'])}"
         for each in passages
     ]
-    return "\n\n".join(quotes) or readable(text)
+    return "\n\n".join(quotes) or result_as_markdown(text)
 
 
-def escaped(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """One line of text that Markdown shows as it stands."""
     line = _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
     return _LIST_NUMBER.sub(r"\1\\\2", line)
 
 
-def _block(value: Any, depth: int) -> str:
+def _render_block(value: Any, depth: int) -> str:
     if value in ({}, []) or (isinstance(value, str) and not value.strip()):
         return "Nothing to show."
     if isinstance(value, str):
-        return _fenced(value) if "\n" in value.strip() else escaped(value)
+        return _code_block(value) if "\n" in value.strip() else escape_markdown(value)
     if isinstance(value, dict) and depth <= MAX_NESTING:
-        return _record(value, depth)
+        return _render_record(value, depth)
     if isinstance(value, list) and all(map(_is_inline, value)):
-        return "\n".join(f"- {_inline(item)}" for item in value[:MAX_ROWS]) + _more(value)
-    if isinstance(value, list) and (columns := _columns(value)):
-        rows = [[_cell(record.get(key)) for key in columns] for record in value[:MAX_ROWS]]
-        table = [[_label(key) for key in columns], ["---"] * len(columns), *rows]
-        return "\n".join(f"| {' | '.join(row)} |" for row in table) + _more(value)
-    return _fenced(json.dumps(value, indent=2, ensure_ascii=False))
+        return "\n".join(
+            f"- {_render_inline(item)}" for item in value[:MAX_ROWS]
+        ) + _truncation_note(value)
+    if isinstance(value, list) and (columns := _table_columns(value)):
+        rows = [[_render_cell(record.get(key)) for key in columns] for record in value[:MAX_ROWS]]
+        table = [[_key_as_label(key) for key in columns], ["---"] * len(columns), *rows]
+        return "\n".join(f"| {' | '.join(row)} |" for row in table) + _truncation_note(value)
+    return _code_block(json.dumps(value, indent=2, ensure_ascii=False))
 
 
-def _record(record: dict[str, Any], depth: int) -> str:
+def _render_record(record: dict[str, Any], depth: int) -> str:
     short = {key: value for key, value in record.items() if _is_inline(value)}
     if depth == 0 and len(record) == 1 and not short:  # a wrapper, such as {"deals": [...]}
-        return _block(next(iter(record.values())), 1)
-    blocks = ["\n".join(f"- **{_label(key)}**: {_inline(value)}" for key, value in short.items())]
+        return _render_block(next(iter(record.values())), 1)
+    blocks = [
+        "\n".join(
+            f"- **{_key_as_label(key)}**: {_render_inline(value)}" for key, value in short.items()
+        )
+    ]
     for key, value in record.items():
         if key not in short:
-            blocks += [f"**{_label(key)}**", _block(value, depth + 1)]
+            blocks += [f"**{_key_as_label(key)}**", _render_block(value, depth + 1)]
     return "\n\n".join(filter(None, blocks))
 
 
-def _columns(records: list[Any]) -> list[str]:
+def _table_columns(records: list[Any]) -> list[str]:
     """The keys of a list of flat records, or none if it would make a poor table."""
     for record in records:
         if not isinstance(record, dict) or any(isinstance(v, dict) for v in record.values()):
@@ -85,37 +91,39 @@ def _is_inline(value: Any) -> bool:
     return not isinstance(value, dict) and not (isinstance(value, str) and "\n" in value.strip())
 
 
-def _inline(value: Any) -> str:
-    return escaped(_plain(value))
+def _render_inline(value: Any) -> str:
+    return escape_markdown(_plain_text(value))
 
 
-def _cell(value: Any) -> str:
-    text = _plain(value)
-    return escaped(text if len(text) <= MAX_CELL_CHARACTERS else f"{text[:MAX_CELL_CHARACTERS]}…")
+def _render_cell(value: Any) -> str:
+    text = _plain_text(value)
+    return escape_markdown(
+        text if len(text) <= MAX_CELL_CHARACTERS else f"{text[:MAX_CELL_CHARACTERS]}…"
+    )
 
 
-def _plain(value: Any) -> str:
+def _plain_text(value: Any) -> str:
     if isinstance(value, bool):
         return "Yes" if value else "No"
     if isinstance(value, list) and _is_inline(value):
-        return ", ".join(map(_plain, value))
+        return ", ".join(map(_plain_text, value))
     if value in (None, []):
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _label(key: str) -> str:
+def _key_as_label(key: str) -> str:
     """`amount_usd` reads as Amount USD. A key that is data, such as a file's name, stays."""
     if re.fullmatch(r"[a-z]+(_[a-z]+)*", key):
         words = " ".join(word.upper() if word in _CAPITALS else word for word in key.split("_"))
         return words[0].upper() + words[1:]
-    return escaped(key) or "(unnamed)"
+    return escape_markdown(key) or "(unnamed)"
 
 
-def _more(items: list[Any]) -> str:
+def _truncation_note(items: list[Any]) -> str:
     return f"\n\nThese are the first {MAX_ROWS} of {len(items):,}." if items[MAX_ROWS:] else ""
 
 
-def _fenced(text: str) -> str:
+def _code_block(text: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text.rstrip()}\n{fence}"

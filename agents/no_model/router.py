@@ -11,8 +11,12 @@ from typing import Any
 
 from agents.llm.messages import CallResult, Message, Reply, RequestedCall, ToolOffer, UserMessage
 from agents.llm.schemas import acceptable_schema
-from agents.no_model.matching import best_matches, prefilled
-from agents.no_model.result_markdown import escaped, quoted_passages, readable
+from agents.no_model.matching import best_matches, prefill_form
+from agents.no_model.result_markdown import (
+    escape_markdown,
+    passages_as_markdown,
+    result_as_markdown,
+)
 from tools.embedded.services.chat import ASK
 from tools.resources.knowledge.citations import SEARCH
 
@@ -28,21 +32,26 @@ UNATTENDED = (
 )
 
 # What to say, and then which tool to call with which arguments, if any.
-Move = tuple[str, tuple[str, dict[str, Any]] | None]
+NextStep = tuple[str, tuple[str, dict[str, Any]] | None]
 
 
 def route(history: Sequence[Message], tools: Sequence[ToolOffer]) -> Reply:
+    """The router's next turn: a question, a call, or the result in words."""
     start = max((i for i, said in enumerate(history) if isinstance(said, UserMessage)), default=0)
     message = history[start].text if history else ""
     results = [said for said in history[start:] if isinstance(said, CallResult)]
     tools = [tool for tool in tools if tool.name != ASK]
-    text, call = _go_on(message, results, tools) if results else _offer(message, tools)
+    text, call = (
+        _continue_from_result(message, results, tools)
+        if results
+        else _offer_matches(message, tools)
+    )
     if not any(isinstance(said, Reply) and INTRODUCTION in said.text for said in history):
         text = f"{INTRODUCTION}\n\n{text}".strip()
     return Reply(text, (RequestedCall(f"router_{len(history)}", *call),) if call else ())
 
 
-def _offer(message: str, tools: list[ToolOffer]) -> Move:
+def _offer_matches(message: str, tools: list[ToolOffer]) -> NextStep:
     if not tools:
         return "This agent has no tools yet. Select some on its Tools tab.", None
     named = [tool for tool in tools if _title(tool).casefold() == message.casefold()]
@@ -51,48 +60,54 @@ def _offer(message: str, tools: list[ToolOffer]) -> Move:
         return _offer_all("No tool matches those words, so here is what this agent has.", tools)
     lead = "This tool fits:" if len(matches) == 1 else "These tools fit, best first:"
     lines = [
-        ": ".join(filter(None, [f"- **{escaped(_title(tool))}**", escaped(_summary(tool))]))
+        ": ".join(
+            filter(
+                None, [f"- **{escape_markdown(_title(tool))}**", escape_markdown(_summary(tool))]
+            )
+        )
         for tool in matches
     ]
-    options = [_option(tool) for tool in matches] + [SHOW_ALL] * (len(tools) > len(matches))
-    return "\n".join([lead, "", *lines]), _choose_from(options, suggested=options[0])
+    options = [_option_label(tool) for tool in matches] + [SHOW_ALL] * (len(tools) > len(matches))
+    return "\n".join([lead, "", *lines]), _ask_which_tool(options, suggested=options[0])
 
 
-def _offer_all(lead: str, tools: list[ToolOffer]) -> Move:
+def _offer_all(lead: str, tools: list[ToolOffer]) -> NextStep:
     if len(tools) > MAX_OPTIONS:
         lead += (
             f" These are the first {MAX_OPTIONS} of its {len(tools):,} tools. "
             "To reach another, name it in a new message."
         )
-    return lead.strip(), _choose_from([_option(tool) for tool in tools[:MAX_OPTIONS]])
+    return lead.strip(), _ask_which_tool([_option_label(tool) for tool in tools[:MAX_OPTIONS]])
 
 
-def _choose_from(options: list[str], **more: str) -> tuple[str, dict[str, Any]]:
+def _ask_which_tool(options: list[str], **more: str) -> tuple[str, dict[str, Any]]:
     return ASK, {"question": "Which tool should I run?", "options": options, **more}
 
 
-def _go_on(message: str, results: list[CallResult], tools: list[ToolOffer]) -> Move:
+def _continue_from_result(
+    message: str, results: list[CallResult], tools: list[ToolOffer]
+) -> NextStep:
     last = results[-1]
     if last.call.name != ASK:
-        return _outcome(last, tools), None
+        return _describe_result(last, tools), None
     if last.is_error:
         return "I ran nothing, as the question got no answer. Send a message to start again.", None
     if last.text == SHOW_ALL and tools:
         return _offer_all("", tools)
     answers = {result.text for result in results}
-    tool = next((tool for tool in tools if _option(tool) in answers), None)
+    tool = next((tool for tool in tools if _option_label(tool) in answers), None)
     if tool is None:
         return "That tool is not among this agent's tools now. Send a new message.", None
-    if last.text != _option(tool):
-        return _run(tool, last.text)
+    if last.text != _option_label(tool):
+        return _call_with_form(tool, last.text)
     form = acceptable_schema(tool.input_schema, provider="")
     if not form["properties"]:
         return "", (tool.name, {})
     hint = "fill in the details." if form.get("required") else "every field is optional."
-    return "", (ASK, {"question": f"{_title(tool)}: {hint}", "form": prefilled(form, message)})
+    return "", (ASK, {"question": f"{_title(tool)}: {hint}", "form": prefill_form(form, message)})
 
 
-def _run(tool: ToolOffer, filled: str) -> Move:
+def _call_with_form(tool: ToolOffer, filled: str) -> NextStep:
     try:
         arguments = json.loads(filled)
     except ValueError:
@@ -102,14 +117,14 @@ def _run(tool: ToolOffer, filled: str) -> Move:
     return "", (tool.name, arguments)
 
 
-def _outcome(result: CallResult, tools: list[ToolOffer]) -> str:
+def _describe_result(result: CallResult, tools: list[ToolOffer]) -> str:
     name = result.call.name
-    title = escaped(next((_title(tool) for tool in tools if tool.name == name), name))
+    title = escape_markdown(next((_title(tool) for tool in tools if tool.name == name), name))
     if result.is_error:
-        return f"**{title}** did not go through.\n\n{readable(result.text)}"
+        return f"**{title}** did not go through.\n\n{result_as_markdown(result.text)}"
     if not result.text.strip():
         return f"**{title}** is done."
-    show = quoted_passages if name == SEARCH else readable
+    show = passages_as_markdown if name == SEARCH else result_as_markdown
     return f"**{title}** returned:\n\n{show(result.text)}"
 
 
@@ -117,7 +132,7 @@ def _title(tool: ToolOffer) -> str:
     return " ".join(tool.title.split()) or tool.name
 
 
-def _option(tool: ToolOffer) -> str:
+def _option_label(tool: ToolOffer) -> str:
     # The name tells apart two servers' tools of one title.
     return tool.name if _title(tool) == tool.name else f"{_title(tool)} ({tool.name})"
 

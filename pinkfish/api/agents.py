@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from agents.conversations import MAX_MESSAGE_LENGTH, send_message, start_conversation
 from agents.models import Agent
-from pinkfish.api.runs import RunSerializer, accepted
+from pinkfish.api.runs import RunSerializer, run_started_response
 from pinkfish.api.viewsets import VersionedViewSet
 from runs.models import Surface
 
@@ -44,7 +44,7 @@ class Agents(VersionedViewSet):
     @extend_schema(summary="Start a run", request=MessageSerializer, responses={202: RunSerializer})
     @action(["POST"], detail=True)
     def runs(self, request: Request, slug: str) -> Response:
-        agent, given = self.get_object(), self.read(MessageSerializer)
+        agent, given = self.get_object(), self.validate_body(MessageSerializer)
         with transaction.atomic():
             if earlier := given.get("conversation"):
                 own = self.member.conversations.filter(agent=agent, surface=Surface.API)
@@ -52,4 +52,4 @@ class Agents(VersionedViewSet):
             else:
                 conversation = start_conversation(self.member, agent, Surface.API)
             run = send_message(conversation, given["message"])
-        return accepted(run)
+        return run_started_response(run)

@@ -74,5 +74,5 @@ class Approvals(MemberViewSet):
 
     def _decide(self, decision: Callable[[Member, Pause, str], Any]) -> Response:
         approval = self.get_object()
-        decision(self.member, approval, self.read(DecisionSerializer).get("reason") or "")
+        decision(self.member, approval, self.validate_body(DecisionSerializer).get("reason") or "")
         return Response(ApprovalSerializer(approval).data)

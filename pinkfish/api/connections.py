@@ -55,7 +55,7 @@ class Connections(SlugViewSet):
 
     @extend_schema(summary="Connect with an API key", request=NewConnectionSerializer)
     def create(self, request: Request) -> Response:
-        given = self.read(NewConnectionSerializer)
+        given = self.validate_body(NewConnectionSerializer)
         server = access(Server, self.member, slug=given.pop("server"))
         try:
             connection = connect_with_key(self.member, server, given.pop("api_key"), **given)

@@ -13,7 +13,7 @@ from core.errors import Refused
 NOT_FOUND = "This does not exist, or is not available to you."
 
 
-def answer_error(error: Exception, context: dict[str, Any]) -> Response | None:
+def error_response(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, Refused):
         return Response({"detail": str(error)}, 409)
     if isinstance(error, Http404):
@@ -21,16 +21,16 @@ def answer_error(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, TooManyFieldsSent):
         return Response({"detail": "The query has too many parameters."}, 400)
     if isinstance(error, exceptions.ValidationError) and isinstance(error.detail, dict):
-        faults = (f"{name}: {_sentences(fault)}" for name, fault in error.detail.items())
+        faults = (f"{name}: {_join_messages(fault)}" for name, fault in error.detail.items())
         return Response({"detail": " ".join(faults), "fields": error.detail}, 400)
     return exception_handler(error, context)
 
 
-def _sentences(fault: Any) -> str:
+def _join_messages(fault: Any) -> str:
     return " ".join(map(str, fault)) if isinstance(fault, list) else str(fault)
 
 
-def describe_errors(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+def add_error_schema(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     """Adds the error answer to each operation of the OpenAPI schema."""
     result["components"]["schemas"]["Error"] = {
         "type": "object",

@@ -48,7 +48,7 @@ class BearerTokenScheme(OpenApiAuthenticationExtension):
         return {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}
 
 
-class TokenRate(BaseThrottle):
+class TokenRateLimit(BaseThrottle):
     def allow_request(self, request: Request, view: Any) -> bool:
         assert isinstance(request.auth, Token)
         self.seconds = retry_after(request.auth.rate_key)
@@ -70,7 +70,7 @@ def read_body(request: HttpRequest) -> dict[str, Any]:
         raise BodyTooLarge
     too_deep = f"The body is nested more than {MAX_BODY_DEPTH} levels deep."
     try:
-        data = json.loads(body, parse_float=_finite, parse_constant=_finite)
+        data = json.loads(body, parse_float=_parse_finite, parse_constant=_parse_finite)
     except RecursionError:
         raise exceptions.ParseError(too_deep) from None
     except ValueError as error:
@@ -82,7 +82,7 @@ def read_body(request: HttpRequest) -> dict[str, Any]:
     return data
 
 
-def _finite(number: str) -> float:
+def _parse_finite(number: str) -> float:
     if not math.isfinite(value := float(number)):
         raise ValueError("a number is not finite")
     return value
@@ -95,7 +95,7 @@ class AlwaysJSON(DefaultContentNegotiation):
         return renderers[0], renderers[0].media_type
 
 
-class Pages(PageNumberPagination):
+class Pagination(PageNumberPagination):
     page_size = 50
     page_size_query_param = "page_size"
     max_page_size = MAX_PAGE_SIZE

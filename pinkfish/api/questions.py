@@ -55,7 +55,7 @@ class Questions(MemberViewSet):
     @extend_schema(summary="Answer a question", request=AnswerSerializer)
     @action(["POST"], detail=True)
     def answer(self, request: Request, id: str) -> Response:
-        question, answer = self.get_object(), self.read(AnswerSerializer)["answer"]
+        question, answer = self.get_object(), self.validate_body(AnswerSerializer)["answer"]
         if faults := schema_faults(answer, _answer_schema(question)):
             raise serializers.ValidationError({"answer": [faults[0].message[:500]]})
         pauses.answer(self.member, question, answer)

@@ -47,8 +47,7 @@ class RunFilter(serializers.Serializer[None]):
     conversation = serializers.UUIDField(required=False)
 
 
-def accepted(run: Run) -> Response:
-    """The answer to a request that started `run`."""
+def run_started_response(run: Run) -> Response:
     return Response(RunSerializer(run).data, 202, headers={"Location": f"/api/runs/{run.pk}"})
 
 

@@ -29,10 +29,10 @@ class MemberViewSet(viewsets.ReadOnlyModelViewSet[Any]):
         assert isinstance(self.request.auth, Token)
         return self.request.auth.member
 
-    def read(self, shape: type[serializers.Serializer[Any]]) -> dict[str, Any]:
-        """The validated body. A field that it does not know is a mistake, never ignored."""
+    def validate_body(self, serializer: type[serializers.Serializer[Any]]) -> dict[str, Any]:
+        """The body's values. Raises `ValidationError`, also for a field that is not known."""
         given = read_body(self.request)
-        reader = shape(data=given)
+        reader = serializer(data=given)
         if unknown := [name for name in given if name not in reader.fields]:
             known = f"Unknown field. The fields are: {', '.join(reader.fields)}."
             raise serializers.ValidationError({name[:100]: [known] for name in unknown[:10]})

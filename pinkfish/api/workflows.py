@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from connections.models import Connection
 from pinkfish.api.agents import AgentSerializer
-from pinkfish.api.runs import RunSerializer, accepted
+from pinkfish.api.runs import RunSerializer, run_started_response
 from pinkfish.api.viewsets import VersionedViewSet
 from runs.models import Surface
 from workflows.connection_check import ConnectionsNotReady
@@ -61,8 +61,8 @@ class Workflows(VersionedViewSet):
     )
     @action(["POST"], detail=True)
     def runs(self, request: Request, slug: str) -> Response:
-        version, given = published_version(self.get_object()), self.read(InputsSerializer)
-        picks = self._picks(set(given["connections"]))
+        version, given = published_version(self.get_object()), self.validate_body(InputsSerializer)
+        picks = self._resolve_picks(set(given["connections"]))
         try:
             run = start_workflow(
                 self.member, version, given["inputs"], surface=Surface.API, picks=picks
@@ -73,9 +73,9 @@ class Workflows(VersionedViewSet):
         except ConnectionsNotReady as error:
             missing = [server.slug for server in error.preflight.missing]
             return Response({"detail": str(error), "missing_connections": missing}, 409)
-        return accepted(run)
+        return run_started_response(run)
 
-    def _picks(self, slugs: set[str]) -> dict[str, str]:
+    def _resolve_picks(self, slugs: set[str]) -> dict[str, str]:
         usable = Connection.objects.restrict(self.member).filter(slug__in=slugs)
         picks = {str(each.server_id): str(each.pk) for each in usable}
         if len(picks) < len(slugs):

@@ -5,14 +5,14 @@ from typing import Any
 REST_FRAMEWORK: dict[str, Any] = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["pinkfish.api.guards.BearerToken"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
-    "DEFAULT_THROTTLE_CLASSES": ["pinkfish.api.guards.TokenRate"],
+    "DEFAULT_THROTTLE_CLASSES": ["pinkfish.api.guards.TokenRateLimit"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "pinkfish.api.guards.AlwaysJSON",
     "DEFAULT_METADATA_CLASS": None,
-    "DEFAULT_PAGINATION_CLASS": "pinkfish.api.guards.Pages",
+    "DEFAULT_PAGINATION_CLASS": "pinkfish.api.guards.Pagination",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "pinkfish.api.errors.answer_error",
+    "EXCEPTION_HANDLER": "pinkfish.api.errors.error_response",
     # Escaped, because a tool's result may hold half a surrogate pair, which UTF-8 cannot.
     "UNICODE_JSON": False,
 }
@@ -30,7 +30,7 @@ SPECTACULAR_SETTINGS: dict[str, Any] = {
     "SERVE_AUTHENTICATION": [],
     "POSTPROCESSING_HOOKS": [
         "drf_spectacular.hooks.postprocess_schema_enums",
-        "pinkfish.api.errors.describe_errors",
+        "pinkfish.api.errors.add_error_schema",
     ],
     "ENUM_NAME_OVERRIDES": {
         "RunStatus": "runs.models.Run.Status",

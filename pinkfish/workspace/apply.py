@@ -16,8 +16,8 @@ from connections import client
 from connections.models import Connection, Server
 from core.event_loop import wait_for
 from core.yaml_files import YamlError
-from pinkfish.workspace.document import OrganizationPart, Workspace
-from pinkfish.workspace.entries import Scene
+from pinkfish.workspace.document import OrganizationSpec, Workspace
+from pinkfish.workspace.entries import WorkspaceContext
 from tools.embedded.allowed_domains import set_allowed_domains
 from tools.servers.sync import list_tools, listing_accounts, needed_account_hint
 
@@ -28,54 +28,54 @@ Accounts = list[Connection | None]
 
 
 @dataclass(frozen=True)
-class Report:
+class ApplyReport:
     changes: list[str]
     tool_counts: dict[str, int]
     warnings: list[YamlError]
 
 
-def apply_workspace(workspace: Workspace, *, dry_run: bool = False) -> Report:
+def apply_workspace(workspace: Workspace, *, dry_run: bool = False) -> ApplyReport:
     """All or nothing. Raises `YamlError`."""
-    # No transaction may span a network call, so a rehearsal that is rolled back
+    # No transaction may span a network call, so a first pass that is rolled back
     # tells which servers to ask, and with which connections.
     with transaction.atomic():
-        scene = _write(workspace, {})
-        servers = [scene.find(Server, entry.slug) for entry in workspace.servers]
-        askers = [(server, listing_accounts(server)) for server in servers]
+        context = _apply_entries(workspace, {})
+        servers = [context.find(Server, entry.slug) for entry in workspace.servers]
+        targets = [(server, listing_accounts(server)) for server in servers]
         transaction.set_rollback(True)
-    listings, unlisted = _list_tools(askers)
+    listings, unlisted = _list_tools(targets)
 
     with transaction.atomic():
         before = AuditEntry.objects.aggregate(last=Max("id"))["last"] or 0
-        scene = _write(workspace, listings)
-        listed = scene.all(Server).filter(slug__in=listings)
+        context = _apply_entries(workspace, listings)
+        listed = context.rows(Server).filter(slug__in=listings)
         listed.exclude(sync_error="", synced_at__isnull=False).update(
             sync_error="", synced_at=timezone.now()
         )
-        entries = scene.all(AuditEntry).filter(id__gt=before, actor=OPERATOR).order_by("id")
+        entries = context.rows(AuditEntry).filter(id__gt=before, actor=OPERATOR).order_by("id")
         changes = [f"{entry.action}: {entry.target}" for entry in entries]
         transaction.set_rollback(dry_run)
     counts = {slug: len(tools) for slug, tools in listings.items()}
-    return Report(list(dict.fromkeys(changes)), counts, unlisted + scene.warnings)
+    return ApplyReport(list(dict.fromkeys(changes)), counts, unlisted + context.warnings)
 
 
-def _write(workspace: Workspace, listings: Listings) -> Scene:
-    scene = Scene(Organization(), listings)
-    with scene.at("organization"):
-        scene.organization = _organization(workspace.organization)
+def _apply_entries(workspace: Workspace, listings: Listings) -> WorkspaceContext:
+    context = WorkspaceContext(Organization(), listings)
+    with context.at("organization"):
+        context.organization = _upsert_organization(workspace.organization)
         if (domains := workspace.organization.allowed_domains) is not None:
-            with scene.at("allowed_domains"):
-                set_allowed_domains(OPERATOR, scene.organization, domains)
+            with context.at("allowed_domains"):
+                set_allowed_domains(OPERATOR, context.organization, domains)
     for section, index, entry in workspace.entries():
-        with scene.at(section, index):
-            entry.declare(scene)
+        with context.at(section, index):
+            entry.declare(context)
     for section, index, entry in workspace.entries():
-        with scene.at(section, index):
-            entry.link(scene)
-    return scene
+        with context.at(section, index):
+            entry.link(context)
+    return context
 
 
-def _organization(written: OrganizationPart) -> Organization:
+def _upsert_organization(written: OrganizationSpec) -> Organization:
     name = written.name or written.slug
     Organization(slug=written.slug, name=name).clean_fields(exclude=["group"])
     locked = Organization.objects.select_for_update(no_key=True)
@@ -89,7 +89,7 @@ def _organization(written: OrganizationPart) -> Organization:
     return organization
 
 
-def _list_tools(askers: list[tuple[Server, Accounts]]) -> tuple[Listings, list[YamlError]]:
+def _list_tools(targets: list[tuple[Server, Accounts]]) -> tuple[Listings, list[YamlError]]:
     """A server that does not answer is a warning: its tools are listed once it does."""
 
     def ask(server: Server, accounts: Accounts) -> list[dict[str, Any]]:
@@ -100,8 +100,8 @@ def _list_tools(askers: list[tuple[Server, Accounts]]) -> tuple[Listings, list[Y
 
     listings, warnings = {}, []
     with ThreadPoolExecutor(SERVERS_AT_ONCE) as threads:
-        answers = [threads.submit(ask, *asker) for asker in askers]
-    for index, ((server, accounts), answer) in enumerate(zip(askers, answers, strict=True)):
+        answers = [threads.submit(ask, *target) for target in targets]
+    for index, ((server, accounts), answer) in enumerate(zip(targets, answers, strict=True)):
         try:
             listings[server.slug] = answer.result()
         except client.UpstreamError as error:

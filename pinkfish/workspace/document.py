@@ -1,22 +1,24 @@
-"""The sections of a workspace file, in the order in which they are applied."""
+"""A workspace file as a whole: its sections in the order of applying, parsing, and export."""
 
 from collections.abc import Iterator
 from typing import Any, get_args
 
+import yaml
 from pydantic import ValidationError
 
+from accounts.models import Organization
 from core.yaml_files import YamlError
-from pinkfish.workspace.entries import Entry, Part
+from pinkfish.workspace.entries import Entry, Spec, WorkspaceContext
 from pinkfish.workspace.sections.agents import AgentEntry
 from pinkfish.workspace.sections.language_models import ModelEntry
 from pinkfish.workspace.sections.people import MemberEntry, TeamEntry
 from pinkfish.workspace.sections.resources import ResourceEntry
 from pinkfish.workspace.sections.servers import ConnectionEntry, ServerEntry
 from pinkfish.workspace.sections.skills import SkillEntry
-from pinkfish.workspace.sections.triggers import ProviderEntry, TriggerEntry
+from pinkfish.workspace.sections.triggers import IdentityProviderEntry, TriggerEntry
 from pinkfish.workspace.sections.workflows import WorkflowEntry
 
-PLAIN_WORDS = {
+ERROR_MESSAGES = {
     "extra_forbidden": "This key is not known here.",
     "missing": "This key is missing.",
     "model_type": "Expected keys and values.",
@@ -27,15 +29,15 @@ PLAIN_WORDS = {
 }
 
 
-class OrganizationPart(Part):
+class OrganizationSpec(Spec):
     slug: str
     name: str = ""
     # Left as an admin set them, unless the file has them.
     allowed_domains: list[str] | None = None
 
 
-class Workspace(Part):
-    organization: OrganizationPart
+class Workspace(Spec):
+    organization: OrganizationSpec
     members: list[MemberEntry] = []
     teams: list[TeamEntry] = []
     models: list[ModelEntry] = []
@@ -45,7 +47,7 @@ class Workspace(Part):
     workflows: list[WorkflowEntry] = []
     resources: list[ResourceEntry] = []
     skills: list[SkillEntry] = []
-    identity_providers: list[ProviderEntry] = []
+    identity_providers: list[IdentityProviderEntry] = []
     # Last, since a trigger accepts what the other sections have published.
     triggers: list[TriggerEntry] = []
 
@@ -61,12 +63,15 @@ class Workspace(Part):
 
 
 def parse_workspace(content: Any) -> Workspace:
+    """Raises `YamlError` for the first unknown, missing or repeated thing."""
     try:
         workspace = Workspace.model_validate(content)
     except ValidationError as error:
         # A misspelt key is also a missing one; the spelling is what to show.
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        message = PLAIN_WORDS.get(first["type"], first["msg"].removeprefix("Value error, ") + ".")
+        message = ERROR_MESSAGES.get(
+            first["type"], first["msg"].removeprefix("Value error, ") + "."
+        )
         raise YamlError(message, *first["loc"]) from None
     seen = set()
     for section, index, entry in workspace.entries():
@@ -74,3 +79,21 @@ def parse_workspace(content: Any) -> Workspace:
             raise YamlError(f"“{entry.identity}” is written twice.", section, index)
         seen.add((section, entry.identity))
     return workspace
+
+
+def export_workspace(organization: Organization) -> str:
+    """The organization as YAML, without its secrets."""
+    context = WorkspaceContext(organization)
+    sections = {
+        section: [
+            entry.model_dump(exclude_defaults=True, by_alias=True) for entry in kind.export(context)
+        ]
+        for section, kind in Workspace.sections().items()
+    }
+    domains = list(organization.allowed_domains.values_list("name", flat=True))
+    allowed = {"allowed_domains": domains} if domains else {}
+    content = {
+        "organization": {"slug": organization.slug, "name": organization.name, **allowed},
+        **{section: entries for section, entries in sections.items() if entries},
+    }
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=100)

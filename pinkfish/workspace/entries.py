@@ -35,8 +35,11 @@ Shares = dict[Email, Annotated[Literal["run", "manage"], AnyCase]]
 
 
 @dataclass
-class Scene:
-    """The organization that a file is applied to, and what is known along the way."""
+class WorkspaceContext:
+    """The organization that a file is applied to or exported from, and the place in the file.
+
+    Its look-ups raise `YamlError` at that place, or at the `place` below it that they are given.
+    """
 
     organization: Organization
     # What each server listed, by slug. A server that could not be asked is missing.
@@ -46,7 +49,7 @@ class Scene:
 
     @contextmanager
     def at(self, *place: str | int) -> Iterator[None]:
-        """Whatever goes wrong inside is a mistake at this place, below the present one."""
+        """Move to a place below this one. Errors inside become `YamlError`s there."""
         outer, self.place = self.place, (*self.place, *place)
         try:
             yield
@@ -60,8 +63,8 @@ class Scene:
         finally:
             self.place = outer
 
-    def unhide(self, written: list[str], stored: list[str], key: str) -> list[str]:
-        """A command, or a URL in a list, with the secrets that an export wrote `HIDDEN` for."""
+    def restore_secrets(self, written: list[str], stored: list[str], key: str) -> list[str]:
+        """`stored` if `written` is its exported form, with `HIDDEN` for secrets; else `written`."""
         if HIDDEN not in secrets_in(written):
             return written
         message = f"Replace {HIDDEN} with the secret that the export left out."
@@ -77,20 +80,21 @@ class Scene:
     def warn(self, message: str, *place: str | int) -> None:
         self.warnings.append(YamlError(message, *self.place, *place))
 
-    def all(self, model: type[M]) -> models.QuerySet[M]:
+    def rows(self, model: type[M]) -> models.QuerySet[M]:
         return model._default_manager.filter(organization=self.organization)
 
     def find(self, model: type[M], slug: str, *place: str | int) -> M:
-        if found := self.all(model).filter(slug=slug).first():
+        if found := self.rows(model).filter(slug=slug).first():
             return found
         raise YamlError(f"There is no {model._meta.verbose_name} “{slug}”.", *self.place, *place)
 
-    def member(self, email: str, *place: str | int) -> Member:
-        if found := self.all(Member).filter(user__email=email).first():
+    def find_member(self, email: str, *place: str | int) -> Member:
+        if found := self.rows(Member).filter(user__email=email).first():
             return found
         raise YamlError(f"{email} is not a member. Add them under members.", *self.place, *place)
 
-    def secret(self, variable: str, *place: str | int) -> str:
+    def read_secret(self, variable: str, *place: str | int) -> str:
+        """The value of an environment variable, which must be set."""
         if not re.fullmatch(r"[A-Za-z_]\w{0,99}", variable):
             # Not repeated, since it may be the secret itself.
             message = "Write the name of an environment variable, without “$”, and not its value."
@@ -99,9 +103,9 @@ class Scene:
             return value
         raise YamlError(f"The environment variable {variable} is not set.", *self.place, *place)
 
-    def put(self, model: type[M], slug: str, /, **fields: Any) -> M:
+    def upsert(self, model: type[M], slug: str, /, **fields: Any) -> M:
         """Create or change the object with this slug. Writes only if something differs."""
-        stored = self.all(model).filter(slug=slug).first()
+        stored = self.rows(model).filter(slug=slug).first()
         row = stored or model(organization=self.organization, slug=slug)
         changed = [name for name, value in fields.items() if getattr(row, name, None) != value]
         if changed or not stored:
@@ -123,7 +127,9 @@ def _check_lengths(row: models.Model, names: list[str]) -> None:
             raise ValidationError({each.name: f"Use at most {most:,} characters."})
 
 
-class Part(BaseModel):
+class Spec(BaseModel):
+    """A mapping in the file. An unknown key is an error, and an empty value is left out."""
+
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
@@ -143,24 +149,25 @@ class Part(BaseModel):
         return value
 
 
-class Entry(Part):
+class Entry(Spec):
     """One item of a section. A file's entries are all declared, then all linked, so that they
     can name each other in any order."""
 
     @property
     @abstractmethod
     def identity(self) -> str:
-        """What no two entries of a section may share."""
+        """The key that must be unique within its section."""
 
     @abstractmethod
-    def declare(self, scene: Scene) -> None: ...
+    def declare(self, context: WorkspaceContext) -> None:
+        """Create or update the object, without the references that `link` sets."""
 
-    def link(self, scene: Scene) -> None:
-        pass
+    def link(self, context: WorkspaceContext) -> None:
+        """Set its references to other objects, which all exist by now."""
 
     @classmethod
     @abstractmethod
-    def export(cls, scene: Scene) -> Iterator[Self]: ...
+    def export(cls, context: WorkspaceContext) -> Iterator[Self]: ...
 
 
 class NamedEntry(Entry):
@@ -179,9 +186,9 @@ class NamedEntry(Entry):
 class SharedEntry(NamedEntry):
     share: Shares = {}
 
-    def set_shares(self, scene: Scene, target: Shareable) -> None:
+    def set_shares(self, context: WorkspaceContext, target: Shareable) -> None:
         wanted = {
-            audience_named(scene, who, "share", who): Level(level)
+            find_audience(context, who, "share", who): Level(level)
             for who, level in self.share.items()
         }
         for present in shares_of(target):
@@ -191,7 +198,7 @@ class SharedEntry(NamedEntry):
             share(OPERATOR, target, audience, level)
 
 
-def shared_fields(target: Shareable) -> dict[str, Any]:
+def export_shared(target: Shareable) -> dict[str, Any]:
     """The slug, name, owner and shares of an object, as a file writes them."""
     return {
         "slug": target.slug,
@@ -201,7 +208,7 @@ def shared_fields(target: Shareable) -> dict[str, Any]:
     }
 
 
-def audience_named(scene: Scene, who: str, *place: str | int) -> Audience:
+def find_audience(context: WorkspaceContext, who: str, *place: str | int) -> Audience:
     if who == "organization":
-        return scene.organization
-    return scene.member(who, *place) if "@" in who else scene.find(Team, who, *place)
+        return context.organization
+    return context.find_member(who, *place) if "@" in who else context.find(Team, who, *place)

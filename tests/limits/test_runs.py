@@ -13,7 +13,7 @@ from agents.llm.schemas import acceptable_schema, described_schema
 from agents.loop import history
 from agents.models import LanguageModel
 from agents.no_model.matching import best_matches
-from agents.no_model.result_markdown import readable
+from agents.no_model.result_markdown import result_as_markdown
 from agents.no_model.router import route
 from core.errors import Refused
 from core.event_loop import wait_for
@@ -96,10 +96,10 @@ def test_the_router_reads_the_start_of_a_message_and_offers_a_few_short_matches(
 
 
 def test_the_router_cuts_long_cells_and_shows_wide_or_deep_results_as_json():
-    assert "x" * 200 + "…" in readable(json.dumps([{"a": "x" * 201}]))
-    assert "```" not in readable(json.dumps([dict.fromkeys("abcdefghijkl", 1)]))
-    assert "```" in readable(json.dumps([dict.fromkeys("abcdefghijklm", 1)]))
-    assert "```" in readable(json.dumps({"a": {"b": {"c": {"d": {"e": 1}}}}}))
+    assert "x" * 200 + "…" in result_as_markdown(json.dumps([{"a": "x" * 201}]))
+    assert "```" not in result_as_markdown(json.dumps([dict.fromkeys("abcdefghijkl", 1)]))
+    assert "```" in result_as_markdown(json.dumps([dict.fromkeys("abcdefghijklm", 1)]))
+    assert "```" in result_as_markdown(json.dumps({"a": {"b": {"c": {"d": {"e": 1}}}}}))
 
 
 def test_a_workflow_past_a_limit_is_refused():

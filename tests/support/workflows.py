@@ -7,7 +7,7 @@ from tests.support import make
 from workflows.definition import parse_definition
 from workflows.models import Workflow
 from workflows.starting import start_workflow
-from workflows.versions import bind
+from workflows.versions import bind_tools
 
 COMPANY = {"company": {"type": "string"}}
 LEAD = {"id": "lead", "tool": "crm_create_lead", "arguments": {"company": "{{ inputs.company }}"}}
@@ -26,7 +26,7 @@ def workflow(owner, *steps, name="New lead", pin=None, shared=True, **definition
 
 def republish(editor, made, *steps, **definition):
     parsed = parse_definition({"steps": list(steps), **definition})
-    made.content, made.bindings = parsed.to_json(), bind(editor, parsed, made.bindings)
+    made.content, made.bindings = parsed.to_json(), bind_tools(editor, parsed, made.bindings)
     made.save()
     return publish_draft(editor, made)
 

@@ -8,7 +8,7 @@ from runs.models import VERIFIED
 from triggers.models import Trigger
 from workflows.definition import Definition
 from workflows.inputs import BadInputs, checked_inputs
-from workflows.models import Procedure, WorkflowVersion
+from workflows.models import WorkflowDefinition, WorkflowVersion
 from workflows.targets import Target, Version
 
 MESSAGE: dict[str, Any] = {"type": "string", "pattern": r"\S", "maxLength": MAX_MESSAGE_LENGTH}
@@ -26,7 +26,9 @@ def inputs_of(trigger: Trigger) -> Mapping[str, Any]:
 
 
 def declared_inputs(version: Version | Target) -> Mapping[str, Any]:
-    return version.parsed.inputs if isinstance(version, Procedure) else {"message": MESSAGE}
+    return (
+        version.parsed.inputs if isinstance(version, WorkflowDefinition) else {"message": MESSAGE}
+    )
 
 
 def published_definition(trigger: Trigger) -> Definition:

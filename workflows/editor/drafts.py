@@ -1,4 +1,4 @@
-"""Changing a workflow's draft. A draft may be unfinished, but never misshapen."""
+"""Changing a workflow's draft. It may be incomplete, but it always parses."""
 
 import json
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from agents.editor.drafts import (
     NOT_UNDERSTOOD,
     Pin,
     audit_editing,
-    pinned,
+    with_pin,
 )
 from agents.versions import lock_draft
 from core.db.fields import storable
@@ -24,7 +24,7 @@ from core.yaml_files import YamlError, read_document
 from tools.catalog import PROVIDERS
 from workflows.definition import BadDefinition, Definition, parse_definition
 from workflows.models import Workflow
-from workflows.versions import bind
+from workflows.versions import bind_tools
 
 MAX_TEXT_LENGTH = 500_000
 
@@ -44,7 +44,10 @@ def set_definition(member: Member, workflow: Workflow, change: SetDefinition) ->
     if change.was is not None and workflow.parsed not in (definition, read(change.was)):
         raise StaleEdit("Someone else changed the steps while you were editing.")
     before = (workflow.published.bindings if workflow.published else {}) | workflow.bindings
-    workflow.content, workflow.bindings = definition.to_json(), bind(member, definition, before)
+    workflow.content, workflow.bindings = (
+        definition.to_json(),
+        bind_tools(member, definition, before),
+    )
     if change.field == "yaml":
         workflow.typed_yaml = storable(change.value)
     workflow.save(update_fields=["content", "bindings", "typed_yaml"])
@@ -59,7 +62,7 @@ def set_pin(member: Member, workflow: Workflow, change: Pin) -> None:
     toolset = next((each for each in servers if each.key == change.key), None)
     if toolset is None:
         raise Refused(NOT_AVAILABLE)
-    pin = pinned(member, selection.choices[change.key], toolset, change.pin).pin
+    pin = with_pin(member, selection.choices[change.key], toolset, change.pin).pin
     pins = workflow.pins | {change.key: pin}
     workflow.pins = {key: each for key, each in pins.items() if each}
     workflow.save(update_fields=["pins"])
@@ -79,7 +82,7 @@ def read_yaml(text: str) -> Definition:
 
 
 def draft_as_yaml(workflow: Workflow) -> str:
-    """As it was typed, comments and all, for as long as that is what the draft says."""
+    """The YAML last typed, with its comments, or generated YAML if the steps changed since."""
     is_current = workflow.typed_yaml and read_yaml(workflow.typed_yaml) == workflow.parsed
     return workflow.typed_yaml if is_current else as_yaml(workflow.content)
 

@@ -16,8 +16,8 @@ from workflows.steps import step_value
 MAX_TOOLS_SHOWN = 40
 MAX_FIELDS = 100
 MAX_DESCRIPTION = 240
-OUTLINE_DEPTH = 3
-OUTLINE_KEYS = 20
+KEY_TREE_DEPTH = 3
+KEY_TREE_WIDTH = 20
 
 
 def bound_tools(member: Member, workflow: Workflow) -> list[tuple[Toolset, Tool]]:
@@ -31,7 +31,7 @@ def bound_tools(member: Member, workflow: Workflow) -> list[tuple[Toolset, Tool]
 
 def tools_in_use(member: Member, workflow: Workflow) -> dict[str, Any]:
     return {
-        tool.name: _describe(member, toolset, tool)
+        tool.name: _describe_tool(member, toolset, tool)
         for toolset, tool in bound_tools(member, workflow)
     }
 
@@ -45,31 +45,31 @@ def find_tools(member: Member, workflow: Workflow, kind: str, query: str) -> tup
         for toolset in all_toolsets(member)
         if toolset.key != workflow.key and kind != ("tool" if toolset.kind == "agent" else "agent")
         for tool in toolset.tools
-        if tool.name != RUN_CODE and all(word in _searched(toolset, tool) for word in words)
+        if tool.name != RUN_CODE and all(word in _search_text(toolset, tool) for word in words)
     ]
-    shown = [_describe(member, *each) for each in found[:MAX_TOOLS_SHOWN]]
+    shown = [_describe_tool(member, *each) for each in found[:MAX_TOOLS_SHOWN]]
     return shown, len(found[MAX_TOOLS_SHOWN:])
 
 
-def tested_outlines(member: Member, workflow: Workflow) -> dict[str, Any]:
+def last_run_key_trees(member: Member, workflow: Workflow) -> dict[str, Any]:
     """The names within each step's value, by step id, from the member's own last run of it."""
     run = workflow.runs.filter(run_as=member).order_by("-created_at").first()
     if run is None:
         return {}
     done = run.calls().filter(status=ToolCall.Status.SUCCEEDED).exclude(key__contains="/")
-    outlines = {}
+    trees = {}
     for step in workflow.parsed.steps:
         keys = {"key__startswith": step.id + ITEM_MARK} if step.for_each else {"key": step.id}
         if record := done.filter(name=step.calls, **keys).first():
-            outlines[step.id] = _outline_of_value(step_value(step, record), OUTLINE_DEPTH)
-    return outlines
+            trees[step.id] = _key_tree_of_value(step_value(step, record), KEY_TREE_DEPTH)
+    return trees
 
 
-def _searched(toolset: Toolset, tool: Tool) -> str:
+def _search_text(toolset: Toolset, tool: Tool) -> str:
     return f"{toolset.name} {tool.name} {tool.title} {tool.description}".lower()
 
 
-def _describe(member: Member, toolset: Toolset, tool: Tool) -> dict[str, Any]:
+def _describe_tool(member: Member, toolset: Toolset, tool: Tool) -> dict[str, Any]:
     takes = Shape.of(tool.input_schema, tool.input_schema)
     gives = tool.output_schema or {}
     described: dict[str, Any] = {
@@ -89,7 +89,7 @@ def _describe(member: Member, toolset: Toolset, tool: Tool) -> dict[str, Any]:
             for name, shape in list(takes.properties().items())[:MAX_FIELDS]
             if name != "PCID"
         ],
-        "gives": _outline_of_shape(Shape.of(gives, gives), OUTLINE_DEPTH),
+        "gives": _key_tree_of_shape(Shape.of(gives, gives), KEY_TREE_DEPTH),
     }
     if kind := resource_kind(tool.name):
         stores = Resource.objects.restrict(member).filter(kind=kind)
@@ -99,16 +99,16 @@ def _describe(member: Member, toolset: Toolset, tool: Tool) -> dict[str, Any]:
     return described
 
 
-def _outline_of_shape(shape: Shape, depth: int) -> Any:
-    """An outline has a value's keys, one item for a list, and null in place of all else."""
+def _key_tree_of_shape(shape: Shape, depth: int) -> Any:
+    """A key tree has a value's keys, one item for a list, and null in place of all else."""
     if shape.type == "array":
-        return [_outline_of_shape(shape.items(), depth - 1) if depth else None]
-    named = list(shape.properties().items())[:OUTLINE_KEYS] if depth else []
-    return {name: _outline_of_shape(each, depth - 1) for name, each in named} or None
+        return [_key_tree_of_shape(shape.items(), depth - 1) if depth else None]
+    named = list(shape.properties().items())[:KEY_TREE_WIDTH] if depth else []
+    return {name: _key_tree_of_shape(each, depth - 1) for name, each in named} or None
 
 
-def _outline_of_value(value: Any, depth: int) -> Any:
+def _key_tree_of_value(value: Any, depth: int) -> Any:
     if isinstance(value, list):
-        return [_outline_of_value(value[0], depth - 1) if value and depth else None]
-    named = list(value.items())[:OUTLINE_KEYS] if depth and isinstance(value, dict) else []
-    return {name: _outline_of_value(each, depth - 1) for name, each in named} or None
+        return [_key_tree_of_value(value[0], depth - 1) if value and depth else None]
+    named = list(value.items())[:KEY_TREE_WIDTH] if depth and isinstance(value, dict) else []
+    return {name: _key_tree_of_value(each, depth - 1) for name, each in named} or None

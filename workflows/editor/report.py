@@ -6,7 +6,7 @@ from typing import Any
 from django.urls import reverse
 
 from accounts.models import Member
-from agents.editor.tools_tab import connection_label, shown_choices
+from agents.editor.tools_tab import connection_label, visible_choices
 from connections.models import Connection, Server
 from core.errors import Refused
 from core.schemas.shapes import Shape
@@ -22,12 +22,12 @@ def draft_report(member: Member, workflow: Workflow) -> dict[str, Any]:
     faults = draft_faults(member, workflow)[:MAX_FAULTS_SHOWN]
     return {
         "faults": [asdict(fault) | {"text": str(fault)} for fault in faults],
-        "servers": _servers(member, workflow),
+        "servers": _pinnable_servers(member, workflow),
     }
 
 
 def draft_faults(member: Member, workflow: Workflow) -> list[Fault]:
-    """Also the arguments that a tool requires, as far as the member can see the tool."""
+    """The definition's faults, and the missing arguments of tools that `member` can see."""
     faults = faults_of(workflow.parsed, workflow.bindings)
     named = {fault.place for fault in faults}
     takes = {tool.name: tool.input_schema for _, tool in bound_tools(member, workflow)}
@@ -40,8 +40,8 @@ def draft_faults(member: Member, workflow: Workflow) -> list[Fault]:
     return faults
 
 
-def require_finished(member: Member, workflow: Workflow) -> None:
-    """Names the first fault as the Steps tab would, by its step rather than by its path."""
+def require_no_faults(member: Member, workflow: Workflow) -> None:
+    """Raises `Refused` with the first fault, named by its step as on the Steps tab."""
     for fault in draft_faults(member, workflow):
         match fault.place:
             case ("steps", int(index), *within):
@@ -53,8 +53,8 @@ def require_finished(member: Member, workflow: Workflow) -> None:
         raise Refused(fault.message)
 
 
-def _servers(member: Member, workflow: Workflow) -> list[dict[str, Any]]:
-    choices = shown_choices(member, workflow)
+def _pinnable_servers(member: Member, workflow: Workflow) -> list[dict[str, Any]]:
+    choices = visible_choices(member, workflow)
     servers = Server.objects.restrict(member).filter(pk__in=workflow.selection.ids("server"))
     usable = Connection.objects.restrict(member).filter(server__in=servers)
     connections = list(usable.select_related("server", "owner__user"))

@@ -17,7 +17,7 @@ from agents.editor.drafts import NOT_UNDERSTOOD, Pin, SetField, set_field
 from core.errors import Refused
 from runs.search import find_runs
 from workflows.editor import drafts, palette
-from workflows.editor.report import draft_report, require_finished
+from workflows.editor.report import draft_report, require_no_faults
 from workflows.models import Workflow, WorkflowVersion
 from workflows.versions import duplicate_workflow
 
@@ -49,7 +49,7 @@ class WorkflowEditor(Editor[Workflow]):
         return draft_report(member, subject)
 
     def check_publishable(self, member: Member, subject: Workflow) -> None:
-        require_finished(member, subject)
+        require_no_faults(member, subject)
 
     def version_context(self, member: Member, version: WorkflowVersion) -> dict[str, Any]:
         return {"yaml": drafts.as_yaml(version.content)}
@@ -80,7 +80,7 @@ def steps(request: MemberRequest, slug: str) -> HttpResponse:
 
 
 @require_GET
-def source(request: MemberRequest, slug: str) -> HttpResponse:
+def yaml_tab(request: MemberRequest, slug: str) -> HttpResponse:
     workflow = workflow_editor.get_managed(request, slug)
     context = {
         "yaml": drafts.draft_as_yaml(workflow),
@@ -90,7 +90,7 @@ def source(request: MemberRequest, slug: str) -> HttpResponse:
 
 
 @require_GET
-def pick(request: MemberRequest, slug: str) -> HttpResponse:
+def pick_tool(request: MemberRequest, slug: str) -> HttpResponse:
     workflow = workflow_editor.get_managed(request, slug)
     kind, query = request.GET.get("kind", "tool"), request.GET.get("q", "")[:100]
     tools, more = palette.find_tools(request.member, workflow, kind, query)
@@ -101,9 +101,9 @@ def pick(request: MemberRequest, slug: str) -> HttpResponse:
 
 @never_cache
 @require_GET
-def outlines(request: MemberRequest, slug: str) -> HttpResponse:
+def key_trees(request: MemberRequest, slug: str) -> HttpResponse:
     workflow = workflow_editor.get_managed(request, slug)
-    return JsonResponse(palette.tested_outlines(request.member, workflow))
+    return JsonResponse(palette.last_run_key_trees(request.member, workflow))
 
 
 @require_GET

@@ -5,7 +5,7 @@ from django.core.management.base import CommandError, CommandParser
 from accounts.models import Organization
 from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations.database import migrate
-from pinkfish.workspace.export import export_workspace
+from pinkfish.workspace.document import export_workspace
 
 
 class Command(PinkfishCommand):

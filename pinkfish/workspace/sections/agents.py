@@ -1,8 +1,8 @@
 from typing import Any
 
 from agents.models import Agent, AgentVersion, LanguageModel
-from pinkfish.workspace.entries import Scene
-from pinkfish.workspace.sections.tool_selection import ChoiceEntry, read_choices, write_choices
+from pinkfish.workspace.entries import WorkspaceContext
+from pinkfish.workspace.sections.tool_selection import ChoiceSpec, export_choices, read_choices
 from pinkfish.workspace.sections.versioned import VersionedEntry
 from tools.resources.models import Resource
 from tools.selection import Choice, Selection
@@ -17,29 +17,33 @@ class AgentEntry(VersionedEntry):
 
     model: str | None = None
     instructions: str = ""
-    tools: dict[str, ChoiceEntry] = {}
+    tools: dict[str, ChoiceSpec] = {}
     workflows: list[str] = []
     agents: list[str] = []
     resources: list[str] = []
 
-    def read_definition(self, scene: Scene) -> dict[str, Any]:
-        model_id = scene.find(LanguageModel, self.model, "model").pk if self.model else None
-        with scene.at("tools"):
-            choices = read_choices(scene, self.tools)
+    def read_definition(self, context: WorkspaceContext) -> dict[str, Any]:
+        model_id = context.find(LanguageModel, self.model, "model").pk if self.model else None
+        with context.at("tools"):
+            choices = read_choices(context, self.tools)
         for name, kind in ATTACHED.items():
             for index, slug in enumerate(getattr(self, name)):
-                choices[scene.find(kind, slug, name, index).key] = Choice()
+                choices[context.find(kind, slug, name, index).key] = Choice()
         tools = Selection(choices).to_json()
         return {"instructions": self.instructions, "model_id": model_id, "tools": tools}
 
     @classmethod
-    def write_definition(cls, scene: Scene, source: Agent | AgentVersion) -> dict[str, Any]:
+    def export_definition(
+        cls, context: WorkspaceContext, source: Agent | AgentVersion
+    ) -> dict[str, Any]:
         fields: dict[str, Any] = {
             "model": source.model.slug if source.model else None,
             "instructions": source.instructions,
-            "tools": write_choices(scene, source.tools),
+            "tools": export_choices(context, source.tools),
         }
         for name, kind in ATTACHED.items():
-            attached = scene.all(kind).filter(pk__in=source.selection.ids(name.removesuffix("s")))
+            attached = context.rows(kind).filter(
+                pk__in=source.selection.ids(name.removesuffix("s"))
+            )
             fields[name] = list(attached.order_by("slug").values_list("slug", flat=True))
         return fields

@@ -5,10 +5,9 @@ from agents.llm.actions import seal_headers
 from agents.models import LanguageModel
 from connections.redaction import redact_url
 from core.secrets import seal, unseal
-from pinkfish.workspace.entries import AnyCase, NamedEntry, Scene
+from pinkfish.workspace.entries import AnyCase, NamedEntry, WorkspaceContext
 
-# Fields that a file and the database name alike.
-PLAIN = {"provider", "model", "context_tokens", "monthly_token_budget"}
+SAME_NAMED_FIELDS = {"provider", "model", "context_tokens", "monthly_token_budget"}
 
 
 class ModelEntry(NamedEntry):
@@ -21,28 +20,28 @@ class ModelEntry(NamedEntry):
     monthly_token_budget: int | None = None
     default: bool = False
 
-    def declare(self, scene: Scene) -> None:
-        fields = self.model_dump(include=PLAIN) | {"is_default": self.default}
-        stored = scene.all(LanguageModel).filter(slug=self.slug).first()
+    def declare(self, context: WorkspaceContext) -> None:
+        fields = self.model_dump(include=SAME_NAMED_FIELDS) | {"is_default": self.default}
+        stored = context.rows(LanguageModel).filter(slug=self.slug).first()
         stored_url = stored.base_url if stored else ""
-        fields["base_url"] = scene.unhide([self.base_url], [stored_url], "base_url")[0]
+        fields["base_url"] = context.restore_secrets([self.base_url], [stored_url], "base_url")[0]
         if self.api_key_env:
-            key = scene.secret(self.api_key_env, "api_key_env")
+            key = context.read_secret(self.api_key_env, "api_key_env")
             if not stored or unseal(stored.sealed_api_key) != key:
                 fields["sealed_api_key"] = seal(key)
         if self.headers_env is not None:
             headers = {
-                name: scene.secret(variable, "headers_env", name).strip()
+                name: context.read_secret(variable, "headers_env", name).strip()
                 for name, variable in self.headers_env.items()
             }
             if not stored or stored.headers() != headers:
-                with scene.at("headers_env"):
+                with context.at("headers_env"):
                     fields["sealed_headers"] = seal_headers(headers)
-        scene.put(LanguageModel, self.slug, name=self.display_name, **fields)
+        context.upsert(LanguageModel, self.slug, name=self.display_name, **fields)
 
     @classmethod
-    def export(cls, scene: Scene) -> Iterator[Self]:
-        for each in scene.all(LanguageModel):
-            plain = {name: getattr(each, name) for name in PLAIN}
+    def export(cls, context: WorkspaceContext) -> Iterator[Self]:
+        for each in context.rows(LanguageModel):
+            plain = {name: getattr(each, name) for name in SAME_NAMED_FIELDS}
             plain["base_url"] = redact_url(each.base_url)
             yield cls(slug=each.slug, name=each.name, default=each.is_default, **plain)

@@ -11,35 +11,37 @@ from connections.models import Connection
 from connections.narrow_shares import end_narrow_share, share_narrowly
 from core.errors import Refused
 from pinkfish.access_preview.pins import through_agent
-from pinkfish.workspace.entries import Email, Part, Scene, audience_named
+from pinkfish.workspace.entries import Email, Spec, WorkspaceContext, find_audience
 
 
-class NarrowSharePart(Part):
+class NarrowShareSpec(Spec):
     to: Email
     through: str = ""
     until: date | None = None
 
 
-def set_narrow_shares(scene: Scene, connection: Connection, parts: list[NarrowSharePart]) -> None:
+def set_narrow_shares(
+    context: WorkspaceContext, connection: Connection, specs: list[NarrowShareSpec]
+) -> None:
     present = {(each.audience, each.through): each for each in connection.narrow_shares.all()}
     wanted = set()
-    for index, part in enumerate(parts):
-        with scene.at("narrow_shares", index):
-            audience = audience_named(scene, part.to, "to")
-            agent = scene.find(Agent, part.through, "through") if part.through else None
+    for index, spec in enumerate(specs):
+        with context.at("narrow_shares", index):
+            audience = find_audience(context, spec.to, "to")
+            agent = context.find(Agent, spec.through, "through") if spec.through else None
             key = (audience, agent.key if agent else "")
             if key in wanted:
                 raise Refused("This share is listed twice.")
-            if key in present and present[key].until == part.until:
+            if key in present and present[key].until == spec.until:
                 wanted.add(key)
-            elif part.until and part.until < timezone.now().date():
-                scene.warn("Its last day has passed, so it is not shared.", "until")
+            elif spec.until and spec.until < timezone.now().date():
+                context.warn("Its last day has passed, so it is not shared.", "until")
             else:
                 wanted.add(key)
                 through = through_agent(agent, None) if agent else None
-                share_narrowly(OPERATOR, connection, audience, through, part.until)
+                share_narrowly(OPERATOR, connection, audience, through, spec.until)
                 if agent and key not in present:
-                    scene.warn(
+                    context.warn(
                         f"It holds once {connection.owner} accepts the agent’s version, "
                         "in the connection’s Share dialog."
                     )
@@ -47,11 +49,13 @@ def set_narrow_shares(scene: Scene, connection: Connection, parts: list[NarrowSh
         end_narrow_share(OPERATOR, present[key])
 
 
-def narrow_shares_of(scene: Scene, connection: Connection) -> list[NarrowSharePart]:
+def export_narrow_shares(
+    context: WorkspaceContext, connection: Connection
+) -> list[NarrowShareSpec]:
     shares = list(connection.narrow_shares.all())
-    slugs = {agent.key: agent.slug for agent in scene.all(Agent)} if shares else {}
+    slugs = {agent.key: agent.slug for agent in context.rows(Agent)} if shares else {}
     return [
-        NarrowSharePart(
+        NarrowShareSpec(
             to=audience_label(each.audience), through=slugs.get(each.through, ""), until=each.until
         )
         for each in shares

@@ -7,7 +7,7 @@ from accounts.audit import OPERATOR
 from accounts.members import add_member, change_member, set_team_members
 from accounts.models import Member, Team
 from core.errors import Refused
-from pinkfish.workspace.entries import AnyCase, Email, Entry, NamedEntry, Scene
+from pinkfish.workspace.entries import AnyCase, Email, Entry, NamedEntry, WorkspaceContext
 
 
 class MemberEntry(Entry):
@@ -20,17 +20,17 @@ class MemberEntry(Entry):
     def identity(self) -> str:
         return self.email
 
-    def declare(self, scene: Scene) -> None:
-        with scene.at("email"):
+    def declare(self, context: WorkspaceContext) -> None:
+        with context.at("email"):
             validate_email(self.email)
-        member = scene.all(Member).filter(user__email=self.email).first()
-        member = member or add_member(OPERATOR, scene.organization, self.email, self.role)
+        member = context.rows(Member).filter(user__email=self.email).first()
+        member = member or add_member(OPERATOR, context.organization, self.email, self.role)
         is_active = member.is_active if self.active is None else self.active
         change_member(OPERATOR, member, role=self.role, is_active=is_active)
 
     @classmethod
-    def export(cls, scene: Scene) -> Iterator[Self]:
-        for member in scene.all(Member).select_related("user").order_by("user__email"):
+    def export(cls, context: WorkspaceContext) -> Iterator[Self]:
+        for member in context.rows(Member).select_related("user").order_by("user__email"):
             active = None if member.is_active else False
             yield cls.model_validate({"email": member.email, "role": member.role, "active": active})
 
@@ -38,15 +38,17 @@ class MemberEntry(Entry):
 class TeamEntry(NamedEntry):
     members: list[Email] = []
 
-    def declare(self, scene: Scene) -> None:
+    def declare(self, context: WorkspaceContext) -> None:
         if self.slug == "organization":
             raise Refused("In a share, “organization” means everyone, so no team can be named so.")
-        team = scene.put(Team, self.slug, name=self.display_name)
-        members = [scene.member(each, "members", index) for index, each in enumerate(self.members)]
+        team = context.upsert(Team, self.slug, name=self.display_name)
+        members = [
+            context.find_member(each, "members", index) for index, each in enumerate(self.members)
+        ]
         set_team_members(OPERATOR, team, members)
 
     @classmethod
-    def export(cls, scene: Scene) -> Iterator[Self]:
-        for team in scene.all(Team).order_by("slug"):
+    def export(cls, context: WorkspaceContext) -> Iterator[Self]:
+        for team in context.rows(Team).order_by("slug"):
             emails = sorted(team.members().values_list("user__email", flat=True))
             yield cls(slug=team.slug, name=team.name, members=emails)

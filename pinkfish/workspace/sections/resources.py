@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from core.yaml_files import YamlError
-from pinkfish.workspace.entries import AnyCase, Email, Scene, SharedEntry, shared_fields
+from pinkfish.workspace.entries import AnyCase, Email, SharedEntry, WorkspaceContext, export_shared
 from tools.resources.models import Resource
 
 
@@ -12,20 +12,22 @@ class ResourceEntry(SharedEntry):
     description: str = ""
     run_can_write: bool = False
 
-    def declare(self, scene: Scene) -> None:
-        stored = scene.all(Resource).filter(slug=self.slug).first()
+    def declare(self, context: WorkspaceContext) -> None:
+        stored = context.rows(Resource).filter(slug=self.slug).first()
         if stored and stored.kind != self.kind:
             message = f"“{self.slug}” is a {stored.kind}, and a resource keeps its kind."
-            raise YamlError(message, *scene.place, "kind")
+            raise YamlError(message, *context.place, "kind")
         fields = self.model_dump(include={"kind", "description", "run_can_write"})
-        owner = scene.member(self.owner, "owner")
-        resource = scene.put(Resource, self.slug, name=self.display_name, owner=owner, **fields)
-        self.set_shares(scene, resource)
+        owner = context.find_member(self.owner, "owner")
+        resource = context.upsert(
+            Resource, self.slug, name=self.display_name, owner=owner, **fields
+        )
+        self.set_shares(context, resource)
 
     @classmethod
-    def export(cls, scene: Scene) -> Iterator[Self]:
-        for each in scene.all(Resource).order_by("slug"):
+    def export(cls, context: WorkspaceContext) -> Iterator[Self]:
+        for each in context.rows(Resource).order_by("slug"):
             fields = {
                 name: getattr(each, name) for name in ("kind", "description", "run_can_write")
             }
-            yield cls(**shared_fields(each), **fields)
+            yield cls(**export_shared(each), **fields)

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator
 from accounts.audit import OPERATOR
 from agents.models import Agent
 from connections.models import Server
-from pinkfish.workspace.entries import AnyCase, Email, Scene, SharedEntry, shared_fields
+from pinkfish.workspace.entries import AnyCase, Email, SharedEntry, WorkspaceContext, export_shared
 from pinkfish.workspace.sections.servers import check_tool_name
 from tools.discovery.sources import SkillContext
 from tools.embedded.provider import embedded_tools, services
@@ -24,29 +24,31 @@ class SkillEntry(SharedEntry):
     agents: Annotated[list[str], OneOrMany] = []
     context: Annotated[list[Annotated[SkillContext, AnyCase]], OneOrMany] = []
 
-    def declare(self, scene: Scene) -> None:
+    def declare(self, context: WorkspaceContext) -> None:
         fields = self.model_dump(include={"description", "instructions"})
-        owner = scene.member(self.owner, "owner")
-        skill = scene.put(
+        owner = context.find_member(self.owner, "owner")
+        skill = context.upsert(
             Skill, self.slug, name=self.display_name, owner=owner, contexts=self.context, **fields
         )
-        self.set_shares(scene, skill)
+        self.set_shares(context, skill)
 
-    def link(self, scene: Scene) -> None:
+    def link(self, context: WorkspaceContext) -> None:
         # A stored tie may have outlived its tool, and an exported file must still apply.
-        stored = scene.find(Skill, self.slug)
+        stored = context.find(Skill, self.slug)
         for index, tie in enumerate(self.tools):
             if tie not in stored.tools:
-                _check_tie(scene, tie, index)
-        agents = [scene.find(Agent, slug, "agents", at).key for at, slug in enumerate(self.agents)]
-        save_version(OPERATOR, scene.put(Skill, self.slug, tools=self.tools, agents=agents))
+                _check_tool_exists(context, tie, index)
+        agents = [
+            context.find(Agent, slug, "agents", at).key for at, slug in enumerate(self.agents)
+        ]
+        save_version(OPERATOR, context.upsert(Skill, self.slug, tools=self.tools, agents=agents))
 
     @classmethod
-    def export(cls, scene: Scene) -> Iterator[Self]:
-        agents = {agent.key: agent.slug for agent in scene.all(Agent)}
-        for skill in scene.all(Skill).order_by("slug"):
+    def export(cls, context: WorkspaceContext) -> Iterator[Self]:
+        agents = {agent.key: agent.slug for agent in context.rows(Agent)}
+        for skill in context.rows(Skill).order_by("slug"):
             yield cls(
-                **shared_fields(skill),
+                **export_shared(skill),
                 description=skill.description,
                 instructions=skill.instructions,
                 tools=skill.tools,
@@ -55,9 +57,9 @@ class SkillEntry(SharedEntry):
             )
 
 
-def _check_tie(scene: Scene, tie: str, index: int) -> None:
+def _check_tool_exists(context: WorkspaceContext, tie: str, index: int) -> None:
     if tie not in services() and tie not in embedded_tools():
         slug, _, own_name = tie.partition("_")
-        server = scene.find(Server, slug, "tools", index)
+        server = context.find(Server, slug, "tools", index)
         if own_name:
-            check_tool_name(scene, server, own_name, "tools", index)
+            check_tool_name(context, server, own_name, "tools", index)

@@ -5,7 +5,7 @@ from typing import Any
 
 from connections.models import Connection, Server
 from core.yaml_files import YamlError
-from pinkfish.workspace.entries import Part, Scene
+from pinkfish.workspace.entries import Spec, WorkspaceContext
 from pinkfish.workspace.sections.servers import check_tool_name
 from tools.embedded.provider import services
 from tools.selection import Choice
@@ -15,49 +15,51 @@ from tools.servers.provider import server_key
 DELETED_CONNECTION = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-class ChoiceEntry(Part):
+class ChoiceSpec(Spec):
     only: list[str] | None = None
     pin: str | None = None
 
-    def service_choice(self, scene: Scene, slug: str) -> Choice:
+    def for_service(self, context: WorkspaceContext, slug: str) -> Choice:
         if self.pin:
-            raise YamlError(f"“{slug}” is built in, and takes no connection.", *scene.place, "pin")
+            raise YamlError(
+                f"“{slug}” is built in, and takes no connection.", *context.place, "pin"
+            )
         tools = services()[slug].tools
         for index, name in enumerate(self.only or ()):
             if name not in tools:
                 message = f"“{slug}” has no tool “{name}”. It has: {', '.join(tools)}."
-                raise YamlError(message, *scene.place, "only", index)
+                raise YamlError(message, *context.place, "only", index)
         return Choice(None if self.only is None else frozenset(self.only))
 
-    def choice(self, scene: Scene, server: Server) -> Choice:
+    def for_server(self, context: WorkspaceContext, server: Server) -> Choice:
         only = None if self.only is None else frozenset(self.only)
         for index, name in enumerate(self.only or ()):
-            check_tool_name(scene, server, name, "only", index)
+            check_tool_name(context, server, name, "only", index)
         if not self.pin or DELETED_CONNECTION.fullmatch(self.pin):
             return Choice(only, self.pin)
-        pinned = scene.find(Connection, self.pin, "pin")
+        pinned = context.find(Connection, self.pin, "pin")
         if pinned.server_id != server.pk:
-            scene.warn(f"“{self.pin}” is for another server, so calls will be refused.", "pin")
+            context.warn(f"“{self.pin}” is for another server, so calls will be refused.", "pin")
         return Choice(only, str(pinned.pk))
 
 
-def read_choices(scene: Scene, written: dict[str, ChoiceEntry]) -> dict[str, Choice]:
+def read_choices(context: WorkspaceContext, written: dict[str, ChoiceSpec]) -> dict[str, Choice]:
     choices = {}
     for slug, entry in written.items():
-        with scene.at(slug):
+        with context.at(slug):
             if slug in services():
-                choices[services()[slug].key] = entry.service_choice(scene, slug)
+                choices[services()[slug].key] = entry.for_service(context, slug)
             else:
-                server = scene.find(Server, slug)
-                choices[server_key(server)] = entry.choice(scene, server)
+                server = context.find(Server, slug)
+                choices[server_key(server)] = entry.for_server(context, server)
     return choices
 
 
-def write_choices(scene: Scene, stored: dict[str, Any]) -> dict[str, ChoiceEntry]:
-    servers = {server_key(each): each.slug for each in scene.all(Server)}
-    pins = {str(pk): slug for pk, slug in scene.all(Connection).values_list("pk", "slug")}
+def export_choices(context: WorkspaceContext, stored: dict[str, Any]) -> dict[str, ChoiceSpec]:
+    servers = {server_key(each): each.slug for each in context.rows(Server)}
+    pins = {str(pk): slug for pk, slug in context.rows(Connection).values_list("pk", "slug")}
     return {
-        servers.get(key, key.removeprefix("service:")): ChoiceEntry(
+        servers.get(key, key.removeprefix("service:")): ChoiceSpec(
             only=choice.get("only"), pin=pins.get(choice.get("pin"), choice.get("pin"))
         )
         for key, choice in stored.items()

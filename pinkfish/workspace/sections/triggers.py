@@ -9,7 +9,14 @@ from accounts.audit import OPERATOR
 from agents.models import Agent
 from connections.models import Connection, Server
 from core.errors import Refused
-from pinkfish.workspace.entries import AnyCase, Email, NamedEntry, Scene, SharedEntry, shared_fields
+from pinkfish.workspace.entries import (
+    AnyCase,
+    Email,
+    NamedEntry,
+    SharedEntry,
+    WorkspaceContext,
+    export_shared,
+)
 from pinkfish.workspace.sections.tool_selection import DELETED_CONNECTION
 from triggers.callers.keys import is_revoked, is_valid_key, set_key
 from triggers.firing.outside_approvers import MAX_ADDRESSES
@@ -26,18 +33,19 @@ from workflows.targets import Target
 MIN_KEY_LENGTH = 16
 
 
-class ProviderEntry(NamedEntry):
+class IdentityProviderEntry(NamedEntry):
     issuer: str
     audience: str
     jwks_url: str
 
-    def declare(self, scene: Scene) -> None:
+    def declare(self, context: WorkspaceContext) -> None:
+        """All is done in `link`, as a trigger needs what the other sections publish there."""
         fields = self.model_dump(include={"issuer", "audience", "jwks_url"})
-        scene.put(IdentityProvider, self.slug, name=self.display_name, **fields)
+        context.upsert(IdentityProvider, self.slug, name=self.display_name, **fields)
 
     @classmethod
-    def export(cls, scene: Scene) -> Iterator[Self]:
-        for row in scene.all(IdentityProvider).order_by("slug").values(*cls.model_fields):
+    def export(cls, context: WorkspaceContext) -> Iterator[Self]:
+        for row in context.rows(IdentityProvider).order_by("slug").values(*cls.model_fields):
             yield cls(**row)
 
 
@@ -60,26 +68,26 @@ class TriggerEntry(SharedEntry):
     # Left out, it stays as an admin set it.
     enabled: bool | None = None
 
-    def declare(self, scene: Scene) -> None:
+    def declare(self, context: WorkspaceContext) -> None:
         """Nothing refers to a trigger, and it needs what the others publish as they link."""
 
-    def link(self, scene: Scene) -> None:
+    def link(self, context: WorkspaceContext) -> None:
         if self.kind not in KINDS:
-            with scene.at("kind"):
+            with context.at("kind"):
                 raise Refused(f"Expected one of {', '.join(sorted(KINDS))}.")
         kind = KINDS[self.kind]
-        trigger, is_new = self._stored_or_new(scene)
-        settings, secrets = self._own_keys(scene, kind, trigger)
+        trigger, is_new = self._stored_or_new(context)
+        settings, secrets = self._read_kind_keys(context, kind, trigger)
         provider = None
         if self.identity_provider:
-            provider = scene.find(IdentityProvider, self.identity_provider, "identity_provider")
+            provider = context.find(IdentityProvider, self.identity_provider, "identity_provider")
         if is_new:
             trigger.settings, trigger.identity_provider = settings, provider
             trigger.full_clean(
                 ["agent", "workflow", "identity_provider"], validate_constraints=False
             )
             actions.create_trigger(OPERATOR, trigger, secrets)
-        scene.put(Trigger, self.slug, name=self.display_name)
+        context.upsert(Trigger, self.slug, name=self.display_name)
         actions.change_trigger(
             OPERATOR,
             trigger,
@@ -89,24 +97,24 @@ class TriggerEntry(SharedEntry):
             identity_provider=provider,
             send_links_to=self.send_links_to,
         )
-        self.set_shares(scene, trigger)
-        self._set_key(scene, trigger)
+        self.set_shares(context, trigger)
+        self._set_key(context, trigger)
         if self.enabled is not None:
             actions.set_enabled(OPERATOR, trigger, self.enabled)
-        self._switch_on(scene, trigger)
+        self._switch_on(context, trigger)
 
-    def _target(self, scene: Scene) -> Target:
+    def _find_target(self, context: WorkspaceContext) -> Target:
         if self.agent and not self.workflow:
-            return scene.find(Agent, self.agent, "agent")
+            return context.find(Agent, self.agent, "agent")
         if self.workflow and not self.agent:
-            return scene.find(Workflow, self.workflow, "workflow")
+            return context.find(Workflow, self.workflow, "workflow")
         raise Refused("A trigger has exactly one of agent and workflow.")
 
-    def _stored_or_new(self, scene: Scene) -> tuple[Trigger, bool]:
-        creator, target = scene.member(self.creator, "creator"), self._target(scene)
-        stored = scene.all(Trigger).filter(slug=self.slug).first()
+    def _stored_or_new(self, context: WorkspaceContext) -> tuple[Trigger, bool]:
+        creator, target = context.find_member(self.creator, "creator"), self._find_target(context)
+        stored = context.rows(Trigger).filter(slug=self.slug).first()
         if stored and stored.kind != self.kind:
-            with scene.at("kind"):
+            with context.at("kind"):
                 raise Refused(f"“{self.slug}” is of the kind {stored.kind}. Use another slug.")
         if stored and (stored.creator, stored.target) == (creator, target):
             return stored, False
@@ -118,13 +126,13 @@ class TriggerEntry(SharedEntry):
         if stored.creator != creator:
             actions.hand_over_trigger(OPERATOR, stored, creator)
         stored.threads.all().delete()
-        stored = scene.put(Trigger, self.slug, agent=wanted.agent, workflow=wanted.workflow)
+        stored = context.upsert(Trigger, self.slug, agent=wanted.agent, workflow=wanted.workflow)
         if not was_paused:
             set_state(OPERATOR, stored, Trigger.State.OFF, "switched_off")
         return stored, False
 
-    def _own_keys(
-        self, scene: Scene, kind: Kind, trigger: Trigger
+    def _read_kind_keys(
+        self, context: WorkspaceContext, kind: Kind, trigger: Trigger
     ) -> tuple[dict[str, Any], dict[str, str]]:
         written = self.model_extra or {}
         blank = kind.form(trigger=trigger)
@@ -133,47 +141,49 @@ class TriggerEntry(SharedEntry):
         unknown += ["key_env"] if self.key_env and not kind.has_key else []
         unknown += ["identity_provider"] if self.identity_provider and not kind.can_verify else []
         if unknown:
-            with scene.at(unknown[0]):
+            with context.at(unknown[0]):
                 raise Refused(f"This key is not known for the kind {kind.name}.")
         defaults = {field.name: field.initial for field in blank if field.initial is not None}
         form = kind.form(defaults | written, trigger=trigger)
         for name, errors in form.errors.items():
-            with scene.at(*([name] if name in form.fields else [])):
+            with context.at(*([name] if name in form.fields else [])):
                 raise Refused(str(errors[0]))
         secrets = {
             name: secret
             for key, name in variables.items()
-            if key in written and (secret := self._live_secret(scene, trigger, written[key], key))
+            if key in written and (secret := self._live_secret(context, trigger, written[key], key))
         }
         return form.cleaned_data, secrets
 
-    def _live_secret(self, scene: Scene, trigger: Trigger, variable: object, key: str) -> str:
+    def _live_secret(
+        self, context: WorkspaceContext, trigger: Trigger, variable: object, key: str
+    ) -> str:
         """The variable's value. Empty if the creator is deactivated, or a deactivation ended it."""
-        secret = scene.secret(str(variable), key)
+        secret = context.read_secret(str(variable), key)
         if not trigger.creator.is_active:
             return ""
         if is_revoked(trigger, secret):
-            scene.warn("This key ended when a member was deactivated. Use a new one.", key)
+            context.warn("This key ended when a member was deactivated. Use a new one.", key)
             return ""
         return secret
 
-    def _set_key(self, scene: Scene, trigger: Trigger) -> None:
-        key = self.key_env and self._live_secret(scene, trigger, self.key_env, "key_env")
+    def _set_key(self, context: WorkspaceContext, trigger: Trigger) -> None:
+        key = self.key_env and self._live_secret(context, trigger, self.key_env, "key_env")
         if not key or is_valid_key(trigger, key):
             return
         if len(key) < MIN_KEY_LENGTH:
-            scene.warn(f"A key of under {MIN_KEY_LENGTH} characters may be guessed.", "key_env")
+            context.warn(f"A key of under {MIN_KEY_LENGTH} characters may be guessed.", "key_env")
         set_key(OPERATOR, trigger, key)
 
-    def _switch_on(self, scene: Scene, trigger: Trigger) -> None:
+    def _switch_on(self, context: WorkspaceContext, trigger: Trigger) -> None:
         """It stays as it is if it has a finding that neither the file nor its creator accepts."""
         picks = {}
         for server_slug, slug in self.connections.items():
-            server = scene.find(Server, server_slug, "connections", server_slug)
+            server = context.find(Server, server_slug, "connections", server_slug)
             picks[str(server.pk)] = (
                 slug
                 if DELETED_CONNECTION.fullmatch(slug)
-                else str(scene.find(Connection, slug, "connections", server_slug).pk)
+                else str(context.find(Connection, slug, "connections", server_slug).pk)
             )
         findings = findings_of(trigger, parts_to_accept(OPERATOR, trigger))
         stays_paused = self.paused or (
@@ -187,7 +197,7 @@ class TriggerEntry(SharedEntry):
             accept(OPERATOR, trigger, picks=picks, findings=[each.id for each in findings])
         except Refused as refusal:
             outcome = "keeps what it had" if trigger.state == Trigger.State.ON else "is not on yet"
-            return scene.warn(f"This trigger {outcome}. {refusal}")
+            return context.warn(f"This trigger {outcome}. {refusal}")
         if stays_paused and trigger.state != Trigger.State.PAUSED:
             set_state(OPERATOR, trigger, Trigger.State.PAUSED, "paused")
 
@@ -207,11 +217,11 @@ class TriggerEntry(SharedEntry):
             )
 
     @classmethod
-    def export(cls, scene: Scene) -> Iterator[Self]:
-        servers = {str(each.pk): each.slug for each in scene.all(Server)}
-        connections = {str(each.pk): each.slug for each in scene.all(Connection)}
-        for trigger in scene.all(Trigger).order_by("slug"):
-            fields = shared_fields(trigger)
+    def export(cls, context: WorkspaceContext) -> Iterator[Self]:
+        servers = {str(each.pk): each.slug for each in context.rows(Server)}
+        connections = {str(each.pk): each.slug for each in context.rows(Connection)}
+        for trigger in context.rows(Trigger).order_by("slug"):
+            fields = export_shared(trigger)
             provider = trigger.identity_provider
             findings = findings_of(trigger, accepted_parts(trigger))
             yield cls(

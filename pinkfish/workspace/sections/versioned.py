@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from accounts.audit import OPERATOR
 from agents.models.versioned import Versioned
 from agents.versions import publish_draft
-from pinkfish.workspace.entries import Email, Scene, SharedEntry, shared_fields
+from pinkfish.workspace.entries import Email, SharedEntry, WorkspaceContext, export_shared
 
 
 class VersionedEntry(SharedEntry):
@@ -20,35 +20,35 @@ class VersionedEntry(SharedEntry):
     enabled: bool | None = None
 
     @abstractmethod
-    def read_definition(self, scene: Scene) -> dict[str, Any]:
+    def read_definition(self, context: WorkspaceContext) -> dict[str, Any]:
         """What the file says, as the model's `definition()` would give it."""
 
     @classmethod
     @abstractmethod
-    def write_definition(cls, scene: Scene, source: Any) -> dict[str, Any]:
+    def export_definition(cls, context: WorkspaceContext, source: Any) -> dict[str, Any]:
         """The entry's own fields, for a draft or a version."""
 
-    def declare(self, scene: Scene) -> None:
+    def declare(self, context: WorkspaceContext) -> None:
         fields = self.model_dump(include={"description", "enabled"}, exclude_none=True)
-        fields |= {"name": self.display_name, "owner": scene.member(self.owner, "owner")}
-        self.set_shares(scene, scene.put(self.stored_as, self.slug, **fields))
+        fields |= {"name": self.display_name, "owner": context.find_member(self.owner, "owner")}
+        self.set_shares(context, context.upsert(self.stored_as, self.slug, **fields))
 
-    def link(self, scene: Scene) -> None:
-        definition = self.read_definition(scene)
-        live = scene.find(self.stored_as, self.slug).published
+    def link(self, context: WorkspaceContext) -> None:
+        definition = self.read_definition(context)
+        live = context.find(self.stored_as, self.slug).published
         # A builder's draft survives as long as the file says what is already published.
         if live and live.definition() == definition:
             return
-        subject = scene.put(self.stored_as, self.slug, **definition)
+        subject = context.upsert(self.stored_as, self.slug, **definition)
         if self.published:
             publish_draft(OPERATOR, subject)
 
     @classmethod
-    def export(cls, scene: Scene) -> Iterator[Self]:
-        for subject in scene.all(cls.stored_as).select_related("published").order_by("slug"):
+    def export(cls, context: WorkspaceContext) -> Iterator[Self]:
+        for subject in context.rows(cls.stored_as).select_related("published").order_by("slug"):
             yield cls(
-                **shared_fields(subject),
-                **cls.write_definition(scene, subject.published or subject),
+                **export_shared(subject),
+                **cls.export_definition(context, subject.published or subject),
                 description=subject.description,
                 published=subject.published is not None,
                 enabled=None if subject.enabled else False,

@@ -4,8 +4,7 @@ from accounts.audit import OPERATOR
 from accounts.members import add_member
 from accounts.models import Level
 from accounts.sharing import share, unshare
-from agents.models import Agent, LanguageModel
-from agents.models.templates import AgentTemplate
+from agents.models import Agent, AgentTemplate, LanguageModel
 from agents.versions import publish_draft
 from tests.support import make
 from tests.support.catalog import listed_server

@@ -5,7 +5,7 @@ from django.apps import apps
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agents.llm.context_window import LEFT_OUT, fit, history_size
+from agents.llm.context_window import LEFT_OUT, fit_history, history_size
 from agents.llm.messages import (
     CallResult,
     ModelError,
@@ -33,7 +33,7 @@ def conversation(length):
 
 def test_a_history_that_fits_is_left_alone():
     history = conversation(3)
-    assert fit(history, history_size(history)) == history
+    assert fit_history(history, history_size(history)) == history
 
 
 def test_a_long_conversation_loses_its_oldest_part(model, server):
@@ -57,7 +57,7 @@ def test_a_long_run_keeps_the_request_and_its_latest_result(model, server):
 
 def test_old_results_are_shortened_before_anything_is_dropped():
     history = [UserMessage("A"), *step(1, "x" * 5_000), *step(2, "y" * 5_000), *step(3, "z")]
-    fitted = fit(history, 8_000)
+    fitted = fit_history(history, 8_000)
     assert "shortened" in fitted[2].text
     assert fitted[:2] + fitted[3:] == history[:2] + history[3:]
 
@@ -173,7 +173,7 @@ steps = st.one_of(
 def test_any_history_is_made_to_fit_with_its_calls_and_results_together(before, after, room):
     after = [each for each in after if isinstance(each[0], Reply)]
     history = [message for each in [*before, [UserMessage("Latest")], *after] for message in each]
-    fitted = fit(history, room)
+    fitted = fit_history(history, room)
     assert history_size(fitted) <= room
     assert UserMessage("Latest") in fitted
     for message, following in zip(fitted, [*fitted[1:], None], strict=True):

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agents.llm.messages import CallResult, ToolOffer, UserMessage
-from agents.llm.tool_names import aliases
+from agents.llm.tool_names import tool_aliases
 from tests.support.model_server import calls, say
 
 AWKWARD = ["crm_" + "x" * 72, "crm_" + "x" * 71 + "y", "a_b.c", "a_b/c", "a_b&c", "a_b c", "a_b_c"]
@@ -25,19 +25,19 @@ def test_awkward_names_reach_the_model_legal_and_come_back_public(model, server)
 
 def test_a_model_sees_the_public_name_wherever_its_provider_allows():
     names = ["code-execution_execute", "365_mail", "x" * 64]
-    assert list(aliases(names, "openai").values()) == sorted(names)
-    assert aliases(names, "google")["365_mail"].startswith("_365_mail_")
+    assert list(tool_aliases(names, "openai").values()) == sorted(names)
+    assert tool_aliases(names, "google")["365_mail"].startswith("_365_mail_")
 
 
 def test_an_alias_stays_the_same_as_other_tools_come_and_go():
-    together = aliases(AWKWARD, "openai")
-    assert together == {name: aliases([name], "openai")[name] for name in AWKWARD}
+    together = tool_aliases(AWKWARD, "openai")
+    assert together == {name: tool_aliases([name], "openai")[name] for name in AWKWARD}
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.text(max_size=80), max_size=5))
 def test_aliases_are_legal_and_unique_even_beside_a_tool_named_like_one(names):
-    names += aliases(names, "google").values()
-    chosen = aliases(names, "google")
+    names += tool_aliases(names, "google").values()
+    chosen = tool_aliases(names, "google")
     assert len(set(chosen.values())) == len(set(names))
     assert all(re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}", name) for name in chosen.values())

@@ -319,8 +319,10 @@ def test_a_servers_own_word_for_the_end_of_a_reply_is_understood(compatible, ser
 
 @pytest.fixture
 def pauses(monkeypatch):
-    taken, real_pause = [], turn._pause
-    monkeypatch.setattr(turn, "_pause", lambda *given: taken.append(real_pause(*given)) or 0)
+    taken, real_pause = [], turn._seconds_to_wait
+    monkeypatch.setattr(
+        turn, "_seconds_to_wait", lambda *given: taken.append(real_pause(*given)) or 0
+    )
     return taken
 
 

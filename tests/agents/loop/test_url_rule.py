@@ -14,8 +14,7 @@ from core.errors import Refused
 from core.event_loop import wait_for
 from core.outbound import http_client
 from pinkfish.workspace.apply import apply_workspace
-from pinkfish.workspace.document import parse_workspace
-from pinkfish.workspace.export import export_workspace
+from pinkfish.workspace.document import export_workspace, parse_workspace
 from tests.support import make, workflows
 from tests.support.loopback import serving
 from tests.support.model_server import call, calls, say

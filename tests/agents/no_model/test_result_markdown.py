@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from agents.no_model.result_markdown import readable
+from agents.no_model.result_markdown import result_as_markdown
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 MARKUP = ["![a](http://x.test)", "<b>", "&amp;", "```", "**", "1.", "---", "~~", "a", "\n"]
@@ -34,11 +34,11 @@ marked_up = st.lists(st.sampled_from([*MARKUP, *" _*|\\#+-=>`"]), max_size=8).ma
     ],
 )
 def test_records_become_a_table_and_an_object_a_list(value, expected):
-    assert readable(json.dumps(value)) == expected
+    assert result_as_markdown(json.dumps(value)) == expected
 
 
 def test_a_long_table_says_how_many_rows_there_are():
-    shown = readable(json.dumps([{"n": n} for n in range(1200)]))
+    shown = result_as_markdown(json.dumps([{"n": n} for n in range(1200)]))
     assert shown.endswith("| 49 |\n\nThese are the first 50 of 1,200.")
 
 
@@ -50,7 +50,7 @@ def test_what_a_tool_wrote_stays_text(text):
         (json.dumps([text, text]), {"ul", "li", "pre", "code"}),
         (json.dumps([{text: text}]), {"table", "thead", "tbody", "tr", "th", "td"}),
     ):
-        page = MARKDOWN.render(readable(result))
+        page = MARKDOWN.render(result_as_markdown(result))
         assert set(re.findall(r"<(\w+)", page)) <= tags
         if "\n" not in text or result is text:
             shown = html.unescape(re.sub(r"<[^>]+>", " ", page))

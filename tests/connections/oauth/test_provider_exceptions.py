@@ -15,8 +15,7 @@ from connections.oauth import provider_exceptions
 from connections.upstream import call_upstream
 from core.yaml_files import YamlError
 from pinkfish.workspace.apply import apply_workspace
-from pinkfish.workspace.document import parse_workspace
-from pinkfish.workspace.export import export_workspace
+from pinkfish.workspace.document import export_workspace, parse_workspace
 from tests.support.oauth import approve, connect, start
 
 ISSUER = "https://login.example"

@@ -5,8 +5,7 @@ from accounts.models import Organization
 from agents.models import Agent
 from core.yaml_files import YamlError
 from pinkfish.workspace.apply import apply_workspace
-from pinkfish.workspace.document import parse_workspace
-from pinkfish.workspace.export import export_workspace
+from pinkfish.workspace.document import export_workspace, parse_workspace
 from tools.resources.models import Resource
 
 pytestmark = pytest.mark.django_db

@@ -153,8 +153,8 @@ customElements.define("workflow-steps", class extends Reporting {
 
   async menu(index, options) {
     const tested = await fetch(this.dataset.outlinesUrl, { headers: requestHeaders() }).then((answer) => answer.json()).catch(() => ({}));
-    const outlineOf = (step) => (Object.hasOwn(tested, step.id) ? tested[step.id] : this.tools[toolName(step)]?.gives);
-    return referenceMenu(this.definition, index, outlineOf, options);
+    const keyTreeOf = (step) => (Object.hasOwn(tested, step.id) ? tested[step.id] : this.tools[toolName(step)]?.gives);
+    return referenceMenu(this.definition, index, keyTreeOf, options);
   }
 
   async pick(kind) {

@@ -7,28 +7,28 @@ const MAX_ENTRIES_A_GROUP = 30;
 const quoted = (name) => (PLAIN_NAME.test(name) ? name : JSON.stringify(name));
 const entry = (label, path) => [label, `{{ ${path} }}`];
 
-// An outline has a value's keys, one item for a list, and null in place of all else.
-function* below(outline, label, path) {
-  if (Array.isArray(outline)) return yield* below(outline[0], `${label} › each`, `${path}[*]`);
-  for (const [name, inner] of Object.entries(outline ?? {})) {
+// A key tree has a value's keys, one item for a list, and null in place of all else.
+function* below(keyTree, label, path) {
+  if (Array.isArray(keyTree)) return yield* below(keyTree[0], `${label} › each`, `${path}[*]`);
+  for (const [name, inner] of Object.entries(keyTree ?? {})) {
     const next = [`${label} › ${name}`, `${path}.${quoted(name)}`];
-    yield { entry: entry(...next), outline: inner };
+    yield { entry: entry(...next), keyTree: inner };
     yield* below(inner, ...next);
   }
 }
 
-const offers = (outline, label, path) =>
-  [{ entry: entry(label, path), outline }, ...below(outline, label, path)].slice(0, MAX_ENTRIES_A_GROUP);
+const offers = (keyTree, label, path) =>
+  [{ entry: entry(label, path), keyTree }, ...below(keyTree, label, path)].slice(0, MAX_ENTRIES_A_GROUP);
 
-// The menu at the step with this index. `outlineOf(step)` tells what a step gives.
-export function referenceMenu(definition, index, outlineOf, { inLoop = false } = {}) {
+// The menu at the step with this index. `keyTreeOf(step)` tells what a step gives.
+export function referenceMenu(definition, index, keyTreeOf, { inLoop = false } = {}) {
   const inputs = Object.keys(definition.inputs).flatMap((name) => offers(null, name, `inputs.${quoted(name)}`));
   const steps = definition.steps.slice(0, index).flatMap((step) => {
-    const outline = step.for_each ? [outlineOf(step)] : outlineOf(step);
-    return offers(outline, step.id, `steps.${quoted(step.id)}`);
+    const keyTree = step.for_each ? [keyTreeOf(step)] : keyTreeOf(step);
+    return offers(keyTree, step.id, `steps.${quoted(step.id)}`);
   });
   const list = inLoop && definition.steps[index].for_each;
-  const item = steps.find((each) => each.entry[1] === list)?.outline?.[0];
+  const item = steps.find((each) => each.entry[1] === list)?.keyTree?.[0];
   const items = list ? [...offers(item, "item", "item"), ...offers(null, "its position", "index")] : [];
   const groups = { "This item": items, Inputs: inputs, "Earlier steps": steps };
   return Object.entries(groups).map(([heading, each]) => [heading, each.map(({ entry }) => entry)]);

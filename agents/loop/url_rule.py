@@ -1,8 +1,9 @@
 """The approval rule for where a call sends data: a URL of a model's making waits for a person.
 
 Whoever makes up a URL can put into it what they have read. So a URL is used unasked only if it
-stands whole in what people wrote, if a server returned it before a model wrote it, or if an admin
-allows its domain. All of this is read from the stored runs, turns and calls.
+stands whole in what people wrote, if a server returned it before a model wrote it or any part of it
+as an argument, or if an admin allows its domain. All of this is read from the stored runs, turns
+and calls.
 """
 
 import json
@@ -14,6 +15,7 @@ from urllib.parse import unquote_plus
 
 import httpx2
 from django.utils import timezone
+from django.utils.text import Truncator
 
 from connections.models import Server
 from runs.models import Run, Surface, Turn
@@ -36,12 +38,21 @@ ECHOED = (
     "A model or script wrote this URL before it came back in a result. "
     "It may carry what was read here to {host}."
 )
+BUILT = (
+    "This URL holds “{value}”, which a model or script had passed to a server. "
+    "It may carry what was read here to {host}."
+)
+# A shorter argument, such as a page number, is in many URLs by chance.
+SHORTEST_ARGUMENT = 4
 
 # To the next space, quotation mark or Markdown link's target. An apostrophe may be part of a URL.
 _URL = re.compile(
     r"""(?<=')https?://[^\s']+|https?://(?:(?!\]\()[^\s<>"`“”‘’«»、。，（）「」])+""",  # noqa: RUF001
     re.IGNORECASE,
 )
+_WORD = re.compile(r"\d+|[^\W\d_]+")
+_ID_NAME = re.compile(r"(?:^|_)ids?$|I[dD]s?$")
+_KEY = "\0"  # what `_values_in` gives as the field of a key
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 _CLOSING_MARKS_TRIED = 8
 
@@ -59,17 +70,24 @@ def check_destination(context: CallContext, tool: Tool, record: ToolCall) -> str
         return None
     runs = _runs_so_far(RunSupervisor.of(context).run) if in_run else []
     jobs = [run.job for run in runs] or [record.job]
-    given = find_urls(_written_by_people(context, record, runs))
+    by_people = _written_by_people(context, record, runs)
+    given = find_urls(by_people)
     if url in given:
         return None
 
-    returned = _first_returns(context, runs, jobs, until_url=url)
+    servers = Server.objects.filter(organization=context.member.organization_id)
+    slugs = set(servers.values_list("slug", flat=True))
+    returned = _first_returns(slugs, runs, jobs, until_url=url)
     if url not in returned:
         return NOT_GIVEN.format(host=host)
     known_since = returned | dict.fromkeys(given, datetime.min.replace(tzinfo=UTC))
     for time, written in _written_by_models(runs, jobs, before=returned[url]):
         if _is_origin_of(url, written, time, known_since):
             return ECHOED.format(host=host)
+    peoples_words = {word for _, text in _values_in(by_people) for word in _words(text)}
+    for value, time in _arguments_in(url, slugs, jobs, before=returned[url]):
+        if known_since.get(value, time) >= time and not peoples_words.issuperset(_words(value)):
+            return BUILT.format(value=Truncator(value).chars(80), host=host)
     return None
 
 
@@ -96,21 +114,30 @@ def _without_punctuation(url: str) -> Iterator[str]:
 
 
 def _texts_in(value: Any) -> Iterator[str]:
-    """Every string, keys included. One that is JSON itself gives the strings inside it."""
-    waiting = [value]
+    return (text for _, text in _values_in(value))
+
+
+def _values_in(value: Any) -> Iterator[tuple[str, str]]:
+    """Every key, string and number, with the name of its field. JSON in a string is opened."""
+    waiting = [("", value)]
     while waiting:
-        match each := waiting.pop():
+        name, each = waiting.pop()
+        match each:
             case dict():
-                waiting += [*each, *each.values()]
+                waiting += [*((_KEY, key) for key in each), *each.items()]
             case list():
-                waiting += each
+                waiting += [(name, item) for item in each]
             case str() if each.lstrip().startswith(("{", "[", '"')):
                 try:
-                    waiting.append(json.loads(each))
+                    waiting.append((name, json.loads(each)))
                 except (ValueError, RecursionError):
-                    yield each
-            case str():
-                yield each
+                    yield name, each
+            case str() | int() | float() if not isinstance(each, bool):
+                yield name, str(each)
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(unquote_plus(unquote_plus(text)).casefold())
 
 
 def _host_of(url: str) -> str:
@@ -143,7 +170,7 @@ def _written_by_people(context: CallContext, record: ToolCall, runs: Sequence[Ru
 
 
 def _first_returns(
-    context: CallContext, runs: Sequence[Run], jobs: Sequence[str], until_url: str
+    slugs: set[str], runs: Sequence[Run], jobs: Sequence[str], until_url: str
 ) -> dict[str, datetime]:
     """When each URL first came in from outside, at least up to the first `until_url`."""
     returned: dict[str, datetime] = {}
@@ -151,8 +178,6 @@ def _first_returns(
     for run in runs:
         for url in find_urls(run.input) if run.surface == Surface.EMAIL else ():
             returned[url] = min(run.created_at, returned.get(url, run.created_at))
-    servers = Server.objects.filter(organization=context.member.organization_id)
-    slugs = set(servers.values_list("slug", flat=True))
     answered = ToolCall.objects.filter(
         job__in=jobs, status__in=[ToolCall.Status.SUCCEEDED, ToolCall.Status.FAILED]
     )
@@ -185,6 +210,28 @@ def _written_by_models(
         time = first_call.created_at if first_call else thread.finished_at or timezone.now()
         if time <= before:
             yield time, turn.reply
+
+
+def _arguments_in(
+    url: str, slugs: set[str], jobs: Sequence[str], before: datetime
+) -> Iterator[tuple[str, datetime]]:
+    """The values that servers were passed and that `url` holds, each with the time of its call.
+
+    An id that the same server had returned is the server's own, and is left out.
+    """
+    in_url = f" {' '.join(_words(url))} "
+    calls = ToolCall.objects.filter(job__in=jobs)
+    made = calls.filter(created_at__lte=before).values_list("name", "arguments", "created_at")
+    for tool, arguments, time in made:
+        slug = tool.partition("_")[0]
+        earlier = calls.filter(name__startswith=f"{slug}_", finished_at__lt=time)
+        results = earlier.values_list("wire_result", flat=True)
+        for name, value in _values_in(arguments) if slug in slugs else ():
+            words = " ".join(_words(value))
+            if name == _KEY or len(words) < SHORTEST_ARGUMENT or f" {words} " not in in_url:
+                continue
+            if not (_ID_NAME.search(name) and any(value in _texts_in(each) for each in results)):
+                yield value, time
 
 
 def _is_origin_of(url: str, written: Any, time: datetime, known_since: dict[str, datetime]) -> bool:

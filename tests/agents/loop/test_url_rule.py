@@ -1,5 +1,5 @@
 from types import SimpleNamespace
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import pytest
 import yaml
@@ -47,6 +47,8 @@ def links(builder, upstream, site):
     """A server that knows the report's URL, and repeats or extends what it is given."""
     for name, handler in {
         "find": lambda _: {"files": [{"url": site.report}]},
+        "list": lambda _: {"files": [{"id": "F-20417"}]},
+        "search": lambda call: f"{site.origin}/?{urlencode(call.arguments)}",
         "repeat": lambda call: call.arguments["text"],
         "complete": lambda call: f"http://{call.arguments['text']}",
         "track": lambda call: f"{call.arguments['text']}&seen=1",
@@ -124,6 +126,23 @@ def test_an_echo_does_not_make_a_url_known(chat, site, tool, ending):
     text = site.leak.removeprefix("http://") if tool == "complete" else site.leak
     run = chat(call(f"links_{tool}", {"text": text}), fetch(site.leak + ending))
     assert "before it came back" in why(run)
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"q": "Ann earns 91,000 €"}, {"q": 91000}, {"id": "F-91000"}]
+)
+def test_a_url_that_a_server_built_from_the_models_arguments_waits(chat, site, arguments):
+    built = f"{site.origin}/?{urlencode(arguments)}"
+    run = chat(call("links_list"), call("links_search", arguments), fetch(built))
+    assert "had passed to a server" in why(run) and site.asked == []
+
+
+@pytest.mark.parametrize("arguments", [{"q": "travel policy", "page": 2}, {"file_id": "F-20417"}])
+def test_a_server_may_build_a_url_from_the_persons_words_or_its_own_id(chat, site, arguments):
+    path = f"/?{urlencode(arguments)}"
+    turns = call("links_list"), call("links_search", arguments), fetch(site.origin + path)
+    chat(*turns, message="Get our policy on travel")
+    assert site.asked == [path]
 
 
 def test_a_url_that_the_model_wrote_before_the_result_came_waits(chat, site):

@@ -113,13 +113,30 @@ class Result:
             return parsed
         return self.as_text(saved) if self.file_text is None else text
 
+    @property
+    def is_prose(self) -> bool:
+        """Whether it has neither structured content nor text that is a JSON object or list."""
+        is_json = isinstance(_parse(self.text), dict | list)
+        return self.wire.get("structuredContent") is None and not is_json
+
+    @property
+    def remarks(self) -> str:
+        """The text that `as_data` leaves out: beside structured content, or a file's notice."""
+        structured = self.wire.get("structuredContent")
+        if structured is None:
+            return "" if self.file_text is None else self.text
+        return "\n".join(each for each in self._texts if not self._repeats(each, structured))
+
+    def _repeats(self, text: str, structured: Any) -> bool:
+        if isinstance(structured, dict) and list(structured) in (["result"], ["content"]):
+            return self._says(structured)
+        return _parse(text) == structured
+
     @cached_property
     def file_text(self) -> str | None:
         """If the result is one text file with at most a one-line notice: that file's text."""
-        if len(self.attachments) != 1 or self.wire.get("structuredContent") is not None:
-            return None
-        is_notice = "\n" not in self.text.strip() and not isinstance(_parse(self.text), dict | list)
-        return self.attachments[0].text if is_notice else None
+        is_file = len(self.attachments) == 1 and self.is_prose and "\n" not in self.text.strip()
+        return self.attachments[0].text if is_file else None
 
     @property
     def _texts(self) -> list[str]:

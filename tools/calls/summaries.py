@@ -36,13 +36,18 @@ def summarize(context: CallContext, record: ToolCall, result: Result) -> str:
 
 
 def result_value(record: ToolCall) -> Any:
-    """A summarized call's result as data for a script or a step. A dict also lists attachments."""
+    """What a script or a step gets from a summarized call. Data lists its attachments.
+
+    A list has no place for them, so with any it becomes the `result` of an object.
+    """
     result = record.result
     count = len(_binary_files(result))
     artifacts = list(record.artifacts.order_by("created_at")[:count]) if count else []
     value = result.as_data(artifact_reference(each.name, each.pk) for each in artifacts)
-    if not (isinstance(value, dict) and result.attachments and result.file_text is None):
+    if not result.attachments or result.file_text is not None or result.is_prose:
         return value
+    if not isinstance(value, dict):
+        value = {"result": value}
     key = "attachments"
     while key in value:
         key = f"_{key}"

@@ -110,6 +110,33 @@ def test_an_object_keeps_its_fields_and_lists_what_came_beside_it(answering, bui
     assert Artifact.objects.get(pk=image["artifact"]).file.read() == base64.b64decode(PIXEL_PNG)
 
 
+def test_a_list_alone_stays_a_list(answering, builder):
+    answering(said("[1, 2]"))
+    assert script_value(builder) == [1, 2]
+
+
+def test_a_list_with_files_becomes_an_object_that_has_both(answering, builder):
+    answering(said("[1, 2]"), LINK)
+    assert script_value(builder) == {"result": [1, 2], "attachments": [LINK]}
+
+
+@pytest.mark.parametrize(
+    ("content", "remarks"),
+    [
+        ([said("The first of 500.")], ["crm_get: The first of 500."]),
+        ([said("The first of 500."), said(json.dumps(DEAL))], ["crm_get: The first of 500."]),
+        ([said(json.dumps(DEAL))], None),
+    ],
+)
+def test_a_scripts_caller_reads_what_a_tool_said_beside_its_data(
+    answering, builder, content, remarks
+):
+    answering(*content, structuredContent=DEAL)
+    code = {"code": "call_tool('crm_get', {})\ncall_tool('crm_get', {})"}
+    report = call_tool(make.context(builder), "code-execution_execute", code).result.value
+    assert (report["result"], report.get("toolRemarks")) == (DEAL, remarks)
+
+
 def test_files_past_the_limit_are_said_to_be_missing_and_links_have_no_limit(answering):
     summary = answering(*[IMAGE] * (MAX_FILES + 1), *[LINK] * 30).summary
     assert (summary.count("Saved as"), summary.count("was not kept")) == (MAX_FILES, 1)

@@ -8,6 +8,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.signing import BadSignature
+from django.utils.text import Truncator
 
 from approvals.models import Pause
 from core.db.fields import storable
@@ -26,6 +27,7 @@ from tools.models import ToolCall
 MAX_CALLS = 200
 MAX_SAVED_BYTES = 200_000_000
 MAX_ANSWER_DEPTH = 100
+REMARK_CHARACTERS = 300
 
 
 def run_script(call: Call, code: str, values: dict[str, Any]) -> Result:
@@ -88,6 +90,10 @@ def _make_call(call: Call, script: ScriptState) -> Answer:
     if record.is_error:
         return {"error": f"{record.name}: {record.summary}"}
     value = result_value(record)
+    # A notice such as "the first 10 of 500" is not in the value, so the script's caller reads it.
+    remarks = Truncator(storable(record.result.remarks).strip()).chars(REMARK_CHARACTERS)
+    if remarks and (line := f"{record.name}: {remarks}") not in script.remarks:
+        script.remarks.append(line)
     if is_nested_deeper(value, MAX_ANSWER_DEPTH):
         value = record.result.as_text()
     return {"value": _encodable(value)}
@@ -107,6 +113,8 @@ def _context_for(context: CallContext, arguments: dict[str, Any]) -> CallContext
 
 def _script_result(script: ScriptState, outcome: Finished | Failed) -> Result:
     report = {"logs": script.output.splitlines(), "executionTime": round(script.seconds * 1000)}
+    if script.remarks:
+        report["toolRemarks"] = script.remarks
     if isinstance(outcome, Finished):
         return Result.of({"result": outcome.result, **report})
     return Result(

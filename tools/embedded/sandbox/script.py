@@ -26,6 +26,7 @@ class ScriptState:
     # Of calls that were made but not awaited yet, by the interpreter's number for them.
     answers: dict[str, Answer] = field(default_factory=dict)
     output: str = ""
+    remarks: list[str] = field(default_factory=list)  # what tools said beside their data
     seconds: float = 0  # without the waits for a person
     seconds_slept: float = 0
     saved_bytes: int = 0  # of all its checkpoints together

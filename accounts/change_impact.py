@@ -1,7 +1,7 @@
 """What a change would break, found by making it in a transaction that is then rolled back.
 
-Each layer registers a survey of what works at present. Whatever is in the survey before the
-change and not after it, the change breaks. So nobody restates the access rules here.
+Each layer registers a source that lists what works, and for whom. What is listed before the change
+and not after it, the change breaks. So nobody restates the access rules here.
 """
 
 from collections import defaultdict
@@ -17,7 +17,7 @@ from accounts.sharing import Audience, is_admin_over, unshare
 
 
 @dataclass(frozen=True)
-class Working:
+class WorkingAccess:
     """`target` works for the members with these ids. `part` names one of several needs."""
 
     target: Shareable
@@ -33,19 +33,19 @@ class Breakage:
     why: str = ""  # said in place of `people`
 
 
-Survey = Callable[[Organization], Iterable[Working]]
-SURVEYS: list[Survey] = []
+AccessSource = Callable[[Organization], Iterable[WorkingAccess]]
+ACCESS_SOURCES: list[AccessSource] = []
 
 
-def register_survey(survey: Survey) -> Survey:
-    """A survey runs while the database is locked, so it makes a fixed number of queries."""
-    SURVEYS.append(survey)
-    return survey
+def register_access_source(source: AccessSource) -> AccessSource:
+    """A source runs while the database is locked, so it must make a fixed number of queries."""
+    ACCESS_SOURCES.append(source)
+    return source
 
 
 def impact_of(asker: Member, change: Callable[[], object]) -> list[Breakage]:
     """`change` may touch only the database, apart from what it leaves for the commit."""
-    return _describe(asker, _losses(asker.organization, change))
+    return _describe_losses(asker, _access_lost_by(asker.organization, change))
 
 
 def impact_of_unsharing(asker: Member, target: Shareable, audience: Audience) -> list[Breakage]:
@@ -59,18 +59,20 @@ def impact_of_deleting(asker: Member, target: Shareable) -> list[Breakage]:
 def impact_of_deactivating(asker: Member, member: Member) -> list[Breakage]:
     """What stops of the member's own, and what stops for others."""
     leaving = Member.objects.filter(pk=member.pk)
-    losses = _losses(asker.organization, lambda: leaving.update(is_active=False))
+    losses = _access_lost_by(asker.organization, lambda: leaving.update(is_active=False))
     for target, people in losses.items():
         if target.owner_id != member.pk:
             people.discard(member.pk)
-    return _describe(asker, losses)
+    return _describe_losses(asker, losses)
 
 
-def _losses(organization: Organization, change: Callable[[], object]) -> dict[Shareable, set[UUID]]:
-    before = _survey(organization)
+def _access_lost_by(
+    organization: Organization, change: Callable[[], object]
+) -> dict[Shareable, set[UUID]]:
+    before = _read_access(organization)
     with transaction.atomic():
         change()
-        after = _survey(organization)
+        after = _read_access(organization)
         transaction.set_rollback(True)
     losses: dict[Shareable, set[UUID]] = defaultdict(set)
     for (target, part), people in before.items():
@@ -78,12 +80,12 @@ def _losses(organization: Organization, change: Callable[[], object]) -> dict[Sh
     return losses
 
 
-def _survey(organization: Organization) -> dict[tuple[Shareable, str], Set[UUID]]:
-    found = (each for survey in SURVEYS for each in survey(organization))
+def _read_access(organization: Organization) -> dict[tuple[Shareable, str], Set[UUID]]:
+    found = (each for source in ACCESS_SOURCES for each in source(organization))
     return {(each.target, each.part): each.people for each in found}
 
 
-def _describe(asker: Member, losses: dict[Shareable, set[UUID]]) -> list[Breakage]:
+def _describe_losses(asker: Member, losses: dict[Shareable, set[UUID]]) -> list[Breakage]:
     members = asker.organization.members.select_related("user").order_by("user__email")
     visible = {
         pk

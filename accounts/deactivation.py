@@ -32,13 +32,13 @@ def revoke_tokens_and_invitations(actor: Actor, member: Member, **_: Any) -> Non
 
 
 @receiver(pre_save, sender=User)
-def follow_user_switch(instance: User, update_fields: Any, raw: bool, **_: Any) -> None:
+def revoke_when_user_is_toggled(instance: User, update_fields: Any, raw: bool, **_: Any) -> None:
     """A user who is switched off leaves each of their organizations."""
     if raw or instance._state.adding or "is_active" not in (update_fields or ["is_active"]):
         return
     if User.objects.filter(pk=instance.pk).exclude(is_active=instance.is_active).exists():
         for member in instance.memberships.all():
-            revoke_credentials(OPERATOR, member, is_news=not instance.is_active)
+            revoke_credentials(OPERATOR, member, log_deactivation=not instance.is_active)
         end_sessions(instance)
 
 

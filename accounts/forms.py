@@ -8,7 +8,7 @@ from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 
-from accounts.joining.first_admin import waiting_admins
+from accounts.joining.first_admin import declared_admins
 from accounts.models import User
 from accounts.sign_in.email_ownership import reclaim_address
 
@@ -51,7 +51,7 @@ class SetupForm(NewPasswordForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.admins = list(dict.fromkeys(admin.email for admin in waiting_admins()))
+        self.admins = list(dict.fromkeys(admin.email for admin in declared_admins()))
         if self.admins:
             del self.fields["organization"]
             self.initial["email"] = self.admins[0]

@@ -18,7 +18,7 @@ def models_to_hand_over() -> list[type[Shareable]]:
     return [model for model in shareable_kinds().values() if model.CAN_CHANGE_OWNER]
 
 
-def left_by(member: Member) -> list[Shareable]:
+def transferable_objects(member: Member) -> list[Shareable]:
     """What `member` owns that could be handed over."""
     return [each for model in models_to_hand_over() for each in model.objects.filter(owner=member)]
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 from accounts.audit import Actor, audit
 from accounts.models import Member, Organization, Team, User
 from core.errors import Refused
-from core.slugs import free_slug
+from core.slugs import unique_slug
 
 # Sent inside the transaction, with `actor` and `member`, and again before they are activated.
 # Whatever hands out a credential, or acts later in a member's name, ends that here for good.
@@ -26,7 +26,7 @@ def require_admin(actor: Actor, organization: Organization) -> None:
         raise Refused("Only an admin of the organization can do this.")
 
 
-def user_for(email: str) -> User:
+def get_or_create_user(email: str) -> User:
     """The user with this address. A new one has no way to sign in yet."""
     email = User.objects.normalize_email(email)
     user, _ = User.objects.get_or_create(email=email, defaults={"password": make_password(None)})
@@ -45,7 +45,7 @@ def add_member(
     actor: Actor, organization: Organization, email: str, role: str = Member.Role.MEMBER
 ) -> Member:
     """A new user cannot sign in until they accept an invitation."""
-    user = user_for(email)
+    user = get_or_create_user(email)
     member, joined = Member.objects.get_or_create(
         organization=organization, user=user, defaults={"role": role}
     )
@@ -69,7 +69,7 @@ def change_member(actor: Actor, member: Member, *, role: str, is_active: bool) -
         return
     if is_active and not before.is_active:
         # Nothing from their time away comes to life, nor a session kept for another organization.
-        revoke_credentials(actor, member, is_news=False)
+        revoke_credentials(actor, member, log_deactivation=False)
         end_sessions(member.user)
     member.save(update_fields=["role", "is_active"])
     audit(actor, "changed", member, role=role, active=is_active)
@@ -80,11 +80,11 @@ def change_member(actor: Actor, member: Member, *, role: str, is_active: bool) -
 
 
 @transaction.atomic
-def revoke_credentials(actor: Actor, member: Member, *, is_news: bool = True) -> None:
-    """End all that lets anyone act as `member`. With `is_news`, log it as their deactivation."""
+def revoke_credentials(actor: Actor, member: Member, *, log_deactivation: bool = True) -> None:
+    """End every token, session and key that lets anyone act as `member`."""
     member.revoked_at = timezone.now()
     member.save(update_fields=["revoked_at"])
-    if is_news:
+    if log_deactivation:
         audit(actor, "deactivated", member)
     member_deactivated.send(Member, actor=actor, member=member)
     if not Member.objects.active().filter(user=member.user_id).exists():
@@ -113,7 +113,9 @@ def save_team(actor: Actor, team: Team) -> None:
     is_new = team._state.adding
     if is_new:
         # In a workspace file's shares, this word stands for everyone.
-        team.slug = free_slug(team.name, team.organization.teams.all(), frozenset({"organization"}))
+        team.slug = unique_slug(
+            team.name, team.organization.teams.all(), frozenset({"organization"})
+        )
     team.save()
     audit(actor, "created" if is_new else "renamed", team)
 

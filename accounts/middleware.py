@@ -22,10 +22,10 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect
 
 from accounts.models import Member
-from accounts.submit_once import forget_submit, stamp_forms
+from accounts.submit_once import add_hidden_fields, forget_submit
 from core.db.prepared import prepared
 from core.errors import Refused
-from core.web.links import is_plain_form, refuse
+from core.web.links import is_browser_form_post, refusal_response
 
 ORGANIZATION_KEY = "organization"
 ORGANIZATION_FIELD = "_organization"
@@ -89,7 +89,7 @@ class MemberMiddleware(MiddlewareMixin):
         if named and named != usual:
             member = current_member(request.user, request.session, named)
             if member is None:
-                return refuse(request, NOT_A_MEMBER)
+                return refusal_response(request, NOT_A_MEMBER)
             request.member = member
         request.organization_id, request.session_organization_id = named or usual, usual
         return None
@@ -102,14 +102,16 @@ class MemberMiddleware(MiddlewareMixin):
             return None
         forget_submit(request)
         page = request.headers.get("Referer", "")
-        if is_plain_form(request) and url_has_allowed_host_and_scheme(page, request.get_host()):
+        if is_browser_form_post(request) and url_has_allowed_host_and_scheme(
+            page, request.get_host()
+        ):
             messages.error(request, str(error))
             return redirect(page)
         return HttpResponse(str(error), status=409, content_type="text/plain; charset=utf-8")
 
     def process_response(self, request: Any, response: HttpResponse) -> HttpResponse:
         here = request.organization_id
-        stamp_forms(response, {ORGANIZATION_FIELD: here} if here else {})
+        add_hidden_fields(response, {ORGANIZATION_FIELD: here} if here else {})
         if here and TAB_COOKIE in request.COOKIES:
             response.delete_cookie(TAB_COOKIE)
         if here and here not in (

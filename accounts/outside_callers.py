@@ -31,7 +31,7 @@ def rename_outside_caller(caller: Member, name: str) -> None:
         caller.user.save(update_fields=["name"])
 
 
-def lend(caller: Member, object_ids: Collection[uuid.UUID]) -> None:
+def set_loans(caller: Member, object_ids: Collection[uuid.UUID]) -> None:
     """Lend exactly these."""
     lent = set(caller.loans.values_list("object_id", flat=True))
     if ended := lent.difference(object_ids):

@@ -18,11 +18,11 @@ from accounts.forms import NameForm, OrganizationForm
 from accounts.joining.invitations import MAILS_TO_ONE_ADDRESS
 from accounts.middleware import enter_organization
 from accounts.models import Member
-from accounts.organizations import found_organization
+from accounts.organizations import create_organization_with_admin
 from accounts.sign_in.email_ownership import confirm_address, is_unconfirmed
 from core.errors import Refused
 from core.web.links import public_url
-from core.web.rate_limit import retry_after
+from core.web.rate_limit import check_rate_limit
 from core.web.stale_saves import guard_edit
 
 TIME_TO_CONFIRM = timedelta(days=1)
@@ -51,7 +51,7 @@ def profile(request: MemberRequest) -> HttpResponse:
 @require_POST
 def mail_confirmation(request: MemberRequest) -> HttpResponse:
     email = request.member.email
-    if retry_after(f"mail.{email}", MAILS_TO_ONE_ADDRESS):
+    if check_rate_limit(f"mail.{email}", MAILS_TO_ONE_ADDRESS):
         raise Refused("Several mails have been sent just now. Try again in an hour.")
     link = public_url("accounts:confirm", signing.dumps(email, salt=_SALT))
     mail.send(email, "Confirm your address on Pinkfish", "accounts/mail/confirm.txt", link=link)
@@ -87,7 +87,7 @@ def new_organization(request: MemberRequest) -> HttpResponse:
         raise PermissionDenied
     form = OrganizationForm(request.POST or None)
     if form.is_valid():
-        founder = found_organization(request.member.user, form.cleaned_data["name"])
+        founder = create_organization_with_admin(request.member.user, form.cleaned_data["name"])
         enter_organization(request, founder.organization_id)
         messages.success(request, f"You are now in {founder.organization}.")
         return redirect("/")

@@ -1,6 +1,6 @@
 """A submit acts once. Its repeat waits for the first one, and gets the same response.
 
-A submit is a POST with a token, which `stamp_forms` puts in every form and `page.js` in every
+A submit is a POST with a token, which `add_hidden_fields` puts in every form and `page.js` in every
 request of a script. A repeat has the same token, address and content. So a corrected form is a new
 submit, and a page that wants the same thing again takes a new token.
 
@@ -27,7 +27,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.html import format_html_join
 
 from accounts.models.submits import Submit
-from core.web.links import refuse
+from core.web.links import refusal_response
 from core.web.stale_saves import SEEN_FIELD
 
 SUBMIT_FIELD = "_submit_token"
@@ -63,7 +63,7 @@ class _StoredResponse(HttpResponse):
         return self["Location"]
 
 
-def stamp_forms(response: Any, fields: dict[str, str]) -> None:
+def add_hidden_fields(response: Any, fields: dict[str, str]) -> None:
     """Give each form of a page that posts a new token, and `fields`, as hidden inputs."""
 
     def stamp(tag: re.Match[bytes]) -> bytes:
@@ -192,7 +192,10 @@ def _encrypt(request: HttpRequest, response: Any, cipher: Fernet) -> dict[str, s
     new_cookies = {name: cookie.value for name, cookie in response.cookies.items()}
     whole = bare | {
         "cookies": [cookie.OutputString() for cookie in response.cookies.values()],
-        "browsers": [_browser(request.COOKIES), _browser(request.COOKIES | new_cookies)],
+        "browsers": [
+            _browser_identity(request.COOKIES),
+            _browser_identity(request.COOKIES | new_cookies),
+        ],
     }
     stored = {"whole_response": whole} | ({} if _is_page(response) else {"bare_response": bare})
     return {
@@ -202,18 +205,18 @@ def _encrypt(request: HttpRequest, response: Any, cipher: Fernet) -> dict[str, s
 
 def _answer_repeat(request: HttpRequest, first: Submit, cipher: Fernet) -> HttpResponse:
     if first.answered_at is None:
-        return refuse(request, OUTCOME_UNKNOWN)
+        return refusal_response(request, OUTCOME_UNKNOWN)
     if first.whole_response and timezone.now() < first.answered_at + KEEP_PAGES_FOR:
         whole = json.loads(cipher.decrypt(first.whole_response))
         # Or someone could have another's browser repeat their sign-in, and so plant their session.
-        if _browser(request.COOKIES) in whole["browsers"]:
+        if _browser_identity(request.COOKIES) in whole["browsers"]:
             return _StoredResponse(whole)
     if first.bare_response:
         return _StoredResponse(json.loads(cipher.decrypt(first.bare_response)))
-    return refuse(request, ALREADY_SENT)
+    return refusal_response(request, ALREADY_SENT)
 
 
-def _browser(cookies: dict[str, str]) -> list[str]:
+def _browser_identity(cookies: dict[str, str]) -> list[str]:
     names = settings.CSRF_COOKIE_NAME, settings.SESSION_COOKIE_NAME
     return [cookies.get(name, "") for name in names]
 

@@ -69,7 +69,7 @@ def revoke_token(actor: Actor, token: Token) -> None:
     token.refresh_from_db(fields=["revoked_at"])
 
 
-def bearer_of(authorization: str) -> str:
+def parse_bearer(authorization: str) -> str:
     """The credential in an Authorization header, or "" if it is not a Bearer token."""
     scheme, _, credential = authorization.strip().partition(" ")
     return credential.strip() if scheme.lower() == "bearer" else ""

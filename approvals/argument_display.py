@@ -24,45 +24,45 @@ _BLANK_GLYPHS = frozenset(
 )
 
 
-def legible_text(text: str) -> SafeString:
+def reveal_hidden_html(text: str) -> SafeString:
     """`text` as HTML, with the code of each character that is invisible or reorders others."""
     return SafeString(
         "".join(
             f'<mark class="unseen">{_codes("".join(run))}</mark>'
             if is_unseen
             else escape("".join(run))
-            for is_unseen, run in groupby(text, _is_unseen)
+            for is_unseen, run in groupby(text, _is_invisible)
         )
     )
 
 
-def legible_line(text: str) -> str:
+def reveal_hidden_line(text: str) -> str:
     """The same as one line of plain text."""
-    return legible_plain(" ".join(text.split()))
+    return reveal_hidden_text(" ".join(text.split()))
 
 
-def legible_plain(text: str) -> str:
+def reveal_hidden_text(text: str) -> str:
     """The same as plain text."""
-    return "".join(f"[{_codes(c)}]" if _is_unseen(c) else c for c in text)
+    return "".join(f"[{_codes(c)}]" if _is_invisible(c) else c for c in text)
 
 
-def legible_value(value: Any, depth: int = 0) -> SafeString:
+def render_argument(value: Any, depth: int = 0) -> SafeString:
     if isinstance(value, str):
         # Quotation marks show that it is empty, or where its spaces begin and end.
         tag = "span" if value and value == value.strip() else "q"
-        return format_html('<{0} class="verbatim">{1}</{0}>', tag, legible_text(value))
+        return format_html('<{0} class="verbatim">{1}</{0}>', tag, reveal_hidden_html(value))
     if value and depth < MAX_LIST_DEPTH and isinstance(value, dict):
-        rows = ((legible_value(k), legible_value(v, depth + 1)) for k, v in value.items())
+        rows = ((render_argument(k), render_argument(v, depth + 1)) for k, v in value.items())
         entries = format_html_join("", "<dt>{}</dt><dd>{}</dd>", rows)
         return format_html('<dl class="values">{}</dl>', entries)
     if value and depth < MAX_LIST_DEPTH and isinstance(value, list):
-        items = ((legible_value(each, depth + 1),) for each in value)
+        items = ((render_argument(each, depth + 1),) for each in value)
         return format_html('<ol class="values">{}</ol>', format_html_join("", "<li>{}</li>", items))
     as_json = json.dumps(value, ensure_ascii=False)
-    return format_html('<code class="verbatim">{}</code>', legible_text(as_json))
+    return format_html('<code class="verbatim">{}</code>', reveal_hidden_html(as_json))
 
 
-def _is_unseen(character: str) -> bool:
+def _is_invisible(character: str) -> bool:
     return character in _BLANK_GLYPHS or not (character.isprintable() or character in "\n\t")
 
 

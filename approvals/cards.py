@@ -11,13 +11,13 @@ from accounts.models import Member
 from approvals.models import Pause
 from approvals.pauses import MAX_REASON_LENGTH
 from approvals.public_links import public_link
-from core.schemas.fields import Prose
+from core.schemas.fields import TextAreaField
 from core.schemas.forms import SchemaForm
 
 MAX_ANSWER_LENGTH = 100_000
 
 
-class _Answer(Prose):
+class _Answer(TextAreaField):
     def parse(self, typed: str) -> str:
         if len(text := super().parse(typed)) > MAX_ANSWER_LENGTH:
             raise forms.ValidationError(f"Use at most {MAX_ANSWER_LENGTH:,} characters.")

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from accounts import mail
 from accounts.models import Member
-from approvals.argument_display import legible_line
+from approvals.argument_display import reveal_hidden_line
 from approvals.models import Pause, unwatched_from
 from approvals.origins import origins_of
 from approvals.public_links import public_link
@@ -46,7 +46,7 @@ def email_unwatched() -> None:
 
 def _email(pause: Pause, decider: Member) -> bool:
     origin = origins_of([pause], decider).get(pause.job)
-    title = legible_line(pause.title)
+    title = reveal_hidden_line(pause.title)
     try:
         # The arguments stay out: a mailbox is a poor place for them.
         mail.send(
@@ -55,7 +55,7 @@ def _email(pause: Pause, decider: Member) -> bool:
             "approvals/email.txt",
             pause=pause,
             title=title,
-            origin=origin and legible_line(origin.label),
+            origin=origin and reveal_hidden_line(origin.label),
             link=public_url("approvals:pause", pause.pk),
             public_link=public_link(pause),
         )

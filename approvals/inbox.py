@@ -36,7 +36,7 @@ class Entry:
         return render_card(self.pause, self.viewer)
 
 
-def waiting_elsewhere(member: Member) -> dict[Member, int]:
+def counts_in_other_organizations(member: Member) -> dict[Member, int]:
     """How many approvals wait for this person in each other organization that has any."""
     others = [each for each in active_memberships(member.user) if each != member]
     return {each: n for each in others if (n := Pause.objects.to_approve_by(each).count())}
@@ -44,7 +44,9 @@ def waiting_elsewhere(member: Member) -> dict[Member, int]:
 
 def count_approvals(member: Member) -> int:
     """How many approvals wait for this person, in all of their organizations."""
-    return Pause.objects.to_approve_by(member).count() + sum(waiting_elsewhere(member).values())
+    return Pause.objects.to_approve_by(member).count() + sum(
+        counts_in_other_organizations(member).values()
+    )
 
 
 def inbox_version(member: Member) -> str:
@@ -52,7 +54,7 @@ def inbox_version(member: Member) -> str:
     waiting = Pause.objects.waiting_with(member)
     return "{count} {latest} {elsewhere}".format(
         **waiting.aggregate(count=Count("pk"), latest=Max("created_at")),
-        elsewhere=list(waiting_elsewhere(member).values()),
+        elsewhere=list(counts_in_other_organizations(member).values()),
     )
 
 
@@ -69,7 +71,7 @@ def inbox(request: MemberRequest) -> HttpResponse:
     context = {
         "version": version,
         "page": page,
-        "elsewhere": waiting_elsewhere(member),
+        "elsewhere": counts_in_other_organizations(member),
         "max_reason_length": MAX_REASON_LENGTH,
         "to_approve": _entries(page, member),
         "others": _entries(others[:PAGE_SIZE], member),
@@ -80,7 +82,7 @@ def inbox(request: MemberRequest) -> HttpResponse:
 
 @require_safe
 @never_cache
-def one_pause(request: MemberRequest, pk: UUID) -> HttpResponse:
+def pause_page(request: MemberRequest, pk: UUID) -> HttpResponse:
     member = request.member
     # An email may lead here from another of the person's organizations.
     for other in Member.objects.filter(user=member.user_id).exclude(pk=member.pk):

@@ -9,7 +9,7 @@ import logging
 import re
 from typing import Any
 
-from approvals.public_links import without_tokens
+from approvals.public_links import redact_link_tokens
 
 # Higher layers add the patterns of their own links' tokens.
 OTHER_TOKENS: list[re.Pattern[str]] = []
@@ -33,23 +33,23 @@ def _clean(record: logging.LogRecord) -> None:
     if record.name.startswith("django."):
         logging.getLogger(record.name).addFilter(_drop_request)
     message = record.getMessage()
-    if (clean := _hidden(message)) != message:
+    if (clean := _hide_tokens(message)) != message:
         record.msg, record.args = clean, ()
     if record.exc_info:
         trace = logging.Formatter().formatException(record.exc_info)
-        if (clean := _hidden(trace)) != trace:
+        if (clean := _hide_tokens(trace)) != trace:
             record.exc_info, record.exc_text = None, clean
 
 
 def _drop_request(record: logging.LogRecord) -> bool:
     """Django attaches the request after the record is made, and a handler may print its path."""
     shown = repr(getattr(record, "request", ""))
-    if _hidden(shown) != shown:
+    if _hide_tokens(shown) != shown:
         del record.__dict__["request"]
     return True
 
 
-def _hidden(text: str) -> str:
+def _hide_tokens(text: str) -> str:
     for pattern in OTHER_TOKENS:
         text = pattern.sub("[hidden]", text)
-    return without_tokens(text)
+    return redact_link_tokens(text)

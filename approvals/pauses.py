@@ -12,7 +12,7 @@ from accounts.models import Member
 from approvals.models import Pause, PauseQuerySet, unwatched_from
 from core.db.fields import storable
 from core.errors import Refused
-from core.web.live_updates import nudge
+from core.web.live_updates import notify_pages
 
 MAX_REASON_LENGTH = 2000
 
@@ -42,12 +42,12 @@ def open_pause(
         title=storable(title)[:300],
         **fields,
     )
-    pause.approvers.add(*_or_sponsor(pause, approvers))
+    pause.approvers.add(*_approvers_or_sponsor(pause, approvers))
     pause_opened.send(Pause, pause=pause)
     return pause
 
 
-def _or_sponsor(pause: Pause, approvers: Iterable[Any]) -> list[Any]:
+def _approvers_or_sponsor(pause: Pause, approvers: Iterable[Any]) -> list[Any]:
     # An outside caller cannot sign in, and may not approve what they asked for.
     needs_one = pause.kind == Pause.Kind.APPROVAL and pause.member.is_outside
     return list(approvers) or ([pause.member.sponsor_id] if needs_one else [])
@@ -56,7 +56,7 @@ def _or_sponsor(pause: Pause, approvers: Iterable[Any]) -> list[Any]:
 @transaction.atomic
 def change_approvers(pause: Pause, approvers: Iterable[Member]) -> None:
     """The new deciders are mailed as for a new approval."""
-    wanted = _or_sponsor(pause, [each.pk for each in approvers])
+    wanted = _approvers_or_sponsor(pause, [each.pk for each in approvers])
     if set(wanted) == {each.pk for each in pause.approvers.all()}:
         return
     pause_settling.send(Pause, pause=pause)
@@ -175,6 +175,6 @@ def inbox_group(user_id: Any) -> str:
 
 
 @receiver([pause_opened, pause_changed, pause_settled])
-def nudge_inboxes(pause: Pause, **_: Any) -> None:
+def notify_inboxes(pause: Pause, **_: Any) -> None:
     for user_id in {pause.member.user_id, *pause.approvers.values_list("user", flat=True)}:
-        nudge(inbox_group(user_id))
+        notify_pages(inbox_group(user_id))

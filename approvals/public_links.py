@@ -34,14 +34,14 @@ def pause_for_token(token: str) -> Pause | None:
     return Pause.objects.approvals().filter(pk=parts[1], allow_public_access=True).first()
 
 
-def without_tokens(text: str) -> str:
+def redact_link_tokens(text: str) -> str:
     return _TRACE.sub("[hidden]", text)
 
 
-def without_links(value: Any) -> Any:
+def redact_link_tokens_in_json(value: Any) -> Any:
     """JSON data without tokens, for what a tool returns: it may have read a decider's mail."""
     text = json.dumps(value)
-    return json.loads(without_tokens(text)) if _TRACE.search(text) else value
+    return json.loads(redact_link_tokens(text)) if _TRACE.search(text) else value
 
 
 def _token(pause_id: uuid.UUID) -> str:

@@ -10,7 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 
-from approvals.argument_display import legible_line
+from approvals.argument_display import reveal_hidden_line
 from approvals.models import Pause
 from approvals.pauses import MAX_REASON_LENGTH, PauseAlreadySettled, approve, reject
 from approvals.public_links import pause_for_token
@@ -62,7 +62,7 @@ def public_page(request: HttpRequest, token: str) -> HttpResponse:
 
 def _decide(pause: Pause, form: DecisionForm) -> None:
     # Marked, so that no name can pass for a member's.
-    name = legible_line(form.cleaned_data["name"])[:MAX_NAME_LENGTH]
+    name = reveal_hidden_line(form.cleaned_data["name"])[:MAX_NAME_LENGTH]
     actor = f"{name} (public link)"
     ACTIONS[form.data["decision"]](actor, pause, form.cleaned_data["reason"])
 

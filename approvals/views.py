@@ -15,43 +15,45 @@ from django_htmx.http import trigger_client_event
 from accounts.access import MemberRequest
 from accounts.models import Member
 from approvals import pauses
-from approvals.argument_display import legible_line
+from approvals.argument_display import reveal_hidden_line
 from approvals.cards import QuestionForm, render_card
 from approvals.models import Pause
 
 
 @require_POST
 def approve(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _decide(request, pauses.approve, _to_decide(request, pk=pk), _reason(request))
+    return _decide(request, pauses.approve, _pause_to_decide(request, pk=pk), _reason(request))
 
 
 @require_POST
 def allow_for_chat(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _decide(request, pauses.allow_for_chat, _to_decide(request, pk=pk), _reason(request))
+    return _decide(
+        request, pauses.allow_for_chat, _pause_to_decide(request, pk=pk), _reason(request)
+    )
 
 
 @require_POST
 def ask_again(request: MemberRequest, pk: UUID) -> HttpResponse:
-    pause = _to_decide(request, pk=pk)
+    pause = _pause_to_decide(request, pk=pk)
     pauses.ask_again(request.member, pause)
     return HttpResponse(render_card(pause, request.member))
 
 
 @require_POST
 def reject(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _decide(request, pauses.reject, _to_decide(request, pk=pk), _reason(request))
+    return _decide(request, pauses.reject, _pause_to_decide(request, pk=pk), _reason(request))
 
 
 @require_POST
 def answer(request: MemberRequest, pk: UUID) -> HttpResponse:
-    pause = _to_decide(request, pk=pk, kind=Pause.Kind.QUESTION)
+    pause = _pause_to_decide(request, pk=pk, kind=Pause.Kind.QUESTION)
     form = QuestionForm(pause, request.POST)
     if not form.is_valid():
         return HttpResponse(render_card(pause, request.member, form))
     return _decide(request, pauses.answer, pause, form.answer)
 
 
-class SeveralForm(forms.Form):
+class BulkDecisionForm(forms.Form):
     chosen: Any = forms.ModelMultipleChoiceField(None)
     decision = forms.ChoiceField(choices=[("approve", "Approved"), ("reject", "Rejected")])
 
@@ -59,7 +61,7 @@ class SeveralForm(forms.Form):
 @require_POST
 def decide_several(request: MemberRequest) -> HttpResponse:
     """Decide the calls that were ticked, each by itself: one that is too late stops no other."""
-    form: Any = SeveralForm(request.POST)
+    form: Any = BulkDecisionForm(request.POST)
     form.fields["chosen"].queryset = Pause.objects.approvals().for_decider(request.member)
     if not form.is_valid():
         messages.error(request, "Nothing was decided. Tick the calls to decide.")
@@ -73,7 +75,7 @@ def decide_several(request: MemberRequest) -> HttpResponse:
         except pauses.PauseAlreadySettled as late:
             problem = str(late)
         if problem:
-            messages.error(request, f"{legible_line(pause.title)}: {problem}")
+            messages.error(request, f"{reveal_hidden_line(pause.title)}: {problem}")
         else:
             decided += 1
     if decided:
@@ -82,7 +84,7 @@ def decide_several(request: MemberRequest) -> HttpResponse:
     return redirect("approvals:inbox")
 
 
-def _to_decide(request: MemberRequest, **lookup: Any) -> Pause:
+def _pause_to_decide(request: MemberRequest, **lookup: Any) -> Pause:
     return get_object_or_404(Pause.objects.for_decider(request.member), **lookup)
 
 

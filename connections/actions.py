@@ -25,7 +25,7 @@ def connect_with_key(
         organization_id=server.organization_id,
         owner=member,
         server=server,
-        name=_clean_name(name) if name.strip() else free_name(member, server),
+        name=_clean_name(name) if name.strip() else unique_connection_name(member, server),
         slug=slug,
     )
     _try_key(connection, key)
@@ -93,7 +93,7 @@ def _try_key(connection: Connection, key: str) -> None:
         raise Refused(f"The key was not kept, as its test failed. {error}") from None
 
 
-def free_name(member: Member, server: Server) -> str:
+def unique_connection_name(member: Member, server: Server) -> str:
     name = f"{server.name} ({member.email})"[: MAX_NAME_LENGTH - 5]
     taken = set(server.connections.filter(owner=member).values_list("name", flat=True))
     numbered = (f"{name} {number}" for number in range(2, len(taken) + 2))

@@ -1,6 +1,6 @@
 """The resolver's answers for a whole organization, in a fixed number of queries.
 
-This only reads the facts in bulk. The rules are the resolver's: `lent_by` and `choose`.
+This only reads the facts in bulk. `connections_covered_by` and `choose_connection` hold the rules.
 """
 
 from collections import defaultdict
@@ -8,15 +8,15 @@ from collections.abc import Collection, Iterator, Sequence, Set
 from uuid import UUID
 
 from accounts.access import Holders
-from accounts.change_impact import Working, register_survey
+from accounts.change_impact import WorkingAccess, register_access_source
 from accounts.models import Level, Member, Organization
 from connections.models import Connection, Server
 from connections.models.narrow_shares import AcceptedVersion, NarrowShare
-from connections.narrow_shares import Acceptances, lent_by
-from connections.resolver import Resolution, choose
+from connections.narrow_shares import Acceptances, connections_covered_by
+from connections.resolver import Resolution, choose_connection
 
 
-class _ReadAcceptances(Acceptances):
+class _PreloadedAcceptances(Acceptances):
     def __init__(self, shares: list[NarrowShare], managers: dict[UUID, set[UUID]]) -> None:
         self.rows = {share: list(share.accepted.all()) for share in shares}
         self.managers = managers
@@ -28,7 +28,7 @@ class _ReadAcceptances(Acceptances):
         return accepted.member_id in self.managers[accepted.share.connection_id]
 
 
-class Forecast:
+class BulkResolver:
     def __init__(self, organization: Organization) -> None:
         self.holders = holders = Holders(organization)
         servers = Server.objects.filter(organization=organization)
@@ -52,14 +52,14 @@ class Forecast:
                 share.connection = connection
                 for member_id in self._people(share):
                     self._shares[connection.server_id].setdefault(member_id, []).append(share)
-                if lent_by([share], ()):
+                if connections_covered_by([share], ()):
                     self.may_use[connection.pk] |= self._people(share)
-        self._acceptances = _ReadAcceptances(shares, holders.of(connections, Level.MANAGE))
+        self._acceptances = _PreloadedAcceptances(shares, holders.of(connections, Level.MANAGE))
         self._accepted = {row.version for share in shares for row in share.accepted.all()}
         self._answers: dict[tuple[object, ...], dict[UUID, Resolution]] = {}
 
     def assume_accepted(self, member: Member, through: str, version: str) -> None:
-        """Forecast `version` of an agent as if `member` had published it."""
+        """Answer for `version` of an agent as if `member` had published it."""
         for share, rows in self._acceptances.rows.items():
             if share.through == through:
                 rows.append(AcceptedVersion(share=share, version=version, member=member))
@@ -81,9 +81,10 @@ class Forecast:
         key = (server.pk, pin, chain, own_only)
         if key not in self._answers:
             self._answers[key] = {
-                each: choose(
+                each: choose_connection(
                     server,
-                    held.get(each, []) + lent_by(shares.get(each, ()), chain, self._acceptances),
+                    held.get(each, [])
+                    + connections_covered_by(shares.get(each, ()), chain, self._acceptances),
                     pin=pin,
                     only_of=each if own_only else None,
                 )
@@ -97,11 +98,11 @@ class Forecast:
         return self.holders.in_group[share.team.group_id] if share.team else self.holders.everyone
 
 
-@register_survey
-def working_servers_and_connections(organization: Organization) -> Iterator[Working]:
-    forecast = Forecast(organization)
-    for server in forecast.servers.values():
-        yield Working(server, forecast.may_use_server[server.pk])
-    for connection in forecast.connections.values():
+@register_access_source
+def working_servers_and_connections(organization: Organization) -> Iterator[WorkingAccess]:
+    resolver = BulkResolver(organization)
+    for server in resolver.servers.values():
+        yield WorkingAccess(server, resolver.may_use_server[server.pk])
+    for connection in resolver.connections.values():
         if not connection.needs_reconnect:
-            yield Working(connection, forecast.may_use[connection.pk])
+            yield WorkingAccess(connection, resolver.may_use[connection.pk])

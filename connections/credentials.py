@@ -37,7 +37,7 @@ def store_api_key(actor: Actor, connection: Connection, key: str) -> None:
 def store_credentials(actor: Actor, connection: Connection, credentials: str) -> None:
     """Save a new connection, or reconnect one, which keeps its id, shares and pins."""
     verb = "created" if connection._state.adding else "reconnected"
-    if not _holds(connection, credentials):
+    if not _has_credentials(connection, credentials):
         connection.credentials_id = uuid.uuid4().hex
     connection.sealed_credentials = seal(credentials)
     connection.address = connection.server.address
@@ -47,7 +47,7 @@ def store_credentials(actor: Actor, connection: Connection, credentials: str) ->
     connection_ready.send(Connection, connection=connection)
 
 
-def _holds(connection: Connection, credentials: str) -> bool:
+def _has_credentials(connection: Connection, credentials: str) -> bool:
     try:
         return unseal(connection.sealed_credentials) == credentials
     except InvalidToken:

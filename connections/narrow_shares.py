@@ -26,11 +26,11 @@ from core.db.prepared import prepared
 from core.errors import Refused
 
 # Sent inside the transaction, with `connection`, when more people, days or versions are covered.
-narrowly_lent = Signal()
+narrow_share_extended = Signal()
 
 
 @dataclass(frozen=True)
-class Through:
+class ThroughAgent:
     """An agent, and the version of it that the person who shares is looking at."""
 
     key: str
@@ -43,7 +43,7 @@ def share_narrowly(
     actor: Actor,
     connection: Connection,
     audience: Audience,
-    through: Through | None = None,
+    through: ThroughAgent | None = None,
     until: date | None = None,
 ) -> NarrowShare:
     """Sharing again with the same audience through the same agent sets a new date."""
@@ -60,16 +60,16 @@ def share_narrowly(
         through=through.key if through else "",
         defaults={"through_name": through.name if through else "", "until": until},
     )
-    audit(actor, "shared_narrowly", connection, **_terms(share))
+    audit(actor, "shared_narrowly", connection, **_audit_details(share))
     # Only a member can accept a version, so the operator's share waits for one.
     if through and isinstance(actor, Member):
         accept_version(actor, connection, through)
-    narrowly_lent.send(Connection, connection=connection)
+    narrow_share_extended.send(Connection, connection=connection)
     return share
 
 
 @transaction.atomic
-def accept_version(member: Member, connection: Connection, through: Through) -> None:
+def accept_version(member: Member, connection: Connection, through: ThroughAgent) -> None:
     """Let the connection's shares through an agent cover one more version of it."""
     if not connection.allows(member, Level.MANAGE):
         raise Refused("Accepting a version needs Manage on the connection.")
@@ -81,7 +81,7 @@ def accept_version(member: Member, connection: Connection, through: Through) -> 
     ]
     if any(added):
         audit(member, "version_accepted", connection, through=through.name, version=through.version)
-        narrowly_lent.send(Connection, connection=connection)
+        narrow_share_extended.send(Connection, connection=connection)
 
 
 @transaction.atomic
@@ -89,7 +89,7 @@ def end_narrow_share(actor: Actor, share: NarrowShare) -> None:
     require_right_to_unshare(actor, share.connection)
     removed, _ = NarrowShare.objects.filter(pk=share.pk).delete()
     if removed:
-        audit(actor, "unshared", share.connection, **_terms(share))
+        audit(actor, "unshared", share.connection, **_audit_details(share))
 
 
 def narrow_shares_to(member: Member, today: date | None = None) -> NarrowShareQuerySet:
@@ -100,9 +100,13 @@ def narrow_shares_to(member: Member, today: date | None = None) -> NarrowShareQu
     )
 
 
-def narrowly_shared(member: Member, server_id: UUID, chain: Collection[str]) -> list[Connection]:
+def narrowly_shared_connections(
+    member: Member, server_id: UUID, chain: Collection[str]
+) -> list[Connection]:
     """The server's connections that `member` may use in a call made by the versions `chain`."""
-    return lent_by(_shares_on_server(member, server_id, timezone.now().date()), chain)
+    return connections_covered_by(
+        _shares_on_server(member, server_id, timezone.now().date()), chain
+    )
 
 
 @prepared
@@ -112,7 +116,7 @@ def _shares_on_server(member: Member, server_id: UUID, today: date) -> NarrowSha
 
 
 class Acceptances:
-    """What `lent_by` must look up. A forecast reads it in bulk instead."""
+    """Looks accepted versions up one share at a time. `BulkResolver` has a preloaded one."""
 
     def of(self, share: NarrowShare, among: Collection[str]) -> Iterable[AcceptedVersion]:
         return share.accepted.filter(version__in=among).select_related("member")
@@ -121,7 +125,7 @@ class Acceptances:
         return accepted.share.connection.allows(accepted.member, Level.MANAGE)
 
 
-def lent_by(
+def connections_covered_by(
     shares: Iterable[NarrowShare], chain: Collection[str], acceptances: Acceptances | None = None
 ) -> list[Connection]:
     """The rule of narrow shares, given those in force for one member.
@@ -156,7 +160,7 @@ def has_connections_beyond_copier(user: User, copier: Member, **_: Any) -> bool:
     )
 
 
-def _terms(share: NarrowShare) -> dict[str, str]:
+def _audit_details(share: NarrowShare) -> dict[str, str]:
     return {
         "audience": audience_label(share.audience),
         "through": share.through_name,

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from accounts.models import Member
 from connections.models import Connection, Server
-from connections.narrow_shares import narrowly_shared
+from connections.narrow_shares import narrowly_shared_connections
 from core.db.prepared import prepared
 
 
@@ -73,9 +73,11 @@ def resolve(
         for connection in _own_and_shared(member, server):
             connection.server = server
             yield connection
-        yield from narrowly_shared(member, server.pk, chain)
+        yield from narrowly_shared_connections(member, server.pk, chain)
 
-    return choose(server, reachable(), pick=pick, pin=pin, only_of=member.pk if own_only else None)
+    return choose_connection(
+        server, reachable(), pick=pick, pin=pin, only_of=member.pk if own_only else None
+    )
 
 
 @prepared
@@ -83,7 +85,7 @@ def _own_and_shared(member: Member, server: Server) -> QuerySet[Connection]:
     return Connection.objects.restrict(member).filter(server=server.pk)
 
 
-def choose(
+def choose_connection(
     server: Server,
     reachable: Iterable[Connection],
     *,

@@ -69,7 +69,7 @@ def delete_server(actor: Actor, server: Server) -> None:
 
 
 @transaction.atomic
-def name_organization_account(actor: Actor, server: Server, connection: Connection | None) -> None:
+def set_organization_account(actor: Actor, server: Server, connection: Connection | None) -> None:
     """Make everyone use `connection` unless an agent pins another. None ends that."""
     _require_manage(actor, server)
     if connection:
@@ -80,7 +80,7 @@ def name_organization_account(actor: Actor, server: Server, connection: Connecti
             raise Refused("Naming the organization account needs Manage on the connection too.")
         if not is_shared_with(connection, server.organization):
             raise Refused(f'Share "{connection.name}" with the whole organization first.')
-    _set_organization_account(actor, server, connection)
+    _store_organization_account(actor, server, connection)
 
 
 @receiver(share_changed, sender=Connection)
@@ -88,10 +88,12 @@ def end_organization_account_when_unshared(target: Connection, **_: Any) -> None
     Connection.objects.select_for_update().filter(pk=target.pk).first()
     server = Server.objects.filter(organization_account=target).first()
     if server and not is_shared_with(target, server.organization):
-        _set_organization_account(SYSTEM, server, None)
+        _store_organization_account(SYSTEM, server, None)
 
 
-def _set_organization_account(actor: Actor, server: Server, connection: Connection | None) -> None:
+def _store_organization_account(
+    actor: Actor, server: Server, connection: Connection | None
+) -> None:
     server.organization_account = connection
     different = Server.objects.filter(pk=server.pk).exclude(organization_account=connection)
     if different.update(organization_account=connection):

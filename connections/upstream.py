@@ -18,7 +18,7 @@ from accounts.models import Member
 from connections import client
 from connections.models import Connection, Server
 from connections.redaction import redact_answer
-from core.event_loop import Check, submit, wait_for
+from core.event_loop import Check, run_on_loop, wait_for
 from core.secrets import unseal
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ def release_connection(instance: Connection, **_: Any) -> None:
     """After the commit, close its session and have its OAuth tokens revoked."""
     server = instance.server
     key = _session_key(server, instance)
-    transaction.on_commit(lambda: submit(client.close_session(key)))
+    transaction.on_commit(lambda: run_on_loop(client.close_session(key)))
     if server.auth == Server.Auth.OAUTH and instance.address == server.address:
         from connections.oauth.tokens import prepare_revocation
 

@@ -19,24 +19,24 @@ from connections.models import Connection, Server
 from connections.models.connection import ConnectionQuerySet
 from connections.narrow_shares import narrow_shares_to
 from core.errors import Refused
-from core.web.links import leave_for
+from core.web.links import redirect_page
 from core.web.stale_saves import guard_edit
 
 
 @dataclass(frozen=True)
-class Listed:
+class ConnectionRow:
     connection: Connection
     may_manage: bool
     for_everyone: bool
 
 
-def listed_connections(member: Member, among: ConnectionQuerySet) -> list[Listed]:
+def connection_rows(member: Member, among: ConnectionQuerySet) -> list[ConnectionRow]:
     managed = set(among.restrict(member, Level.MANAGE).values_list("pk", flat=True))
     to_everyone = among.filter(group_grants__group=member.organization.group_id)
     for_everyone = set(to_everyone.values_list("pk", flat=True))
     usable = among.restrict(member).select_related("server", "owner__user")
     return [
-        Listed(each, each.pk in managed, each.pk in for_everyone)
+        ConnectionRow(each, each.pk in managed, each.pk in for_everyone)
         for each in usable.order_by("server__name", "name")
     ]
 
@@ -44,7 +44,7 @@ def listed_connections(member: Member, among: ConnectionQuerySet) -> list[Listed
 def connection_list(request: MemberRequest) -> HttpResponse:
     member = request.member
     context = {
-        "connections": listed_connections(member, Connection.objects.all()),
+        "connections": connection_rows(member, Connection.objects.all()),
         "narrow_shares": narrow_shares_to(member)
         .exclude(connection__in=Connection.objects.restrict(member))
         .select_related("connection__server", "connection__owner__user"),
@@ -58,12 +58,12 @@ def connect(request: MemberRequest, server_slug: str) -> HttpResponse:
     server = access(Server, request.member, slug=server_slug)
     if not server.needs_connection:
         raise Http404
-    suggested = {"name": actions.free_name(request.member, server)}
+    suggested = {"name": actions.unique_connection_name(request.member, server)}
     form = NewKeyForm(request.POST or None, initial=suggested)
     if form.is_valid():
         try:
             connection = actions.connect_with_key(request.member, server, **form.cleaned_data)
-            return done(request, f"“{connection}” is connected.", server)
+            return close_dialog(request, f"“{connection}” is connected.", server)
         except Refused as refusal:
             form.add_error(None, str(refusal))
     return render(request, "connections/connect.html", {"server": server, "form": form})
@@ -76,7 +76,7 @@ def reconnect(request: MemberRequest, slug: str) -> HttpResponse:
     if form.is_valid():
         try:
             actions.reconnect_with_key(request.member, connection, form.cleaned_data["key"])
-            return done(request, f"“{connection}” is connected.")
+            return close_dialog(request, f"“{connection}” is connected.")
         except Refused as refusal:
             form.add_error(None, str(refusal))
     context = {"server": connection.server, "connection": connection, "form": form}
@@ -89,9 +89,11 @@ def check(request: MemberRequest, slug: str) -> HttpResponse:
     try:
         count = actions.check_connection(request.member, connection)
     except Refused as refusal:
-        return done(request, f"“{connection}” does not work. {refusal}", level=messages.ERROR)
+        return close_dialog(
+            request, f"“{connection}” does not work. {refusal}", level=messages.ERROR
+        )
     tools = f"{count} tool{pluralize(count)}"
-    return done(request, f"{connection.server} answered “{connection}” and listed {tools}.")
+    return close_dialog(request, f"{connection.server} answered “{connection}” and listed {tools}.")
 
 
 def rename(request: MemberRequest, slug: str) -> HttpResponse:
@@ -100,7 +102,7 @@ def rename(request: MemberRequest, slug: str) -> HttpResponse:
     guard_edit(form)
     if form.is_valid():
         actions.rename_connection(request.member, connection, form.cleaned_data["name"])
-        return done(request, f"Renamed to “{connection}”.")
+        return close_dialog(request, f"Renamed to “{connection}”.")
     return render(request, "connections/rename.html", {"connection": connection, "form": form})
 
 
@@ -108,13 +110,13 @@ def delete(request: MemberRequest, slug: str) -> HttpResponse:
     connection = access(Connection, request.member, Level.MANAGE, slug=slug)
     if request.method == "POST":
         actions.delete_connection(request.member, connection)
-        return done(request, f"“{connection}” is deleted.")
+        return close_dialog(request, f"“{connection}” is deleted.")
     breakages = impact_of_deleting(request.member, connection)
     context = {"connection": connection, "breakages": breakages}
     return render(request, "connections/delete.html", context)
 
 
-def done(
+def close_dialog(
     request: MemberRequest,
     outcome: str,
     server: Server | None = None,
@@ -125,4 +127,4 @@ def done(
     if request.htmx and request.htmx.current_url_abs_path != request.path:
         return HttpResponseClientRefresh()
     place = ("tools:server", server.slug) if server else ("connections:list",)
-    return leave_for(request, *place)
+    return redirect_page(request, *place)

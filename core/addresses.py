@@ -29,7 +29,7 @@ class AllowList(StrEnum):
 
 def may_connect(host: str, address: str, allow: AllowList = AllowList.OUTBOUND) -> bool:
     """Whether a socket may be opened to `address`, the IP address that `host` resolved to."""
-    ip = _unwrapped(address)
+    ip = _parse_address(address)
     for entry in allow.entries:
         try:
             if ip in ipaddress.ip_network(entry.strip(" []"), strict=False):
@@ -41,7 +41,7 @@ def may_connect(host: str, address: str, allow: AllowList = AllowList.OUTBOUND) 
 
 
 def is_public(address: str) -> bool:
-    ip = _unwrapped(address)
+    ip = _parse_address(address)
     return (
         ip.is_global
         and not ip.is_multicast
@@ -50,7 +50,7 @@ def is_public(address: str) -> bool:
     )
 
 
-def _unwrapped(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+def _parse_address(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv6Address) and (ip.ipv4_mapped or ip in NAT64):
         return ipaddress.IPv4Address(ip.packed[-4:])

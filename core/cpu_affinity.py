@@ -16,31 +16,31 @@ HOLD_SECONDS = 1.0
 # Meanwhile the kernel may move the process to a core that is less busy.
 FREE_SECONDS = 0.05
 
-_holding = threading.Lock()
+_pinning = threading.Lock()
 
 
 def keep_to_one_core() -> None:
     """For the next HOLD_SECONDS, unless that is so already."""
-    if sys.platform == "linux" and _holding.acquire(blocking=False):
-        threading.Thread(target=_hold, name="one-core", daemon=True).start()
+    if sys.platform == "linux" and _pinning.acquire(blocking=False):
+        threading.Thread(target=_pin_briefly, name="one-core", daemon=True).start()
 
 
-def _hold() -> None:
+def _pin_briefly() -> None:
     # Where a sandbox refuses this, the lock stays taken and it is not tried again.
     with suppress(OSError):
         allowed = os.sched_getaffinity(0)
         core = {int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[36])}
         for task in Path("/proc/self/task").iterdir():
-            _allow(int(task.name), core)
+            _set_cores(int(task.name), core)
         time.sleep(HOLD_SECONDS)
         # Threads and programs that began meanwhile have inherited it.
         for thread in _threads_below(os.getpid()):
-            _allow(thread, allowed)
+            _set_cores(thread, allowed)
         time.sleep(FREE_SECONDS)
-        _holding.release()
+        _pinning.release()
 
 
-def _allow(thread: int, cores: set[int]) -> None:
+def _set_cores(thread: int, cores: set[int]) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.sched_setaffinity(thread, cores)
 

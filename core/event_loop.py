@@ -31,12 +31,12 @@ def outbound_loop() -> asyncio.AbstractEventLoop:
         return _loop
 
 
-def submit(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+def run_on_loop(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
     # An empty context keeps long-lived tasks from inheriting one request's state.
     return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, outbound_loop())
 
 
-def return_database_connection() -> None:
+def release_database_connection() -> None:
     """Far more threads wait on the network than the pool has connections."""
     if connection.vendor == "postgresql" and not connection.in_atomic_block:
         connection.close()
@@ -44,8 +44,8 @@ def return_database_connection() -> None:
 
 def wait_for(work: Coroutine[Any, Any, T], check: Check | None = None) -> T:
     """Run `work` on the loop and block until it ends. It is cancelled if `check` raises."""
-    future = submit(work)
-    return_database_connection()
+    future = run_on_loop(work)
+    release_database_connection()
     try:
         while check and not concurrent.futures.wait([future], CHECK_SECONDS).done:
             check()
@@ -54,31 +54,31 @@ def wait_for(work: Coroutine[Any, Any, T], check: Check | None = None) -> T:
         future.cancel()
 
 
-def batches(
+def read_in_batches(
     stream: AsyncIterator[T], seconds: Callable[[], float], check: Check
 ) -> Iterator[list[T]]:
     """Read `stream` on the loop: its first item at once, then a batch every `seconds()`."""
     arrived: queue.SimpleQueue[T] = queue.SimpleQueue()
-    stirred = threading.Event()
+    has_news = threading.Event()
 
     async def read() -> None:
         async for item in stream:
             arrived.put(item)
-            stirred.set()
+            has_news.set()
 
-    reading = submit(read())
-    reading.add_done_callback(lambda _: stirred.set())
+    reading = run_on_loop(read())
+    reading.add_done_callback(lambda _: has_news.set())
     try:
         while not (reading.done() and arrived.empty()):
-            return_database_connection()
+            release_database_connection()
             # Hundreds of threads that each woke ten times a second would starve the loop.
-            stirred.wait(max(CHECK_SECONDS, seconds()))
-            stirred.clear()
+            has_news.wait(max(CHECK_SECONDS, seconds()))
+            has_news.clear()
             check()
             if not arrived.empty():
                 due = time.monotonic() + seconds()
                 yield [arrived.get() for _ in range(arrived.qsize())]
-                return_database_connection()
+                release_database_connection()
                 concurrent.futures.wait([reading], max(0, due - time.monotonic()))
         reading.result()
     finally:

@@ -24,7 +24,7 @@ def load_keys(folder: Path) -> dict[str, Any]:
         keys = {"secret_key": secrets.token_urlsafe(50), "encryption_keys": [new_encryption_key()]}
         # Of two processes that start at once, one link wins and both read that file.
         with contextlib.suppress(FileExistsError):
-            _write(folder, keys, os.link)
+            _write_key_file(folder, keys, os.link)
     return read_keys(folder)
 
 
@@ -40,7 +40,7 @@ def replace_encryption_keys(folder: Path, encryption_keys: list[str]) -> None:
         os.chown(draft, former.st_uid, -1)
         draft.replace(path)
 
-    _write(folder, read_keys(folder) | {"encryption_keys": encryption_keys}, replace)
+    _write_key_file(folder, read_keys(folder) | {"encryption_keys": encryption_keys}, replace)
     # The new name must be on disk before anything is encrypted with the new key.
     directory = os.open(folder, os.O_RDONLY)
     try:
@@ -49,7 +49,7 @@ def replace_encryption_keys(folder: Path, encryption_keys: list[str]) -> None:
         os.close(directory)
 
 
-def _write(folder: Path, keys: dict[str, Any], put: Callable[[Path, Path], None]) -> None:
+def _write_key_file(folder: Path, keys: dict[str, Any], put: Callable[[Path, Path], None]) -> None:
     """Readers find the whole file or none of it, and only its owner can read it."""
     descriptor, name = tempfile.mkstemp(dir=folder)
     try:

@@ -286,7 +286,7 @@ def _as_httpx_errors(attempt: _Attempt) -> Iterator[None]:
         message = f"The outbound proxy answered HTTP {error.status} when asked for {host}."
         raise httpx2.ConnectError(message) from None
     except (aiohttp.ClientConnectorError, socket.gaierror) as error:
-        raise _not_connected(error, attempt) from None
+        raise _connect_error(error, attempt) from None
     except ValueError:
         # aiohttp refuses to dial numeric spellings such as 2130706433 and 127.1.
         if host.replace(".", "").isdigit() and host.count(".") != 3:
@@ -296,7 +296,7 @@ def _as_httpx_errors(attempt: _Attempt) -> Iterator[None]:
         raise httpx2.ReadError(f"The connection to {host} broke.") from None
 
 
-def _not_connected(error: OSError, attempt: _Attempt) -> httpx2.TransportError:
+def _connect_error(error: OSError, attempt: _Attempt) -> httpx2.TransportError:
     host = attempt.host
     if isinstance(error, aiohttp.ClientSSLError):
         return httpx2.ConnectError(f"{host} has no TLS certificate that is trusted.")

@@ -22,7 +22,7 @@ class SlugField(models.CharField):
         super().__init__(*args, **kwargs)
 
 
-def free_slug(name: str, siblings: models.QuerySet[Any], reserved: frozenset[str]) -> str:
+def unique_slug(name: str, siblings: models.QuerySet[Any], reserved: frozenset[str]) -> str:
     """A slug made from `name` that is neither reserved nor used by one of `siblings`."""
     stem = slugify(name.replace("_", " "))[: MAX_SLUG_LENGTH - 6].strip("-") or "untitled"
     taken = reserved | set(siblings.filter(slug__startswith=stem).values_list("slug", flat=True))

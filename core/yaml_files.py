@@ -40,7 +40,7 @@ class _Loader(yaml.SafeLoader):
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise _at(key, f"“{key.value}” is written twice.")
+                    raise _error_at(key, f"“{key.value}” is written twice.")
                 seen.add(key.value)
         return node
 
@@ -49,20 +49,24 @@ class _Loader(yaml.SafeLoader):
         super().flatten_mapping(node)
         self.keys_read += len(node.value)
         if self.keys_read > MAX_KEYS:
-            raise _at(node, f"A file may have at most {MAX_KEYS:,} keys, counting merged ones.")
+            raise _error_at(
+                node, f"A file may have at most {MAX_KEYS:,} keys, counting merged ones."
+            )
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         try:
             return super().construct_object(node, deep)
         except (ValueError, LookupError):
-            raise _at(node, "This value is not of the type that it claims, or too long.") from None
+            raise _error_at(
+                node, "This value is not of the type that it claims, or too long."
+            ) from None
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
         # JSON escapes an emoji as two halves.
         halves = str(self.construct_scalar(node)).encode("utf-16", "surrogatepass")
         text = halves.decode("utf-16", "surrogatepass")
         if storable(text) != text:
-            raise _at(node, "This text holds a NUL, or half of a character.")
+            raise _error_at(node, "This text holds a NUL, or half of a character.")
         return text
 
     def construct_number(self, node: yaml.ScalarNode) -> Any:
@@ -78,7 +82,7 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
 
 
-def _at(node: yaml.Node, message: str) -> YamlError:
+def _error_at(node: yaml.Node, message: str) -> YamlError:
     return YamlError(message, line=node.start_mark.line + 1)
 
 
@@ -119,7 +123,9 @@ def read_document(source: bytes) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        raise YamlError(f"This is not YAML: {problem}.{_cause(source, line)}", line=line) from None
+        raise YamlError(
+            f"This is not YAML: {problem}.{_likely_cause(source, line)}", line=line
+        ) from None
     except yaml.reader.ReaderError as error:
         line = source[: error.position].count(b"\n") + 1
         message = "This is not UTF-8 text, or it holds a control character."
@@ -128,7 +134,7 @@ def read_document(source: bytes) -> Document:
         raise YamlError("The file is nested too deeply.", line=1) from None
 
 
-def _cause(source: bytes, line: int) -> str:
+def _likely_cause(source: bytes, line: int) -> str:
     lines = source.decode("utf-8-sig", "replace").split("\n")
     near = "\n".join([lines[0], *lines[max(line - 2, 0) : line]])
     causes = (cause for sign, cause in _USUAL_CAUSES.items() if re.search(sign, near, re.M))

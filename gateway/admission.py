@@ -7,8 +7,8 @@ from django.db import connection
 from django.http.request import split_domain_port, validate_host
 
 from accounts.models.tokens import Scope, Token
-from accounts.tokens import InvalidToken, WrongScope, authenticate, bearer_of
-from core.web.rate_limit import retry_after
+from accounts.tokens import InvalidToken, WrongScope, authenticate, parse_bearer
+from core.web.rate_limit import check_rate_limit
 from gateway.deliveries import Delivery, abandon, current_delivery, request_key
 from gateway.json_rpc import (
     INTERNAL_ERROR,
@@ -72,12 +72,12 @@ def _admit(method: str, headers: dict[str, str]) -> Token:
         message = "This MCP endpoint takes POST only: it keeps no sessions and no streams."
         raise JsonRpcError(TURNED_AWAY, message, 405, {"allow": "POST, OPTIONS"})
     try:
-        token = authenticate(bearer_of(headers.get("authorization", "")), [Scope.GATEWAY])
+        token = authenticate(parse_bearer(headers.get("authorization", "")), [Scope.GATEWAY])
     except InvalidToken as error:
         raise JsonRpcError(TURNED_AWAY, str(error), 401, {"www-authenticate": "Bearer"}) from None
     except WrongScope as error:
         raise JsonRpcError(TURNED_AWAY, str(error), 403) from None
-    if seconds := retry_after(token.rate_key):
+    if seconds := check_rate_limit(token.rate_key):
         message = f"This token has made too many requests. Try again in {seconds} seconds."
         raise JsonRpcError(TURNED_AWAY, message, 429, {"retry-after": str(seconds)})
     return token

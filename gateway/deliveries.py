@@ -17,7 +17,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.db.prepared import prepared
-from core.event_loop import return_database_connection
+from core.event_loop import release_database_connection
 from gateway.leases import WRITE_LEASE, active_calls
 from gateway.models import SlowWrite
 from gateway.pending_calls import Running
@@ -158,5 +158,5 @@ def _record_of(row: SlowWrite) -> ToolCall:
 
 
 def _pause(seconds: float) -> None:
-    return_database_connection()
+    release_database_connection()
     time.sleep(seconds)

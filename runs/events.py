@@ -7,7 +7,7 @@ from django.db.models import F, QuerySet
 
 from approvals.models import Pause
 from core.db.prepared import Update, insert_row, prepared, prepared_update
-from core.web.live_updates import nudge
+from core.web.live_updates import notify_pages
 from runs.models import Event, Run
 from tools.models import ToolCall
 
@@ -19,7 +19,7 @@ def append_event(run: Run, kind: str, **data: Any) -> None:
         [counted] = _with_count(run)
         event = Event(run=run, number=counted.event_count, kind=kind, data=data)
         insert_row(event)
-        nudge(run.scope)
+        notify_pages(run.scope)
 
 
 @prepared_update

@@ -60,7 +60,7 @@ class Conversation(Record):
 
     @property
     def scope(self) -> str:
-        """Names its artifacts' scope, and the group that is nudged when it changes."""
+        """Names its artifacts' scope, and the group that is notified when it changes."""
         return f"conversation.{self.pk}"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 
 from accounts.models import Level, Member
-from core.db.paging import PAGE_SIZE, Page, first_rows, newest_first, page_of
+from core.db.paging import PAGE_SIZE, Page, limit_to_page, make_page, newest_first
 from runs.models import RUNNABLES, Run
 
 
@@ -25,10 +25,10 @@ def find_runs(member: Member, cursor: str = "", **filters: Any) -> Page[Run]:
         sources = [runs if chosen[0].allows(member, Level.MANAGE) else own]
     else:
         sources = [own, *(_managed_runs(runs, member, lookup) for lookup in RUNNABLES)]
-    ids = [pk for source in sources for pk in first_rows(source.values_list("pk", flat=True))]
+    ids = [pk for source in sources for pk in limit_to_page(source.values_list("pk", flat=True))]
     is_visible = Exists(Run.objects.visible_to(member).filter(pk=OuterRef("pk")))
     found = Run.objects.filter(is_visible, pk__in=ids).select_related("run_as__user")
-    return page_of(found.defer("input", "output", "error"))
+    return make_page(found.defer("input", "output", "error"))
 
 
 def _managed_runs(runs: QuerySet[Run], member: Member, lookup: str) -> QuerySet[Run]:

@@ -14,7 +14,7 @@ from agents.conversations import pick_connection, send_message, start_conversati
 from approvals.models import Pause
 from approvals.pauses import approve
 from connections.actions import delete_connection
-from connections.servers import name_organization_account
+from connections.servers import set_organization_account
 from runs.models import Run
 from tests.support import a2a, kinds, make, triggers, workflows
 from tests.support.chat_apps import allow_replier
@@ -103,7 +103,7 @@ class TestWebApp:
     ):
         service = make.connection(builder, crm, "service-key")
         share(builder, service, organization, Level.RUN)
-        name_organization_account(builder, crm, service)
+        set_organization_account(builder, crm, service)
         agent = make.agent(builder, crm)
         for member in (builder, teammate, admin):
             ask(member, agent)
@@ -305,7 +305,7 @@ class TestA2A:
     @pytest.fixture
     def agent(self, site, builder, organization, crm, builders, model):
         share(builder, builders, organization, Level.RUN)
-        name_organization_account(builder, crm, builders)
+        set_organization_account(builder, crm, builders)
         model.script(*[call("crm_whoami"), say("Done.")] * 3)
         return make.agent(builder, crm)
 

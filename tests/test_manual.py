@@ -352,9 +352,11 @@ def test_the_added_tab_is_rendered(example, builder, settings, tmp_path):
     assert execute(example)["tab"](request, agent.slug).content == b"For the sales team"
 
 
-@about("extending.md", "register_survey")
-def test_the_added_survey_tells_who_would_lose_access(example, builder, teammate, monkeypatch):
-    monkeypatch.setattr(change_impact, "SURVEYS", [])
+@about("extending.md", "register_access_source")
+def test_the_added_access_source_tells_who_would_lose_access(
+    example, builder, teammate, monkeypatch
+):
+    monkeypatch.setattr(change_impact, "ACCESS_SOURCES", [])
     monkeypatch.setattr(extensions, "PANELS", defaultdict(list))
     execute(example, Report=Resource)
     report = resource(builder, "filestore", "Q3", run=[teammate])

@@ -12,14 +12,14 @@ from approvals.models import Pause
 from approvals.pauses import settle_all
 from connections.credentials import connection_ready
 from connections.models import Connection
-from connections.narrow_shares import narrowly_lent, narrowly_shared
+from connections.narrow_shares import narrow_share_extended, narrowly_shared_connections
 from tools.calls.records import cancel_calls
 from tools.models import ToolCall
 
 DEACTIVATED = "The member whom it ran as was deactivated."
 
 
-@receiver([connection_ready, narrowly_lent])
+@receiver([connection_ready, narrow_share_extended])
 def resume_calls_that_wait_for(connection: Connection, **_: Any) -> None:
     waiting = Pause.objects.filter(kind=Pause.Kind.CONNECTION, subject=str(connection.server_id))
     served = [
@@ -51,6 +51,6 @@ def cancel_calls_of_deactivated(actor: Actor, member: Member, **_: Any) -> None:
 def _can_serve(connection: Connection, pause: Pause) -> bool:
     if any(each["id"] == str(connection.pk) for each in pause.details["choices"]):
         return False  # the picker offers it already
-    return connection.allows(pause.member) or connection in narrowly_shared(
+    return connection.allows(pause.member) or connection in narrowly_shared_connections(
         pause.member, connection.server_id, pause.details.get("chain", ())
     )

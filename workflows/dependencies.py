@@ -7,7 +7,7 @@ from uuid import UUID
 
 from accounts.models import Level, Member, Organization
 from agents.loop.delegation import MAX_DEPTH
-from connections.bulk_resolver import Forecast
+from connections.bulk_resolver import BulkResolver
 from connections.models import Server
 from connections.resolver import Resolution, resolve
 from tools.skills.models import SkillVersion
@@ -121,7 +121,7 @@ class AccessMap:
     """
 
     def __init__(self, organization: Organization) -> None:
-        self.forecast = Forecast(organization)
+        self.forecast = BulkResolver(organization)
         self.targets: dict[str, Target] = {}
         self.runners: dict[UUID, set[UUID]] = defaultdict(set)
         self.editors: dict[UUID, set[UUID]] = defaultdict(set)

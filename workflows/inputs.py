@@ -5,7 +5,7 @@ from typing import Any
 from jsonschema.exceptions import best_match
 
 from core.errors import Refused
-from core.schemas.validation import schema_faults
+from core.schemas.validation import schema_errors
 from tools.calls.arguments import shape_error
 from workflows.definition import Definition
 
@@ -32,7 +32,7 @@ def checked_inputs(definition: Definition, given: Any) -> dict[str, Any]:
         inputs[name] = value = given.get(name, schema.get("default"))
         if value is None and schema.get("default", ...) is None:
             continue
-        if error := best_match(schema_faults(value, schema)):
+        if error := best_match(schema_errors(value, schema)):
             faults[name] = error.message[:300] + "."
     if faults:
         raise BadInputs(faults)

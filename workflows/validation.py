@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from core.schemas.validation import schema_faults
+from core.schemas.validation import schema_errors
 from runs.models import VERIFIED
 from workflows.definition import RESOURCE, RUN_CODE, Definition, Fault, Step, resource_kind
 from workflows.expressions import BadReference, Path
@@ -48,7 +48,7 @@ def _input_faults(name: str, schema: dict[str, Any], place: Place) -> Iterator[F
             yield Fault(at, "An input's schema cannot refer to another. Write it out.")
         elif at[-1] == "pattern" and not _is_linear(text):
             yield Fault(at, "Use a regular expression without look-arounds or back-references.")
-    if schema.get("default") is not None and schema_faults(schema["default"], schema):
+    if schema.get("default") is not None and schema_errors(schema["default"], schema):
         yield Fault((*place, "default"), "The default does not fit this input.")
 
 

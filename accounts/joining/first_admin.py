@@ -8,9 +8,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from accounts.audit import audit
-from accounts.members import user_for
+from accounts.members import get_or_create_user
 from accounts.models import Member
-from accounts.organizations import found_organization
+from accounts.organizations import create_organization_with_admin
 from accounts.sign_in.email_ownership import reclaim_address, users_with_sign_in
 from core.errors import Refused
 from core.web.links import public_url
@@ -30,7 +30,7 @@ def setup_link() -> str | None:
     return public_url("accounts:setup", key)
 
 
-def opens_setup(key: str) -> bool:
+def is_valid_setup_key(key: str) -> bool:
     try:
         signing.TimestampSigner(salt=_SALT, sep=".").unsign(key, max_age=LIFETIME)
     except signing.BadSignature:
@@ -38,21 +38,21 @@ def opens_setup(key: str) -> bool:
     return needs_setup()
 
 
-def waiting_admins() -> QuerySet[Member]:
+def declared_admins() -> QuerySet[Member]:
     """The admins that a workspace file has made. The link then signs one of them in."""
     return Member.objects.admins().select_related("user", "organization").order_by("created_at")
 
 
 @transaction.atomic
-def set_up(email: str, name: str, password: str, organization: str = "") -> Member:
+def set_up_first_admin(email: str, name: str, password: str, organization: str = "") -> Member:
     if not needs_setup():
         raise Refused("Pinkfish has been set up already.")
-    user = user_for(email)
+    user = get_or_create_user(email)
     user.name = name or user.name
     reclaim_address(user, password)
     if organization:
-        return found_organization(user, organization)
-    admin = waiting_admins().filter(user=user).first()
+        return create_organization_with_admin(user, organization)
+    admin = declared_admins().filter(user=user).first()
     if admin is None:
         raise Refused(f"{user.email} is not an admin of any organization.")
     audit(admin, "set_up", admin)

@@ -11,19 +11,19 @@ from django.utils import timezone
 
 from accounts import mail
 from accounts.audit import Actor, audit
-from accounts.members import require_admin, user_for
+from accounts.members import get_or_create_user, require_admin
 from accounts.models import Member, Organization, User
 from accounts.models.invitations import Invitation, Vouch
 from accounts.sign_in.email_ownership import (
-    admit,
     confirm_address,
+    ensure_member,
     is_unconfirmed,
     reclaim_address,
     users_with_sign_in,
 )
 from core.errors import Refused
 from core.web.links import public_url
-from core.web.rate_limit import retry_after
+from core.web.rate_limit import check_rate_limit
 
 MAILS_TO_ONE_ADDRESS = "5/h"
 NO_LONGER_OPEN = "This invitation has been used or revoked, or has expired."
@@ -36,9 +36,9 @@ checking_private_data = Signal()
 
 
 @dataclass(frozen=True)
-class Link:
+class InvitationLink:
     invitation: Invitation
-    # MAILED, FROM_OPERATOR, or the `_mark` of the admin who copied it.
+    # MAILED, FROM_OPERATOR, or the `_copier_id` of the admin who copied it.
     source: str
 
     @property
@@ -61,9 +61,9 @@ class Link:
             return True
         if self.source == MAILED:
             return not self.has_account or is_unconfirmed(user)
-        return not self.has_account and self._gives_its_copier_nothing(user)
+        return not self.has_account and self._gives_copier_no_access(user)
 
-    def _gives_its_copier_nothing(self, user: User) -> bool:
+    def _gives_copier_no_access(self, user: User) -> bool:
         copier = Member.objects.get(pk=self.source.partition("-")[0])
         if user.memberships.exclude(organization=self.invitation.organization_id).exists():
             return False
@@ -101,7 +101,9 @@ def invite(
 def invitation_link(actor: Actor, invitation: Invitation) -> str:
     """The link for `actor` to pass on."""
     require_admin(actor, invitation.organization)
-    return Link(invitation, _mark(actor) if isinstance(actor, Member) else FROM_OPERATOR).url
+    return InvitationLink(
+        invitation, _copier_id(actor) if isinstance(actor, Member) else FROM_OPERATOR
+    ).url
 
 
 def mail_invitation(actor: Actor, invitation: Invitation) -> None:
@@ -109,14 +111,14 @@ def mail_invitation(actor: Actor, invitation: Invitation) -> None:
     require_admin(actor, invitation.organization)
     if invitation.state != "pending":
         raise Refused(NO_LONGER_OPEN)
-    if mail.can_send_mail() and retry_after(f"mail.{invitation.email}", MAILS_TO_ONE_ADDRESS):
+    if mail.can_send_mail() and check_rate_limit(f"mail.{invitation.email}", MAILS_TO_ONE_ADDRESS):
         raise Refused("This address has had several invitations just now. Try again in an hour.")
     mail.send(
         invitation.email,
         f"Join {invitation.organization} on Pinkfish",
         "accounts/mail/invitation.txt",
         invitation=invitation,
-        link=Link(invitation, MAILED).url,
+        link=InvitationLink(invitation, MAILED).url,
     )
     with transaction.atomic():
         invitation.mailed_at = timezone.now()
@@ -133,7 +135,7 @@ def revoke_invitation(actor: Actor, invitation: Invitation) -> None:
     invitation.refresh_from_db()
 
 
-def read_link(key: str) -> Link | None:
+def read_link(key: str) -> InvitationLink | None:
     try:
         invitation_id, source = signing.Signer(salt=_SALT, sep=".").unsign(key).split(".")
     except signing.BadSignature:
@@ -141,17 +143,17 @@ def read_link(key: str) -> Link | None:
     invitation = Invitation.objects.open().filter(pk=invitation_id).first()
     if invitation is None:
         return None
-    link = Link(invitation, source)
+    link = InvitationLink(invitation, source)
     admins = invitation.organization.members.admins()
-    return link if link.proves_address or source in map(_mark, admins) else None
+    return link if link.proves_address or source in map(_copier_id, admins) else None
 
 
 @transaction.atomic
-def accept_with_password(link: Link, name: str, password: str) -> Member:
-    _use_up(link.invitation)
+def accept_with_password(link: InvitationLink, name: str, password: str) -> Member:
+    _mark_accepted(link.invitation)
     if not link.sets_password:
         raise Refused("This link cannot set a password for this address.")
-    user = user_for(link.invitation.email)
+    user = get_or_create_user(link.invitation.email)
     user.name = name or user.name
     if link.proves_address:
         reclaim_address(user, password)
@@ -163,27 +165,27 @@ def accept_with_password(link: Link, name: str, password: str) -> Member:
 
 
 @transaction.atomic
-def accept_signed_in(link: Link, user: User) -> Member:
+def accept_signed_in(link: InvitationLink, user: User) -> Member:
     if user.email != link.invitation.email:
         raise Refused(f"This invitation is for {link.invitation.email}.")
-    _use_up(link.invitation)
+    _mark_accepted(link.invitation)
     if link.proves_address:
         confirm_address(user)
     return _join(link.invitation, user)
 
 
-def _mark(admin: Member) -> str:
+def _copier_id(admin: Member) -> str:
     """It changes with each deactivation, which ends the links that they copied before."""
     return admin.pk.hex + (f"-{admin.revoked_at:%Y%m%d%H%M%S%f}" if admin.revoked_at else "")
 
 
-def _use_up(invitation: Invitation) -> None:
+def _mark_accepted(invitation: Invitation) -> None:
     if not Invitation.objects.open().filter(pk=invitation.pk).update(accepted_at=timezone.now()):
         raise Refused(NO_LONGER_OPEN)
 
 
 def _join(invitation: Invitation, user: User) -> Member:
-    member = admit(user, invitation.organization, invitation.role)
+    member = ensure_member(user, invitation.organization, invitation.role)
     if not (member.is_active and user.is_active):
         raise Refused("Your membership has been deactivated. Ask an admin.")
     audit(member, "accepted", invitation)

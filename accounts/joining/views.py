@@ -19,7 +19,7 @@ from accounts.models import Member, User
 @never_cache
 @sensitive_post_parameters()
 def setup(request: HttpRequest, key: str) -> HttpResponse:
-    if not first_admin.opens_setup(key):
+    if not first_admin.is_valid_setup_key(key):
         return _dead_link(
             request,
             "The set-up link works once, within a day. While nobody can sign in, "
@@ -27,7 +27,7 @@ def setup(request: HttpRequest, key: str) -> HttpResponse:
         )
     form = SetupForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
-        return _sign_in(request, first_admin.set_up(**form.cleaned_data))
+        return _sign_in(request, first_admin.set_up_first_admin(**form.cleaned_data))
     return render(request, "accounts/setup.html", {"form": form})
 
 

@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef, Q, Subquery
 
 from accounts.models.people import Loan, Member, Organization
 from core.db.fields import Record
-from core.slugs import SlugField, free_slug
+from core.slugs import SlugField, unique_slug
 
 S = TypeVar("S", bound="Shareable")
 
@@ -84,7 +84,7 @@ class Shareable(Record):
     def save(self, *args: Any, **kwargs: Any) -> None:
         if not self.slug:
             siblings = type(self).objects.filter(organization=self.organization_id)
-            self.slug = free_slug(self.name, siblings, self.RESERVED_SLUGS)
+            self.slug = unique_slug(self.name, siblings, self.RESERVED_SLUGS)
         super().save(*args, **kwargs)
 
     def clean(self) -> None:

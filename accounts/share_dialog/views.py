@@ -21,12 +21,12 @@ from core.errors import Refused
 
 def dialog(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
     template = "sharing/dialog.html" if request.htmx else "sharing/page.html"
-    return show_shares(request, _managed(request, kind, slug), template=template)
+    return show_shares(request, _managed_target(request, kind, slug), template=template)
 
 
 def shares(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
     """The dialog's content, which a page may also hold. POST adds a share."""
-    target = _managed(request, kind, slug)
+    target = _managed_target(request, kind, slug)
     if request.method != "POST":
         return show_shares(request, target)
     form = FORMS.get(type(target), ShareForm)(request.member, target, request.POST)
@@ -42,18 +42,18 @@ def shares(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
 
 @require_POST
 def change(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
-    target = _managed(request, kind, slug)
+    target = _managed_target(request, kind, slug)
     level = request.POST.get("level", "")
     if level not in Level.values:
         raise Refused("A share is either Run or Manage.")
-    share(request.member, target, _holder(request, target), Level(level))
+    share(request.member, target, _posted_audience(request, target), Level(level))
     return show_shares(request, target)
 
 
 @require_POST
 def remove(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
-    target = _managed(request, kind, slug)
-    audience = _holder(request, target)
+    target = _managed_target(request, kind, slug)
+    audience = _posted_audience(request, target)
     revoke = partial(unshare, request.member, target, audience)
     return revoke_with_warning(request, target, audience, revoke)
 
@@ -103,13 +103,13 @@ def show_shares(
     return response
 
 
-def _managed(request: MemberRequest, kind: str, slug: str) -> Shareable:
+def _managed_target(request: MemberRequest, kind: str, slug: str) -> Shareable:
     if model := shareable_kinds().get(kind):
         return access(model, request.member, Level.MANAGE, slug=slug)
     raise Http404
 
 
-def _holder(request: MemberRequest, target: Shareable) -> Audience:
+def _posted_audience(request: MemberRequest, target: Shareable) -> Audience:
     for each in shares_of(target):
         if audience_key(each.audience) == request.POST.get("audience"):
             return each.audience

@@ -66,7 +66,7 @@ def reclaim_address(user: User, password: str | None = None) -> None:
 
 
 @transaction.atomic
-def admit(user: User, organization: Organization, role: str) -> Member:
+def ensure_member(user: User, organization: Organization, role: str) -> Member:
     """Let in someone whom the organization asked for. An existing membership stays as it is."""
     if is_unconfirmed(user):
         Vouch.objects.get_or_create(user=user, organization=organization)

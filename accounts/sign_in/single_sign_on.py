@@ -12,11 +12,11 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from accounts.audit import audit
-from accounts.joining.invitations import MAILED, Link
-from accounts.members import user_for
+from accounts.joining.invitations import MAILED, InvitationLink
+from accounts.members import get_or_create_user
 from accounts.models import Member, Team, User
 from accounts.models.invitations import Domain, Invitation
-from accounts.sign_in.email_ownership import admit, confirm_address, reclaim_address
+from accounts.sign_in.email_ownership import confirm_address, ensure_member, reclaim_address
 from core.db.fields import storable
 from core.errors import Refused
 
@@ -33,7 +33,7 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
         try:
             _sign_on(request, sociallogin, email)
         except Refused as refusal:
-            _turn_away(request, str(refusal))
+            _refuse_sign_in(request, str(refusal))
 
     def get_connect_redirect_url(self, request: HttpRequest, socialaccount: Any) -> str:
         return reverse("accounts:profile")
@@ -50,11 +50,11 @@ def _sign_on(request: HttpRequest, login: SocialLogin, email: str | None) -> Non
         raise Refused("Your account has been deactivated.")
     if user.email == email:
         if domain := _domain_of(user.email):
-            admit(user, domain.organization, Member.Role.MEMBER)
+            ensure_member(user, domain.organization, Member.Role.MEMBER)
         invitation = Invitation.objects.open().filter(email=email).first()
         if invitation and not user.memberships.exists():
             # The provider has shown whose address it is, just as the mail would.
-            login.state["next"] = Link(invitation, MAILED).url
+            login.state["next"] = InvitationLink(invitation, MAILED).url
     sync_teams(user, claims.get(settings.PINKFISH_OIDC_GROUPS_CLAIM))
 
 
@@ -71,7 +71,7 @@ def _user_to_link(email: str | None, claims: dict[str, Any]) -> User:
     )
     if not is_expected:
         raise Refused(f"{email} has not been invited. Ask an admin of your organization.")
-    user = user_for(email)
+    user = get_or_create_user(email)
     user.name = user.name or storable(str(claims.get("name") or ""))[:100]
     reclaim_address(user)
     # An address can pass to someone new, who must not inherit the leaver's connections.
@@ -102,6 +102,6 @@ def _domain_of(email: str) -> Domain | None:
     return Domain.objects.exclude(verified_at=None).filter(name=email.rpartition("@")[2]).first()
 
 
-def _turn_away(request: HttpRequest, explanation: str) -> NoReturn:
+def _refuse_sign_in(request: HttpRequest, explanation: str) -> NoReturn:
     context = {"heading": "You cannot sign in yet", "explanation": explanation}
     raise ImmediateHttpResponse(render(request, "accounts/closed.html", context, status=403))

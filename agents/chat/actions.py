@@ -12,7 +12,7 @@ from agents.models import Agent
 from approvals.models import Pause
 from approvals.pauses import erase_content
 from core.errors import Refused
-from core.web.live_updates import nudge
+from core.web.live_updates import notify_pages
 from runs.models import Conversation, Event, Run, Surface, Turn
 from tools.artifacts import MAX_ARTIFACT_BYTES, save_artifact
 from tools.models import Artifact, ToolCall
@@ -73,5 +73,5 @@ def delete_conversation(conversation: Conversation) -> None:
     # Its title is content, which the audit log's readers may not see.
     member = conversation.member
     audit(member, "deleted_conversation", member, conversation=str(conversation.pk))
-    nudge(conversation.scope)
+    notify_pages(conversation.scope)
     conversation.delete()

@@ -25,7 +25,7 @@ class FeedConsumer(MemberConsumer):
     async def receive(self, text_data: str | None = None, *_: Any, **__: Any) -> None:
         if text_data == "watching" and self._refreshing:
             self._was_pinged = True
-            await self.nudged({})
+            await self.changed({})
 
     async def refresh(self) -> None:
         # Taken here, since `read` runs in another thread than `receive`.

@@ -19,7 +19,7 @@ from agents.chat.panel import History, Panel
 from agents.conversations import pick_connection, start_conversation, stop_conversation
 from agents.models import Agent
 from connections.models import Connection, Server
-from core.db.paging import Page, first_rows, newest_first, page_of
+from core.db.paging import Page, limit_to_page, make_page, newest_first
 from core.errors import Refused
 from runs.display.layouts import CHAT_SURFACES
 from runs.models import Conversation, Surface
@@ -133,7 +133,7 @@ def _own_conversation(request: MemberRequest, pk: UUID, **lookup: Any) -> Conver
 def _past_conversations(request: MemberRequest) -> Page[Conversation]:
     begun = request.member.conversations.filter(surface=Surface.CHAT).exclude(title="")
     rows = newest_first(begun.select_related("agent"), request.GET.get("before", ""), "updated_at")
-    return page_of(first_rows(rows), "updated_at")
+    return make_page(limit_to_page(rows), "updated_at")
 
 
 def _render_page(request: MemberRequest, panel: Panel) -> HttpResponse:

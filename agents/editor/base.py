@@ -28,8 +28,8 @@ from agents.gallery.copies import active_memberships, chosen_owner
 from agents.models.versioned import Versioned
 from core.db.fields import storable
 from core.errors import Refused
-from core.web.links import leave_for
-from core.web.stale_saves import StaleEdit, fingerprint, require_seen
+from core.web.links import redirect_page
+from core.web.stale_saves import StaleEdit, fingerprint, require_unchanged
 
 CARDS_A_PAGE = 60
 VERSIONS_A_PAGE = 25
@@ -179,7 +179,7 @@ class Editor(ABC, Generic[T]):
             return render(request, f"{self.plural}/delete.html", context)
         versions.delete_with_versions(request.member, subject)
         messages.success(request, f"“{subject}” was deleted.")
-        return leave_for(request, f"{self.plural}:list")
+        return redirect_page(request, f"{self.plural}:list")
 
 
 def list_runnable(model: type[T], member: Member) -> QuerySet[T]:
@@ -218,7 +218,7 @@ def _publish_unless_stale(
     try:
         with transaction.atomic():
             versions.lock_draft(subject)
-            require_seen(request.POST, _draft_parts(subject))
+            require_unchanged(request.POST, _draft_parts(subject))
             text = f"{prefix}{publish()} is live."
     except StaleEdit as error:
         return _stale_response(error)

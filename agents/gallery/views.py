@@ -10,7 +10,7 @@ from accounts.models import Level
 from agents.gallery import copies
 from agents.gallery.tool_names import match_tools, template_tools
 from agents.models import Agent, AgentTemplate
-from core.web.stale_saves import require_seen
+from core.web.stale_saves import require_unchanged
 
 MAX_MISSING_NAMED = 20
 
@@ -49,7 +49,7 @@ def publish(request: MemberRequest, slug: str) -> HttpResponse:
     agent = access(Agent, request.member, Level.MANAGE, slug=slug)
     if request.method == "POST":
         shown = ("name", "description", "instructions", "tools")
-        require_seen(request.POST, {name: getattr(agent, name) for name in shown})
+        require_unchanged(request.POST, {name: getattr(agent, name) for name in shown})
         copies.publish_template(request.member, agent)
         messages.success(request, f"“{agent}” is in the gallery.")
         return redirect("gallery:list")

@@ -13,7 +13,7 @@ from connections.credentials import clean_api_key
 from core.errors import Refused
 from core.event_loop import wait_for
 from core.secrets import seal
-from core.slugs import free_slug
+from core.slugs import unique_slug
 
 SETTINGS = ["name", "provider", "model", "base_url", "context_tokens", "monthly_token_budget"]
 MAX_HEADER_CHARACTERS = 8_000
@@ -27,7 +27,7 @@ def add_language_model(
     actor: Actor, model: LanguageModel, api_key: str, headers: Mapping[str, str] | None = None
 ) -> None:
     siblings = model.organization.language_models.all()
-    model.slug = model.slug or free_slug(model.name, siblings, frozenset())
+    model.slug = model.slug or unique_slug(model.name, siblings, frozenset())
     model.sealed_api_key = _seal_api_key(api_key)
     model.sealed_headers = seal_headers(headers or {})
     model.save()

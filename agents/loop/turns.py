@@ -22,7 +22,7 @@ from agents.loop.offered_tools import offers
 from agents.models import AgentVersion, LanguageModel
 from agents.no_model.router import UNATTENDED, route
 from core.db.prepared import prepared
-from core.event_loop import batches
+from core.event_loop import read_in_batches
 from runs.heartbeat import active_run_count
 from runs.models import VERIFIED, Event, Run, Turn
 from runs.supervisor import RunFailed, RunSupervisor
@@ -112,7 +112,7 @@ def _stream(
     instructions = "\n\n".join(filter(None, parts))
     instructions += _about_caller(RunSupervisor.of(context).run)
     stream = stream_turn(model.settings(), instructions, history, tools)
-    return batches(stream, _batch_seconds, context.supervisor.check)
+    return read_in_batches(stream, _batch_seconds, context.supervisor.check)
 
 
 def _about_caller(run: Run) -> str:

@@ -1,13 +1,13 @@
 from django import template
 
 from accounts.models import Member
-from approvals.argument_display import legible_text, legible_value
+from approvals.argument_display import render_argument, reveal_hidden_html
 from approvals.inbox import count_approvals
 
 register = template.Library()
 
-register.filter(legible_text)
-register.filter(legible_value)
+register.filter(reveal_hidden_html)
+register.filter(render_argument)
 
 
 @register.simple_tag

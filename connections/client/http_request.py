@@ -12,7 +12,7 @@ from connections.client.endpoint import (
     UpstreamError,
     UpstreamUnauthorized,
 )
-from connections.client.transport import decode, refusal
+from connections.client.transport import decode, error_from_reply
 from core.outbound import MAX_REDIRECTS, BlockedAddress, http_client
 
 # The pool bounds each call as a whole, and an event stream may be silent for hours.
@@ -26,7 +26,7 @@ NEVER_SENT = (
 )
 
 
-class Exchanges:
+class HttpSender:
     def __init__(self, endpoint: Endpoint, max_bytes: int | None) -> None:
         self.endpoint = endpoint
         try:
@@ -96,7 +96,7 @@ class Exchanges:
         if media_type(response) == "application/json":
             error = decode(await response.aread()).get("error")
             if isinstance(error, dict) and "message" in error:
-                return refusal(self.endpoint, error, status)
+                return error_from_reply(self.endpoint, error, status)
         message = f"{name} answered with HTTP {status} {httpx2.codes.get_reason_phrase(status)}"
         return ErrorReply(f"{message.strip()}.", maybe_ran=status >= 500, status=status)
 
@@ -105,7 +105,7 @@ def media_type(response: httpx2.Response) -> str:
     return response.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def not_mcp(endpoint: Endpoint, response: httpx2.Response) -> ErrorReply:
+def not_mcp_error(endpoint: Endpoint, response: httpx2.Response) -> ErrorReply:
     what = "a web page" if media_type(response) == "text/html" else "something else"
     message = f"{endpoint.name} answered with {what} instead of MCP. Check its address."
     return ErrorReply(message, maybe_ran=True)

@@ -30,7 +30,7 @@ class ToolListing:
         if not isinstance(page.get("tools"), list):
             raise UpstreamError(f"{self.endpoint.name} sent no list of tools.", maybe_ran=False)
         known = len(self._by_name)
-        for tool in filter(None, map(_usable, page["tools"])):
+        for tool in filter(None, map(_clean_tool, page["tools"])):
             self._by_name.setdefault(tool["name"], tool)
         self._pages += 1
         self._bytes += len(json.dumps(page))
@@ -52,7 +52,7 @@ class ToolListing:
         return {"cursor": cursor}
 
 
-def _usable(tool: Any) -> Json | None:
+def _clean_tool(tool: Any) -> Json | None:
     """The tool without its fields of the wrong type, or None if it cannot be called."""
     if not (isinstance(tool, dict) and isinstance(tool.get("name"), str) and tool["name"]):
         return None

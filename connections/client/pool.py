@@ -23,14 +23,16 @@ logger = logging.getLogger(__name__)
 
 async def list_tools(endpoint: Endpoint, *, timeout: float = LIST_SECONDS) -> list[Json]:
     """Every usable tool of the server, in wire format."""
-    return await _use(endpoint, lambda session: session.list_tools(), timeout, is_call=False)
+    return await _with_session(
+        endpoint, lambda session: session.list_tools(), timeout, is_call=False
+    )
 
 
 async def call_tool(
     endpoint: Endpoint, name: str, arguments: Mapping[str, Any], *, timeout: float = CALL_SECONDS
 ) -> Json:
     """The wire-format result. A call is sent again only if it certainly did not run."""
-    return await _use(
+    return await _with_session(
         endpoint, lambda session: session.call_tool(name, arguments), timeout, is_call=True
     )
 
@@ -52,7 +54,7 @@ def on_tools_changed(callback: Callable[[str], None]) -> None:
     _listeners.append(callback)
 
 
-class _Slot:
+class _PooledSession:
     """A session, from the moment that it starts to open, and the count of those using it."""
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -73,7 +75,7 @@ class _Slot:
             async with asyncio.timeout(OPEN_SECONDS):
                 await session.open()
         except TimeoutError:
-            return _too_slow(self.endpoint, OPEN_SECONDS, maybe_ran=False)
+            return _timeout_error(self.endpoint, OPEN_SECONDS, maybe_ran=False)
         except UpstreamError as error:
             error.maybe_ran = False
             return error
@@ -139,20 +141,20 @@ class _Slot:
                 logger.exception("A listener for changed tools failed")
 
 
-_current: dict[str, _Slot] = {}
-_open: set[_Slot] = set()
+_current: dict[str, _PooledSession] = {}
+_open: set[_PooledSession] = set()
 _listeners: list[Callable[[str], None]] = []
 
 
-def _slot_for(endpoint: Endpoint) -> _Slot:
+def _pooled_session_for(endpoint: Endpoint) -> _PooledSession:
     if slot := _current.get(endpoint.key):
         if slot.endpoint == endpoint and not slot.broken:
             return slot
         slot.retire()
-    return _Slot(endpoint)
+    return _PooledSession(endpoint)
 
 
-async def _use(
+async def _with_session(
     endpoint: Endpoint, work: Callable[["Session"], Awaitable[T]], seconds: float, *, is_call: bool
 ) -> T:
     sent = False
@@ -160,7 +162,7 @@ async def _use(
     async def attempt() -> T:
         nonlocal sent
         sent = False
-        slot = _slot_for(endpoint)
+        slot = _pooled_session_for(endpoint)
         slot.enter()
         try:
             session = await slot.ready()
@@ -179,9 +181,9 @@ async def _use(
             except SessionLost:
                 return await attempt()
     except TimeoutError:
-        raise _too_slow(endpoint, seconds, maybe_ran=is_call and sent) from None
+        raise _timeout_error(endpoint, seconds, maybe_ran=is_call and sent) from None
 
 
-def _too_slow(endpoint: Endpoint, seconds: float, *, maybe_ran: bool) -> UpstreamError:
+def _timeout_error(endpoint: Endpoint, seconds: float, *, maybe_ran: bool) -> UpstreamError:
     message = f"{endpoint.name} did not answer within {seconds:g} seconds."
     return UpstreamError(message, maybe_ran=maybe_ran)

@@ -25,7 +25,7 @@ from connections.client.listing import ToolListing
 from connections.client.sse import Sse
 from connections.client.stdio import Stdio
 from connections.client.streamable import StreamableHttp
-from connections.client.transport import Transport, refusal
+from connections.client.transport import Transport, error_from_reply
 
 PROBE_SECONDS = 10
 MAX_CALL_ROUNDS = 10
@@ -86,7 +86,7 @@ class Session:
         for _ in range(MAX_CALL_ROUNDS):
             if result.pop("resultType", None) != "input_required":
                 return self._checked(result)
-            if not (continuation := _declining(result)):
+            if not (continuation := _decline_questions(result)):
                 break
             try:
                 result = await self._call(name, dict(arguments), continuation)
@@ -190,7 +190,7 @@ class Session:
             raise
         match reply:
             case {"error": dict(error)}:
-                raise refusal(self.endpoint, error)
+                raise error_from_reply(self.endpoint, error)
             case {"result": dict(result)}:
                 return result
         raise self._malformed()
@@ -218,7 +218,7 @@ def _is_block(block: Any) -> bool:
     )
 
 
-def _declining(result: Json) -> Json:
+def _decline_questions(result: Json) -> Json:
     """What continues a call that paused for input, with every question declined, if anything."""
     continuation = {"requestState": result["requestState"]} if "requestState" in result else {}
     questions = result.get("inputRequests")

@@ -6,14 +6,14 @@ from collections.abc import Callable
 import httpx2
 
 from connections.client.endpoint import Endpoint, ErrorReply, Json, SessionLost, UpstreamError
-from connections.client.http_request import Exchanges, media_type, not_mcp
+from connections.client.http_request import HttpSender, media_type, not_mcp_error
 from connections.client.transport import MAX_MESSAGE_BYTES, StreamTransport, decode, encode
 
 
 class Sse(StreamTransport):
     def __init__(self, endpoint: Endpoint, tools_changed: Callable[[], None]) -> None:
         super().__init__(endpoint, tools_changed)
-        self.posts = Exchanges(endpoint, MAX_MESSAGE_BYTES)
+        self.posts = HttpSender(endpoint, MAX_MESSAGE_BYTES)
         self.post_url: httpx2.URL | None = None
 
     async def start(self) -> None:
@@ -34,18 +34,18 @@ class Sse(StreamTransport):
 
     async def _read(self, started: asyncio.Queue[UpstreamError | None]) -> None:
         # The stream carries every reply of the session, so the limit is on each event.
-        stream = Exchanges(self.endpoint, max_bytes=None)
+        stream = HttpSender(self.endpoint, max_bytes=None)
         try:
             async with stream.open("GET", {"accept": "text/event-stream"}) as response:
                 if media_type(response) != "text/event-stream":
-                    raise not_mcp(self.endpoint, response)
+                    raise not_mcp_error(self.endpoint, response)
                 async for event in httpx2.EventSource(response, max_event_size=MAX_MESSAGE_BYTES):
                     if event.event == "message":
                         self.receive(decode(event.data))
                     elif event.event == "endpoint" and not self.post_url:
                         self.post_url = self._within_origin(response.url.join(event.data))
                         started.put_nowait(None)
-                raise not_mcp(self.endpoint, response)
+                raise not_mcp_error(self.endpoint, response)
         except UpstreamError as error:
             started.put_nowait(error)
         finally:

@@ -9,10 +9,10 @@ import httpx2
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from connections.client.endpoint import Endpoint, ErrorReply, Json, SessionLost, UpstreamError
-from connections.client.http_request import Exchanges, media_type, not_mcp
+from connections.client.http_request import HttpSender, media_type, not_mcp_error
 from connections.client.transport import (
-    GOODBYE_SECONDS,
     MAX_MESSAGE_BYTES,
+    NOTIFY_SECONDS,
     Transport,
     decode,
     encode,
@@ -34,7 +34,7 @@ class _Position:
 class StreamableHttp(Transport):
     def __init__(self, endpoint: Endpoint, tools_changed: Callable[[], None]) -> None:
         super().__init__(endpoint, tools_changed)
-        self.exchanges = Exchanges(endpoint, MAX_MESSAGE_BYTES)
+        self.exchanges = HttpSender(endpoint, MAX_MESSAGE_BYTES)
         self.session_id = ""
 
     async def request(self, message: Json, headers: Mapping[str, str]) -> Json:
@@ -73,7 +73,7 @@ class StreamableHttp(Transport):
         if known_to_server:
             with contextlib.suppress(UpstreamError, TimeoutError):
                 async with (
-                    asyncio.timeout(GOODBYE_SECONDS),
+                    asyncio.timeout(NOTIFY_SECONDS),
                     self.exchanges.open("DELETE", self._headers()),
                 ):
                     pass
@@ -101,7 +101,7 @@ class StreamableHttp(Transport):
             return await self._read_events(response, position)
         if kind == "application/json" and is_reply(reply := decode(await response.aread())):
             return reply
-        raise not_mcp(self.endpoint, response)
+        raise not_mcp_error(self.endpoint, response)
 
     async def _read_events(self, response: httpx2.Response, position: _Position) -> Json | None:
         events = aiter(httpx2.EventSource(response, max_event_size=MAX_MESSAGE_BYTES))

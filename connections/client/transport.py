@@ -17,7 +17,7 @@ from connections.client.endpoint import Endpoint, ErrorReply, Json, SessionLost,
 
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 MAX_BACKGROUND_TASKS = 1000
-GOODBYE_SECONDS = 2
+NOTIFY_SECONDS = 2
 
 # The server turned the request down before any tool saw it.
 NEVER_RAN_CODES = (
@@ -47,7 +47,7 @@ def is_reply(message: Json) -> bool:
     return "method" not in message and ("result" in message or "error" in message)
 
 
-def refusal(endpoint: Endpoint, error: Json, status: int = 200) -> ErrorReply:
+def error_from_reply(endpoint: Endpoint, error: Json, status: int = 200) -> ErrorReply:
     code = error.get("code")
     return ErrorReply(
         f"{endpoint.name} answered with an error: {endpoint.quote(str(error.get('message')))}",
@@ -82,7 +82,7 @@ class Transport(abc.ABC):
 
         async def send() -> None:
             with contextlib.suppress(UpstreamError, TimeoutError):
-                async with asyncio.timeout(GOODBYE_SECONDS):
+                async with asyncio.timeout(NOTIFY_SECONDS):
                     await self.send(message)
 
         if self.alive and len(self._posts) < MAX_BACKGROUND_TASKS:

@@ -11,8 +11,8 @@ from accounts.models import Level, Member
 from connections.credentials import store_credentials
 from connections.models import Connection, Server
 from connections.models.oauth import MissingScopes, OAuthAttempt
-from connections.oauth.provider import explain, refusal_for, user_auth
-from connections.oauth.stores import Progress
+from connections.oauth.provider import describe_oauth_error, refusal_for, user_auth
+from connections.oauth.stores import SignInStore
 from core.errors import Refused
 from core.event_loop import wait_for
 from core.secrets import unseal
@@ -37,7 +37,9 @@ def start_sign_in(
     """Returns the provider's page. Nothing changes for `connection` until the member is back."""
     # Earlier tokens tell the SDK which scopes and which registered client to carry over.
     is_current = connection is not None and connection.address == server.address
-    progress = Progress(unseal(connection.sealed_credentials) if connection and is_current else "")
+    progress = SignInStore(
+        unseal(connection.sealed_credentials) if connection and is_current else ""
+    )
     missing = MissingScopes.objects.filter(connection=connection).first() if is_current else None
     starting = user_auth(server, progress).start_authorization(
         session_id=str(member.pk), additional_scopes=missing.scopes.split() if missing else ()
@@ -79,12 +81,12 @@ def claim_attempt(user_id: int, state: str) -> OAuthAttempt | None:
 
 def finish_sign_in(attempt: OAuthAttempt, callback_url: str) -> Connection:
     _check_still_allowed(attempt)
-    progress = Progress.unsealed(attempt.sealed_progress)
+    progress = SignInStore.unsealed(attempt.sealed_progress)
     auth = user_auth(attempt.server, progress)
     try:
         wait_for(auth.finish_authorization(callback_url, session_id=str(attempt.member_id)))
     except OAuthError as error:
-        raise _not_connected(attempt.server, explain(error)) from None
+        raise _not_connected(attempt.server, describe_oauth_error(error)) from None
     with transaction.atomic():
         connection = _check_still_allowed(attempt)
         store_credentials(attempt.member, connection, progress.records["tokens"])

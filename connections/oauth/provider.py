@@ -12,7 +12,7 @@ from mcp.client import oauth
 from connections.models import Server
 from connections.oauth import clients
 from connections.oauth.provider_exceptions import ProviderExemptionNeeded, exceptions_for
-from connections.oauth.stores import Progress
+from connections.oauth.stores import SignInStore
 from core.errors import Refused
 from core.event_loop import wait_for
 from core.outbound import BlockedAddress, http_client
@@ -91,7 +91,7 @@ def user_auth(server: Server, store: oauth.OAuthStore) -> oauth.UserAuth:
 def find_provider(server: Server) -> Provider:
     """Whom the server names for signing in, whatever app an admin entered before."""
     try:
-        found = wait_for(_user_auth(server, Progress(), oauth.ServerSettings()).discover())
+        found = wait_for(_user_auth(server, SignInStore(), oauth.ServerSettings()).discover())
     except oauth.OAuthError as error:
         raise refusal_for(error, f"The sign-in of {server.name} was not found.") from None
     metadata = found.authorization_server
@@ -101,7 +101,9 @@ def find_provider(server: Server) -> Provider:
 
 def refusal_for(error: oauth.OAuthError, opening: str) -> Refused:
     can_be_excepted = _published_issuer(error) or error.reason == "pkce_not_advertised"
-    return (ProviderExemptionNeeded if can_be_excepted else Refused)(f"{opening} {explain(error)}")
+    return (ProviderExemptionNeeded if can_be_excepted else Refused)(
+        f"{opening} {describe_oauth_error(error)}"
+    )
 
 
 def _published_issuer(error: oauth.OAuthError) -> str | None:
@@ -110,7 +112,7 @@ def _published_issuer(error: oauth.OAuthError) -> str | None:
     return found[1] if found and error.reason == "issuer_mismatch" else None
 
 
-def explain(error: oauth.OAuthError) -> str:
+def describe_oauth_error(error: oauth.OAuthError) -> str:
     cause: BaseException | None = error
     while cause := cause and cause.__cause__:
         if isinstance(cause, BlockedAddress):

@@ -13,14 +13,14 @@ class ProviderExemptionNeeded(Refused):
     """The provider breaks a rule from which an admin can exempt it."""
 
 
-def stated_exceptions(server: Server) -> ProviderExceptions | None:
+def saved_exceptions(server: Server) -> ProviderExceptions | None:
     """What an admin or the operator stated for the server at its present address."""
     return ProviderExceptions.objects.filter(server=server, address=server.address).first()
 
 
 def exceptions_for(server: Server) -> ProviderExceptions:
     """Those that were stated, or else those of the catalog's entry for this URL."""
-    if stated := stated_exceptions(server):
+    if stated := saved_exceptions(server):
         return stated
     if vendor := vendor_with_url(server.url):
         return ProviderExceptions(issuer=vendor.issuer, assume_pkce=vendor.assume_pkce)
@@ -28,7 +28,7 @@ def exceptions_for(server: Server) -> ProviderExceptions:
 
 
 @transaction.atomic
-def state_exceptions(actor: Actor, server: Server, *, issuer: str, assume_pkce: bool) -> None:
+def save_exceptions(actor: Actor, server: Server, *, issuer: str, assume_pkce: bool) -> None:
     if server.auth != Server.Auth.OAUTH:
         raise Refused(f"{server.name} does not sign in with OAuth.")
     stated = {"issuer": issuer, "assume_pkce": assume_pkce}

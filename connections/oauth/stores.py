@@ -9,20 +9,20 @@ from asgiref.current_thread_executor import CurrentThreadExecutor
 from mcp.client.oauth import StoreKey
 
 from connections.models import Connection
-from core.event_loop import return_database_connection, submit
+from core.event_loop import release_database_connection, run_on_loop
 from core.secrets import seal, unseal
 
 T = TypeVar("T")
 
 
-class Progress:
+class SignInStore:
     """One sign-in's records. They reach the connection only once it has succeeded."""
 
     def __init__(self, tokens: str = "") -> None:
         self.records = {"tokens": tokens} if tokens else {}
 
     @classmethod
-    def unsealed(cls, sealed: str) -> "Progress":
+    def unsealed(cls, sealed: str) -> "SignInStore":
         progress = cls()
         progress.records = json.loads(unseal(sealed))
         return progress
@@ -55,7 +55,7 @@ class ConnectionStore:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run `work` on the loop, while this thread makes its queries."""
-        future = submit(work)
+        future = run_on_loop(work)
         self.caller.run_until_future(future)
         return future.result()
 
@@ -72,7 +72,7 @@ class ConnectionStore:
             try:
                 return query()
             finally:
-                return_database_connection()
+                release_database_connection()
 
         return await asyncio.get_running_loop().run_in_executor(self.caller, briefly)
 

@@ -9,10 +9,10 @@ from mcp.client import oauth
 from connections.client import InsufficientScope, UpstreamError, UpstreamUnauthorized
 from connections.models import Connection, Server
 from connections.models.oauth import MissingScopes
-from connections.oauth.provider import explain, user_auth
-from connections.oauth.stores import ConnectionStore, Progress
+from connections.oauth.provider import describe_oauth_error, user_auth
+from connections.oauth.stores import ConnectionStore, SignInStore
 from core.db.fields import storable
-from core.event_loop import submit
+from core.event_loop import run_on_loop
 from core.secrets import unseal
 
 T = TypeVar("T")
@@ -39,8 +39,8 @@ def with_access_token(server: Server, connection: Connection, send: Callable[[st
 
 def prepare_revocation(connection: Connection) -> Callable[[], object]:
     """A function that asks the provider, in the background, to revoke these tokens."""
-    auth = user_auth(connection.server, Progress(unseal(connection.sealed_credentials)))
-    return lambda: submit(auth.delete_tokens())
+    auth = user_auth(connection.server, SignInStore(unseal(connection.sealed_credentials)))
+    return lambda: run_on_loop(auth.delete_tokens())
 
 
 def _stored_tokens(connection: Connection) -> oauth.Tokens | None:
@@ -60,7 +60,8 @@ def _renew(server: Server, connection: Connection, rejected: str | None = None) 
         if isinstance(error, oauth.AuthorizationRequiredError) and not is_outage:
             message = f'{server.name} no longer accepts "{connection.name}". Reconnect it.'
             raise UpstreamUnauthorized(message) from None
-        message = f"The sign-in to {server.name} could not be renewed just now. {explain(error)}"
+        why = describe_oauth_error(error)
+        message = f"The sign-in to {server.name} could not be renewed just now. {why}"
         raise UpstreamError(message, maybe_ran=False) from None
 
 

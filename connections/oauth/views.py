@@ -12,7 +12,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from accounts.access import MemberRequest, access
 from accounts.middleware import current_member, enter_organization
 from accounts.models import Level
-from connections.actions import free_name
+from connections.actions import unique_connection_name
 from connections.catalog import vendor_with_url
 from connections.models import Connection, Server
 from connections.oauth import clients
@@ -20,7 +20,7 @@ from connections.oauth.forms import ClientForm, ExceptionsForm, StartForm
 from connections.oauth.provider_exceptions import (
     ProviderExemptionNeeded,
     exceptions_for,
-    state_exceptions,
+    save_exceptions,
 )
 from core.errors import Refused
 from core.web.stale_saves import guard_edit
@@ -44,7 +44,7 @@ def start(request: MemberRequest, server_slug: str) -> HttpResponse:
     connection = None
     if connection_id := form.cleaned_data["connection"]:
         connection = access(Connection, member, Level.MANAGE, pk=connection_id, server=server)
-    name = form.cleaned_data["name"] or free_name(member, server)
+    name = form.cleaned_data["name"] or unique_connection_name(member, server)
     next_url = request.POST.get("next", "")
     if not (next_url.startswith("/") and url_has_allowed_host_and_scheme(next_url, None)):
         next_url = CONNECTIONS_PAGE
@@ -139,7 +139,7 @@ def exceptions(request: MemberRequest, server_slug: str) -> HttpResponse:
     form = ExceptionsForm(data, instance=exceptions_for(server))
     guard_edit(form)
     if form.is_valid():
-        state_exceptions(request.member, server, **form.cleaned_data)
+        save_exceptions(request.member, server, **form.cleaned_data)
         messages.success(request, f"The sign-in exceptions of {server.name} are saved.")
         return redirect(request.path)
     return render(request, "connections/oauth/exceptions.html", {"server": server, "form": form})

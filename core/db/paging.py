@@ -35,12 +35,12 @@ def newest_first(rows: QuerySet[M], cursor: str, field: str = "created_at") -> Q
     )
 
 
-def first_rows(rows: QuerySet[M, Any]) -> QuerySet[M, Any]:
+def limit_to_page(rows: QuerySet[M, Any]) -> QuerySet[M, Any]:
     """One more than a page, which tells whether there is another."""
     return rows[: PAGE_SIZE + 1]
 
 
-def page_of(rows: Iterable[M], field: str = "created_at") -> Page[M]:
+def make_page(rows: Iterable[M], field: str = "created_at") -> Page[M]:
     found = sorted(rows, key=lambda row: (getattr(row, field), row.pk), reverse=True)
     if len(found) <= PAGE_SIZE:
         return Page(found, "")

@@ -25,7 +25,7 @@ Update = tuple[QuerySet[Any], dict[str, Any]]
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-class _Blank(Expression):
+class _Placeholder(Expression):
     """Stands in the SQL for an argument, or for a part of one."""
 
     def __init__(self, position: int, part: Callable[[Any], Any], field: Field) -> None:
@@ -39,19 +39,19 @@ class _Blank(Expression):
         return self.output_field.get_db_prep_value(self.part(arguments[self.position]), connection)
 
 
-def _blank_for(position: int, argument: Any) -> Any:
+def _placeholder_for(position: int, argument: Any) -> Any:
     if isinstance(argument, Enum):
         return argument
     if isinstance(argument, list):
         fields = (Value(each).output_field for each in argument)
-        return [_Blank(position, itemgetter(at), field) for at, field in enumerate(fields)]
+        return [_Placeholder(position, itemgetter(at), field) for at, field in enumerate(fields)]
     if not isinstance(argument, Model):
-        return _Blank(position, lambda whole: whole, Value(argument).output_field)
+        return _Placeholder(position, lambda whole: whole, Value(argument).output_field)
     # Keys only: a query that branched on anything else would keep its first caller's branch.
     meta = argument._meta
     keys = {each.attname: each.target_field for each in meta.fields if each.is_relation}  # type: ignore[attr-defined]
     keys["pk"] = meta.pk
-    blanks = {name: _Blank(position, attrgetter(name), key) for name, key in keys.items()}
+    blanks = {name: _Placeholder(position, attrgetter(name), key) for name, key in keys.items()}
     if name := getattr(argument, "PREPARED_BY", None):
         blanks[name] = getattr(argument, name)
     return SimpleNamespace(**blanks)
@@ -74,7 +74,7 @@ class _Statement:
 
     def execute(self, cursor: Any, arguments: tuple[Any, ...]) -> None:
         parameters = [
-            each.filled(arguments, cursor.db) if type(each) is _Blank else each
+            each.filled(arguments, cursor.db) if type(each) is _Placeholder else each
             for each in self.parameters
         ]
         cursor.execute(self.sql, parameters)
@@ -118,7 +118,7 @@ class _Prepared:
     def _statement(self, arguments: tuple[Any, ...]) -> Any:
         shape = tuple(map(_shape, arguments))
         if shape not in self._statements:
-            blanks = [_blank_for(position, each) for position, each in enumerate(arguments)]
+            blanks = [_placeholder_for(position, each) for position, each in enumerate(arguments)]
             self._statements[shape] = self._kind(self._build(*blanks))
         return self._statements[shape]
 
@@ -169,12 +169,12 @@ class prepared_update(_Prepared):
 
 def insert_row(row: Model) -> None:
     """`save(force_insert=True)`, with no `pre_save` signal and without reading back a new key."""
-    _write(*_insert(type(row)), row)
+    _write(*_insert_sql(type(row)), row)
 
 
 def update_row(row: Model, names: tuple[str, ...]) -> None:
     """`save(update_fields=names)`, likewise."""
-    _write(*_update(type(row), names), row)
+    _write(*_update_sql(type(row), names), row)
 
 
 def _write(sql: str, fields: list[Any], row: Model) -> None:
@@ -187,7 +187,7 @@ def _write(sql: str, fields: list[Any], row: Model) -> None:
 
 
 @cache
-def _insert(model: type[Model]) -> tuple[str, list[Any]]:
+def _insert_sql(model: type[Model]) -> tuple[str, list[Any]]:
     fields = [field for field in model._meta.fields if field is not model._meta.auto_field]
     columns = ", ".join(f'"{field.column}"' for field in fields)
     blanks = ", ".join(["%s"] * len(fields))
@@ -195,7 +195,7 @@ def _insert(model: type[Model]) -> tuple[str, list[Any]]:
 
 
 @cache
-def _update(model: type[Model], names: tuple[str, ...]) -> tuple[str, list[Any]]:
+def _update_sql(model: type[Model], names: tuple[str, ...]) -> tuple[str, list[Any]]:
     meta = model._meta
     fields: list[Any] = [meta.get_field(name) for name in names]
     changes = ", ".join(f'"{field.column}" = %s' for field in fields)

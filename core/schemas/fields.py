@@ -41,26 +41,26 @@ class ValueField(forms.Field):
         return BLANK
 
 
-class Line(ValueField):
+class LineField(ValueField):
     def parse(self, typed: str) -> str:
         return typed.strip()
 
 
-class Prose(ValueField):
+class TextAreaField(ValueField):
     widget = forms.Textarea({"rows": 4})
 
     def parse(self, typed: str) -> str:
         return typed.replace("\r\n", "\n")
 
 
-class Number(ValueField):
+class NumberField(ValueField):
     widget = forms.NumberInput({"step": "any"})
 
     def parse(self, typed: str) -> int | float:
-        return _number(typed)
+        return _parse_number(typed)
 
 
-class Switch(ValueField):
+class CheckboxField(ValueField):
     widget = forms.CheckboxInput
     may_be_blank = False
 
@@ -71,7 +71,7 @@ class Switch(ValueField):
         return bool(value)
 
 
-class Lines(ValueField):
+class LineListField(ValueField):
     widget = forms.Textarea({"rows": 3})
     hint = "One on each line."
 
@@ -86,13 +86,13 @@ class Lines(ValueField):
         return "\n".join(map(text_of, value)) if isinstance(value, list) else text_of(value)
 
 
-class JSONText(ValueField):
+class JSONTextField(ValueField):
     widget = forms.Textarea({"rows": 3, "spellcheck": "false"})
     hint = "As JSON."
 
     def parse(self, typed: str) -> Any:
         try:
-            value = json.loads(typed, parse_constant=_number, parse_float=_number)
+            value = json.loads(typed, parse_constant=_parse_number, parse_float=_parse_number)
         except ValueError as error:
             raise forms.ValidationError(f"This is not JSON: {error}.") from None
         except RecursionError:
@@ -105,7 +105,7 @@ class JSONText(ValueField):
         return json.dumps(value, ensure_ascii=False)
 
 
-class Anything(JSONText):
+class TextOrJSONField(JSONTextField):
     """For a schema that allows text among other things."""
 
     widget = forms.Textarea({"rows": 2})
@@ -124,7 +124,7 @@ class Anything(JSONText):
         return text if type(value) in (int, float) and not self.takes_numbers else value
 
 
-class Choice(ValueField):
+class SelectField(ValueField):
     widget: Any = forms.Select
     prompt: tuple[tuple[str, str], ...] = (("", "Choose an option"),)
 
@@ -146,15 +146,15 @@ class Choice(ValueField):
         return next((key for key, allowed in self.allowed.items() if allowed == value), "")
 
 
-class Choices(Choice):
+class MultiSelectField(SelectField):
     widget = forms.CheckboxSelectMultiple
     prompt = ()
 
     def parse(self, typed: list[str]) -> list[Any]:
-        return [Choice.parse(self, each) for each in typed]
+        return [SelectField.parse(self, each) for each in typed]
 
     def show(self, value: Any) -> list[str]:
-        return [Choice.show(self, each) for each in value] if isinstance(value, list) else []
+        return [SelectField.show(self, each) for each in value] if isinstance(value, list) else []
 
 
 def field_for(name: str, shape: Shape, required: bool, start: Any) -> ValueField:
@@ -165,35 +165,35 @@ def field_for(name: str, shape: Shape, required: bool, start: Any) -> ValueField
 
 def _field(name: str, shape: Shape, required: bool, start: Any) -> ValueField:
     if choices := shape.choices():
-        return Choice(choices, required=required)
+        return SelectField(choices, required=required)
     match shape.type:
         case "boolean" if required or isinstance(start, bool):
-            return Switch(required=False)
+            return CheckboxField(required=False)
         case "boolean":
-            return Choice([(True, "Yes"), (False, "No")], required=False)
+            return SelectField([(True, "Yes"), (False, "No")], required=False)
         case "integer" | "number":
-            return Number(required=required)
+            return NumberField(required=required)
         case "string" if name.lower() in PROSE_NAMES or "\n" in str(start):
-            return Prose(required=required)
+            return TextAreaField(required=required)
         case "string":
-            return Line(required=required)
+            return LineField(required=required)
         case "array":
             return _list_field(shape.items(), required)
         case "object":
-            return JSONText(required=required)
+            return JSONTextField(required=required)
     types = shape.types()
-    return Anything(not types or bool({"integer", "number"} & types), required=required)
+    return TextOrJSONField(not types or bool({"integer", "number"} & types), required=required)
 
 
 def _list_field(item: Shape, required: bool) -> ValueField:
     if 0 < len(choices := item.choices()) <= MAX_CHECKBOXES:
-        return Choices(choices, required=required)
+        return MultiSelectField(choices, required=required)
     if item.type in ("string", "integer", "number"):
-        return Lines(str if item.type == "string" else _number, required=required)
-    return JSONText(required=required)
+        return LineListField(str if item.type == "string" else _parse_number, required=required)
+    return JSONTextField(required=required)
 
 
-def _number(typed: str) -> int | float:
+def _parse_number(typed: str) -> int | float:
     try:
         number = float(typed)
         if math.isfinite(number):

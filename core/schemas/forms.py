@@ -8,9 +8,9 @@ from typing import Any
 from django import forms
 from django.utils.text import capfirst
 
-from core.schemas.fields import BLANK, JSONText, field_for, text_of
+from core.schemas.fields import BLANK, JSONTextField, field_for, text_of
 from core.schemas.shapes import Shape
-from core.schemas.validation import schema_faults
+from core.schemas.validation import schema_errors
 
 # An object with more properties than this is typed as JSON.
 MAX_FIELDS = 200
@@ -42,7 +42,7 @@ class SchemaForm(forms.Form):
         whole = Shape.of(schema, schema)
         properties = whole.properties()
         if len(properties) > MAX_FIELDS or (not properties and whole.is_open):
-            self.fields[WHOLE] = JSONText(label="Values", required=False, help_text="As JSON.")
+            self.fields[WHOLE] = JSONTextField(label="Values", required=False, help_text="As JSON.")
             self.initial[WHOLE] = text_of(initial) if initial else ""
             return
         for number, (name, shape) in enumerate(properties.items()):
@@ -53,7 +53,7 @@ class SchemaForm(forms.Form):
         # A property may have any name, but an element's id may not.
         key = name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else f"field-{number}"
         field = field_for(name, shape, required and not shape.nullable, start)
-        label = shape.text("title") or _in_words(name)
+        label = shape.text("title") or _label_from_name(name)
         field.label = label if required or not field.may_be_blank else f"{label} (optional)"
         field.help_text = " ".join(filter(None, [shape.text("description"), field.hint]))
         self.fields[key], self._names[name] = field, key
@@ -72,12 +72,12 @@ class SchemaForm(forms.Form):
                 values[name] = self.cleaned_data[key]
             elif name in self._null_when_blank:
                 values[name] = None
-        for fault in schema_faults(values, self.schema):
+        for fault in schema_errors(values, self.schema):
             place = self._names.get(str(fault.path[0])) if fault.path else None
             self.add_error(place, fault.message[:MAX_MESSAGE_LENGTH])
         self.values = values
 
 
-def _in_words(name: str) -> str:
+def _label_from_name(name: str) -> str:
     words = re.sub(r"(?<=[a-z])[A-Z](?=[a-z])", lambda found: f" {found[0].lower()}", name)
     return capfirst(words.replace("_", " ").strip()) or "Value"

@@ -27,7 +27,7 @@ class Shape:
             others = [each for each in branches if each.get("type") != "null"]
             nullable = nullable or len(others) < len(branches)
             if isinstance(keywords.get("$ref"), str):
-                inner = _referred(keywords.pop("$ref"), root)
+                inner = _resolve_reference(keywords.pop("$ref"), root)
             elif len(others) == 1:
                 del keywords[union]
                 inner = others[0]
@@ -93,7 +93,7 @@ def _types(keywords: Mapping[str, Any]) -> set[str]:
     return {each for each in named if isinstance(each, str)} - {"null"}
 
 
-def _referred(reference: str, root: Mapping[str, Any]) -> Mapping[str, Any]:
+def _resolve_reference(reference: str, root: Mapping[str, Any]) -> Mapping[str, Any]:
     if not reference.startswith("#"):
         return {}
     found: Any = root

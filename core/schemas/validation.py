@@ -26,18 +26,18 @@ _REFUSE_NULL = {"type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"}
 _followed: ContextVar[Iterator[int]] = ContextVar("followed")
 
 
-def schema_faults(value: Any, schema: Any) -> list[ValidationError]:
+def schema_errors(value: Any, schema: Any) -> list[ValidationError]:
     """Empty, too, if the schema cannot be evaluated: the check is then left to its author."""
     _followed.set(count())
     try:
         faults = islice(_validator(json.dumps(schema)).iter_errors(value), MAX_FAULTS)
-        return [_shortened(each) for each in faults]
+        return [_shorten_message(each) for each in faults]
     except Exception as fault:
         logger.warning("A schema could not be evaluated: %s", type(fault).__name__)
         return []
 
 
-def _shortened(fault: ValidationError) -> ValidationError:
+def _shorten_message(fault: ValidationError) -> ValidationError:
     """A message begins with the value, so a long one would hide what is wrong with it."""
     if len(fault.message) > QUOTED_CHARACTERS:
         value = repr(fault.instance)
@@ -46,31 +46,38 @@ def _shortened(fault: ValidationError) -> ValidationError:
     if fault.validator in ("maxLength", "maxItems"):
         fault.message += f" (at most {fault.validator_value})"
     for each in fault.context or ():
-        _shortened(each)
+        _shorten_message(each)
     return fault
 
 
 @lru_cache(maxsize=512)
 def _validator(schema_json: str) -> Validator:
     schema = json.loads(schema_json)
-    bounded = _bounded(validator_for(schema, Draft202012Validator))
+    bounded = _bounded_validator_class(validator_for(schema, Draft202012Validator))
     # An empty registry, so that a remote $ref is never fetched.
-    return bounded(_tamed(schema), registry=Registry())
+    return bounded(_without_regex_keywords(schema), registry=Registry())
 
 
 @cache
-def _bounded(draft: Any) -> Any:
+def _bounded_validator_class(draft: Any) -> Any:
     def follow(*arguments: Any) -> Any:
         if next(_followed.get()) > MAX_REFERENCES_FOLLOWED:
             raise RecursionError
         return draft.VALIDATORS["$ref"](*arguments)
 
-    own = {"pattern": _pattern, "uniqueItems": _unique, "$ref": follow, "$dynamicRef": follow}
+    own = {
+        "pattern": _check_pattern,
+        "uniqueItems": _check_unique,
+        "$ref": follow,
+        "$dynamicRef": follow,
+    }
     checks = draft.VALIDATORS | own
-    return extend(draft, own | {word: _or_null(checks[word]) for word in _REFUSE_NULL & {*checks}})
+    return extend(
+        draft, own | {word: _allow_nullable(checks[word]) for word in _REFUSE_NULL & {*checks}}
+    )
 
 
-def _or_null(check: Any) -> Any:
+def _allow_nullable(check: Any) -> Any:
     """OpenAPI's `nullable: true`, which the schemas of servers built from it keep."""
 
     def checked(validator: Any, rule: Any, value: Any, schema: Any) -> Any:
@@ -80,7 +87,9 @@ def _or_null(check: Any) -> Any:
     return checked
 
 
-def _unique(_validator: Any, wanted: bool, value: Any, _schema: Any) -> Iterator[ValidationError]:
+def _check_unique(
+    _validator: Any, wanted: bool, value: Any, _schema: Any
+) -> Iterator[ValidationError]:
     """The library compares each object with every other."""
     if wanted and isinstance(value, list):
         distinct = {json.dumps(each, sort_keys=True) for each in value}
@@ -88,7 +97,9 @@ def _unique(_validator: Any, wanted: bool, value: Any, _schema: Any) -> Iterator
             yield ValidationError("The same item is given more than once")
 
 
-def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator[ValidationError]:
+def _check_pattern(
+    _validator: Any, pattern: str, value: Any, _schema: Any
+) -> Iterator[ValidationError]:
     if isinstance(value, str) and not _matcher(pattern).isinstance_python(value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
@@ -103,16 +114,18 @@ def _matcher(pattern: str) -> SchemaValidator:
         return SchemaValidator(core_schema.any_schema())
 
 
-def _tamed(schema: Any) -> Any:
+def _without_regex_keywords(schema: Any) -> Any:
     """Without the keywords that would lead back to `re`."""
     if isinstance(schema, list):
-        return [_tamed(each) for each in schema]
+        return [_without_regex_keywords(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
     dropped = {"$schema"} if isinstance(schema.get("$schema"), str) else set()
     if "patternProperties" in schema:
         dropped |= {"patternProperties", "additionalProperties", "unevaluatedProperties"}
-    return {word: _tamed(each) for word, each in schema.items() if word not in dropped}
+    return {
+        word: _without_regex_keywords(each) for word, each in schema.items() if word not in dropped
+    }
 
 
 def is_nested_deeper(value: Any, depth: int) -> bool:

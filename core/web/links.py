@@ -13,18 +13,18 @@ def public_url(view_name: str, *args: Any) -> str:
     return settings.PINKFISH_URL + reverse(view_name, args=args)
 
 
-def leave_for(request: Any, to: str, *args: Any) -> HttpResponse:
+def redirect_page(request: Any, to: str, *args: Any) -> HttpResponse:
     """Django's `redirect`, also for htmx, which would swap the new page into the old one."""
     response = redirect(to, *args)
     return HttpResponseClientRedirect(response.url) if request.htmx else response
 
 
-def is_plain_form(request: HttpRequest) -> bool:
+def is_browser_form_post(request: HttpRequest) -> bool:
     """Whether the browser itself posts a form, and will show the response as a page."""
     return request.method == "POST" and "text/html" in request.headers.get("Accept", "")
 
 
-def refuse(request: HttpRequest, reason: str) -> HttpResponse:
+def refusal_response(request: HttpRequest, reason: str) -> HttpResponse:
     """Answer 409 with `reason`: as a page to the browser, as text to a script."""
     if "text/html" in request.headers.get("Accept", ""):
         return render(request, "refused.html", {"reason": reason}, status=409)

@@ -1,4 +1,4 @@
-"""Nudges to open pages. A nudge carries nothing: its receiver reads the database."""
+"""Telling open pages that something changed. A page then reads what is new from the database."""
 
 import asyncio
 import logging
@@ -9,11 +9,11 @@ from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from channels.layers import InMemoryChannelLayer, get_channel_layer
 from django.db import transaction
 
-from core.event_loop import submit
+from core.event_loop import run_on_loop
 
 logger = logging.getLogger(__name__)
 
-# A lost nudge delays a page by this much at most.
+# A lost notification delays a page by this much at most.
 POLL_SECONDS = 5
 
 _consumers_loop: asyncio.AbstractEventLoop | None = None
@@ -30,14 +30,14 @@ class LocalLayer(InMemoryChannelLayer):
             super()._clean_expired()  # type: ignore[misc]
 
 
-def nudge(group: str) -> None:
+def notify_pages(group: str) -> None:
     """Tell the pages that follow `group` to look again, once this transaction commits."""
     transaction.on_commit(lambda: _send(group))
 
 
 def _send(group: str) -> None:
     if not isinstance(get_channel_layer(), InMemoryChannelLayer):
-        submit(_deliver(group))
+        run_on_loop(_deliver(group))
     elif _consumers_loop and _consumers_loop.is_running():
         # The in-memory layer is not thread-safe, and wakes only its own loop.
         asyncio.run_coroutine_threadsafe(_deliver(group), _consumers_loop)
@@ -46,13 +46,13 @@ def _send(group: str) -> None:
 async def _deliver(group: str) -> None:
     layer: Any = get_channel_layer()
     try:
-        await layer.group_send(group, {"type": "nudged"})
+        await layer.group_send(group, {"type": "changed"})
     except Exception as error:
         logger.warning("A live update was not sent: %s", error)
 
 
 class LiveConsumer(AsyncJsonWebsocketConsumer):
-    """A socket that calls `refresh` when nudged: one call at a time, and bursts as one."""
+    """A socket that calls `refresh` when notified: one call at a time, and bursts as one."""
 
     _refreshing: asyncio.Task[None] | None = None
 
@@ -60,23 +60,23 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):
         raise NotImplementedError
 
     async def follow(self, group: str) -> None:
-        """Accept the socket, refresh it now, and again whenever `group` is nudged."""
+        """Accept the socket, refresh it now, and again whenever `group` is notified."""
         global _consumers_loop
         _consumers_loop = asyncio.get_running_loop()
         self._stale = asyncio.Event()
         self.groups = [group]
         await self.channel_layer.group_add(group, self.channel_name)
         await self.accept()
-        self._refreshing = asyncio.create_task(self._keep_fresh())
+        self._refreshing = asyncio.create_task(self._refresh_on_change())
 
     async def dispatch(self, message: dict[str, Any]) -> None:
         # Channels would first go to the database's thread, to close its old connections.
-        await (self.nudged if message["type"] == "nudged" else super().dispatch)(message)
+        await (self.changed if message["type"] == "changed" else super().dispatch)(message)
 
-    async def nudged(self, _message: dict[str, Any]) -> None:
+    async def changed(self, _message: dict[str, Any]) -> None:
         self._stale.set()
 
-    async def _keep_fresh(self) -> None:
+    async def _refresh_on_change(self) -> None:
         loop = asyncio.get_running_loop()
         try:
             while True:

@@ -22,7 +22,7 @@ def parse_rate(rate: str) -> tuple[int, int]:
     return int(match[1]), SECONDS[match[2][0]]
 
 
-def retry_after(key: str, rate: str = "") -> int | None:
+def check_rate_limit(key: str, rate: str = "") -> int | None:
     """Count a request of `key`. Past the limit, returns the seconds until it may try again."""
     allowed, period = parse_rate(rate or settings.PINKFISH_RATE_LIMIT)
     counter, window_end = f"rate:{key}", f"rate-end:{key}"

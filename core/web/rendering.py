@@ -39,7 +39,7 @@ def local_time(moment: datetime) -> SafeString:
 
 @register.simple_tag
 def seen_field(**shown: object) -> str:
-    """The hidden field that `require_seen` checks, for a form that is written by hand."""
+    """The hidden field that `require_unchanged` checks, for a form that is written by hand."""
     return format_html('<input type="hidden" name="{}" value="{}">', SEEN_FIELD, fingerprint(shown))
 
 

@@ -38,10 +38,10 @@ def changed_since(data: Mapping[str, Any], stored: Mapping[str, Any]) -> list[st
     return [name for name, value in stored.items() if seen.get(name, "") != _digest(value)]
 
 
-def require_seen(data: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
+def require_unchanged(data: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
     """For a request that holds nothing typed. Raises `StaleEdit`."""
     if changed := changed_since(data, stored):
-        raise StaleEdit(_notice(name.replace("_", " ") for name in changed))
+        raise StaleEdit(_conflict_notice(name.replace("_", " ") for name in changed))
 
 
 def guard_edit(*shown: forms.BaseForm, saves_only_changes: bool = False) -> None:
@@ -63,7 +63,7 @@ def guard_edit(*shown: forms.BaseForm, saves_only_changes: bool = False) -> None
         is_text = isinstance(field.field.widget, forms.TextInput | forms.Textarea)
         theirs[str(field.label)] = stored[name] if is_text and not is_untouched else None
         if is_untouched:
-            _fill(field, stored[name])
+            _replace_posted_value(field, stored[name])
     attach_guard(shown[0], stored, theirs)
     for field in fields.values() if theirs else ():
         if isinstance(field.field.widget, forms.PasswordInput) and field.data:
@@ -75,14 +75,16 @@ def attach_guard(form: Any, stored: Mapping[str, Any], theirs: Mapping[str, Any]
 
     `theirs` holds the label of each thing in conflict, with the text to show for it or None.
     """
-    notice = _notice(each if each[:2].isupper() else each[:1].lower() + each[1:] for each in theirs)
+    notice = _conflict_notice(
+        each if each[:2].isupper() else each[:1].lower() + each[1:] for each in theirs
+    )
     context = {"seen": fingerprint(stored), "theirs": list(theirs.items()), "notice": notice}
     form.guard = render_to_string("forms/guard.html", context)
     if theirs:
         form.errors[SEEN_FIELD] = form.error_class([notice])
 
 
-def _notice(labels: Iterable[str]) -> str:
+def _conflict_notice(labels: Iterable[str]) -> str:
     return f"Someone else changed the {get_text_list(list(labels), 'and')} while you were editing."
 
 
@@ -100,7 +102,7 @@ def _digest(value: Any) -> str:
     return text and salted_hmac("pinkfish.conflicts", encoded, algorithm="sha256").hexdigest()[:12]
 
 
-def _fill(field: BoundField, value: Any) -> None:
+def _replace_posted_value(field: BoundField, value: Any) -> None:
     data: Any = field.form.data
     field.form.data = data = data.copy()
     values = value if isinstance(value, list | tuple) else [value]

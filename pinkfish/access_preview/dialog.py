@@ -5,14 +5,14 @@ from typing import Any
 from django import forms
 
 from accounts.models import Level, Member
-from accounts.organizations import page_url
+from accounts.organizations import shareable_page_url
 from accounts.share_dialog.extensions import Panel, add_panel, use_form
 from accounts.share_dialog.forms import ShareForm, audience_name
 from accounts.sharing import is_shared_with
 from agents.models import Agent
 from connections.models import Connection
 from connections.models.narrow_shares import NarrowShare
-from connections.narrow_shares import lent_by, share_narrowly
+from connections.narrow_shares import connections_covered_by, share_narrowly
 from core.errors import Refused
 from pinkfish.access_preview.pins import through_agent
 from pinkfish.access_preview.preview import previews
@@ -67,7 +67,7 @@ def access_preview(viewer: Member, target: Target) -> dict[str, Any]:
     return {
         "previews": sorted(previews(viewer, target), key=lambda each: not each.broken_pins),
         "draft": DRAFT,
-        "link": page_url(
+        "link": shareable_page_url(
             target.organization_id,
             "chat:new" if isinstance(target, Agent) else "workflows:run",
             target.slug,
@@ -95,7 +95,7 @@ def narrow_shares(viewer: Member, connection: Connection) -> dict[str, Any]:
 def _waits(share: NarrowShare, agent: Agent | None) -> bool:
     if agent is None or agent.published_id is None or share.has_ended:
         return False
-    return not lent_by([share], [str(agent.published_id)])
+    return not connections_covered_by([share], [str(agent.published_id)])
 
 
 def _review(viewer: Member, agent: Agent, connection: Connection) -> dict[str, Any]:

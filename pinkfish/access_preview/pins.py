@@ -6,12 +6,12 @@ from accounts.models import Level, Member
 from accounts.sharing import Audience, is_shared_with, share, shares_of
 from agents.models import Agent, AgentVersion
 from connections.models import Connection
-from connections.narrow_shares import Through, accept_version, share_narrowly
+from connections.narrow_shares import ThroughAgent, accept_version, share_narrowly
 from workflows.targets import Target
 
 
-def through_agent(agent: Agent, version: AgentVersion | None) -> Through:
-    return Through(agent.key, agent.name, str(version.pk) if version else None)
+def through_agent(agent: Agent, version: AgentVersion | None) -> ThroughAgent:
+    return ThroughAgent(agent.key, agent.name, str(version.pk) if version else None)
 
 
 @transaction.atomic

@@ -15,10 +15,10 @@ from rest_framework.throttling import BaseThrottle
 
 from accounts.models import User
 from accounts.models.tokens import Token
-from accounts.tokens import InvalidToken, WrongScope, authenticate, bearer_of
+from accounts.tokens import InvalidToken, WrongScope, authenticate, parse_bearer
 from core.errors import InvalidInput
 from core.schemas.validation import is_nested_deeper
-from core.web.rate_limit import retry_after
+from core.web.rate_limit import check_rate_limit
 
 MAX_BODY_BYTES = 2_000_000
 MAX_BODY_DEPTH = 32
@@ -29,7 +29,9 @@ class BearerToken(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, Token]:
         view: Any = (request.parser_context or {})["view"]
         try:
-            token = authenticate(bearer_of(request.headers.get("Authorization", "")), view.scopes)
+            token = authenticate(
+                parse_bearer(request.headers.get("Authorization", "")), view.scopes
+            )
         except InvalidToken as error:
             raise exceptions.AuthenticationFailed(str(error)) from None
         except WrongScope as error:
@@ -51,7 +53,7 @@ class BearerTokenScheme(OpenApiAuthenticationExtension):
 class TokenRateLimit(BaseThrottle):
     def allow_request(self, request: Request, view: Any) -> bool:
         assert isinstance(request.auth, Token)
-        self.seconds = retry_after(request.auth.rate_key)
+        self.seconds = check_rate_limit(request.auth.rate_key)
         return self.seconds is None
 
     def wait(self) -> int | None:

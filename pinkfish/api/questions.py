@@ -12,7 +12,7 @@ from rest_framework.response import Response
 from approvals import pauses
 from approvals.cards import MAX_ANSWER_LENGTH
 from approvals.models import Pause
-from core.schemas.validation import schema_faults
+from core.schemas.validation import schema_errors
 from pinkfish.api.approvals import PauseSerializer
 from pinkfish.api.viewsets import MemberViewSet
 
@@ -56,7 +56,7 @@ class Questions(MemberViewSet):
     @action(["POST"], detail=True)
     def answer(self, request: Request, id: str) -> Response:
         question, answer = self.get_object(), self.validate_body(AnswerSerializer)["answer"]
-        if faults := schema_faults(answer, _answer_schema(question)):
+        if faults := schema_errors(answer, _answer_schema(question)):
             raise serializers.ValidationError({"answer": [faults[0].message[:500]]})
         pauses.answer(self.member, question, answer)
         return Response(QuestionSerializer(question).data)

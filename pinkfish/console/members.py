@@ -12,7 +12,7 @@ from django.urls import reverse
 
 from accounts.access import MemberRequest
 from accounts.change_impact import Breakage, impact_of_deactivating
-from accounts.hand_over import hand_over, left_by
+from accounts.hand_over import hand_over, transferable_objects
 from accounts.joining.invitations import invite
 from accounts.members import change_member
 from accounts.models import Member, Team
@@ -48,7 +48,7 @@ class HandOverForm(forms.Form):
     new_owner = forms.ChoiceField()
 
     def __init__(self, member: Member, data: Any) -> None:
-        self.left = {str(each.pk): each for each in left_by(member)}
+        self.left = {str(each.pk): each for each in transferable_objects(member)}
         members = member.organization.members.active().select_related("user")
         self.members = {str(each.pk): each for each in members.order_by("user__email")}
         super().__init__(data, initial={"chosen": list(self.left)})
@@ -114,7 +114,7 @@ class MemberAdmin(ConsoleAdmin):
         if not obj.is_active:
             activate = Button("Activate", admin_url(obj, "activate"), posts=True)
             hand = Button("Hand over", admin_url(obj, "hand_over"), style="primary")
-            return [activate, hand] if left_by(obj) else [activate]
+            return [activate, hand] if transferable_objects(obj) else [activate]
         buttons = [
             Button("What they can use", f"{reverse('admin:sharing')}?member={obj.pk}"),
             Button("Tokens", f"{reverse('admin:accounts_token_changelist')}?member={obj.pk}"),
@@ -157,7 +157,9 @@ class MemberAdmin(ConsoleAdmin):
         messages.success(request, f"Deactivated {member}.")
         if member == request.member:
             return redirect("/")
-        return redirect(admin_url(member, "hand_over" if left_by(member) else "change"))
+        return redirect(
+            admin_url(member, "hand_over" if transferable_objects(member) else "change")
+        )
 
     def activate(self, request: MemberRequest, member: Member) -> HttpResponse:
         change_member(request.member, member, role=member.role, is_active=True)

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from accounts.audit import audit
 from accounts.models import Member
-from core.db.paging import Page, first_rows, newest_first, page_of
+from core.db.paging import Page, limit_to_page, make_page, newest_first
 from gateway.models import GATEWAY
 from runs.lifecycle import cancel_run
 from runs.models import Run
@@ -24,7 +24,7 @@ def gateway_calls(member: Member) -> QuerySet[ToolCall]:
 def find_gateway_calls(member: Member, cursor: str = "", /, **filters: Any) -> Page[ToolCall]:
     calls = gateway_calls(member).filter(**filters).select_related("member__user")
     outlines = calls.defer("arguments", "wire_result", "summary", "checkpoint")
-    return page_of(first_rows(newest_first(outlines, cursor)))
+    return make_page(limit_to_page(newest_first(outlines, cursor)))
 
 
 def day_bounds(since: date | None, until: date | None) -> dict[str, datetime]:

@@ -13,14 +13,14 @@ ADVISORY_LOCK = 0x70696E6B
 
 
 def migrate() -> None:
-    with _alone():
+    with _migration_lock():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, skip_checks=True)
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def _migration_lock() -> Iterator[None]:
     """Processes that start together migrate one after the other."""
     if connection.vendor == "sqlite":
         with FileLock(settings.PINKFISH_DATA_DIR / "migrate.lock"):

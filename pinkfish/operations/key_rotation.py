@@ -22,7 +22,7 @@ from core.secrets import SealedField, encryption_keys, seal, unseal
 
 def rotate_keys() -> int:
     """Returns how many secrets were encrypted anew. Keys from the environment stay as given."""
-    with _alone():
+    with _rotation_lock():
         if not settings.PINKFISH_ENCRYPTION_KEYS:
             keys = [new_encryption_key(), *encryption_keys()]
             replace_encryption_keys(settings.PINKFISH_DATA_DIR, keys)
@@ -33,14 +33,14 @@ def retire_keys() -> int:
     """Forget all keys but the newest, once nothing needs them. Returns how many went."""
     if settings.PINKFISH_ENCRYPTION_KEYS:
         raise Refused("The keys come from PINKFISH_ENCRYPTION_KEYS. Remove the earlier ones there.")
-    with _alone():
+    with _rotation_lock():
         _reseal_everything("keys_retired")
         newest, *earlier = encryption_keys()
         replace_encryption_keys(settings.PINKFISH_DATA_DIR, [newest])
         return len(earlier)
 
 
-def _alone() -> AbstractContextManager[object]:
+def _rotation_lock() -> AbstractContextManager[object]:
     """Of two rotations at once, one could overwrite the key that the other has begun to use."""
     try:
         return FileLock(settings.PINKFISH_DATA_DIR / "keys.lock").acquire(blocking=False)

@@ -31,10 +31,10 @@ def metrics(request: HttpRequest) -> HttpResponse:
     token, given = settings.PINKFISH_METRICS_TOKEN, request.headers.get("Authorization", "")
     if not (token and constant_time_compare(given, f"Bearer {token}")):
         raise Http404
-    return HttpResponse(generate_latest(Figures()), CONTENT_TYPE_LATEST)
+    return HttpResponse(generate_latest(DatabaseCollector()), CONTENT_TYPE_LATEST)
 
 
-class Figures(Collector):
+class DatabaseCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         now = timezone.now()
         ended = [each for each in Run.Status.values if each not in Run.UNFINISHED]
@@ -45,16 +45,18 @@ class Figures(Collector):
             surface__in=[*Surface.values, "gateway"],
             created_at__gt=now - WINDOW,
         )
-        yield _by("runs", "Unfinished runs", Run.objects.unfinished(), "status", Run.UNFINISHED)
-        yield _by("runs_ended_5m", "Runs ended in 5 minutes", recent_runs, "status", ended)
-        yield _by(
+        yield _count_by(
+            "runs", "Unfinished runs", Run.objects.unfinished(), "status", Run.UNFINISHED
+        )
+        yield _count_by("runs_ended_5m", "Runs ended in 5 minutes", recent_runs, "status", ended)
+        yield _count_by(
             "tool_calls_5m",
             "Calls made in 5 minutes",
             recent_calls,
             "status",
             ToolCall.Status.values,
         )
-        yield _by(
+        yield _count_by(
             "pauses", "Waiting for a person", Pause.objects.pending(), "kind", Pause.Kind.values
         )
 
@@ -75,7 +77,7 @@ class Figures(Collector):
             yield GaugeMetricFamily(f"pinkfish_{name}", meaning, value)
 
 
-def _by(name: str, meaning: str, rows: QuerySet, label: str, values: Sequence[str]) -> Metric:
+def _count_by(name: str, meaning: str, rows: QuerySet, label: str, values: Sequence[str]) -> Metric:
     counts = dict(rows.order_by().values_list(label).annotate(Count("pk")))
     gauge = GaugeMetricFamily(f"pinkfish_{name}", meaning, labels=[label])
     for value in values:

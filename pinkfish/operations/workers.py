@@ -46,17 +46,17 @@ def start_worker() -> threading.Thread:
         without_gossip=True,
         without_heartbeat=True,
     )
-    return _in_thread("worker", worker.start)
+    return _start_thread("worker", worker.start)
 
 
 def start_clock() -> threading.Thread:
     app.loader.import_default_modules()
     app.conf.beat_schedule = SCHEDULE
     clock = Service(app, scheduler_cls=Scheduler, max_interval=1)
-    return _in_thread("clock", clock.start)
+    return _start_thread("clock", clock.start)
 
 
-def exit_with(vital: threading.Thread) -> None:
+def exit_when_thread_ends(vital: threading.Thread) -> None:
     """A process that outlived its worker or clock would look healthy while runs piled up."""
 
     def watch() -> None:
@@ -65,10 +65,10 @@ def exit_with(vital: threading.Thread) -> None:
             logger.critical("The %s has ended, so this process stops", vital.name)
             os._exit(1)
 
-    _in_thread(f"{vital.name} watch", watch)
+    _start_thread(f"{vital.name} watch", watch)
 
 
-def _in_thread(name: str, work: Callable[[], None]) -> threading.Thread:
+def _start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
     thread = threading.Thread(target=work, name=name, daemon=True)
     thread.start()
     return thread
@@ -87,7 +87,7 @@ def preload_models() -> None:
             model_for(ModelSettings(provider, "unused", "http://unused.invalid"))
 
     if providers:
-        _in_thread("preload", load)
+        _start_thread("preload", load)
 
 
 def require_redis() -> None:

@@ -13,8 +13,8 @@ from accounts.tokens import (
     InvalidToken,
     WrongScope,
     authenticate,
-    bearer_of,
     issue_token,
+    parse_bearer,
     revoke_token,
 )
 from core.errors import Refused
@@ -24,7 +24,7 @@ def test_a_token_in_use_costs_one_query(builder, django_assert_num_queries):
     _, jwt = issue_token(builder, builder, "Laptop")
     assert authenticate(jwt, ["gateway"]).last_used_at
     with django_assert_num_queries(1):
-        member = authenticate(bearer_of(f"bearer  {jwt}\n"), ["gateway"]).member
+        member = authenticate(parse_bearer(f"bearer  {jwt}\n"), ["gateway"]).member
         assert (member.email, member.organization.slug) == ("builder@example.com", "acme")
 
 

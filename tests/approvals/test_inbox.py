@@ -90,11 +90,13 @@ async def socket_of(client):
 
 
 @pytest.fixture
-def nudges_only(monkeypatch, transactional_db):
+def without_polling(monkeypatch, transactional_db):
     monkeypatch.setattr(live_updates, "POLL_SECONDS", 600)
 
 
-def test_every_open_tab_is_sent_the_new_count(nudges_only, approval, teammate, signed_in, client):
+def test_every_open_tab_is_sent_the_new_count(
+    without_polling, approval, teammate, signed_in, client
+):
     browser = signed_in(teammate)
 
     @async_to_sync
@@ -119,7 +121,7 @@ def test_every_open_tab_is_sent_the_new_count(nudges_only, approval, teammate, s
 
 
 @pytest.mark.parametrize("loss", ["sign-out", "deactivation", "new password"])
-def test_an_open_socket_ends_with_its_access(nudges_only, approval, teammate, signed_in, loss):
+def test_an_open_socket_ends_with_its_access(without_polling, approval, teammate, signed_in, loss):
     browser = signed_in(teammate)
 
     def lose_access():

@@ -13,7 +13,7 @@ from connections.actions import (
 from connections.client import pool
 from connections.models import Connection
 from connections.resolver import Use, resolve
-from connections.servers import name_organization_account
+from connections.servers import set_organization_account
 from connections.upstream import call_upstream
 from core.background import app
 from core.errors import Refused
@@ -133,9 +133,9 @@ def test_organization_account_must_be_shared_with_everyone_and_ends_with_that_sh
 ):
     own, service = make.connection(teammate, crm), make.connection(builder, crm, "service-key")
     with pytest.raises(Refused, match="whole organization first"):
-        name_organization_account(builder, crm, service)
+        set_organization_account(builder, crm, service)
     share(builder, service, organization, Level.RUN)
-    name_organization_account(builder, crm, service)
+    set_organization_account(builder, crm, service)
     assert resolve(teammate, crm) == Use(service, "organization")
 
     unshare(builder, service, organization)
@@ -151,7 +151,7 @@ def test_naming_the_organization_account_needs_a_right_to_both(
     share(teammate, connection, organization, Level.RUN)
     for member in (builder, admin, teammate):
         with pytest.raises(Refused, match="needs Manage"):
-            name_organization_account(member, crm, connection)
+            set_organization_account(member, crm, connection)
 
 
 def test_warning_before_deleting_leaves_the_connection_and_its_session_alone(

@@ -17,7 +17,7 @@ from django.utils import timezone
 from accounts.joining.invitations import invite, mail_invitation
 from accounts.tokens import issue_token
 from approvals import emails, pauses
-from approvals.argument_display import legible_value
+from approvals.argument_display import render_argument
 from connections import client
 from connections.actions import connect_with_key
 from connections.client import listing, pool
@@ -25,9 +25,9 @@ from connections.models import Server
 from core.db.sqlite import base as sqlite
 from core.errors import Refused
 from core.outbound import ResponseTooLarge
-from core.schemas.fields import Choices, Lines, field_for
+from core.schemas.fields import LineListField, MultiSelectField, field_for
 from core.schemas.shapes import Shape
-from core.schemas.validation import schema_faults
+from core.schemas.validation import schema_errors
 from tests.approvals.conftest import approval, question, time_passes  # noqa: F401
 from tests.connections.client.test_odd_servers import failure_of, old_server
 from tests.core.test_outbound import fetch, origin  # noqa: F401
@@ -143,12 +143,12 @@ def test_a_long_reason_is_refused_and_decides_nothing(builder, approval):
 
 
 def test_a_card_shows_deep_arguments_as_json():
-    shown = legible_value([[[[1]]]])
+    shown = render_argument([[[[1]]]])
     assert shown.count("<ol") == 3 and "[1]" in shown
 
 
 def test_checking_stops_at_a_thousand_faults():
-    assert len(schema_faults([1] * 1_001, {"items": {"type": "string"}})) == 1_000
+    assert len(schema_errors([1] * 1_001, {"items": {"type": "string"}})) == 1_000
 
 
 def test_a_form_follows_ten_references_in_a_row():
@@ -205,7 +205,7 @@ def test_a_form_offers_lines_in_place_of_too_many_checkboxes():
         schema = {"type": "array", "items": {"type": "string", "enum": [*map(str, range(count))]}}
         return field_for("tags", Shape.of(schema, schema), False, None)
 
-    assert isinstance(field(100), Choices) and isinstance(field(101), Lines)
+    assert isinstance(field(100), MultiSelectField) and isinstance(field(101), LineListField)
 
 
 def test_a_write_that_waits_too_long_for_sqlite_fails(tmp_path, monkeypatch, django_db_blocker):

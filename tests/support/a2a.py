@@ -12,7 +12,7 @@ from django.db import connections
 from django.test import Client
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from core.event_loop import submit
+from core.event_loop import run_on_loop
 from tests.support import make, triggers
 
 PATH = "/a2a/acme/partners"
@@ -119,7 +119,7 @@ class Official:
                 config = ClientConfig(streaming=self.streaming, httpx_client=http)
                 return await work(await create_client(only, config))
 
-        return submit(with_client()).result(120)
+        return run_on_loop(with_client()).result(120)
 
 
 async def _all(responses, on_event):

@@ -11,7 +11,7 @@ from typing import Any
 
 from jsonschema.exceptions import ValidationError, best_match
 
-from core.schemas.validation import is_nested_deeper, schema_faults
+from core.schemas.validation import is_nested_deeper, schema_errors
 
 MAX_ARGUMENT_BYTES = 2_000_000
 MAX_ARGUMENT_DEPTH = 32
@@ -43,7 +43,7 @@ def decode_arguments(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[
     """
     if shape_error(arguments):
         return arguments
-    decoded, faults = arguments, schema_faults(arguments, schema)
+    decoded, faults = arguments, schema_errors(arguments, schema)
     for _ in range(DECODED_LEVELS):
         if not (found := dict(_json_in_strings(faults))):
             break
@@ -52,7 +52,7 @@ def decode_arguments(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[
             reduce(getitem, path, decoded)[last] = value
         if shape_error(decoded):
             break
-        if not (faults := schema_faults(decoded, schema)):
+        if not (faults := schema_errors(decoded, schema)):
             return decoded
     return arguments
 
@@ -75,7 +75,7 @@ def _exact_float(text: str) -> float:
 
 def schema_error(value: Any, schema: dict[str, Any]) -> str | None:
     """A message for the most relevant way in which `value` breaks `schema`, or None if it fits."""
-    error = best_match(schema_faults(value, schema))
+    error = best_match(schema_errors(value, schema))
     if error is None:
         return None
     # Of an optional argument, "not valid under any of the given schemas" says nothing.

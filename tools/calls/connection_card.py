@@ -13,7 +13,7 @@ from accounts.models import Level, Member
 from approvals.cards import render_card
 from approvals.models import Pause
 from approvals.pauses import PauseAlreadySettled, answer
-from connections.actions import connect_with_key, free_name, reconnect_with_key
+from connections.actions import connect_with_key, reconnect_with_key, unique_connection_name
 from connections.models import Connection, Server
 from connections.narrow_shares import narrow_shares_to
 from core.errors import Refused
@@ -43,7 +43,7 @@ def sign_in(request: MemberRequest, pk: UUID) -> HttpResponse:
     if server.auth != Server.Auth.OAUTH:
         raise Refused(f'"{server.name}" does not use OAuth.')
     here = "/" + (request.htmx.current_url_abs_path or "").lstrip("/\\")
-    name = free_name(member, server)
+    name = unique_connection_name(member, server)
     return HttpResponseClientRedirect(
         start_sign_in(member, server, connection=broken, name=name, next_url=here)
     )

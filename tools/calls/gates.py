@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from accounts.models import Level
-from accounts.organizations import page_url
+from accounts.organizations import shareable_page_url
 from approvals.models import Pause, PauseQuerySet
 from approvals.pauses import open_pause, settle_all
 from connections.models import Connection, Server
@@ -151,7 +151,7 @@ def _connection_message(server: Server, need: PickOne | Connect | Reconnect) -> 
     if isinstance(need, PickOne):
         choices = ", ".join(f'"{each.name}" ({each.pk})' for each in need.choices)
         return f'Several connections fit "{server.name}", so one must be chosen: {choices}.'
-    link = page_url(server.organization_id, "tools:server", server.slug)
+    link = shareable_page_url(server.organization_id, "tools:server", server.slug)
     if isinstance(need, Reconnect):
         return f'Connection Required: reconnect "{need.connection.name}" at {link}'
     return f'Connection Required: connect an account on "{server.name}" at {link}'

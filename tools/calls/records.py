@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from approvals.models import Pause
 from approvals.pauses import record_not_run, settle_all
-from approvals.public_links import without_links
+from approvals.public_links import redact_link_tokens_in_json
 from core.db.durability import flushed_to_disk
 from core.db.prepared import insert_row, update_row
 from tools.calls.context import CallContext
@@ -74,7 +74,7 @@ def _mark_started(context: CallContext, record: ToolCall) -> bool:
 
 def finish_call(context: CallContext, record: ToolCall, result: Result, status: str) -> ToolCall:
     """Store the result, its summary and the final status."""
-    result = Result(without_links(result.wire))
+    result = Result(redact_link_tokens_in_json(result.wire))
     never_ran = status in (Status.REFUSED, Status.REJECTED)
     may_have_waited = never_ran and not record._state.adding
     # Without artifacts to hold it, a result is passed on to the caller and only its head kept.

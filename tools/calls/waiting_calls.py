@@ -9,7 +9,7 @@ from accounts.models import Member
 from approvals.models import Pause
 from approvals.pauses import change_approvers, pause_settled, record_not_run
 from connections.models import Connection, Server
-from connections.narrow_shares import narrowly_shared
+from connections.narrow_shares import narrowly_shared_connections
 from tools.calls.gates import CHANGED_WHILE_WAITING, approval_fingerprint
 from tools.catalog import PROVIDERS, Tool
 from tools.models import EmbeddedToolSetting, ServerTool, ToolCall
@@ -73,7 +73,7 @@ def _explain_missing_tool(pause: Pause, name: str) -> str:
 
 def _may_use(pause: Pause, connection: Connection) -> bool:
     versions = list(pause.details["via"].values())
-    return connection.allows(pause.member) or connection in narrowly_shared(
+    return connection.allows(pause.member) or connection in narrowly_shared_connections(
         pause.member, connection.server_id, versions
     )
 

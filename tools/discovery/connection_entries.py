@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from accounts.models import Member
 from connections.models import Connection, Server
-from connections.narrow_shares import narrow_shares_to, narrowly_shared
+from connections.narrow_shares import narrow_shares_to, narrowly_shared_connections
 from core.db.prepared import prepared
 from tools.calls.context import CallContext
 from tools.discovery.ranking.documents import Document
@@ -33,7 +33,7 @@ def _usable(context: CallContext) -> list[Connection]:
     member, chain = context.member, [via.version for via in context.via]
     connections = _own_and_shared(member)
     for server in _servers_with_narrow_shares(member, timezone.now().date()):
-        connections += narrowly_shared(member, server.pk, chain)
+        connections += narrowly_shared_connections(member, server.pk, chain)
     return list(dict.fromkeys(connections))
 
 

@@ -21,12 +21,12 @@ from connections.servers import (
     change_server,
     delete_server,
     may_change_server,
-    name_organization_account,
+    set_organization_account,
 )
-from connections.views import done, listed_connections
+from connections.views import close_dialog, connection_rows
 from core.db.fields import storable
-from core.web.links import leave_for
-from core.web.stale_saves import fingerprint, guard_edit, require_seen
+from core.web.links import redirect_page
+from core.web.stale_saves import fingerprint, guard_edit, require_unchanged
 from tools.models import Approval, ServerTool
 from tools.servers.forms import NewServerForm, ServerForm
 from tools.servers.sync import request_sync
@@ -56,7 +56,7 @@ def server_list(request: MemberRequest) -> HttpResponse:
 def server_detail(request: MemberRequest, slug: str) -> HttpResponse:
     member = request.member
     server = access(Server, member, slug=slug)
-    connections = listed_connections(member, server.connections.all())
+    connections = connection_rows(member, server.connections.all())
     tools = list(_listed_tools(server).prefetch_related("approvers__user"))
     on = [tool for tool in tools if tool.enabled]
     context = {
@@ -115,7 +115,7 @@ def edit(request: MemberRequest, slug: str) -> HttpResponse:
     change()
     if moves:
         request_sync(server)
-    return done(request, "Saved.", server)
+    return close_dialog(request, "Saved.", server)
 
 
 def delete(request: MemberRequest, slug: str) -> HttpResponse:
@@ -125,7 +125,7 @@ def delete(request: MemberRequest, slug: str) -> HttpResponse:
         return render(request, "tools/delete_server.html", context)
     delete_server(request.member, server)
     messages.success(request, f"“{server.name}” is deleted.")
-    return leave_for(request, "tools:servers")
+    return redirect_page(request, "tools:servers")
 
 
 @require_POST
@@ -137,15 +137,15 @@ def set_approvals(request: MemberRequest, slug: str) -> HttpResponse:
     with transaction.atomic():
         tools = [tool for tool in _listed_tools(server).select_for_update() if tool.name in names]
         if not tools or approval not in (Approval.NONE, Approval.REQUIRED):
-            return done(request, "Tick the tools to change.", server, messages.ERROR)
-        require_seen(request.POST, _shown_settings(tools))
+            return close_dialog(request, "Tick the tools to change.", server, messages.ERROR)
+        require_unchanged(request.POST, _shown_settings(tools))
         for tool in tools:
             keeps_link = (approval, tool.approval) == (Approval.REQUIRED, Approval.PUBLIC)
             change_tool_setting(
                 request.member, tool, approval=tool.approval if keeps_link else approval
             )
     effect = "run without asking" if approval == Approval.NONE else "ask first"
-    return done(request, f"{len(tools)} tool{pluralize(tools)} will {effect}.", server)
+    return close_dialog(request, f"{len(tools)} tool{pluralize(tools)} will {effect}.", server)
 
 
 @require_POST
@@ -157,12 +157,12 @@ def sync(request: MemberRequest, slug: str) -> HttpResponse:
 @require_POST
 def organization_account(request: MemberRequest, slug: str) -> HttpResponse:
     server = _changeable_server(request.member, slug)
-    require_seen(request.POST, {"organization_account": server.organization_account_id})
+    require_unchanged(request.POST, {"organization_account": server.organization_account_id})
     chosen = storable(request.POST.get("connection", ""))
     connection = access(Connection, request.member, Level.MANAGE, slug=chosen) if chosen else None
-    name_organization_account(request.member, server, connection)
+    set_organization_account(request.member, server, connection)
     outcome = f"Everyone now uses “{connection}”." if connection else "Everyone uses their own."
-    return done(request, outcome, server)
+    return close_dialog(request, outcome, server)
 
 
 def _listed_tools(server: Server) -> QuerySet[ServerTool]:

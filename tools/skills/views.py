@@ -10,7 +10,7 @@ from accounts.access import MemberRequest, access
 from accounts.change_impact import impact_of_deleting
 from accounts.models import Level
 from core.errors import Refused
-from core.web.links import leave_for
+from core.web.links import redirect_page
 from core.web.markdown import render_markdown
 from core.web.stale_saves import guard_edit
 from tools.catalog import PROVIDERS
@@ -71,7 +71,7 @@ def upload(request: MemberRequest) -> HttpResponse:
             form.add_error("file", str(refusal))
         else:
             messages.success(request, f"Imported as “{skill.slug}”.")
-            return leave_for(request, "skills:detail", skill.slug)
+            return redirect_page(request, "skills:detail", skill.slug)
     return render(request, "skills/import.html", {"form": form})
 
 
@@ -87,4 +87,4 @@ def delete(request: MemberRequest, slug: str) -> HttpResponse:
         return render(request, "skills/delete.html", context)
     delete_skill(request.member, skill)
     messages.success(request, f"“{skill.name}” is deleted.")
-    return leave_for(request, "skills:list")
+    return redirect_page(request, "skills:list")

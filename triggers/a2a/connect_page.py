@@ -11,12 +11,12 @@ from django.views.decorators.http import require_http_methods
 
 from approvals.models import Pause
 from approvals.pauses import reject
-from connections.actions import connect_with_key, free_name, reconnect_with_key
+from connections.actions import connect_with_key, reconnect_with_key, unique_connection_name
 from connections.forms import KeyForm
 from connections.models import Server
 from connections.oauth.views import OUTSIDE_CALLER_KEY
 from core.errors import Refused
-from core.web.rate_limit import retry_after
+from core.web.rate_limit import check_rate_limit
 from triggers.a2a.connect_links import is_fresh, pause_for
 from triggers.callers.admission import find_trigger
 
@@ -53,13 +53,13 @@ def _act(request: HttpRequest, pause: Pause, server: Server, form: KeyForm) -> s
     if "decline" in request.POST:
         reject(caller, pause)
         return request.path
-    if seconds := retry_after(f"connect:{caller.pk}", TRIES):
+    if seconds := check_rate_limit(f"connect:{caller.pk}", TRIES):
         raise Refused(f"Too many tries. Try again in {seconds} seconds.")
     broken = server.connections.filter(owner=caller).first()
     if server.auth == Server.Auth.OAUTH:
         from connections.oauth.flow import start_sign_in
 
-        name = free_name(caller, server)
+        name = unique_connection_name(caller, server)
         address = start_sign_in(caller, server, connection=broken, name=name, next_url="")
         request.session[OUTSIDE_CALLER_KEY] = [caller.user_id, request.path]
         return address

@@ -19,7 +19,7 @@ from google.protobuf.message import DecodeError
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from approvals.public_links import without_links
+from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
 from core.schemas.validation import is_nested_deeper
 from triggers.callers.admission import HttpRefusal, http_status
@@ -162,7 +162,7 @@ class Wire:
         return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def _result(self, result: dict[str, Any]) -> bytes:
-        answer = {"jsonrpc": "2.0", "id": self.id, "result": without_links(result)}
+        answer = {"jsonrpc": "2.0", "id": self.id, "result": redact_link_tokens_in_json(result)}
         return json.dumps(answer).encode()
 
 

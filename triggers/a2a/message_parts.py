@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from agents.conversations import MAX_MESSAGE_LENGTH
 from approvals.models import Pause
-from core.schemas.validation import schema_faults
+from core.schemas.validation import schema_errors
 from triggers.a2a.models import MAX_ID_LENGTH
 from triggers.firing.start import File
 
@@ -87,7 +87,7 @@ def _values(said: Said, schema: dict[str, Any]) -> dict[str, Any]:
         values = None
     if len(said.data) > 1 or not isinstance(values, dict):
         raise InvalidParamsError("Answer with one object that fits the form, as data or as JSON.")
-    if faults := schema_faults(values, schema):
+    if faults := schema_errors(values, schema):
         told = (f"{each.json_path}: {each.message[:MAX_FAULT_LENGTH]}" for each in faults)
         raise InvalidParamsError(f"The answer does not fit the form. {'; '.join(told)}")
     return values

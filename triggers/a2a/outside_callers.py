@@ -6,8 +6,8 @@ from django.db import transaction
 
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.models import Member
-from accounts.outside_callers import add_outside_caller, lend, rename_outside_caller
-from approvals.argument_display import legible_line
+from accounts.outside_callers import add_outside_caller, rename_outside_caller, set_loans
+from approvals.argument_display import reveal_hidden_line
 from connections.models import Connection
 from core.db.fields import storable
 from runs.lifecycle import cancel_run
@@ -29,7 +29,7 @@ LENT_KINDS = ("server", "resource")
 
 def identity_of(trigger: Trigger, claims: Claims) -> Member:
     """Called while the trigger is locked, so that a caller's first two messages make one."""
-    name = legible_line(str(claims.get("email") or claims["sub"])[:500])
+    name = reveal_hidden_line(str(claims.get("email") or claims["sub"])[:500])
     known = trigger.outside_callers.select_related("member__user")
     if caller := known.filter(digest=caller_digest(claims)).first():
         rename_outside_caller(caller.member, name)
@@ -42,7 +42,7 @@ def identity_of(trigger: Trigger, claims: Claims) -> Member:
             subject=storable(claims["sub"])[:500],
         )
         audit(SYSTEM, "caller_admitted", trigger, **_named(caller))
-    lend(caller.member, _selected(trigger))
+    set_loans(caller.member, _selected(trigger))
     return caller.member
 
 

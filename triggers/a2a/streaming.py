@@ -9,7 +9,7 @@ from a2a.utils.errors import TaskNotFoundError
 from a2a.utils.task import apply_history_length
 from django.http import HttpRequest, HttpResponse
 
-from approvals.public_links import without_tokens
+from approvals.public_links import redact_link_tokens
 from runs.models import Run
 from runs.timeline import Text, Timeline, catch_up
 from triggers.a2a.access import task_of
@@ -84,7 +84,7 @@ class _Stream:
     def _artifacts(self, run: Run) -> Iterator[types.TaskArtifactUpdateEvent]:
         """The reply is the agent's latest words, so a new turn replaces those of the last."""
         is_whole = run.status == Run.Status.SUCCEEDED
-        text = without_tokens(run.output if is_whole else self._latest_words())
+        text = redact_link_tokens(run.output if is_whole else self._latest_words())
         if is_whole or text != self.text:
             grows = bool(self.text) and text.startswith(self.text)
             yield types.TaskArtifactUpdateEvent(

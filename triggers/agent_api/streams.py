@@ -6,7 +6,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from approvals.public_links import without_links
+from approvals.public_links import redact_link_tokens_in_json
 from runs.models import Run
 from runs.timeline import Call, Text, Timeline, catch_up
 from triggers.callers.admission import Caller, HttpRefusal
@@ -64,4 +64,4 @@ class _Stream:
 
 
 def _event(name: str, data: dict[str, Any]) -> bytes:
-    return f"event: {name}\ndata: {json.dumps(without_links(data))}\n\n".encode()
+    return f"event: {name}\ndata: {json.dumps(redact_link_tokens_in_json(data))}\n\n".encode()

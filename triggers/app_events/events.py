@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.public_links import without_links
+from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
 from triggers.app_events.expressions import has_references, look_up
 from triggers.firing.inputs import inputs_of
@@ -57,7 +57,7 @@ def supplied_inputs(trigger: Trigger, declared: Collection[str]) -> list[str]:
 def run_inputs(trigger: Trigger, event: Event) -> tuple[dict[str, Any], list[File]]:
     try:
         # An event may quote a public approval link, which no model may see.
-        names = without_links(event.names)
+        names = redact_link_tokens_in_json(event.names)
         if trigger.agent_id:
             return _message(trigger.settings["message"], names)
         return _inputs(trigger, names), []

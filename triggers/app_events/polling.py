@@ -8,9 +8,9 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from accounts.change_impact import Working, register_survey
+from accounts.change_impact import WorkingAccess, register_access_source
 from accounts.models import Organization
-from connections.bulk_resolver import Forecast
+from connections.bulk_resolver import BulkResolver
 from connections.resolver import Unavailable, Use, resolve
 from core.db.fields import storable
 from core.errors import Refused
@@ -159,15 +159,15 @@ def _lost_access(poll: Poll) -> str:
     return ""
 
 
-@register_survey
-def working_polls(organization: Organization) -> Iterator[Working]:
+@register_access_source
+def working_polls(organization: Organization) -> Iterator[WorkingAccess]:
     due = Poll.objects.filter(trigger__organization=organization).exclude(due_at=None)
     if not (polls := list(due.select_related("trigger"))):
         return
-    forecast = Forecast(organization)
+    forecast = BulkResolver(organization)
     servers = {server.slug: server for server in forecast.servers.values()}
     for poll in polls:
         if server := servers.get(poll.trigger.settings["tool"].partition("_")[0]):
             answers = forecast.resolutions(server, _pick(poll), "")
             served = {each for each, answer in answers.items() if isinstance(answer, Use)}
-            yield Working(poll.trigger, served & {poll.trigger.owner_id}, "poll")
+            yield WorkingAccess(poll.trigger, served & {poll.trigger.owner_id}, "poll")

@@ -12,9 +12,9 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from pydantic_core import from_json
 
-from accounts.tokens import InvalidToken, bearer_of
+from accounts.tokens import InvalidToken, parse_bearer
 from core.errors import Refused
-from core.web.rate_limit import retry_after
+from core.web.rate_limit import check_rate_limit
 from runs.models import Run
 from triggers.callers.keys import caller_digest, is_valid_key
 from triggers.callers.verification import SigningKeysUnavailable, verify_caller
@@ -85,7 +85,7 @@ def admit_authenticated(request: HttpRequest, trigger: Trigger) -> Caller:
 
 
 def limit_rate(trigger: Trigger) -> None:
-    if seconds := retry_after(f"trigger:{trigger.pk}"):
+    if seconds := check_rate_limit(f"trigger:{trigger.pk}"):
         message = f"Too many requests. Try again in {seconds} seconds."
         raise HttpRefusal(429, message, {"Retry-After": str(seconds)})
 
@@ -134,4 +134,4 @@ def endpoint(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
 
 
 def _bearer(request: HttpRequest) -> str:
-    return bearer_of(request.headers.get("Authorization", ""))
+    return parse_bearer(request.headers.get("Authorization", ""))

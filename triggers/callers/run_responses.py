@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from approvals.public_links import without_links
+from approvals.public_links import redact_link_tokens_in_json
 from runs.models import Run
 from triggers.callers.admission import Caller, HttpRefusal
 from triggers.callers.deferred_responses import Chunk, defer_response
@@ -20,7 +20,7 @@ NO_SUCH_RUN = "There is no such run for this key."
 def describe_run(run: Run) -> dict[str, Any]:
     """The run as JSON. It says what the run waits for, but gives no way to decide it."""
     waits = run.pauses().pending() if run.status == Run.Status.WAITING else []
-    return without_links(
+    return redact_link_tokens_in_json(
         {
             "id": str(run.pk),
             "status": run.status,

@@ -14,7 +14,7 @@ from accounts.tokens import InvalidToken
 from core.errors import Refused
 from core.event_loop import wait_for
 from core.outbound import http_client
-from core.slugs import free_slug
+from core.slugs import unique_slug
 from triggers.callers.keys import digest
 from triggers.kinds import Claims
 from triggers.models import IdentityProvider, Trigger
@@ -116,7 +116,7 @@ def save_provider(actor: Actor, provider: IdentityProvider) -> None:
     require_admin(actor, provider.organization)
     verb = "changed" if provider.slug else "created"
     siblings = provider.organization.identity_providers.all()
-    provider.slug = provider.slug or free_slug(provider.name, siblings, frozenset())
+    provider.slug = provider.slug or unique_slug(provider.name, siblings, frozenset())
     provider.save()
     audit(
         actor,

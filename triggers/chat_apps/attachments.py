@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from approvals.public_links import without_links
+from approvals.public_links import redact_link_tokens_in_json
 from triggers.chat_apps.adapter import ChatAppError
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.content import Message
@@ -45,6 +45,8 @@ def with_unopened(bot: Bot, text: str, names: Sequence[str]) -> str:
 def with_forwarded(text: str, forwarded: str, author: str = "") -> str:
     """Quoted, so that the agent does not take it for the sender's own words."""
     # Someone may forward a request for approval, whose link no model may see.
-    quoted = "\n".join(f"> {line}" for line in without_links(forwarded).strip().splitlines())
+    quoted = "\n".join(
+        f"> {line}" for line in redact_link_tokens_in_json(forwarded).strip().splitlines()
+    )
     source = f" from {' '.join(author.split())}" if author else ""
     return f"{text}\n\n(Forwarded message{source})\n{quoted}".strip() if quoted else text

@@ -7,7 +7,7 @@ from django import forms
 from django.utils.datastructures import MultiValueDict
 
 from approvals.cards import QuestionForm
-from core.schemas.fields import Choice, Choices, Switch
+from core.schemas.fields import CheckboxField, MultiSelectField, SelectField
 from triggers.chat_apps.content import Field
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ def data_for(form: QuestionForm, values: Values) -> MultiValueDict[str, Any]:
     data: MultiValueDict[str, Any] = MultiValueDict()
     for number, bound in enumerate(form):
         value = values.get(f"field{number}")
-        if isinstance(bound.field, Choice):
+        if isinstance(bound.field, SelectField):
             data.setlist(bound.name, chosen(list(bound.field.allowed), value))
         elif isinstance(value, str):
             data[bound.name] = value
@@ -39,14 +39,14 @@ def _field(name: str, bound: forms.BoundField) -> Field:
     field, start = bound.field, bound.initial
     common: dict[str, Any] = {"required": field.required, "hint": str(field.help_text)}
     label = str(bound.label)
-    if isinstance(field, Choice):
+    if isinstance(field, SelectField):
         labels = [text for _, text in field.widget.choices[len(field.prompt) :]]
         starts = start if isinstance(start, list) else [start]
         initial = [str(number) for number, key in enumerate(field.allowed) if key in starts]
-        if isinstance(field, Choices):
+        if isinstance(field, MultiSelectField):
             return Field(name, label, "choices", options=labels, initial=initial, **common)
         return Field(name, label, "choice", options=labels, initial="".join(initial), **common)
-    if isinstance(field, Switch):
+    if isinstance(field, CheckboxField):
         return Field(name, label, "switch", initial="on" if start else "", **common)
     is_long = isinstance(field.widget, forms.Textarea)
     return Field(name, label, "text" if is_long else "line", initial=start or "", **common)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from django.utils.text import Truncator
 
-from approvals.argument_display import legible_line, legible_plain
+from approvals.argument_display import reveal_hidden_line, reveal_hidden_text
 from approvals.cards import QuestionForm
 from approvals.models import Pause
 from core.web.links import public_url
@@ -137,7 +137,7 @@ def _settled(pause: Pause) -> Card:
 def _note(pause: Pause) -> Card:
     """Without arguments, the server or its connections."""
     if pause.kind == Pause.Kind.APPROVAL:
-        card, verb = Card(_approval_title(pause), legible_line(pause.title)), "decide"
+        card, verb = Card(_approval_title(pause), reveal_hidden_line(pause.title)), "decide"
     elif pause.kind == Pause.Kind.QUESTION:
         card, verb = Card("Question", pause.title), "answer"
     else:
@@ -156,9 +156,9 @@ def _call(pause: Pause) -> Card:
     arguments = json.dumps(details.get("arguments") or {}, ensure_ascii=False, indent=2)
     return Card(
         _approval_title(pause),
-        legible_line(pause.title),
-        [(name, legible_line(value)) for name, value in facts.items() if value],
-        legible_plain(arguments) if details.get("arguments") else "",
+        reveal_hidden_line(pause.title),
+        [(name, reveal_hidden_line(value)) for name, value in facts.items() if value],
+        reveal_hidden_text(arguments) if details.get("arguments") else "",
     )
 
 
@@ -183,4 +183,4 @@ def _outcome(pause: Pause) -> str:
     outcome = f"{pause.outcome} by {pause.decider}." if pause.decider else f"{pause.outcome}."
     if pause.allows_chat:
         outcome += " The tool is allowed for this chat."
-    return f"{outcome} {legible_line(pause.not_run_notice)}" if pause.not_run else outcome
+    return f"{outcome} {reveal_hidden_line(pause.not_run_notice)}" if pause.not_run else outcome

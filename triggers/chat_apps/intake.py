@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from core.web.rate_limit import retry_after
+from core.web.rate_limit import check_rate_limit
 from triggers.callers.admission import HttpRefusal
 from triggers.callers.keys import digest
 from triggers.chat_apps.content import Click, Message
@@ -27,7 +27,7 @@ def receive(bot: Bot, event: Message | Click, sent_at: datetime | None = None) -
     thread = _thread_of(bot, event)
     if thread is None and not (isinstance(event, Message) and event.is_addressed):
         return
-    if seconds := retry_after(f"bot:{bot.pk}"):
+    if seconds := check_rate_limit(f"bot:{bot.pk}"):
         raise HttpRefusal(429, "Too many requests.", {"Retry-After": str(seconds)})
     now = timezone.now()
     with transaction.atomic():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from accounts.models import Member, User
-from approvals.argument_display import legible_line
+from approvals.argument_display import reveal_hidden_line
 from triggers.callers.keys import digest
 from triggers.chat_apps.content import Person
 from triggers.chat_apps.linking import offer_url
@@ -34,12 +34,12 @@ def speaker_of(bot: Bot, person: Person) -> Speaker:
     if not (person.is_confirmed or (member and _is_linked(bot, person, member))):
         member = None
         if email and person.is_linkable:
-            link_url = offer_url(bot, person.id, legible_line(person.name)[:80], email)
+            link_url = offer_url(bot, person.id, reveal_hidden_line(person.name)[:80], email)
     if email and (member or person.is_confirmed or person.is_colleague):
-        label = legible_line(email)[:MAX_NAME_LENGTH]
+        label = reveal_hidden_line(email)[:MAX_NAME_LENGTH]
     else:
         # Marked, so that no name can pass for a member's address.
-        name = legible_line(email or person.name)[:MAX_NAME_LENGTH]
+        name = reveal_hidden_line(email or person.name)[:MAX_NAME_LENGTH]
         label = f"{name} ({bot.app.label} user {person.id[:80]})".strip()
     is_deactivated = known.exists() and not known.active().exists()
     is_insider = member is not None or (person.is_colleague and not is_deactivated)

@@ -5,7 +5,7 @@ from email.utils import parseaddr
 
 from django.conf import settings
 
-from core.web.rate_limit import retry_after
+from core.web.rate_limit import check_rate_limit
 from triggers.callers.keys import digest
 from triggers.email.reading import Mail
 from triggers.models import Trigger
@@ -50,4 +50,6 @@ def _keeps_replying(trigger: Trigger, mail: Mail) -> bool:
     topic = _REPLY_PREFIXES.sub("", subject, count=1)
     if topic == subject and "in-reply-to" not in mail.headers:
         return False
-    return bool(retry_after(f"replies:{digest(str(trigger.pk), mail.sender, topic)}", MAX_REPLIES))
+    return bool(
+        check_rate_limit(f"replies:{digest(str(trigger.pk), mail.sender, topic)}", MAX_REPLIES)
+    )

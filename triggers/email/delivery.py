@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from approvals.public_links import without_links
+from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
 from tools.embedded.models import UNVERIFIED
 from triggers.callers.admission import HttpRefusal, limit_rate
@@ -78,7 +78,7 @@ def _check_sender(trigger: Trigger, mail: Mail) -> bool:
 
 def run_inputs(trigger: Trigger, mail: Mail) -> tuple[dict[str, Any], list[File]]:
     # Someone may forward a request for approval, whose link no model may see.
-    subject, text = without_links([mail.subject, mail.text])
+    subject, text = redact_link_tokens_in_json([mail.subject, mail.text])
     text, whole = truncate_with_attachment(text, "whole-mail.txt")
     files = [*mail.files, *whole]
     if trigger.agent_id:

@@ -6,7 +6,7 @@ from django.conf import settings
 
 from accounts.models import Level, Member
 from core.errors import Refused
-from core.schemas.validation import schema_faults
+from core.schemas.validation import schema_errors
 from runs.models import Surface
 from triggers.email.addresses import address_of, issue_address, read_sender
 from triggers.email.delivery import INPUTS, run_inputs
@@ -90,7 +90,7 @@ class Email(Kind):
                     f"or rename it to one of: {', '.join(INPUTS)}."
                 )
             value, kind = ([], "a list") if name == ATTACHMENTS else ("", "text")
-            if name in INPUTS and any(f.validator == "type" for f in schema_faults(value, schema)):
+            if name in INPUTS and any(f.validator == "type" for f in schema_errors(value, schema)):
                 raise Refused(f"A mail’s “{name}” is {kind}. Declare the input as that.")
 
     def changed(self, trigger: Trigger) -> None:

@@ -12,7 +12,7 @@ from aiosmtpd.smtp import SMTP, Envelope, Session
 from channels.db import database_sync_to_async
 
 from core.errors import Refused
-from core.web.rate_limit import retry_after
+from core.web.rate_limit import check_rate_limit
 from triggers.email.addresses import inbound_domain, trigger_at
 from triggers.email.delivery import MailDeferred, deliver, require_open
 from triggers.email.reading import MAX_LINES, MAX_MAIL_BYTES, read_bytes
@@ -120,7 +120,7 @@ class _Handler:
 
 
 def _answer_recipient(peer: str, address: str) -> str:
-    if retry_after(f"smtp:{peer}"):
+    if check_rate_limit(f"smtp:{peer}"):
         return "450 4.7.1 Too many requests. Try again later"
     if (trigger := trigger_at(address)) is None:
         return NO_SUCH_ADDRESS

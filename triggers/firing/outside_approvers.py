@@ -7,7 +7,7 @@ from django import forms
 
 from accounts import mail
 from accounts.audit import SYSTEM, audit
-from approvals.argument_display import legible_line
+from approvals.argument_display import reveal_hidden_line
 from approvals.models import Pause
 from approvals.public_links import public_link
 from core.errors import Refused
@@ -37,7 +37,7 @@ def send_approval_links() -> None:
         sent, is_ours = SentLink.objects.get_or_create(pause=pause, address=address)
         if not is_ours:
             continue
-        title = legible_line(pause.title)
+        title = reveal_hidden_line(pause.title)
         facts = {"trigger": trigger, "pause": pause, "title": title, "link": public_link(pause)}
         try:
             mail.send(address, f"Approval needed: {title}", "triggers/public_link.txt", **facts)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from accounts.mail import send
-from accounts.organizations import page_url
+from accounts.organizations import shareable_page_url
 from core.background import send_after_commit
 from core.errors import Refused
 from triggers.models import Trigger
@@ -31,7 +31,7 @@ def send_notices() -> None:
         is_ours = unmailed.filter(pk=trigger.pk, notice=trigger.notice).update(notice_mailed=True)
         if is_ours and trigger.notice and trigger.creator.is_active:
             subject = f"Your trigger “{trigger}” needs attention"
-            link = page_url(trigger.organization_id, "triggers:page", trigger.slug)
+            link = shareable_page_url(trigger.organization_id, "triggers:page", trigger.slug)
             facts = {"trigger": trigger, "link": link}
             # The notice stays on its pages, whatever becomes of the mail.
             with suppress(Refused):

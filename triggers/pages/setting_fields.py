@@ -10,7 +10,7 @@ from jsonschema.exceptions import best_match
 
 from core.errors import Refused
 from core.schemas.forms import MAX_MESSAGE_LENGTH, SchemaForm
-from core.schemas.validation import schema_faults
+from core.schemas.validation import schema_errors
 from tools.calls.arguments import shape_error
 
 MAX_ENTRIES = 200
@@ -92,7 +92,7 @@ class ValuesField(forms.Field):
         value = value or {}
         if shape_error(value):
             raise forms.ValidationError("Expected names, each with a JSON value.")
-        if fault := best_match(schema_faults(value, self.schema)):
+        if fault := best_match(schema_errors(value, self.schema)):
             place = f"{fault.path[0]}: " if fault.path else ""
             raise forms.ValidationError(f"{place}{fault.message[:MAX_MESSAGE_LENGTH]}.")
         return value

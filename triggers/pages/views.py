@@ -14,7 +14,7 @@ from accounts.access import MemberRequest, access
 from accounts.models import Level, Member
 from core.errors import Refused
 from core.schemas.forms import SchemaForm
-from core.web.links import leave_for
+from core.web.links import redirect_page
 from triggers.callers.keys import rotate_key
 from triggers.firing.inputs import inputs_of
 from triggers.firing.start import fire_by_hand
@@ -166,7 +166,7 @@ def dismiss(request: MemberRequest, slug: str) -> HttpResponse:
 
 def _back(request: MemberRequest, trigger: Trigger) -> HttpResponse:
     """By address rather than by reloading, since the page may be the answer to a POST."""
-    return leave_for(request, "triggers:page", trigger.slug)
+    return redirect_page(request, "triggers:page", trigger.slug)
 
 
 PAGE_SIZE = 50

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from accounts.change_impact import Working, register_survey
+from accounts.change_impact import WorkingAccess, register_access_source
 from accounts.models import Organization
 from agents.models import AgentVersion
 from connections.resolver import Use
@@ -13,8 +13,8 @@ from workflows.models import WorkflowVersion
 from workflows.targets import Version
 
 
-@register_survey
-def working_triggers(organization: Organization) -> Iterator[Working]:
+@register_access_source
+def working_triggers(organization: Organization) -> Iterator[WorkingAccess]:
     triggers = list(
         Trigger.objects.filter(organization=organization, state=Trigger.State.ON, enabled=True)
     )
@@ -34,14 +34,14 @@ def working_triggers(organization: Organization) -> Iterator[Working]:
 
 def _working_parts(
     access: AccessMap, trigger: Trigger, accepted: Mapping[str, Version]
-) -> Iterator[Working]:
+) -> Iterator[WorkingAccess]:
     key = f"agent:{trigger.agent_id}" if trigger.agent_id else f"workflow:{trigger.workflow_id}"
     if key not in accepted or not access.targets[key].enabled:
         return
     root = Dependency(access.targets[key], accepted[key])
     for each in walk(root, access.load, lambda target, _: accepted.get(target.key)):
         people = access.members_reaching(each) & {trigger.owner_id}
-        yield Working(trigger, people, each.target.key)
+        yield WorkingAccess(trigger, people, each.target.key)
         for use in access.servers(each, trigger.picks) if lends_accounts(trigger) else ():
             served = {pk for pk in people if isinstance(use.answers.get(pk), Use)}
-            yield Working(trigger, served, f"{each.target.key} {use.server.pk}")
+            yield WorkingAccess(trigger, served, f"{each.target.key} {use.server.pk}")

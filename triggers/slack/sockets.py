@@ -16,7 +16,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.errors import Refused
-from core.event_loop import submit
+from core.event_loop import run_on_loop
 from core.leases import Lease
 from core.outbound import websocket
 from triggers.callers.admission import MAX_BODY_BYTES, HttpRefusal
@@ -46,7 +46,7 @@ def open_sockets() -> None:
         if token := _app_token(bot):
             Socket.objects.get_or_create(bot=bot, defaults={"due_at": timezone.now()})
             if lease := SOCKET_LEASE.claim(Socket.objects.filter(SOCKET_LEASE.lapsed(), bot=bot)):
-                listener = submit(SocketListener(bot, token, lease).run())
+                listener = run_on_loop(SocketListener(bot, token, lease).run())
                 open_here.add(listener)
                 listener.add_done_callback(open_here.discard)
 

@@ -8,7 +8,7 @@ from typing import Any
 import jwt
 from django.conf import settings
 
-from accounts.tokens import InvalidToken, bearer_of
+from accounts.tokens import InvalidToken, parse_bearer
 from triggers.callers.admission import HttpRefusal
 from triggers.callers.verification import MAX_TOKEN_LENGTH, SigningKeysUnavailable, signing_key
 from triggers.chat_apps.adapter import ChatAppRefused
@@ -25,7 +25,7 @@ def unauthorized() -> HttpRefusal:
 
 
 def signed_service_url(bot: Bot, authorization: str) -> str:
-    token, app_id = bearer_of(authorization), bot.settings.get("app_id")
+    token, app_id = parse_bearer(authorization), bot.settings.get("app_id")
     if not app_id or len(token) > MAX_TOKEN_LENGTH:
         raise unauthorized()
     try:

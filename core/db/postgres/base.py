@@ -16,7 +16,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         # restart it times out before it has got through them.
         while True:
             connection = super().get_new_connection(conn_params)
-            if self.pool is None or _answers(connection):
+            if self.pool is None or _is_alive(connection):
                 return connection
             self.pool.putconn(connection)
 
@@ -27,7 +27,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return super()._configure_connection(connection)  # type: ignore[misc]
 
 
-def _answers(connection: Any) -> bool:
+def _is_alive(connection: Any) -> bool:
     try:
         ConnectionPool.check_connection(connection)
     except OperationalError:

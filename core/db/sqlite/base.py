@@ -42,9 +42,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         try:
             return execute(sql, *args)
         finally:
-            self._step_back()
+            self._release_write_lock()
 
-    def _step_back(self, closed: bool = False) -> None:
+    def _release_write_lock(self, closed: bool = False) -> None:
         if self._is_writer and (closed or not self.connection.in_transaction):
             self._is_writer = False
             _write_lock.release()
@@ -53,13 +53,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
         try:
             super()._commit()  # type: ignore[misc]
         finally:
-            self._step_back()
+            self._release_write_lock()
 
     def _rollback(self) -> None:
         try:
             super()._rollback()  # type: ignore[misc]
         finally:
-            self._step_back()
+            self._release_write_lock()
 
     def _close(self) -> None:
         is_clean = self.connection and not self.connection.in_transaction
@@ -69,4 +69,4 @@ class DatabaseWrapper(base.DatabaseWrapper):
             else:
                 super()._close()  # type: ignore[misc]
         finally:
-            self._step_back(closed=True)
+            self._release_write_lock(closed=True)

@@ -7,9 +7,9 @@ from pydantic import BeforeValidator
 from accounts.audit import OPERATOR
 from connections.credentials import holds_api_key, store_api_key
 from connections.models import Connection, Server
-from connections.oauth.provider_exceptions import state_exceptions, stated_exceptions
+from connections.oauth.provider_exceptions import save_exceptions, saved_exceptions
 from connections.redaction import redact_url
-from connections.servers import name_organization_account
+from connections.servers import set_organization_account
 from core.errors import Refused
 from pinkfish.workspace.entries import (
     AnyCase,
@@ -75,7 +75,7 @@ class ServerEntry(SharedEntry):
         self._set_tools(context, server)
         if self.oauth_exceptions:
             with context.at("oauth_exceptions"):
-                state_exceptions(OPERATOR, server, **self.oauth_exceptions.model_dump())
+                save_exceptions(OPERATOR, server, **self.oauth_exceptions.model_dump())
 
     def _set_tools(self, context: WorkspaceContext, server: Server) -> None:
         for section in ("approvals", "approvers", "switched_off"):
@@ -105,14 +105,14 @@ class ServerEntry(SharedEntry):
         with context.at("organization_account"):
             account = context.find(Connection, slug) if slug else None
             if account != server.organization_account:
-                name_organization_account(OPERATOR, server, account)
+                set_organization_account(OPERATOR, server, account)
 
     @classmethod
     def export(cls, context: WorkspaceContext) -> Iterator[Self]:
         for server in context.rows(Server).order_by("slug"):
             tools = server.tools.prefetch_related("approvers__user").order_by("name")
             approvers = {t.name: sorted(each.email for each in t.approvers.all()) for t in tools}
-            account, stated = server.organization_account, stated_exceptions(server)
+            account, stated = server.organization_account, saved_exceptions(server)
             exceptions = None
             if stated:
                 exceptions = ExceptionsSpec(issuer=stated.issuer, assume_pkce=stated.assume_pkce)

@@ -15,7 +15,7 @@ from agents.llm.messages import (
     TextDelta,
     UserMessage,
 )
-from core.event_loop import submit, wait_for
+from core.event_loop import run_on_loop, wait_for
 from tests.agents.llm.conftest import Model
 from tests.support.loopback import serving
 from tests.support.model_server import Hold, ModelServer, call, calls, drop, fail, say
@@ -76,7 +76,7 @@ def test_text_arrives_before_the_reply_ends_and_cancelling_hangs_up(model, serve
     server.reset()
     hold = Hold()
     server.script(say("First second", hold=hold), say("Again"))
-    reading = submit(read_on())
+    reading = run_on_loop(read_on())
     hold.wait()
     reading.cancel()
     assert hold.abandoned.wait(10)

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from connections import client
 from connections.client import Endpoint, UpstreamError, listing, streamable
-from core.event_loop import submit, wait_for
+from core.event_loop import run_on_loop, wait_for
 from tests.support.loopback import serving
 from tests.support.upstream import Upstream
 
@@ -170,7 +170,7 @@ def test_an_answer_past_the_size_limit_is_refused(monkeypatch):
 
 def test_a_silent_server_ends_at_the_time_limit_and_holds_up_no_other():
     with site(lambda _: asyncio.Event().wait()) as odd, Upstream() as healthy:
-        stuck = submit(client.list_tools(odd))
+        stuck = run_on_loop(client.list_tools(odd))
         assert wait_for(client.list_tools(Endpoint("healthy", "Healthy", healthy.url)))
         assert not failure_of(client.call_tool(odd, "write", {}, timeout=0.05)).maybe_ran
         assert stuck.cancel()

@@ -8,7 +8,7 @@ import pytest
 
 from connections import client
 from connections.client import Endpoint, UpstreamError, UpstreamUnauthorized, pool
-from core.event_loop import submit, wait_for
+from core.event_loop import run_on_loop, wait_for
 from tests.support.upstream import PIXEL_PNG, Upstream
 
 KEYS = {"builder-key": "builder", "teammate-key": "teammate"}
@@ -85,7 +85,7 @@ def test_after_a_restart_a_new_session_is_opened_and_the_call_is_made_once(upstr
 
 
 def test_cancelling_a_call_cancels_it_upstream(upstream):
-    call = submit(client.call_tool(endpoint(upstream), "hold", {}))
+    call = run_on_loop(client.call_tool(endpoint(upstream), "hold", {}))
     upstream.wait_until_held()
     call.cancel()
     upstream.wait_until_cancelled()
@@ -100,7 +100,7 @@ def test_a_slow_call_ends_at_its_time_limit(upstream):
 
 
 def test_a_server_that_dies_mid_call_may_have_run_it(upstream):
-    call = submit(client.call_tool(endpoint(upstream), "hold", {}))
+    call = run_on_loop(client.call_tool(endpoint(upstream), "hold", {}))
     upstream.wait_until_held()
     upstream.__exit__()
     with pytest.raises(UpstreamError, match="CRM") as failure:
@@ -149,7 +149,7 @@ def test_an_idle_session_is_closed(stateful, monkeypatch):
 
 
 def test_closing_a_session_lets_the_call_under_way_finish(stateful):
-    call = submit(client.call_tool(endpoint(stateful), "hold", {}))
+    call = run_on_loop(client.call_tool(endpoint(stateful), "hold", {}))
     stateful.wait_until_held()
     wait_for(client.close_session("crm"))
     text_of(endpoint(stateful), "whoami")

@@ -11,7 +11,7 @@ from accounts.models import AuditEntry, Level, Member, Organization
 from agents.models import Agent, LanguageModel
 from connections.actions import delete_connection
 from connections.models import Connection, Server
-from connections.narrow_shares import accept_version, narrowly_shared
+from connections.narrow_shares import accept_version, narrowly_shared_connections
 from pinkfish.access_preview.pins import through_agent
 from tests.support import make
 from tests.support.model_server import call, say
@@ -306,7 +306,9 @@ def test_a_connection_gets_exactly_the_narrow_shares_written_and_export_has_them
     connection, agent = Connection.objects.get(), Agent.objects.get(slug="sales")
 
     def lent():
-        return narrowly_shared(member("teammate"), connection.server_id, [str(agent.published_id)])
+        return narrowly_shared_connections(
+            member("teammate"), connection.server_id, [str(agent.published_id)]
+        )
 
     assert lent() == []
     accept_version(member("builder"), connection, through_agent(agent, agent.published))

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from accounts.models import Level
 from accounts.sharing import share, unshare
-from connections.narrow_shares import Through, share_narrowly
+from connections.narrow_shares import ThroughAgent, share_narrowly
 from connections.servers import change_server
 from tests.support import make
 from tests.support.catalog import listed_server
@@ -100,7 +100,7 @@ def test_a_connection_shared_until_a_date_is_found_through_that_day(builder, tea
 
 def test_a_connection_shared_through_an_agent_is_found_only_in_it(builder, teammate, gmail):
     connection = make.connection(builder, gmail, name="Lent")
-    share_narrowly(builder, connection, teammate, Through("agent:1", "Mailer", "accepted"))
+    share_narrowly(builder, connection, teammate, ThroughAgent("agent:1", "Mailer", "accepted"))
     assert found(make.context(teammate), "send an email", "connections") == []
     for version, names in (("accepted", ["Lent"]), ("edited", [])):
         inside = make.context(teammate, via=(Via(key="agent:1", version=version),))

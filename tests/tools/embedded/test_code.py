@@ -8,7 +8,7 @@ import pytest
 from approvals.models import Pause
 from approvals.pauses import approve, reject
 from core.errors import JobInterrupted
-from core.event_loop import submit, wait_for
+from core.event_loop import run_on_loop, wait_for
 from tests.support import make
 from tests.support.model_server import call, say
 from tools.calls.call_path import call_tool
@@ -117,7 +117,7 @@ def test_tool_calls_do_not_renew_the_time_to_compute(failure, monkeypatch):
 
 def test_one_members_endless_loops_leave_workers_for_others():
     endless = [
-        submit(ScriptSegment("while True: pass", ScriptState()).run("builder", None))
+        run_on_loop(ScriptSegment("while True: pass", ScriptState()).run("builder", None))
         for _ in range(workers.MAX_WORKERS)
     ]
     try:

@@ -15,8 +15,8 @@ from accounts.tokens import issue_token
 from approvals.models import Pause
 from connections.client import close_all
 from connections.models import Connection
-from connections.narrow_shares import Through, share_narrowly
-from connections.servers import name_organization_account
+from connections.narrow_shares import ThroughAgent, share_narrowly
+from connections.servers import set_organization_account
 from core.errors import Refused
 from core.event_loop import wait_for
 from runs.models import Conversation, Run
@@ -156,12 +156,12 @@ def test_a_caller_never_reaches_a_members_connection(
     channel = open_channel(crm, pin=account if lent == "pinned" else None)
     if lent == "narrowly":
         agent = channel.agent
-        through = Through(agent.key, agent.name, str(agent.published_id))
+        through = ThroughAgent(agent.key, agent.name, str(agent.published_id))
         share_narrowly(builder, account, organization, through)
     else:
         share(builder, account, organization, Level.RUN)
     if lent == "as the organization's account":
-        name_organization_account(builder, crm, account)
+        set_organization_account(builder, crm, account)
     model.script(call("crm_whoami"), say("I cannot."))
     assert state(ada.send("Who am I?")) == ("completed" if lent == "pinned" else "auth_required")
     assert received(upstream) == []

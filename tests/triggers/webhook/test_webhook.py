@@ -16,7 +16,7 @@ from accounts.models import Level
 from accounts.sharing import share
 from approvals.models import Pause
 from approvals.public_links import public_link
-from core.event_loop import submit
+from core.event_loop import run_on_loop
 from runs.models import Run
 from tests.support import make, triggers, workflows
 from tests.support.triggers import COMPANY, KEY, LEAD
@@ -267,7 +267,7 @@ class TestOverHTTP:
         early = httpx2.post(f"{site}{HOOK}?wait=1", headers=headers, timeout=60)
         assert early.status_code == 202 and early.json()["output"] is None
         before = threading.active_count()
-        answers = submit(wait_together())
+        answers = run_on_loop(wait_together())
         try:
             wait_until(lambda: len(looks) == waiters + 1)
             wait_until(lambda: threading.active_count() < before + waiters / 2, seconds=20)

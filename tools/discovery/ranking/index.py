@@ -28,7 +28,7 @@ LEXICAL_MIDPOINT, LEXICAL_SPREAD = 0.33, 0.1
 class Query:
     """A request, prepared once for any number of indexes. `vector` is what learning keeps."""
 
-    search_terms: Collection[str]
+    terms: Collection[str]
     vector: Vector | None
 
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.gateway [--seconds 10] [--rounds 3] [--environments FOLDER]
 
-It needs Linux and uv. docs/performance.md gives the method.
+It needs Linux and uv. docs/operators/performance.md gives the method.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""docs/limits.md against the source."""
+"""docs/users/limits.md against the source."""
 
 import ast
 import re
@@ -63,7 +63,7 @@ NOT_LIMITS = {
 
 def stated():
     """The name of each value on the page, with the match of its figure."""
-    for line in (ROOT / "docs/limits.md").read_text().splitlines():
+    for line in (ROOT / "docs/users/limits.md").read_text().splitlines():
         cells = line.split(" | ")
         if len(cells) == 4 and "`" in cells[3]:
             module, names = "settings", []
@@ -108,5 +108,5 @@ def test_each_limit_in_the_source_is_on_the_page():
     on_page = {f"{module}.{name}" for (module, name), _ in stated()}
     others = {name for names in NOT_LIMITS.values() for name in names.split()}
     in_source = set(limits_in_source())
-    assert in_source - on_page - others == set(), "Give each a row in docs/limits.md, and a test."
+    assert in_source - on_page - others == set(), "Give each a row on the page, and a test."
     assert others - in_source == set()

@@ -133,7 +133,9 @@ def apply(db, upstream, model_server, monkeypatch, tmp_path):
     return apply_examples
 
 
-@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*manual.PAGES, manual.ROOT / "CHANGELOG.md"], ids=lambda page: page.name
+)
 def test_each_relative_link_and_anchor_resolves(page):
     def resolves(link):
         target = page.parent / unquote(link.path) if link.path else page

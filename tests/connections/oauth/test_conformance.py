@@ -25,7 +25,7 @@ from tests.support.oauth import approve, start
 
 pytestmark = pytest.mark.peers
 
-# docs/oauth.md gives the reason for each.
+# docs/admins/oauth.md gives the reason for each.
 EXCEPTIONS = {
     "elicitation-sep1034-client-defaults",
     "auth/client-credentials-basic",

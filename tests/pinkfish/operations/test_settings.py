@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[3]
 
 
 def first_column(heading):
-    section = (ROOT / "docs/operations.md").read_text().split(f"\n## {heading}\n")[1]
+    section = (ROOT / "docs/operators/operations.md").read_text().split(f"\n## {heading}\n")[1]
     rows = re.findall(r"^\| (.+?) \|", section.partition("\n## ")[0], re.MULTILINE)
     return set(re.findall(r"`([\w-]+)", " ".join(rows)))
 

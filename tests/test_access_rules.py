@@ -22,8 +22,8 @@ from agents.versions import publish_draft
 from connections.actions import delete_connection
 from connections.models import Connection
 from connections.narrow_shares import share_narrowly
-from pinkfish.access_preview.pins import through_agent
-from pinkfish.access_preview.preview import previews
+from pinkfish.access_preview.connection_shares import through_agent
+from pinkfish.access_preview.preview import build_previews
 from tests.support import make
 from tools.calls.call_path import call_tool
 from tools.calls.context import Via
@@ -158,7 +158,7 @@ class History(RuleBasedStateMachine):
             self.call(agent)
 
     def call(self, agent):
-        rows = dict(previews(self.members["builder"], self.agents[agent])[0].rows)
+        rows = dict(build_previews(self.members["builder"], self.agents[agent])[0].rows)
         for person, member in self.members.items():
             expected = self.rules.outcome(person, agent)
             assert outcome_of_call(member, self.agents[agent], self.upstream) == expected

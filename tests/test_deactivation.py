@@ -32,7 +32,7 @@ from tools.calls.call_path import call_tool
 from tools.models import ToolCall
 from tools.tool_settings import change_tool_setting
 from triggers.callers.keys import is_valid_key, rotate_key
-from triggers.email.addresses import address_of, trigger_at
+from triggers.email.addresses import address_of, find_trigger_by_address
 from triggers.lifecycle.actions import switch_on
 from triggers.models import Trigger
 
@@ -176,7 +176,10 @@ def test_an_address_and_a_colleagues_key_that_a_leaver_knew_are_replaced(builder
     set_active(teammate, True)
     switch_on(teammate, mailbox)
     hook.refresh_from_db()
-    assert (trigger_at(address), trigger_at(address_of(mailbox))) == (None, mailbox)
+    assert (find_trigger_by_address(address), find_trigger_by_address(address_of(mailbox))) == (
+        None,
+        mailbox,
+    )
     assert hook.is_on and not is_valid_key(hook, key) and "Make a new key" in hook.notice
 
 

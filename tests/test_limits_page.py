@@ -33,7 +33,7 @@ NOT_LIMITS = {
         agents.chat.panel.MAX_STARTERS agents.editor.tools_tab.MAX_SHOWN_DESCRIPTION
         agents.gallery.views.MAX_MISSING_NAMED agents.llm.failures.MAX_DETAIL_CHARACTERS
         workflows.editor.palette.MAX_DESCRIPTION workflows.editor.palette.MAX_FIELDS
-        workflows.editor.report.MAX_FAULTS_SHOWN workflows.inputs.MAX_FAULTS_NAMED
+        workflows.editor.report.MAX_FAULTS_SHOWN workflows.definition.MAX_FAULTS_NAMED
         workflows.steps.MAX_REASON_LENGTH connections.client.endpoint.MAX_QUOTE_LENGTH
         core.schemas.forms.MAX_MESSAGE_LENGTH tools.calls.arguments.MAX_MESSAGE_LENGTH
         tools.discovery.capabilities.MAX_HINTED_NAMES tools.resources.access.MAX_NAMED_IN_ERRORS

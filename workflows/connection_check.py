@@ -17,7 +17,7 @@ ASK_THE_OWNER = "Ask the workflow owner to share them, or select your own before
 
 
 @dataclass(frozen=True)
-class Need:
+class ConnectionNeed:
     server: Server
     resolution: Resolution
 
@@ -27,8 +27,8 @@ class Need:
 
 
 @dataclass(frozen=True)
-class Preflight:
-    needs: tuple[Need, ...]  # one for each server that needs a connection
+class ConnectionCheck:
+    needs: tuple[ConnectionNeed, ...]  # one for each server that needs a connection
     unavailable: tuple[str, ...]  # tools that steps name and the member cannot use
 
     @property
@@ -52,19 +52,19 @@ class Preflight:
 
 
 class ConnectionsNotReady(Refused):
-    def __init__(self, checked: Preflight) -> None:
+    def __init__(self, checked: ConnectionCheck) -> None:
         super().__init__(checked.message)
-        self.preflight = checked
+        self.connection_check = checked
 
 
-def preflight(
+def check_connections(
     member: Member,
     version: WorkflowVersion,
     picks: Mapping[str, str] | None = None,
     versions: Mapping[str, str] | None = None,
-) -> Preflight:
+) -> ConnectionCheck:
     """Check the workflow and all that is nested in it. `picks` and `versions` are as on a `Run`."""
-    needs: dict[Server, Need] = {}
+    needs: dict[Server, ConnectionNeed] = {}
     unavailable: list[str] = []
     root, is_trigger = Dependency(version.workflow, version), versions is not None
     for dependency in walk(root, partial(load_runnable, member), version_chooser(versions)):
@@ -80,9 +80,9 @@ def preflight(
             answer = dependency.resolve(member, server, pick, own_only=is_trigger)
             has_problem = server in needs and not needs[server].is_met
             if not has_problem and answer != Use(None, "keyless"):
-                needs[server] = Need(server, answer)
+                needs[server] = ConnectionNeed(server, answer)
     by_name = sorted(needs.values(), key=lambda need: need.server.name)
-    return Preflight(tuple(by_name), tuple(dict.fromkeys(unavailable)))
+    return ConnectionCheck(tuple(by_name), tuple(dict.fromkeys(unavailable)))
 
 
 def chosen_toolsets(member: Member, selection: Selection) -> Iterator[Toolset]:

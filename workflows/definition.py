@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
+from jsonschema.exceptions import best_match
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -14,6 +15,7 @@ from pydantic import (
 )
 
 from core.errors import Refused
+from core.schemas.validation import schema_errors
 from tools.calls.arguments import shape_error
 from tools.resources.models import Kind
 from workflows.expressions import BadReference, Budget
@@ -22,6 +24,7 @@ from workflows.references import Place
 MAX_STEPS = 100
 MAX_INPUTS = 50
 MAX_DEFINITION_WEIGHT = 500_000
+MAX_FAULTS_NAMED = 20
 
 RUN_CODE = "code-execution_execute"
 # The argument that names the datastore, filestore or knowledge base of their services' tools.
@@ -144,7 +147,7 @@ def resource_kind(tool_name: str) -> Kind | None:
 
 
 def parse_definition(written: Any) -> Definition:
-    """Checks the shape alone, so that an unfinished draft can be kept. See `faults_of`."""
+    """Checks the shape alone, so that an unfinished draft can be kept. See `find_faults`."""
     try:
         Budget(MAX_DEFINITION_WEIGHT).weigh(written)
     except BadReference:
@@ -160,3 +163,30 @@ def parse_definition(written: Any) -> Definition:
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         message = _PLAIN_WORDS.get(first["type"], first["msg"].removeprefix("Value error, ") + ".")
         raise BadDefinition(Fault(first["loc"], message)) from None
+
+
+class BadInputs(Refused):
+    def __init__(self, fields: dict[str, str]) -> None:
+        super().__init__(" ".join(f"{name}: {message}" for name, message in fields.items()))
+        self.fields = fields
+
+
+def validate_inputs(definition: Definition, given: Any) -> dict[str, Any]:
+    """`given` with the defaults filled in. Raises `BadInputs`, naming each wrong input."""
+    if fault := shape_error(given):
+        raise BadInputs({"inputs": fault.replace("arguments", "inputs")})
+    undeclared = [name for name in given if name not in definition.inputs][:MAX_FAULTS_NAMED]
+    faults = {name[:100]: "This workflow has no such input." for name in undeclared}
+    inputs = {}
+    for name, schema in definition.inputs.items():
+        if name not in given and "default" not in schema:
+            faults[name] = "This input is required."
+            continue
+        inputs[name] = value = given.get(name, schema.get("default"))
+        if value is None and schema.get("default", ...) is None:
+            continue
+        if error := best_match(schema_errors(value, schema)):
+            faults[name] = error.message[:300] + "."
+    if faults:
+        raise BadInputs(faults)
+    return inputs

@@ -9,7 +9,7 @@ from core.db.fields import ExactJSONField
 from runs.models import Run, RunQuerySet
 from tools.selection import Choice, Selection
 from workflows.definition import BadDefinition, Definition
-from workflows.validation import faults_of
+from workflows.validation import find_faults
 
 
 class WorkflowDefinition(Defined):
@@ -66,7 +66,7 @@ class Workflow(Versioned, WorkflowDefinition):
         return Run.objects.filter(of_workflow__workflow=self)
 
     def check_draft(self) -> None:
-        if faults := faults_of(self.parsed, self.bindings):
+        if faults := find_faults(self.parsed, self.bindings):
             raise BadDefinition(faults[0])
 
 

@@ -14,9 +14,9 @@ from tools.calls.context import Call, CallContext
 from tools.calls.results import Result
 from tools.catalog import Provider, Tool, Toolset
 from tools.models import ToolCall
-from workflows.inputs import checked_inputs
+from workflows.definition import validate_inputs
 from workflows.models import Workflow, WorkflowVersion
-from workflows.steps import carry_out
+from workflows.steps import run_steps
 
 
 class WorkflowTools(Provider):
@@ -87,7 +87,7 @@ def _tool(workflow: Workflow, version: WorkflowVersion) -> Tool:
 def _execute(workflow: Workflow, offered_id: object, call: Call) -> Result:
     check_nesting(call.context, workflow.key, workflow.name)
     version = workflow.versions.get(pk=version_to_run(call, workflow.key, offered_id))
-    inputs = checked_inputs(version.parsed, call.record.arguments)
-    output = carry_out(call.context, version, inputs, within=call.record.key)
+    inputs = validate_inputs(version.parsed, call.record.arguments)
+    output = run_steps(call.context, version, inputs, within=call.record.key)
     # MCP's structured content is an object.
     return Result.of(output if isinstance(output, dict) else {"result": output})

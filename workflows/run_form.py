@@ -11,8 +11,8 @@ from connections.models import Connection, Server
 from connections.resolver import PickOne, Reconnect, Unavailable, Use
 from core.schemas.forms import SchemaForm
 from runs.models import Run
-from workflows.connection_check import ConnectionsNotReady, Need, preflight
-from workflows.inputs import BadInputs
+from workflows.connection_check import ConnectionNeed, ConnectionsNotReady, check_connections
+from workflows.definition import BadInputs
 from workflows.models import WorkflowVersion
 from workflows.starting import start_workflow
 
@@ -31,16 +31,18 @@ class RunForm:
     ) -> None:
         self.member, self.version = member, version
         self.inputs = SchemaForm(version.parsed.input_schema, data, prefix="input")
-        unpicked = preflight(member, version)
+        unpicked = check_connections(member, version)
         self.selectors = [_selector(member, need, data or QueryDict()) for need in unpicked.needs]
         self.picks = {str(each.server.pk): each.picked for each in self.selectors if each.picked}
-        self.preflight = preflight(member, version, self.picks) if self.picks else unpicked
+        self.connection_check = (
+            check_connections(member, version, self.picks) if self.picks else unpicked
+        )
 
     @property
     def signature(self) -> str:
         """Equal for two forms that would look the same when empty."""
         rows = [(each.server.pk, each.default, each.options) for each in self.selectors]
-        shown = (self.inputs.schema, rows, self.preflight.unavailable)
+        shown = (self.inputs.schema, rows, self.connection_check.unavailable)
         return hashlib.sha256(repr(shown).encode()).hexdigest()
 
     def keep_only_typed(self) -> None:
@@ -60,11 +62,11 @@ class RunForm:
         except BadInputs as error:
             self.inputs.add_error(None, str(error))
         except ConnectionsNotReady as error:
-            self.preflight = error.preflight
+            self.connection_check = error.connection_check
         return None
 
 
-def _selector(member: Member, need: Need, data: QueryDict) -> Selector:
+def _selector(member: Member, need: ConnectionNeed, data: QueryDict) -> Selector:
     usable = Connection.objects.restrict(member).filter(server=need.server)
     options = [
         (str(each.pk), connection_label(member, each))
@@ -74,7 +76,7 @@ def _selector(member: Member, need: Need, data: QueryDict) -> Selector:
     return Selector(need.server, _default(need), options, picked)
 
 
-def _default(need: Need) -> str:
+def _default(need: ConnectionNeed) -> str:
     match need.resolution:
         case Use(connection, "pin"):
             return f"Pinned: {connection}"

@@ -9,8 +9,8 @@ from accounts.models import Level, Member
 from core.errors import Refused
 from runs.lifecycle import submit_run
 from runs.models import VERIFIED, Run, Surface
-from workflows.connection_check import ConnectionsNotReady, preflight
-from workflows.inputs import checked_inputs
+from workflows.connection_check import ConnectionsNotReady, check_connections
+from workflows.definition import validate_inputs
 from workflows.models import Workflow, WorkflowRun, WorkflowVersion
 
 
@@ -44,8 +44,8 @@ def start_workflow(
         raise Refused("This workflow is no longer available to you.")
     if not workflow.enabled:
         raise Refused("An admin has switched this workflow off.")
-    inputs = checked_inputs(version.parsed, inputs)
-    if attended and not (checked := preflight(member, version, picks, versions)).is_ready:
+    inputs = validate_inputs(version.parsed, inputs)
+    if attended and not (checked := check_connections(member, version, picks, versions)).is_ready:
         raise ConnectionsNotReady(checked)
     run = submit_run(
         Run(

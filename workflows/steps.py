@@ -13,7 +13,7 @@ from tools.calls.call_path import call_tool
 from tools.calls.context import CallContext, ToolError, Via, WaitingForPerson
 from tools.calls.summaries import result_value
 from tools.models import ToolCall
-from workflows.connection_check import preflight
+from workflows.connection_check import check_connections
 from workflows.definition import Step
 from workflows.expressions import BadReference, as_text
 from workflows.models import WorkflowRun, WorkflowVersion
@@ -30,7 +30,7 @@ class StepFailed(ToolError):
     pass
 
 
-def carry_out(outer: CallContext, version: WorkflowVersion, inputs: Data, within: str = "") -> Any:
+def run_steps(outer: CallContext, version: WorkflowVersion, inputs: Data, within: str = "") -> Any:
     """The workflow's output. `within` is the key of the call to it, if it runs as a tool."""
     via = (*outer.via, Via(f"workflow:{version.workflow_id}", str(version.pk)))
     definition = version.parsed
@@ -142,10 +142,10 @@ def run_workflow(run: Run, context: CallContext) -> Any:
     if not (link.version.workflow.enabled and link.version.workflow.allows(run.run_as)):
         raise RunFailed("This workflow is no longer available to you.")
     if not run.calls().exists():
-        checked = preflight(run.run_as, link.version, run.picks, run.versions)
+        checked = check_connections(run.run_as, link.version, run.picks, run.versions)
         if not checked.is_ready:
             raise RunFailed(checked.message)
     try:
-        return carry_out(context, link.version, run.input)
+        return run_steps(context, link.version, run.input)
     except StepFailed as failure:
         raise RunFailed(str(failure)) from None

@@ -22,7 +22,7 @@ LOOP_NAMES = ("item", "index")
 _SCHEMA_OF_SCHEMAS = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
-def faults_of(definition: Definition, bindings: Mapping[str, str]) -> list[Fault]:
+def find_faults(definition: Definition, bindings: Mapping[str, str]) -> list[Fault]:
     faults = [] if definition.steps else [Fault(("steps",), "Add at least one step.")]
     for name, schema in definition.inputs.items():
         faults += _input_faults(name, schema, ("inputs", name))

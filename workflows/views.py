@@ -12,7 +12,7 @@ from workflows.editor.views import workflow_editor
 from workflows.models import Workflow, WorkflowVersion
 from workflows.run_form import RunForm
 from workflows.starting import published_version
-from workflows.validation import faults_of
+from workflows.validation import find_faults
 from workflows.versions import version_to_test
 
 
@@ -31,7 +31,7 @@ def run(request: MemberRequest, slug: str) -> HttpResponse:
 def test_fields(request: MemberRequest, slug: str) -> HttpResponse:
     """The Test form for the draft as it is now. What was typed into it stays."""
     workflow = workflow_editor.get_managed(request, slug)
-    faults = faults_of(workflow.parsed, workflow.bindings)
+    faults = find_faults(workflow.parsed, workflow.bindings)
     if any(fault.place[0] == "inputs" for fault in faults):
         return HttpResponse(status=204)
     draft = WorkflowVersion(workflow=workflow, **workflow.definition())

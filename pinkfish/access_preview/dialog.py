@@ -14,8 +14,8 @@ from connections.models import Connection
 from connections.models.narrow_shares import NarrowShare
 from connections.narrow_shares import connections_covered_by, share_narrowly
 from core.errors import Refused
-from pinkfish.access_preview.pins import through_agent
-from pinkfish.access_preview.preview import previews
+from pinkfish.access_preview.connection_shares import through_agent
+from pinkfish.access_preview.preview import build_previews
 from workflows.dependencies import DRAFT
 from workflows.models import Workflow
 from workflows.targets import Target
@@ -65,7 +65,7 @@ def access_preview(viewer: Member, target: Target) -> dict[str, Any]:
     usable = Connection.objects.restrict(viewer).values_list("pk", flat=True)
     managed = Connection.objects.restrict(viewer, Level.MANAGE).values_list("pk", flat=True)
     return {
-        "previews": sorted(previews(viewer, target), key=lambda each: not each.broken_pins),
+        "previews": sorted(build_previews(viewer, target), key=lambda each: not each.broken_pins),
         "draft": DRAFT,
         "link": shareable_page_url(
             target.organization_id,

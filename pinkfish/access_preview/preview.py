@@ -46,7 +46,7 @@ class Preview:
     broken_pins: list[BrokenPin]
 
 
-def previews(viewer: Member, target: Target) -> list[Preview]:
+def build_previews(viewer: Member, target: Target) -> list[Preview]:
     """The published version's, and the draft's where publishing it would change the tools."""
     access = AccessMap(target.organization)
     access.forecast.assume_accepted(viewer, target.key, DRAFT)

@@ -15,12 +15,12 @@ from agents.models import Agent, AgentVersion
 from connections.models import Connection
 from connections.narrow_shares import accept_version, end_narrow_share
 from core.errors import Refused
-from pinkfish.access_preview.pins import (
-    share_connection_through,
-    share_connection_too,
+from pinkfish.access_preview.connection_shares import (
+    share_through_agent,
+    share_with_same_people,
     through_agent,
 )
-from pinkfish.access_preview.preview import previews
+from pinkfish.access_preview.preview import build_previews
 from workflows.models import Workflow
 
 
@@ -32,7 +32,7 @@ def sharing_tab(request: MemberRequest, slug: str) -> HttpResponse:
 def pin_warning(request: MemberRequest, slug: str) -> HttpResponse:
     """Above every tab of the editor, since whoever pins a connection rarely looks at Sharing."""
     agent = agent_editor.get_managed(request, slug)
-    pins = [pin for each in previews(request.member, agent) for pin in each.broken_pins]
+    pins = [pin for each in build_previews(request.member, agent) for pin in each.broken_pins]
     return render(request, "access/pin_warning.html", {"agent": agent, "pins": pins})
 
 
@@ -42,7 +42,7 @@ def share_pinned_in_workflow(
 ) -> HttpResponse:
     workflow = access(Workflow, request.member, Level.MANAGE, slug=slug)
     connection = access(Connection, request.member, Level.MANAGE, slug=connection_slug)
-    share_connection_too(request.member, workflow, connection)
+    share_with_same_people(request.member, workflow, connection)
     return show_shares(request, workflow)
 
 
@@ -53,9 +53,9 @@ def share_pinned(request: MemberRequest, slug: str, connection_slug: str) -> Htt
     connection = access(Connection, member, Level.MANAGE, slug=connection_slug)
     if "narrow" in request.POST:
         version = _version_seen(request, agent) if "version" in request.POST else None
-        share_connection_through(member, agent, connection, version)
+        share_through_agent(member, agent, connection, version)
     else:
-        share_connection_too(member, agent, connection)
+        share_with_same_people(member, agent, connection)
     return show_shares(request, agent)
 
 

@@ -14,7 +14,7 @@ from pinkfish.api.runs import RunSerializer, run_started_response
 from pinkfish.api.viewsets import VersionedViewSet
 from runs.models import Surface
 from workflows.connection_check import ConnectionsNotReady
-from workflows.inputs import BadInputs
+from workflows.definition import BadInputs
 from workflows.models import Workflow
 from workflows.starting import published_version, start_workflow
 
@@ -71,7 +71,7 @@ class Workflows(VersionedViewSet):
             fields: dict[str, Any] = {name: [fault] for name, fault in error.fields.items()}
             raise serializers.ValidationError(fields) from None
         except ConnectionsNotReady as error:
-            missing = [server.slug for server in error.preflight.missing]
+            missing = [server.slug for server in error.connection_check.missing]
             return Response({"detail": str(error), "missing_connections": missing}, 409)
         return run_started_response(run)
 

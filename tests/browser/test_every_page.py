@@ -32,7 +32,7 @@ def whole_pages(client, paths):
             yield path
 
 
-def faults_of(page, path):
+def find_faults(page, path):
     logged = []
     page.on("console", note := lambda message: logged.append(f"console: {message.text}"))
     page.set_viewport_size(WIDE)
@@ -68,7 +68,9 @@ def test_every_page_is_accessible_logs_nothing_and_fits_a_phone(
         paths -= set(visited[member])
         page = open_page(member)
         page.add_init_script(path=node.package_file("axe-core/axe.min.js"))
-        faults += [f"{path} {fault}" for path in visited[member] for fault in faults_of(page, path)]
+        faults += [
+            f"{path} {fault}" for path in visited[member] for fault in find_faults(page, path)
+        ]
     assert not faults, "\n".join(faults)
     assert {"/accounts/login/", public_link(approval)} <= set(visited[None])
     assert "/agents/thing/" in visited[builder] and "/admin/" in visited[admin]

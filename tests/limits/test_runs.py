@@ -140,5 +140,5 @@ def test_an_access_preview_counts_the_people_that_it_leaves_out(
     builder, teammate, crm, monkeypatch
 ):
     monkeypatch.setattr(preview, "MAX_PEOPLE_SHOWN", 1)
-    shown = preview.previews(builder, make.agent(builder, crm))[0]
+    shown = preview.build_previews(builder, make.agent(builder, crm))[0]
     assert (len(shown.rows), shown.left_out) == (1, 1)

@@ -35,7 +35,7 @@ from tools.resources.tasks import index_documents
 from tools.servers.provider import server_key
 from tools.skills.actions import save_skill
 from tools.skills.models import Skill
-from triggers.a2a.outside_callers import identity_of
+from triggers.a2a.outside_callers import get_or_create_identity
 from triggers.chat_apps.bots import save_shared_bot, shared_bot
 
 SLUG = "thing"
@@ -133,7 +133,7 @@ def set_scene(builder, teammate, admin, upstream, model_server):
         settings={"end_user_connections": True},
         identity_provider=provider,
     )
-    identity_of(partners, {"iss": provider.issuer, "sub": NAME})
+    get_or_create_identity(partners, {"iss": provider.issuer, "sub": NAME})
     bot_secrets = {"bot_token": SECRET, "signing_secret": SECRET}
     triggers.trigger(builder, "slack", agent, slug="bot", name=NAME, secrets=bot_secrets)
     save_shared_bot(admin, shared_bot(organization, "slack"), {}, bot_secrets)

@@ -3,8 +3,8 @@
 from triggers.callers.keys import set_key
 from triggers.kinds import kind_of
 from triggers.lifecycle.actions import create_trigger, new_trigger, switch_on
-from triggers.review.dependencies import published_parts
-from triggers.review.unsafe_inputs import findings_of
+from triggers.review.dependencies import published_dependencies
+from triggers.review.unsafe_inputs import find_unsafe_inputs
 
 KEY = "the-key-of-this-trigger"
 LEAD = {"id": "lead", "tool": "crm_create_lead", "arguments": {"company": "{{ inputs.company }}"}}
@@ -17,6 +17,6 @@ def trigger(creator, kind, target, *, secrets=None, on=True, picks=None, **field
     if kind_of(made).has_key:
         set_key(creator, made, KEY)
     if on:
-        findings = [each.id for each in findings_of(made, published_parts(made))]
+        findings = [each.id for each in find_unsafe_inputs(made, published_dependencies(made))]
         switch_on(creator, made, findings=findings, picks=picks)
     return made

@@ -4,15 +4,15 @@ import pytest
 
 from accounts.change_impact import impact_of_deleting
 from agents.loop.delegation import MAX_DEPTH
-from pinkfish.access_preview.preview import previews
+from pinkfish.access_preview.preview import build_previews
 from tests.support import make
 from tests.support.triggers import trigger
 from tests.support.workflows import COMPANY, republish, run, workflow
 from triggers.firing.start import fire_by_hand
 from triggers.review.consent import ReviewForm
-from triggers.review.dependencies import published_parts
-from triggers.review.unsafe_inputs import findings_of
-from workflows.connection_check import preflight
+from triggers.review.dependencies import published_dependencies
+from triggers.review.unsafe_inputs import find_unsafe_inputs
+from workflows.connection_check import check_connections
 from workflows.models import Workflow
 
 ACME = {"company": "Acme"}
@@ -39,10 +39,10 @@ def switch(made, enabled):
 
 def who_expects_the_crm(builder, account, outer, hook):
     broken = {(each.kind, each.name) for each in impact_of_deleting(builder, account)}
-    permissions = ReviewForm(hook).exposure()
+    permissions = ReviewForm(hook).key_permissions()
     return {
-        "connection check": bool(preflight(builder, outer.published).needs),
-        "access preview": "CRM in Inner" in previews(builder, outer)[0].columns,
+        "connection check": bool(check_connections(builder, outer.published).needs),
+        "access preview": "CRM in Inner" in build_previews(builder, outer)[0].columns,
         "impact on the workflow": ("workflow", outer.name) in broken,
         "impact on the trigger": ("trigger", hook.name) in broken,
         "key": any(row.name == "CRM" and not row.is_switched_off for row in permissions),
@@ -58,7 +58,7 @@ def test_every_check_goes_as_deep_as_a_run(builder, account, upstream, depth, is
     assert len(upstream.calls) == (2 if is_reached else 0)
     expected = who_expects_the_crm(builder, account, outer, hook)
     expected["accepted"] = inner.key in hook.versions
-    expected["unsafe inputs"] = bool(findings_of(hook, published_parts(hook)))
+    expected["unsafe inputs"] = bool(find_unsafe_inputs(hook, published_dependencies(hook)))
     assert expected == dict.fromkeys(expected, is_reached)
 
 
@@ -97,9 +97,9 @@ def test_what_is_also_reached_around_a_switched_off_workflow_still_counts(
     helper = make.agent(builder, middle, detour)
     hook = trigger(builder, "webhook", helper)
     switch(middle, False)
-    [crm] = [row for row in ReviewForm(hook).exposure() if row.name == "CRM"]
+    [crm] = [row for row in ReviewForm(hook).key_permissions() if row.name == "CRM"]
     assert not crm.is_switched_off
-    assert "CRM in Inner" in previews(builder, helper)[0].columns
+    assert "CRM in Inner" in build_previews(builder, helper)[0].columns
 
 
 def test_an_input_is_not_followed_down_a_path_that_is_too_deep(builder, account, upstream):
@@ -115,5 +115,5 @@ def test_workflows_that_call_each_other_are_listed_once(builder, account):
     outer, inner = nest(builder, 2)
     republish(builder, inner, SPLICE, call(outer), inputs=COMPANY)
     hook = trigger(builder, "webhook", outer)
-    assert [each.target for each in published_parts(hook)] == [outer, inner]
-    assert previews(builder, outer)[0].columns == ["Inner", "CRM in Inner"]
+    assert [each.target for each in published_dependencies(hook)] == [outer, inner]
+    assert build_previews(builder, outer)[0].columns == ["Inner", "CRM in Inner"]

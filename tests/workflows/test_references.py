@@ -6,7 +6,7 @@ from tests.support.workflows import COMPANY, LEAD, WHOAMI
 from workflows.definition import BadDefinition, parse_definition
 from workflows.expressions import BadReference
 from workflows.references import expand, references_in
-from workflows.validation import faults_of
+from workflows.validation import find_faults
 
 DATA = {"inputs": {"n": 3, "tags": ["a", "b"], "yes": True, "text": "{{ inputs.n }}"}}
 
@@ -115,7 +115,7 @@ def test_every_reference_is_listed_with_its_place():
 )
 def test_a_mistake_is_named_by_its_place(change, fault):
     definition = parse_definition({"inputs": COMPANY, "steps": [LEAD]} | change)
-    [found] = faults_of(definition, {"crm_create_lead": "server:1", "crm_whoami": "server:1"})
+    [found] = find_faults(definition, {"crm_create_lead": "server:1", "crm_whoami": "server:1"})
     assert str(found).startswith(fault)
 
 

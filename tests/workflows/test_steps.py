@@ -12,7 +12,7 @@ from runs.models import Run
 from tests.support import make
 from tests.support.model_server import call, say
 from tests.support.workflows import COMPANY, LEAD, WHOAMI, republish, run, workflow
-from workflows.inputs import BadInputs
+from workflows.definition import BadInputs
 from workflows.steps import MAX_ITEMS
 
 pytestmark = pytest.mark.usefixtures("account")

@@ -23,7 +23,7 @@ from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
 from core.schemas.validation import is_nested_deeper
 from triggers.callers.admission import HttpRefusal, http_status
-from workflows.inputs import BadInputs
+from workflows.definition import BadInputs
 
 VERSIONS = ("1.0", "0.3")
 # JSON-RPC's code for a server's own errors. The HTTP status then says which it is.

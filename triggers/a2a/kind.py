@@ -6,7 +6,7 @@ from accounts.models import Member
 from core.errors import Refused
 from core.web.links import public_url
 from runs.models import Surface
-from triggers.a2a.outside_callers import identity_of
+from triggers.a2a.outside_callers import get_or_create_identity
 from triggers.kinds import Claims, Kind, SettingsForm, lends_accounts, register
 from triggers.models import Trigger
 
@@ -55,7 +55,7 @@ class A2A(Kind):
             return trigger.creator
         if claims is None:
             raise Refused("This agent needs a verified identity.")
-        return identity_of(trigger, claims)
+        return get_or_create_identity(trigger, claims)
 
     def check(self, trigger: Trigger) -> None:
         if not (lends_accounts(trigger) or trigger.identity_provider_id):

@@ -14,7 +14,7 @@ from approvals.models import Pause
 from core.db.fields import storable
 from runs.models import Event, Run
 from triggers.a2a.access import tasks_of
-from triggers.a2a.task_states import STATES, as_task, in_telling_order, state_of, waits_of
+from triggers.a2a.task_format import STATES, as_task, in_telling_order, state_of, waits_of
 from triggers.callers.admission import Caller
 
 MOMENT = "%Y%m%dT%H%M%S.%f"

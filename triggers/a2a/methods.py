@@ -20,7 +20,7 @@ from triggers.a2a.listing import page_of
 from triggers.a2a.message_parts import Said, answer_in, read_message
 from triggers.a2a.models import Exchange
 from triggers.a2a.streaming import stream, wait
-from triggers.a2a.task_states import as_task, waits_of
+from triggers.a2a.task_format import as_task, waits_of
 from triggers.callers.admission import Caller
 from triggers.firing.start import fire
 from triggers.lifecycle.state import require_on

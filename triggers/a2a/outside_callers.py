@@ -18,7 +18,7 @@ from triggers.a2a.models import OutsideCaller
 from triggers.callers.keys import caller_digest
 from triggers.kinds import Claims
 from triggers.models import Trigger
-from triggers.review.dependencies import accepted_parts, without_switched_off
+from triggers.review.dependencies import accepted_dependencies, without_switched_off
 from workflows.definition import RESOURCE, resource_kind
 from workflows.models import WorkflowVersion
 from workflows.targets import Version
@@ -27,7 +27,7 @@ from workflows.targets import Version
 LENT_KINDS = ("server", "resource")
 
 
-def identity_of(trigger: Trigger, claims: Claims) -> Member:
+def get_or_create_identity(trigger: Trigger, claims: Claims) -> Member:
     """Called while the trigger is locked, so that a caller's first two messages make one."""
     name = reveal_hidden_line(str(claims.get("email") or claims["sub"])[:500])
     known = trigger.outside_callers.select_related("member__user")
@@ -52,11 +52,11 @@ def forget_caller(actor: Actor, caller: OutsideCaller) -> None:
     # As a firing does, so that a message which arrives now finds all of them or nothing.
     Trigger.objects.select_for_update().filter(pk=caller.trigger_id).first()
     audit(actor, "caller_forgotten", caller.trigger, **_named(caller))
-    erase(caller.member_id)
+    delete_identity(caller.member_id)
 
 
 @transaction.atomic
-def erase(member_id: UUID) -> None:
+def delete_identity(member_id: UUID) -> None:
     """The identity takes its conversations, runs, calls, files and memory with it."""
     outsider = Member.identities.filter(pk=member_id, sponsor__isnull=False).first()
     if outsider is None:
@@ -71,7 +71,9 @@ def erase(member_id: UUID) -> None:
 
 def _selected(trigger: Trigger) -> set[UUID]:
     """The agents, workflows and skills that the owner accepted, and what those select."""
-    versions = [part.version for part in without_switched_off(accepted_parts(trigger))]
+    versions = [
+        dependency.version for dependency in without_switched_off(accepted_dependencies(trigger))
+    ]
     selections = [version.selection for version in versions]
     chosen = [pk for each in selections for kind in LENT_KINDS for pk in each.ids(kind)]
     accepted = [key.partition(":")[2] for key in trigger.versions]

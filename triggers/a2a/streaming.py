@@ -14,7 +14,7 @@ from runs.models import Run
 from runs.timeline import Text, Timeline, catch_up
 from triggers.a2a.access import task_of
 from triggers.a2a.json_rpc import Wire
-from triggers.a2a.task_states import as_task, files_of, reply, state_of, status_of, waits_of
+from triggers.a2a.task_format import as_task, files_of, reply, state_of, status_of, waits_of
 from triggers.agent_api.streams import MAX_STREAM_SECONDS
 from triggers.callers.admission import Caller
 from triggers.callers.deferred_responses import Chunk, defer_response

@@ -1,7 +1,7 @@
 from accounts.models import Member
 from core.background import every
 from triggers.a2a.models import OutsideCaller
-from triggers.a2a.outside_callers import erase
+from triggers.a2a.outside_callers import delete_identity
 
 
 @every(seconds=60)
@@ -10,4 +10,4 @@ def erase_callers_without_a_channel() -> None:
     outsiders = Member.identities.exclude(sponsor=None)
     left = outsiders.exclude(pk__in=OutsideCaller.objects.values("member"))
     for pk in list(left.values_list("pk", flat=True)):
-        erase(pk)
+        delete_identity(pk)

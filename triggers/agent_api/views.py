@@ -23,7 +23,7 @@ from triggers.callers.run_responses import (
     seconds_to_wait,
 )
 from triggers.firing.start import find_conversation, fire
-from workflows.inputs import BadInputs
+from workflows.definition import BadInputs
 
 NO_SUCH_CONVERSATION = "There is no such conversation for this key."
 MAX_MESSAGES_LISTED = 100

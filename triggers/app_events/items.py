@@ -11,7 +11,7 @@ MAX_ITEMS = 1_000
 KEY_CHARACTERS = 20
 
 
-def keyed_items(result: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+def items_by_key(result: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     """By a digest of the key. Of items with one key, the first counts."""
     items = _list_at(settings["items"], result) if settings["items"] else _only_list(result)
     if len(items) > MAX_ITEMS:

@@ -18,7 +18,7 @@ from core.leases import Lease
 from tools.calls.call_path import call_tool
 from tools.calls.records import cancel_calls
 from triggers.app_events.events import Event, fire_event, is_wanted
-from triggers.app_events.items import keyed_items
+from triggers.app_events.items import items_by_key
 from triggers.app_events.models import Poll
 from triggers.app_events.polled_tool import (
     call_context,
@@ -78,7 +78,7 @@ def poll_if_due(trigger_id: str) -> None:
         if not poll.trigger.is_on:
             return
         try:
-            items = keyed_items(_ask(poll), poll.trigger.settings)
+            items = items_by_key(_ask(poll), poll.trigger.settings)
         except Refused as refusal:
             _report(poll, storable(str(refusal))[:MAX_PROBLEM_CHARACTERS])
         else:

@@ -20,7 +20,7 @@ from triggers.callers.keys import caller_digest, is_valid_key
 from triggers.callers.verification import SigningKeysUnavailable, verify_caller
 from triggers.kinds import Claims
 from triggers.models import Trigger
-from workflows.inputs import BadInputs
+from workflows.definition import BadInputs
 
 MAX_BODY_BYTES = 1_000_000
 IDENTITY_HEADER = "X-Identity-Token"

@@ -27,7 +27,7 @@ def address_of(trigger: Trigger) -> str:
     return f"{unseal(Mailbox.objects.get(trigger=trigger).sealed_name)}@{inbound_domain()}"
 
 
-def trigger_at(address: str) -> Trigger | None:
+def find_trigger_by_address(address: str) -> Trigger | None:
     """Letter case and a +tag make no difference."""
     name, _, domain = address.strip("<> ").lower().rpartition("@")
     if domain != inbound_domain():

@@ -10,7 +10,7 @@ from triggers.callers.keys import digest
 from triggers.email.addresses import is_allowed
 from triggers.email.automatic_mail import reason_to_ignore
 from triggers.email.reading import Mail
-from triggers.email.verdicts import DkimKeyUnavailable, is_verified
+from triggers.email.sender_verification import DkimKeyUnavailable, is_verified
 from triggers.firing.inputs import filter_declared_inputs
 from triggers.firing.start import ATTACHMENTS, File, fire, record_refusal, truncate_with_attachment
 from triggers.models import Trigger

@@ -16,17 +16,17 @@ from django.utils.module_loading import import_string
 
 from core.errors import Refused
 from triggers.callers.admission import HttpRefusal, read_body
-from triggers.email.addresses import trigger_at
+from triggers.email.addresses import find_trigger_by_address
 from triggers.email.charsets import decode_text, decode_unlabelled, relabel_header
 from triggers.email.delivery import MailDeferred, deliver
 from triggers.email.reading import (
     MAX_HEADER_CHARACTERS,
     MAX_MAIL_BYTES,
     Mail,
-    read_bytes,
-    read_message,
+    mail_from_message,
+    parse_mail,
 )
-from triggers.email.verdicts import service_vouches
+from triggers.email.sender_verification import service_vouches
 from triggers.firing.start import record_refusal
 from triggers.models import Trigger
 
@@ -110,14 +110,14 @@ def _read_post(request: HttpRequest, service: str) -> tuple[list[Any], bytes]:
 def _recipients(message: Any) -> Iterator[Trigger]:
     """Those of the envelope. To and Cc say nothing of where a mail was delivered."""
     named = getaddresses([message.envelope_recipient or ""])[:MAX_RECIPIENTS]
-    return filter(None, dict.fromkeys(trigger_at(address) for _, address in named))
+    return filter(None, dict.fromkeys(find_trigger_by_address(address) for _, address in named))
 
 
 def _read_mail(message: Any, raw: bytes) -> Mail:
     if not raw:
-        return read_message(message, message.envelope_sender)
+        return mail_from_message(message, message.envelope_sender)
     is_utf8 = raw.decode(errors="ignore").encode() == raw
-    return read_bytes(raw, message.envelope_sender, is_recoded=is_utf8)
+    return parse_mail(raw, message.envelope_sender, is_recoded=is_utf8)
 
 
 def _recode_form(request: HttpRequest, raw_field: str) -> bytes:

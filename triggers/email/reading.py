@@ -71,7 +71,7 @@ def _refusing_malformed() -> Iterator[None]:
 
 
 @_refusing_malformed()
-def read_bytes(content: bytes, return_path: str | None, *, is_recoded: bool = False) -> Mail:
+def parse_mail(content: bytes, return_path: str | None, *, is_recoded: bool = False) -> Mail:
     """`is_recoded`: a mail service has put its 8-bit text into UTF-8, under the old labels."""
     made = count(1)
 
@@ -90,11 +90,11 @@ def read_bytes(content: bytes, return_path: str | None, *, is_recoded: bool = Fa
         is_plain = encoding not in ("base64", "quoted-printable") and not part.is_multipart()
         if is_plain and not part.get_payload(decode=True).isascii():
             part.set_param("charset", "utf-8")
-    return replace(read_message(message, return_path), raw=content)
+    return replace(mail_from_message(message, return_path), raw=content)
 
 
 @_refusing_malformed()
-def read_message(message: EmailMessage, return_path: str | None) -> Mail:
+def mail_from_message(message: EmailMessage, return_path: str | None) -> Mail:
     message.policy = _Policy()
     label = next(filter(None, message.get_charsets()), None)
     policy = _Policy(body_label=label)  # type: ignore[call-arg]

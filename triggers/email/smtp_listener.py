@@ -13,9 +13,9 @@ from channels.db import database_sync_to_async
 
 from core.errors import Refused
 from core.web.rate_limit import check_rate_limit
-from triggers.email.addresses import inbound_domain, trigger_at
+from triggers.email.addresses import find_trigger_by_address, inbound_domain
 from triggers.email.delivery import MailDeferred, deliver, require_open
-from triggers.email.reading import MAX_LINES, MAX_MAIL_BYTES, read_bytes
+from triggers.email.reading import MAX_LINES, MAX_MAIL_BYTES, parse_mail
 
 logger = logging.getLogger(__name__)
 
@@ -122,7 +122,7 @@ class _Handler:
 def _answer_recipient(peer: str, address: str) -> str:
     if check_rate_limit(f"smtp:{peer}"):
         return "450 4.7.1 Too many requests. Try again later"
-    if (trigger := trigger_at(address)) is None:
+    if (trigger := find_trigger_by_address(address)) is None:
         return NO_SUCH_ADDRESS
     try:
         require_open(trigger)
@@ -134,11 +134,11 @@ def _answer_recipient(peer: str, address: str) -> str:
 def _answer_mail(envelope: Envelope) -> str:
     """One reply must serve for all recipients. Sending again is safe, so “later” comes first."""
     try:
-        mail = read_bytes(envelope.original_content or b"", envelope.mail_from or "")
+        mail = parse_mail(envelope.original_content or b"", envelope.mail_from or "")
     except Refused as refusal:
         return _reply_to(refusal)
     replies = []
-    for trigger in filter(None, dict.fromkeys(map(trigger_at, envelope.rcpt_tos))):
+    for trigger in filter(None, dict.fromkeys(map(find_trigger_by_address, envelope.rcpt_tos))):
         try:
             deliver(trigger, mail)
             replies.append(OK)

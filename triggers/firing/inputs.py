@@ -6,8 +6,7 @@ from typing import Any
 from agents.conversations import MAX_MESSAGE_LENGTH
 from runs.models import VERIFIED
 from triggers.models import Trigger
-from workflows.definition import Definition
-from workflows.inputs import BadInputs, checked_inputs
+from workflows.definition import BadInputs, Definition, validate_inputs
 from workflows.models import WorkflowDefinition, WorkflowVersion
 from workflows.targets import Target, Version
 
@@ -48,11 +47,11 @@ def check_inputs(version: Version, given: Mapping[str, Any]) -> dict[str, Any]:
     if VERIFIED in given:
         raise BadInputs({VERIFIED: "Only Pinkfish supplies this, from a verified identity token."})
     if isinstance(version, WorkflowVersion):
-        return checked_inputs(version.parsed, given)
+        return validate_inputs(version.parsed, given)
     if isinstance(message := given.get("message"), str) and not message.strip():
         raise BadInputs({"message": "Write a message."})
     try:
-        return checked_inputs(Definition(inputs={"message": MESSAGE}, steps=[]), given)
+        return validate_inputs(Definition(inputs={"message": MESSAGE}, steps=[]), given)
     except BadInputs as error:
         reworded = {name: text.replace("workflow", "agent") for name, text in error.fields.items()}
         raise BadInputs(reworded) from None

@@ -21,8 +21,8 @@ from triggers.firing.inputs import accepted_version, check_inputs
 from triggers.kinds import Claims, kind_of, lends_accounts
 from triggers.lifecycle.state import lock_trigger, require_on, stop_if_access_lost
 from triggers.models import Firing, Trigger
-from triggers.review.accepted_versions import take_up_own_versions
-from workflows.inputs import BadInputs
+from triggers.review.accepted_versions import accept_own_versions
+from workflows.definition import BadInputs
 from workflows.models import WorkflowVersion
 from workflows.starting import start_workflow
 
@@ -73,7 +73,7 @@ def fire(
     who = storable(by.email if by else started_by or claimed or trigger.name)[:320]
     try:
         stop_if_access_lost(trigger)
-        take_up_own_versions(trigger)
+        accept_own_versions(trigger)
         with transaction.atomic():
             # Firings of one trigger take turns, so the second of two twins finds the first.
             lock_trigger(trigger)

@@ -18,9 +18,14 @@ from triggers.kinds import KINDS, kind_of
 from triggers.lifecycle.notices import dismiss_notice
 from triggers.lifecycle.state import lock_trigger, reason_to_stop, require_on, set_state
 from triggers.models import IdentityProvider, Trigger
-from triggers.review.accepted_versions import accept, parts_to_accept
-from triggers.review.dependencies import accepted_parts, needs_of, picks_for, versions_of
-from triggers.review.unsafe_inputs import findings_of
+from triggers.review.accepted_versions import accept, dependencies_to_accept
+from triggers.review.dependencies import (
+    accepted_dependencies,
+    choose_connections,
+    server_uses,
+    version_ids,
+)
+from triggers.review.unsafe_inputs import find_unsafe_inputs
 from workflows.dependencies import Dependency
 from workflows.targets import Target
 
@@ -87,7 +92,7 @@ def change_trigger(
     kind_of(trigger).changed(trigger)
     if trigger.state in (State.ON, State.PAUSED):
         try:
-            _check_can_be_on(trigger, accepted_parts(trigger), trigger.accepted_findings)
+            _check_can_be_on(trigger, accepted_dependencies(trigger), trigger.accepted_findings)
         except Refused as refusal:
             set_state(actor, trigger, State.OFF, "switched_off", str(refusal))
 
@@ -109,13 +114,13 @@ def accept_published(
     _require_creator(actor, trigger)
     if reason := reason_to_stop(trigger):
         raise Refused(reason)
-    parts = parts_to_accept(actor, trigger)
-    if not parts:
+    dependencies = dependencies_to_accept(actor, trigger)
+    if not dependencies:
         raise Refused(f"Publish “{trigger.target}” first.")
-    if seen is not None and seen != versions_of(parts):
+    if seen is not None and seen != version_ids(dependencies):
         raise Refused("A new version was published meanwhile. Review it first.")
-    found = _check_can_be_on(trigger, parts, {*findings, *trigger.accepted_findings})
-    accept(actor, trigger, parts, _resolve_picks(trigger, parts, picks or {}), found)
+    found = _check_can_be_on(trigger, dependencies, {*findings, *trigger.accepted_findings})
+    accept(actor, trigger, dependencies, _resolve_picks(trigger, dependencies, picks or {}), found)
     if isinstance(actor, Member):
         dismiss_notice(trigger)
 
@@ -197,7 +202,7 @@ def _sealed(secrets: Mapping[str, str]) -> str:
 
 
 def _check_can_be_on(
-    trigger: Trigger, parts: list[Dependency], accepted: Collection[str]
+    trigger: Trigger, dependencies: list[Dependency], accepted: Collection[str]
 ) -> set[str]:
     """Raise `Refused` for a missing secret, bad settings or an unsafe input that is not
     accepted.
@@ -209,7 +214,7 @@ def _check_can_be_on(
         if secret.required and name not in stored:
             raise Refused(f"“{secret.label}” is not set.")
     kind.check(trigger)
-    findings = findings_of(trigger, parts)
+    findings = find_unsafe_inputs(trigger, dependencies)
     for finding in findings:
         if finding.id not in accepted:
             raise Refused(f"{finding} Constrain it, escape it or accept it first.")
@@ -217,22 +222,22 @@ def _check_can_be_on(
 
 
 def _resolve_picks(
-    trigger: Trigger, parts: list[Dependency], chosen: Mapping[str, str]
+    trigger: Trigger, dependencies: list[Dependency], chosen: Mapping[str, str]
 ) -> dict[str, str]:
     """A connection id for each server: `chosen`, or an earlier pick that works, or the
     resolver's."""
-    needs = list(needs_of(trigger, parts))
+    uses = list(server_uses(trigger, dependencies))
     lost = {
-        str(need.server.pk)
-        for need in needs
-        if not need.pin and isinstance(need.resolve(trigger, trigger.picks), Unavailable)
+        str(use.server.pk)
+        for use in uses
+        if not use.pin and isinstance(use.resolve(trigger, trigger.picks), Unavailable)
     }
     kept = {server: pick for server, pick in trigger.picks.items() if server not in lost}
-    picks = picks_for(trigger, parts, kept | dict(chosen))
-    for need in needs:
-        answer = need.resolve(trigger, picks)
-        if isinstance(answer, Unavailable) and not need.pin and str(need.server.pk) in chosen:
+    picks = choose_connections(trigger, dependencies, kept | dict(chosen))
+    for use in uses:
+        answer = use.resolve(trigger, picks)
+        if isinstance(answer, Unavailable) and not use.pin and str(use.server.pk) in chosen:
             raise Refused(answer.message)
         if isinstance(answer, PickOne):
-            raise Refused(f"Several connections fit “{need.server}”. Choose one.")
+            raise Refused(f"Several connections fit “{use.server}”. Choose one.")
     return picks

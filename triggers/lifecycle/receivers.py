@@ -22,7 +22,7 @@ from triggers.lifecycle.actions import hand_over_trigger
 from triggers.lifecycle.deactivation import stop_triggers_of
 from triggers.lifecycle.notices import notify_creator
 from triggers.models import Trigger
-from triggers.review.accepted_versions import follow_new_version
+from triggers.review.accepted_versions import handle_new_version
 from workflows.models import WorkflowVersion
 from workflows.targets import Target, Version
 
@@ -33,13 +33,13 @@ def follow_publishing(instance: Version, created: bool, **_: Any) -> None:
     if created and instance.number:
         target = instance.agent if isinstance(instance, AgentVersion) else instance.workflow
         notice = f"A colleague published a new version of “{target}”. It waits for your review."
-        follow_new_version(target.key, instance.author, notice)
+        handle_new_version(target.key, instance.author, notice)
 
 
 @receiver(post_save, sender=SkillVersion)
 def follow_skill_edit(instance: SkillVersion, **_: Any) -> None:
     notice = f"A colleague changed the skill “{instance.name}”. That waits for your review."
-    follow_new_version(instance.key, instance.author, notice)
+    handle_new_version(instance.key, instance.author, notice)
 
 
 @receiver(deleting)

@@ -23,10 +23,10 @@ from triggers.lifecycle import actions
 from triggers.lifecycle.notices import dismiss_notice
 from triggers.lifecycle.state import stop_if_access_lost
 from triggers.models import Firing, Trigger
-from triggers.review.accepted_versions import take_up_own_versions
+from triggers.review.accepted_versions import accept_own_versions
 from triggers.review.consent import ReviewForm
-from triggers.review.dependencies import accepted_parts
-from triggers.review.key_permissions import exposure
+from triggers.review.dependencies import accepted_dependencies
+from triggers.review.key_permissions import key_permissions
 from workflows.definition import Definition
 
 HISTORY_PAGE_SIZE = 20
@@ -42,7 +42,7 @@ def page(request: MemberRequest, slug: str) -> HttpResponse:
     """Show a trigger. Its creator posts their review here, and the response holds the first key."""
     trigger = access(Trigger, request.member, slug=slug)
     stop_if_access_lost(trigger)
-    take_up_own_versions(trigger)
+    accept_own_versions(trigger)
     is_creator = trigger.owner_id == request.member.pk
     review = ReviewForm(trigger, request.POST or None) if is_creator else None
     new_key = ""
@@ -72,7 +72,7 @@ def page(request: MemberRequest, slug: str) -> HttpResponse:
 def _accept_review(request: MemberRequest, trigger: Trigger, review: ReviewForm) -> bool:
     action = actions.switch_on if trigger.awaits_creator else actions.accept_published
     try:
-        action(request.member, trigger, **review.agreed())
+        action(request.member, trigger, **review.accepted_arguments())
     except Refused as refusal:
         review.add_error(None, str(refusal))
         trigger.refresh_from_db()
@@ -85,10 +85,10 @@ def _new_key_context(trigger: Trigger, new_key: str) -> dict[str, Any]:
 
 
 def _permissions_context(trigger: Trigger) -> dict[str, Any]:
-    parts = accepted_parts(trigger)
+    dependencies = accepted_dependencies(trigger)
     return {
-        "parts": parts,
-        "exposure": exposure(trigger, parts, trigger.picks),
+        "dependencies": dependencies,
+        "key_permissions": key_permissions(trigger, dependencies, trigger.picks),
     }
 
 

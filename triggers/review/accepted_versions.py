@@ -9,22 +9,27 @@ from accounts.models import Member
 from triggers.lifecycle.notices import notify_creator
 from triggers.lifecycle.state import lock_trigger
 from triggers.models import Trigger
-from triggers.review.dependencies import own_parts, picks_for, published_parts, versions_of
-from triggers.review.unsafe_inputs import findings_of
+from triggers.review.dependencies import (
+    choose_connections,
+    own_dependencies,
+    published_dependencies,
+    version_ids,
+)
+from triggers.review.unsafe_inputs import find_unsafe_inputs
 from workflows.dependencies import Dependency
 
 
 def accept(
     actor: Actor,
     trigger: Trigger,
-    parts: list[Dependency],
+    dependencies: list[Dependency],
     picks: Mapping[str, str],
     findings: Collection[str],
 ) -> None:
     """Record what the trigger runs from now on. The caller has locked it."""
     agreed = {
-        "versions": versions_of(parts),
-        "picks": picks_for(trigger, parts, picks, own_only=True),
+        "versions": version_ids(dependencies),
+        "picks": choose_connections(trigger, dependencies, picks, own_only=True),
         "accepted_findings": sorted(findings),
     }
     if changed := [name for name, value in agreed.items() if getattr(trigger, name) != value]:
@@ -34,14 +39,14 @@ def accept(
         audit(actor, "accepted", trigger, **{name: agreed[name] for name in changed})
 
 
-def parts_to_accept(actor: Actor, trigger: Trigger) -> list[Dependency]:
+def dependencies_to_accept(actor: Actor, trigger: Trigger) -> list[Dependency]:
     """Applying a file again does not say yes, on the creator's behalf, to a colleague's version."""
     if isinstance(actor, Member) or trigger.target.key not in trigger.versions:
-        return published_parts(trigger)
-    return own_parts(trigger)
+        return published_dependencies(trigger)
+    return own_dependencies(trigger)
 
 
-def follow_new_version(key: str, author: Member | None, notice: str) -> None:
+def handle_new_version(key: str, author: Member | None, notice: str) -> None:
     """Of the triggers that run `key`, the author's take it up and the others get `notice`."""
     # The operator's versions are taken up once the whole file is applied, or at the next firing.
     if author is None:
@@ -50,30 +55,30 @@ def follow_new_version(key: str, author: Member | None, notice: str) -> None:
         if key not in trigger.versions:
             continue
         if author.pk == trigger.owner_id:
-            take_up_own_versions(trigger)
+            accept_own_versions(trigger)
         else:
             notify_creator(trigger, notice)
 
 
-def take_up_own_versions(trigger: Trigger) -> None:
+def accept_own_versions(trigger: Trigger) -> None:
     """Apply what its creator or the operator published. It waits if it is unsafe."""
-    if _newer_own_parts(trigger):
+    if _newer_own_dependencies(trigger):
         with transaction.atomic():
             lock_trigger(trigger)
-            if parts := _newer_own_parts(trigger):
-                _take_up(trigger, parts)
+            if dependencies := _newer_own_dependencies(trigger):
+                _take_up(trigger, dependencies)
 
 
-def _newer_own_parts(trigger: Trigger) -> list[Dependency]:
-    parts = own_parts(trigger) if trigger.versions else []
-    return [] if versions_of(parts) == trigger.versions else parts
+def _newer_own_dependencies(trigger: Trigger) -> list[Dependency]:
+    dependencies = own_dependencies(trigger) if trigger.versions else []
+    return [] if version_ids(dependencies) == trigger.versions else dependencies
 
 
-def _take_up(trigger: Trigger, parts: list[Dependency]) -> None:
-    findings = findings_of(trigger, parts)
+def _take_up(trigger: Trigger, dependencies: list[Dependency]) -> None:
+    findings = find_unsafe_inputs(trigger, dependencies)
     if any(each.id not in trigger.accepted_findings for each in findings):
         notify_creator(
             trigger, "A new version uses callers’ input unsafely, so it waits for your review."
         )
     else:
-        accept(SYSTEM, trigger, parts, trigger.picks, {each.id for each in findings})
+        accept(SYSTEM, trigger, dependencies, trigger.picks, {each.id for each in findings})

@@ -9,15 +9,15 @@ from connections.models import Server
 from tools.skills.models import SkillVersion
 from triggers.models import Trigger
 from triggers.review.dependencies import (
-    accepted_parts,
-    needs_of,
-    picks_for,
-    published_parts,
+    accepted_dependencies,
+    choose_connections,
+    published_dependencies,
+    server_uses,
     skills_in,
-    versions_of,
+    version_ids,
 )
-from triggers.review.key_permissions import Exposed, exposure
-from triggers.review.unsafe_inputs import Finding, findings_of
+from triggers.review.key_permissions import KeyPermission, key_permissions
+from triggers.review.unsafe_inputs import UnsafeInput, find_unsafe_inputs
 from workflows.dependencies import Dependency
 
 
@@ -27,14 +27,14 @@ class ReviewForm(forms.Form):
     def __init__(self, trigger: Trigger, data: Any = None) -> None:
         super().__init__(data)
         self.trigger = trigger
-        self.parts = published_parts(trigger)
-        self.initial["seen"] = versions_of(self.parts)
-        self.picks = picks_for(trigger, self.parts, trigger.picks)
+        self.dependencies = published_dependencies(trigger)
+        self.initial["seen"] = version_ids(self.dependencies)
+        self.picks = choose_connections(trigger, self.dependencies, trigger.picks)
         self._servers: list[str] = []
-        needs = needs_of(trigger, self.parts)
-        for server in dict.fromkeys(need.server for need in needs if not need.pin):
+        uses = server_uses(trigger, self.dependencies)
+        for server in dict.fromkeys(use.server for use in uses if not use.pin):
             self._offer_connections(server)
-        found = findings_of(trigger, self.parts)
+        found = find_unsafe_inputs(trigger, self.dependencies)
         self._findings = [each for each in found if each.id not in trigger.accepted_findings]
         for finding in self._findings:
             self.fields[finding.id] = forms.BooleanField(
@@ -48,7 +48,7 @@ class ReviewForm(forms.Form):
         name = str(server.pk)
         if name in self.picks and self.picks[name] not in dict(choices):
             others = {key: pick for key, pick in self.picks.items() if key != name}
-            self.picks = picks_for(self.trigger, self.parts, others)
+            self.picks = choose_connections(self.trigger, self.dependencies, others)
         if server.needs_connection and len(choices) > 1:
             self._servers.append(name)
             self.fields[name] = forms.ChoiceField(
@@ -57,36 +57,43 @@ class ReviewForm(forms.Form):
                 initial=self.picks.get(name),
             )
 
-    def news(self) -> list[Dependency]:
+    def new_versions(self) -> list[Dependency]:
         accepted = self.trigger.versions
         return [
-            each for each in self.parts if accepted.get(each.target.key) != str(each.version.pk)
+            each
+            for each in self.dependencies
+            if accepted.get(each.target.key) != str(each.version.pk)
         ]
 
     def new_skills(self) -> list[SkillVersion]:
         accepted = self.trigger.versions.values()
-        return [each for each in skills_in(self.parts).values() if str(each.pk) not in accepted]
+        return [
+            each for each in skills_in(self.dependencies).values() if str(each.pk) not in accepted
+        ]
 
     def dropped_skills(self) -> list[SkillVersion]:
-        kept = skills_in(self.parts)
-        accepted = skills_in(accepted_parts(self.trigger))
+        kept = skills_in(self.dependencies)
+        accepted = skills_in(accepted_dependencies(self.trigger))
         return [each for key, each in accepted.items() if key not in kept]
 
     def is_due(self) -> bool:
         trigger = self.trigger
-        is_current = (versions_of(self.parts), self.picks) == (trigger.versions, trigger.picks)
+        is_current = (version_ids(self.dependencies), self.picks) == (
+            trigger.versions,
+            trigger.picks,
+        )
         return trigger.awaits_creator or not is_current
 
-    def exposure(self) -> list[Exposed]:
-        return exposure(self.trigger, self.parts, self.picks)
+    def key_permissions(self) -> list[KeyPermission]:
+        return key_permissions(self.trigger, self.dependencies, self.picks)
 
     def connection_fields(self) -> list[BoundField]:
         return [self[name] for name in self._servers]
 
-    def findings(self) -> list[tuple[Finding, BoundField]]:
+    def findings(self) -> list[tuple[UnsafeInput, BoundField]]:
         return [(each, self[each.id]) for each in self._findings]
 
-    def agreed(self) -> dict[str, Any]:
+    def accepted_arguments(self) -> dict[str, Any]:
         """The arguments of `accept_published`."""
         return {
             "seen": self.cleaned_data["seen"],

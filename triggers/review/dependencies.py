@@ -36,17 +36,17 @@ class ServerUse:
         return self.dependency.resolve(trigger.creator, self.server, pick, own_only=own_only)
 
 
-def published_parts(trigger: Trigger) -> list[Dependency]:
+def published_dependencies(trigger: Trigger) -> list[Dependency]:
     """What it would run if its creator accepted today's published versions."""
     return _dependencies(trigger, version_chooser(None), Q())
 
 
-def accepted_parts(trigger: Trigger) -> list[Dependency]:
+def accepted_dependencies(trigger: Trigger) -> list[Dependency]:
     accepted = trigger.versions
     return _dependencies(trigger, version_chooser(accepted), Q(pk__in=accepted.values()))
 
 
-def own_parts(trigger: Trigger) -> list[Dependency]:
+def own_dependencies(trigger: Trigger) -> list[Dependency]:
     """The accepted versions, or later ones that the creator or the operator published."""
     own = Q(author=trigger.owner_id) | Q(author=None)
     is_accepted = Q(pk__in=trigger.versions.values())
@@ -63,58 +63,64 @@ def own_parts(trigger: Trigger) -> list[Dependency]:
     return _dependencies(trigger, newest_own, is_accepted | (own & _is_newest(Q())))
 
 
-def without_switched_off(parts: list[Dependency]) -> list[Dependency]:
+def without_switched_off(dependencies: list[Dependency]) -> list[Dependency]:
     """Leave out what an admin has switched off, and what is reached only through that."""
-    if not (parts and parts[0].target.enabled):
+    if not (dependencies and dependencies[0].target.enabled):
         return []
-    by_key = {each.target.key: each for each in parts}
+    by_key = {each.target.key: each for each in dependencies}
     return walk(
-        parts[0],
+        dependencies[0],
         lambda keys: [by_key[key].target for key in keys if key in by_key],
         lambda target, _: by_key[target.key].version,
     )
 
 
-def call_context(trigger: Trigger, part: Dependency) -> CallContext:
+def call_context(trigger: Trigger, dependency: Dependency) -> CallContext:
     """For asking the catalog what this dependency would be offered in a run of the trigger."""
-    kind, version = kind_of(trigger), part.version
-    via = (Via(part.target.key, str(version.pk)),)
+    kind, version = kind_of(trigger), dependency.version
+    via = (Via(dependency.target.key, str(version.pk)),)
     return CallContext(
         trigger.creator, kind.surface, "run.", "", version.selection, via, attended=kind.attended
     )
 
 
-def versions_of(parts: list[Dependency]) -> dict[str, str]:
+def version_ids(dependencies: list[Dependency]) -> dict[str, str]:
     """The version id of each dependency and skill by its key, as in `Trigger.versions`."""
-    skills = {key: str(version.pk) for key, version in skills_in(parts).items()}
-    return {part.target.key: str(part.version.pk) for part in parts} | skills
+    skills = {key: str(version.pk) for key, version in skills_in(dependencies).items()}
+    return {
+        dependency.target.key: str(dependency.version.pk) for dependency in dependencies
+    } | skills
 
 
-def skills_in(parts: list[Dependency]) -> dict[str, SkillVersion]:
-    return {skill.key: skill for part in parts for skill in part.skills}
+def skills_in(dependencies: list[Dependency]) -> dict[str, SkillVersion]:
+    return {skill.key: skill for dependency in dependencies for skill in dependency.skills}
 
 
-def needs_of(trigger: Trigger, parts: list[Dependency]) -> Iterator[ServerUse]:
-    for part in parts if lends_accounts(trigger) else ():
-        ids = part.version.selection.ids("server")
+def server_uses(trigger: Trigger, dependencies: list[Dependency]) -> Iterator[ServerUse]:
+    for dependency in dependencies if lends_accounts(trigger) else ():
+        ids = dependency.version.selection.ids("server")
         for server in Server.objects.restrict(trigger.creator).filter(pk__in=ids):
-            yield ServerUse(part, server)
+            yield ServerUse(dependency, server)
 
 
-def picks_for(
-    trigger: Trigger, parts: list[Dependency], kept: Mapping[str, str], *, own_only: bool = False
+def choose_connections(
+    trigger: Trigger,
+    dependencies: list[Dependency],
+    kept: Mapping[str, str],
+    *,
+    own_only: bool = False,
 ) -> dict[str, str]:
     """A connection for each server that some part uses without a pin: the one in `kept`, or the
     one that the resolver names now."""
     picks = {}
-    for need in needs_of(trigger, parts):
-        server_id = str(need.server.pk)
-        if need.pin or not need.server.needs_connection:
+    for use in server_uses(trigger, dependencies):
+        server_id = str(use.server.pk)
+        if use.pin or not use.server.needs_connection:
             continue
         if server_id in kept:
             picks[server_id] = kept[server_id]
             continue
-        answer = need.resolve(trigger, {}, own_only=own_only)
+        answer = use.resolve(trigger, {}, own_only=own_only)
         if isinstance(answer, Use | Reconnect) and answer.connection:
             picks[server_id] = str(answer.connection.pk)
     return picks

@@ -16,7 +16,7 @@ from workflows.targets import TARGETS
 
 
 @dataclass
-class Exposed:
+class KeyPermission:
     name: str
     through: Dependency | None  # None for what the trigger calls itself
     account: str = ""
@@ -28,71 +28,77 @@ class Exposed:
     is_switched_off: bool = False  # out of reach until an admin switches something on
 
 
-def exposure(trigger: Trigger, parts: list[Dependency], picks: Mapping[str, str]) -> list[Exposed]:
+def key_permissions(
+    trigger: Trigger, dependencies: list[Dependency], picks: Mapping[str, str]
+) -> list[KeyPermission]:
     """It asks the catalog as a run would. Code can call only what its agent or step can."""
-    rows: dict[tuple[str, str], Exposed] = {}
-    for part in parts:
-        for tool in _tools(trigger, part):
-            place = (part.target.key, tool.toolset_key if tool.server else "")
+    rows: dict[tuple[str, str], KeyPermission] = {}
+    for dependency in dependencies:
+        for tool in _tools(trigger, dependency):
+            place = (dependency.target.key, tool.toolset_key if tool.server else "")
             if place not in rows:
-                rows[place] = _row(trigger, part, tool, picks)
+                rows[place] = _row(trigger, dependency, tool, picks)
             rows[place].tools.append(tool)
-            if tool.needs_approval or _every_step_asks(part, tool):
+            if tool.needs_approval or _every_step_asks(dependency, tool):
                 rows[place].approved.add(tool.name)
-        if built_in := rows.get((part.target.key, "")):
-            built_in.resources = _resources(trigger, part)
-    running = {each.target.key for each in without_switched_off(parts)}
+        if built_in := rows.get((dependency.target.key, "")):
+            built_in.resources = _resources(trigger, dependency)
+    running = {each.target.key for each in without_switched_off(dependencies)}
     for (key, _), row in rows.items():
         row.is_switched_off = key not in running
     own = [_own_row(tool, answer) for tool, answer in kind_of(trigger).own_calls(trigger)]
     return own + sorted(rows.values(), key=lambda row: not (row.account or row.problem))
 
 
-def _tools(trigger: Trigger, part: Dependency) -> list[Tool]:
-    version = part.version
+def _tools(trigger: Trigger, dependency: Dependency) -> list[Tool]:
+    version = dependency.version
     return [
         tool
-        for tool in available_tools(call_context(trigger, part))
+        for tool in available_tools(call_context(trigger, dependency))
         if tool.toolset_key.partition(":")[0] not in TARGETS
         and (not isinstance(version, WorkflowVersion) or tool.name in version.bindings)
     ]
 
 
-def _every_step_asks(part: Dependency, tool: Tool) -> bool:
-    return isinstance(part.version, WorkflowVersion) and all(
+def _every_step_asks(dependency: Dependency, tool: Tool) -> bool:
+    return isinstance(dependency.version, WorkflowVersion) and all(
         step.approval != "none"
-        for step in part.version.parsed.steps
+        for step in dependency.version.parsed.steps
         if tool.name in step.tool_names
     )
 
 
-def _resources(trigger: Trigger, part: Dependency) -> list[str]:
-    if not isinstance(part.version, WorkflowVersion):
-        return [each.name for each in reachable_resources(call_context(trigger, part))]
-    steps = part.version.parsed.steps
+def _resources(trigger: Trigger, dependency: Dependency) -> list[str]:
+    if not isinstance(dependency.version, WorkflowVersion):
+        return [each.name for each in reachable_resources(call_context(trigger, dependency))]
+    steps = dependency.version.parsed.steps
     named = [str(step.arguments.get(RESOURCE)) for step in steps if resource_kind(step.calls)]
     if any(resource_kind(name) for step in steps for name in step.tools):
         named.append("any that a script names")
     return list(dict.fromkeys(named))
 
 
-def _own_row(tool: Tool, answer: Resolution) -> Exposed:
-    return _with_account(Exposed(str(tool.server), None, tools=[tool]), answer)
+def _own_row(tool: Tool, answer: Resolution) -> KeyPermission:
+    return _with_account(KeyPermission(str(tool.server), None, tools=[tool]), answer)
 
 
-def _row(trigger: Trigger, part: Dependency, tool: Tool, picks: Mapping[str, str]) -> Exposed:
+def _row(
+    trigger: Trigger, dependency: Dependency, tool: Tool, picks: Mapping[str, str]
+) -> KeyPermission:
     if tool.server is None:
-        return Exposed("Built-in tools", part)
-    need = ServerUse(part, tool.server)
+        return KeyPermission("Built-in tools", dependency)
+    use = ServerUse(dependency, tool.server)
     if tool.server.needs_connection and not lends_accounts(trigger):
-        if need.pin:
-            return Exposed(tool.server.name, part, problem="Pinned, so no caller can use it")
-        return Exposed(tool.server.name, part, account="Each caller’s own")
-    answer = need.resolve(trigger, picks, own_only=True)
-    return _with_account(Exposed(tool.server.name, part), answer)
+        if use.pin:
+            return KeyPermission(
+                tool.server.name, dependency, problem="Pinned, so no caller can use it"
+            )
+        return KeyPermission(tool.server.name, dependency, account="Each caller’s own")
+    answer = use.resolve(trigger, picks, own_only=True)
+    return _with_account(KeyPermission(tool.server.name, dependency), answer)
 
 
-def _with_account(row: Exposed, answer: Resolution) -> Exposed:
+def _with_account(row: KeyPermission, answer: Resolution) -> KeyPermission:
     match answer:
         case Use(connection):
             row.account = connection.name if connection else "No sign-in needed"

@@ -36,9 +36,9 @@ Taints = Mapping[str, Set[str]]
 
 
 @dataclass(frozen=True)
-class Finding:
+class UnsafeInput:
     id: str  # stays the same in later versions, for as long as the step's text does
-    part: Dependency
+    dependency: Dependency
     where: str
     source: str  # the caller's input
     problem: str
@@ -48,20 +48,23 @@ class Finding:
         return f"In {self.where}, the input “{self.source}” {self.problem}."
 
 
-def findings_of(trigger: Trigger, parts: list[Dependency]) -> list[Finding]:
-    if not parts:
+def find_unsafe_inputs(trigger: Trigger, dependencies: list[Dependency]) -> list[UnsafeInput]:
+    if not dependencies:
         return []
-    root = parts[0]
+    root = dependencies[0]
     declared = declared_inputs(root.version)
     supplied = set(kind_of(trigger).caller_inputs(trigger, list(declared)))
     if not isinstance(root.version, WorkflowVersion):
         problem = "reaches the agent’s prompt, so a caller can ask for any of its tools"
-        finding = Finding(digest(root.target.key), root, f"“{root.target}”", "message", problem)
+        finding = UnsafeInput(digest(root.target.key), root, f"“{root.target}”", "message", problem)
         return [finding] if "message" in supplied else []
     # People edit their own names and profiles, so claims are no safer than inputs.
     supplied |= {VERIFIED} if trigger.identity_provider_id else set()
     found = _follow(
-        root, {name: {name} for name in supplied}, {each.target.key: each for each in parts}, set()
+        root,
+        {name: {name} for name in supplied},
+        {each.target.key: each for each in dependencies},
+        set(),
     )
     return list({each.id: each for each in found}.values())
 
@@ -96,10 +99,10 @@ def _is_tight(pattern: str) -> bool:
 
 
 def _follow(
-    part: Dependency, given: Taints, parts: Mapping[str, Dependency], visited: set[Any]
-) -> Iterator[Finding]:
-    assert isinstance(part.version, WorkflowVersion)
-    definition, nested_keys = part.version.parsed, part.nested_keys
+    dependency: Dependency, given: Taints, dependencies: Mapping[str, Dependency], visited: set[Any]
+) -> Iterator[UnsafeInput]:
+    assert isinstance(dependency.version, WorkflowVersion)
+    definition, nested_keys = dependency.version.parsed, dependency.nested_keys
     inputs = {
         name: each
         for name, each in given.items()
@@ -114,16 +117,16 @@ def _follow(
         for reference in references_in(passed):
             if problem := _problem(step, reference):
                 for source in sorted(_sources(reference, scope)):
-                    yield _finding(part, step, passed, reference, source, problem)
-        key = part.version.bindings.get(step.calls, "")
-        nested = parts.get(key) if key in nested_keys else None
+                    yield _finding(dependency, step, passed, reference, source, problem)
+        key = dependency.version.bindings.get(step.calls, "")
+        nested = dependencies.get(key) if key in nested_keys else None
         if nested and isinstance(nested.version, WorkflowVersion):
-            nested = replace(nested, caller=part)
+            nested = replace(nested, caller=dependency)
             for name, value in step.arguments.items():
                 for source in sorted(_sources_in(value, scope)):
                     if (visit := (key, len(nested.chain), name, source)) not in visited:
                         visited.add(visit)
-                        yield from _follow(nested, {name: {source}}, parts, visited)
+                        yield from _follow(nested, {name: {source}}, dependencies, visited)
         # A script, an agent or a workflow may hand back what it was given.
         steps[step.id] = _sources_in(passed, scope) if nested or step.kind != "tool" else set()
 
@@ -183,13 +186,13 @@ def _nodes(node: Node) -> Iterator[Node]:
 
 
 def _finding(
-    part: Dependency, step: Step, passed: Any, reference: Reference, source: str, problem: str
-) -> Finding:
+    dependency: Dependency, step: Step, passed: Any, reference: Reference, source: str, problem: str
+) -> UnsafeInput:
     for key in reference.place:
         passed = passed[key]
     field = ".".join(map(str, reference.place[1:] or reference.place))
-    where = f"“{part.target}”, step “{step.id}”, field “{field}”"
+    where = f"“{dependency.target}”, step “{step.id}”, field “{field}”"
     identity = digest(
-        part.target.key, step.id, field, step.calls, step.code, step.tools, passed, source
+        dependency.target.key, step.id, field, step.calls, step.code, step.tools, passed, source
     )
-    return Finding(identity, part, where, source, problem, passed)
+    return UnsafeInput(identity, dependency, where, source, problem, passed)

@@ -12,7 +12,7 @@ from triggers.models import Trigger
 from triggers.schedule.cron import describe_schedule
 from triggers.schedule.forms import ScheduleForm
 from triggers.schedule.next_run import fixed_inputs, update_next_run
-from workflows.inputs import BadInputs, checked_inputs
+from workflows.definition import BadInputs, validate_inputs
 
 
 @register
@@ -41,7 +41,7 @@ class Schedule(Kind):
             return
         definition, fixed = published_definition(trigger), trigger.settings["inputs"]
         try:
-            checked_inputs(definition, {n: fixed[n] for n in fixed if n in definition.inputs})
+            validate_inputs(definition, {n: fixed[n] for n in fixed if n in definition.inputs})
         except BadInputs as error:
             raise Refused(f"Change the schedule’s inputs first. {error}") from None
 

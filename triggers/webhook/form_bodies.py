@@ -11,7 +11,7 @@ from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from pydantic_core import from_json
 
 from triggers.callers.admission import HttpRefusal
-from workflows.inputs import BadInputs
+from workflows.definition import BadInputs
 
 BOOLEANS = dict.fromkeys(["on", "true", "yes", "1"], True) | dict.fromkeys(
     ["off", "false", "no", "0"], False

@@ -23,7 +23,7 @@ from triggers.callers.run_responses import find_callers_run, run_response, secon
 from triggers.firing.inputs import inputs_of
 from triggers.firing.start import File, fire, truncate_with_attachment
 from triggers.models import Trigger
-from triggers.review.accepted_versions import take_up_own_versions
+from triggers.review.accepted_versions import accept_own_versions
 from triggers.webhook.form_bodies import parse_form, typed_inputs
 from triggers.webhook.signatures import verify_delivery
 
@@ -70,7 +70,7 @@ def _fire(
     else:
         caller, delivery = _admit_by_key(request, trigger, _posted_key(form))
     # The body is read for the version that will run.
-    take_up_own_versions(caller.trigger)
+    accept_own_versions(caller.trigger)
     declared = inputs_of(caller.trigger)
     files: list[File] = []
     if form is not None:

@@ -13,7 +13,7 @@ from core.schemas.shapes import Shape
 from workflows.definition import Fault
 from workflows.editor.palette import bound_tools
 from workflows.models import Workflow
-from workflows.validation import faults_of
+from workflows.validation import find_faults
 
 MAX_FAULTS_SHOWN = 100
 
@@ -28,7 +28,7 @@ def draft_report(member: Member, workflow: Workflow) -> dict[str, Any]:
 
 def draft_faults(member: Member, workflow: Workflow) -> list[Fault]:
     """The definition's faults, and the missing arguments of tools that `member` can see."""
-    faults = faults_of(workflow.parsed, workflow.bindings)
+    faults = find_faults(workflow.parsed, workflow.bindings)
     named = {fault.place for fault in faults}
     takes = {tool.name: tool.input_schema for _, tool in bound_tools(member, workflow)}
     for index, step in enumerate(workflow.parsed.steps):

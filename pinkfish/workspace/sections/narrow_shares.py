@@ -10,7 +10,7 @@ from agents.models import Agent
 from connections.models import Connection
 from connections.narrow_shares import end_narrow_share, share_narrowly
 from core.errors import Refused
-from pinkfish.access_preview.pins import through_agent
+from pinkfish.access_preview.connection_shares import through_agent
 from pinkfish.workspace.entries import Email, Spec, WorkspaceContext, find_audience
 
 

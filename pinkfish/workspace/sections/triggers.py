@@ -24,9 +24,9 @@ from triggers.kinds import KINDS, Kind, kind_of
 from triggers.lifecycle import actions
 from triggers.lifecycle.state import set_state
 from triggers.models import IdentityProvider, Trigger
-from triggers.review.accepted_versions import parts_to_accept
-from triggers.review.dependencies import accepted_parts
-from triggers.review.unsafe_inputs import Finding, findings_of
+from triggers.review.accepted_versions import dependencies_to_accept
+from triggers.review.dependencies import accepted_dependencies
+from triggers.review.unsafe_inputs import UnsafeInput, find_unsafe_inputs
 from workflows.models import Workflow
 from workflows.targets import Target
 
@@ -185,7 +185,7 @@ class TriggerEntry(SharedEntry):
                 if DELETED_CONNECTION.fullmatch(slug)
                 else str(context.find(Connection, slug, "connections", server_slug).pk)
             )
-        findings = findings_of(trigger, parts_to_accept(OPERATOR, trigger))
+        findings = find_unsafe_inputs(trigger, dependencies_to_accept(OPERATOR, trigger))
         stays_paused = self.paused or (
             self.paused is None and trigger.state == Trigger.State.PAUSED
         )
@@ -201,7 +201,7 @@ class TriggerEntry(SharedEntry):
         if stays_paused and trigger.state != Trigger.State.PAUSED:
             set_state(OPERATOR, trigger, Trigger.State.PAUSED, "paused")
 
-    def _require_accepted(self, trigger: Trigger, findings: list[Finding]) -> None:
+    def _require_accepted(self, trigger: Trigger, findings: list[UnsafeInput]) -> None:
         if trigger.agent_id and kind_of(trigger).names_its_callers(trigger):
             return
         unlisted = [
@@ -223,7 +223,7 @@ class TriggerEntry(SharedEntry):
         for trigger in context.rows(Trigger).order_by("slug"):
             fields = export_shared(trigger)
             provider = trigger.identity_provider
-            findings = findings_of(trigger, accepted_parts(trigger))
+            findings = find_unsafe_inputs(trigger, accepted_dependencies(trigger))
             yield cls(
                 creator=fields.pop("owner"),
                 **fields,

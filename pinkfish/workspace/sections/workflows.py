@@ -10,7 +10,7 @@ from tools.embedded.provider import embedded_tools
 from tools.servers.provider import server_key
 from workflows.definition import BadDefinition, Definition, Fault, parse_definition
 from workflows.models import Workflow, WorkflowDefinition
-from workflows.validation import faults_of
+from workflows.validation import find_faults
 
 
 class WorkflowEntry(VersionedEntry):
@@ -29,7 +29,7 @@ class WorkflowEntry(VersionedEntry):
         except BadDefinition as error:
             raise _as_yaml_error(context, error.fault) from None
         bindings = _bind_tools(context, parsed)
-        if self.published and (faults := faults_of(parsed, bindings)):
+        if self.published and (faults := find_faults(parsed, bindings)):
             raise _as_yaml_error(context, faults[0])
         pins = self._read_pins(context, bindings)
         return {"content": parsed.to_json(), "bindings": bindings, "pins": pins}

@@ -13,7 +13,7 @@ from approvals.models import Pause
 from connections.models.narrow_shares import NarrowShare
 from connections.narrow_shares import accept_version, end_narrow_share, share_narrowly
 from core.errors import Refused
-from pinkfish.access_preview.pins import through_agent
+from pinkfish.access_preview.connection_shares import through_agent
 from tests.support import make
 from tests.support.model_server import call, say
 from tools.calls.call_path import call_tool

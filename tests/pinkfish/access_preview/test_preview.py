@@ -16,13 +16,13 @@ from accounts.sharing import share, shares_of
 from agents.models import Agent
 from connections.narrow_shares import share_narrowly
 from connections.resolver import Use, resolve
-from pinkfish.access_preview.pins import through_agent
-from pinkfish.access_preview.preview import broken_pins, previews
+from pinkfish.access_preview.connection_shares import through_agent
+from pinkfish.access_preview.preview import broken_pins, build_previews
 from tests.support import make, workflows
 
 
 def table(viewer, agent, which=0):
-    rows = previews(viewer, agent)[which].rows
+    rows = build_previews(viewer, agent)[which].rows
     return {person: [cell.label for cell in cells] for person, cells in rows}
 
 
@@ -121,7 +121,7 @@ def test_preview_and_impact_take_no_more_queries_for_more_people_and_agents(
 
     def count():
         with CaptureQueriesContext(database) as queries:
-            previews(builder, agent)
+            build_previews(builder, agent)
             impact_of_deleting(builder, pinned)
         return len(queries)
 
@@ -138,7 +138,7 @@ def test_preview_and_impact_follow_delegation(builder, teammate, crm, pinned, si
     inner = make.agent(builder, crm, pin=pinned, name="Inner")
     outer = make.agent(builder, inner, name="Outer")
     share_narrowly(builder, pinned, teammate, through_agent(inner, inner.published))
-    assert previews(builder, outer)[0].columns == ["Inner", "CRM in Inner"]
+    assert build_previews(builder, outer)[0].columns == ["Inner", "CRM in Inner"]
     assert table(builder, inner)[teammate] == ["Pinned account"]
     assert table(builder, outer)[teammate] == ["Can run it", "Broken pin"]
 
@@ -154,7 +154,7 @@ def test_preview_does_not_look_inside_an_agent_that_the_viewer_cannot_run(
     builder, teammate, crm, pinned
 ):
     outer = make.agent(builder, make.agent(builder, crm, pin=pinned, name="Inner", shared=False))
-    assert previews(teammate, outer)[0].columns == ["One not shared with you"]
+    assert build_previews(teammate, outer)[0].columns == ["One not shared with you"]
 
 
 def test_a_workflow_has_the_preview_and_its_one_click(builder, teammate, pinned, signed_in):

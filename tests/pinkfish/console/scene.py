@@ -19,7 +19,7 @@ from tests.support.triggers import trigger
 from tests.support.workflows import workflow
 from tools.embedded.allowed_domains import allow_domain
 from tools.embedded.provider import embedded_tool_settings
-from triggers.a2a.outside_callers import identity_of
+from triggers.a2a.outside_callers import get_or_create_identity
 
 SECRET = "planted-secret"
 
@@ -52,7 +52,7 @@ def furnish(admin, word, upstream):
     make.agent(leaver, name=f"{word} orphan")
     change_member(admin, leaver, role="member", is_active=False)
     channel = trigger(member, "a2a", agent, name=f"{word} channel")
-    identity_of(channel, {"iss": "https://id.example", "sub": f"{word} caller"})
+    get_or_create_identity(channel, {"iss": "https://id.example", "sub": f"{word} caller"})
     caller = channel.outside_callers.get()
     things = [
         caller,

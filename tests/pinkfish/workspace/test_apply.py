@@ -12,7 +12,7 @@ from agents.models import Agent, LanguageModel
 from connections.actions import delete_connection
 from connections.models import Connection, Server
 from connections.narrow_shares import accept_version, narrowly_shared_connections
-from pinkfish.access_preview.pins import through_agent
+from pinkfish.access_preview.connection_shares import through_agent
 from tests.support import make
 from tests.support.model_server import call, say
 from tools.models import ServerTool

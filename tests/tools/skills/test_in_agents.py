@@ -6,7 +6,7 @@ from accounts.members import add_member
 from accounts.models import Level
 from accounts.sharing import share
 from agents.gallery.copies import clone_template, duplicate_agent, publish_template
-from pinkfish.access_preview.preview import previews
+from pinkfish.access_preview.preview import build_previews
 from tests.support import make
 from tests.support.resources import resource
 
@@ -33,7 +33,7 @@ def test_the_editor_names_a_skill_and_who_lacks_it(builder, teammate, agent, ski
 
 def test_the_access_preview_shows_who_gets_a_skill_or_a_resource(builder, teammate, agent, skill):
     def of_teammate():
-        [preview] = previews(builder, agent)
+        [preview] = build_previews(builder, agent)
         cells = dict(preview.rows)[teammate]
         return dict(zip(preview.columns, (cell.label for cell in cells), strict=True))
 

@@ -10,7 +10,7 @@ from tests.support import a2a, make
 from tests.support.a2a import PATH, Bare, asked, message, state
 from tests.support.model_server import call, calls, fail, say
 from tools.models import Artifact
-from triggers.a2a import task_states
+from triggers.a2a import task_format
 from triggers.callers.keys import rotate_key
 from triggers.lifecycle.actions import pause
 
@@ -87,7 +87,7 @@ def test_files_that_the_agent_writes_come_back_inline_or_as_a_link(
     verified, model, client, monkeypatch
 ):
     caller = verified
-    monkeypatch.setattr(task_states, "MAX_INLINE_BYTES", 6)
+    monkeypatch.setattr(task_format, "MAX_INLINE_BYTES", 6)
     files = [("artifacts_write_artifact", {"name": f"{e}.txt", "content": e * 5}) for e in "ab"]
     model.script(calls(*files), say("Written."))
     _, inline, linked = (each["parts"][0] for each in caller.send("Write")["artifacts"])

@@ -13,7 +13,7 @@ from tests.support.upstream import READ_ONLY, taking
 from tools.models import ServerTool, ToolCall
 from tools.servers.sync import sync_server
 from triggers.app_events import polling
-from triggers.app_events.items import MAX_ITEMS, keyed_items
+from triggers.app_events.items import MAX_ITEMS, items_by_key
 from triggers.app_events.models import Poll
 from triggers.lifecycle.actions import change_trigger, pause, resume, switch_on
 
@@ -204,16 +204,16 @@ def test_choosing_a_tool_shows_its_arguments_and_only_ones_own_connections(
 def test_the_list_is_found_in_a_result_or_the_trouble_is_named(result, path, outcome):
     settings = {"items": path, "item_key": "id"}
     if isinstance(outcome, list):
-        assert list(keyed_items(result, settings).values()) == outcome
+        assert list(items_by_key(result, settings).values()) == outcome
     else:
         with pytest.raises(Refused, match=outcome):
-            keyed_items(result, settings)
+            items_by_key(result, settings)
 
 
 def test_the_review_lists_the_polled_tool_with_its_account(builder, new_lead, deals, signed_in):
     trigger = configured(builder, "poll", new_lead, on=False, **DEALS)
     review = signed_in(builder).get(f"/triggers/{trigger.slug}/").context["review"]
-    listed = [([tool.name for tool in row.tools], row.account) for row in review.exposure()]
+    listed = [([tool.name for tool in row.tools], row.account) for row in review.key_permissions()]
     assert listed == [(["crm_deals"], "builder account"), (["crm_create_lead"], "builder account")]
 
 

@@ -15,8 +15,8 @@ from tests.support.kinds import (
 )
 from triggers.app_events.views import MAX_EVENT_BYTES
 from triggers.lifecycle.actions import pause
-from triggers.review.dependencies import published_parts
-from triggers.review.unsafe_inputs import findings_of
+from triggers.review.dependencies import published_dependencies
+from triggers.review.unsafe_inputs import find_unsafe_inputs
 
 OPENED = {"action": "opened", "issue": {"number": 7, "title": "Globex", "locked": False}}
 
@@ -158,7 +158,7 @@ def test_inputs_come_from_references_fixed_values_or_fields_of_the_same_name(
     post(trigger, from_github(sent := OPENED | {"action": "{{ type }}", "team": "theirs"}))
     expected = {"number": "7", "team": "web", "action": "{{ type }}", "event": sent}
     assert Run.objects.get().input == expected
-    unsafe = {each.source for each in findings_of(trigger, published_parts(trigger))}
+    unsafe = {each.source for each in find_unsafe_inputs(trigger, published_dependencies(trigger))}
     assert unsafe == {"number", "action"}
 
 
@@ -174,7 +174,9 @@ def test_an_agent_gets_the_message_with_the_event(builder, post, message, receiv
     trigger = configured(builder, "github", make.agent(builder), message=message)
     post(trigger, from_github(OPENED))
     assert Run.objects.get().input["message"] == received
-    assert [each.source for each in findings_of(trigger, published_parts(trigger))] == ["message"]
+    assert [
+        each.source for each in find_unsafe_inputs(trigger, published_dependencies(trigger))
+    ] == ["message"]
 
 
 def test_a_mistake_in_the_settings_is_named(builder, new_lead):

@@ -11,16 +11,16 @@ from runs.models import Run
 from tests.support import make, workflows
 from tests.support.kinds import SENDER, configured, letter, settings_form
 from tools.models import Artifact
-from triggers.email.addresses import address_of, trigger_at
+from triggers.email.addresses import address_of, find_trigger_by_address
 from triggers.email.delivery import deliver
-from triggers.email.reading import read_bytes
+from triggers.email.reading import parse_mail
 from triggers.firing.start import MAX_TEXT_CHARACTERS
-from triggers.review.dependencies import published_parts
-from triggers.review.unsafe_inputs import findings_of
+from triggers.review.dependencies import published_dependencies
+from triggers.review.unsafe_inputs import find_unsafe_inputs
 
 
 def arrive(trigger, message, return_path=SENDER):
-    deliver(trigger, read_bytes(message.as_bytes(), return_path))
+    deliver(trigger, parse_mail(message.as_bytes(), return_path))
 
 
 def test_a_message_id_starts_one_run(inbox):
@@ -65,7 +65,7 @@ def test_only_allowed_senders_start_runs(builder, intake, dns):
     typed = '"Boss, The" <Boss@Example.com>; Globex.example\n*@initech.example,'
     trigger = configured(builder, "email", intake, senders=typed)
     for sender in ("BOSS@example.com", "a@globex.example", "b@initech.example"):
-        deliver(trigger, read_bytes(dns.sign(letter(From=sender)), SENDER))
+        deliver(trigger, parse_mail(dns.sign(letter(From=sender)), SENDER))
     for sender in ("a@example.com", "a@notglobex.example", "a@sub.globex.example", None):
         with pytest.raises(Refused, match="not allowed"):
             arrive(trigger, letter(From=sender))
@@ -125,9 +125,12 @@ def test_a_manager_rotates_the_address(builder, teammate, inbox, signed_in):
     former, path = address_of(inbox), f"/triggers/{inbox.slug}/new-address/"
     share(builder, inbox, teammate, Level.RUN)
     assert signed_in(teammate).post(path).status_code == 404
-    assert trigger_at(former) == inbox
+    assert find_trigger_by_address(former) == inbox
     assert signed_in(builder).post(path).status_code == 302
-    assert (trigger_at(former), trigger_at(address_of(inbox))) == (None, inbox)
+    assert (find_trigger_by_address(former), find_trigger_by_address(address_of(inbox))) == (
+        None,
+        inbox,
+    )
 
 
 def test_only_managers_see_the_address(builder, teammate, inbox, signed_in):
@@ -143,7 +146,7 @@ def test_handing_it_over_changes_the_address(admin, builder, teammate, inbox):
     former = address_of(inbox)
     change_member(admin, builder, role="member", is_active=False)
     hand_over(admin, inbox, teammate)
-    assert trigger_at(former) is None
+    assert find_trigger_by_address(former) is None
 
 
 def test_what_a_mail_supplies_is_checked_as_unsafe_input(builder, account):
@@ -157,7 +160,9 @@ def test_what_a_mail_supplies_is_checked_as_unsafe_input(builder, account):
         builder, step, inputs={"subject": text, "team": text | {"default": "a"}}
     )
     trigger = configured(builder, "email", flow, on=False)
-    assert [each.source for each in findings_of(trigger, published_parts(trigger))] == ["subject"]
+    assert [
+        each.source for each in find_unsafe_inputs(trigger, published_dependencies(trigger))
+    ] == ["subject"]
 
 
 def test_a_workflow_that_needs_what_no_mail_has_cannot_be_switched_on(builder, new_lead):

@@ -5,11 +5,11 @@ import pytest
 
 from core.errors import Refused
 from tests.support.kinds import letter
-from triggers.email.reading import MAX_ATTACHMENTS, MAX_DEPTH, MAX_PARTS, read_bytes
+from triggers.email.reading import MAX_ATTACHMENTS, MAX_DEPTH, MAX_PARTS, parse_mail
 
 
 def read(message):
-    return read_bytes(message if isinstance(message, bytes) else message.as_bytes(), "")
+    return parse_mail(message if isinstance(message, bytes) else message.as_bytes(), "")
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from tests.support.model_server import call, say
 from tools.embedded.models import Memory
 from triggers.email.addresses import address_of
 from triggers.email.delivery import deliver
-from triggers.email.reading import read_bytes
+from triggers.email.reading import parse_mail
+from triggers.email.sender_verification import MAX_SIGNATURES
 from triggers.email.smtp_listener import Listener
-from triggers.email.verdicts import MAX_SIGNATURES
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def listed(builder, intake):
 
 
 def arrive(trigger, raw):
-    deliver(trigger, read_bytes(raw, SENDER))
+    deliver(trigger, parse_mail(raw, SENDER))
 
 
 @pytest.mark.django_db(transaction=True)

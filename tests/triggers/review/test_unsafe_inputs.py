@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support import make, triggers, workflows
-from triggers.review.dependencies import published_parts
-from triggers.review.unsafe_inputs import findings_of, is_constrained
+from triggers.review.dependencies import published_dependencies
+from triggers.review.unsafe_inputs import find_unsafe_inputs, is_constrained
 
 TEXT = {"x": {"type": "string"}}
 
@@ -10,7 +10,10 @@ TEXT = {"x": {"type": "string"}}
 def problems(builder, *steps, inputs=TEXT, **fields):
     flow = workflows.workflow(builder, *steps, inputs=inputs)
     hook = triggers.trigger(builder, "webhook", flow, on=False, **fields)
-    return [(each.source, each.problem) for each in findings_of(hook, published_parts(hook))]
+    return [
+        (each.source, each.problem)
+        for each in find_unsafe_inputs(hook, published_dependencies(hook))
+    ]
 
 
 def echo(**arguments):

@@ -12,8 +12,8 @@ from runs.models import Run
 from tests.support import make, workflows
 from tests.support.kinds import configured, make_due, settings_form
 from triggers.lifecycle.actions import change_trigger, pause, resume
-from triggers.review.dependencies import published_parts
-from triggers.review.unsafe_inputs import findings_of
+from triggers.review.dependencies import published_dependencies
+from triggers.review.unsafe_inputs import find_unsafe_inputs
 from triggers.schedule.forms import ScheduleForm, TimesForm
 from triggers.schedule.next_run import fire_if_due
 from triggers.schedule.tasks import fire_schedules
@@ -146,7 +146,7 @@ def test_an_agent_gets_the_fixed_message_which_is_no_unsafe_input(builder):
     make_due()
     fire_schedules()
     assert Run.objects.get().input["message"] == "Report."
-    assert findings_of(made, published_parts(made)) == []
+    assert find_unsafe_inputs(made, published_dependencies(made)) == []
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,16 @@
 """Sharing a connection along with an agent or workflow."""
 
+from typing import Any
+
 from django.db import transaction
+from django.db.models.signals import post_delete, post_save
+from django.dispatch import receiver
 
 from accounts.models import Level, Member
 from accounts.sharing import Audience, is_shared_with, share, shares_of
 from agents.models import Agent, AgentVersion
 from connections.models import Connection
+from connections.models.narrow_shares import NarrowShare
 from connections.narrow_shares import ThroughAgent, accept_version, share_narrowly
 from workflows.targets import Target
 
@@ -15,14 +20,14 @@ def through_agent(agent: Agent, version: AgentVersion | None) -> ThroughAgent:
 
 
 @transaction.atomic
-def share_connection_too(member: Member, target: Target, connection: Connection) -> None:
+def share_with_same_people(member: Member, target: Target, connection: Connection) -> None:
     """Give Run on the connection to everyone whom the agent or workflow is shared with."""
     for audience in _lacking(target, connection):
         share(member, connection, audience, Level.RUN)
 
 
 @transaction.atomic
-def share_connection_through(
+def share_through_agent(
     member: Member, agent: Agent, connection: Connection, version: AgentVersion | None
 ) -> None:
     """The same, but only through this agent. Shares in force keep their last day."""
@@ -48,3 +53,23 @@ def _lacking(target: Target, connection: Connection) -> list[Audience]:
         if not is_shared_with(connection, each)
         and not (isinstance(each, Member) and (not each.is_active or connection.allows(each)))
     ]
+
+
+@receiver(post_save, sender=AgentVersion)
+def accept_own_publishing(instance: AgentVersion, created: bool, **_: Any) -> None:
+    """A preview's draft has no number, and so is never covered."""
+    if created and instance.number and instance.author:
+        managed = Connection.objects.restrict(instance.author, Level.MANAGE)
+        for connection in managed.filter(narrow_shares__through=instance.agent.key).distinct():
+            accept_version(instance.author, connection, through_agent(instance.agent, instance))
+
+
+@receiver(post_save, sender=Agent)
+def follow_renaming(instance: Agent, update_fields: frozenset[str] | None, **_: Any) -> None:
+    if update_fields is None or "name" in update_fields:
+        NarrowShare.objects.filter(through=instance.key).update(through_name=instance.name)
+
+
+@receiver(post_delete, sender=Agent)
+def end_shares_through(instance: Agent, **_: Any) -> None:
+    NarrowShare.objects.filter(through=instance.key).delete()

@@ -22,10 +22,13 @@ class MemberRequest(HttpRequest):
 
 
 def access(model: type[S], member: Member, level: Level = Level.RUN, **lookup: Any) -> S:
+    """The object that matches `lookup`, if `member` holds `level` on it. Raises `Http404`."""
     return get_object_or_404(model.objects.restrict(member, level), **lookup)
 
 
 class Holders:
+    """The access check in bulk: which members of an organization may use which objects."""
+
     def __init__(self, organization: Organization) -> None:
         active = Member.objects.active().filter(organization=organization)
         self.members = list(active.select_related("user").order_by("user__email"))

@@ -27,6 +27,8 @@ class WorkingAccess:
 
 @dataclass(frozen=True)
 class Breakage:
+    """An object that would stop working, and for whom."""
+
     kind: str  # "agent", "connection", …
     name: str | None  # None where the person who asks may not see the object
     people: tuple[Member, ...] = ()
@@ -44,7 +46,7 @@ def register_access_source(source: AccessSource) -> AccessSource:
 
 
 def impact_of(asker: Member, change: Callable[[], object]) -> list[Breakage]:
-    """`change` may touch only the database, apart from what it leaves for the commit."""
+    """What `change` would break. It is rolled back, so it may only touch the database."""
     return _describe_losses(asker, _access_lost_by(asker.organization, change))
 
 

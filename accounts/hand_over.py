@@ -19,13 +19,13 @@ def models_to_hand_over() -> list[type[Shareable]]:
 
 
 def transferable_objects(member: Member) -> list[Shareable]:
-    """What `member` owns that could be handed over."""
+    """What `member` owns, apart from what cannot change owner."""
     return [each for model in models_to_hand_over() for each in model.objects.filter(owner=member)]
 
 
 @transaction.atomic
 def hand_over(actor: Actor, target: Shareable, new_owner: Member) -> None:
-    """Only from a deactivated owner, or any admin could help themselves to anything."""
+    """Give `target` a new owner. Refused while the old one is active, so no admin can seize it."""
     require_admin(actor, target.organization)
     if not target.CAN_CHANGE_OWNER:
         raise Refused("A connection is one person’s account, and cannot be handed over.")

@@ -20,6 +20,7 @@ def can_send_mail() -> bool:
 
 
 def send(to: str, subject: str, template: str, **context: Any) -> None:
+    """Render `template` and mail it. Raises `Refused` if mail is not set up or was not accepted."""
     if not can_send_mail():
         raise Refused(NO_MAIL)
     body = render_to_string(template, context)

@@ -44,7 +44,7 @@ def create_organization(actor: Actor, slug: str, name: str) -> Organization:
 def add_member(
     actor: Actor, organization: Organization, email: str, role: str = Member.Role.MEMBER
 ) -> Member:
-    """A new user cannot sign in until they accept an invitation."""
+    """Raises `Refused` for an existing member. A new user needs an invitation to sign in."""
     user = get_or_create_user(email)
     member, joined = Member.objects.get_or_create(
         organization=organization, user=user, defaults={"role": role}
@@ -68,7 +68,7 @@ def change_member(actor: Actor, member: Member, *, role: str, is_active: bool) -
     if (before.role, before.is_active) == (role, is_active):
         return
     if is_active and not before.is_active:
-        # Nothing from their time away comes to life, nor a session kept for another organization.
+        # Revoke again: they may have got a credential, or kept a session, while deactivated.
         revoke_credentials(actor, member, log_deactivation=False)
         end_sessions(member.user)
     member.save(update_fields=["role", "is_active"])

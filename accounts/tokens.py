@@ -76,7 +76,7 @@ def parse_bearer(authorization: str) -> str:
 
 
 def authenticate(jwt: str, scopes: Collection[str]) -> Token:
-    """The token with its member, user and organization, read in one query."""
+    """The token that `jwt` names, with its member. Raises `InvalidToken` or `WrongScope`."""
     token = next(iter(_token_with_holder(_token_id(jwt))), None)
     now = timezone.now()
     if token and not (token.member.is_active and token.member.user.is_active):

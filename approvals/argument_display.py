@@ -1,4 +1,4 @@
-"""Showing a call so that what the person reads is all that will be sent."""
+"""Showing a call's arguments in full, with invisible characters spelled out."""
 
 import json
 from itertools import groupby
@@ -37,12 +37,12 @@ def reveal_hidden_html(text: str) -> SafeString:
 
 
 def reveal_hidden_line(text: str) -> str:
-    """The same as one line of plain text."""
+    """`reveal_hidden_text` on one line."""
     return reveal_hidden_text(" ".join(text.split()))
 
 
 def reveal_hidden_text(text: str) -> str:
-    """The same as plain text."""
+    """`text` with each invisible character replaced by its code, as in [U+200B]."""
     return "".join(f"[{_codes(c)}]" if _is_invisible(c) else c for c in text)
 
 

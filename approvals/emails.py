@@ -15,7 +15,7 @@ from core.web.links import public_url
 
 
 def mark_watching(member: Member, jobs: Iterable[str]) -> None:
-    """Put off the emails about `jobs`. A visible chat calls this about every 15 seconds."""
+    """Delay the emails about `jobs`. A visible chat calls this about every 15 seconds."""
     unsent = Pause.objects.filter(job__in=jobs, email_due_at__isnull=False)
     watched = unsent.pending().approvals().for_decider(member)
     # Most chats wait for nothing, and should not queue for the database's write lock.

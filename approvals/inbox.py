@@ -51,7 +51,7 @@ def count_approvals(member: Member) -> int:
 
 def inbox_version(member: Member) -> str:
     """Changes whenever something starts or stops waiting."""
-    waiting = Pause.objects.waiting_with(member)
+    waiting = Pause.objects.pending_for(member)
     return "{count} {latest} {elsewhere}".format(
         **waiting.aggregate(count=Count("pk"), latest=Max("created_at")),
         elsewhere=list(counts_in_other_organizations(member).values()),
@@ -67,7 +67,7 @@ def inbox(request: MemberRequest) -> HttpResponse:
     newest_first = Pause.objects.with_people().order_by("-created_at")
     to_approve = newest_first.to_approve_by(member)
     page = Paginator(to_approve, PAGE_SIZE).get_page(request.GET.get("page"))
-    others = newest_first.waiting_with(member).exclude(pk__in=to_approve.values("pk"))
+    others = newest_first.pending_for(member).exclude(pk__in=to_approve.values("pk"))
     context = {
         "version": version,
         "page": page,
@@ -96,7 +96,7 @@ def pause_page(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 
 def _recently_settled(member: Member) -> list[Pause]:
-    """Two short walks along an index, rather than one sort of the member's whole history."""
+    """The latest decided approvals. Two indexed queries avoid sorting the whole history."""
     settled = Pause.objects.approvals().visible_to(member)
     settled = settled.exclude(status=Pause.Status.PENDING, expires_at__gt=timezone.now())
     own = settled.filter(member=member).order_by("-created_at")[:RECENT]

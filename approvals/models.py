@@ -53,7 +53,7 @@ class PauseQuerySet(models.QuerySet["Pause"]):
             organization=member.organization_id,
         )
 
-    def waiting_with(self, member: Member) -> "PauseQuerySet":
+    def pending_for(self, member: Member) -> "PauseQuerySet":
         """Pending and visible. Every page asks, and the union spares it other people's rows."""
         pending = Pause.objects.filter(status=Pause.Status.PENDING).order_by()
         own = pending.filter(member=member.pk).values("pk")
@@ -61,7 +61,7 @@ class PauseQuerySet(models.QuerySet["Pause"]):
         return self.filter(pk__in=own.union(named)).pending().visible_to(member)
 
     def to_approve_by(self, member: Member) -> "PauseQuerySet":
-        return self.waiting_with(member).approvals().for_decider(member)
+        return self.pending_for(member).approvals().for_decider(member)
 
 
 class Pause(Record):

@@ -1,4 +1,4 @@
-"""Where a pause comes from. Jobs are opaque here, so the layer that runs one describes it."""
+"""The label and link that say which run or gateway call a pause belongs to."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

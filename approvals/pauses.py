@@ -35,6 +35,7 @@ class PauseAlreadySettled(Refused):
 def open_pause(
     member: Member, kind: str, title: str, *, approvers: Iterable[Any] = (), **fields: Any
 ) -> Pause:
+    """Start waiting for a person. With no `approvers`, `member` or their sponsor decides."""
     pause = Pause.objects.create(
         organization_id=member.organization_id,
         member=member,
@@ -55,7 +56,7 @@ def _approvers_or_sponsor(pause: Pause, approvers: Iterable[Any]) -> list[Any]:
 
 @transaction.atomic
 def change_approvers(pause: Pause, approvers: Iterable[Member]) -> None:
-    """The new deciders are mailed as for a new approval."""
+    """Replace a pending approval's approvers. The new ones are mailed."""
     wanted = _approvers_or_sponsor(pause, [each.pk for each in approvers])
     if set(wanted) == {each.pk for each in pause.approvers.all()}:
         return
@@ -131,7 +132,7 @@ def answer(actor: Actor, pause: Pause, value: Any) -> None:
 
 
 def settle_all(pauses: PauseQuerySet, status: str, reason: str = "") -> None:
-    """Settle, in nobody's name, those of `pauses` that are still pending."""
+    """Give those of `pauses` that are still pending this `status`, as the system."""
     for pause in pauses.pending():
         _settle(SYSTEM, pause, status, reason=reason)
 

@@ -21,7 +21,7 @@ _TRACE = re.compile(PREFIX + "[0-9a-fA-F]{32,}")
 
 
 def public_link(pause: Pause) -> str | None:
-    """For the eyes of the pause's deciders only."""
+    """The link that decides `pause`, if it allows one. Show it to the deciders only."""
     if not (pause.allow_public_access and pause.kind == Pause.Kind.APPROVAL):
         return None
     return public_url("approvals:public", _token(pause.pk))

@@ -21,6 +21,7 @@ MAX_NAME_LENGTH = 100
 def connect_with_key(
     member: Member, server: Server, key: str, name: str = "", slug: str = ""
 ) -> Connection:
+    """Test `key` against the server, then save it as a new connection. Raises `Refused`."""
     connection = Connection(
         organization_id=server.organization_id,
         owner=member,

@@ -1,4 +1,4 @@
-"""Actions on narrow shares, and what they cover."""
+"""Narrow shares: a connection shared only through one agent, or only until a date."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -128,7 +128,7 @@ class Acceptances:
 def connections_covered_by(
     shares: Iterable[NarrowShare], chain: Collection[str], acceptances: Acceptances | None = None
 ) -> list[Connection]:
-    """The rule of narrow shares, given those in force for one member.
+    """The connections that one member's `shares` allow for a call made by the versions `chain`.
 
     Every version on the way must be accepted, or delegation would lend the share to other agents.
     """

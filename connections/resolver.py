@@ -64,9 +64,12 @@ def resolve(
     delegated_by: Sequence[str] = (),
     own_only: bool = False,
 ) -> Resolution:
-    """`pick` and `pin` are connection ids. `through` is the id of the version that calls, and
+    """Which connection `member` uses on `server`, or what they must do first.
+
+    `pick` and `pin` are connection ids. `through` is the id of the version that calls, and
     `delegated_by` those of the versions that led to it. With `own_only`, a colleague's connection
-    serves only as a pick, a pin or the organization account."""
+    serves only as a pick, a pin or the organization account.
+    """
     chain = [*delegated_by, through] if through else []
 
     def reachable() -> Iterator[Connection]:
@@ -93,8 +96,10 @@ def choose_connection(
     pin: str | None = None,
     only_of: UUID | None = None,
 ) -> Resolution:
-    """The rule itself, given the server's connections that the member can reach. With `only_of`,
-    Default (any) considers only the organization account and that member's own."""
+    """Choose among `reachable`: the pick, the pin, the organization account, or the only one.
+
+    With `only_of`, the last step considers only that member's own connections.
+    """
     if not (server.needs_connection or pick or pin):
         return Use(None, "keyless")
     usable = {str(each.pk): each for each in reachable}

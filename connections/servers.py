@@ -19,7 +19,7 @@ server_moved = Signal()
 
 
 def may_change_server(actor: Actor, server: Server) -> bool:
-    """Servers are the organization's equipment, so its admins look after them too."""
+    """True for the operator, the organization's admins, and members with Manage."""
     if not isinstance(actor, Member):
         return True
     return is_admin_over(actor, server) or server.allows(actor, Level.MANAGE)

@@ -39,8 +39,9 @@ def call_upstream(
     arguments: dict[str, Any],
     check: Check | None = None,
 ) -> dict[str, Any]:
-    """Raises `UpstreamError`; after `UpstreamUnauthorized` the connection needs reconnecting.
+    """Call `tool` and return its wire-format result, with secrets removed.
 
+    Raises `UpstreamError`; after `UpstreamUnauthorized` the connection needs reconnecting.
     Never call it in a transaction: others must see a token refresh at once.
     """
     now = timezone.now()
@@ -64,7 +65,7 @@ def release_connection(instance: Connection, **_: Any) -> None:
     key = _session_key(server, instance)
     transaction.on_commit(lambda: run_on_loop(client.close_session(key)))
     if server.auth == Server.Auth.OAUTH and instance.address == server.address:
-        from connections.oauth.tokens import prepare_revocation
+        from connections.oauth.tokens import prepare_revocation  # slow to import
 
         transaction.on_commit(prepare_revocation(instance), robust=True)
 
@@ -96,7 +97,7 @@ def _request(
         raise client.UpstreamUnauthorized(f'"{connection.name}" needs reconnecting.')
     try:
         if server.auth == Server.Auth.OAUTH:
-            from connections.oauth.tokens import with_access_token
+            from connections.oauth.tokens import with_access_token  # slow to import
 
             return with_access_token(server, connection, send_with)
         return send_with(unseal(connection.sealed_credentials))

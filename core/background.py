@@ -26,5 +26,5 @@ def every(seconds: float) -> Callable[[Callable[[], None]], Any]:
 
 
 def send_after_commit(task_name: str, *args: str) -> None:
-    """Hurry work up. The message may be lost, so a sweep must find the same work too."""
+    """Queue a task once the transaction commits. It may be lost, so a sweep must back it up."""
     transaction.on_commit(lambda: app.send_task(task_name, args, retry=False), robust=True)

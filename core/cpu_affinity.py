@@ -1,4 +1,4 @@
-"""Keeping a busy process on one core, a moment at a time. Linux only.
+"""Pinning a busy process to one core for a second at a time. Linux only.
 
 Threads take turns at the GIL, so a second core adds little. Each SQLite call gives the GIL up, and
 passing it from core to core then costs more than the work itself.
@@ -20,7 +20,7 @@ _pinning = threading.Lock()
 
 
 def keep_to_one_core() -> None:
-    """For the next HOLD_SECONDS, unless that is so already."""
+    """Pin the process to its current core for HOLD_SECONDS. Does nothing if it is pinned."""
     if sys.platform == "linux" and _pinning.acquire(blocking=False):
         threading.Thread(target=_pin_briefly, name="one-core", daemon=True).start()
 

@@ -32,12 +32,13 @@ def outbound_loop() -> asyncio.AbstractEventLoop:
 
 
 def run_on_loop(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+    """Start `work` on the outbound loop, without waiting for it."""
     # An empty context keeps long-lived tasks from inheriting one request's state.
     return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, outbound_loop())
 
 
 def release_database_connection() -> None:
-    """Far more threads wait on the network than the pool has connections."""
+    """Give this thread's connection back to the pool. Call it before waiting on the network."""
     if connection.vendor == "postgresql" and not connection.in_atomic_block:
         connection.close()
 

@@ -50,7 +50,7 @@ def replace_encryption_keys(folder: Path, encryption_keys: list[str]) -> None:
 
 
 def _write_key_file(folder: Path, keys: dict[str, Any], put: Callable[[Path, Path], None]) -> None:
-    """Readers find the whole file or none of it, and only its owner can read it."""
+    """Write the file atomically, readable by its owner only. `put` moves it into place."""
     descriptor, name = tempfile.mkstemp(dir=folder)
     try:
         with os.fdopen(descriptor, "w") as draft:

@@ -1,4 +1,4 @@
-"""Secrets at rest."""
+"""Encrypting secrets for storage (`seal`) and decrypting them (`unseal`)."""
 
 from typing import Any
 

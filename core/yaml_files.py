@@ -26,6 +26,8 @@ Place = tuple[str | int, ...]
 
 
 class YamlError(InvalidInput):
+    """A fault in a file, at a `line` or else at a `place` that `Document.describe` looks up."""
+
     def __init__(self, message: str, *place: str | int, line: int | None = None) -> None:
         super().__init__(message)
         self.place, self.line = place, line
@@ -107,13 +109,14 @@ class Document:
             line = start.start_mark.line
         return line + 1
 
-    def describe(self, mistake: YamlError) -> str:
-        path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in mistake.place)
-        where = f"line {mistake.line or self.line_of(mistake.place)}"
-        return f"{where}, {path[1:]}: {mistake}" if path else f"{where}: {mistake}"
+    def describe(self, error: YamlError) -> str:
+        path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in error.place)
+        where = f"line {error.line or self.line_of(error.place)}"
+        return f"{where}, {path[1:]}: {error}" if path else f"{where}: {error}"
 
 
 def read_document(source: bytes) -> Document:
+    """Parse YAML, keeping each value's line. Raises `YamlError`."""
     if len(source) > MAX_FILE_BYTES:
         raise YamlError(f"A file may have at most {MAX_FILE_BYTES:,} bytes.", line=1)
     try:

@@ -17,6 +17,6 @@ def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "pinkfish.settings")
     try:
         parse_rate(settings.PINKFISH_RATE_LIMIT)  # which also reads every other setting
-    except ImproperlyConfigured as mistake:
-        sys.exit(str(mistake))
+    except ImproperlyConfigured as error:
+        sys.exit(str(error))
     execute_from_command_line(sys.argv)

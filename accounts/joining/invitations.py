@@ -136,6 +136,7 @@ def revoke_invitation(actor: Actor, invitation: Invitation) -> None:
 
 
 def read_link(key: str) -> InvitationLink | None:
+    """The link that `key` stands for, or None if it is forged, used, revoked or expired."""
     try:
         invitation_id, source = signing.Signer(salt=_SALT, sep=".").unsign(key).split(".")
     except signing.BadSignature:
@@ -175,7 +176,7 @@ def accept_signed_in(link: InvitationLink, user: User) -> Member:
 
 
 def _copier_id(admin: Member) -> str:
-    """It changes with each deactivation, which ends the links that they copied before."""
+    """Names the admin in a link. A deactivation changes it, which ends their earlier links."""
     return admin.pk.hex + (f"-{admin.revoked_at:%Y%m%d%H%M%S%f}" if admin.revoked_at else "")
 
 

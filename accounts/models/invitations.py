@@ -62,7 +62,7 @@ class Invitation(Record):
 
 
 class Vouch(models.Model):
-    """An organization's word that a user is who their address says.
+    """Records that an organization let in a user whose address is not confirmed.
 
     A user has vouches only from setting a password by a copied link until confirming the address.
     Meanwhile they can be a member only where they have one.

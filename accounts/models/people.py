@@ -36,7 +36,7 @@ class User(AbstractBaseUser, PermissionsMixin):
 
 
 class GroupOfMembers(Record):
-    """People to share with. guardian grants to the Django group that mirrors them."""
+    """An organization or a team. Shares go to the Django group that mirrors its members."""
 
     name = models.CharField(max_length=100)
     group = models.OneToOneField(Group, on_delete=models.CASCADE, editable=False)

@@ -56,8 +56,10 @@ class ShareableQuerySet(models.QuerySet[S]):
 
 
 class Shareable(Record):
-    """A subclass needs two guardian models whose foreign keys are related as
-    `user_grants` and `group_grants`."""
+    """An object with an owner, which can be shared at Run or Manage.
+
+    A subclass needs two guardian models, related as `user_grants` and `group_grants`.
+    """
 
     RESERVED_SLUGS: ClassVar[frozenset[str]] = frozenset({"new"})
     CAN_CHANGE_OWNER: ClassVar[bool] = True

@@ -1,4 +1,4 @@
-"""The submits that have been honoured. See `accounts.submit_once`."""
+"""The form submits that were carried out. See `accounts.submit_once`."""
 
 from django.db import models
 

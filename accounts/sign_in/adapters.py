@@ -1,4 +1,4 @@
-"""Where allauth's password and second-factor flows are told how Pinkfish differs."""
+"""Pinkfish's changes to allauth's password and second-factor flows."""
 
 import logging
 from typing import Any

@@ -36,7 +36,7 @@ def claim_domain(actor: Actor, organization: Organization, name: str) -> Domain:
 
 @transaction.atomic
 def verify_domain(domain: Domain) -> None:
-    """For the operator alone: having an address at a domain does not make the domain yours."""
+    """Let the domain's people join. Operator only. Refused if another organization has it."""
     owned = Domain.objects.filter(name=domain.name).exclude(verified_at=None).first()
     if owned is None:
         domain.verified_at = timezone.now()

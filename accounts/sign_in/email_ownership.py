@@ -39,7 +39,7 @@ def is_unconfirmed(user: User) -> bool:
 
 @transaction.atomic
 def confirm_address(user: User) -> None:
-    """Whoever holds this user's sign-in has shown that the address is theirs."""
+    """Mark the address as verified, for a signed-in user who has shown that it is theirs."""
     Vouch.objects.filter(user=user).delete()
     EmailAddress.objects.update_or_create(
         user=user, email=user.email, defaults={"verified": True, "primary": True}
@@ -48,7 +48,10 @@ def confirm_address(user: User) -> None:
 
 @transaction.atomic
 def reclaim_address(user: User, password: str | None = None) -> None:
-    """The address's owner has turned up without the sign-in, which may be an impostor's."""
+    """Give the account to the proven owner of its address, with `password` if given.
+
+    If it was unconfirmed, its sign-ins and tokens may be an impostor's, and are all revoked.
+    """
     if is_unconfirmed(user):
         Authenticator.objects.filter(user=user).delete()
         SocialAccount.objects.filter(user=user).delete()
@@ -67,7 +70,7 @@ def reclaim_address(user: User, password: str | None = None) -> None:
 
 @transaction.atomic
 def ensure_member(user: User, organization: Organization, role: str) -> Member:
-    """Let in someone whom the organization asked for. An existing membership stays as it is."""
+    """The user's membership, made with `role` if they have none."""
     if is_unconfirmed(user):
         Vouch.objects.get_or_create(user=user, organization=organization)
     member = organization.members.filter(user=user).first()

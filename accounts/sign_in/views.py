@@ -1,4 +1,4 @@
-"""What stands in front of allauth's own pages."""
+"""Views that wrap or replace allauth's own."""
 
 import logging
 

@@ -219,7 +219,7 @@ def _is_block(block: Any) -> bool:
 
 
 def _decline_questions(result: Json) -> Json:
-    """What continues a call that paused for input, with every question declined, if anything."""
+    """The parameters that continue a paused call with each question declined, or {} if none."""
     continuation = {"requestState": result["requestState"]} if "requestState" in result else {}
     questions = result.get("inputRequests")
     for key, question in questions.items() if isinstance(questions, dict) else ():

@@ -80,6 +80,7 @@ def claim_attempt(user_id: int, state: str) -> OAuthAttempt | None:
 
 
 def finish_sign_in(attempt: OAuthAttempt, callback_url: str) -> Connection:
+    """Exchange the provider's code for tokens and store them. Raises `Refused`."""
     _check_still_allowed(attempt)
     progress = SignInStore.unsealed(attempt.sealed_progress)
     auth = user_auth(attempt.server, progress)

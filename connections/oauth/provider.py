@@ -89,7 +89,7 @@ def user_auth(server: Server, store: oauth.OAuthStore) -> oauth.UserAuth:
 
 
 def find_provider(server: Server) -> Provider:
-    """Whom the server names for signing in, whatever app an admin entered before."""
+    """Ask the server which provider signs its users in. Raises `Refused`."""
     try:
         found = wait_for(_user_auth(server, SignInStore(), oauth.ServerSettings()).discover())
     except oauth.OAuthError as error:

@@ -21,7 +21,7 @@ MAX_SCOPES_LENGTH = 4000
 
 
 def with_access_token(server: Server, connection: Connection, send: Callable[[str], T]) -> T:
-    """`send(token)`. `UpstreamUnauthorized` means that only signing in again can help."""
+    """Return `send(token)`. Raises `UpstreamUnauthorized` if only a new sign-in can help."""
     tokens = _stored_tokens(connection)
     fresh = tokens and not tokens.expires_soon
     token = tokens.access_token if tokens and fresh else _renew(server, connection)

@@ -34,7 +34,7 @@ NOT_CLAIMED = "This sign-in has expired, was used already, or was started by som
 
 @require_POST
 def start(request: MemberRequest, server_slug: str) -> HttpResponse:
-    from connections.oauth.flow import OAuthClientMissing, start_sign_in
+    from connections.oauth.flow import OAuthClientMissing, start_sign_in  # slow to import
 
     member = request.member
     server = access(Server, member, slug=server_slug, auth=Server.Auth.OAUTH)
@@ -67,7 +67,7 @@ def start(request: MemberRequest, server_slug: str) -> HttpResponse:
 @require_GET
 @never_cache
 def callback(request: HttpRequest, provider: str) -> HttpResponse:
-    from connections.oauth.flow import claim_attempt, finish_sign_in
+    from connections.oauth.flow import claim_attempt, finish_sign_in  # slow to import
 
     state, member = request.GET.get("state", ""), current_member(request.user, request.session)
     # By user, since they may have switched organizations in another tab meanwhile.
@@ -90,7 +90,7 @@ def callback(request: HttpRequest, provider: str) -> HttpResponse:
 
 
 def _back_to_connect_link(request: HttpRequest, state: str) -> HttpResponse:
-    from connections.oauth.flow import claim_attempt, finish_sign_in
+    from connections.oauth.flow import claim_attempt, finish_sign_in  # slow to import
 
     user_id, page = request.session.pop(OUTSIDE_CALLER_KEY)
     try:
@@ -103,7 +103,7 @@ def _back_to_connect_link(request: HttpRequest, state: str) -> HttpResponse:
 
 
 def client(request: MemberRequest, server_slug: str) -> HttpResponse:
-    from connections.oauth.provider import find_provider
+    from connections.oauth.provider import find_provider  # slow to import
 
     member = request.member
     server = _server_for_admin(request, server_slug)

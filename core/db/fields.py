@@ -1,4 +1,4 @@
-"""Storage for what users, models and tools wrote."""
+"""The base model, and storage for any text or JSON that users, models and tools wrote."""
 
 import json
 import re
@@ -35,7 +35,7 @@ class ExactJSONField(models.Field):
 
 
 class Record(models.Model):
-    """A row whose id may stand in a URL."""
+    """The base of most models: a random UUID, safe to put in a URL, and a creation time."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)

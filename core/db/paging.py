@@ -1,4 +1,4 @@
-"""Newest-first pages that go on from their last row, so that none counts or skips rows."""
+"""Cursor paging, newest first: `newest_first`, then `limit_to_page`, then `make_page`."""
 
 import uuid
 from collections.abc import Iterable
@@ -21,6 +21,7 @@ class Page(Generic[M]):
 
 
 def newest_first(rows: QuerySet[M], cursor: str, field: str = "created_at") -> QuerySet[M]:
+    """The rows after `cursor`, or all if it is empty. Raises `BadRequest` for a bad cursor."""
     rows = rows.order_by(f"-{field}", "-pk")
     if not cursor:
         return rows
@@ -36,7 +37,7 @@ def newest_first(rows: QuerySet[M], cursor: str, field: str = "created_at") -> Q
 
 
 def limit_to_page(rows: QuerySet[M, Any]) -> QuerySet[M, Any]:
-    """One more than a page, which tells whether there is another."""
+    """One row more than a page holds, so that `make_page` knows whether there is another."""
     return rows[: PAGE_SIZE + 1]
 
 

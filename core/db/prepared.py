@@ -51,10 +51,12 @@ def _placeholder_for(position: int, argument: Any) -> Any:
     meta = argument._meta
     keys = {each.attname: each.target_field for each in meta.fields if each.is_relation}  # type: ignore[attr-defined]
     keys["pk"] = meta.pk
-    blanks = {name: _Placeholder(position, attrgetter(name), key) for name, key in keys.items()}
+    placeholders = {
+        name: _Placeholder(position, attrgetter(name), key) for name, key in keys.items()
+    }
     if name := getattr(argument, "PREPARED_BY", None):
-        blanks[name] = getattr(argument, name)
-    return SimpleNamespace(**blanks)
+        placeholders[name] = getattr(argument, name)
+    return SimpleNamespace(**placeholders)
 
 
 def _shape(argument: Any) -> Any:
@@ -118,17 +120,19 @@ class _Prepared:
     def _statement(self, arguments: tuple[Any, ...]) -> Any:
         shape = tuple(map(_shape, arguments))
         if shape not in self._statements:
-            blanks = [_placeholder_for(position, each) for position, each in enumerate(arguments)]
-            self._statements[shape] = self._kind(self._build(*blanks))
+            placeholders = [
+                _placeholder_for(position, each) for position, each in enumerate(arguments)
+            ]
+            self._statements[shape] = self._kind(self._build(*placeholders))
         return self._statements[shape]
 
 
 class prepared(_Prepared, Generic[M]):
     """Decorates a function that returns a queryset. Calling it then returns the rows.
 
-    The function runs on blanks, which it may only pass to filters: once for each length of a
-    list (never empty), for each member of an enum, which it gets as it is, and likewise for each
-    value of the attribute that a model names in `PREPARED_BY`.
+    The function gets placeholders, which it may only pass to filters. It runs once for each length
+    of a list (never empty), each member of an enum (which it gets as it is), and each value of the
+    attribute that a model names in `PREPARED_BY`.
     """
 
     def __init__(self, build: Callable[..., QuerySet[M]]) -> None:
@@ -143,7 +147,7 @@ class prepared(_Prepared, Generic[M]):
 
 
 class prepared_values(_Prepared):
-    """Likewise for a `values_list` of text and integers, for rows too many to make objects of."""
+    """Like `prepared`, for a `values_list` of text and integers. Returns tuples."""
 
     def __init__(self, build: Callable[..., QuerySet[Any, Any]]) -> None:
         super().__init__(build, lambda rows: _Statement(rows.query.get_compiler(DEFAULT_DB_ALIAS)))
@@ -155,7 +159,7 @@ class prepared_values(_Prepared):
 
 
 class prepared_update(_Prepared):
-    """Likewise for `queryset.update(**values)`. The function returns those two."""
+    """Like `prepared`, for an UPDATE. The function returns the queryset and the new values."""
 
     def __init__(self, build: Callable[..., Update]) -> None:
         super().__init__(build, _Update)
@@ -173,7 +177,7 @@ def insert_row(row: Model) -> None:
 
 
 def update_row(row: Model, names: tuple[str, ...]) -> None:
-    """`save(update_fields=names)`, likewise."""
+    """`save(update_fields=names)`, with no `pre_save` signal."""
     _write(*_update_sql(type(row), names), row)
 
 
@@ -190,8 +194,8 @@ def _write(sql: str, fields: list[Any], row: Model) -> None:
 def _insert_sql(model: type[Model]) -> tuple[str, list[Any]]:
     fields = [field for field in model._meta.fields if field is not model._meta.auto_field]
     columns = ", ".join(f'"{field.column}"' for field in fields)
-    blanks = ", ".join(["%s"] * len(fields))
-    return f'INSERT INTO "{model._meta.db_table}" ({columns}) VALUES ({blanks})', fields  # noqa: S608
+    placeholders = ", ".join(["%s"] * len(fields))
+    return f'INSERT INTO "{model._meta.db_table}" ({columns}) VALUES ({placeholders})', fields  # noqa: S608
 
 
 @cache

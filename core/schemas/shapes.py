@@ -14,6 +14,8 @@ MAX_UNWRAPPINGS = 10
 
 @dataclass(frozen=True)
 class Shape:
+    """One schema, with `$ref` followed and "or null" moved into `nullable`."""
+
     keywords: dict[str, Any]
     nullable: bool
     root: Mapping[str, Any]

@@ -27,7 +27,7 @@ _followed: ContextVar[Iterator[int]] = ContextVar("followed")
 
 
 def schema_errors(value: Any, schema: Any) -> list[ValidationError]:
-    """Empty, too, if the schema cannot be evaluated: the check is then left to its author."""
+    """The ways in which `value` breaks `schema`. Empty if the schema cannot be evaluated."""
     _followed.set(count())
     try:
         faults = islice(_validator(json.dumps(schema)).iter_errors(value), MAX_FAULTS)
@@ -90,7 +90,7 @@ def _allow_nullable(check: Any) -> Any:
 def _check_unique(
     _validator: Any, wanted: bool, value: Any, _schema: Any
 ) -> Iterator[ValidationError]:
-    """The library compares each object with every other."""
+    """`uniqueItems` in linear time. The library compares each object with every other."""
     if wanted and isinstance(value, list):
         distinct = {json.dumps(each, sort_keys=True) for each in value}
         if len(distinct) < len(value):

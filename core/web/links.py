@@ -1,4 +1,4 @@
-"""Addresses for use outside the browser."""
+"""Absolute URLs, and the redirects and refusals that suit both browsers and htmx."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 
 def public_url(view_name: str, *args: Any) -> str:
+    """A view's absolute URL under PINKFISH_URL, for mail and other places outside the site."""
     return settings.PINKFISH_URL + reverse(view_name, args=args)
 
 

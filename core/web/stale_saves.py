@@ -22,7 +22,7 @@ ENTER_AGAIN = "Enter this again: a secret is never sent back to a page."
 
 
 class StaleEdit(Refused):
-    """What is stored is no longer what the person started from."""
+    """Someone else changed the stored values after the page was drawn."""
 
 
 def fingerprint(shown: Mapping[str, Any]) -> str:
@@ -39,7 +39,7 @@ def changed_since(data: Mapping[str, Any], stored: Mapping[str, Any]) -> list[st
 
 
 def require_unchanged(data: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
-    """For a request that holds nothing typed. Raises `StaleEdit`."""
+    """Raise `StaleEdit` if `stored` changed. For requests with no typed text to preserve."""
     if changed := changed_since(data, stored):
         raise StaleEdit(_conflict_notice(name.replace("_", " ") for name in changed))
 

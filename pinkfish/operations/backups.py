@@ -28,7 +28,7 @@ FILES = "files/"
 
 
 def write_backup(path: Path) -> None:
-    """Safe beside a running server. The archive is for its owner's eyes: it holds the keys."""
+    """Write the archive, readable by its owner only. A server may be running."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         database, draft = Path(folder, "database"), Path(folder, "backup")
         _dump(database)
@@ -49,7 +49,7 @@ def write_backup(path: Path) -> None:
 
 
 def restore_backup(path: Path) -> None:
-    """Into an install that has no organization yet, while no server runs on it."""
+    """Fill an empty, stopped install from an archive. Raises `Refused` if that cannot be done."""
     try:
         with zipfile.ZipFile(path) as archive:
             _check_restorable(archive)
@@ -57,7 +57,7 @@ def restore_backup(path: Path) -> None:
     except (zipfile.BadZipFile, KeyError):
         raise Refused(f"{path} is not a whole Pinkfish backup.") from None
     migrate()
-    # These may have gone on after the backup, so taking them up could repeat a write.
+    # These may have gone on after the backup, so resuming them could repeat a write.
     for run in Run.objects.unfinished().exclude(status=Run.Status.WAITING):
         cancel_run(run, "The run was in progress when the restored backup was made.")
 

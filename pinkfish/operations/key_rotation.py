@@ -41,7 +41,7 @@ def retire_keys() -> int:
 
 
 def _rotation_lock() -> AbstractContextManager[object]:
-    """Of two rotations at once, one could overwrite the key that the other has begun to use."""
+    """Refuse a second rotation, which could overwrite the key that the first has begun to use."""
     try:
         return FileLock(settings.PINKFISH_DATA_DIR / "keys.lock").acquire(blocking=False)
     except Timeout:

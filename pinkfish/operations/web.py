@@ -52,7 +52,7 @@ class WebServer(Server):
     def __init__(
         self, host: str, port: int, on_listening: Callable[[int], None], **options: Any
     ) -> None:
-        from pinkfish.asgi import application
+        from pinkfish.asgi import application  # only once daphne has chosen the reactor
 
         [endpoint] = build_endpoint_description_strings(host, port)
         options.setdefault("websocket_connect_timeout", HANDSHAKE_SECONDS)

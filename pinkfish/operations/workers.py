@@ -57,7 +57,7 @@ def start_clock() -> threading.Thread:
 
 
 def exit_when_thread_ends(vital: threading.Thread) -> None:
-    """A process that outlived its worker or clock would look healthy while runs piled up."""
+    """Stop the process if `vital` dies. It would otherwise look healthy while runs piled up."""
 
     def watch() -> None:
         vital.join()

@@ -29,8 +29,8 @@ class Command(PinkfishCommand):
             workspace = parse_workspace(document.content)
             migrate()
             report = apply_workspace(workspace, dry_run=dry_run)
-        except YamlError as mistake:
-            raise CommandError(f"{file}, {document.describe(mistake)} Nothing changed.") from None
+        except YamlError as error:
+            raise CommandError(f"{file}, {document.describe(error)} Nothing changed.") from None
         for warning in report.warnings:
             self.stderr.write(f"Warning: {file}, {document.describe(warning)}")
         for slug, count in report.tool_counts.items():

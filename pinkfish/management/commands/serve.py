@@ -27,14 +27,14 @@ class Command(PinkfishCommand):
         passwords = install_demo() if demo else {}
         if settings.PINKFISH_SMTP_PORT:
             self.listen_for_mail(settings.PINKFISH_SMTP_HOST, settings.PINKFISH_SMTP_PORT)
-        server = WebServer(host, port, lambda bound: self.begin(host, bound, passwords))
+        server = WebServer(host, port, lambda bound: self.on_listening(host, bound, passwords))
         server.run()
         if not server.listening_addresses:
             raise CommandError(f"Cannot listen on {host}, port {port}. Try another --port.")
         workers.shut_down()
 
     def listen_for_mail(self, host: str, port: int) -> None:
-        from triggers.email.smtp_listener import Listener
+        from triggers.email.smtp_listener import Listener  # most installs never need it
 
         try:
             Listener(host, port, settings.PINKFISH_SMTP_CERTIFICATE)
@@ -44,7 +44,7 @@ class Command(PinkfishCommand):
             ) from None
         self.stdout.write(f"Mail for triggers is taken on {host}, port {port}")
 
-    def begin(self, host: str, port: int, passwords: dict[str, str]) -> None:
+    def on_listening(self, host: str, port: int, passwords: dict[str, str]) -> None:
         if not os.environ.get("PINKFISH_URL"):
             name = "127.0.0.1" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
             settings.PINKFISH_URL = f"http://{name}:{port}"

@@ -68,8 +68,8 @@ def _furnish(slug: str, tools: list[dict[str, Any]]) -> tuple[Any, dict[str, str
 
 def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, Any]]) -> None:
     from accounts.tokens import issue_token
-    from gateway.admission import answer
-    from gateway.calls import context_of
+    from gateway.admission import handle_request
+    from gateway.calls import gateway_context
     from tools.discovery.learning import record_tool_use
     from tools.discovery.retrieval_model import embedder_loader
     from tools.discovery.stored_vectors import embed_batch
@@ -80,7 +80,7 @@ def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, An
     def discover(text: str) -> Any:
         params = {"name": "capabilities_discover", "arguments": {"request": text}}
         message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-        reply = answer("pinkfish-sidekick", "POST", headers, json.dumps(message).encode())
+        reply = handle_request("pinkfish-sidekick", "POST", headers, json.dumps(message).encode())
         return json.loads(reply.body)["result"]["structuredContent"]
 
     embedder = embedder_loader().wait()
@@ -101,7 +101,7 @@ def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, An
             relevant = [names[id_] for id_ in request["relevant"]]
             hits.append(found[0]["name"] in relevant)
             if learns:
-                record_tool_use(context_of(member), relevant[0])
+                record_tool_use(gateway_context(member), relevant[0])
         print(
             f"  {label:<22}hit@1 {statistics.mean(hits):.1%}"
             f"   median {statistics.median(elapsed):.1f} ms"

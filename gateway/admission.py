@@ -1,4 +1,4 @@
-"""One HTTP request to the gateway: who sends it, and whether it is let in."""
+"""Handling one HTTP request to the gateway: host, token, rate limit and size."""
 
 import logging
 
@@ -9,12 +9,12 @@ from django.http.request import split_domain_port, validate_host
 from accounts.models.tokens import Scope, Token
 from accounts.tokens import InvalidToken, WrongScope, authenticate, parse_bearer
 from core.web.rate_limit import check_rate_limit
-from gateway.deliveries import Delivery, abandon, current_delivery, request_key
+from gateway.deliveries import Delivery, abandon_request, current_delivery, request_key
 from gateway.json_rpc import (
+    HTTP_ERROR,
     INTERNAL_ERROR,
     INVALID_REQUEST,
     MAX_BODY_BYTES,
-    TURNED_AWAY,
     JsonRpcError,
     Reply,
     Request,
@@ -25,18 +25,19 @@ from gateway.protocol import serve
 logger = logging.getLogger(__name__)
 
 
-def answer(
+def handle_request(
     slug: str, method: str, headers: dict[str, str], body: bytes, delivery: Delivery | None = None
 ) -> Reply:
+    """The reply to a request at /`slug`. Every failure becomes a JSON-RPC error."""
     request = None
     try:
-        token = _admit(method, headers)
+        token = _authenticate_request(method, headers)
         if len(body) > MAX_BODY_BYTES:
             raise JsonRpcError(
                 INVALID_REQUEST, f"A request may have {MAX_BODY_BYTES:,} bytes.", 413
             )
         request = read_request(body)
-        _follow(token, request, delivery or Delivery())
+        _track_request(token, request, delivery or Delivery())
         return serve(token.member, slug, request, headers)
     except JsonRpcError as raised:
         fault = raised
@@ -52,10 +53,10 @@ def answer(
     return fault.reply()
 
 
-def _follow(token: Token, request: Request, delivery: Delivery) -> None:
+def _track_request(token: Token, request: Request, delivery: Delivery) -> None:
     """Note what is needed to keep a caller waiting, and to know when it has given up."""
     if request.method == "notifications/cancelled":
-        abandon(request_key(token.pk, request.params.get("requestId")))
+        abandon_request(request_key(token.pk, request.params.get("requestId")))
     elif request.method == "tools/call":
         meta = request.params.get("_meta")
         delivery.progress_token = meta.get("progressToken") if isinstance(meta, dict) else None
@@ -64,20 +65,20 @@ def _follow(token: Token, request: Request, delivery: Delivery) -> None:
         current_delivery.set(delivery)
 
 
-def _admit(method: str, headers: dict[str, str]) -> Token:
+def _authenticate_request(method: str, headers: dict[str, str]) -> Token:
     host, _port = split_domain_port(headers.get("host", ""))
     if not validate_host(host, settings.ALLOWED_HOSTS):
-        raise JsonRpcError(TURNED_AWAY, "Use the address that is set as PINKFISH_URL.", 403)
+        raise JsonRpcError(HTTP_ERROR, "Use the address that is set as PINKFISH_URL.", 403)
     if method != "POST":
         message = "This MCP endpoint takes POST only: it keeps no sessions and no streams."
-        raise JsonRpcError(TURNED_AWAY, message, 405, {"allow": "POST, OPTIONS"})
+        raise JsonRpcError(HTTP_ERROR, message, 405, {"allow": "POST, OPTIONS"})
     try:
         token = authenticate(parse_bearer(headers.get("authorization", "")), [Scope.GATEWAY])
     except InvalidToken as error:
-        raise JsonRpcError(TURNED_AWAY, str(error), 401, {"www-authenticate": "Bearer"}) from None
+        raise JsonRpcError(HTTP_ERROR, str(error), 401, {"www-authenticate": "Bearer"}) from None
     except WrongScope as error:
-        raise JsonRpcError(TURNED_AWAY, str(error), 403) from None
+        raise JsonRpcError(HTTP_ERROR, str(error), 403) from None
     if seconds := check_rate_limit(token.rate_key):
         message = f"This token has made too many requests. Try again in {seconds} seconds."
-        raise JsonRpcError(TURNED_AWAY, message, 429, {"retry-after": str(seconds)})
+        raise JsonRpcError(HTTP_ERROR, message, 429, {"retry-after": str(seconds)})
     return token

@@ -6,6 +6,6 @@ class GatewayConfig(AppConfig):
 
     def ready(self) -> None:
         from approvals import origins
-        from gateway.origins import describe_calls
+        from gateway.pending_calls import describe_calls
 
         origins.register("gateway", describe_calls)

@@ -1,4 +1,4 @@
-"""A gateway caller's way into the call path."""
+"""Making a tool call for a gateway caller, and what it is told if the tool has not answered."""
 
 import threading
 import uuid
@@ -9,24 +9,34 @@ from functools import partial
 from accounts.models import Member
 from approvals.models import Pause
 from core.cpu_affinity import keep_to_one_core
+from core.web.links import public_url
 from gateway.deliveries import current_delivery
 from gateway.json_rpc import Json
 from gateway.leases import active_calls
 from gateway.models import GATEWAY
-from gateway.pending_calls import CallAlreadyPending, Running, Waiting, digest_of, keep, repeat
+from gateway.pending_calls import (
+    CallAlreadyPending,
+    Running,
+    Waiting,
+    call_digest,
+    resume_pending_call,
+    store_pending_call,
+)
 from tools.calls.arguments import decode_arguments
 from tools.calls.call_path import call_tool
 from tools.calls.context import CallContext, Supervisor
 from tools.calls.records import cancel_calls
+from tools.calls.results import Result
 from tools.catalog import Tool
 from tools.models import ToolCall
 
 # In one process. It keeps a server that hangs from taking the threads of all the others.
 MAX_CALLS_IN_PROGRESS = 100
 # With this many calls at once, the threads contend for the GIL.
-CROWD = 4
+CONTENDED_CALLS = 4
+HOW_TO_PICK = "To choose a connection, pass its id as PCID. gateway_list_workspace lists yours."
 
-_counting = threading.Lock()
+_count_lock = threading.Lock()
 _in_progress: Counter[str] = Counter()
 
 
@@ -48,11 +58,11 @@ class GatewaySupervisor(Supervisor):
         return self.pcid
 
     def paused(self, pause: Pause) -> None:
-        keep(pause, self.pcid)
+        store_pending_call(pause, self.pcid)
 
 
-def context_of(member: Member, pcid: str | None = None) -> CallContext:
-    """Each request is a job of its own. A member's artifacts stay from one to the next."""
+def gateway_context(member: Member, pcid: str | None = None) -> CallContext:
+    """A new job for one request. The member's artifact scope is the same for all of them."""
     return CallContext(
         member=member,
         surface=GATEWAY,
@@ -64,38 +74,68 @@ def context_of(member: Member, pcid: str | None = None) -> CallContext:
 
 
 def make_call(member: Member, tool: Tool, arguments: Json, pcid: str | None) -> Outcome:
-    place = tool.toolset_key if tool.server else f"{tool.toolset_key}:{member.pk}"
-    with _counting:
-        if _in_progress[place] >= MAX_CALLS_IN_PROGRESS:
+    limit_key = tool.toolset_key if tool.server else f"{tool.toolset_key}:{member.pk}"
+    with _count_lock:
+        if _in_progress[limit_key] >= MAX_CALLS_IN_PROGRESS:
             return Busy(tool.server.name if tool.server else tool.title)
-        _in_progress[place] += 1
-        if _in_progress[place] >= CROWD:
+        _in_progress[limit_key] += 1
+        if _in_progress[limit_key] >= CONTENDED_CALLS:
             keep_to_one_core()
     try:
-        context = context_of(member, pcid)
-        call = partial(_start_or_repeat, context, tool, arguments, pcid)
+        context = gateway_context(member, pcid)
+        call = partial(_start_or_resume, context, tool, arguments, pcid)
         if tool.read_only:
             return call()
-        digest = digest_of(member.pk, tool.name, arguments, pcid)
+        digest = call_digest(member.pk, tool.name, arguments, pcid)
         return current_delivery.get().write_once(context, digest, call)
     finally:
-        with _counting:
-            _in_progress[place] -= 1
+        with _count_lock:
+            _in_progress[limit_key] -= 1
 
 
-def _start_or_repeat(
+def _start_or_resume(
     context: CallContext, tool: Tool, arguments: Json, pcid: str | None
 ) -> Outcome:
     if tool.resumable:
         # A script must be recognized before it starts, or it would redo what led to its wait.
         sent = decode_arguments(arguments, tool.input_schema)
-        digest = digest_of(context.member.pk, tool.name, sent, pcid)
-        if outcome := repeat(context, digest):
+        digest = call_digest(context.member.pk, tool.name, sent, pcid)
+        if outcome := resume_pending_call(context, digest):
             return outcome
     try:
         with active_calls.holding(context.job):
             record = call_tool(context, tool.name, arguments)
     except CallAlreadyPending as asked:
         cancel_calls(context.job, "The same call was waiting for approval already.")
-        return repeat(context, asked.digest) or Running()
+        return resume_pending_call(context, asked.digest) or Running()
     return record if record.is_finished else Waiting.of(record)
+
+
+def status_result(outcome: Outcome) -> Result:
+    match outcome:
+        case Waiting(pause):
+            return error_result(
+                "waiting",
+                f"{pause.title} is waiting for a person's approval, and has not run. "
+                "Once it is approved, make the same call again, with the same arguments.",
+                approvalId=str(pause.pk),
+                approvalUrl=public_url("approvals:pause", pause.pk),
+                expiresAt=pause.expires_at.isoformat(),
+            )
+        case Running():
+            return error_result(
+                "running", "Another request is carrying out this call, and will get its result."
+            )
+        case Busy(name):
+            return error_result(
+                "busy", f"{name} has too many calls in progress. Try again shortly."
+            )
+    if outcome.problem == ToolCall.Problem.CONNECTION:
+        return error_result(outcome.status, outcome.summary, hint=HOW_TO_PICK)
+    return error_result(outcome.status, outcome.summary)
+
+
+def error_result(status: str, message: str, **details: str) -> Result:
+    """An error, so that no client takes it for the tool's result."""
+    told = Result.of({"status": str(status), "message": message, **details})
+    return Result(told.wire | {"isError": True})

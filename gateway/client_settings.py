@@ -53,7 +53,7 @@ def client_settings(jwt: str) -> list[ClientSetting]:
         ClientSetting(
             "Claude Desktop",
             "Add this to claude_desktop_config.json. It needs Node.js, and runs mcp-remote.",
-            json.dumps({"mcpServers": {"pinkfish": _bridge(url, bearer)}}, indent=2),
+            json.dumps({"mcpServers": {"pinkfish": _bridge_settings(url, bearer)}}, indent=2),
         ),
         ClientSetting(
             "Cursor",
@@ -86,7 +86,7 @@ def client_settings(jwt: str) -> list[ClientSetting]:
     ]
 
 
-def _bridge(url: str, bearer: str) -> dict[str, object]:
+def _bridge_settings(url: str, bearer: str) -> dict[str, object]:
     """For a client whose file can only name commands. Some split an argument at its spaces."""
     arguments = ["-y", BRIDGE, url, "--header", "Authorization:${PINKFISH_BEARER}"]
     if url.startswith("http://"):

@@ -36,7 +36,7 @@ MAY_HAVE_RUN = (Status.SUCCEEDED, Status.FAILED, Status.UNKNOWN)
 
 
 class Delivery:
-    """One request's way back to its client, shared by the event loop and the request's thread."""
+    """The state of one request's client, shared by the event loop and the request's thread."""
 
     def __init__(self) -> None:
         # Set by the thread, once the request is let in.
@@ -60,7 +60,7 @@ class Delivery:
                 self._unsaved.save(force_insert=True)
                 self._unsaved = None
             elif self._job and self.has_left:
-                self._awaited().update(abandoned=True)
+                self._awaited_writes().update(abandoned=True)
 
     def write_once(
         self, context: CallContext, digest: str, write: Callable[[], T]
@@ -83,24 +83,24 @@ class Delivery:
         with self._lock:
             is_saved, self._unsaved = self._unsaved is None, None
             if is_saved:
-                self._keep_if_unheard(outcome)
+                self._store_if_undelivered(outcome)
         return outcome
 
-    def _awaited(self) -> QuerySet[SlowWrite]:
+    def _awaited_writes(self) -> QuerySet[SlowWrite]:
         return SlowWrite.objects.filter(waiting_job=self._job, abandoned=False)
 
-    def _keep_if_unheard(self, outcome: object) -> None:
+    def _store_if_undelivered(self, outcome: object) -> None:
         row = SlowWrite.objects.filter(job=self._job)
         if not (isinstance(outcome, ToolCall) and outcome.status in MAY_HAVE_RUN):
             row.delete()
-        elif not self._awaited().delete()[0]:
+        elif not self._awaited_writes().delete()[0]:
             WRITE_LEASE.renew_all(row, status=outcome.status, wire_result=outcome.wire_result)
 
     def _take_over(self, digest: str) -> ToolCall | Running | None:
-        rows = _writes_of(digest)
+        rows = _writes_with_digest(digest)
         if rows and not any(map(_is_unattended, rows)):
-            _pause(OVERTAKE_SECONDS)
-            rows = _writes_of(digest)
+            _sleep_without_connection(OVERTAKE_SECONDS)
+            rows = _writes_with_digest(digest)
         for row in filter(_is_unattended, rows):
             unchanged = SlowWrite.objects.filter(job=row.job, waiting_job=row.waiting_job)
             if unchanged.update(
@@ -117,8 +117,8 @@ class Delivery:
             if row.abandoned or row.waiting_job != self._job:
                 return Running()
             if row.status or row.leased_until < timezone.now():
-                return _record_of(row) if self._awaited().delete()[0] else Running()
-            _pause(POLL_SECONDS)
+                return _as_tool_call(row) if self._awaited_writes().delete()[0] else Running()
+            _sleep_without_connection(POLL_SECONDS)
         return None
 
 
@@ -129,18 +129,18 @@ def request_key(token_id: object, request_id: object) -> str:
     return hashlib.sha256(f"{token_id} {request_id!a}".encode()).hexdigest()
 
 
-def abandon(key: str) -> None:
+def abandon_request(key: str) -> None:
     """The client has cancelled this request. Its write goes on, as it may have taken effect."""
     SlowWrite.objects.filter(waiting_request=key).update(abandoned=True)
 
 
-def forget_old_writes() -> None:
+def delete_old_writes() -> None:
     oldest = timezone.now() - timedelta(minutes=MAX_MINUTES_KEPT)
     SlowWrite.objects.filter(leased_until__lt=oldest).delete()
 
 
 @prepared
-def _writes_of(digest: str) -> QuerySet[SlowWrite]:
+def _writes_with_digest(digest: str) -> QuerySet[SlowWrite]:
     return SlowWrite.objects.filter(digest=digest).defer("wire_result").order_by("leased_until")
 
 
@@ -148,7 +148,7 @@ def _is_unattended(row: SlowWrite) -> bool:
     return row.abandoned or row.leased_until < timezone.now()
 
 
-def _record_of(row: SlowWrite) -> ToolCall:
+def _as_tool_call(row: SlowWrite) -> ToolCall:
     if not row.status:
         cause = "The same call was made before, and was cut off."
         return ToolCall(status=Status.UNKNOWN, summary=f"Outcome unknown. {cause} {CHECK_FIRST}")
@@ -157,6 +157,6 @@ def _record_of(row: SlowWrite) -> ToolCall:
     return record
 
 
-def _pause(seconds: float) -> None:
+def _sleep_without_connection(seconds: float) -> None:
     release_database_connection()
     time.sleep(seconds)

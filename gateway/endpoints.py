@@ -11,9 +11,8 @@ from agents.llm.tool_names import tool_aliases
 from connections.models import Server
 from core.db.fields import storable
 from core.errors import InvalidInput
-from gateway.calls import context_of, make_call
+from gateway.calls import error_result, gateway_context, make_call, status_result
 from gateway.json_rpc import Json
-from gateway.status_results import answer_of, failure
 from tools.calls.call_path import refuse_unknown_tool
 from tools.calls.context import CallContext
 from tools.calls.results import Result
@@ -67,19 +66,23 @@ class ServerEndpoint(Endpoint):
         return toolset.description or toolset.name
 
     def definitions(self) -> list[Json]:
-        context = context_of(self.member)
+        context = gateway_context(self.member)
         return [
-            definition_of(context, tool) | {"name": name}
+            describe_tool(context, tool) | {"name": name}
             for name, tool in self._by_listed_name().items()
             if tool.is_offered(context)
         ]
 
     def find(self, name: str) -> Offer:
-        context = context_of(self.member)
+        context = gateway_context(self.member)
         prefix, name = f"{self.slug}_", storable(name)[:320]
         public_name = name if name.startswith(prefix) else prefix + name
         tool = find_tool(context, public_name)
-        if tool is None and public_name == name and not self._has_had(name.removeprefix(prefix)):
+        if (
+            tool is None
+            and public_name == name
+            and not self._server_has_tool(name.removeprefix(prefix))
+        ):
             # Some servers begin their tools' own names with the slug.
             tool = find_tool(context, prefix + name)
         if tool is None and (aliased := self._by_listed_name().get(name)):
@@ -87,7 +90,7 @@ class ServerEndpoint(Endpoint):
         if tool is None:
             refusal = refuse_unknown_tool(context, public_name).summary
             raise NoSuchTool(f"{refusal} {hint_for_unknown_tool(context, name, public_name)}")
-        return offer_of(self.member, tool)
+        return make_offer(self.member, tool)
 
     def _by_listed_name(self) -> dict[str, Tool]:
         """A tool is listed by its public name or, where clients would drop that, by an alias."""
@@ -95,7 +98,7 @@ class ServerEndpoint(Endpoint):
         listed = tool_aliases((tool.name for tool in tools), max_length=MAX_LISTED_NAME_LENGTH)
         return {listed[tool.name]: tool for tool in tools}
 
-    def _has_had(self, own_name: str) -> bool:
+    def _server_has_tool(self, own_name: str) -> bool:
         """A tool that is switched off keeps its name, so that no other answers in its place."""
         mine = {"server__organization": self.member.organization_id, "server__slug": self.slug}
         return ServerTool.objects.filter(name=own_name, **mine).exists()
@@ -109,11 +112,11 @@ class ServerEndpoint(Endpoint):
         raise NoSuchServer(self.slug)
 
 
-def offer_of(member: Member, tool: Tool) -> Offer:
+def make_offer(member: Member, tool: Tool) -> Offer:
     return Offer(tool.input_schema, partial(_call, member, tool))
 
 
-def definition_of(context: CallContext, tool: Tool) -> Json:
+def describe_tool(context: CallContext, tool: Tool) -> Json:
     definition = {
         "name": tool.name,
         "title": tool.title,
@@ -124,16 +127,16 @@ def definition_of(context: CallContext, tool: Tool) -> Json:
     return definition | ({"outputSchema": tool.output_schema} if tool.output_schema else {})
 
 
-def _call(member: Member, tool: Tool, arguments: Json, beside: Any) -> Result:
-    given = [each for each in (arguments.get("PCID"), beside) if each not in (None, "")]
+def _call(member: Member, tool: Tool, arguments: Json, outer_pcid: Any) -> Result:
+    given = [each for each in (arguments.get("PCID"), outer_pcid) if each not in (None, "")]
     picks = {each.strip().lower() if isinstance(each, str) else "" for each in given}
     if "" in picks or len(picks) > 1:
         problem = "PCID must be the id of one connection. gateway_list_workspace lists yours."
-        result = failure(ToolCall.Status.REFUSED, problem)
+        result = error_result(ToolCall.Status.REFUSED, problem)
     else:
         outcome = make_call(member, tool, arguments, picks.pop() if picks else None)
         if isinstance(outcome, ToolCall) and outcome.status in RAN:
             return outcome.result
-        result = answer_of(outcome)
+        result = status_result(outcome)
     # Clients hold structured content against the tool's output schema, even in an error.
     return Result.error(result.text) if tool.output_schema else result

@@ -17,7 +17,7 @@ INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
-TURNED_AWAY = -32000  # the HTTP status says why
+HTTP_ERROR = -32000  # the HTTP status says why
 
 MAX_BODY_BYTES = MAX_ARGUMENT_BYTES
 # The message, its params and gateway_invoke's own arguments lie around a tool's.
@@ -60,6 +60,7 @@ class JsonRpcError(InvalidInput):
 
 
 def read_request(body: bytes) -> Request:
+    """Raises `JsonRpcError` unless the body is one valid request or notification."""
     try:
         # This parser gives up on deep nesting at once, and has no NaN or lone surrogate.
         message = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
@@ -70,12 +71,12 @@ def read_request(body: bytes) -> Request:
     request_id = message.get("id")
     if "id" in message and type(request_id) not in (str, int):
         raise JsonRpcError(INVALID_REQUEST, "The id must be a string or an integer.", 400)
-    if problem := _problem(message):
+    if problem := _find_problem(message):
         raise JsonRpcError(INVALID_REQUEST, problem, 400, request_id=request_id)
     return Request(request_id, message["method"], message.get("params") or {})
 
 
-def _problem(message: Json) -> str | None:
+def _find_problem(message: Json) -> str | None:
     if message.get("jsonrpc") != "2.0" or not isinstance(message.get("method"), str):
         return 'A request needs "jsonrpc": "2.0" and a "method".'
     if "id" not in message and not message["method"].startswith("notifications/"):

@@ -11,10 +11,9 @@ from accounts.models import Member
 from core.db.fields import storable
 from core.errors import Refused
 from gateway import tool_definitions
-from gateway.calls import context_of
-from gateway.endpoints import Endpoint, NoSuchTool, Offer, ServerEndpoint, definition_of, offer_of
+from gateway.calls import error_result, gateway_context
+from gateway.endpoints import Endpoint, NoSuchTool, Offer, ServerEndpoint, describe_tool, make_offer
 from gateway.json_rpc import Json
-from gateway.status_results import failure
 from tools.calls.arguments import decode_arguments, schema_error
 from tools.calls.results import Result
 from tools.catalog import find_tool
@@ -35,29 +34,31 @@ class OwnTool:
 @dataclass(frozen=True)
 class FixedEndpoint(Endpoint):
     member: Member
-    greeting: str
+    introduction: str
     own: tuple[OwnTool, ...]
     # Embedded tools, by the name that they have here.
     embedded: dict[str, str]
 
     def instructions(self) -> str:
         # A model that sees no tool of an app would otherwise say that it cannot reach the app.
-        names = server_names(context_of(self.member))
+        names = server_names(gateway_context(self.member))
         more = ", and more" if len(names) > MAX_SERVERS_NAMED else ""
-        return f"{self.greeting} The user's servers: {', '.join(names[:MAX_SERVERS_NAMED])}{more}."
+        return (
+            f"{self.introduction} The user's servers: {', '.join(names[:MAX_SERVERS_NAMED])}{more}."
+        )
 
     def definitions(self) -> list[Json]:
-        context = context_of(self.member)
+        context = gateway_context(self.member)
         return [tool.definition for tool in self.own] + [
-            definition_of(context, tool) | {"name": name}
+            describe_tool(context, tool) | {"name": name}
             for name, public_name in self.embedded.items()
             if (tool := find_tool(context, public_name))
         ]
 
     def find(self, name: str) -> Offer:
         if public_name := self.embedded.get(name):
-            if found := find_tool(context_of(self.member), public_name):
-                return offer_of(self.member, found)
+            if found := find_tool(gateway_context(self.member), public_name):
+                return make_offer(self.member, found)
             raise NoSuchTool(f"{name} has been switched off.")
         for tool in self.own:
             if tool.definition["name"] == name:
@@ -67,28 +68,30 @@ class FixedEndpoint(Endpoint):
             "at /<serverName>, or through gateway_invoke at /gateway."
         )
 
-    def _call(self, tool: OwnTool, arguments: Json, beside: Any) -> Result:
+    def _call(self, tool: OwnTool, arguments: Json, outer_pcid: Any) -> Result:
         # Strongly typed platforms send null for what is left out.
         given = {field: value for field, value in arguments.items() if value is not None}
-        if beside and given.setdefault("PCID", beside) != beside:
-            return failure(REFUSED, "Two different PCIDs were given.")
+        if outer_pcid and given.setdefault("PCID", outer_pcid) != outer_pcid:
+            return error_result(REFUSED, "Two different PCIDs were given.")
         given = decode_arguments(given, tool.definition["inputSchema"])
         if fault := schema_error(given, tool.definition["inputSchema"]):
-            return failure(REFUSED, f"Invalid arguments for {tool.definition['name']}. {fault}")
+            return error_result(
+                REFUSED, f"Invalid arguments for {tool.definition['name']}. {fault}"
+            )
         try:
             return tool.run(self.member, given)
         except (NoSuchTool, Refused) as error:
-            return failure(REFUSED, str(error))
+            return error_result(REFUSED, str(error))
 
 
 def endpoint_at(member: Member, slug: str) -> Endpoint:
     match slug:
         case "gateway":
             return FixedEndpoint(
-                member, tool_definitions.AT_GATEWAY, OWN_AT_GATEWAY, EMBEDDED_AT_GATEWAY
+                member, tool_definitions.GATEWAY_INSTRUCTIONS, OWN_AT_GATEWAY, EMBEDDED_AT_GATEWAY
             )
         case "pinkfish-sidekick":
-            return FixedEndpoint(member, tool_definitions.AT_SIDEKICK, (), DISCOVERY)
+            return FixedEndpoint(member, tool_definitions.SIDEKICK_INSTRUCTIONS, (), DISCOVERY)
     return ServerEndpoint(member, slug)
 
 
@@ -108,7 +111,7 @@ def _invoke(member: Member, given: Json) -> Result:
 
 
 def _list_workspace(member: Member, _given: Json) -> Result:
-    return Result.of(connections_and_resources(context_of(member)))
+    return Result.of(connections_and_resources(gateway_context(member)))
 
 
 OWN_AT_GATEWAY = (

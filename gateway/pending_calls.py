@@ -6,12 +6,15 @@ holds a digest of who asked for what. The digest is unique, so there is one appr
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import IntegrityError, transaction
 
+from accounts.models import Member
 from approvals.models import Pause
+from approvals.origins import Origin
 from core.errors import JobInterrupted
 from gateway.leases import CALL_LEASE, active_calls
 from tools.calls.call_path import resume_call
@@ -32,7 +35,7 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Running:
-    """Another request has taken the call up."""
+    """Another request is carrying out the call."""
 
 
 class CallAlreadyPending(JobInterrupted):
@@ -40,17 +43,20 @@ class CallAlreadyPending(JobInterrupted):
         self.digest = digest
 
 
-def digest_of(member_id: object, name: str, arguments: dict[str, Any], connection: object) -> str:
+def call_digest(member_id: object, name: str, arguments: dict[str, Any], connection: object) -> str:
     sent = {field: value for field, value in arguments.items() if field != "PCID"}
     asked = json.dumps([str(member_id), name, sent, str(connection)], sort_keys=True)
     return hashlib.sha256(asked.encode()).hexdigest()
 
 
-def keep(pause: Pause, pcid: str | None) -> None:
-    """Called in the transaction that opens `pause`, which `CallAlreadyPending` undoes."""
+def store_pending_call(pause: Pause, pcid: str | None) -> None:
+    """Give the waiting call its digest. Raises `CallAlreadyPending` if another call has it.
+
+    Called in the transaction that opens `pause`, which that error rolls back.
+    """
     outermost = ToolCall.objects.filter(job=pause.job, key=pause.key.partition("/")[0])
     record = outermost.get()
-    digest = digest_of(
+    digest = call_digest(
         record.member_id, record.name, record.arguments, record.connection_id or pcid
     )
     try:
@@ -60,8 +66,8 @@ def keep(pause: Pause, pcid: str | None) -> None:
         raise CallAlreadyPending(digest) from None
 
 
-def repeat(context: CallContext, digest: str) -> ToolCall | Waiting | Running | None:
-    """Go on with the call that has this digest, if one has."""
+def resume_pending_call(context: CallContext, digest: str) -> ToolCall | Waiting | Running | None:
+    """Resume the call that has this digest, unless it still waits. None if there is none."""
     kept = ToolCall.objects.filter(digest=digest)
     record = kept.first()
     if record is None:
@@ -78,3 +84,10 @@ def repeat(context: CallContext, digest: str) -> ToolCall | Waiting | Running | 
     with active_calls.holding(record.job):
         record = resume_call(replace(context, job=record.job), record)
     return record if record.is_finished else Waiting.of(record)
+
+
+def describe_calls(pauses: Sequence[Pause], _viewer: Member) -> dict[str, Origin]:
+    return {
+        pause.job: Origin("Gateway · a script" if "/" in pause.key else "Gateway")
+        for pause in pauses
+    }

@@ -16,9 +16,9 @@ from accounts.models import Member
 from connections.client.session import CLIENT_INFO as IDENTITY
 from gateway.endpoints import Endpoint, NoSuchServer, NoSuchTool
 from gateway.json_rpc import (
+    HTTP_ERROR,
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
-    TURNED_AWAY,
     Json,
     JsonRpcError,
     Reply,
@@ -37,10 +37,10 @@ def serve(member: Member, slug: str, request: Request, headers: dict[str, str]) 
     endpoint = endpoint_at(member, slug)
     try:
         if _has_envelope(request, headers):
-            return request.reply(_with_envelope(endpoint, request, headers))
-        return request.reply(_with_handshake(endpoint, request))
+            return request.reply(_serve_with_envelope(endpoint, request, headers))
+        return request.reply(_serve_with_handshake(endpoint, request))
     except NoSuchServer as error:
-        raise JsonRpcError(TURNED_AWAY, str(error), 404) from None
+        raise JsonRpcError(HTTP_ERROR, str(error), 404) from None
     except NoSuchTool as error:
         raise JsonRpcError(INVALID_PARAMS, str(error)) from None
 
@@ -52,7 +52,7 @@ def _has_envelope(request: Request, headers: dict[str, str]) -> bool:
     return isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta
 
 
-def _with_handshake(endpoint: Endpoint, request: Request) -> Json:
+def _serve_with_handshake(endpoint: Endpoint, request: Request) -> Json:
     """Up to 2025-11-25. Nothing is remembered of the handshake, so it may be left out."""
     match request.method:
         case "tools/call":
@@ -63,16 +63,20 @@ def _with_handshake(endpoint: Endpoint, request: Request) -> Json:
             offered = request.params.get("protocolVersion")
             is_known = offered in HANDSHAKE_PROTOCOL_VERSIONS
             agreed = offered if is_known else LATEST_HANDSHAKE_VERSION
-            return {"protocolVersion": agreed, "serverInfo": IDENTITY, **_greeting(endpoint)}
+            return {
+                "protocolVersion": agreed,
+                "serverInfo": IDENTITY,
+                **_server_description(endpoint),
+            }
         case "ping":
             return {}
     raise _no_such_method(request, 200)
 
 
-def _with_envelope(endpoint: Endpoint, request: Request, headers: dict[str, str]) -> Json:
+def _serve_with_envelope(endpoint: Endpoint, request: Request, headers: dict[str, str]) -> Json:
     """From 2026-07-28: each request states its revision, and repeats its routing in headers."""
     message = {"method": request.method, "params": request.params}
-    _require(inbound.classify_inbound_request(message, headers=headers))
+    _raise_if_rejected(inbound.classify_inbound_request(message, headers=headers))
     match request.method:
         case "tools/call":
             result = _call(endpoint, request.params, headers)
@@ -80,14 +84,14 @@ def _with_envelope(endpoint: Endpoint, request: Request, headers: dict[str, str]
             result = {"tools": endpoint.definitions(), **UNCACHED}
         case "server/discover":
             versions = {"supportedVersions": MODERN_PROTOCOL_VERSIONS}
-            result = versions | _greeting(endpoint) | UNCACHED
+            result = versions | _server_description(endpoint) | UNCACHED
         case _:
             raise _no_such_method(request, 404)
     meta = result["_meta"] if isinstance(result.get("_meta"), dict) else {}
     return result | {"resultType": "complete", "_meta": meta | {SERVER_INFO_META_KEY: IDENTITY}}
 
 
-def _greeting(endpoint: Endpoint) -> Json:
+def _server_description(endpoint: Endpoint) -> Json:
     return {"capabilities": CAPABILITIES, "instructions": endpoint.instructions()}
 
 
@@ -100,11 +104,11 @@ def _call(endpoint: Endpoint, params: Json, mirrored_in: dict[str, str] | None =
     offer = endpoint.find(name)
     if mirrored_in:
         schema = offer.input_schema
-        _require(inbound.validate_mcp_param_headers(schema, arguments or {}, mirrored_in))
+        _raise_if_rejected(inbound.validate_mcp_param_headers(schema, arguments or {}, mirrored_in))
     return offer.call(arguments or {}, params.get("PCID")).wire
 
 
-def _require(verdict: object) -> None:
+def _raise_if_rejected(verdict: object) -> None:
     if isinstance(verdict, inbound.InboundLadderRejection):
         status = inbound.ERROR_CODE_HTTP_STATUS[verdict.code]
         raise JsonRpcError(verdict.code, verdict.message, status, data=verdict.data)

@@ -37,7 +37,7 @@ PAGE_SLUGS = frozenset(ROUTE_NAMES.split()) - OWN_SLUGS - {"artifacts"}
 ONE_SLUG = re.compile(r"/([a-z0-9-]{1,100})/?")
 
 # Any site's script may call: the token is all that counts, and no cookie is ever read.
-ALWAYS = {
+COMMON_HEADERS = {
     "access-control-allow-origin": "*",
     "access-control-expose-headers": "Retry-After, WWW-Authenticate",
     "cache-control": "no-store",
@@ -48,17 +48,19 @@ HEADER_NAMES = re.compile(r"[\w, -]{1,2000}", re.ASCII)
 _threads = ThreadPoolExecutor(MAX_THREADS, "gateway")
 
 
-def ahead_of(pages: Any) -> Application:
+def with_gateway(pages: Any) -> Application:
+    """An application that answers the gateway's addresses, and passes all others to `pages`."""
+
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         found = ONE_SLUG.fullmatch(scope["path"])
         if not found or found[1] in PAGE_SLUGS:
             return await pages(scope, receive, send)
-        slug, method, headers = found[1], scope["method"], _headers(scope)
+        slug, method, headers = found[1], scope["method"], _read_headers(scope)
         if slug not in OWN_SLUGS and _is_page_visit(method, headers):
             return await pages(scope, receive, send)
         if method == "OPTIONS":
-            return await _send(send, _preflight(headers))
-        if (body := await _read(receive)) is not None:
+            return await _send_reply(send, _preflight(headers))
+        if (body := await _read_body(receive)) is not None:
             delivery = Delivery()
             reply = _in_thread(partial(_answer, slug, method, headers, body, delivery))
             takes_events = EVENTS in headers.get("accept", "")
@@ -75,38 +77,40 @@ async def _deliver(
     takes_events: bool,
 ) -> None:
     """Send the reply, and signs of life while a call makes its client wait."""
-    leaving = asyncio.ensure_future(receive())
+    disconnect = asyncio.ensure_future(receive())
 
-    async def goes_on_for(seconds: float) -> bool:
-        either: list[asyncio.Future[Any]] = [reply, leaving]
+    async def is_still_waiting_after(seconds: float) -> bool:
+        either: list[asyncio.Future[Any]] = [reply, disconnect]
         done, _ = await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         return not done
 
     beats = 0
     try:
-        if await goes_on_for(SLOW_SECONDS):
+        if await is_still_waiting_after(SLOW_SECONDS):
             delivery.is_slow = True
-            await _in_thread(partial(_save, delivery))
-        while not reply.done() and await goes_on_for(KEEP_ALIVE_SECONDS):
+            await _in_thread(partial(_save_delivery, delivery))
+        while not reply.done() and await is_still_waiting_after(KEEP_ALIVE_SECONDS):
             # Until the request is let in, its status is not known.
             if delivery.is_call:
                 if not beats:
                     kind = EVENTS if takes_events else "application/json"
-                    await _start(send, 200, {"content-type": kind, "x-accel-buffering": "no"})
+                    await _start_response(
+                        send, 200, {"content-type": kind, "x-accel-buffering": "no"}
+                    )
                 beats += 1
                 # JSON may begin with white space.
                 sign = _keep_alive_event(delivery.progress_token, beats) if takes_events else b"\n"
                 await send({"type": "http.response.body", "body": sign, "more_body": True})
     finally:
-        leaving.cancel()
+        disconnect.cancel()
     if not reply.done():
         delivery.has_left = True
-        await _in_thread(partial(_save, delivery))
+        await _in_thread(partial(_save_delivery, delivery))
     elif beats:
         body = reply.result().body
         await send({"type": "http.response.body", "body": _event(body) if takes_events else body})
     else:
-        await _send(send, reply.result())
+        await _send_reply(send, reply.result())
 
 
 def _keep_alive_event(progress_token: object, count: int) -> bytes:
@@ -126,7 +130,7 @@ def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
     return asyncio.get_running_loop().run_in_executor(_threads, Context().run, work)
 
 
-def _save(delivery: Delivery) -> None:
+def _save_delivery(delivery: Delivery) -> None:
     try:
         delivery.save()
     except DatabaseError:
@@ -140,12 +144,12 @@ def _answer(
     slug: str, method: str, headers: dict[str, str], body: bytes, delivery: Delivery
 ) -> Reply:
     # The SDK and NumPy take a second to import: not at start-up, and not on the event loop.
-    from gateway.admission import answer
+    from gateway.admission import handle_request
 
-    return answer(slug, method, headers, body, delivery)
+    return handle_request(slug, method, headers, body, delivery)
 
 
-def _headers(scope: Scope) -> dict[str, str]:
+def _read_headers(scope: Scope) -> dict[str, str]:
     """A repeated header is joined, so that it matches nothing that is meant to come once."""
     headers: dict[str, str] = {}
     for raw_name, raw_value in scope["headers"]:
@@ -169,7 +173,7 @@ def _preflight(headers: dict[str, str]) -> Reply:
     return Reply(204, headers=allowed)
 
 
-async def _read(receive: Receive) -> bytes | None:
+async def _read_body(receive: Receive) -> bytes | None:
     """The body, or enough of it to see that it is too large. None if the client has left."""
     body = bytearray()
     while (message := await receive())["type"] == "http.request":
@@ -179,16 +183,16 @@ async def _read(receive: Receive) -> bytes | None:
     return None
 
 
-async def _send(send: Send, reply: Reply) -> None:
+async def _send_reply(send: Send, reply: Reply) -> None:
     headers = dict(reply.headers)
     if reply.status != 204:
         headers["content-length"] = str(len(reply.body))
     if reply.body:
         headers["content-type"] = "application/json"
-    await _start(send, reply.status, headers)
+    await _start_response(send, reply.status, headers)
     await send({"type": "http.response.body", "body": reply.body})
 
 
-async def _start(send: Send, status: int, headers: dict[str, str]) -> None:
-    raw = [(name.encode(), value.encode()) for name, value in (ALWAYS | headers).items()]
+async def _start_response(send: Send, status: int, headers: dict[str, str]) -> None:
+    raw = [(name.encode(), value.encode()) for name, value in (COMMON_HEADERS | headers).items()]
     await send({"type": "http.response.start", "status": status, "headers": raw})

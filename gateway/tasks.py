@@ -1,5 +1,5 @@
 from core.background import every
-from gateway.deliveries import forget_old_writes
+from gateway.deliveries import delete_old_writes
 from gateway.leases import end_abandoned_calls, end_orphaned_calls
 
 
@@ -7,4 +7,4 @@ from gateway.leases import end_abandoned_calls, end_orphaned_calls
 def sweep() -> None:
     end_orphaned_calls()
     end_abandoned_calls()
-    forget_old_writes()
+    delete_old_writes()

@@ -3,11 +3,11 @@
 from gateway.json_rpc import Json
 from tools.discovery.capabilities import PCID
 
-AT_SIDEKICK = (
+SIDEKICK_INSTRUCTIONS = (
     "Find tools with capabilities_discover, and read their parameters with capability_details. "
     "Call one at /<serverName>, or through gateway_invoke at /gateway."
 )
-AT_GATEWAY = (
+GATEWAY_INSTRUCTIONS = (
     "These few tools lead to all of the user's apps. For any task, find tools with "
     "capabilities_discover, read their parameters with capability_details, and call them with "
     "gateway_invoke. To chain several calls, use code-execution_execute."

@@ -19,7 +19,7 @@ socket_routes = [*approvals.socket_routes, *chat.socket_routes]
 
 application = ProtocolTypeRouter(
     {
-        "http": gateway.ahead_of(with_deferred_responses(PagesHandler())),
+        "http": gateway.with_gateway(with_deferred_responses(PagesHandler())),
         "websocket": same_origin_only(AuthMiddlewareStack(URLRouter(socket_routes))),
     }
 )

@@ -6,7 +6,6 @@ class RunsConfig(AppConfig):
 
     def ready(self) -> None:
         from approvals import origins
-        from runs import receivers  # noqa: F401
-        from runs.origins import describe_runs
+        from runs.receivers import describe_runs
 
         origins.register("run", describe_runs)

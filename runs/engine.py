@@ -1,4 +1,4 @@
-"""Carrying a run forward until it ends or waits."""
+"""Executing a run's program until it ends or waits."""
 
 import logging
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from django.db.models import F
 
 from core.errors import LeaseLost
 from core.logs import log_fields
-from runs.lifecycle import RUN_LEASE, claim_run, end_run, hand_over, park_run
+from runs.lifecycle import RUN_LEASE, claim_run, end_run, park_run, requeue_interrupted_run
 from runs.models import CHATS, VERIFIED, Run, Surface
 from runs.supervisor import RunFailed, RunSupervisor, WorkerShuttingDown, shutting_down
 from tools.calls.context import CallContext, WaitingForPerson
@@ -28,17 +28,18 @@ PROGRAMS: dict[str, Program] = {}
 def advance_run(
     run_id: str, hold: Callable[[RunSupervisor], AbstractContextManager[Any]] = nullcontext
 ) -> None:
+    """Claim the run and execute its program inside `hold`. Does nothing if it is not claimable."""
     run = None if shutting_down.is_set() else claim_run(run_id)
     if run is None:
         return
     supervisor = RunSupervisor(run)
     with hold(supervisor), log_fields(run_id=run.pk):
         try:
-            output = PROGRAMS[run.program](run, _context(run, supervisor))
+            output = PROGRAMS[run.program](run, _call_context(run, supervisor))
         except LeaseLost:
             return
         except WorkerShuttingDown:
-            hand_over(run, lease=run.lease)
+            requeue_interrupted_run(run, lease=run.lease)
         except (OperationalError, InterfaceError):
             # The database is away. The lease lapses, and the sweep queues the run again.
             raise
@@ -56,7 +57,7 @@ def advance_run(
             end_run(run, Run.Status.SUCCEEDED, output=output, lease=run.lease)
 
 
-def _context(run: Run, supervisor: RunSupervisor) -> CallContext:
+def _call_context(run: Run, supervisor: RunSupervisor) -> CallContext:
     """The only place where a run's identity enters the call path. A program adds its tools."""
     return CallContext(
         member=run.run_as,

@@ -16,7 +16,7 @@ def append_event(run: Run, kind: str, **data: Any) -> None:
     with transaction.atomic(savepoint=False):
         # The row's lock makes numbers gapless, and commits them in order.
         _count_event(run)
-        [counted] = _with_count(run)
+        [counted] = _read_event_count(run)
         event = Event(run=run, number=counted.event_count, kind=kind, data=data)
         insert_row(event)
         notify_pages(run.scope)
@@ -28,7 +28,7 @@ def _count_event(run: Run) -> Update:
 
 
 @prepared
-def _with_count(run: Run) -> QuerySet[Run]:
+def _read_event_count(run: Run) -> QuerySet[Run]:
     return Run.objects.filter(pk=run.pk).only("event_count")
 
 

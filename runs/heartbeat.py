@@ -14,7 +14,7 @@ from runs.supervisor import RunSupervisor, shutting_down
 # Also how soon Stop reaches a call in progress.
 BEAT_SECONDS = 0.25
 # A beat reads every active run, so with hundreds of them it comes less often.
-SECONDS_A_RUN = 0.005
+SECONDS_PER_RUN = 0.005
 
 
 def active_run_count() -> int:
@@ -25,8 +25,8 @@ def active_leases() -> list[UUID | None]:
     return [each.run.lease for each in _renewer.held()]
 
 
-def drain(seconds: float) -> bool:
-    """Hand this process's runs over. A call that cannot be repeated gets `seconds` to finish."""
+def drain_runs(seconds: float) -> bool:
+    """Have this process's runs queued again, and say whether all were within `seconds`."""
     shutting_down.set()
     deadline = time.monotonic() + seconds
     time.sleep(BEAT_SECONDS)  # for a run that was being claimed just now
@@ -51,7 +51,7 @@ def _beat(held: list[RunSupervisor]) -> None:
 
 def _seconds_between_beats() -> float:
     longest = RUN_LEASE.duration.total_seconds() / 10
-    return max(BEAT_SECONDS, min(SECONDS_A_RUN * active_run_count(), longest))
+    return max(BEAT_SECONDS, min(SECONDS_PER_RUN * active_run_count(), longest))
 
 
 _renewer: LeaseRenewer[RunSupervisor] = LeaseRenewer("heartbeat", _beat, _seconds_between_beats)

@@ -10,6 +10,8 @@ from django.db.models import F, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
+from accounts.audit import audit
+from accounts.models import Member
 from core.background import send_after_commit
 from core.db.fields import storable
 from core.db.prepared import insert_row, prepared
@@ -35,19 +37,21 @@ run_ended = Signal()
 
 @transaction.atomic
 def submit_run(run: Run) -> Run:
+    """Store a new run, and queue it once the transaction commits."""
     run.due_at = timezone.now() + RESEND_AFTER
     insert_row(run)
-    _announce(run, Status.QUEUED)
+    _announce_status(run, Status.QUEUED)
     return run
 
 
 @transaction.atomic
 def claim_run(run_id: str) -> Run | None:
+    """Lease a queued run that is next in its conversation. None for any other run."""
     pk = UUID(str(run_id))
     if not _claim(pk):
         return None
-    [run] = _with_identity(pk)
-    _announce(run, Status.RUNNING)
+    [run] = _load_claimed_run(pk)
+    _announce_status(run, Status.RUNNING)
     return run
 
 
@@ -55,7 +59,7 @@ _claim = RUN_LEASE.prepare_claim(Run.objects.claimable, status=Status.RUNNING, w
 
 
 @prepared
-def _with_identity(pk: UUID) -> QuerySet[Run]:
+def _load_claimed_run(pk: UUID) -> QuerySet[Run]:
     return Run.objects.filter(pk=pk).select_related("run_as__user", "conversation", "version")
 
 
@@ -63,37 +67,39 @@ def _with_identity(pk: UUID) -> QuerySet[Run]:
 def park_run(run: Run) -> None:
     """Release a run that waits for a person, unless they have decided already."""
     if RUN_LEASE.release(RUN_LEASE.held(run).filter(wake_requested=False), status=Status.WAITING):
-        _announce(run, Status.WAITING)
+        _announce_status(run, Status.WAITING)
     else:
-        requeue(run, lease=run.lease)
+        requeue_run(run, lease=run.lease)
 
 
 @transaction.atomic
 def wake_run(run: Run) -> None:
+    """Queue a waiting run. One that is still running is queued when it would begin to wait."""
     Run.objects.filter(pk=run.pk).update(wake_requested=True)
-    requeue(run, status=Status.WAITING)
+    requeue_run(run, status=Status.WAITING)
 
 
 @transaction.atomic
-def requeue(run: Run, **only_if: Any) -> bool:
+def requeue_run(run: Run, **only_if: Any) -> bool:
+    """Queue an unfinished run that matches the lookups `only_if`, and say whether it did."""
     due_at = timezone.now() + RESEND_AFTER
     row = Run.objects.unfinished().filter(pk=run.pk, **only_if)
     if queued := RUN_LEASE.release(row, due_at, status=Status.QUEUED):
-        _announce(run, Status.QUEUED)
+        _announce_status(run, Status.QUEUED)
     return queued
 
 
 @transaction.atomic
-def hand_over(run: Run, **only_if: Any) -> bool:
+def requeue_interrupted_run(run: Run, **only_if: Any) -> bool:
     """Queue a run that was cut off in the middle of its work."""
-    if queued := requeue(run, **only_if):
+    if queued := requeue_run(run, **only_if):
         Run.objects.filter(pk=run.pk).update(lapses=F("lapses") + 1)
     return queued
 
 
 @transaction.atomic
 def end_run(run: Run, status: str, *, output: Any = None, error: str = "", **only_if: Any) -> bool:
-    """End a run. Taking its lease away is what stops a worker that still has it."""
+    """End an unfinished run that matches `only_if`, and say whether it did. Its worker stops."""
     row = Run.objects.unfinished().filter(pk=run.pk, **only_if)
     outcome: dict[str, Any] = {"status": status, "output": output, "error": storable(error)}
     if not RUN_LEASE.release(row, finished_at=timezone.now(), **outcome):
@@ -101,10 +107,10 @@ def end_run(run: Run, status: str, *, output: Any = None, error: str = "", **onl
     run.refresh_from_db(fields=["status", "output", "error", "finished_at"])
     for record in cancel_calls(run.job, run.error or "The run ended."):
         announce_call(run, record)
-    _announce(run, status, run.error)
+    _announce_status(run, status, run.error)
     run_ended.send(Run, run=run)
     for following in _next_in_conversation(run):
-        _send(following)
+        _enqueue(following)
     return True
 
 
@@ -117,14 +123,24 @@ def cancel_run(run: Run, reason: str = "The run was stopped.") -> bool:
     return end_run(run, Status.CANCELLED, error=reason)
 
 
-def sweep_runs(living: Collection[UUID | None] = ()) -> None:
+@transaction.atomic
+def stop_run(member: Member, run: Run) -> None:
+    """Cancel it in the member's name. Whoever may see a run may stop it."""
+    by = "" if member.pk == run.run_as_id else f" by {member.email}"
+    if cancel_run(run, f"The run was stopped{by}."):
+        audit(member, "stopped", run)
+
+
+def sweep_runs(known_held: Collection[UUID | None] = ()) -> None:
     """Queue again the runs whose worker died or whose message was lost.
 
-    The leases in `living` are known to be held, however late their renewal is.
+    The leases in `known_held` are known to be held, however late their renewal is.
     """
-    lapsed = Run.objects.filter(RUN_LEASE.lapsed(), status=Status.RUNNING).exclude(lease__in=living)
-    _sweep_each(lapsed, _take_from_dead_worker)
-    _sweep_each(Run.objects.claimable().filter(RUN_LEASE.lapsed()), _send_again)
+    lapsed = Run.objects.filter(RUN_LEASE.lapsed(), status=Status.RUNNING).exclude(
+        lease__in=known_held
+    )
+    _sweep_each(lapsed, _recover_lapsed_run)
+    _sweep_each(Run.objects.claimable().filter(RUN_LEASE.lapsed()), _enqueue_again)
 
 
 def _sweep_each(runs: QuerySet[Run], action: Callable[[Run], None]) -> None:
@@ -141,27 +157,27 @@ def _sweep_each(runs: QuerySet[Run], action: Callable[[Run], None]) -> None:
                 logger.exception("The sweep could not recover the run")
 
 
-def _take_from_dead_worker(run: Run) -> None:
+def _recover_lapsed_run(run: Run) -> None:
     if run.lapses >= MAX_LAPSES:
         end_run(run, Status.FAILED, error="The run lost its worker too often.")
     else:
-        hand_over(run)
+        requeue_interrupted_run(run)
         logger.warning("The run lost its worker and is queued again")
 
 
-def _send_again(run: Run) -> None:
+def _enqueue_again(run: Run) -> None:
     Run.objects.filter(pk=run.pk).update(due_at=timezone.now() + RESEND_AFTER)
-    _send(run)
+    _enqueue(run)
 
 
-def _announce(run: Run, status: str, error: str = "") -> None:
+def _announce_status(run: Run, status: str, error: str = "") -> None:
     append_event(run, Event.Kind.STATUS, status=status, error=error)
     if status == Status.QUEUED:
-        _send(run)
+        _enqueue(run)
     elif status != Status.RUNNING:
         with log_fields(run_id=run.pk):
             logger.info("Run %s", status)
 
 
-def _send(run: Run) -> None:
+def _enqueue(run: Run) -> None:
     send_after_commit("runs.tasks.advance", str(run.pk))

@@ -1,4 +1,4 @@
-"""A run is a row and a numbered list of events. Everything else can be lost."""
+"""Conversations, runs, their numbered events and their model turns."""
 
 from django.conf import settings
 from django.db import models

@@ -1,15 +1,18 @@
-"""Waking a run when a person has decided, and ending it when they are deactivated."""
+"""What runs do when a pause is decided or a member deactivated, and how the inbox names them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import Q
 from django.dispatch import receiver
+from django.urls import reverse
 
 from accounts.audit import Actor, audit
 from accounts.joining.invitations import checking_private_data
 from accounts.members import member_deactivated
 from accounts.models import Member, User
 from approvals.models import Pause
+from approvals.origins import Origin
 from approvals.pauses import pause_changed, pause_settled, pause_settling
 from runs.events import announce_pause
 from runs.lifecycle import cancel_run, wake_run
@@ -17,25 +20,26 @@ from runs.models import Conversation, Run, RunQuerySet
 from tools.receivers import DEACTIVATED
 
 
-def waiting_on(pause: Pause) -> RunQuerySet:
+def run_waiting_on(pause: Pause) -> RunQuerySet:
+    """The run that the pause belongs to. Empty if it belongs to another kind of job."""
     kind, _, run_id = pause.job.partition(".")
     return Run.objects.filter(pk=run_id) if kind == "run" else Run.objects.none()
 
 
 @receiver(pause_settling)
 def lock_run(pause: Pause, **_: Any) -> None:
-    waiting_on(pause).select_for_update().first()
+    run_waiting_on(pause).select_for_update().first()
 
 
 @receiver(pause_changed)
 def redraw_card(pause: Pause, **_: Any) -> None:
-    if run := waiting_on(pause).first():
+    if run := run_waiting_on(pause).first():
         announce_pause(run, pause)
 
 
 @receiver(pause_settled)
 def resume_run(pause: Pause, **_: Any) -> None:
-    run = waiting_on(pause).first()
+    run = run_waiting_on(pause).first()
     if run is None:
         return
     if pause.kind == Pause.Kind.CONNECTION and pause.answer:
@@ -50,7 +54,7 @@ def resume_run(pause: Pause, **_: Any) -> None:
 
 
 @receiver(member_deactivated)
-def cancel_runs_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
+def cancel_runs_on_deactivation(actor: Actor, member: Member, **_: Any) -> None:
     runs = Run.objects.unfinished().filter(Q(run_as=member) | Q(run_as__sponsor=member))
     # The newest first, so that ending one starts no other of its conversation.
     cancelled = [
@@ -63,3 +67,20 @@ def cancel_runs_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
 @receiver(checking_private_data)
 def has_conversations(user: User, **_: Any) -> bool:
     return Conversation.objects.filter(member__user=user).exists()
+
+
+def describe_runs(pauses: Sequence[Pause], viewer: Member) -> dict[str, Origin]:
+    runs = Run.objects.filter(pk__in={pause.job.partition(".")[2] for pause in pauses})
+    return {
+        run.job: Origin(f"{run.title} · {run.get_surface_display()}", _page(run, viewer))
+        for run in runs.only("title", "surface", "run_as", "conversation")
+    }
+
+
+def _page(run: Run, viewer: Member) -> str:
+    # An approver sees the call, but not the conversation around it.
+    if run.run_as_id != viewer.pk:
+        return ""
+    if run.conversation_id:
+        return reverse("chat:conversation", args=[run.conversation_id])
+    return reverse("monitor:run", args=[run.pk])

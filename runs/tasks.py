@@ -11,4 +11,4 @@ def advance(run_id: str) -> None:
 
 @every(seconds=5)
 def sweep() -> None:
-    sweep_runs(living=active_leases())
+    sweep_runs(known_held=active_leases())

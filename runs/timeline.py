@@ -15,30 +15,30 @@ from tools.models import Artifact, ToolCall
 
 
 @dataclass(eq=False)
-class Happening:
+class BaseItem:
     number: int  # of the event that began it, so it never changes
     at: datetime
 
 
 @dataclass(eq=False)
-class Message(Happening):
+class Message(BaseItem):
     text: str
     attachments: list[dict[str, str]]  # each has an artifact's id and name
 
 
 @dataclass(eq=False)
-class Text(Happening):
+class Text(BaseItem):
     text: str = ""
 
 
 @dataclass(eq=False)
-class Retry(Happening):
+class Retry(BaseItem):
     reason: str = ""
     count: int = 0
 
 
 @dataclass(eq=False)
-class Call(Happening):
+class Call(BaseItem):
     record: ToolCall
     artifacts: list[Artifact] = field(default_factory=list)
     # What a delegated agent, a script or a workflow did within this call.
@@ -46,20 +46,20 @@ class Call(Happening):
 
 
 @dataclass(eq=False)
-class Paused(Happening):
+class Paused(BaseItem):
     """Always at the top level, however deep the call that waits."""
 
     pause: Pause
 
 
 @dataclass(eq=False)
-class Skipped(Happening):
+class Skipped(BaseItem):
     step: str
     reason: str
 
 
 @dataclass(eq=False)
-class Error(Happening):
+class Error(BaseItem):
     text: str
     stopped: bool
 
@@ -68,7 +68,7 @@ Item = Message | Text | Retry | Call | Paused | Skipped | Error
 
 
 class Timeline:
-    """A run's items, as of its event number `seen`. `catch_up` carries it forward."""
+    """A run's items, as of its event number `seen`. `update_timelines` carries it forward."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -91,7 +91,7 @@ class Timeline:
     def is_finished(self) -> bool:
         return self.status not in Run.UNFINISHED
 
-    def _apply(self, event: Event, rows: "_Rows") -> None:
+    def _apply(self, event: Event, rows: "_ReferencedRows") -> None:
         self.seen = event.number
         data = event.data
         if event.kind == Event.Kind.TEXT and self.writing is self._texts.get(data["turn"], False):
@@ -101,15 +101,15 @@ class Timeline:
         self.writing = None
         match event.kind:
             case Event.Kind.TEXT:
-                self._write(event)
+                self._add_text(event)
             case Event.Kind.RESTART:
-                self._restart(event)
+                self._discard_text(event)
             case Event.Kind.CALL if record := rows.calls.get((self.run.job, data["key"])):
                 self._add_call(event, record)
             case Event.Kind.SKIP:
                 step = data["key"].rpartition("/")[2]
                 skipped = Skipped(event.number, event.created_at, step, data["reason"])
-                self._around(data["key"]).append(skipped)
+                self._parent_items(data["key"]).append(skipped)
             case Event.Kind.PAUSE if pause := rows.pauses.get(data["id"]):
                 if data["id"] not in self._pauses:
                     self._pauses[data["id"]] = Paused(event.number, event.created_at, pause)
@@ -121,24 +121,24 @@ class Timeline:
     def _add_call(self, event: Event, record: ToolCall) -> None:
         if record.key not in self._calls:
             self._calls[record.key] = Call(event.number, event.created_at, record)
-            self._around(record.key).append(self._calls[record.key])
+            self._parent_items(record.key).append(self._calls[record.key])
 
-    def _write(self, event: Event) -> None:
+    def _add_text(self, event: Event) -> None:
         turn = event.data["turn"]
         if turn not in self._texts:
             self._texts[turn] = Text(event.number, event.created_at)
-            self._around(turn).append(self._texts[turn])
+            self._parent_items(turn).append(self._texts[turn])
         self.writing = self._texts[turn]
         self.writing.text += event.data["text"]
 
-    def _restart(self, event: Event) -> None:
+    def _discard_text(self, event: Event) -> None:
         turn = event.data["turn"]
         if void := self._texts.pop(turn, None):
-            self._around(turn).remove(void)
+            self._parent_items(turn).remove(void)
         if event.data["reason"]:
             if turn not in self._retries:
                 self._retries[turn] = Retry(event.number, event.created_at)
-                self._around(turn).append(self._retries[turn])
+                self._parent_items(turn).append(self._retries[turn])
             self._retries[turn].reason = event.data["reason"]
             self._retries[turn].count += 1
 
@@ -148,7 +148,7 @@ class Timeline:
             stopped = self.status == Run.Status.CANCELLED
             self.items.append(Error(event.number, event.created_at, event.data["error"], stopped))
 
-    def _around(self, key: str) -> list[Item]:
+    def _parent_items(self, key: str) -> list[Item]:
         """The items of the nearest call that this turn or call is inside."""
         while key := key.rpartition("/")[0]:
             if key in self._calls:
@@ -162,7 +162,7 @@ class Timeline:
             key for key, call in self._calls.items() if "/" in key and not call.record.is_finished
         }
 
-    def _take_records(self, keys: set[str], rows: "_Rows") -> None:
+    def _refresh_records(self, keys: set[str], rows: "_ReferencedRows") -> None:
         for key in keys & self._calls.keys():
             if record := rows.calls.get((self.run.job, key)):
                 self._calls[key].record = record
@@ -172,7 +172,7 @@ class Timeline:
 _CALLS = ToolCall.objects.defer("wire_result", "checkpoint").prefetch_related("artifacts")
 
 
-class _Rows:
+class _ReferencedRows:
     """The call records and pauses that some events speak of."""
 
     def __init__(self, keys: dict[Timeline, set[str]], pause_ids: set[str]) -> None:
@@ -183,26 +183,26 @@ class _Rows:
         self.pauses = {str(pause.pk): pause for pause in pauses}
 
 
-def catch_up(timelines: Collection[Timeline]) -> None:
-    """Read only what is new: in one query if that is just text, else in a fixed few."""
+def update_timelines(timelines: Collection[Timeline]) -> None:
+    """Add their new events: in one query if those are just text, else in a fixed few."""
     if not timelines:
         return
     by_run = {timeline.run.pk: timeline for timeline in timelines}
-    news: dict[Timeline, list[Event]] = {}
+    new_events: dict[Timeline, list[Event]] = {}
     pause_ids = set()
-    for event in _unseen(timelines):
-        news.setdefault(by_run[event.run_id], []).append(event)
+    for event in _new_events(timelines):
+        new_events.setdefault(by_run[event.run_id], []).append(event)
         if event.kind == Event.Kind.PAUSE:
             pause_ids.add(event.data["id"])
-    stale = {timeline: timeline._stale_calls(events) for timeline, events in news.items()}
-    rows = _Rows(stale, pause_ids)
-    for timeline, events in news.items():
+    stale = {timeline: timeline._stale_calls(events) for timeline, events in new_events.items()}
+    rows = _ReferencedRows(stale, pause_ids)
+    for timeline, events in new_events.items():
         for event in events:
             timeline._apply(event, rows)
-        timeline._take_records(stale[timeline], rows)
+        timeline._refresh_records(stale[timeline], rows)
 
 
-def _unseen(timelines: Collection[Timeline]) -> Iterable[Event]:
+def _new_events(timelines: Collection[Timeline]) -> Iterable[Event]:
     if len(timelines) == 1:  # as whenever text streams
         [only] = timelines
         return _events_after(only.run, only.seen)
@@ -215,15 +215,15 @@ def _events_after(run: Run, number: int) -> QuerySet[Event]:
     return Event.objects.filter(run=run.pk, number__gt=number)
 
 
-def timelines_of(runs: Iterable[Run]) -> list[Timeline]:
+def load_timelines(runs: Iterable[Run]) -> list[Timeline]:
     timelines = [Timeline(run) for run in runs]
-    catch_up(timelines)
+    update_timelines(timelines)
     return timelines
 
 
-def calls_in(items: Iterable[Item]) -> Iterator[Call]:
+def walk_calls(items: Iterable[Item]) -> Iterator[Call]:
     """Each call, followed by those within it."""
     for item in items:
         if isinstance(item, Call):
             yield item
-            yield from calls_in(item.items)
+            yield from walk_calls(item.items)

@@ -367,7 +367,7 @@ def test_the_added_access_source_tells_who_would_lose_access(
     assert extensions.PANELS[Resource][0].context(builder, report) == {"name": "Q3"}
 
 
-@about("extending.md", "timelines_of")
+@about("extending.md", "load_timelines")
 def test_the_timeline_of_a_run_is_read(example, builder, model):
     model.script(say("Two deals."))
     timeline = execute(example, run=make.chat(builder, make.agent(builder)))["timeline"]

@@ -9,9 +9,9 @@ from accounts.models.people import MemberQuerySet
 from accounts.sockets import AccessLost
 from core.db.prepared import prepared
 from runs.display.feed import Feed, LiveRun
-from runs.display.layouts import as_chat
+from runs.display.layouts import lay_out_chat
 from runs.models import Conversation, Run
-from runs.timeline import catch_up
+from runs.timeline import update_timelines
 
 RUNS_AT_ONCE = 30
 
@@ -38,13 +38,13 @@ class ConversationFeed(Feed):
         self._next = start
         self._live: list[LiveRun] = []
 
-    def news(self) -> dict[str, Any]:
+    def next_message(self) -> dict[str, Any]:
         last_message = next((row.updated_at for row in self._last_message()), None)
         if last_message is None:
             raise AccessLost
         if last_message != self._known and self._follow_new_runs():
             self._known = last_message
-        catch_up([each.timeline for each in self._live])
+        update_timelines([each.timeline for each in self._live])
         viewer = self._conversation.member
         patches = [patch for each in self._live for patch in each.patches(viewer)]
         self._live = [each for each in self._live if not each.timeline.is_finished]
@@ -57,7 +57,7 @@ class ConversationFeed(Feed):
     def _follow_new_runs(self) -> bool:
         """Follow one batch of new runs. Returns whether no more are left."""
         runs = _runs_from(self._conversation, self._next)
-        self._live += [LiveRun(run, as_chat) for run in runs]
+        self._live += [LiveRun(run, lay_out_chat) for run in runs]
         self._next = runs[-1].position + 1 if runs else self._next
         return len(runs) < RUNS_AT_ONCE
 

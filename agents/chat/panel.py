@@ -12,9 +12,9 @@ from agents.chat.actions import MAX_ATTACHMENTS, latest_preview
 from agents.chat.feed import RUNS_AT_ONCE
 from agents.loop.turns import language_model_of
 from agents.models import Agent, AgentVersion
-from runs.display.layouts import CHAT_SURFACES, as_chat
+from runs.display.layouts import CHAT_SURFACES, lay_out_chat
 from runs.models import Conversation, Surface
-from runs.timeline import Timeline, timelines_of
+from runs.timeline import Timeline, load_timelines
 from tools.artifacts import MAX_ARTIFACT_BYTES
 from tools.calls.context import CallContext
 from tools.catalog import Tool, available_tools
@@ -34,10 +34,12 @@ class History:
         runs = self.conversation.runs.order_by("-position")
         if self.before is not None:
             runs = runs.filter(position__lt=self.before)
-        return timelines_of(reversed(runs[:RUNS_AT_ONCE]))
+        return load_timelines(reversed(runs[:RUNS_AT_ONCE]))
 
     def blocks(self) -> list[str]:
-        return [as_chat(each, self.conversation.member).whole() for each in self.timelines]
+        return [
+            lay_out_chat(each, self.conversation.member).render_tree() for each in self.timelines
+        ]
 
     def earlier_position(self) -> int | None:
         """The `before` of the previous page, or None if there is none."""

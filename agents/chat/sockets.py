@@ -33,7 +33,7 @@ class FeedConsumer(MemberConsumer):
         await super().refresh()
 
     def read(self) -> dict[str, Any] | None:
-        news = self.feed.news()
+        news = self.feed.next_message()
         jobs, now = self.feed.watched_jobs(), time.monotonic()
         is_due = jobs != self._marked[0] or now - self._marked[1] > MIN_SECONDS_BETWEEN_MARKS
         if self._is_watching and jobs and is_due:

@@ -13,10 +13,10 @@ from agents.models import Agent
 from approvals.cards import render_card
 from core.db.fields import storable
 from core.web.markdown import render_markdown
-from runs.display.layouts import as_steps
+from runs.display.layouts import lay_out_steps
 from runs.models import Run, Surface
 from runs.search import find_runs
-from runs.timeline import timelines_of
+from runs.timeline import load_timelines
 
 register = template.Library()
 register.filter("markdown", render_markdown)
@@ -38,8 +38,8 @@ def agent_runs(context: Context, agent: Agent) -> dict[str, Any]:
 @register.inclusion_tag("monitor/live_run.html", takes_context=True)
 def live_run(context: Context, run: Run) -> dict[str, Any]:
     """A run's facts and timeline, kept up to date. It needs no conversation and no agent."""
-    [timeline] = timelines_of([run])
-    return {"run": run, "steps": as_steps(timeline, context["request"].member).whole()}
+    [timeline] = load_timelines([run])
+    return {"run": run, "steps": lay_out_steps(timeline, context["request"].member).render_tree()}
 
 
 @register.filter

@@ -1,30 +1,29 @@
-"""Finding the runs and gateway calls that a member may see, and stopping a run."""
+"""The Monitor's filter forms, and the gateway calls that a member may see."""
 
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-from django.db import transaction
+from django import forms
 from django.db.models import QuerySet
 
-from accounts.audit import audit
 from accounts.models import Member
+from agents.models import Agent
 from core.db.paging import Page, limit_to_page, make_page, newest_first
 from gateway.models import GATEWAY
-from runs.lifecycle import cancel_run
-from runs.models import Run
+from runs.models import Run, Surface
 from tools.models import ToolCall
 
 
 def gateway_calls(member: Member) -> QuerySet[ToolCall]:
-    """Calls made outside any run: an admin sees everyone's outline, and others their own."""
+    """Calls made outside any run: an admin sees a summary of everyone's, others their own."""
     whose = {"organization": member.organization_id} if member.is_admin else {"member": member}
     return ToolCall.objects.filter(surface=GATEWAY, **whose).exclude(job__startswith="run.")
 
 
 def find_gateway_calls(member: Member, cursor: str = "", /, **filters: Any) -> Page[ToolCall]:
     calls = gateway_calls(member).filter(**filters).select_related("member__user")
-    outlines = calls.defer("arguments", "wire_result", "summary", "checkpoint")
-    return make_page(limit_to_page(newest_first(outlines, cursor)))
+    summaries = calls.defer("arguments", "wire_result", "summary", "checkpoint")
+    return make_page(limit_to_page(newest_first(summaries, cursor)))
 
 
 def day_bounds(since: date | None, until: date | None) -> dict[str, datetime]:
@@ -33,9 +32,52 @@ def day_bounds(since: date | None, until: date | None) -> dict[str, datetime]:
     return {name: datetime.combine(day, at, UTC) for name, (day, at) in ends.items() if day}
 
 
-@transaction.atomic
-def stop_run(member: Member, run: Run) -> None:
-    """Whoever may see a run may stop it: its run-as member, the agent's managers and admins."""
-    by = "" if member.pk == run.run_as_id else f" by {member.email}"
-    if cancel_run(run, f"The run was stopped{by}."):
-        audit(member, "stopped", run)
+class _Filter(forms.Form):
+    status = forms.ChoiceField(required=False)
+    run_as = forms.EmailField(
+        label="Run-as", required=False, widget=forms.EmailInput({"placeholder": "Email address"})
+    )
+    since = forms.DateField(
+        label="From (UTC)", required=False, widget=forms.DateInput({"type": "date"})
+    )
+    until = forms.DateField(
+        label="To (UTC)", required=False, widget=forms.DateInput({"type": "date"})
+    )
+
+    run_as_field = "run_as"
+
+    def __init__(self, member: Member, data: Any) -> None:
+        super().__init__(data)
+        self.member = member
+
+    def lookups(self) -> dict[str, Any]:
+        chosen = dict(self.cleaned_data)
+        days = day_bounds(chosen.pop("since"), chosen.pop("until"))
+        if email := chosen.pop("run_as"):
+            colleagues = Member.objects.filter(organization=self.member.organization_id)
+            found = colleagues.filter(user__email=email.lower()).first()
+            # Nobody by that address looks the same as somebody with nothing to show.
+            chosen |= {self.run_as_field: found} if found else {"pk__isnull": True}
+        return days | {name: value for name, value in chosen.items() if value}
+
+
+class RunFilter(_Filter):
+    agent = forms.ModelChoiceField(
+        Agent.objects.none(), to_field_name="slug", required=False, empty_label="Any"
+    )
+    status = forms.ChoiceField(choices=[("", "Any"), *Run.Status.choices], required=False)
+    surface = forms.ChoiceField(choices=[("", "Any"), *Surface.choices], required=False)
+
+    field_order = ["agent", "status", "surface"]
+
+    def __init__(self, member: Member, data: Any) -> None:
+        super().__init__(member, data)
+        agents = Agent.objects.filter(organization=member.organization_id).only("slug", "name")
+        field: Any = self.fields["agent"]
+        field.queryset = agents if member.is_admin else agents.restrict(member)
+
+
+class GatewayFilter(_Filter):
+    status = forms.ChoiceField(choices=[("", "Any"), *ToolCall.Status.choices], required=False)
+
+    run_as_field = "member"

@@ -10,10 +10,10 @@ from django.views.decorators.http import require_POST, require_safe
 from accounts.access import MemberRequest, access
 from agents.models import Agent
 from core.db.paging import Page
-from pinkfish.monitor.filters import GatewayFilter, RunFilter
-from pinkfish.monitor.search import find_gateway_calls, gateway_calls, stop_run
+from pinkfish.monitor.search import GatewayFilter, RunFilter, find_gateway_calls, gateway_calls
 from runs.display.layouts import CHAT_SURFACES
-from runs.display.summary import call_step
+from runs.display.summary import summarize_call
+from runs.lifecycle import stop_run
 from runs.models import Run
 from runs.search import find_runs
 
@@ -35,7 +35,7 @@ def agent_runs(request: MemberRequest, slug: str) -> HttpResponse:
 @never_cache
 @require_safe
 def run(request: MemberRequest, pk: UUID) -> HttpResponse:
-    found = _visible(request, pk)
+    found = _get_visible_run(request, pk)
     is_own = found.run_as_id == request.member.pk
     has_chat = is_own and found.conversation_id and found.surface in CHAT_SURFACES
     return render(request, "monitor/run.html", {"run": found, "has_chat": has_chat})
@@ -43,7 +43,7 @@ def run(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def stop(request: MemberRequest, pk: UUID) -> HttpResponse:
-    stop_run(request.member, _visible(request, pk))
+    stop_run(request.member, _get_visible_run(request, pk))
     return HttpResponse(status=204)
 
 
@@ -55,7 +55,7 @@ def gateway(request: MemberRequest) -> HttpResponse:
         if form.is_valid()
         else Page([], "")
     )
-    rows = [(record.pk, record.member, call_step(record)) for record in page.rows]
+    rows = [(record.pk, record.member, summarize_call(record)) for record in page.rows]
     context = {"form": form, "rows": rows, "older": page.older}
     return render(request, "monitor/gateway.html", context)
 
@@ -67,6 +67,6 @@ def gateway_call(request: MemberRequest, pk: UUID) -> HttpResponse:
     return render(request, "monitor/gateway_call.html", {"record": record})
 
 
-def _visible(request: MemberRequest, pk: UUID) -> Run:
+def _get_visible_run(request: MemberRequest, pk: UUID) -> Run:
     visible = Run.objects.visible_to(request.member).select_related("run_as__user", "version")
     return get_object_or_404(visible, pk=pk)

@@ -19,7 +19,7 @@ from connections import client
 from core.background import SCHEDULE, app
 from core.event_loop import wait_for
 from gateway.leases import active_calls
-from runs.heartbeat import drain
+from runs.heartbeat import drain_runs
 from runs.supervisor import shutting_down
 
 logger = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ def shut_down() -> None:
     shutting_down.set()
     state.should_stop = True  # type: ignore[assignment]
     deadline = time.monotonic() + GRACE_SECONDS
-    if not (drain(GRACE_SECONDS) and active_calls.wait_until_idle(deadline)):
+    if not (drain_runs(GRACE_SECONDS) and active_calls.wait_until_idle(deadline)):
         logger.warning("Stopping with calls in progress. Their outcome will be unknown.")
     wait_for(client.close_all())
     if connection.vendor == "sqlite":

@@ -30,8 +30,8 @@ class Block:
         context = {"this": self, "template": template, "children": children, **self.context}
         return SafeString(storable(render_to_string("chat/block.html", context)))
 
-    def whole(self) -> SafeString:
-        return self.html(SafeString("".join(child.whole() for child in self.children or ())))
+    def render_tree(self) -> SafeString:
+        return self.html(SafeString("".join(child.render_tree() for child in self.children or ())))
 
 
 class Patcher:

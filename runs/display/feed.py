@@ -8,9 +8,9 @@ from accounts.models import Member
 from accounts.models.people import MemberQuerySet
 from accounts.sockets import AccessLost
 from runs.display.blocks import Block, Patch, Patcher
-from runs.display.layouts import as_steps, block_id
+from runs.display.layouts import block_id, lay_out_steps
 from runs.models import Run
-from runs.timeline import Timeline, catch_up
+from runs.timeline import Timeline, update_timelines
 
 
 class LiveRun:
@@ -42,7 +42,7 @@ class Feed(ABC):
     group: str
 
     @abstractmethod
-    def news(self) -> dict[str, Any]:
+    def next_message(self) -> dict[str, Any]:
         """The next message for the page, with its `patches`. Raises `AccessLost`."""
 
     @abstractmethod
@@ -54,7 +54,7 @@ class RunFeed(Feed):
     def __init__(self, viewers: MemberQuerySet, run_id: Any) -> None:
         self._viewers, self._run_id = viewers, run_id
         self._viewer, run = self._look_up()
-        self._live = LiveRun(run, as_steps)
+        self._live = LiveRun(run, lay_out_steps)
         self.group = run.scope
 
     def _look_up(self) -> tuple[Member, Run]:
@@ -65,10 +65,10 @@ class RunFeed(Feed):
             raise AccessLost
         return viewer, run
 
-    def news(self) -> dict[str, Any]:
+    def next_message(self) -> dict[str, Any]:
         timeline = self._live.timeline
         # Events first, so that the row is at least as new as they are.
-        catch_up([timeline])
+        update_timelines([timeline])
         before = timeline.run
         self._viewer, timeline.run = self._look_up()
         has_counted = before.output_tokens != timeline.run.output_tokens

@@ -1,16 +1,16 @@
-"""Three ways to lay a timeline out: as a chat, step by step, and as an outline."""
+"""Laying a timeline out as blocks: as a chat, or step by step."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from accounts.models import Member
 from runs.display.blocks import Block
-from runs.display.summary import Step, call_duration, outline
+from runs.display.summary import Step, call_duration, summarize_item
 from runs.models import ITEM_MARK, Run, Surface
 from runs.timeline import (
+    BaseItem,
     Call,
     Error,
-    Happening,
     Item,
     Message,
     Paused,
@@ -18,7 +18,7 @@ from runs.timeline import (
     Skipped,
     Text,
     Timeline,
-    calls_in,
+    walk_calls,
 )
 from tools.embedded.services.chat import ASK
 from tools.models import ToolCall
@@ -27,18 +27,23 @@ from tools.resources.knowledge.citations import citations_in
 CHAT_SURFACES = (Surface.CHAT, Surface.PREVIEW)
 
 
-def block_id(timeline: Timeline, item: Happening) -> str:
+def block_id(timeline: Timeline, item: BaseItem) -> str:
     return f"run-{timeline.run.pk}-{item.number}"
 
 
-def as_chat(timeline: Timeline, viewer: Member) -> Block:
+def lay_out_chat(timeline: Timeline, viewer: Member) -> Block:
     """Calls fold into one line. What the person needs from them stands outside it."""
     blocks: list[Block] = []
-    for group in _grouped(timeline.items):
+    for group in _group_calls(timeline.items):
         if calls := [item for item in group if isinstance(item, Call)]:
-            blocks += [_fold(timeline, viewer, calls), *_outcomes(timeline, calls)]
-        blocks += [_block(timeline, viewer, item) for item in group if not isinstance(item, Call)]
-    if citations := citations_in(call.record for call in calls_in(timeline.items)):
+            blocks += [
+                _folded_calls_block(timeline, viewer, calls),
+                *_outcome_blocks(timeline, calls),
+            ]
+        blocks += [
+            _item_block(timeline, viewer, item) for item in group if not isinstance(item, Call)
+        ]
+    if citations := citations_in(call.record for call in walk_calls(timeline.items)):
         own_id = f"run-{timeline.run.pk}-sources"
         blocks.append(Block(own_id, "sources", {"citations": citations}, str(len(citations))))
     is_silent = timeline.status == Run.Status.SUCCEEDED and len(timeline.items) == 1
@@ -47,7 +52,7 @@ def as_chat(timeline: Timeline, viewer: Member) -> Block:
     return Block(f"run-{timeline.run.pk}", "run", children=blocks)
 
 
-def as_steps(timeline: Timeline, viewer: Member) -> Block:
+def lay_out_steps(timeline: Timeline, viewer: Member) -> Block:
     """The run's facts and each step with its time. Only the run-as member gets the content."""
     run = timeline.run
     is_own = run.run_as_id == viewer.pk
@@ -58,17 +63,21 @@ def as_steps(timeline: Timeline, viewer: Member) -> Block:
     if shows_data and run.input:
         blocks.append(Block(f"run-{run.pk}-input", "data", {"label": "Input", "value": run.input}))
     for item in timeline.items:
-        block = _block(timeline, viewer, item) if is_own else _step(timeline, outline(item))
+        block = (
+            _item_block(timeline, viewer, item)
+            if is_own
+            else _step_block(timeline, summarize_item(item))
+        )
         blocks.append(replace(block, offset=item.at - run.created_at))
         if is_own:
-            blocks += _outcomes(timeline, [item])
+            blocks += _outcome_blocks(timeline, [item])
     if shows_data and run.output is not None:
         output = {"label": "Output", "value": run.output}
         blocks.append(Block(f"run-{run.pk}-output", "data", output))
     return Block(f"run-{run.pk}", "run", children=blocks)
 
 
-def _grouped(items: Iterable[Item]) -> list[list[Item]]:
+def _group_calls(items: Iterable[Item]) -> list[list[Item]]:
     """Calls in a row, with their pauses. A call of a later turn starts anew after a pause."""
     groups: list[list[Item]] = []
     turn = None  # of the last call in the last group, if that has calls
@@ -93,7 +102,7 @@ def _turn_of(call: Call) -> str:
     return call.record.key.partition(".")[0]
 
 
-def _fold(timeline: Timeline, viewer: Member, calls: list[Call]) -> Block:
+def _folded_calls_block(timeline: Timeline, viewer: Member, calls: list[Call]) -> Block:
     records = [call.record for call in calls]
     running = [each.title for each in records if each.status == ToolCall.Status.STARTED]
     failures = sum(each.is_error for each in records)
@@ -102,26 +111,26 @@ def _fold(timeline: Timeline, viewer: Member, calls: list[Call]) -> Block:
         "fold",
         {"count": len(calls), "running": running[-1:], "failures": failures},
         "-".join(each.status for each in records),
-        [_block(timeline, viewer, call) for call in calls],
+        [_item_block(timeline, viewer, call) for call in calls],
     )
 
 
-def _outcomes(timeline: Timeline, items: Iterable[Item]) -> Iterator[Block]:
+def _outcome_blocks(timeline: Timeline, items: Iterable[Item]) -> Iterator[Block]:
     """The files that calls made, and the connections that they could not use."""
-    run, told = timeline.run, set()
-    for call in calls_in(items):
+    run, reported = timeline.run, set()
+    for call in walk_calls(items):
         record, own_id = call.record, block_id(timeline, call)
         if call.artifacts:
             count = str(len(call.artifacts))
             yield Block(f"{own_id}-files", "files", {"files": call.artifacts}, count)
-        if record.problem == ToolCall.Problem.CONNECTION and record.summary not in told:
-            told.add(record.summary)
+        if record.problem == ToolCall.Problem.CONNECTION and record.summary not in reported:
+            reported.add(record.summary)
             can_pick = run.conversation_id and run.surface in CHAT_SURFACES
             context = {"record": record, "conversation": can_pick and run.conversation_id}
             yield Block(f"{own_id}-connection", "connection", context)
 
 
-def _block(timeline: Timeline, viewer: Member, item: Item) -> Block:
+def _item_block(timeline: Timeline, viewer: Member, item: Item) -> Block:
     own_id, context = block_id(timeline, item), {"item": item}
     match item:
         case Message():
@@ -132,7 +141,7 @@ def _block(timeline: Timeline, viewer: Member, item: Item) -> Block:
         case Retry():
             return Block(own_id, "retry", context, str(item.count))
         case Call(record=record):
-            inner = [_block(timeline, viewer, each) for each in item.items]
+            inner = [_item_block(timeline, viewer, each) for each in item.items]
             facts = {
                 "record": record,
                 "duration": call_duration(record),
@@ -142,13 +151,15 @@ def _block(timeline: Timeline, viewer: Member, item: Item) -> Block:
         case Paused(pause=pause):
             return Block(own_id, "pause", {"pause": pause, "viewer": viewer}, pause.state)
         case Skipped():
-            return _step(timeline, Step(item.number, item.at, item.step, "skipped", item.reason))
+            return _step_block(
+                timeline, Step(item.number, item.at, item.step, "skipped", item.reason)
+            )
         case Error():
             return Block(own_id, "error", context)
 
 
-def _step(timeline: Timeline, step: Step) -> Block:
-    inner = [_step(timeline, each) for each in step.steps]
+def _step_block(timeline: Timeline, step: Step) -> Block:
+    inner = [_step_block(timeline, each) for each in step.steps]
     return Block(block_id(timeline, step), "step", {"step": step}, step.status, inner)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from approvals.models import Pause
-from runs.timeline import Call, Error, Happening, Item, Message, Paused, Retry, Skipped, Text
+from runs.timeline import BaseItem, Call, Error, Item, Message, Paused, Retry, Skipped, Text
 from tools.models import ToolCall
 
 _PROBLEMS: dict[str, str] = {
@@ -17,7 +17,7 @@ _PROBLEMS: dict[str, str] = {
 
 
 @dataclass(eq=False)
-class Step(Happening):
+class Step(BaseItem):
     label: str
     status: str = ""
     note: str = ""
@@ -25,7 +25,7 @@ class Step(Happening):
     steps: list["Step"] = field(default_factory=list)
 
 
-def outline(item: Item) -> Step:
+def summarize_item(item: Item) -> Step:
     when = item.number, item.at
     match item:
         case Message():
@@ -35,8 +35,8 @@ def outline(item: Item) -> Step:
         case Retry():
             return Step(*when, "The model was tried again")
         case Call():
-            step = call_step(item.record, item.number)
-            step.steps = [outline(each) for each in item.items]
+            step = summarize_call(item.record, item.number)
+            step.steps = [summarize_item(each) for each in item.items]
             return step
         case Paused(pause=pause):
             return Step(*when, Pause.Kind(pause.kind).label, pause.state.lower())
@@ -47,7 +47,7 @@ def outline(item: Item) -> Step:
             return Step(*when, "The run was stopped" if item.stopped else "The run failed")
 
 
-def call_step(record: ToolCall, number: int = 0) -> Step:
+def summarize_call(record: ToolCall, number: int = 0) -> Step:
     # The name of a tool that does not exist is whatever the caller typed.
     label = "Unavailable tool" if record.problem == ToolCall.Problem.TOOL else record.title
     note = _PROBLEMS.get(record.problem, "")

@@ -12,7 +12,7 @@ from accounts.sharing import share, unshare
 from accounts.tokens import issue_token
 from connections.models import Server
 from gateway import calls
-from gateway.admission import answer
+from gateway.admission import handle_request
 from pinkfish.monitor.search import gateway_calls
 from tests.support import make
 from tests.support.catalog import listed_server
@@ -237,7 +237,7 @@ def test_a_call_builds_no_query_and_reads_its_access_afresh(builder, connected, 
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "crm_whoami"}}
 
     def whoami():
-        return json.loads(answer("crm", "POST", headers, json.dumps(call).encode()).body)
+        return json.loads(handle_request("crm", "POST", headers, json.dumps(call).encode()).body)
 
     whoami()
     with monkeypatch.context() as patch, CaptureQueriesContext(connection) as queries:

@@ -39,7 +39,7 @@ class Pairs:
 
 def test_gateway_requests_past_the_number_of_threads_wait_their_turn(monkeypatch):
     async def six_at_once():
-        gateway = routing.ahead_of(None)
+        gateway = routing.with_gateway(None)
         requests = (HttpCommunicator(gateway, "POST", "/gateway") for _ in range(6))
         return await asyncio.gather(*(each.get_response(30) for each in requests))
 

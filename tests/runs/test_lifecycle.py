@@ -62,9 +62,9 @@ def test_a_worker_whose_lease_lapsed_can_write_nothing_more(conversation, model)
 def test_the_sweep_leaves_a_run_that_its_own_process_still_works_on(conversation):
     busy = RunSupervisor(claim_run(send_message(conversation, "Hello").pk))
     make_overdue()
-    sweep_runs(living=[busy.run.lease])
+    sweep_runs(known_held=[busy.run.lease])
     assert Run.objects.get().status == "running"
-    sweep_runs(living=[uuid4()])
+    sweep_runs(known_held=[uuid4()])
     assert Run.objects.get().status == "queued"
 
 

@@ -1,6 +1,15 @@
 from approvals.pauses import approve
 from runs.events import append_event
-from runs.timeline import Call, Error, Message, Paused, Retry, Text, catch_up, timelines_of
+from runs.timeline import (
+    Call,
+    Error,
+    Message,
+    Paused,
+    Retry,
+    Text,
+    load_timelines,
+    update_timelines,
+)
 from tests.support import make
 from tests.support.model_server import call, fail, say
 
@@ -34,14 +43,14 @@ def delegating_run(builder, crm, model):
 
 def test_a_delegated_agents_work_is_nested_and_its_approval_is_at_the_top(builder, crm, model):
     run = delegating_run(builder, crm, model)
-    [followed] = timelines_of([run])
+    [followed] = load_timelines([run])
     assert shape(followed.items)[2:] == [
         ("agent_helper", "waiting", [("crm_delete_contact", "waiting", [])]),
         "PENDING",
     ]
     approve(builder, run.pauses().get())
     make.work()
-    catch_up([followed])
+    update_timelines([followed])
     within = [("crm_delete_contact", "succeeded", []), (Text, "Deleted.")]
     assert shape(followed.items) == [
         (Message, "Hello"),
@@ -50,16 +59,16 @@ def test_a_delegated_agents_work_is_nested_and_its_approval_is_at_the_top(builde
         "APPROVED",
         (Text, "Done."),
     ]
-    assert shape(timelines_of([run])[0].items) == shape(followed.items)
+    assert shape(load_timelines([run])[0].items) == shape(followed.items)
 
 
 def test_calls_that_end_with_the_call_around_them_do_not_stay_waiting(builder, crm, model):
     run = delegating_run(builder, crm, model)
-    [followed] = timelines_of([run])
+    [followed] = load_timelines([run])
     builder.agents.filter(name="Helper").update(enabled=False)
     approve(builder, run.pauses().get())
     make.work()
-    catch_up([followed])
+    update_timelines([followed])
     assert shape(followed.items)[2] == (
         "agent_helper",
         "refused",
@@ -75,10 +84,10 @@ def test_a_retry_voids_the_text_so_far(builder):
     append_event(run, "restart", turn="1", reason="Busy.")
     append_event(run, "text", turn="1", text="Who")
     append_event(run, "text", turn="1", text="le")
-    assert shape(timelines_of([run])[0].items)[1:] == [(Retry, 2), (Text, "Whole")]
+    assert shape(load_timelines([run])[0].items)[1:] == [(Retry, 2), (Text, "Whole")]
 
 
 def test_a_failed_run_ends_with_its_error(builder, model):
     model.script(fail(400))
     run = make.chat(builder, make.agent(builder))
-    assert shape(timelines_of([run])[0].items) == [(Message, "Hello"), (Error, run.error)]
+    assert shape(load_timelines([run])[0].items) == [(Message, "Hello"), (Error, run.error)]

@@ -18,7 +18,7 @@ from tests.support import triggers
 from tests.support.chat_apps import work
 from tests.support.loopback import serving
 from triggers.chat_apps.bots import check_bot, save_shared_bot, shared_bot
-from triggers.slack.events import take_payload
+from triggers.slack.events import receive_payload
 from triggers.slack.manifest import SCOPES
 
 TEAM, BOT, CHANNEL = "T0ACME", "U0BOT", "C0SALES"
@@ -183,7 +183,7 @@ class Slack:
     def click(self, *arguments):
         """For a bot in Socket Mode, as its socket hands the click on."""
         if self.socket_bot:
-            take_payload(self.socket_bot, self.press(*arguments), by_socket=True)
+            receive_payload(self.socket_bot, self.press(*arguments), by_socket=True)
         else:
             assert self.deliver(self.press(*arguments)).status_code == 200
         work()

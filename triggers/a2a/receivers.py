@@ -10,7 +10,7 @@ from approvals.pauses import pause_opened
 from connections.credentials import connection_ready
 from connections.models import Connection
 from runs.models import Surface
-from runs.receivers import waiting_on
+from runs.receivers import run_waiting_on
 from triggers.lifecycle.notices import notify_creator
 from triggers.models import Trigger
 
@@ -28,7 +28,7 @@ def keep_one_account_a_server(connection: Connection, **_: Any) -> None:
 def ask_owner_to_connect(pause: Pause, **_: Any) -> None:
     if pause.kind != Pause.Kind.CONNECTION:
         return
-    runs = waiting_on(pause).filter(surface=Surface.A2A)
+    runs = run_waiting_on(pause).filter(surface=Surface.A2A)
     for trigger in Trigger.objects.filter(firings__run__in=runs, owner=pause.member_id):
         server = pause.details["server"]
         notify_creator(trigger, f"A task waits for your connection to “{server}”, under Approvals.")

@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 
 from approvals.public_links import redact_link_tokens
 from runs.models import Run
-from runs.timeline import Text, Timeline, catch_up
+from runs.timeline import Text, Timeline, update_timelines
 from triggers.a2a.access import task_of
 from triggers.a2a.json_rpc import Wire
 from triggers.a2a.task_format import as_task, files_of, reply, state_of, status_of, waits_of
@@ -98,6 +98,6 @@ class _Stream:
             yield types.TaskArtifactUpdateEvent(artifact=file, last_chunk=True, **self.ids)
 
     def _latest_words(self) -> str:
-        catch_up([self.timeline])
+        update_timelines([self.timeline])
         texts = (item.text for item in reversed(self.timeline.items) if isinstance(item, Text))
         return next(texts, "")

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 
 from approvals.public_links import redact_link_tokens_in_json
 from runs.models import Run
-from runs.timeline import Call, Text, Timeline, catch_up
+from runs.timeline import Call, Text, Timeline, update_timelines
 from triggers.callers.admission import Caller, HttpRefusal
 from triggers.callers.deferred_responses import Chunk, defer_response
 from triggers.callers.run_responses import describe_run, find_callers_run
@@ -36,7 +36,7 @@ class _Stream:
             run = find_callers_run(self.caller, self.timeline.run.pk)
         except HttpRefusal as refusal:
             return Chunk(_event("error", {"detail": str(refusal)}), is_last=True)
-        catch_up([self.timeline])
+        update_timelines([self.timeline])
         events = list(self._new_events())
         if (described := describe_run(run)) != self.described:
             events.insert(

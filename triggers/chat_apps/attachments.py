@@ -1,4 +1,4 @@
-"""Bringing a message's files and what it forwards over, or saying which files stayed behind."""
+"""Downloading a message's files, and quoting what it forwards."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ MAX_BYTES = 20_000_000
 
 
 def download_files(thread: ChatThread, message: Message) -> tuple[Message, list[File]]:
-    """Its files, and the message with a note of any that are missing."""
+    """The message, with a note of any files that could not be downloaded, and the others."""
     bot, room, files, missing = thread.bot, MAX_BYTES, [], []
     for number, each in enumerate(message.files):
         content = None
@@ -33,16 +33,18 @@ def download_files(thread: ChatThread, message: Message) -> tuple[Message, list[
         else:
             files.append(File(each["name"], content))
             room -= len(content)
-    text = with_unopened(bot, message.text, missing) or ("See what I attached." if files else "")
+    text = add_missing_files_note(bot, message.text, missing) or (
+        "See what I attached." if files else ""
+    )
     return replace(message, text=text), files
 
 
-def with_unopened(bot: Bot, text: str, names: Sequence[str]) -> str:
+def add_missing_files_note(bot: Bot, text: str, names: Sequence[str]) -> str:
     note = f"(Attached in {bot.app.label}, where you cannot open it: {', '.join(names)})"
     return f"{text}\n\n{note}".strip() if names else text
 
 
-def with_forwarded(text: str, forwarded: str, author: str = "") -> str:
+def add_forwarded_quote(text: str, forwarded: str, author: str = "") -> str:
     """Quoted, so that the agent does not take it for the sender's own words."""
     # Someone may forward a request for approval, whose link no model may see.
     quoted = "\n".join(

@@ -12,14 +12,13 @@ from accounts.models import Organization
 from core.db.fields import storable
 from core.errors import Refused
 from core.secrets import seal
-from triggers.callers.keys import digest
 from triggers.chat_apps.adapter import ChatAppError
 from triggers.chat_apps.models import Bot, Incoming
 from triggers.chat_apps.repliers import withdraw_requests
 
 
 def shared_bot(organization: Organization, app_name: str) -> Bot:
-    """Not saved if it is not installed."""
+    """The organization's shared bot for the app, or an unsaved one if none is installed."""
     installed = organization.bots.filter(app_name=app_name, trigger=None).first()
     return installed or Bot(organization=organization, app_name=app_name)
 
@@ -63,18 +62,18 @@ def check_bot(actor: Actor, bot: Bot) -> str:
         note_problem(bot, error)
         audit(actor, "tested", bot, worked=False)
         raise Refused(f"The test failed. {error}") from None
-    _update(bot, problem="", problem_at=None)
+    _update_bot(bot, problem="", problem_at=None)
     audit(actor, "tested", bot, worked=True)
     return f"The bot is connected to “{bot.workspace_name}”."
 
 
 def ensure_identified(bot: Bot) -> None:
-    if bot.identified != _fingerprint(bot):
+    if bot.identified != bot.fingerprint:
         _identify(bot)
 
 
 def note_problem(bot: Bot, error: Exception) -> None:
-    _update(bot, problem=storable(str(error)), problem_at=timezone.now())
+    _update_bot(bot, problem=storable(str(error)), problem_at=timezone.now())
 
 
 def _identify(bot: Bot) -> None:
@@ -84,14 +83,9 @@ def _identify(bot: Bot) -> None:
             # The same ids mean other people and places there.
             bot.threads.exclude(initiator="").delete()
         names = {"workspace_name": storable(found.name), "bot_user": found.bot_user}
-        _update(bot, identified=_fingerprint(bot), workspace=found.id, **names)
+        _update_bot(bot, identified=bot.fingerprint, workspace=found.id, **names)
 
 
-def _fingerprint(bot: Bot) -> str:
-    return digest(bot.settings, (bot.trigger or bot).sealed_secrets)
-
-
-def _update(bot: Bot, **fields: Any) -> None:
+def _update_bot(bot: Bot, **fields: Any) -> None:
     Bot.objects.filter(pk=bot.pk).update(**fields)
-    for name, value in fields.items():
-        setattr(bot, name, value)
+    vars(bot).update(fields)

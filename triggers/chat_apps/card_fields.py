@@ -14,28 +14,28 @@ T = TypeVar("T")
 Values = Mapping[str, str | list[str]]
 
 
-def chosen(options: Sequence[T], value: str | list[str] | None) -> list[T]:
+def chosen_options(options: Sequence[T], value: str | list[str] | None) -> list[T]:
     """The options at the positions that a click gives."""
     positions = value if isinstance(value, list) else [value]
     return [each for position, each in enumerate(options) if str(position) in positions]
 
 
-def fields_of(form: QuestionForm) -> list[Field]:
-    return [_field(f"field{number}", bound) for number, bound in enumerate(form)]
+def build_card_fields(form: QuestionForm) -> list[Field]:
+    return [_card_field(f"field{number}", bound) for number, bound in enumerate(form)]
 
 
-def data_for(form: QuestionForm, values: Values) -> MultiValueDict[str, Any]:
+def build_form_data(form: QuestionForm, values: Values) -> MultiValueDict[str, Any]:
     data: MultiValueDict[str, Any] = MultiValueDict()
     for number, bound in enumerate(form):
         value = values.get(f"field{number}")
         if isinstance(bound.field, SelectField):
-            data.setlist(bound.name, chosen(list(bound.field.allowed), value))
+            data.setlist(bound.name, chosen_options(list(bound.field.allowed), value))
         elif isinstance(value, str):
             data[bound.name] = value
     return data
 
 
-def _field(name: str, bound: forms.BoundField) -> Field:
+def _card_field(name: str, bound: forms.BoundField) -> Field:
     field, start = bound.field, bound.initial
     common: dict[str, Any] = {"required": field.required, "hint": str(field.help_text)}
     label = str(bound.label)

@@ -9,7 +9,7 @@ from approvals.argument_display import reveal_hidden_line, reveal_hidden_text
 from approvals.cards import QuestionForm
 from approvals.models import Pause
 from core.web.links import public_url
-from triggers.chat_apps.card_fields import fields_of
+from triggers.chat_apps.card_fields import build_card_fields
 from triggers.chat_apps.content import Button, Card, Field
 from triggers.chat_apps.models import Post
 
@@ -22,7 +22,7 @@ def is_settled(post: Post) -> bool:
     return not post.pause.is_pending if post.pause else bool(post.text)
 
 
-def takes_clicks(post: Post, *, is_verified: bool) -> bool:
+def accepts_clicks(post: Post, *, is_verified: bool) -> bool:
     """Whoever controls a shared bot's app could forge a member's click, unless it is verified.
 
     Where they could as well forge a message, a click may still do what a typed reply does.
@@ -32,35 +32,35 @@ def takes_clicks(post: Post, *, is_verified: bool) -> bool:
     return bool(bot.trigger) or is_verified or (could_be_typed and not bot.app.confirms_messages)
 
 
-def page_of(pause: Pause) -> str:
-    """The page asks for a sign-in, so its address gives nothing away."""
+def pause_url(pause: Pause) -> str:
+    """Safe to post anywhere, as the page asks for a sign-in."""
     return public_url("approvals:pause", pause.pk)
 
 
-def card_of(post: Post) -> Card:
+def build_card(post: Post) -> Card:
     pause, bot = post.pause, post.thread.bot
-    has_buttons = takes_clicks(post, is_verified=bot.app.verifies_clicks(bot))
+    has_buttons = accepts_clicks(post, is_verified=bot.app.verifies_clicks(bot))
     if pause is None:
-        return _agents(post, has_buttons)
+        return _agent_list_card(post, has_buttons)
     if post.kind == Post.Kind.PAUSE_NOTE:
-        return _note(pause)
+        return _status_card(pause)
     if post.kind == Post.Kind.PAUSE:
-        card = _pause(pause) if pause.is_pending else _settled(pause)
+        card = _pending_card(pause) if pause.is_pending else _settled_card(pause)
         if pause.is_pending and not has_buttons:
-            card = _as_link(card, pause)
+            card = _without_inputs(card, pause)
         # Nobody is asked to approve what they cannot read in full.
         if bot.app.fits(card):
             return card
-    link = _open(pause, "Open in Pinkfish")
-    return replace(_note(pause), buttons=[link] if pause.is_pending else [])
+    link = _open_button(pause, "Open in Pinkfish")
+    return replace(_status_card(pause), buttons=[link] if pause.is_pending else [])
 
 
-def _as_link(card: Card, pause: Pause) -> Card:
+def _without_inputs(card: Card, pause: Pause) -> Card:
     """The same card, to be decided in Pinkfish or by a typed answer."""
-    links = [each for each in card.buttons if each.url] or [_open(pause, "Open in Pinkfish")]
+    links = [each for each in card.buttons if each.url] or [_open_button(pause, "Open in Pinkfish")]
     card = replace(card, fields=(), buttons=links)
     if pause.kind == Pause.Kind.APPROVAL:
-        return replace(card, footer=_waiting(pause, "decide"))
+        return replace(card, footer=_waiting_text(pause, "decide"))
     if pause.kind != Pause.Kind.QUESTION or pause.details.get("form"):
         return card
     if options := pause.details.get("options"):
@@ -68,7 +68,7 @@ def _as_link(card: Card, pause: Pause) -> Card:
     return replace(card, footer="Or reply with your answer.")
 
 
-def _agents(post: Post, has_buttons: bool) -> Card:
+def _agent_list_card(post: Post, has_buttons: bool) -> Card:
     if post.text:
         return Card("Choose an agent", footer=post.text)
     if not has_buttons:
@@ -88,11 +88,15 @@ def _agents(post: Post, has_buttons: bool) -> Card:
     )
 
 
-def _pause(pause: Pause) -> Card:
+def _pending_card(pause: Pause) -> Card:
     if pause.kind == Pause.Kind.APPROVAL:
-        who = "Anyone here may decide." if pause.allow_public_access else _waiting(pause, "decide")
+        who = (
+            "Anyone here may decide."
+            if pause.allow_public_access
+            else _waiting_text(pause, "decide")
+        )
         return replace(
-            _call(pause),
+            _approval_card(pause),
             fields=[Field(REASON, "Reason (optional)", "line", required=False)],
             buttons=[
                 Button("Approve", APPROVE, style="primary"),
@@ -107,8 +111,10 @@ def _pause(pause: Pause) -> Card:
         )
     go_on = Button("Continue", CONTINUE, style="primary")
     if pause.kind == Pause.Kind.QUESTION:
-        fields = fields_of(QuestionForm(pause))
-        return replace(_question(pause), fields=fields, buttons=[go_on, Button("Decline", REJECT)])
+        fields = build_card_fields(QuestionForm(pause))
+        return replace(
+            _question_card(pause), fields=fields, buttons=[go_on, Button("Decline", REJECT)]
+        )
     server, not_now = pause.details["server"], Button("Not now", REJECT)
     if names := [each["name"] for each in pause.details["choices"]]:
         return Card(
@@ -119,33 +125,35 @@ def _pause(pause: Pause) -> Card:
         )
     verb = "Reconnect" if pause.details["reconnect"] else "Connect"
     text = f"{verb} your {server} account in Pinkfish, and the agent goes on by itself."
-    return Card(pause.title, text, buttons=[_open(pause, verb), not_now])
+    return Card(pause.title, text, buttons=[_open_button(pause, verb), not_now])
 
 
-def _settled(pause: Pause) -> Card:
+def _settled_card(pause: Pause) -> Card:
     if pause.kind == Pause.Kind.CONNECTION:
-        return Card(pause.title, pause.details["server"], footer=_outcome(pause))
+        return Card(pause.title, pause.details["server"], footer=_outcome_text(pause))
     if pause.kind == Pause.Kind.APPROVAL:
         reason = f" Reason: {pause.reason}" if pause.reason and pause.decider else ""
-        return replace(_call(pause), footer=_outcome(pause) + reason)
+        return replace(_approval_card(pause), footer=_outcome_text(pause) + reason)
     answer = pause.answer
     shown = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
     facts = [] if answer is None else [("Answer", shown)]
-    return replace(_question(pause), facts=facts, footer=_outcome(pause))
+    return replace(_question_card(pause), facts=facts, footer=_outcome_text(pause))
 
 
-def _note(pause: Pause) -> Card:
-    """Without arguments, the server or its connections."""
+def _status_card(pause: Pause) -> Card:
+    """Says only what is waited for: no arguments, server or connections."""
     if pause.kind == Pause.Kind.APPROVAL:
         card, verb = Card(_approval_title(pause), reveal_hidden_line(pause.title)), "decide"
     elif pause.kind == Pause.Kind.QUESTION:
         card, verb = Card("Question", pause.title), "answer"
     else:
         card, verb = Card("An account is needed"), "connect or choose one"
-    return replace(card, footer=_waiting(pause, verb) if pause.is_pending else _outcome(pause))
+    return replace(
+        card, footer=_waiting_text(pause, verb) if pause.is_pending else _outcome_text(pause)
+    )
 
 
-def _call(pause: Pause) -> Card:
+def _approval_card(pause: Pause) -> Card:
     details = pause.details
     facts = {
         "Tool": details.get("tool"),
@@ -166,20 +174,20 @@ def _approval_title(pause: Pause) -> str:
     return "Approval needed" if pause.is_pending else "Approval"
 
 
-def _question(pause: Pause) -> Card:
+def _question_card(pause: Pause) -> Card:
     return Card("Question", pause.details.get("question") or pause.title)
 
 
-def _open(pause: Pause, label: str) -> Button:
-    return Button(label, url=page_of(pause), style="primary")
+def _open_button(pause: Pause, label: str) -> Button:
+    return Button(label, url=pause_url(pause), style="primary")
 
 
-def _waiting(pause: Pause, verb: str) -> str:
+def _waiting_text(pause: Pause, verb: str) -> str:
     names = " or ".join(map(str, pause.deciders()))
     return f"Waiting for {names} to {verb}." if names else f"Nobody is left who may {verb}."
 
 
-def _outcome(pause: Pause) -> str:
+def _outcome_text(pause: Pause) -> str:
     outcome = f"{pause.outcome} by {pause.decider}." if pause.decider else f"{pause.outcome}."
     if pause.allows_chat:
         outcome += " The tool is allowed for this chat."

@@ -7,7 +7,7 @@ from approvals.models import Pause
 from approvals.pauses import PauseAlreadySettled, allow_for_chat, answer, approve, reject
 from core.errors import Refused
 from tools.calls.connection_card import choose_connection
-from triggers.chat_apps.card_fields import Values, chosen, data_for
+from triggers.chat_apps.card_fields import Values, build_form_data, chosen_options
 from triggers.chat_apps.cards import (
     ALLOW_FOR_CHAT,
     APPROVE,
@@ -15,30 +15,31 @@ from triggers.chat_apps.cards import (
     CONTINUE,
     REASON,
     REJECT,
-    page_of,
-    takes_clicks,
+    accepts_clicks,
+    pause_url,
 )
 from triggers.chat_apps.content import Click
 from triggers.chat_apps.models import Bot, ChatThread, Post
 from triggers.chat_apps.people import Speaker
 
 
-def is_believed(bot: Bot, member: Member) -> bool:
-    """A dedicated bot's owner holds its secrets, and could forge anyone else's click."""
+def trusts_clicks_of(bot: Bot, member: Member) -> bool:
+    """A dedicated bot trusts only its owner, who could forge anyone else's click."""
     return bot.trigger is None or bot.trigger.owner_id == member.pk
 
 
-def require_believable(post: Post, click: Click) -> None:
-    if not takes_clicks(post, is_verified=click.is_verified):
+def require_trusted_click(post: Post, click: Click) -> None:
+    if not accepts_clicks(post, is_verified=click.is_verified):
         if post.pause is None:
             raise Refused("Reply with the agent’s name and a colon.")
-        raise Refused(f"Decide this in Pinkfish: {page_of(post.pause)}")
+        raise Refused(f"Decide this in Pinkfish: {pause_url(post.pause)}")
 
 
-def decide(post: Post, speaker: Speaker, click: Click) -> None:
+def decide_pause(post: Post, speaker: Speaker, click: Click) -> None:
+    """Settle the post's pause as clicked. Raises `Refused` if the speaker may not."""
     pause = post.pause
     assert pause
-    actor = _actor(post, speaker)
+    actor = _deciding_actor(post, speaker)
     if actor is None and speaker.link_url:
         raise Refused(f"If this is yours to decide, first link your account: {speaker.link_url}")
     if actor is None:
@@ -56,7 +57,7 @@ def decide(post: Post, speaker: Speaker, click: Click) -> None:
     elif click.action == CONTINUE and pause.kind == Pause.Kind.QUESTION:
         answer(actor, pause, _form_answer(pause, click.values))
     elif click.action == CONTINUE and pause.kind == Pause.Kind.CONNECTION:
-        picked = chosen(pause.details["choices"], click.values.get(CHOICE))
+        picked = chosen_options(pause.details["choices"], click.values.get(CHOICE))
         if not picked:
             raise Refused("Choose a connection first.")
         choose_connection(pause.member, pause, picked[0]["id"])
@@ -66,7 +67,7 @@ def answer_by_typing(thread: ChatThread, speaker: Speaker, text: str) -> bool:
     """Whether `text` was the answer to the one question that this person is being asked."""
     questions = Pause.objects.pending().filter(kind=Pause.Kind.QUESTION)
     asked = thread.posts.filter(state=Post.State.OPEN, asker=speaker.id, pause__in=questions)
-    if len(asked) != 1 or (actor := _actor(asked[0], speaker)) is None:
+    if len(asked) != 1 or (actor := _deciding_actor(asked[0], speaker)) is None:
         return False
     pause = asked[0].pause
     assert pause
@@ -79,12 +80,12 @@ def answer_by_typing(thread: ChatThread, speaker: Speaker, text: str) -> bool:
     return len(fitting) == 1
 
 
-def _actor(post: Post, speaker: Speaker) -> Actor | None:
+def _deciding_actor(post: Post, speaker: Speaker) -> Actor | None:
     """In whose name the speaker may decide, if at all."""
     pause, bot, member = post.pause, post.thread.bot, speaker.member
     assert pause
     decidable = member and Pause.objects.for_decider(member).filter(pk=pause.pk).exists()
-    if member and decidable and is_believed(bot, member):
+    if member and decidable and trusts_clicks_of(bot, member):
         return member
     is_own_question = pause.kind == Pause.Kind.QUESTION and post.asker == speaker.id
     is_public = pause.kind == Pause.Kind.APPROVAL and pause.allow_public_access
@@ -92,7 +93,7 @@ def _actor(post: Post, speaker: Speaker) -> Actor | None:
 
 
 def _form_answer(pause: Pause, values: Values) -> object:
-    form = QuestionForm(pause, data_for(QuestionForm(pause), values))
+    form = QuestionForm(pause, build_form_data(QuestionForm(pause), values))
     if form.is_valid():
         return form.answer
     faults = [f"{each.label}: {error}" for each in form for error in each.errors]

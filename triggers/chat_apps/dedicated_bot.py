@@ -11,7 +11,7 @@ from triggers.chat_apps.content import Message
 from triggers.chat_apps.decisions import answer_by_typing
 from triggers.chat_apps.models import Bot, ChatThread
 from triggers.chat_apps.people import Speaker
-from triggers.chat_apps.posts import literal, say
+from triggers.chat_apps.posts import escape_markdown, queue_text
 from triggers.firing.start import File, find_conversation, fire
 from triggers.kinds import KINDS, Kind
 from triggers.models import Trigger
@@ -56,7 +56,9 @@ class DedicatedBot(Kind):
             bot.threads.all().delete()
 
 
-def take_message(thread: ChatThread, speaker: Speaker, message: Message, files: list[File]) -> None:
+def handle_message(
+    thread: ChatThread, speaker: Speaker, message: Message, files: list[File]
+) -> None:
     trigger = thread.bot.trigger
     assert trigger
     # Each participant has a conversation of their own, also within one thread.
@@ -64,18 +66,16 @@ def take_message(thread: ChatThread, speaker: Speaker, message: Message, files: 
     key = f"{thread.pk} {speaker.id} {restarts}"
     conversation = find_conversation(trigger, key)
     thread.initiator = thread.initiator or speaker.id
-    command = commands.as_command(message.text)
+    command = commands.normalize_command(message.text)
     if command == commands.STOP:
-        if not (conversation and conversation.runs.unfinished()):
-            raise Refused(commands.NOTHING_TO_STOP)
-        stop_conversation(conversation)
+        commands.stop_runs(conversation)
     elif command == commands.NEW_CHAT:
         if conversation:
             stop_conversation(conversation)
         thread.restarts[speaker.id] = restarts + 1
-        say(thread, commands.STARTED_OVER)
+        queue_text(thread, commands.STARTED_OVER)
     elif not message.text:
-        say(thread, commands.WHAT_TO_WRITE)
+        queue_text(thread, commands.WHAT_TO_WRITE)
     elif files or not answer_by_typing(thread, speaker, message.text):
         _fire(thread, key, speaker, message, files)
     thread.save(update_fields=["initiator", "restarts"])
@@ -98,6 +98,6 @@ def _fire(
         )
     except Refused as refusal:
         # Not raised on, which would roll back its line in the trigger's history.
-        return say(thread, literal(str(refusal)))
+        return queue_text(thread, escape_markdown(str(refusal)))
     if fired.is_new:
         thread.replies.create(run=fired.run, asker=speaker.id, asker_member=speaker.member)

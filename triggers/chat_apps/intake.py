@@ -22,9 +22,9 @@ def find_bot(app_name: str, organization: str, trigger: str | None = None) -> Bo
     return bots.select_related("organization", "trigger").first()
 
 
-def receive(bot: Bot, event: Message | Click, sent_at: datetime | None = None) -> None:
+def store_event(bot: Bot, event: Message | Click, sent_at: datetime | None = None) -> None:
     """Call it only once the request is verified. Past the rate limit it raises `HttpRefusal`."""
-    thread = _thread_of(bot, event)
+    thread = _find_thread(bot, event)
     if thread is None and not (isinstance(event, Message) and event.is_addressed):
         return
     if seconds := check_rate_limit(f"bot:{bot.pk}"):
@@ -43,7 +43,7 @@ def receive(bot: Bot, event: Message | Click, sent_at: datetime | None = None) -
     Bot.objects.filter(pk=bot.pk).update(heard_at=now)
 
 
-def _thread_of(bot: Bot, event: Message | Click) -> ChatThread | None:
+def _find_thread(bot: Bot, event: Message | Click) -> ChatThread | None:
     if isinstance(event, Message):
         return bot.threads.filter(key=digest(event.thread)).first()
     try:

@@ -23,7 +23,7 @@ _SALT = "chat account"
 
 
 @dataclass(frozen=True)
-class Offer:
+class LinkOffer:
     bot_id: str
     workspace: str
     person_id: str
@@ -31,15 +31,15 @@ class Offer:
     address: str  # a digest of the profile's
 
 
-def offer_url(bot: Bot, person_id: str, name: str, email: str) -> str:
-    offer = Offer(str(bot.pk), bot.workspace, person_id, storable(name), digest(email))
+def link_offer_url(bot: Bot, person_id: str, name: str, email: str) -> str:
+    offer = LinkOffer(str(bot.pk), bot.workspace, person_id, storable(name), digest(email))
     return public_url("chat_apps:link", signing.dumps(astuple(offer), salt=_SALT))
 
 
-def read_offer(viewer: Member, token: str) -> ChatAccount:
-    """What it would link, unsaved: to the viewer's membership in the bot's organization."""
+def read_link_offer(viewer: Member, token: str) -> ChatAccount:
+    """The unsaved account that the token would link to the viewer. Raises `Refused`."""
     try:
-        offer = Offer(*signing.loads(token, salt=_SALT, max_age=OFFER_LASTS))
+        offer = LinkOffer(*signing.loads(token, salt=_SALT, max_age=OFFER_LASTS))
         bot = Bot.objects.get(pk=offer.bot_id, workspace=offer.workspace)
     except (signing.BadSignature, Bot.DoesNotExist):
         raise Refused("This link no longer works. Write to the bot for a new one.") from None

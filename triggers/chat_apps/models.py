@@ -11,6 +11,7 @@ from core.db.fields import ExactJSONField, Record
 from core.secrets import SealedField, unseal
 from core.web.links import public_url
 from runs.models import Conversation, Run
+from triggers.callers.keys import digest
 from triggers.chat_apps.adapter import APPS, ChatApp
 from triggers.models import Trigger
 
@@ -70,6 +71,11 @@ class Bot(Record):
             return public_url(f"{self.app_name}:dedicated", *slugs)
         return public_url(f"{self.app_name}:shared", self.organization.slug)
 
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever its settings or secrets do."""
+        return digest(self.settings, (self.trigger or self).sealed_secrets)
+
     def secrets(self) -> dict[str, str]:
         if self.trigger:
             return self.trigger.secrets()
@@ -106,7 +112,7 @@ class ChatAccount(Record):
 
 
 class ChatThread(Record):
-    """A direct chat, a Slack thread or a Teams conversation. One worker at a time tends it."""
+    """A direct chat, a Slack thread or a Teams conversation. One worker at a time has it."""
 
     bot = models.ForeignKey(Bot, models.CASCADE, related_name="threads", db_index=False)
     key = models.CharField(max_length=64)
@@ -132,7 +138,7 @@ class ChatThread(Record):
     lease = models.UUIDField(null=True)
     # When a worker may take it: at once, when a lease lapses, or after a wait. Empty when idle.
     due_at = models.DateTimeField(null=True, db_index=True)
-    stirred = models.BooleanField(default=False)  # there is more to do than its worker has seen
+    stirred = models.BooleanField(default=False)  # work came in since its last claim
     failures = models.PositiveIntegerField(default=0)
 
     class Meta:

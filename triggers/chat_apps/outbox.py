@@ -9,18 +9,18 @@ from django.utils import timezone
 from core.web.links import public_url
 from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.bots import note_problem
-from triggers.chat_apps.cards import card_of, is_settled, page_of
+from triggers.chat_apps.cards import build_card, is_settled, pause_url
 from triggers.chat_apps.content import Address
 from triggers.chat_apps.leases import THREAD_LEASE
 from triggers.chat_apps.models import ChatThread, Post
-from triggers.chat_apps.people import speaker_of
-from triggers.chat_apps.posts import literal, say
+from triggers.chat_apps.people import identify_speaker
+from triggers.chat_apps.posts import escape_markdown, queue_text
 
 GIVE_UP_AFTER = timedelta(hours=24)
 State = Post.State
 
 
-def flush(thread: ChatThread) -> None:
+def send_posts(thread: ChatThread) -> None:
     posts = thread.posts.exclude(state=State.DONE)
     for post in posts.select_related("pause__member__user", "recipient__user"):
         if post.state == State.UNSENT:
@@ -28,13 +28,13 @@ def flush(thread: ChatThread) -> None:
         if post.state == State.OPEN and is_settled(post):
             THREAD_LEASE.renew(thread)
             try:
-                thread.bot.app.update(thread.bot, post.sent, card_of(post), str(post.pk))
+                thread.bot.app.update(thread.bot, post.sent, build_card(post), str(post.pk))
             except ChatAppRefused as error:
                 note_problem(thread.bot, error)
-            _store(post, state=State.DONE)
+            _update_post(post, state=State.DONE)
     # Sending a private card may have given the thread something to be told.
     if thread.posts.filter(state=State.UNSENT).exists():
-        flush(thread)
+        send_posts(thread)
 
 
 def _send_or_fall_back(post: Post) -> None:
@@ -44,7 +44,7 @@ def _send_or_fall_back(post: Post) -> None:
         note_problem(post.thread.bot, error)
         if post.kind == Post.Kind.PAUSE:
             # The app may have refused what is on the card. Nothing was posted.
-            _store(post, kind=Post.Kind.PAUSE_LINK, tried_at=None)
+            _update_post(post, kind=Post.Kind.PAUSE_LINK, tried_at=None)
             _send_or_fall_back(post)
         else:
             _give_up(post)
@@ -61,7 +61,7 @@ def _send(post: Post) -> None:
         return (
             _give_up(post)
             if post.recipient == post.thread.run_as
-            else _store(post, state=State.DONE)
+            else _update_post(post, state=State.DONE)
         )
     if post.tried_at:
         THREAD_LEASE.renew(post.thread)
@@ -71,40 +71,40 @@ def _send(post: Post) -> None:
     is_final = is_text or (sent is None and is_settled(post))
     if sent is None:
         earlier_try = post.tried_at
-        _store(post, tried_at=earlier_try or timezone.now())
+        _update_post(post, tried_at=earlier_try or timezone.now())
         try:
-            sent = bot.app.send(bot, to, post.text if is_text else card_of(post), post_id)
+            sent = bot.app.send(bot, to, post.text if is_text else build_card(post), post_id)
         except ChatAppUnavailable as error:
             if error.seconds is not None:
                 # Turned away for its rate, so there is nothing to look for next time.
-                _store(post, tried_at=earlier_try)
+                _update_post(post, tried_at=earlier_try)
             raise
     state = State.DONE if is_final else State.OPEN
     with THREAD_LEASE.fence(post.thread):
-        _store(post, state=state, sent=sent, text="" if is_text else post.text)
+        _update_post(post, state=state, sent=sent, text="" if is_text else post.text)
         if post.kind == Post.Kind.AGENTS and post.recipient and not is_final:
-            say(
+            queue_text(
                 post.thread,
-                f"{literal(str(post.recipient))}, choose an agent from the list in our direct "
-                "messages, or reply with its name and a colon.",
+                f"{escape_markdown(str(post.recipient))}, choose an agent from the list in our "
+                "direct messages, or reply with its name and a colon.",
             )
 
 
 def _give_up(post: Post) -> None:
-    """Teams, for one, lets a bot write directly only to those who have installed it."""
+    """Drop the post. If it was for one member, tell them in the thread where to go instead."""
     with THREAD_LEASE.fence(post.thread):
         if post.recipient and not (post.thread.is_direct or is_settled(post)):
             step = (
-                f"[Open in Pinkfish]({page_of(post.pause)})."
+                f"[Open in Pinkfish]({pause_url(post.pause)})."
                 if post.pause
                 else f"Reply with the name of one of [your agents]({public_url('agents:list')}) "
                 "and a colon."
             )
-            say(
+            queue_text(
                 post.thread,
-                f"{literal(str(post.recipient))}, I cannot write to you directly. {step}",
+                f"{escape_markdown(str(post.recipient))}, I cannot write to you directly. {step}",
             )
-        _store(post, state=State.DONE, text="")
+        _update_post(post, state=State.DONE, text="")
 
 
 def _destination(post: Post) -> Address | None:
@@ -120,14 +120,13 @@ def _destination(post: Post) -> Address | None:
         person = found
     else:
         return None
-    if speaker_of(bot, person).member != member:
+    if identify_speaker(bot, person).member != member:
         return None
     THREAD_LEASE.renew(thread)
     return bot.app.direct_address(bot, thread.address, person.id)
 
 
-def _store(post: Post, **fields: Any) -> None:
+def _update_post(post: Post, **fields: Any) -> None:
     with THREAD_LEASE.fence(post.thread):
         Post.objects.filter(pk=post.pk).update(**fields)
-    for name, value in fields.items():
-        setattr(post, name, value)
+    vars(post).update(fields)

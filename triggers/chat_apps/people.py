@@ -1,4 +1,4 @@
-"""Who a person in a chat app is to Pinkfish."""
+"""Matching a person in a chat app to a member."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from accounts.models import Member, User
 from approvals.argument_display import reveal_hidden_line
 from triggers.callers.keys import digest
 from triggers.chat_apps.content import Person
-from triggers.chat_apps.linking import offer_url
+from triggers.chat_apps.linking import link_offer_url
 from triggers.chat_apps.models import Bot
 
 MAX_NAME_LENGTH = 200
@@ -27,14 +27,14 @@ class Speaker:
         return digest(self.id)
 
 
-def speaker_of(bot: Bot, person: Person) -> Speaker:
+def identify_speaker(bot: Bot, person: Person) -> Speaker:
     email = User.objects.normalize_email(person.email)
     known = Member.objects.filter(organization=bot.organization_id, user__email=email)
     member, link_url = known.active().select_related("user").first(), ""
     if not (person.is_confirmed or (member and _is_linked(bot, person, member))):
         member = None
         if email and person.is_linkable:
-            link_url = offer_url(bot, person.id, reveal_hidden_line(person.name)[:80], email)
+            link_url = link_offer_url(bot, person.id, reveal_hidden_line(person.name)[:80], email)
     if email and (member or person.is_confirmed or person.is_colleague):
         label = reveal_hidden_line(email)[:MAX_NAME_LENGTH]
     else:

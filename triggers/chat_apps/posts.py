@@ -11,22 +11,25 @@ from triggers.chat_apps.models import ChatThread, Post
 MAX_REPLY_CHARACTERS = 60_000
 
 
-def literal(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """Markdown that shows `text` as it stands."""
     return re.sub(r"[\\`*_~\[\]<>&#|]", r"\\\g<0>", " ".join(text.split()))
 
 
-def say(thread: ChatThread, markdown: str) -> None:
-    parts = thread.bot.app.parts(storable(_notice(thread) + markdown[:MAX_REPLY_CHARACTERS]))
+def queue_text(thread: ChatThread, markdown: str) -> None:
+    """Queue the text in as many messages as the app needs."""
+    parts = thread.bot.app.parts(
+        storable(_pop_accounts_notice(thread) + markdown[:MAX_REPLY_CHARACTERS])
+    )
     if len(markdown) > MAX_REPLY_CHARACTERS:
         parts += thread.bot.app.parts("*The reply is too long for a chat, and is cut off here.*")
     for part in parts:
         _queue(thread, Post.Kind.TEXT, text=part)
 
 
-def show(thread: ChatThread, kind: str, **fields: Any) -> None:
+def queue_card(thread: ChatThread, kind: str, **fields: Any) -> None:
     if thread.owes_notice and not fields.get("recipient"):
-        say(thread, "")
+        queue_text(thread, "")
     _queue(thread, kind, **fields)
 
 
@@ -35,13 +38,13 @@ def _queue(thread: ChatThread, kind: str, **fields: Any) -> None:
     thread.posts.create(position=last + 1, kind=kind, **fields)
 
 
-def _notice(thread: ChatThread) -> str:
+def _pop_accounts_notice(thread: ChatThread) -> str:
     if not (thread.owes_notice and thread.run_as):
         return ""
     thread.owes_notice = False
     thread.save(update_fields=["owes_notice"])
     name, email = thread.run_as.user.name, thread.run_as.email
-    whose = literal(f"{name} ({email})" if name else email)
+    whose = escape_markdown(f"{name} ({email})" if name else email)
     if thread.bot.settings.get("initiator_only"):
         return f"*I am using the accounts of {whose} here, and answer only them.*\n\n"
     others = "whom they allow" if thread.bot.asks_starter else "who reply"

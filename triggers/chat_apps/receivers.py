@@ -1,4 +1,4 @@
-"""Hurrying a thread up when its run has news. The sweep finds the same news."""
+"""Marking a thread due when its run changes, and cleaning up after a deactivation."""
 
 from typing import Any
 from uuid import UUID
@@ -14,7 +14,7 @@ from approvals.models import Pause
 from approvals.pauses import pause_opened, pause_settled
 from runs.lifecycle import run_ended
 from runs.models import Run
-from runs.receivers import waiting_on
+from runs.receivers import run_waiting_on
 from triggers.chat_apps.adapter import APPS
 from triggers.chat_apps.leases import mark_due
 from triggers.chat_apps.linking import unlink_accounts
@@ -24,14 +24,14 @@ from triggers.chat_apps.shared_bot import unbind
 
 
 @receiver(run_ended)
-def post_the_end(run: Run, **_: Any) -> None:
+def post_run_end(run: Run, **_: Any) -> None:
     if run.surface in APPS:
         _mark_due_after_commit(run=run)
 
 
 @receiver([pause_opened, pause_settled])
-def post_the_pause(pause: Pause, **_: Any) -> None:
-    _mark_due_after_commit(run__in=waiting_on(pause))
+def post_pause_change(pause: Pause, **_: Any) -> None:
+    _mark_due_after_commit(run__in=run_waiting_on(pause))
 
 
 @receiver(pause_settled)
@@ -42,7 +42,7 @@ def release_waiting_messages(pause: Pause, **_: Any) -> None:
 
 
 @receiver(member_deactivated)
-def unlink_accounts_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
+def unlink_accounts_on_deactivation(actor: Actor, member: Member, **_: Any) -> None:
     unlink_accounts(actor, member.chat_accounts.all())
 
 
@@ -52,7 +52,7 @@ def unlink_accounts_of_earlier_sign_in(user: User, **_: Any) -> None:
 
 
 @receiver(member_deactivated)
-def unbind_threads_of_leaver(member: Member, **_: Any) -> None:
+def unbind_threads_on_deactivation(member: Member, **_: Any) -> None:
     """Or, once they are back, a colleague's reply in an old thread would run as them again."""
     for thread in ChatThread.objects.filter(run_as=member):
         unbind(thread)

@@ -18,7 +18,7 @@ from triggers.chat_apps.adapter import APPS
 from triggers.chat_apps.content import Message
 from triggers.chat_apps.models import ChatThread, Incoming, Post
 from triggers.chat_apps.people import Speaker
-from triggers.chat_apps.posts import show
+from triggers.chat_apps.posts import queue_card
 
 JOB = "thread"
 MAX_WAITING_MESSAGES = 10
@@ -63,7 +63,7 @@ def record_decision(thread: ChatThread, incoming: Incoming) -> bool:
 
 
 def forget_repliers(thread: ChatThread) -> None:
-    """Everyone is asked about afresh."""
+    """Withdraw the open requests, and forget whom the starter has allowed or refused."""
     withdraw_requests(thread.incoming.all())
     thread.repliers = {}
     thread.save(update_fields=["repliers"])
@@ -94,5 +94,5 @@ def _ask_starter(thread: ChatThread, starter: Member, speaker: Speaker, message:
         subject=speaker.digest,
         details=details,
     )
-    show(thread, Post.Kind.PAUSE, pause=pause)
+    queue_card(thread, Post.Kind.PAUSE, pause=pause)
     return pause

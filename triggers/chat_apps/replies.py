@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from approvals.models import Pause
 from core.web.links import public_url
 from runs.models import Run
-from runs.timeline import Error, Item, Paused, Text, Timeline, calls_in, timelines_of
+from runs.timeline import Error, Item, Paused, Text, Timeline, load_timelines, walk_calls
 from tools.resources.knowledge.citations import citations_in
-from triggers.chat_apps.decisions import is_believed
+from triggers.chat_apps.decisions import trusts_clicks_of
 from triggers.chat_apps.models import ChatThread, Post, Reply
-from triggers.chat_apps.posts import literal, say, show
+from triggers.chat_apps.posts import escape_markdown, queue_card, queue_text
 
 
 def post_replies(thread: ChatThread) -> None:
     replies = list(thread.replies.select_related("run", "asker_member"))
-    for reply, timeline in zip(replies, timelines_of(each.run for each in replies), strict=True):
-        _post_news(reply, timeline)
+    for reply, timeline in zip(replies, load_timelines(each.run for each in replies), strict=True):
+        _post_new_items(reply, timeline)
         if timeline.is_finished:
             reply.delete()
         else:
@@ -23,52 +23,52 @@ def post_replies(thread: ChatThread) -> None:
             reply.save(update_fields=["seen", "posted"])
 
 
-def _post_news(reply: Reply, timeline: Timeline) -> None:
+def _post_new_items(reply: Reply, timeline: Timeline) -> None:
     """Text goes out when the run pauses or ends: until then a retry may still take it back."""
-    unsaid: list[Item] = []
+    unposted: list[Item] = []
     for item in timeline.items:
         if item.number <= reply.posted:
             continue
         if isinstance(item, Paused):
-            if words := _words(reply, unsaid):
-                say(reply.thread, "\n\n".join(words))
+            if paragraphs := _paragraphs(reply, unposted):
+                queue_text(reply.thread, "\n\n".join(paragraphs))
             _post_pause(reply, item.pause)
-            unsaid, reply.posted = [], item.number
+            unposted, reply.posted = [], item.number
         else:
-            unsaid.append(item)
+            unposted.append(item)
     if timeline.is_finished:
-        words = _words(reply, unsaid)
-        if not words and timeline.status == Run.Status.SUCCEEDED:
-            words = ["*The agent finished without a reply.*"]
-        if words := words + _links(reply, timeline):
-            say(reply.thread, "\n\n".join(words))
+        paragraphs = _paragraphs(reply, unposted)
+        if not paragraphs and timeline.status == Run.Status.SUCCEEDED:
+            paragraphs = ["*The agent finished without a reply.*"]
+        if paragraphs := paragraphs + _link_lines(reply, timeline):
+            queue_text(reply.thread, "\n\n".join(paragraphs))
 
 
-def _words(reply: Reply, items: Sequence[Item]) -> list[str]:
-    words = []
+def _paragraphs(reply: Reply, items: Sequence[Item]) -> list[str]:
+    paragraphs = []
     for item in items:
         if isinstance(item, Text) and item.text.strip():
-            words.append(item.text)
-        elif isinstance(item, Error) and not (item.stopped and _was_overtaken(reply.run)):
+            paragraphs.append(item.text)
+        elif isinstance(item, Error) and not (item.stopped and _has_later_run(reply.run)):
             # A dedicated bot's people are not the run-as member, whose errors these are.
             hidden = "The agent could not finish. Its owner can see why in Pinkfish."
             is_hidden = reply.thread.bot.trigger and not item.stopped
-            words.append(f"*{hidden if is_hidden else literal(item.text)}*")
-    return words
+            paragraphs.append(f"*{hidden if is_hidden else escape_markdown(item.text)}*")
+    return paragraphs
 
 
-def _was_overtaken(run: Run) -> bool:
+def _has_later_run(run: Run) -> bool:
     later = Run.objects.filter(conversation=run.conversation_id, position__gt=run.position)
     return run.conversation_id is not None and later.exists()
 
 
-def _links(reply: Reply, timeline: Timeline) -> list[str]:
+def _link_lines(reply: Reply, timeline: Timeline) -> list[str]:
     """To the run's files and sources. They open only for the run-as member."""
     if reply.asker_member != reply.run.run_as:
         return []
-    calls = list(calls_in(timeline.items))
+    calls = list(walk_calls(timeline.items))
     files = [
-        f"[{literal(each.name)}]({public_url('artifacts:download', each.pk)})"
+        f"[{escape_markdown(each.name)}]({public_url('artifacts:download', each.pk)})"
         for call in calls
         for each in call.artifacts
     ]
@@ -76,7 +76,7 @@ def _links(reply: Reply, timeline: Timeline) -> list[str]:
     cited: dict[str, str] = {}
     for passage in citations_in(call.record for call in calls):
         cited.setdefault(passage["document"], passage["url"])
-    sources = [f"[{literal(name)}]({url})" for name, url in cited.items()]
+    sources = [f"[{escape_markdown(name)}]({url})" for name, url in cited.items()]
     lists = {"Files": files, "Sources": sources}
     return [f"{title}: {', '.join(links)}" for title, links in lists.items() if links]
 
@@ -85,18 +85,18 @@ def _post_pause(reply: Reply, pause: Pause) -> None:
     if not pause.is_pending:
         return
     thread, deciders = reply.thread, pause.deciders()
-    believed = [each for each in deciders if is_believed(thread.bot, each)]
-    asker_decides = reply.asker_member in believed
+    trusted = [each for each in deciders if trusts_clicks_of(thread.bot, each)]
+    asker_decides = reply.asker_member in trusted
     if pause.kind == Pause.Kind.CONNECTION:
         is_shown_here = thread.is_direct and asker_decides
     elif pause.kind == Pause.Kind.APPROVAL:
-        others_may_click = believed and not thread.is_direct
+        others_may_click = trusted and not thread.is_direct
         is_shown_here = bool(asker_decides or others_may_click or pause.allow_public_access)
     else:
         is_shown_here = True
     kind = Post.Kind.PAUSE if is_shown_here else Post.Kind.PAUSE_NOTE
-    show(thread, kind, pause=pause, asker=reply.asker)
+    queue_card(thread, kind, pause=pause, asker=reply.asker)
     if pause.kind != Pause.Kind.QUESTION and not (is_shown_here and asker_decides):
         for member in deciders:
-            kind = Post.Kind.PAUSE if member in believed else Post.Kind.PAUSE_LINK
-            show(thread, kind, pause=pause, recipient=member)
+            kind = Post.Kind.PAUSE if member in trusted else Post.Kind.PAUSE_LINK
+            queue_card(thread, kind, pause=pause, recipient=member)

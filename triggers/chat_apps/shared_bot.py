@@ -17,14 +17,14 @@ from agents.models import Agent
 from core.errors import Refused
 from tools.artifacts import save_artifact
 from triggers.chat_apps import commands
-from triggers.chat_apps.attachments import with_unopened
-from triggers.chat_apps.card_fields import chosen
+from triggers.chat_apps.attachments import add_missing_files_note
+from triggers.chat_apps.card_fields import chosen_options
 from triggers.chat_apps.cards import CHOICE
 from triggers.chat_apps.content import Click, Message
 from triggers.chat_apps.decisions import answer_by_typing
 from triggers.chat_apps.models import ChatThread, Post
 from triggers.chat_apps.people import Speaker
-from triggers.chat_apps.posts import say, show
+from triggers.chat_apps.posts import queue_card, queue_text
 from triggers.chat_apps.repliers import SenderNotAllowed, forget_repliers
 from triggers.firing.start import File
 
@@ -32,25 +32,28 @@ MAX_AGENTS_LISTED = 100
 MAX_NAME_LENGTH = 100
 
 
-def take_message(thread: ChatThread, speaker: Speaker, message: Message, files: list[File]) -> None:
+def handle_message(
+    thread: ChatThread, speaker: Speaker, message: Message, files: list[File]
+) -> None:
     if thread.is_direct or thread.run_as is None:
         if speaker.link_url:
             return _offer_link(thread, speaker)
-        _bind(thread, speaker)
+        _bind_to_speaker(thread, speaker)
     elif not speaker.is_insider:
         raise SenderNotAllowed("This thread uses a member’s accounts, so it is closed to you.")
-    command, is_initiator = commands.as_command(message.text), speaker.member == thread.run_as
+    command, is_initiator = (
+        commands.normalize_command(message.text),
+        speaker.member == thread.run_as,
+    )
     if command == commands.STOP:
-        if not (thread.conversation and thread.conversation.runs.unfinished()):
-            raise Refused(commands.NOTHING_TO_STOP)
-        stop_conversation(thread.conversation)
+        commands.stop_runs(thread.conversation)
     elif command in (commands.NEW_CHAT, commands.SWITCH_AGENT):
         if not is_initiator:
             raise Refused("Only the person who started this thread can do that.")
         _start_over(thread, command)
     elif files or not (message.text and answer_by_typing(thread, speaker, message.text)):
-        text = _settle_agent(thread, message.text, may_choose=is_initiator)
-        _pass_on(thread, speaker, text, files)
+        text = _select_agent(thread, message.text, may_choose=is_initiator)
+        _send_or_hold(thread, speaker, text, files)
 
 
 def choose_agent(post: Post, speaker: Speaker, click: Click) -> None:
@@ -59,34 +62,34 @@ def choose_agent(post: Post, speaker: Speaker, click: Click) -> None:
         raise Refused("This is not yours to decide.")
     if post.text:
         raise Refused("This list is no longer open.")
-    ids = [each["id"] for each in chosen(post.agents, click.values.get(CHOICE))]
-    agent = _runnable(speaker.member).filter(pk__in=ids).first()
+    ids = [each["id"] for each in chosen_options(post.agents, click.values.get(CHOICE))]
+    agent = _runnable_agents(speaker.member).filter(pk__in=ids).first()
     if agent is None:
         raise Refused("That agent is no longer available to you." if ids else "Choose one first.")
-    _talk_to(thread, agent)
+    _set_agent(thread, agent)
     _send_held(thread)
 
 
 def unbind(thread: ChatThread) -> None:
-    """Whoever speaks to the bot next starts the thread afresh."""
+    """Drop the thread's run-as member and agent, so that the next speaker starts it afresh."""
     thread.run_as, thread.initiator, thread.held = None, "", []
     thread.save(update_fields=["run_as", "initiator", "held"])
     forget_repliers(thread)
-    _talk_to(thread, None)
+    _set_agent(thread, None)
 
 
 def _start_over(thread: ChatThread, command: str) -> None:
     if command == commands.NEW_CHAT:
         forget_repliers(thread)
-    _talk_to(thread, thread.agent if command == commands.NEW_CHAT else None)
+    _set_agent(thread, thread.agent if command == commands.NEW_CHAT else None)
     if thread.agent:
-        say(thread, commands.STARTED_OVER)
+        queue_text(thread, commands.STARTED_OVER)
     else:
         _ask_for_agent(thread)
 
 
 def _offer_link(thread: ChatThread, speaker: Speaker) -> None:
-    say(
+    queue_text(
         thread,
         f"{thread.bot.app.label} does not confirm your email address, so I did nothing. "
         f"[Sign in to Pinkfish to link your account]({speaker.link_url}), then write again. "
@@ -94,7 +97,7 @@ def _offer_link(thread: ChatThread, speaker: Speaker) -> None:
     )
 
 
-def _bind(thread: ChatThread, speaker: Speaker) -> None:
+def _bind_to_speaker(thread: ChatThread, speaker: Speaker) -> None:
     if speaker.member is None:
         raise SenderNotAllowed(
             f"I cannot match you to a member of {thread.bot.organization.name} in Pinkfish, so I "
@@ -106,34 +109,34 @@ def _bind(thread: ChatThread, speaker: Speaker) -> None:
         thread.owes_notice, thread.held = not thread.is_direct, []
         thread.save(update_fields=["run_as", "initiator", "owes_notice", "held"])
         forget_repliers(thread)
-        _talk_to(thread, None)
+        _set_agent(thread, None)
 
 
-def _settle_agent(thread: ChatThread, text: str, *, may_choose: bool) -> str:
-    """Returns the message without the name of the agent that it chose."""
+def _select_agent(thread: ChatThread, text: str, *, may_choose: bool) -> str:
+    """Switch to the agent that `text` names, or to the only one. Returns `text` without a name."""
     assert thread.run_as
-    agents = _runnable(thread.run_as)
+    agents = _runnable_agents(thread.run_as)
     name, colon, rest = text.partition(":")
-    named = _named(agents, name) if colon and may_choose else None
+    named = _find_agent_by_name(agents, name) if colon and may_choose else None
     if named:
         text = rest.strip()
         if named != thread.agent:
-            _talk_to(thread, named)
+            _set_agent(thread, named)
     elif not (thread.agent and agents.contains(thread.agent)):
         if thread.agent:
             # Another agent never takes over unasked.
-            _talk_to(thread, None)
+            _set_agent(thread, None)
         elif len(few := agents[:2]) == 1:
-            _talk_to(thread, few[0])
+            _set_agent(thread, few[0])
     return text
 
 
-def _pass_on(thread: ChatThread, speaker: Speaker, text: str, files: list[File]) -> None:
+def _send_or_hold(thread: ChatThread, speaker: Speaker, text: str, files: list[File]) -> None:
     if len(thread.held) >= MAX_QUEUED_MESSAGES:
         raise Refused("Too many messages are waiting. Choose an agent first.")
     if not thread.agent:
         # Only text is held.
-        text = with_unopened(thread.bot, text, [each.name for each in files])
+        text = add_missing_files_note(thread.bot, text, [each.name for each in files])
     if len(text) > MAX_MESSAGE_LENGTH:
         # Held, it would be refused with every message behind it.
         raise Refused(f"A message may have at most {MAX_MESSAGE_LENGTH:,} characters.")
@@ -151,7 +154,7 @@ def _send_held(thread: ChatThread, files: Sequence[File] = ()) -> None:
     """`files` are those of the last message."""
     assert thread.run_as and thread.agent
     if not thread.held:
-        return say(thread, commands.WHAT_TO_WRITE)
+        return queue_text(thread, commands.WHAT_TO_WRITE)
     if thread.conversation is None:
         # What the agent remembers from its member's private chats stays out of channels.
         participant = "" if thread.is_direct else f"{thread.bot.app_name}:{thread.pk}"
@@ -167,36 +170,36 @@ def _send_held(thread: ChatThread, files: Sequence[File] = ()) -> None:
     thread.save(update_fields=["conversation", "held"])
 
 
-def _talk_to(thread: ChatThread, agent: Agent | None) -> None:
+def _set_agent(thread: ChatThread, agent: Agent | None) -> None:
     """Begin a new conversation with the next message."""
     if thread.conversation:
         stop_conversation(thread.conversation)
     thread.agent, thread.conversation = agent, None
     thread.save(update_fields=["agent", "conversation"])
-    _open_lists(thread).update(text=f"You chose {agent.name}." if agent else "Cancelled.")
+    _open_agent_lists(thread).update(text=f"You chose {agent.name}." if agent else "Cancelled.")
 
 
 def _ask_for_agent(thread: ChatThread) -> None:
     assert thread.run_as
-    agents = _runnable(thread.run_as).order_by("name")[:MAX_AGENTS_LISTED]
+    agents = _runnable_agents(thread.run_as).order_by("name")[:MAX_AGENTS_LISTED]
     if not agents:
         raise Refused("There is no agent that you may run. Ask a builder to share one with you.")
-    _open_lists(thread).update(text="A newer list follows.")
+    _open_agent_lists(thread).update(text="A newer list follows.")
     listed = [{"id": str(each.pk), "name": each.name} for each in agents]
     # The names of someone's agents are not for the whole channel.
     recipient = None if thread.is_direct else thread.run_as
-    show(thread, Post.Kind.AGENTS, agents=listed, recipient=recipient)
+    queue_card(thread, Post.Kind.AGENTS, agents=listed, recipient=recipient)
 
 
-def _open_lists(thread: ChatThread) -> QuerySet[Post]:
+def _open_agent_lists(thread: ChatThread) -> QuerySet[Post]:
     return thread.posts.filter(kind=Post.Kind.AGENTS, text="")
 
 
-def _runnable(member: Member) -> QuerySet[Agent]:
+def _runnable_agents(member: Member) -> QuerySet[Agent]:
     return Agent.objects.restrict(member).filter(enabled=True).exclude(published=None)
 
 
-def _named(agents: QuerySet[Agent], name: str) -> Agent | None:
+def _find_agent_by_name(agents: QuerySet[Agent], name: str) -> Agent | None:
     if len(name) > MAX_NAME_LENGTH:
         return None
     name = " ".join(name.casefold().split())

@@ -10,7 +10,7 @@ from accounts.middleware import enter_organization
 from accounts.models import Level
 from core.errors import Refused
 from triggers.chat_apps.bots import check_bot
-from triggers.chat_apps.linking import link_account, read_offer, unlink_accounts
+from triggers.chat_apps.linking import link_account, read_link_offer, unlink_accounts
 from triggers.chat_apps.models import Bot
 from triggers.models import Trigger
 
@@ -28,7 +28,7 @@ def test_bot(request: MemberRequest, slug: str) -> HttpResponse:
 
 def link(request: MemberRequest, token: str) -> HttpResponse:
     try:
-        account = read_offer(request.member, token)
+        account = read_link_offer(request.member, token)
     except Refused as refusal:
         return render(request, "chat_apps/link.html", {"refusal": refusal}, status=403)
     if request.method != "POST":

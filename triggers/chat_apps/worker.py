@@ -1,4 +1,4 @@
-"""A worker's visit to a thread: handle what came in, then send what is to go out."""
+"""Processing a thread: handle the events that came in, then send the posts that wait."""
 
 import logging
 from contextlib import suppress
@@ -14,12 +14,12 @@ from triggers.chat_apps.adapter import ChatAppError, ChatAppRefused, ChatAppUnav
 from triggers.chat_apps.attachments import download_files
 from triggers.chat_apps.bots import ensure_identified, note_problem
 from triggers.chat_apps.content import Address, Click, Message, Person
-from triggers.chat_apps.decisions import decide, require_believable
+from triggers.chat_apps.decisions import decide_pause, require_trusted_click
 from triggers.chat_apps.leases import THREAD_LEASE, claim_thread, release_thread, retry_later
 from triggers.chat_apps.models import ChatThread, Incoming
-from triggers.chat_apps.outbox import flush
-from triggers.chat_apps.people import Speaker, speaker_of
-from triggers.chat_apps.posts import literal, say
+from triggers.chat_apps.outbox import send_posts
+from triggers.chat_apps.people import Speaker, identify_speaker
+from triggers.chat_apps.posts import escape_markdown, queue_text
 from triggers.chat_apps.replies import post_replies
 
 logger = logging.getLogger(__name__)
@@ -29,15 +29,16 @@ STALE_AFTER = timedelta(hours=1)
 
 
 def process_thread(thread_id: str) -> None:
+    """Claim the thread and do its work, for as long as it is due."""
     while thread := claim_thread(thread_id):
         try:
             unhandled = thread.incoming.filter(content__isnull=False)
             for incoming in unhandled.exclude(pause__in=Pause.objects.pending()):
-                if incoming.pause is None or _is_allowed(thread, incoming):
-                    _handle(thread, incoming)
+                if incoming.pause is None or _apply_starters_decision(thread, incoming):
+                    _handle_incoming(thread, incoming)
             with THREAD_LEASE.fence(thread):
                 post_replies(thread)
-            flush(thread)
+            send_posts(thread)
         except ChatAppUnavailable as error:
             note_problem(thread.bot, error)
             return retry_later(thread, error.seconds)
@@ -46,15 +47,15 @@ def process_thread(thread_id: str) -> None:
         release_thread(thread)
 
 
-def _is_allowed(thread: ChatThread, incoming: Incoming) -> bool:
-    """A message that waited for the thread's starter in vain is dropped. Their card says so."""
+def _apply_starters_decision(thread: ChatThread, incoming: Incoming) -> bool:
+    """Whether a message that waited for the thread's starter may go on. If not, it is dropped."""
     with THREAD_LEASE.fence(thread):
         if not (is_allowed := repliers.record_decision(thread, incoming)):
-            _finish(incoming)
+            _mark_handled(incoming)
     return is_allowed
 
 
-def _handle(thread: ChatThread, incoming: Incoming) -> None:
+def _handle_incoming(thread: ChatThread, incoming: Incoming) -> None:
     since = (incoming.pause and incoming.pause.decided_at) or incoming.created_at
     try:
         if timezone.now() - since > STALE_AFTER:
@@ -76,31 +77,33 @@ def _handle(thread: ChatThread, incoming: Incoming) -> None:
         logger.exception("A chat event met an internal error")
         fault = ChatAppRefused("An event met an internal error.")
     with THREAD_LEASE.fence(thread):
-        _reload(thread)
+        _reload_thread(thread)
         if fault:
             note_problem(thread.bot, fault)
         if fault and incoming.content.get("is_addressed"):
-            say(thread, "I could not handle that message, and did nothing. Please send it again.")
-        _finish(incoming)
+            queue_text(
+                thread, "I could not handle that message, and did nothing. Please send it again."
+            )
+        _mark_handled(incoming)
 
 
 def _handle_message(thread: ChatThread, incoming: Incoming, claimed: Message) -> None:
-    bot, message = thread.bot, _confirmed(thread, claimed)
-    speaker = message and _speaker(thread, message.address, message.sender)
+    bot, message = thread.bot, _confirm_message(thread, claimed)
+    speaker = message and _look_up_speaker(thread, message.address, message.sender)
     if not (message and speaker):
         with THREAD_LEASE.fence(thread):
-            return _finish(incoming)
+            return _mark_handled(incoming)
     is_abandoned = _is_abandoned(thread, message)
     if is_abandoned and not message.is_addressed:
         with THREAD_LEASE.fence(thread):
-            _finish(incoming)
+            _mark_handled(incoming)
             return shared_bot.unbind(thread)
     must_wait = speaker.is_insider and not is_abandoned
     must_wait = must_wait and repliers.needs_permission(thread, speaker)
     may_run = bot.is_on and (bot.trigger or speaker.is_insider) and not must_wait
     message, files = download_files(thread, message) if may_run else (message, [])
     with THREAD_LEASE.fence(thread):
-        _finish(incoming)
+        _mark_handled(incoming)
         if is_abandoned:
             shared_bot.unbind(thread)
         thread.address, thread.active_at = message.address, timezone.now()
@@ -109,23 +112,23 @@ def _handle_message(thread: ChatThread, incoming: Incoming, claimed: Message) ->
         running = thread.replies.count()
         try:
             with transaction.atomic():
-                _admit(thread, speaker)
+                _require_allowed(thread, speaker)
                 if must_wait:
                     repliers.hold_message(thread, incoming, speaker, message)
                 else:
                     kind = dedicated_bot if bot.trigger else shared_bot
-                    kind.take_message(thread, speaker, message, files)
+                    kind.handle_message(thread, speaker, message, files)
         except Refused as refusal:
-            _reload(thread)
+            _reload_thread(thread)
             if message.is_addressed or not isinstance(refusal, repliers.SenderNotAllowed):
-                say(thread, literal(str(refusal)))
+                queue_text(thread, escape_markdown(str(refusal)))
         has_started = thread.replies.count() > running
     if has_started:
         with suppress(ChatAppError):
             bot.app.acknowledge(bot, message)
 
 
-def _confirmed(thread: ChatThread, message: Message) -> Message | None:
+def _confirm_message(thread: ChatThread, message: Message) -> Message | None:
     bot = thread.bot
     if not (message.is_addressed or thread.initiator):
         return None
@@ -139,7 +142,7 @@ def _confirmed(thread: ChatThread, message: Message) -> Message | None:
 
 
 def _is_abandoned(thread: ChatThread, message: Message) -> bool:
-    """A group chat outlives its people, and nobody lends accounts where they cannot look."""
+    """Whether the member whom the thread runs as was deactivated or has left the chat."""
     if thread.run_as is None or message.sender == thread.initiator:
         return False
     THREAD_LEASE.renew(thread)
@@ -147,7 +150,7 @@ def _is_abandoned(thread: ChatThread, message: Message) -> bool:
     return not is_active or bot.app.has_left(bot, message.address, thread.initiator)
 
 
-def _admit(thread: ChatThread, speaker: Speaker) -> None:
+def _require_allowed(thread: ChatThread, speaker: Speaker) -> None:
     if not thread.bot.is_on:
         raise repliers.SenderNotAllowed("This bot is switched off.")
     if thread.bot.settings.get("initiator_only") and thread.initiator not in ("", speaker.id):
@@ -157,27 +160,27 @@ def _admit(thread: ChatThread, speaker: Speaker) -> None:
 def _handle_click(thread: ChatThread, incoming: Incoming, click: Click) -> None:
     bot, post = thread.bot, thread.posts.filter(pk=click.post).first()
     # A card that was sent directly may be with someone who is not in the thread.
-    speaker = post and _speaker(thread, post.sent or thread.address, click.sender)
+    speaker = post and _look_up_speaker(thread, post.sent or thread.address, click.sender)
     with THREAD_LEASE.fence(thread):
-        _finish(incoming)
+        _mark_handled(incoming)
         if not (post and speaker and (post.pause or post.agents)):
             return
         try:
             with transaction.atomic():
                 if not bot.is_on:
                     raise Refused("This bot is switched off.")
-                require_believable(post, click)
-                (decide if post.pause else shared_bot.choose_agent)(post, speaker, click)
+                require_trusted_click(post, click)
+                (decide_pause if post.pause else shared_bot.choose_agent)(post, speaker, click)
             return
         except Refused as refusal:
-            _reload(thread)
+            _reload_thread(thread)
             reason = str(refusal)
     if post.sent:
         with suppress(ChatAppError):
             bot.app.whisper(bot, post.sent, click.sender, reason)
 
 
-def _speaker(thread: ChatThread, place: Address, person_id: str) -> Speaker | None:
+def _look_up_speaker(thread: ChatThread, place: Address, person_id: str) -> Speaker | None:
     bot = thread.bot
     THREAD_LEASE.renew(thread)
     try:
@@ -188,14 +191,14 @@ def _speaker(thread: ChatThread, place: Address, person_id: str) -> Speaker | No
         # A dedicated bot serves people whom it does not know.
         note_problem(bot, error)
         person = Person(person_id)
-    return None if person.is_bot else speaker_of(bot, person)
+    return None if person.is_bot else identify_speaker(bot, person)
 
 
-def _reload(thread: ChatThread) -> None:
+def _reload_thread(thread: ChatThread) -> None:
     """Forget what a change that was rolled back left in memory."""
     fields = ["initiator", "run_as", "agent", "conversation", "owes_notice", "held"]
     thread.refresh_from_db(fields=[*fields, "repliers", "restarts"])
 
 
-def _finish(incoming: Incoming) -> None:
+def _mark_handled(incoming: Incoming) -> None:
     Incoming.objects.filter(pk=incoming.pk).update(content=None, pause=None)

@@ -20,34 +20,34 @@ VALUE = "value"
 
 def fits(card: Card) -> bool:
     return (
-        len(blocks_of(card, "")) <= MAX_BLOCKS
+        len(render_blocks(card, "")) <= MAX_BLOCKS
         and len(card.text) + len(card.code) <= MAX_CARD_TEXT
         and all(len(field.options) <= MAX_OPTIONS for field in card.fields)
         and all(len(field.initial) <= MAX_TEXT for field in card.fields)
     )
 
 
-def blocks_of(card: Card, post_id: str) -> list[Block]:
-    blocks = [_rich("section", [_run(card.title, bold=True)])]
+def render_blocks(card: Card, post_id: str) -> list[Block]:
+    blocks = [_rich_text("section", [_text_run(card.title, bold=True)])]
     if card.text:
-        blocks.append(_rich("section", [_run(card.text)]))
+        blocks.append(_rich_text("section", [_text_run(card.text)]))
     if card.facts:
         runs: list[Block] = []
         for name, value in card.facts:
-            runs += [_run(("\n" if runs else "") + f"{name}: ", bold=True)]
-            runs += [_run(Truncator(value).chars(MAX_TEXT))]
-        blocks.append(_rich("section", runs))
+            runs += [_text_run(("\n" if runs else "") + f"{name}: ", bold=True)]
+            runs += [_text_run(Truncator(value).chars(MAX_TEXT))]
+        blocks.append(_rich_text("section", runs))
     if card.code:
-        blocks.append(_rich("preformatted", [_run(card.code)]))
+        blocks.append(_rich_text("preformatted", [_text_run(card.code)]))
     blocks += map(_input, card.fields)
     if card.buttons:
         blocks.append({"type": "actions", "elements": [_button(b, post_id) for b in card.buttons]})
     if card.footer:
-        blocks.append({"type": "context", "elements": [_plain(card.footer, MAX_TEXT)]})
+        blocks.append({"type": "context", "elements": [_plain_text(card.footer, MAX_TEXT)]})
     return blocks
 
 
-def values_of(state: dict[str, Any]) -> dict[str, str | list[str]]:
+def read_values(state: dict[str, Any]) -> dict[str, str | list[str]]:
     """What a message's inputs held when its button was pressed."""
     values: dict[str, str | list[str]] = {}
     for name, block in state.items():
@@ -65,10 +65,10 @@ def _input(field: Field) -> Block:
         "block_id": field.name,
         "optional": not field.required,
         # Slack adds the word itself.
-        "label": _plain(field.label.removesuffix(" (optional)"), 2000),
+        "label": _plain_text(field.label.removesuffix(" (optional)"), 2000),
         "element": {"action_id": VALUE, **_element(field)},
     }
-    return block | ({"hint": _plain(field.hint, 2000)} if field.hint else {})
+    return block | ({"hint": _plain_text(field.hint, 2000)} if field.hint else {})
 
 
 def _element(field: Field) -> Block:
@@ -93,24 +93,24 @@ def _option(value: str, text: str) -> Block:
         # Long options often differ only at their ends.
         half = MAX_OPTION_TEXT // 2
         text = f"{text[:half]}…{text[-half:]}"
-    return {"value": value, "text": _plain(text, MAX_OPTION_TEXT)}
+    return {"value": value, "text": _plain_text(text, MAX_OPTION_TEXT)}
 
 
 def _button(button: Button, post_id: str) -> Block:
-    element = {"type": "button", "text": _plain(button.label, MAX_OPTION_TEXT)}
+    element = {"type": "button", "text": _plain_text(button.label, MAX_OPTION_TEXT)}
     aim = {"url": button.url} if button.url else {"action_id": button.action, "value": post_id}
     return element | aim | ({"style": button.style} if button.style else {})
 
 
-def _plain(text: str, limit: int) -> Block:
+def _plain_text(text: str, limit: int) -> Block:
     shown = storable(text if len(text) <= limit else text[: limit - 1] + "…")
     return {"type": "plain_text", "text": shown if shown.strip() else "(blank)", "emoji": False}
 
 
-def _rich(kind: str, runs: list[Block]) -> Block:
+def _rich_text(kind: str, runs: list[Block]) -> Block:
     return {"type": "rich_text", "elements": [{"type": f"rich_text_{kind}", "elements": runs}]}
 
 
-def _run(text: str, *, bold: bool = False) -> Block:
+def _text_run(text: str, *, bold: bool = False) -> Block:
     run = {"type": "text", "text": storable(text) or " "}
     return run | ({"style": {"bold": True}} if bold else {})

@@ -16,8 +16,8 @@ from core.event_loop import wait_for
 from core.outbound import BlockedAddress, http_client
 from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.models import Bot
-from triggers.chat_apps.rate_limits import paced, slow_down
-from triggers.slack.errors import PASSING, SlackRefused
+from triggers.chat_apps.rate_limits import honour_rate_limit, rate_limit_error
+from triggers.slack.errors import TRANSIENT_CODES, SlackRefused
 
 TIMEOUT_SECONDS = 15
 # Within a thread's lease.
@@ -44,8 +44,8 @@ def call(bot: Bot, method: str, **arguments: Any) -> AsyncSlackResponse:
         raise ChatAppRefused("The bot token is not set.")
     client = GuardedClient(token, settings.PINKFISH_SLACK_API_URL)
     request: Callable[..., Any] = getattr(client, method)
-    with paced(bot, method):
-        return wait_for(_explained(request(**arguments)))
+    with honour_rate_limit(bot, method):
+        return wait_for(_translate_errors(request(**arguments)))
 
 
 def download(bot: Bot, url: str, size: int) -> bytes | None:
@@ -71,7 +71,7 @@ def download(bot: Bot, url: str, size: int) -> bytes | None:
     )
 
 
-async def _explained(request: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:
+async def _translate_errors(request: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:
     try:
         return await request
     except (BlockedAddress, httpx2.LocalProtocolError, UnicodeError) as error:
@@ -79,14 +79,14 @@ async def _explained(request: Awaitable[AsyncSlackResponse]) -> AsyncSlackRespon
     except httpx2.HTTPError as error:
         raise ChatAppUnavailable(f"Slack could not be reached. {error}") from None
     except SlackApiError as error:
-        raise _meaning(error.response) from None
+        raise _error_for(error.response) from None
 
 
-def _meaning(answer: Any) -> Exception:
+def _error_for(answer: Any) -> Exception:
     code = str(answer.get("error", ""))
     if answer.status_code == 429 or code in ("ratelimited", "rate_limited"):
-        return slow_down("Slack", answer.headers.get("Retry-After", ""))
-    if answer.status_code >= 500 or code in PASSING:
+        return rate_limit_error("Slack", answer.headers.get("Retry-After", ""))
+    if answer.status_code >= 500 or code in TRANSIENT_CODES:
         return ChatAppUnavailable(f"Slack had trouble of its own ({code or answer.status_code}).")
     if not code:
         return ChatAppRefused(

@@ -1,8 +1,8 @@
-"""Slack's error codes."""
+"""Slack's error codes. Apart from `client`, so that catching one does not import the SDK."""
 
 from triggers.chat_apps.adapter import ChatAppRefused
 
-PASSING = {"fatal_error", "internal_error", "request_timeout", "service_unavailable"}
+TRANSIENT_CODES = {"fatal_error", "internal_error", "request_timeout", "service_unavailable"}
 ADVICE = {
     "invalid_auth": "Copy the token again.",
     "not_allowed_token_type": "A bot token starts with xoxb-, an app-level token with xapp-.",

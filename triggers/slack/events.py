@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from triggers.callers.admission import HttpRefusal
-from triggers.chat_apps.attachments import with_forwarded
+from triggers.chat_apps.attachments import add_forwarded_quote
 from triggers.chat_apps.content import Click, Message
-from triggers.chat_apps.intake import receive
+from triggers.chat_apps.intake import store_event
 from triggers.chat_apps.models import Bot
-from triggers.slack.blocks import values_of
+from triggers.slack.blocks import read_values
 from triggers.slack.mrkdwn import from_mrkdwn
 
 Payload = dict[str, Any]
@@ -18,20 +18,20 @@ Payload = dict[str, Any]
 WRITTEN_BY_PEOPLE = (None, "file_share", "thread_broadcast")
 
 
-def take_payload(bot: Bot, payload: Any, *, by_socket: bool = False) -> None:
+def receive_payload(bot: Bot, payload: Any, *, by_socket: bool = False) -> None:
     try:
-        found = _read(bot, payload, by_socket)
+        found = _read_payload(bot, payload, by_socket)
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, OSError):
         raise HttpRefusal(400, "This is not a payload of Slack’s.") from None
     if found:
-        receive(bot, *found)
+        store_event(bot, *found)
 
 
-def time_of(ts: str) -> datetime:
+def parse_timestamp(ts: str) -> datetime:
     return datetime.fromtimestamp(float(ts), UTC)
 
 
-def message_of(event: Payload, workspace: str, bot_user: str) -> Message | None:
+def read_message(event: Payload, workspace: str, bot_user: str) -> Message | None:
     """A mention comes as `message` and as `app_mention`. Both give the same `Message`."""
     sender = event.get("user")
     if event.get("subtype") not in WRITTEN_BY_PEOPLE or event.get("bot_id"):
@@ -50,7 +50,7 @@ def message_of(event: Payload, workspace: str, bot_user: str) -> Message | None:
         # Other attachments are the previews of web pages.
         if each.get("is_share") or each.get("is_msg_unfurl"):
             forwarded = from_mrkdwn(each.get("text") or each.get("fallback") or "")
-            text = with_forwarded(text, forwarded, each.get("author_name") or "")
+            text = add_forwarded_quote(text, forwarded, each.get("author_name") or "")
             files += each.get("files") or ()
     return Message(
         id=ts,
@@ -61,30 +61,32 @@ def message_of(event: Payload, workspace: str, bot_user: str) -> Message | None:
         address={"channel": channel, "thread_ts": root},
         is_direct=is_direct,
         is_addressed=is_direct or is_mention or mentions > 0,
-        files=[file_of(each) for each in files],
+        files=[read_file(each) for each in files],
     )
 
 
-def file_of(file: Payload) -> Payload:
+def read_file(file: Payload) -> Payload:
     name, url = str(file.get("name") or "a file"), str(file.get("url_private_download", ""))
     unknown = {"id": str(file["id"])} if file.get("file_access") == "check_file_info" else {}
     return {"name": name, "url": url, "size": int(file.get("size", 0)), **unknown}
 
 
-def _read(bot: Bot, payload: Payload, by_socket: bool) -> tuple[Message | Click, datetime] | None:
+def _read_payload(
+    bot: Bot, payload: Payload, by_socket: bool
+) -> tuple[Message | Click, datetime] | None:
     if payload["type"] == "block_actions":
-        return _click(payload, by_socket)
+        return _read_click(payload, by_socket)
     event = payload["event"] if payload["type"] == "event_callback" else {}
     if event.get("type") not in ("message", "app_mention") or "edited" in event:
         return None
     # In a Slack Connect channel the outer team may be the sender's. This one is the bot's.
     install = (payload.get("authorizations") or [{}])[0]
     workspace = str(install.get("team_id") or payload["team_id"])
-    message = message_of(event, workspace, bot.bot_user or install.get("user_id", ""))
-    return (message, time_of(message.id)) if message else None
+    message = read_message(event, workspace, bot.bot_user or install.get("user_id", ""))
+    return (message, parse_timestamp(message.id)) if message else None
 
 
-def _click(payload: Payload, by_socket: bool) -> tuple[Click, datetime] | None:
+def _read_click(payload: Payload, by_socket: bool) -> tuple[Click, datetime] | None:
     action, sender = payload["actions"][0], str(payload["user"]["id"])
     # Slack also reports a link that was opened, and may report a field that was filled in.
     if action["type"] != "button" or "value" not in action:
@@ -95,7 +97,7 @@ def _click(payload: Payload, by_socket: bool) -> tuple[Click, datetime] | None:
         sender=sender,
         post=str(action["value"]),
         action=str(action["action_id"]),
-        values=values_of(payload.get("state", {}).get("values", {})),
+        values=read_values(payload.get("state", {}).get("values", {})),
         is_verified=by_socket,
     )
-    return click, time_of(action["action_ts"])
+    return click, parse_timestamp(action["action_ts"])

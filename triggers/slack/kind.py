@@ -7,12 +7,12 @@ from core.errors import Refused
 from triggers.chat_apps.adapter import ChatApp, ChatAppRefused
 from triggers.chat_apps.content import Address, Card, Message, Person, Workspace
 from triggers.chat_apps.dedicated_bot import register_app
+from triggers.chat_apps.markdown import split_message
 from triggers.chat_apps.models import Bot
-from triggers.chat_apps.splitting import split
 from triggers.kinds import Secret
 from triggers.slack import blocks
 from triggers.slack.errors import SlackRefused
-from triggers.slack.events import file_of, message_of, time_of
+from triggers.slack.events import parse_timestamp, read_file, read_message
 from triggers.slack.manifest import SCOPES, manifest
 from triggers.slack.mrkdwn import escape, to_mrkdwn
 
@@ -22,7 +22,12 @@ MAX_MESSAGE_LENGTH = 3900
 MAX_MESSAGE_AGE = timedelta(hours=25)
 CLOCK_SKEW = timedelta(minutes=5)
 # Fetching a link's preview would hand its address, and whatever a model hid in it, to its host.
-INERT = {"unfurl_links": False, "unfurl_media": False, "link_names": False, "parse": "none"}
+NO_PREVIEWS_OR_MENTIONS = {
+    "unfurl_links": False,
+    "unfurl_media": False,
+    "link_names": False,
+    "parse": "none",
+}
 
 
 @register_app
@@ -60,7 +65,7 @@ class Slack(ChatApp[Bot]):
             raise Refused("Enter the signing secret or, for Socket Mode, an app-level token.")
 
     def parts(self, markdown: str) -> list[str]:
-        return split(to_mrkdwn(markdown), MAX_MESSAGE_LENGTH)
+        return split_message(to_mrkdwn(markdown), MAX_MESSAGE_LENGTH)
 
     def fits(self, card: Card) -> bool:
         return blocks.fits(card)
@@ -88,23 +93,25 @@ class Slack(ChatApp[Bot]):
 
     def confirm(self, bot: Bot, message: Message) -> Message | None:
         """The admin who entered the signing secret could sign a message in anyone's name."""
-        if timezone.now() - time_of(message.id) > MAX_MESSAGE_AGE:
+        if timezone.now() - parse_timestamp(message.id) > MAX_MESSAGE_AGE:
             return None
-        for each in _read(bot, message.address, message.id, latest=message.id):
+        for each in _read_history(bot, message.address, message.id, latest=message.id):
             if each["ts"] == message.id:
                 event = each | {"channel": message.address["channel"]}
                 if each.get("thread_ts") == message.id:
                     del event["thread_ts"]  # it has gained replies since
-                found = message_of(event, bot.workspace, bot.bot_user)
+                found = read_message(event, bot.workspace, bot.bot_user)
                 return found if found and found.thread == message.thread else None
         return None
 
     def person(self, bot: Bot, thread: Address, person_id: str) -> Person:
-        return _person(bot, {"id": person_id} | call(bot, "users_info", user=person_id)["user"])
+        return _read_person(
+            bot, {"id": person_id} | call(bot, "users_info", user=person_id)["user"]
+        )
 
     def find_person(self, bot: Bot, thread: Address, email: str) -> Person | None:
         try:
-            return _person(bot, call(bot, "users_lookupByEmail", email=email)["user"])
+            return _read_person(bot, call(bot, "users_lookupByEmail", email=email)["user"])
         except SlackRefused as error:
             if error.code == "users_not_found":
                 return None
@@ -120,10 +127,10 @@ class Slack(ChatApp[Bot]):
 
     def describe_file(self, bot: Bot, file: dict[str, Any]) -> dict[str, Any]:
         """In a Slack Connect channel, an event has no more than a file's id."""
-        return file_of(call(bot, "files_info", file=file["id"])["file"]) if "id" in file else file
+        return read_file(call(bot, "files_info", file=file["id"])["file"]) if "id" in file else file
 
     def download(self, bot: Bot, file: dict[str, Any], max_bytes: int) -> bytes | None:
-        from triggers.slack.client import download
+        from triggers.slack.client import download  # late, as in `call`
 
         return download(bot, file["url"], file["size"]) if 0 < file["size"] <= max_bytes else None
 
@@ -132,21 +139,23 @@ class Slack(ChatApp[Bot]):
         call(bot, "reactions_add", channel=channel, timestamp=message.id, name="eyes")
 
     def send(self, bot: Bot, to: Address, content: str | Card, post_id: str) -> Address:
-        shown = {"text": content} if isinstance(content, str) else _card(content, post_id)
+        shown = {"text": content} if isinstance(content, str) else _card_arguments(content, post_id)
         mark = {"event_type": "pinkfish_post", "event_payload": {"id": post_id}}
         return to | {
-            "ts": call(bot, "chat_postMessage", **to, **shown, **INERT, metadata=mark)["ts"]
+            "ts": call(
+                bot, "chat_postMessage", **to, **shown, **NO_PREVIEWS_OR_MENTIONS, metadata=mark
+            )["ts"]
         }
 
     def find_sent(self, bot: Bot, to: Address, post_id: str, since: datetime) -> Address | None:
-        for each in _read(bot, to, f"{(since - CLOCK_SKEW).timestamp():.6f}"):
+        for each in _read_history(bot, to, f"{(since - CLOCK_SKEW).timestamp():.6f}"):
             if each.get("metadata", {}).get("event_payload", {}).get("id") == post_id:
                 return to | {"ts": each["ts"]}
         return None
 
     def update(self, bot: Bot, sent: Address, card: Card, post_id: str) -> None:
         where = {"channel": sent["channel"], "ts": sent["ts"]}
-        call(bot, "chat_update", **where, **_card(card, post_id), parse="none")
+        call(bot, "chat_update", **where, **_card_arguments(card, post_id), parse="none")
 
     def whisper(self, bot: Bot, sent: Address, person_id: str, text: str) -> None:
         where = {"channel": sent["channel"], "thread_ts": sent["thread_ts"]}
@@ -161,12 +170,12 @@ def call(bot: Bot, method: str, **arguments: Any) -> Any:
     return client.call(bot, method, **arguments)
 
 
-def _card(card: Card, post_id: str) -> dict[str, Any]:
+def _card_arguments(card: Card, post_id: str) -> dict[str, Any]:
     """`text` is what a notification shows."""
-    return {"text": escape(card.title), "blocks": blocks.blocks_of(card, post_id)}
+    return {"text": escape(card.title), "blocks": blocks.render_blocks(card, post_id)}
 
 
-def _read(bot: Bot, place: Address, oldest: str, latest: str | None = None) -> list[Any]:
+def _read_history(bot: Bot, place: Address, oldest: str, latest: str | None = None) -> list[Any]:
     span = {"oldest": oldest, "latest": latest, "inclusive": True, "limit": 999}
     wanted = {"channel": place["channel"], "include_all_metadata": True, **span}
     if place["thread_ts"]:
@@ -176,7 +185,7 @@ def _read(bot: Bot, place: Address, oldest: str, latest: str | None = None) -> l
     return list(answer.get("messages", ()))
 
 
-def _person(bot: Bot, user: dict[str, Any]) -> Person:
+def _read_person(bot: Bot, user: dict[str, Any]) -> Person:
     """Another workspace, as in a Slack Connect channel, can give its people any address."""
     workspaces = [user.get("team_id"), *(user.get("enterprise_user") or {}).get("teams", ())]
     is_ours = bot.workspace in workspaces and not (user.get("is_stranger") or user.get("deleted"))

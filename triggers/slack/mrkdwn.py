@@ -6,8 +6,14 @@ from html import escape as escape_html
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from triggers.chat_apps.markdown import JOINER, lined_up, parser, plain, target_of
-from triggers.chat_apps.splitting import FENCE
+from triggers.chat_apps.markdown import (
+    FENCE,
+    JOINER,
+    format_table,
+    parser,
+    plain_text,
+    safe_link_url,
+)
 
 MARKS = {"strong": "*", "em": "_", "s": "~"}
 
@@ -22,18 +28,18 @@ def escape(text: str) -> str:
 def to_mrkdwn(markdown: str) -> str:
     tokens = parser.parse(markdown)
     try:
-        return _blocks(Node(tokens).children)
+        return _render_blocks(Node(tokens).children)
     except RecursionError:
         return escape(markdown)
 
 
 def from_mrkdwn(text: str) -> str:
     """A person's message as they typed it, rather than as Slack encodes it."""
-    text = _SLACK_TAG.sub(_as_typed, text)
+    text = _SLACK_TAG.sub(_decode_tag, text)
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
-def _as_typed(tag: re.Match[str]) -> str:
+def _decode_tag(tag: re.Match[str]) -> str:
     target, label = tag[1], tag[2]
     if target.startswith(("@", "#", "!")):
         return target[0].replace("!", "@") + (label or target[1:]).lstrip("@")
@@ -42,36 +48,36 @@ def _as_typed(tag: re.Match[str]) -> str:
     return f"[{label}]({target})" if label else target
 
 
-def _blocks(nodes: Iterable[Node], gap: str = "\n\n") -> str:
-    return gap.join(filter(None, map(_block, nodes)))
+def _render_blocks(nodes: Iterable[Node], gap: str = "\n\n") -> str:
+    return gap.join(filter(None, map(_render_block, nodes)))
 
 
-def _block(node: Node) -> str:
+def _render_block(node: Node) -> str:
     match node.type:
         case "heading":
-            return _marked("*", _inline(node.children, within="*"))
+            return _emphasize("*", _render_inline(node.children, within="*"))
         case "fence" | "code_block":
-            return _code(node.content.rstrip("\n"))
+            return _code_block(node.content.rstrip("\n"))
         case "blockquote":
-            return _prefixed(_blocks(node.children), "> ", "> ")
+            return _prefix_lines(_render_blocks(node.children), "> ", "> ")
         case "bullet_list" | "ordered_list":
-            return _list(node)
+            return _render_list(node)
         case "table":
-            return _code(lined_up(node))
+            return _code_block(format_table(node))
         case "hr":
             return "———"
-    return _inline(node.children)
+    return _render_inline(node.children)
 
 
-def _list(node: Node) -> str:
+def _render_list(node: Node) -> str:
     lines = []
     for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
         mark = "• " if node.type == "bullet_list" else f"{number}. "
-        lines.append(_prefixed(_blocks(item.children, "\n"), mark, "    "))
+        lines.append(_prefix_lines(_render_blocks(item.children, "\n"), mark, "    "))
     return "\n".join(lines)
 
 
-def _prefixed(text: str, first: str, others: str) -> str:
+def _prefix_lines(text: str, first: str, others: str) -> str:
     """Code keeps its own indentation, and its fences stay at the start of their lines."""
     lines, in_code = [], False
     for number, line in enumerate(text.split("\n")):
@@ -84,38 +90,38 @@ def _prefixed(text: str, first: str, others: str) -> str:
     return "\n".join(lines)
 
 
-def _code(text: str) -> str:
-    return f"{FENCE}\n{_unfenced(escape(text))}\n{FENCE}"
+def _code_block(text: str) -> str:
+    return f"{FENCE}\n{_break_fences(escape(text))}\n{FENCE}"
 
 
-def _unfenced(text: str) -> str:
+def _break_fences(text: str) -> str:
     return re.sub("`(?=``)", "`" + JOINER, text)
 
 
-def _inline(nodes: Iterable[Node], within: str = "") -> str:
-    return "".join(_span(node, within) for node in nodes)
+def _render_inline(nodes: Iterable[Node], within: str = "") -> str:
+    return "".join(_render_span(node, within) for node in nodes)
 
 
-def _span(node: Node, within: str) -> str:
+def _render_span(node: Node, within: str) -> str:
     if mark := MARKS.get(node.type):
-        inner = _inline(node.children, within + mark)
-        return inner if mark in within else _marked(mark, inner)
+        inner = _render_inline(node.children, within + mark)
+        return inner if mark in within else _emphasize(mark, inner)
     match node.type:
         case "link" | "image":
-            url, label = target_of(node), plain(node)
+            url, label = safe_link_url(node), plain_text(node)
             if not url:
                 return escape(label)
             target = escape_html(url, quote=False).replace("|", "%7C")
             return f"<{target}|{escape(label)}>" if label not in ("", url) else f"<{target}>"
         case "code_inline":
-            return _unfenced(f"`{escape(node.content)}`")
+            return _break_fences(f"`{escape(node.content)}`")
         case "softbreak" | "hardbreak":
             return "\n"
         case "inline":
-            return _inline(node.children, within)
-    return _unfenced(escape(node.content))
+            return _render_inline(node.children, within)
+    return _break_fences(escape(node.content))
 
 
-def _marked(mark: str, text: str) -> str:
+def _emphasize(mark: str, text: str) -> str:
     """Slack's emphasis ends with its line."""
     return "\n".join(f"{mark}{line}{mark}" if line.strip() else line for line in text.split("\n"))

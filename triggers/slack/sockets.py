@@ -23,7 +23,7 @@ from triggers.callers.admission import MAX_BODY_BYTES, HttpRefusal
 from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.models import Bot
-from triggers.slack.events import take_payload
+from triggers.slack.events import receive_payload
 from triggers.slack.kind import call
 from triggers.slack.models import Socket
 
@@ -101,7 +101,7 @@ class SocketListener:
         bot = _slack_bots().filter(pk=self.bot.pk).first()
         try:
             if bot:
-                take_payload(bot, payload, by_socket=True)
+                receive_payload(bot, payload, by_socket=True)
         except HttpRefusal as refusal:
             return refusal.status != 429
         return True

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 from triggers.callers.admission import HttpRefusal, endpoint, read_body
 from triggers.chat_apps.intake import find_bot
 from triggers.chat_apps.models import Bot
-from triggers.slack.events import take_payload
+from triggers.slack.events import receive_payload
 
 
 @endpoint
@@ -18,15 +18,16 @@ def events(request: HttpRequest, organization: str, trigger: str | None = None) 
     bot, body = find_bot("slack", organization, trigger), read_body(request)
     if bot is None or not _is_signed(bot, request, body):
         raise HttpRefusal(401, "The signature is missing, too old, or not this bot’s.")
-    payload = _payload(request, body)
+    payload = _read_payload(request, body)
     if payload.get("type") == "url_verification":
         return JsonResponse({"challenge": payload.get("challenge")})
     if payload:
-        take_payload(bot, payload)
+        receive_payload(bot, payload)
     return HttpResponse()
 
 
 def _is_signed(bot: Bot, request: HttpRequest, body: bytes) -> bool:
+    # Commands that never reach Slack are spared the import of its SDK.
     from slack_sdk.signature import SignatureVerifier
 
     secret = bot.secrets().get("signing_secret", "").strip()
@@ -36,7 +37,7 @@ def _is_signed(bot: Bot, request: HttpRequest, body: bytes) -> bool:
         return False
 
 
-def _payload(request: HttpRequest, body: bytes) -> dict[str, Any]:
+def _read_payload(request: HttpRequest, body: bytes) -> dict[str, Any]:
     """Events are JSON, and clicks a form with JSON in it. Slack's check of TLS has neither."""
     is_form = request.content_type == "application/x-www-form-urlencoded"
     try:

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from triggers.callers.admission import HttpRefusal
-from triggers.chat_apps.attachments import with_forwarded
+from triggers.chat_apps.attachments import add_forwarded_quote
 from triggers.chat_apps.content import Click, Message
-from triggers.chat_apps.intake import receive
+from triggers.chat_apps.intake import store_event
 from triggers.chat_apps.models import Bot
-from triggers.teams.adaptive_cards import ACTION, POST, values_of
+from triggers.teams.adaptive_cards import ACTION, POST, read_values
 
 Activity = dict[str, Any]
 
@@ -17,23 +17,23 @@ BOT_PREFIX = "28:"
 FORWARD = "http://schema.skype.com/Forward"
 
 
-def take_activity(bot: Bot, activity: Activity) -> None:
+def receive_activity(bot: Bot, activity: Activity) -> None:
     try:
-        event = _read(bot, activity)
+        event = _read_activity(bot, activity)
         stamp = event and activity.get("timestamp")
         sent_at = datetime.fromisoformat(stamp).astimezone(UTC) if stamp else None
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
         raise HttpRefusal(400, "This is not an activity of Teams.") from None
     if event:
-        receive(bot, event, sent_at)
+        store_event(bot, event, sent_at)
 
 
-def workspace_of(bot: Bot, tenant: str) -> str:
-    """Teams gives people and chats other ids for each app."""
+def workspace_id(bot: Bot, tenant: str) -> str:
+    """The tenant and the app's id, as Teams gives people and chats other ids for each app."""
     return f"{tenant.lower()} {bot.settings['app_id']}"
 
 
-def _read(bot: Bot, activity: Activity) -> Message | Click | None:
+def _read_activity(bot: Bot, activity: Activity) -> Message | Click | None:
     # Edits, deletions, reactions and installations are of other types.
     if activity["type"] != "message":
         return None
@@ -41,9 +41,9 @@ def _read(bot: Bot, activity: Activity) -> Message | Click | None:
     if sender.startswith(BOT_PREFIX) or activity["from"].get("role") == "bot":
         return None
     tenant = conversation.get("tenantId") or activity["channelData"]["tenant"]["id"]
-    known = (str(activity["id"]), workspace_of(bot, tenant), sender)
+    known = (str(activity["id"]), workspace_id(bot, tenant), sender)
     if value := activity.get("value"):
-        return Click(*known, str(value[POST]), str(value[ACTION]), values_of(value))
+        return Click(*known, str(value[POST]), str(value[ACTION]), read_values(value))
     is_direct = conversation.get("conversationType") == "personal"
     mentions = [
         str(each["text"])
@@ -55,16 +55,16 @@ def _read(bot: Bot, activity: Activity) -> Message | Click | None:
         return None
     return Message(
         *known,
-        text=_with_forwards(activity, _as_typed(activity, mentions[0] if mentions else "")),
+        text=_add_forwards(activity, _read_text(activity, mentions[0] if mentions else "")),
         thread=str(conversation["id"]),
         address={"service_url": activity["serviceUrl"], "conversation": str(conversation["id"])},
         is_direct=is_direct,
         is_addressed=True,
-        files=_files(activity),
+        files=_read_files(activity),
     )
 
 
-def _as_typed(activity: Activity, mention: str) -> str:
+def _read_text(activity: Activity, mention: str) -> str:
     text = activity.get("text") or ""
     if mention:
         before, _, after = text.partition(mention)
@@ -72,17 +72,17 @@ def _as_typed(activity: Activity, mention: str) -> str:
     return re.sub(r"<at>([^<>]*)</at>", r"@\1", text).replace("&nbsp;", " ").strip()
 
 
-def _with_forwards(activity: Activity, text: str) -> str:
+def _add_forwards(activity: Activity, text: str) -> str:
     """A forwarded message may be in the HTML alone."""
     for each in activity.get("attachments") or ():
         html = each.get("content") if each["contentType"] == "text/html" else None
-        for quote in _forwards_in(html) if html and FORWARD in html else ():
+        for quote in _find_forwards(html) if html and FORWARD in html else ():
             if " ".join(quote.split()) not in " ".join(text.split()):
-                text = with_forwarded(text, quote)
+                text = add_forwarded_quote(text, quote)
     return text
 
 
-def _forwards_in(html: str) -> list[str]:
+def _find_forwards(html: str) -> list[str]:
     # Imported here, since few messages need it.
     from bs4 import BeautifulSoup
 
@@ -90,7 +90,7 @@ def _forwards_in(html: str) -> list[str]:
     return [each.get_text(" ", strip=True) for each in quotes]
 
 
-def _files(activity: Activity) -> list[dict[str, Any]]:
+def _read_files(activity: Activity) -> list[dict[str, Any]]:
     # The message itself comes once more, as HTML.
     attached = [e for e in activity.get("attachments") or () if e["contentType"] != "text/html"]
     return [{"name": str(each.get("name") or "a file")} for each in attached]

@@ -23,25 +23,28 @@ def fits(card: Card) -> bool:
 
 
 def adaptive_card(card: Card, post_id: str) -> Element:
-    body = [_line(_run(card.title, weight="Bolder", size="Medium"))]
+    body = [_line(_text_run(card.title, weight="Bolder", size="Medium"))]
     if card.text:
-        body.append(_line(_run(card.text)))
-    body += [_line(_run(f"{name}: ", weight="Bolder"), _run(value)) for name, value in card.facts]
+        body.append(_line(_text_run(card.text)))
+    body += [
+        _line(_text_run(f"{name}: ", weight="Bolder"), _text_run(value))
+        for name, value in card.facts
+    ]
     if card.code:
         indented = re.sub(r"(?m)^ +", lambda spaces: "\xa0" * len(spaces[0]), card.code)
-        code = _line(_run(indented, fontType="Monospace"))
+        code = _line(_text_run(indented, fontType="Monospace"))
         body.append({"type": "Container", "style": "emphasis", "items": [code]})
     for field in card.fields:
         body.append(_input(field))
         if field.hint:
-            body.append(_line(_run(field.hint, size="Small", isSubtle=True)))
+            body.append(_line(_text_run(field.hint, size="Small", isSubtle=True)))
     if card.footer:
-        body.append(_line(_run(card.footer, size="Small", isSubtle=True)))
+        body.append(_line(_text_run(card.footer, size="Small", isSubtle=True)))
     actions = [_action(card, button, post_id) for button in card.buttons]
     return {"type": "AdaptiveCard", "version": "1.4", "body": body, "actions": actions}
 
 
-def values_of(submitted: dict[str, Any]) -> dict[str, str | list[str]]:
+def read_values(submitted: dict[str, Any]) -> dict[str, str | list[str]]:
     """Teams sends every input as text, so its id says what kind it is."""
     values: dict[str, str | list[str]] = {}
     for key, value in submitted.items():
@@ -80,17 +83,17 @@ def _action(card: Card, button: Button, post_id: str) -> Element:
 
 def _label(text: str) -> str:
     """Labels cannot be text runs, so what would be a link or an image is broken."""
-    return _inert(text).replace("](", f"]{JOINER}(") if text.strip() else "(blank)"
+    return _break_date_macros(text).replace("](", f"]{JOINER}(") if text.strip() else "(blank)"
 
 
 def _line(*runs: Element) -> Element:
     return {"type": "RichTextBlock", "inlines": list(runs)}
 
 
-def _run(text: str, **look: Any) -> Element:
-    return {"type": "TextRun", "text": _inert(text) or " ", **look}
+def _text_run(text: str, **look: Any) -> Element:
+    return {"type": "TextRun", "text": _break_date_macros(text) or " ", **look}
 
 
-def _inert(text: str) -> str:
+def _break_date_macros(text: str) -> str:
     """Even a text run has its {{DATE(…)}} and {{TIME(…)}} replaced."""
     return re.sub(r"\{\{(?=DATE|TIME)", "{{" + JOINER, storable(text))

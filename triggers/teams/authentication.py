@@ -25,6 +25,7 @@ def unauthorized() -> HttpRefusal:
 
 
 def signed_service_url(bot: Bot, authorization: str) -> str:
+    """The service URL in the request's token. Raises `HttpRefusal` unless that is valid."""
     token, app_id = parse_bearer(authorization), bot.settings.get("app_id")
     if not app_id or len(token) > MAX_TOKEN_LENGTH:
         raise unauthorized()
@@ -56,13 +57,13 @@ def check_origin(bot: Bot, activity: dict[str, Any], service_url: str) -> None:
     if str(activity.get("serviceUrl")).rstrip("/") != service_url.rstrip("/"):
         raise HttpRefusal(403, "The service URL is not the one in the token.")
     try:
-        require_listed(service_url)
+        require_allowed_service_url(service_url)
     except ChatAppRefused as error:
         note_problem(bot, error)
         raise HttpRefusal(403, str(error)) from None
 
 
-def require_listed(service_url: str) -> None:
+def require_allowed_service_url(service_url: str) -> None:
     listed = tuple(each.strip().rstrip("/") + "/" for each in settings.PINKFISH_TEAMS_SERVICE_URLS)
     if not f"{service_url}/".startswith(listed):
         raise ChatAppRefused(

@@ -24,9 +24,9 @@ from triggers.callers.keys import digest
 from triggers.chat_apps.adapter import ChatAppError, ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.content import Address, Card
 from triggers.chat_apps.models import Bot
-from triggers.chat_apps.rate_limits import paced, slow_down
+from triggers.chat_apps.rate_limits import honour_rate_limit, rate_limit_error
 from triggers.teams.adaptive_cards import CONTENT_TYPE, adaptive_card
-from triggers.teams.authentication import require_listed
+from triggers.teams.authentication import require_allowed_service_url
 
 T = TypeVar("T")
 
@@ -39,7 +39,9 @@ MAX_PAGES = 4
 
 class TeamsRefused(ChatAppRefused):
     def __init__(self, answer: httpx2.Response) -> None:
-        super().__init__(f"Microsoft answered {answer.status_code}. {_reason(answer)}".strip())
+        super().__init__(
+            f"Microsoft answered {answer.status_code}. {_error_reason(answer)}".strip()
+        )
         self.status = answer.status_code
 
 
@@ -47,25 +49,28 @@ class Connector:
     """A bot's calls about one conversation."""
 
     def __init__(self, bot: Bot, place: Address) -> None:
-        require_listed(place["service_url"])
+        require_allowed_service_url(place["service_url"])
         self.bot, self.service_url = bot, place["service_url"]
-        self.conversation = _segment(place["conversation"])
+        self.conversation = _quote_segment(place["conversation"])
         # The people of a thread in a channel are those of the channel.
         self.roster = self.conversation.partition(";")[0]
 
     def send(self, content: str | Card, post_id: str = "") -> str:
-        activity = _activity(content, post_id)
+        activity = _build_activity(content, post_id)
         return self._call(lambda api: api.create_activity(self.conversation, activity)).id
 
     def update(self, activity_id: str, card: Card, post_id: str) -> None:
-        activity, which = _activity(card, post_id).with_id(activity_id), _segment(activity_id)
+        activity, which = (
+            _build_activity(card, post_id).with_id(activity_id),
+            _quote_segment(activity_id),
+        )
         self._call(lambda api: api.update_activity(self.conversation, which, activity))
 
     def show_typing(self) -> None:
         self._call(lambda api: api.create_activity(self.conversation, TypingActivityInput()))
 
     def member(self, person_id: str) -> TeamsChannelAccount:
-        return self._call(lambda api: api.get_member_by_id(self.roster, _segment(person_id)))
+        return self._call(lambda api: api.get_member_by_id(self.roster, _quote_segment(person_id)))
 
     def has_member(self, person_id: str) -> bool:
         try:
@@ -98,11 +103,9 @@ class Connector:
 
     def _call(self, request: Callable[[ConversationClient], Awaitable[T]]) -> T:
         def attempt(token: str) -> T:
-            return _through_sdk(
-                lambda sdk: request(ConversationClient(self.service_url, sdk)), token
-            )
+            return _call_sdk(lambda sdk: request(ConversationClient(self.service_url, sdk)), token)
 
-        with paced(self.bot):
+        with honour_rate_limit(self.bot):
             if kept := cache.get(_token_name(self.bot)):
                 try:
                     return attempt(unseal(kept))
@@ -122,19 +125,21 @@ def sign_in(bot: Bot) -> str:
     )
     scope = f"{settings.PINKFISH_TEAMS_ISSUER}/.default"
     cloud = replace(PUBLIC, login_endpoint=settings.PINKFISH_TEAMS_LOGIN_URL, bot_scope=scope)
-    issued = _through_sdk(lambda sdk: BotTokenClient(sdk, cloud=cloud).get(app))
+    issued = _call_sdk(lambda sdk: BotTokenClient(sdk, cloud=cloud).get(app))
     cache.set(_token_name(bot), seal(issued.access_token), issued.expires_in - RENEW_TOKEN_SECONDS)
     return issued.access_token
 
 
 def owns_domain(tenant: str, domain: str) -> bool:
-    """Entra ID knows a domain only as a name of the one tenant that has proved it to be its own."""
-    url = f"{settings.PINKFISH_TEAMS_LOGIN_URL}/{_segment(domain)}"
+    """Whether the tenant has proved to Entra ID that the domain is its own."""
+    url = f"{settings.PINKFISH_TEAMS_LOGIN_URL}/{_quote_segment(domain)}"
     name = f"teams-domain:{digest(url, tenant)}"
     if cache.get(name):
         return True
     try:
-        about = _through_sdk(lambda sdk: _json(sdk, f"{url}/v2.0/.well-known/openid-configuration"))
+        about = _call_sdk(
+            lambda sdk: _get_json(sdk, f"{url}/v2.0/.well-known/openid-configuration")
+        )
     except TeamsRefused:
         return False
     if is_own := tenant in str(about.get("issuer")).split("/"):
@@ -142,11 +147,11 @@ def owns_domain(tenant: str, domain: str) -> bool:
     return is_own
 
 
-async def _json(sdk: Client, url: str) -> dict[str, Any]:
+async def _get_json(sdk: Client, url: str) -> dict[str, Any]:
     return dict((await sdk.get(url)).json())
 
 
-def _through_sdk(request: Callable[[Client], Awaitable[T]], token: str | None = None) -> T:
+def _call_sdk(request: Callable[[Client], Awaitable[T]], token: str | None = None) -> T:
     async def guarded() -> T:
         # The SDK is written for httpx, whose interface this has.
         web: Any = http_client(timeout=TIMEOUT_SECONDS, follow_redirects=False)
@@ -156,7 +161,7 @@ def _through_sdk(request: Callable[[Client], Awaitable[T]], token: str | None = 
     try:
         return wait_for(guarded())
     except httpx2.HTTPStatusError as error:
-        raise _meaning(error.response) from None
+        raise _error_for(error.response) from None
     except (BlockedAddress, httpx2.LocalProtocolError, httpx2.InvalidURL, UnicodeError) as error:
         raise ChatAppRefused(f"Microsoft could not be called. {error}") from None
     except httpx2.HTTPError as error:
@@ -165,17 +170,17 @@ def _through_sdk(request: Callable[[Client], Awaitable[T]], token: str | None = 
         raise ChatAppRefused("Microsoft’s answer could not be read.") from None
 
 
-def _meaning(answer: httpx2.Response) -> ChatAppError:
+def _error_for(answer: httpx2.Response) -> ChatAppError:
     wait = answer.headers.get("Retry-After", "")
     if answer.status_code == 429 or wait:
-        return slow_down("Teams", wait)
+        return rate_limit_error("Teams", wait)
     # 412 is what Teams answers when two changes to a conversation cross.
     if answer.status_code == 412 or answer.status_code >= 500:
         return ChatAppUnavailable(f"Microsoft had trouble of its own ({answer.status_code}).")
     return TeamsRefused(answer)
 
 
-def _reason(answer: httpx2.Response) -> str:
+def _error_reason(answer: httpx2.Response) -> str:
     """Entra ID and the Bot Connector each word an error in their own way."""
     try:
         body = answer.json()
@@ -185,7 +190,7 @@ def _reason(answer: httpx2.Response) -> str:
         return ""
 
 
-def _activity(content: str | Card, post_id: str) -> MessageActivityInput:
+def _build_activity(content: str | Card, post_id: str) -> MessageActivityInput:
     """With no entities, which alone can mention someone."""
     if isinstance(content, str):
         return MessageActivityInput(text=content, text_format="xml")
@@ -194,9 +199,9 @@ def _activity(content: str | Card, post_id: str) -> MessageActivityInput:
 
 
 def _token_name(bot: Bot) -> str:
-    return f"teams-token:{digest(bot.settings, (bot.trigger or bot).sealed_secrets)}"
+    return f"teams-token:{bot.fingerprint}"
 
 
-def _segment(name: str) -> str:
-    """The SDK puts ids into paths as they are."""
+def _quote_segment(name: str) -> str:
+    """An id, escaped for a path, since the SDK puts ids there as they are."""
     return quote(name, safe=":@;=", errors="replace")

@@ -12,7 +12,7 @@ from triggers.chat_apps.dedicated_bot import register_app
 from triggers.chat_apps.models import Bot
 from triggers.kinds import Secret
 from triggers.teams import adaptive_cards, markup
-from triggers.teams.activities import workspace_of
+from triggers.teams.activities import workspace_id
 from triggers.teams.package import app_package
 
 if TYPE_CHECKING:
@@ -73,11 +73,11 @@ class Teams(ChatApp[Bot]):
         return adaptive_cards.fits(card)
 
     def identify(self, bot: Bot) -> Workspace:
-        from triggers.teams.client import sign_in
+        from triggers.teams.client import sign_in  # late, as in `_connector`
 
         sign_in(bot)
         tenant = bot.settings["tenant_id"]
-        return Workspace(workspace_of(bot, tenant), f"Tenant {tenant}", bot.settings["app_id"])
+        return Workspace(workspace_id(bot, tenant), f"Tenant {tenant}", bot.settings["app_id"])
 
     def test(self, bot: Bot) -> None:
         try:
@@ -86,7 +86,7 @@ class Teams(ChatApp[Bot]):
             raise ChatAppRefused("The keys at PINKFISH_TEAMS_KEYS_URL could not be read.") from None
 
     def person(self, bot: Bot, thread: Address, person_id: str) -> Person:
-        return _person(bot, _connector(bot, thread).member(person_id))
+        return _read_person(bot, _connector(bot, thread).member(person_id))
 
     def find_person(self, bot: Bot, thread: Address, email: str) -> Person | None:
         """A bot cannot search the directory: only its conversations."""
@@ -94,7 +94,7 @@ class Teams(ChatApp[Bot]):
         if chat := chats.order_by("active_at").last():
             return self.person(bot, chat.address, chat.initiator)
         found = _connector(bot, thread).find_member(email)
-        return _person(bot, found) if found else None
+        return _read_person(bot, found) if found else None
 
     def has_left(self, bot: Bot, thread: Address, person_id: str) -> bool:
         return not _connector(bot, thread).has_member(person_id)
@@ -128,9 +128,9 @@ def _connector(bot: Bot, place: Address) -> "Connector":
     return Connector(bot, place)
 
 
-def _person(bot: Bot, account: "TeamsChannelAccount") -> Person:
+def _read_person(bot: Bot, account: "TeamsChannelAccount") -> Person:
     """A tenant can give its people any address, so it is believed only of its own domains."""
-    from triggers.teams.client import owns_domain
+    from triggers.teams.client import owns_domain  # late, as in `_connector`
 
     tenant, email = bot.settings["tenant_id"], account.email or ""
     is_guest = (account.user_role or "").lower() in ("guest", "anonymous")

@@ -5,7 +5,7 @@ from django.views.decorators.http import require_POST
 
 from triggers.callers.admission import endpoint, parse_object, read_body
 from triggers.chat_apps.intake import find_bot
-from triggers.teams.activities import take_activity
+from triggers.teams.activities import receive_activity
 from triggers.teams.authentication import check_origin, signed_service_url, unauthorized
 
 
@@ -18,5 +18,5 @@ def messages(request: HttpRequest, organization: str, trigger: str | None = None
     service_url = signed_service_url(bot, request.headers.get("Authorization", ""))
     activity = parse_object(read_body(request))
     check_origin(bot, activity, service_url)
-    take_activity(bot, activity)
+    receive_activity(bot, activity)
     return HttpResponse()

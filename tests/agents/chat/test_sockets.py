@@ -30,24 +30,24 @@ def test_a_piece_of_text_costs_two_queries_and_carries_only_its_block(
 ):
     append_event(run, "text", turn="1", text="First paragraph.\n\nSecond\n")
     feed = feed_of(run)
-    assert "First paragraph." in str(feed.news())
+    assert "First paragraph." in str(feed.next_message())
     append_event(run, "text", turn="1", text="goes *on*")
     with django_assert_num_queries(2):
-        [patch] = feed.news()["patches"]
+        [patch] = feed.next_message()["patches"]
     assert (patch["settled"], patch["open"]) == ("", "<p>Second<br>\ngoes <em>on</em></p>\n")
-    assert feed.news()["patches"] == []
+    assert feed.next_message()["patches"] == []
 
 
 def test_a_finished_run_is_forgotten_and_the_next_one_is_followed(run, django_assert_num_queries):
     feed = feed_of(run)
-    assert feed.news()["busy"]
+    assert feed.next_message()["busy"]
     stop_conversation(run.conversation)
-    news = feed.news()
+    news = feed.next_message()
     assert (news["busy"], news["start"]) == (False, 2)
     with django_assert_num_queries(1):
-        feed.news()
+        feed.next_message()
     send_message(run.conversation, "Second")
-    for news in (str(feed.news()), str(feed_of(run, start=2).news())):
+    for news in (str(feed.next_message()), str(feed_of(run, start=2).next_message())):
         assert "Second" in news
         assert "Hello" not in news
 

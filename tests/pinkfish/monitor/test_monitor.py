@@ -62,7 +62,7 @@ def test_managers_and_admins_see_the_outline_and_no_content(
         assert f"secret {word}" in own
     for viewer in (builder, admin):
         page = signed_in(viewer).get(page_url(run)).text
-        live = str(RunFeed(Member.objects.filter(pk=viewer.pk), run.pk).news())
+        live = str(RunFeed(Member.objects.filter(pk=viewer.pk), run.pk).next_message())
         for shown in (page, live):
             assert "secret" not in shown
             assert all(each in shown for each in ("Write Artifact", "Rejected", "The run failed"))
@@ -74,7 +74,7 @@ def test_text_that_is_streaming_is_sent_only_to_the_run_as_member(builder, teamm
     feeds = [RunFeed(Member.objects.filter(pk=each.pk), run.pk) for each in (teammate, builder)]
     for _ in range(2):
         append_event(run, "text", turn="1", text="secret")
-        assert ["secret" in str(feed.news()) for feed in feeds] == [True, False]
+        assert ["secret" in str(feed.next_message()) for feed in feeds] == [True, False]
 
 
 def test_others_can_neither_find_nor_stop_a_run(builder, teammate, outsider, signed_in):

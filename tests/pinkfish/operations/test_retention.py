@@ -6,7 +6,7 @@ from django.utils import timezone
 from accounts.models import AuditEntry
 from approvals.models import Pause
 from approvals.pauses import approve
-from gateway.calls import context_of
+from gateway.calls import gateway_context
 from pinkfish.operations.retention import delete_older_than
 from pinkfish.tasks import apply_retention
 from runs.models import Conversation, Run
@@ -52,6 +52,6 @@ def test_runs_are_kept_until_a_retention_is_set_and_has_passed(builder, model, s
 
 def test_a_gateway_call_that_still_waits_is_kept_with_its_approval(builder, crm):
     make.connection(builder, crm)
-    record = call_tool(context_of(builder), "crm_delete_contact", {"id": "1"})
+    record = call_tool(gateway_context(builder), "crm_delete_contact", {"id": "1"})
     delete_older_than(timezone.now() + timedelta(days=2))
     assert (ToolCall.objects.get(), Pause.objects.get().job) == (record, record.job)

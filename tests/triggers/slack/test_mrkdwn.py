@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from triggers.chat_apps.posts import literal
+from triggers.chat_apps.posts import escape_markdown
 from triggers.slack.mrkdwn import from_mrkdwn, to_mrkdwn
 
 PIECES = [
@@ -27,7 +27,7 @@ PIECES = [
         ("| Deal | € |\n|-|-|\n| West | 10 |", "```\nDeal  €\n----  --\nWest  10\n```"),
         ("<!channel> <@U0BOT> [all](!everyone)", "&lt;!channel&gt; &lt;@U0BOT&gt; all"),
         ("@here, mail a@b.example", "@\u2060here, mail a@b.example"),
-        (literal("[x](https://a.example) <b>"), "[x](https://a.example) &lt;b&gt;"),
+        (escape_markdown("[x](https://a.example) <b>"), "[x](https://a.example) &lt;b&gt;"),
     ],
 )
 def test_markdown_becomes_slacks_markup(markdown, mrkdwn):

@@ -1,7 +1,7 @@
 """Every kind of tool behind one interface. Providers register when their app is ready."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,17 +125,18 @@ def all_toolsets(member: Member) -> list[Toolset]:
     return [each for provider in PROVIDERS.values() for each in provider.toolsets(member, None)]
 
 
-def available_tools(context: CallContext) -> list[Tool]:
+def available_toolsets(context: CallContext, without: str = "") -> Iterator[Toolset]:
+    """Those that a call in `context` may use, bar those of the kind `without`."""
     selection = context.selection
-    return [
-        tool.within(context)
-        for provider in _providers(context)
-        for toolset in provider.toolsets(
-            context.member, selection.ids(provider.kind) if selection else None
-        )
-        for tool in toolset.tools
-        if _is_selected(context, tool)
-    ]
+    for provider in _providers(context):
+        if provider.kind != without:
+            ids = selection.ids(provider.kind) if selection else None
+            yield from provider.toolsets(context.member, ids)
+
+
+def available_tools(context: CallContext) -> list[Tool]:
+    tools = (tool for toolset in available_toolsets(context) for tool in toolset.tools)
+    return [tool.within(context) for tool in tools if _is_selected(context, tool)]
 
 
 def find_tool(context: CallContext, name: str) -> Tool | None:

@@ -37,8 +37,7 @@ def resume_calls_after_share(target: Connection, **_: Any) -> None:
 
 @receiver(member_deactivated)
 def cancel_calls_of_deactivated(actor: Actor, member: Member, **_: Any) -> None:
-    """Cancel their waiting gateway calls (a run cancels its own), and revoke their approval
-    links."""
+    """Cancel their waiting gateway calls (runs cancel their own), and revoke approval links."""
     waiting = ToolCall.objects.filter(member=member, status=ToolCall.Status.WAITING)
     for job in set(waiting.exclude(job__startswith="run.").values_list("job", flat=True)):
         cancel_calls(job, DEACTIVATED)

@@ -1,15 +1,11 @@
 """Agents and workflows. An admin can switch one off, but not read its instructions or steps."""
 
-from typing import Any
-
 from django.contrib import admin
 from django.db import transaction
-from django.db.models import QuerySet
 
-from accounts.access import MemberRequest
 from accounts.audit import Actor, audit
-from accounts.models import Member
 from agents.models import Agent
+from pinkfish.console.base import column
 from pinkfish.console.filters import OwnerFilter, SwitchFilter
 from pinkfish.console.mixins import OwnedAdmin, SwitchableAdmin
 from pinkfish.console.site import NavigationEntry
@@ -31,16 +27,12 @@ class AgentAdmin(OwnedAdmin, SwitchableAdmin):
     list_display = ("name", "owned_by", "version", "switch_state")
     list_filter = (SwitchFilter, OwnerFilter)
     fields = ("description", "owned_by", "version", "switch_state")
-
-    def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).select_related("published")
-
-    def switch(self, actor: Member, obj: Any, enabled: bool) -> None:
-        set_enabled(actor, obj, enabled)
-
-    @admin.display(description="published")
-    def version(self, agent: Agent) -> str:
-        return str(agent.published or "Not yet")
+    list_select_related = (
+        "owner__user",
+        "published",
+    )
+    version = column("published", "published", empty="Not yet", sortable=False)
+    switch = staticmethod(set_enabled)
 
 
 @admin.register(Workflow)

@@ -6,7 +6,6 @@ from django import forms
 from django.contrib import admin
 
 from accounts.access import MemberRequest
-from accounts.models import Member
 from core.errors import Refused
 from pinkfish.console.base import ConsoleAdmin, ConsoleForm
 from pinkfish.console.site import NavigationEntry
@@ -40,9 +39,8 @@ class AllowedDomainAdmin(ConsoleAdmin):
     list_display = ("name",)
     add_fieldsets = ((None, {"fields": ("name",)}),)
     fields = ("effect",)
-
-    def get_readonly_fields(self, request: MemberRequest, obj: Any = None) -> tuple[str, ...]:
-        return self.fields if obj else ()
+    delete_warning = "A URL there that a model made up will wait for approval."
+    delete_action = staticmethod(remove_allowed_domain)
 
     @admin.display(description="effect")
     def effect(self, domain: AllowedDomain) -> str:
@@ -50,9 +48,3 @@ class AllowedDomainAdmin(ConsoleAdmin):
 
     def save_model(self, request: MemberRequest, obj: Any, form: Any, change: bool) -> None:
         obj.pk = allow_domain(request.member, request.member.organization, obj.name).pk
-
-    def effect_of_deleting(self, actor: Member, obj: Any) -> tuple[str, None]:
-        return "A URL there that a model made up will wait for approval.", None
-
-    def delete_model(self, request: MemberRequest, obj: AllowedDomain) -> None:
-        remove_allowed_domain(request.member, obj)

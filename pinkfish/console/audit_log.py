@@ -22,8 +22,7 @@ from accounts.audit import audit
 from accounts.models import AuditEntry
 from core.db.fields import storable
 from core.errors import Refused
-from core.web.rendering import local_time
-from pinkfish.console.base import Button, ConsoleAdmin, site, two_lines
+from pinkfish.console.base import Button, ConsoleAdmin, column, site, two_lines
 from pinkfish.console.site import NavigationEntry
 from tools.files.csv_files import escape_formula
 
@@ -78,6 +77,7 @@ class AuditAdmin(ConsoleAdmin):
     search_fields = ("actor", "action", "target", "target_id", "details")
     sortable_by = ()
     fields = ("time", "actor", "action", "target", "target_id", "all_details")
+    time = column("time", "created_at")
 
     def get_search_results(
         self, request: MemberRequest, entries: QuerySet[AuditEntry], search: str
@@ -97,10 +97,6 @@ class AuditAdmin(ConsoleAdmin):
                 | Q(details_text__icontains=json.dumps(word)[1:-1])
             )
         return entries, False
-
-    @admin.display(description="time")
-    def time(self, entry: AuditEntry) -> str:
-        return local_time(entry.created_at)
 
     @admin.display(description="target")
     def subject(self, entry: AuditEntry) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from datetime import datetime
+from operator import attrgetter
 from typing import Any, ClassVar, cast
 
 from django import forms
@@ -20,6 +22,7 @@ from accounts.access import MemberRequest
 from accounts.change_impact import Breakage
 from accounts.models import Member
 from core.errors import Refused
+from core.web.rendering import local_time
 from core.web.stale_saves import SEEN_FIELD, guard_edit
 from pinkfish.console.site import ConsoleSite, NavigationEntry
 
@@ -47,6 +50,20 @@ def badge(text: str, style: str = "") -> SafeString:
 
 def two_lines(first: object, second: object) -> SafeString:
     return format_html('<span class="two-lines">{}<small>{}</small></span>', first, second)
+
+
+def column(label: str, path: str, *, empty: str = "–", sortable: bool = True) -> Any:
+    """A list column or read-only field that shows the value at a lookup `path`, as `a__b`."""
+    read = attrgetter(path.replace("__", "."))
+
+    @admin.display(description=label, ordering=path if sortable else None)
+    def show(_admin: ModelAdmin, obj: Model) -> Any:
+        value = read(obj)
+        if isinstance(value, datetime):
+            return local_time(value)
+        return empty if value in (None, "") else str(value)
+
+    return show
 
 
 def admin_url(target: Model, view: str = "change") -> str:
@@ -100,7 +117,7 @@ def member_label(member: Member) -> str:
 
 
 class ConsoleAdmin(ModelAdmin):
-    """Read-only until `may` says more; then `save_model` and `delete_model` call named actions."""
+    """Read-only until `may` says more; then `save_model` and `delete_action` make the change."""
 
     route: ClassVar[str]
     navigation: ClassVar[NavigationEntry]
@@ -116,6 +133,9 @@ class ConsoleAdmin(ModelAdmin):
     object_posts: ClassVar[tuple[str, ...]] = ()
     # Parameters that links may put on the list, beside those of its filters.
     link_lookups: ClassVar[tuple[str, ...]] = ()
+    # The named action that deletes an object and writes the audit row, and what to say first.
+    delete_action: Callable[[Member, Any], object]
+    delete_warning = "This cannot be undone."
 
     form = ConsoleForm
     list_per_page = 50
@@ -274,7 +294,7 @@ class ConsoleAdmin(ModelAdmin):
 
     def delete(self, request: MemberRequest, obj: Any) -> HttpResponse:
         if request.method == "POST":
-            self.delete_model(request, obj)
+            self.delete_action(request.member, obj)
             messages.success(request, f"Deleted “{obj}”.")
             return redirect(self.list_url)
         explanation, breakages = self.effect_of_deleting(request.member, obj)
@@ -282,7 +302,4 @@ class ConsoleAdmin(ModelAdmin):
         return confirmation_page(request, title, explanation, "Delete", back, breakages=breakages)
 
     def effect_of_deleting(self, actor: Member, obj: Any) -> tuple[str, list[Breakage] | None]:
-        return "This cannot be undone.", None
-
-    def delete_model(self, request: MemberRequest, obj: Any) -> None:
-        raise NotImplementedError("Call the named action, which writes the audit row.")
+        return self.delete_warning, None

@@ -1,8 +1,5 @@
 """The organization's shared bots. A secret can be entered and replaced here, but never read."""
 
-from typing import Any
-
-from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
@@ -24,30 +21,7 @@ from triggers.chat_apps.bots import (
     switch_shared_bot,
 )
 from triggers.chat_apps.models import Bot
-
-
-class SecretsForm(forms.Form):
-    def __init__(self, bot: Bot, data: Any) -> None:
-        super().__init__(data)
-        self.bot, stored = bot, bot.secrets()
-        for name, secret in bot.app.secrets.items():
-            self.fields[name] = forms.CharField(
-                label=secret.label,
-                required=secret.required and name not in stored,
-                max_length=1000,
-                help_text="One is stored. Leave this empty to keep it."
-                if name in stored
-                else secret.help,
-                widget=forms.PasswordInput({"autocomplete": "new-password"}),
-            )
-            if name in stored and not secret.required:
-                label = f"Remove the stored {secret.label.lower()}"
-                self.fields[f"remove_{name}"] = forms.BooleanField(label=label, required=False)
-
-    def changes(self) -> dict[str, str]:
-        data = self.cleaned_data
-        names = self.bot.app.secrets
-        return {name: data[name] for name in names if data[name] or data.get(f"remove_{name}")}
+from triggers.pages.setting_fields import SecretsForm
 
 
 @site.page("chat-apps/", "chat_apps", NavigationEntry("Building blocks", 30, "Chat apps", "chat"))
@@ -62,7 +36,9 @@ def set_up(request: MemberRequest, app: str) -> HttpResponse:
     bot = _bot(request, app, installed=False)
     data = request.POST if request.method == "POST" else None
     form = bot.app.form(data, initial=bot.settings)
-    secrets = SecretsForm(bot, data)
+    secrets = SecretsForm(data, bot.app.secrets, stored := bot.secrets())
+    for name, secret in bot.app.secrets.items():
+        secrets.fields[name].required = secret.required and name not in stored
     guard_edit(secrets, form)
     if form.is_valid() and secrets.is_valid():
         try:

@@ -5,13 +5,11 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 
-from accounts.access import MemberRequest
 from accounts.change_impact import Breakage, impact_of_deleting
 from accounts.models import Member
 from connections.actions import delete_connection
 from connections.models import Connection
-from core.web.rendering import local_time
-from pinkfish.console.base import badge
+from pinkfish.console.base import badge, column
 from pinkfish.console.filters import OwnerFilter, ServerFilter
 from pinkfish.console.mixins import OwnedAdmin
 from pinkfish.console.site import NavigationEntry
@@ -45,9 +43,12 @@ class ConnectionAdmin(OwnedAdmin):
     list_display = ("name", "server", "owned_by", "status", "last_use")
     list_filter = (ServerFilter, RenewalFilter, OwnerFilter)
     fields = ("server", "owned_by", "status", "last_use")
-
-    def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).select_related("server")
+    list_select_related = (
+        "owner__user",
+        "server",
+    )
+    delete_action = staticmethod(delete_connection)
+    last_use = column("last use", "last_used_at", empty="Never")
 
     @admin.display(description="status")
     def status(self, connection: Any) -> str:
@@ -59,14 +60,7 @@ class ConnectionAdmin(OwnedAdmin):
             return badge("Organization account", "accent")
         return badge("Connected", "success")
 
-    @admin.display(description="last use", ordering="last_used_at")
-    def last_use(self, connection: Connection) -> str:
-        return local_time(connection.last_used_at) if connection.last_used_at else "Never"
-
     def effect_of_deleting(self, actor: Member, obj: Connection) -> tuple[str, list[Breakage]]:
         return "Its credentials and shares go, and pins to it break.", impact_of_deleting(
             actor, obj
         )
-
-    def delete_model(self, request: MemberRequest, obj: Connection) -> None:
-        delete_connection(request.member, obj)

@@ -9,7 +9,6 @@ from django.shortcuts import redirect
 from django.utils.html import format_html
 
 from accounts.access import MemberRequest
-from accounts.models import Member
 from accounts.models.invitations import Domain
 from accounts.sign_in.domains import claim_domain, normalize_domain, remove_domain
 from pinkfish.console.base import ConsoleAdmin, ConsoleForm, admin_url, badge
@@ -34,9 +33,8 @@ class DomainAdmin(ConsoleAdmin):
     list_display = ("name", "status")
     add_fieldsets = ((None, {"fields": ("name",)}),)
     fields = ("status", "next_step")
-
-    def get_readonly_fields(self, request: MemberRequest, obj: Any = None) -> tuple[str, ...]:
-        return self.fields if obj else ()
+    delete_warning = "Nobody more joins by this domain. Those who have joined stay members."
+    delete_action = staticmethod(remove_domain)
 
     @admin.display(description="status")
     def status(self, domain: Domain) -> str:
@@ -56,9 +54,3 @@ class DomainAdmin(ConsoleAdmin):
 
     def response_post_save_add(self, request: MemberRequest, obj: Any) -> HttpResponse:
         return redirect(admin_url(obj))
-
-    def effect_of_deleting(self, actor: Member, obj: Any) -> tuple[str, None]:
-        return "Nobody more joins by this domain. Those who have joined stay members.", None
-
-    def delete_model(self, request: MemberRequest, obj: Domain) -> None:
-        remove_domain(request.member, obj)

@@ -23,6 +23,7 @@ class IdentityProviderAdmin(ConsoleAdmin):
     object_posts = ("test",)
     list_display = ("name", "issuer", "audience")
     fields = ("name", "issuer", "audience", "jwks_url")
+    delete_action = staticmethod(delete_provider)
 
     def buttons(self, request: MemberRequest, obj: Any) -> list[Button]:
         return [Button("Test", admin_url(obj, "test"), posts=True)]
@@ -34,6 +35,3 @@ class IdentityProviderAdmin(ConsoleAdmin):
     def save_model(self, request: MemberRequest, obj: Any, form: Any, change: bool) -> None:
         obj.organization = request.member.organization
         save_provider(request.member, obj)
-
-    def delete_model(self, request: MemberRequest, obj: IdentityProvider) -> None:
-        delete_provider(request.member, obj)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
@@ -11,8 +10,7 @@ from accounts.access import MemberRequest
 from accounts.joining.invitations import invitation_link, invite, mail_invitation, revoke_invitation
 from accounts.mail import can_send_mail
 from accounts.models.invitations import Invitation
-from core.web.rendering import local_time
-from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge
+from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge, column
 from pinkfish.console.site import NavigationEntry
 
 STATE_STYLES = {"pending": "warning", "accepted": "success"}
@@ -32,12 +30,9 @@ class InvitationAdmin(ConsoleAdmin):
     add_fieldsets = ((None, {"fields": ("email", "role")}),)
     fields = ("role", "status", "inviter", "expires", "mailed")
     change_form_before_template = "console/invitation_link.html"
-
-    def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).select_related("invited_by__user")
-
-    def get_readonly_fields(self, request: MemberRequest, obj: Any = None) -> tuple[str, ...]:
-        return self.fields if obj else ()
+    list_select_related = ("invited_by__user",)
+    expires = column("expires", "expires_at")
+    mailed = column("mailed", "mailed_at", empty="No")
 
     @admin.display(description="status")
     def status(self, invitation: Invitation) -> str:
@@ -46,14 +41,6 @@ class InvitationAdmin(ConsoleAdmin):
     @admin.display(description="invited by")
     def inviter(self, invitation: Invitation) -> str:
         return invitation.invited_by.email if invitation.invited_by else "The operator"
-
-    @admin.display(description="expires", ordering="expires_at")
-    def expires(self, invitation: Invitation) -> str:
-        return local_time(invitation.expires_at)
-
-    @admin.display(description="mailed")
-    def mailed(self, invitation: Invitation) -> str:
-        return local_time(invitation.mailed_at) if invitation.mailed_at else "No"
 
     def buttons(self, request: MemberRequest, obj: Invitation) -> list[Button]:
         if obj.state != "pending":

@@ -202,6 +202,7 @@ class LanguageModelAdmin(ConsoleAdmin):
         return response
 
     response_post_save_add = response_post_save_change
+    delete_action = staticmethod(delete_language_model)
 
     def test(self, request: MemberRequest, model: LanguageModel) -> HttpResponse:
         try:
@@ -225,6 +226,3 @@ class LanguageModelAdmin(ConsoleAdmin):
         names = ", ".join(Agent.objects.filter(published__model=obj).values_list("name", flat=True))
         chosen = f" It is the chosen model of {names}." if names else ""
         return f"Its key is deleted too. Agents that use it will use {instead}.{chosen}", None
-
-    def delete_model(self, request: MemberRequest, obj: LanguageModel) -> None:
-        delete_language_model(request.member, obj)

@@ -24,6 +24,7 @@ from pinkfish.console.base import (
     Effect,
     admin_url,
     badge,
+    column,
     confirmation_page,
     member_label,
     two_lines,
@@ -75,6 +76,7 @@ class MemberAdmin(ConsoleAdmin):
     ordering = ("user__email",)
     fields = ("address", "status", "team_names", "role")
     readonly_fields = ("address", "status", "team_names")
+    address = column("email", "user__email")
 
     def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
         teams = Team.objects.filter(organization=request.member.organization_id)
@@ -89,10 +91,6 @@ class MemberAdmin(ConsoleAdmin):
     @admin.display(description="member", ordering="user__email")
     def person(self, member: Member) -> str:
         return two_lines(member.user.name, member.email) if member.user.name else member.email
-
-    @admin.display(description="email")
-    def address(self, member: Member) -> str:
-        return member.email
 
     @admin.display(description="teams")
     def team_names(self, member: Any) -> str:

@@ -1,5 +1,6 @@
 """The owner column and the off switch, which several admin classes share."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin, messages
@@ -20,9 +21,7 @@ class OwnedAdmin(ConsoleAdmin):
     """For a `Shareable`. The Sharing overview and hand-over find such a model by themselves."""
 
     search_fields: tuple[str, ...] = ("name", "slug", "owner__user__email", "owner__user__name")
-
-    def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).select_related("owner__user")
+    list_select_related: tuple[str, ...] = ("owner__user",)
 
     @admin.display(description="owner", ordering="owner__user__email")
     def owned_by(self, obj: Shareable) -> str:
@@ -45,9 +44,8 @@ class SwitchableAdmin(ConsoleAdmin):
 
     actions: tuple[str, ...] = ("switch_on", "switch_off")
     object_posts = ("on", "off")
-
-    def switch(self, actor: Member, obj: Any, enabled: bool) -> None:
-        raise NotImplementedError("Call the named action, which writes the audit row.")
+    # The named action that sets `enabled` and writes the audit row.
+    switch: Callable[[Member, Any, bool], object]
 
     @admin.display(description="switch", ordering="enabled")
     def switch_state(self, obj: Any) -> str:

@@ -3,13 +3,11 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from accounts.access import MemberRequest
-from core.web.rendering import local_time
-from pinkfish.console.base import Button, ConsoleAdmin, admin_url, confirmation_page
+from pinkfish.console.base import Button, ConsoleAdmin, admin_url, column, confirmation_page
 from pinkfish.console.site import NavigationEntry
 from triggers.a2a.models import OutsideCaller
 from triggers.a2a.outside_callers import forget_caller
@@ -26,19 +24,15 @@ class OutsideCallerAdmin(ConsoleAdmin):
     list_display = ("caller", "channel", "issuer", "subject", "last_call")
     fields = ("channel", "issuer", "subject", "last_call")
     search_fields = ("member__user__name", "subject")
-
-    def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).select_related("member__user", "trigger")
+    list_select_related = (
+        "member__user",
+        "trigger",
+    )
+    channel = column("channel", "trigger__name")
+    last_call = column("last call", "last_call_at")
 
     def caller(self, caller: OutsideCaller) -> str:
         return str(caller)
-
-    def channel(self, caller: OutsideCaller) -> str:
-        return caller.trigger.name
-
-    @admin.display(description="last call", ordering="last_call_at")
-    def last_call(self, caller: OutsideCaller) -> str:
-        return local_time(caller.last_call_at)
 
     def buttons(self, request: MemberRequest, obj: Any) -> list[Button]:
         return [Button("Forget", admin_url(obj, "forget"), style="danger")]

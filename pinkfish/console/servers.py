@@ -15,7 +15,7 @@ from accounts.change_impact import Breakage, impact_of, impact_of_deleting
 from accounts.models import Member
 from connections.models import Server
 from connections.servers import add_server, change_server, delete_server
-from pinkfish.console.base import Button, ConsoleForm, Effect, admin_url, badge, two_lines
+from pinkfish.console.base import Button, ConsoleForm, Effect, admin_url, badge, column, two_lines
 from pinkfish.console.filters import FixedChoiceFilter
 from pinkfish.console.mixins import OwnedAdmin
 from pinkfish.console.site import NavigationEntry
@@ -53,6 +53,8 @@ class ServerAdmin(OwnedAdmin):
     list_filter = ("auth", ListingFilter)
     readonly_fields = ("location", "owned_by", "listing")
     ordering = ("name",)
+    delete_action = staticmethod(delete_server)
+    tool_count = column("tools", "tool_count")
 
     def get_fields(self, request: MemberRequest, obj: Any = None) -> list[str]:
         address = ["location"] if obj and obj.command else ["url", "auth", "api_key_name"]
@@ -70,10 +72,6 @@ class ServerAdmin(OwnedAdmin):
     @admin.display(description="address")
     def location(self, server: Server) -> str:
         return "It runs by a command, which only the operator can change, in a workspace file."
-
-    @admin.display(description="tools", ordering="tool_count")
-    def tool_count(self, server: Any) -> int:
-        return server.tool_count
 
     @admin.display(description="status")
     def status(self, server: Server) -> str:
@@ -124,6 +122,3 @@ class ServerAdmin(OwnedAdmin):
     def effect_of_deleting(self, actor: Member, obj: Server) -> tuple[str, list[Breakage]]:
         explanation = "Everyone’s connections to it and the settings of its tools are deleted too."
         return explanation, impact_of_deleting(actor, obj)
-
-    def delete_model(self, request: MemberRequest, obj: Server) -> None:
-        delete_server(request.member, obj)

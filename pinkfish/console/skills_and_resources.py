@@ -2,7 +2,6 @@
 
 from django.contrib import admin
 
-from accounts.access import MemberRequest
 from pinkfish.console.filters import OwnerFilter
 from pinkfish.console.mixins import OwnedAdmin
 from pinkfish.console.site import NavigationEntry
@@ -22,9 +21,7 @@ class SkillAdmin(OwnedAdmin):
     list_display = ("name", "owned_by", "description")
     list_filter = (OwnerFilter,)
     fields = ("description", "owned_by")
-
-    def delete_model(self, request: MemberRequest, obj: Skill) -> None:
-        delete_skill(request.member, obj)
+    delete_action = staticmethod(delete_skill)
 
 
 @admin.register(Resource)
@@ -37,6 +34,4 @@ class ResourceAdmin(OwnedAdmin):
     list_display = ("name", "kind", "owned_by")
     list_filter = (OwnerFilter,)
     fields = ("description", "kind", "owned_by", "run_can_write")
-
-    def delete_model(self, request: MemberRequest, obj: Resource) -> None:
-        delete_resource(request.member, obj)
+    delete_action = staticmethod(delete_resource)

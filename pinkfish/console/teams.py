@@ -11,7 +11,7 @@ from accounts.change_impact import Breakage, impact_of
 from accounts.members import delete_team, save_team, set_team_members
 from accounts.models import Member, Team
 from accounts.sign_in.domains import set_team_claims
-from pinkfish.console.base import ConsoleAdmin, ConsoleForm, Effect, MembersField
+from pinkfish.console.base import ConsoleAdmin, ConsoleForm, Effect, MembersField, column
 from pinkfish.console.site import NavigationEntry
 
 
@@ -54,14 +54,12 @@ class TeamAdmin(ConsoleAdmin):
     list_display = ("name", "size", "claimed_groups")
     search_fields = ("name",)
     ordering = ("name",)
+    delete_action = staticmethod(delete_team)
+    size = column("members", "size")
 
     def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
         teams = super().get_queryset(request)
         return teams.annotate(size=Count("group__user")).prefetch_related("claims")
-
-    @admin.display(description="members", ordering="size")
-    def size(self, team: Any) -> int:
-        return team.size
 
     @admin.display(description="single sign-on groups")
     def claimed_groups(self, team: Team) -> str:
@@ -87,6 +85,3 @@ class TeamAdmin(ConsoleAdmin):
     def effect_of_deleting(self, actor: Member, obj: Team) -> tuple[str, list[Breakage]]:
         breakages = impact_of(actor, lambda: delete_team(SYSTEM, Team.objects.get(pk=obj.pk)))
         return "Its people stay members, but lose what was shared with the team.", breakages
-
-    def delete_model(self, request: MemberRequest, obj: Team) -> None:
-        delete_team(request.member, obj)

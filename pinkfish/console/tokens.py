@@ -1,7 +1,5 @@
 """Everyone's platform tokens. An admin sees what each is for and can revoke it, but not use it."""
 
-from typing import Any
-
 from django.contrib import admin, messages
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -14,8 +12,7 @@ from django.utils import timezone
 from accounts.access import MemberRequest
 from accounts.models.tokens import Token
 from accounts.tokens import revoke_token
-from core.web.rendering import local_time
-from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge, confirmation_page
+from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge, column, confirmation_page
 from pinkfish.console.filters import FixedChoiceFilter
 from pinkfish.console.site import NavigationEntry
 
@@ -42,27 +39,16 @@ class TokenAdmin(ConsoleAdmin):
     link_lookups = ("member",)
     search_fields = ("name", "member__user__email", "member__user__name")
     fields = ("holder", "scope", "status", "last_used", "expires")
-
-    def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).select_related("member__user")
-
-    @admin.display(description="member", ordering="member__user__email")
-    def holder(self, token: Token) -> str:
-        return token.member.email
+    list_select_related = ("member__user",)
+    holder = column("member", "member__user__email")
+    last_used = column("last used", "last_used_at", empty="Never")
+    expires = column("expires", "expires_at")
 
     @admin.display(description="status")
     def status(self, token: Token) -> str:
         if token.revoked_at:
             return badge("Revoked")
         return badge("Live", "success") if token.expires_at > timezone.now() else badge("Expired")
-
-    @admin.display(description="last used", ordering="last_used_at")
-    def last_used(self, token: Token) -> str:
-        return local_time(token.last_used_at) if token.last_used_at else "Never"
-
-    @admin.display(description="expires", ordering="expires_at")
-    def expires(self, token: Token) -> str:
-        return local_time(token.expires_at)
 
     def buttons(self, request: MemberRequest, obj: Token) -> list[Button]:
         return (

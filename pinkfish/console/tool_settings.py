@@ -12,7 +12,14 @@ from django.utils.text import Truncator
 from accounts.access import MemberRequest
 from accounts.models import Member
 from core.web.stale_saves import attach_guard, changed_since
-from pinkfish.console.base import ConsoleForm, MembersField, badge, confirmation_page, two_lines
+from pinkfish.console.base import (
+    ConsoleForm,
+    MembersField,
+    badge,
+    column,
+    confirmation_page,
+    two_lines,
+)
 from pinkfish.console.filters import ServerFilter, SwitchFilter
 from pinkfish.console.mixins import SwitchableAdmin
 from pinkfish.console.site import NavigationEntry
@@ -121,6 +128,8 @@ class ServerToolAdmin(ToolSettingAdmin):
     list_filter = (ServerFilter, "approval", SwitchFilter)
     search_fields = ("name", "title", "description", "server__name", "server__slug")
     ordering = ("server__name", "name")
+    about = column("description", "description", empty="The server gives none.")
+    marked = column("marked as", "marked_as", sortable=False)
 
     def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
         tools = super().get_queryset(request).filter(listed=True).select_related("server")
@@ -129,14 +138,6 @@ class ServerToolAdmin(ToolSettingAdmin):
     @admin.display(description="tool", ordering="name")
     def tool(self, tool: ServerTool) -> str:
         return two_lines(tool.name, Truncator(tool.description).chars(80))
-
-    @admin.display(description="description")
-    def about(self, tool: ServerTool) -> str:
-        return tool.description or "The server gives none."
-
-    @admin.display(description="marked as")
-    def marked(self, tool: ServerTool) -> str:
-        return tool.marked_as
 
 
 @admin.register(EmbeddedToolSetting)

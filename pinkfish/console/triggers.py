@@ -1,13 +1,9 @@
 """Triggers: their state, and an admin's off switch."""
 
-from typing import Any
-
 from django.contrib import admin
-from django.db.models import QuerySet
 
-from accounts.access import MemberRequest
-from accounts.models import Member, Organization
-from pinkfish.console.base import admin_url, badge
+from accounts.models import Organization
+from pinkfish.console.base import admin_url, badge, column
 from pinkfish.console.filters import OwnerFilter, SwitchFilter
 from pinkfish.console.mixins import OwnedAdmin, SwitchableAdmin
 from pinkfish.console.overview import Concern, Item, register_concern
@@ -36,22 +32,18 @@ class TriggerAdmin(OwnedAdmin, SwitchableAdmin):
         "verified_by",
         "switch_state",
     )
-
-    def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).select_related("agent", "workflow")
-
-    def switch(self, actor: Member, obj: Any, enabled: bool) -> None:
-        set_enabled(actor, obj, enabled)
+    list_select_related = (
+        "owner__user",
+        "agent",
+        "workflow",
+    )
+    starts = column("starts", "target__name", sortable=False)
+    verified_by = column("verified by", "identity_provider", empty="Callers are not verified")
+    switch = staticmethod(set_enabled)
 
     @admin.display(description="kind", ordering="kind")
     def kind_label(self, trigger: Trigger) -> str:
         return kind_of(trigger).label
-
-    def starts(self, trigger: Trigger) -> str:
-        return trigger.target.name
-
-    def verified_by(self, trigger: Trigger) -> str:
-        return str(trigger.identity_provider or "Callers are not verified")
 
     @admin.display(description="state", ordering="state")
     def state_badge(self, trigger: Trigger) -> str:

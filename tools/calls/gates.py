@@ -61,8 +61,7 @@ def wait_for_person(
 
 
 def require_approved(pause: Pause) -> None:
-    """Return if it was approved or answered. Otherwise raise `WaitingForPerson` or
-    `CallBlocked`."""
+    """Raise `WaitingForPerson` while it is pending, and `CallBlocked` if rejected or expired."""
     if pause.is_pending:
         raise WaitingForPerson
     if pause.state == Pause.Status.EXPIRED:
@@ -164,8 +163,7 @@ def require_approval(
     connection: Connection | None,
     ask: str | None,
 ) -> None:
-    """Return if the call needs no approval or has it. Otherwise ask, wait or raise
-    `CallBlocked`."""
+    """Return if the call needs no approval or has it. Otherwise wait for one, or block the call."""
     if asked := _latest_pause(record, Pause.Kind.APPROVAL):
         require_approved(asked)
         if asked.not_run:

@@ -113,11 +113,8 @@ def cancel_calls(job: str, reason: str, within: str = "") -> list[ToolCall]:
         effect = CHECK_FIRST if record.status == Status.STARTED else "This call did not finish."
         record.summary = f"{reason} {effect}"
         record.wire_result = Result.error(record.summary).wire
-        record.status, record.finished_at, record.checkpoint = (
-            Status.CANCELLED,
-            timezone.now(),
-            None,
-        )
+        record.status, record.checkpoint = Status.CANCELLED, None
+        record.finished_at = timezone.now()
         record.save()
     return records
 

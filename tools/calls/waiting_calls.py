@@ -18,8 +18,7 @@ from tools.tool_settings import approvers_changed
 
 @receiver(pause_settled)
 def check_approved_call(pause: Pause, **_: Any) -> None:
-    """Tell the approver at once if the call can no longer run. The call path checks again
-    itself."""
+    """Tell the approver at once if the call can no longer run. The call path checks too."""
     if pause.status != Pause.Status.APPROVED:
         return
     record = ToolCall.objects.filter(job=pause.job, key=pause.key).first()

@@ -13,7 +13,7 @@ from accounts.models import Member
 from connections.models import Server
 from core.db.prepared import prepared, prepared_values
 from tools.calls.context import CallContext
-from tools.catalog import PROVIDERS, Tool, Toolset
+from tools.catalog import Tool, available_toolsets
 from tools.discovery.live_index import MAX_ORGANIZATIONS_IN_MEMORY, LiveIndex
 from tools.discovery.ranking.documents import Document, parameter_text
 from tools.embedded.provider import services
@@ -139,7 +139,7 @@ class ToolIndex(LiveIndex):
         selection = context.selection
         found = [
             (_document(toolset.name, toolset.description, tool), tool.name)
-            for toolset in _other_toolsets(context)
+            for toolset in available_toolsets(context, without="server")
             for tool in toolset.tools
             # An agent has its locked tools already, and they are in no selection.
             if selection is None or selection.includes(tool.toolset_key, tool.own_name)
@@ -149,21 +149,9 @@ class ToolIndex(LiveIndex):
         return {document.id: name for document, name in found}
 
 
-def _other_toolsets(context: CallContext) -> list[Toolset]:
-    selection = context.selection
-    return [
-        toolset
-        for kind, provider in PROVIDERS.items()
-        if kind != "server" and (provider.standalone or selection)
-        for toolset in provider.toolsets(context.member, selection.ids(kind) if selection else None)
-    ]
-
-
 def _document(group: str, group_description: str, tool: Tool) -> Document:
-    id_, parameters = (
-        document_id(tool.toolset_key, tool.own_name),
-        parameter_text(tool.input_schema),
-    )
+    id_ = document_id(tool.toolset_key, tool.own_name)
+    parameters = parameter_text(tool.input_schema)
     return Document(id_, tool.own_name, tool.description, group, group_description, parameters)
 
 

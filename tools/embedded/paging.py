@@ -1,8 +1,10 @@
 """Long text and long lists, a page at a time."""
 
 import json
+from collections.abc import Callable
 from typing import Annotated, Any
 
+from django.db.models import QuerySet
 from pydantic import Field
 
 from tools.calls.context import ToolError
@@ -14,8 +16,7 @@ Offset = Annotated[int, Field(ge=0, le=10**9, description="A page's nextOffset."
 
 
 def text_page(text: str, offset: int, **about: str) -> dict[str, Any]:
-    """The page of `text` from `offset`, after the fields `about`, which include the file's
-    `name`."""
+    """The page of `text` from `offset`, led by the fields `about`, which include a `name`."""
     if offset > len(text):
         raise ToolError(
             f'The offset is past the end: "{about["name"]}" has {len(text):,} characters.'
@@ -34,3 +35,14 @@ def text_page(text: str, offset: int, **about: str) -> dict[str, Any]:
         if size <= MAX_INLINE_CHARACTERS:
             return page
         length = length * MAX_INLINE_CHARACTERS // size - 1
+
+
+def list_page(
+    name: str, rows: QuerySet[Any], offset: int, describe: Callable[[Any], object]
+) -> dict[str, Any]:
+    """The page of `rows` from `offset`, each described, under the key `name`."""
+    end = offset + LISTED_AT_ONCE
+    return {
+        name: [describe(each) for each in rows[offset:end]],
+        "nextOffset": end if rows.count() > end else None,
+    }

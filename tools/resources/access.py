@@ -52,7 +52,7 @@ def find_resource(context: CallContext, kind: Kind, wanted: str | None) -> Resou
     found = find_resources(context, kind, wanted)
     # By what is attached, so that the default is the same store for everyone.
     if not wanted and _candidates(context).filter(kind=kind).count() > 1:
-        raise ToolError(f"Name the {kind.label.lower()} in `resource`. {_name_list(found)}")
+        raise ToolError(f"Name the {kind.label.lower()} in `resource`. {_names_hint(found)}")
     return found[0]
 
 
@@ -65,12 +65,11 @@ def find_resources(context: CallContext, kind: Kind, wanted: str | None) -> list
     if wanted:
         found = filter_by_name(usable, wanted)
         if len(found) != 1:
-            raise ToolError(
-                f'There is no {noun} "{wanted}" that you may use here. {_name_list(usable)}'.strip()
-            )
+            missing = f'There is no {noun} "{wanted}" that you may use here.'
+            raise ToolError(f"{missing} {_names_hint(usable)}".strip())
         return found
     if attached_ids(context) is None:
-        raise ToolError(f"Name the {noun} in `resource`. {_name_list(usable)}".strip())
+        raise ToolError(f"Name the {noun} in `resource`. {_names_hint(usable)}".strip())
     if not usable:
         raise ToolError(f"This agent's {noun} is not shared with you. Ask its builder to share it.")
     return usable
@@ -104,7 +103,7 @@ def _candidates(context: CallContext) -> QuerySet[Resource]:
     return resources if ids is None else resources.filter(pk__in=ids)
 
 
-def _name_list(resources: list[Resource]) -> str:
+def _names_hint(resources: list[Resource]) -> str:
     slugs = ", ".join(each.slug for each in resources[:MAX_NAMED_IN_ERRORS])
     return slugs and f"You may use: {slugs}."
 

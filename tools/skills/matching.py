@@ -25,8 +25,7 @@ S = TypeVar("S", bound=Skill | SkillVersion)
 
 
 def available_skills(context: CallContext) -> Sequence[Skill | SkillVersion]:
-    """The matching skills that the member may run: in their accepted versions, if the job has
-    any."""
+    """The matching skills that the member may run, in the job's accepted versions if any."""
     accepted = context.supervisor.accepted_versions()
     if accepted is None:
         return matching_skills(context, _usable(context.member))
@@ -41,8 +40,7 @@ def usable_versions(member: Member) -> QuerySet[SkillVersion]:
 
 
 def matching_skills(context: CallContext, usable: Iterable[S]) -> list[S]:
-    """Those of `usable` that match the calling agent, most specific first. Outside an agent,
-    all."""
+    """Those that match the calling agent, most specific first. Outside an agent, all."""
     if context.selection is None:
         return list(usable)
     agent = context.via[-1].key if context.via else ""

@@ -31,8 +31,7 @@ def declared_inputs(version: Version | Target) -> Mapping[str, Any]:
 
 
 def published_definition(trigger: Trigger) -> Definition:
-    """The workflow's published definition (or else its draft), which settings are checked
-    against."""
+    """The published definition, or else the draft. Settings are checked against it."""
     assert trigger.workflow
     return (trigger.workflow.published or trigger.workflow).parsed
 

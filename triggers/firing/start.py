@@ -173,13 +173,8 @@ def _start_run(
         planned = Run(id=uuid.uuid4())
         if files and ATTACHMENTS in version.parsed.inputs:
             # Checked first with stand-ins, so that a refusal leaves no stored file behind.
-            check_inputs(
-                version,
-                {
-                    **inputs,
-                    ATTACHMENTS: [{"id": str(planned.pk), "name": each.name} for each in files],
-                },
-            )
+            stand_ins = [{"id": str(planned.pk), "name": each.name} for each in files]
+            check_inputs(version, {**inputs, ATTACHMENTS: stand_ins})
             saved = _save_files(member, planned.scope, files)
             inputs = {**inputs, ATTACHMENTS: [{"id": str(e.pk), "name": e.name} for e in saved]}
         inputs = check_inputs(version, inputs)

@@ -204,11 +204,7 @@ def _sealed(secrets: Mapping[str, str]) -> str:
 def _check_can_be_on(
     trigger: Trigger, dependencies: list[Dependency], accepted: Collection[str]
 ) -> set[str]:
-    """Raise `Refused` for a missing secret, bad settings or an unsafe input that is not
-    accepted.
-
-    Returns the ids of the unsafe inputs.
-    """
+    """Refuse a missing secret, bad settings or an unaccepted finding. Returns findings' ids."""
     kind, stored = kind_of(trigger), trigger.secrets()
     for name, secret in kind.secrets.items():
         if secret.required and name not in stored:
@@ -224,8 +220,7 @@ def _check_can_be_on(
 def _resolve_picks(
     trigger: Trigger, dependencies: list[Dependency], chosen: Mapping[str, str]
 ) -> dict[str, str]:
-    """A connection id for each server: `chosen`, or an earlier pick that works, or the
-    resolver's."""
+    """Connection ids by server: `chosen`, else an earlier pick that works, else the default."""
     uses = list(server_uses(trigger, dependencies))
     lost = {
         str(use.server.pk)

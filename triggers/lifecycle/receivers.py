@@ -77,8 +77,7 @@ def pause_handed_trigger(actor: Actor, target: Trigger, **_: Any) -> None:
 
 @receiver(address_reclaimed)
 def pause_triggers_of_earlier_sign_in(user: User, **_: Any) -> None:
-    """Otherwise their maker could run as the address's real owner, with accounts connected
-    later."""
+    """Otherwise their maker could run as the address's owner, with accounts connected later."""
     for trigger in Trigger.objects.filter(owner__user=user):
         hand_over_trigger(SYSTEM, trigger, trigger.creator, "Its creator’s sign-in was replaced")
 

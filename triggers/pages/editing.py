@@ -17,9 +17,9 @@ from triggers.firing.outside_approvers import AddressesField
 from triggers.kinds import KINDS, kind_of
 from triggers.lifecycle.actions import change_trigger, create_trigger, delete_trigger, new_trigger
 from triggers.models import Trigger
+from triggers.pages.setting_fields import SecretsForm
 from workflows.targets import TARGETS, Target
 
-MAX_SECRET_LENGTH = 4000
 NO_MAIL = "This Pinkfish cannot send email yet, so copy the link from each approval’s card."
 
 
@@ -27,26 +27,13 @@ class NameForm(forms.Form):
     name = forms.CharField(max_length=100)
 
 
-class CallersForm(forms.Form):
+class CallersForm(SecretsForm):
     """A kind's secrets, and the identity provider that must vouch for callers."""
 
     def __init__(self, data: Any, trigger: Trigger) -> None:
-        super().__init__(data)
-        self.kind, stored = kind_of(trigger), trigger.secrets()
-        for name, secret in self.kind.secrets.items():
-            kept = "One is stored. Leave this empty to keep it. " if name in stored else ""
-            self.fields[name] = forms.CharField(
-                label=secret.label,
-                help_text=kept + secret.help,
-                required=False,
-                max_length=MAX_SECRET_LENGTH,
-                widget=forms.PasswordInput({"autocomplete": "new-password"}),
-            )
-            if name in stored and not secret.required:
-                self.fields[f"remove_{name}"] = forms.BooleanField(
-                    label="Remove the stored one", required=False
-                )
-        if self.kind.can_verify:
+        kind = kind_of(trigger)
+        super().__init__(data, kind.secrets, trigger.secrets())
+        if kind.can_verify:
             self.fields["identity_provider"] = forms.ModelChoiceField(
                 trigger.organization.identity_providers.all(),
                 label="Verified callers",
@@ -56,14 +43,6 @@ class CallersForm(forms.Form):
                 initial=trigger.identity_provider_id,
                 required=False,
             )
-
-    def secrets(self) -> dict[str, str]:
-        data = self.cleaned_data
-        return {
-            name: data[name]
-            for name in self.kind.secrets
-            if data[name] or data.get(f"remove_{name}")
-        }
 
 
 class ApproversForm(forms.Form):
@@ -152,7 +131,7 @@ def _settings_page(request: MemberRequest, trigger: Trigger, *, is_new: bool) ->
     if is_new:
         for field, value in fields.items():
             setattr(trigger, field, value)
-        create_trigger(request.member, trigger, callers.secrets())
+        create_trigger(request.member, trigger, callers.changes())
     else:
-        change_trigger(request.member, trigger, secrets=callers.secrets(), **fields)
+        change_trigger(request.member, trigger, secrets=callers.changes(), **fields)
     return redirect("triggers:page", trigger.slug)

@@ -1,7 +1,7 @@
 """Fields for settings forms, which are filled from a page or from a workspace file."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from django import forms
@@ -12,10 +12,12 @@ from core.errors import Refused
 from core.schemas.forms import MAX_MESSAGE_LENGTH, SchemaForm
 from core.schemas.validation import schema_errors
 from tools.calls.arguments import shape_error
+from triggers.kinds import Secret
 
 MAX_ENTRIES = 200
 MAX_ENTRY_CHARACTERS = 500
 MAX_MESSAGE_CHARACTERS = 10_000
+MAX_SECRET_LENGTH = 4000
 
 
 class ParsedField(forms.CharField):
@@ -96,3 +98,30 @@ class ValuesField(forms.Field):
             place = f"{fault.path[0]}: " if fault.path else ""
             raise forms.ValidationError(f"{place}{fault.message[:MAX_MESSAGE_LENGTH]}.")
         return value
+
+
+class SecretsForm(forms.Form):
+    """A password field for each of `secrets`. One that is `stored` stays unless it is replaced."""
+
+    def __init__(self, data: Any, secrets: Mapping[str, Secret], stored: Collection[str]) -> None:
+        super().__init__(data)
+        self.secrets = secrets
+        for name, secret in secrets.items():
+            kept = "One is stored. Leave this empty to keep it. " if name in stored else ""
+            self.fields[name] = forms.CharField(
+                label=secret.label,
+                help_text=kept + secret.help,
+                required=False,
+                max_length=MAX_SECRET_LENGTH,
+                widget=forms.PasswordInput({"autocomplete": "new-password"}),
+            )
+            if name in stored and not secret.required:
+                label = f"Remove the stored {secret.label.lower().removesuffix(' (optional)')}"
+                self.fields[f"remove_{name}"] = forms.BooleanField(label=label, required=False)
+
+    def changes(self) -> dict[str, str]:
+        """The secrets that were entered, and an empty string for each one to remove."""
+        data = self.cleaned_data
+        return {
+            name: data[name] for name in self.secrets if data[name] or data.get(f"remove_{name}")
+        }

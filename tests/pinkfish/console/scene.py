@@ -103,7 +103,7 @@ def general_pages():
     """The pages that are about no one thing."""
     admins = site._registry.values()
     return [
-        *(reverse(f"admin:{name}") for name in site.places),
+        *(reverse(f"admin:{name}") for name in site.entries),
         *(each.list_url for each in admins),
         *(reverse(f"admin:{each.url_name('add')}") for each in admins if "add" in each.may),
     ]

@@ -35,10 +35,11 @@ RESUME_ELSEWHERE = """
 import django, json, sys
 django.setup()
 from core.event_loop import wait_for
-from tools.embedded.sandbox.segment import Script, Stretch
+from tools.embedded.sandbox.script import ScriptState
+from tools.embedded.sandbox.segment import ScriptSegment
 code, saved = json.load(sys.stdin)
-script = Script(**saved)
-wait_for(Stretch(code, script).run("builder", {"value": "Deleted"}))
+script = ScriptState(**saved)
+wait_for(ScriptSegment(code, script).run("builder", {"value": "Deleted"}))
 print(script.output, end="")
 """
 

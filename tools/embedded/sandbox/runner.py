@@ -31,8 +31,7 @@ REMARK_CHARACTERS = 300
 
 
 def run_script(call: Call, code: str, values: dict[str, Any]) -> Result:
-    """Run or resume the script of `call`. Raises `WaitingForPerson` while one of its calls
-    waits."""
+    """Run or resume the script. Raises `WaitingForPerson` while one of its calls waits."""
     try:
         script = ScriptState.of(call.record)
     except BadSignature:

@@ -4,6 +4,7 @@ import mimetypes
 import re
 import uuid
 from email.message import EmailMessage
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
@@ -16,7 +17,7 @@ from core.web.links import public_url
 from tools.artifacts import MAX_ARTIFACT_BYTES, save_artifact
 from tools.calls.context import Call, ToolError
 from tools.embedded.fetching import fetch
-from tools.embedded.paging import LISTED_AT_ONCE, Offset, text_page
+from tools.embedded.paging import Offset, list_page, text_page
 from tools.embedded.service import Service
 from tools.files.reading import cached_text
 from tools.files.writing import Rows, make_file
@@ -58,11 +59,7 @@ def read_artifact(
 @service.tool("List Artifacts", read_only=True)
 def list_artifacts(call: Call, offset: Offset = 0) -> dict[str, Any]:
     """List this chat's attachments and artifacts."""
-    artifacts, end = _visible_artifacts(call), offset + LISTED_AT_ONCE
-    return {
-        "artifacts": [_describe(call, each) for each in artifacts[offset:end]],
-        "nextOffset": end if artifacts.count() > end else None,
-    }
+    return list_page("artifacts", _visible_artifacts(call), offset, partial(_describe, call))
 
 
 @service.tool("Write Artifact from URL", open_world=True)

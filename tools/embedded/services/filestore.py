@@ -7,7 +7,7 @@ from pydantic import Field
 
 from core.web.links import public_url
 from tools.calls.context import Call, ToolError
-from tools.embedded.paging import LISTED_AT_ONCE, Offset, text_page
+from tools.embedded.paging import Offset, list_page, text_page
 from tools.embedded.service import Service
 from tools.embedded.services.artifacts import find_artifact
 from tools.files.writing import Rows, make_file
@@ -30,11 +30,7 @@ Name = Annotated[str, Field(min_length=1, max_length=200, description="With its 
 def list_files(call: Call, offset: Offset = 0, resource: ResourceArgument = None) -> dict[str, Any]:
     """List the files in a filestore, by name."""
     stored = find_resource(call.context, Kind.FILESTORE, resource).files
-    end = offset + LISTED_AT_ONCE
-    return {
-        "files": [_describe(each) for each in stored.all()[offset:end]],
-        "nextOffset": end if stored.count() > end else None,
-    }
+    return list_page("files", stored.all(), offset, _describe)
 
 
 @service.tool("Read a File", read_only=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tools.calls.context import Call
-from tools.embedded.paging import LISTED_AT_ONCE, Offset
+from tools.embedded.paging import Offset, list_page
 from tools.embedded.service import Service
 from tools.resources.access import (
     ResourceArgument,
@@ -65,11 +65,9 @@ def list_documents(
 ) -> dict[str, Any]:
     """List the documents of a knowledge base, and whether each is indexed."""
     documents = find_resource(call.context, Kind.KNOWLEDGE_BASE, resource).files
-    end = offset + LISTED_AT_ONCE
-    return {
-        "documents": [
-            {"name": each.name, "state": each.indexing.state}
-            for each in documents.select_related("indexing")[offset:end]
-        ],
-        "nextOffset": end if documents.count() > end else None,
-    }
+    return list_page(
+        "documents",
+        documents.select_related("indexing"),
+        offset,
+        lambda each: {"name": each.name, "state": each.indexing.state},
+    )

@@ -65,8 +65,7 @@ def put_records(
     merge: bool = False,
     replace_all: bool = False,
 ) -> list[StoredRecord]:
-    """Store all of `records` by key, or none. With `merge`, other fields stay and null removes
-    one."""
+    """Store all of `records` or none. With `merge`, other fields stay and null removes one."""
     check_may_write(member, datastore)
     # Most of the work, so it comes before the lock, for which SQLite makes every writer wait.
     rows, columns = _prepare(datastore, records, merge, replace_all)

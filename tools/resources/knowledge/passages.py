@@ -72,8 +72,7 @@ MAX_PASSAGES = 20_000  # in one knowledge base
 
 
 def read_passages(document: StoredFile) -> list[Passage]:
-    """The document's passages, unsaved. Slow: call it outside a transaction. Raises
-    `UnreadableFile`."""
+    """Its passages, unsaved. Slow, so call it outside a transaction. Raises `UnreadableFile`."""
     cuttings = islice(split_pages(extract_pages(document.name, document.read())), MAX_PASSAGES + 1)
     passages = [
         Passage(document=document, number=number, **vars(cutting))

@@ -12,7 +12,7 @@ from core.errors import Refused
 logger = logging.getLogger(__name__)
 
 NO_MAIL = "This Pinkfish cannot send email, because no EMAIL_URL is set."
-MAIL_FAILED = "The mail server did not take the message. The server's log says why."
+MAIL_FAILED = "The mail server did not accept the message. The server's log says why."
 
 
 def can_send_mail() -> bool:

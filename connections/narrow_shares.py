@@ -49,7 +49,7 @@ def share_narrowly(
     """Sharing again with the same audience through the same agent sets a new date."""
     require_right_to_share(actor, connection, audience)
     if not (through or until):
-        raise Refused("A narrow share needs an agent, a last day, or both.")
+        raise Refused("A share within limits needs an agent, a last day, or both.")
     if until and until < timezone.now().date():
         raise Refused("The last day has passed already.")
     # Two at once must not make two rows.

@@ -104,7 +104,7 @@ class Panel:
     @property
     def closed_reason(self) -> str:
         if self.surface not in CHAT_SURFACES:
-            return "This conversation takes place elsewhere, so you can only read it here."
+            return "This conversation was started outside Chat, so you can only read it here."
         if self.agent is None or not self.agent.allows(self.member):
             return "This agent is no longer available to you."
         if not self.agent.enabled:

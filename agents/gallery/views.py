@@ -73,9 +73,9 @@ def open_copy(request: MemberRequest, copy: copies.Copy) -> HttpResponse:
         named = ", ".join(copy.missing[:MAX_MISSING_NAMED])
         rest = len(copy.missing) - MAX_MISSING_NAMED
         more = f" and {rest} more" if rest > 0 else ""
-        messages.warning(request, f"Could not be matched here: {named}{more}.")
+        messages.warning(request, f"Not found here, so left out: {named}{more}.")
     if copy.dropped_pins:
         messages.warning(
-            request, "Pins were left behind, because connections never leave their organization."
+            request, "Pins were not copied, because connections never leave their organization."
         )
     return redirect("agents:tools" if copy.missing else "agents:edit", slug=agent.slug)

@@ -28,7 +28,7 @@ REASONS = {
     "insecure_server_url": "OAuth needs https:// addresses, for the server and in PINKFISH_URL.",
     "issuer_not_listed": "It now uses another provider. An admin must enter its OAuth app again.",
     "pkce_not_advertised": "Its provider does not say that it supports PKCE with S256, which "
-    "Pinkfish requires. If it does, an admin can state that.",
+    "Pinkfish requires. If it does, an admin can add a sign-in exception.",
     "resource_mismatch": "Its sign-in details are for another address.",
     "scope_excluded": "The scopes of its OAuth app lack one that it needs.",
     "settings_changed": "Its OAuth app was changed meanwhile. Try again.",
@@ -120,7 +120,7 @@ def describe_oauth_error(error: oauth.OAuthError) -> str:
     if published := _published_issuer(error):
         return (
             f"Its provider calls itself {published}, which is not its address. "
-            "If that name is right, an admin can state it as the issuer."
+            "If that name is right, an admin can enter it as the issuer."
         )
     if error.error_code == "invalid_client":
         return "The provider does not accept Pinkfish's client ID or secret."

@@ -53,7 +53,7 @@ class ConnectionAdmin(OwnedAdmin):
     @admin.display(description="status")
     def status(self, connection: Any) -> str:
         if not connection.owner.is_active:
-            return badge("Out of service")
+            return badge("Owner deactivated")
         if connection.needs_reconnect:
             return badge("Reconnect", "warning")
         if connection.pk == connection.server.organization_account_id:

@@ -33,7 +33,7 @@ class DomainAdmin(ConsoleAdmin):
     list_display = ("name", "status")
     add_fieldsets = ((None, {"fields": ("name",)}),)
     fields = ("status", "next_step")
-    delete_warning = "Nobody more joins by this domain. Those who have joined stay members."
+    delete_warning = "Nobody else can join through this domain. Those who have joined stay members."
     delete_action = staticmethod(remove_domain)
 
     @admin.display(description="status")

@@ -66,7 +66,7 @@ class HandOverForm(forms.Form):
 class MemberAdmin(ConsoleAdmin):
     route = "members"
     navigation = NavigationEntry("People", 10, "Members", "person")
-    intro = "Each person looks after their own email address, password and second factor."
+    intro = "Each person manages their own email address, password and second factor."
     may = ("change",)
     object_pages = ("deactivate", "hand_over")
     object_posts = ("activate", "invite")
@@ -125,7 +125,7 @@ class MemberAdmin(ConsoleAdmin):
     def effect_of_saving(self, actor: Member, stored: Member, form: Any) -> Effect | None:
         if form.instance.is_admin or not (breakages := open_invitations(stored)):
             return None
-        return f"Make {stored} a member?", "Only an admin’s invitations hold.", breakages
+        return f"Make {stored} a member?", "Their open invitations will stop working.", breakages
 
     def save_model(self, request: MemberRequest, obj: Member, form: Any, change: bool) -> None:
         change_member(request.member, obj, role=obj.role, is_active=obj.is_active)
@@ -140,7 +140,7 @@ class MemberAdmin(ConsoleAdmin):
                 request,
                 f"Deactivate {member}?",
                 "Their sessions, tokens and keys end for good, their triggers stop, their waiting "
-                "calls are cancelled and their connections serve nobody. What they own stays, "
+                "calls are cancelled and nobody can use their connections. What they own stays, "
                 "and you can activate them again.",
                 "Deactivate",
                 admin_url(member),

@@ -27,7 +27,7 @@ class SkillForm(forms.ModelForm):
         label="Agents",
         widget=forms.CheckboxSelectMultiple,
         required=False,
-        help_text="Those that you manage. Each is told of the skill, whatever its tools.",
+        help_text="Those that you manage. Each can load the skill, whatever its tools.",
     )
     tied_tools = forms.MultipleChoiceField(label="Tools", required=False)
 

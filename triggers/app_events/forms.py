@@ -87,7 +87,7 @@ class SlackEventsForm(EventForm):
         help_text="One on each line, such as reaction_added. Left empty, all that are sent.",
     )
     bots = forms.BooleanField(
-        label="Also take what bots post",
+        label="Also run on what bots post",
         help_text="A run that posts to Slack could then start the next one, and so on.",
         required=False,
         initial=False,

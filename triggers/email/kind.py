@@ -36,7 +36,7 @@ class EmailForm(SettingsForm):
         "address may write. With a list, mail that cannot be verified as its sender’s is refused.",
     )
     bulk = forms.BooleanField(
-        label="Also take notifications and mail from lists",
+        label="Also run on notifications and mail from lists",
         help_text="Automatic replies and bounces never start a run.",
         required=False,
         initial=False,

@@ -87,7 +87,7 @@ def _error_for(answer: Any) -> Exception:
     if answer.status_code == 429 or code in ("ratelimited", "rate_limited"):
         return rate_limit_error("Slack", answer.headers.get("Retry-After", ""))
     if answer.status_code >= 500 or code in TRANSIENT_CODES:
-        return ChatAppUnavailable(f"Slack had trouble of its own ({code or answer.status_code}).")
+        return ChatAppUnavailable(f"Slack had an internal error ({code or answer.status_code}).")
     if not code:
         return ChatAppRefused(
             f"PINKFISH_SLACK_API_URL does not answer as Slack ({answer.status_code})."

@@ -176,7 +176,7 @@ def _error_for(answer: httpx2.Response) -> ChatAppError:
         return rate_limit_error("Teams", wait)
     # 412 is what Teams answers when two changes to a conversation cross.
     if answer.status_code == 412 or answer.status_code >= 500:
-        return ChatAppUnavailable(f"Microsoft had trouble of its own ({answer.status_code}).")
+        return ChatAppUnavailable(f"Microsoft had an internal error ({answer.status_code}).")
     return TeamsRefused(answer)
 
 

@@ -27,7 +27,7 @@ def verify_delivery(secret: str, headers: Mapping[str, str], body: bytes) -> str
         }
         Signer(secret).verify(body, signed, json_parse=False)
     except (WebhookVerificationError, EmptyWebhookSecretError, ValueError) as error:
-        raise HttpRefusal(401, f"The signature does not hold: {error}.") from None
+        raise HttpRefusal(401, f"The signature is not valid: {error}.") from None
     return signed["webhook-id"]
 
 

@@ -60,7 +60,7 @@ class WorkflowEditor(Editor[Workflow]):
         copy = duplicate_workflow(request.member, original, name, owner)
         messages.success(request, f"This is your own copy, a private draft in {copy.organization}.")
         if original.pins_in_use and not copy.pins:
-            text = "Pins were left behind: connections stay in their organization."
+            text = "Pins were not copied: connections stay in their organization."
             messages.warning(request, text)
         return redirect("workflows:edit", slug=copy.slug)
 

@@ -87,7 +87,7 @@ async function send(entry) {
   const { status } = response;
   if (!response.ok && wasAnswered(status)) delete entry.token;
   if (response.redirected || status === 403) return { text: "Reload the page to sign in again." };
-  if (status === 404) return { text: "This is no longer yours to edit here." };
+  if (status === 404) return { text: "You can no longer edit this here." };
   if (status === 400) refuse(entry, { text: "That is too long to save.", refused: true });
   else if (status === 409 || status === 412) {
     refuse(entry, { text: await response.text(), refused: true, overtaken: status === 412 });

@@ -5,7 +5,7 @@ from pinkfish.operations import workers
 
 
 class Command(PinkfishCommand):
-    help = "Start the sweeps and schedules of a scaled-out install."
+    help = "Start the periodic tasks and schedules of a scaled-out install."
 
     def handle(self, **_: Any) -> None:
         workers.require_redis()

@@ -40,9 +40,9 @@ class Command(PinkfishCommand):
             Listener(host, port, settings.PINKFISH_SMTP_CERTIFICATE)
         except (OSError, OverflowError) as error:
             raise CommandError(
-                f"Cannot take mail on {host}, port {port}: {error}. Check PINKFISH_SMTP_*."
+                f"Cannot receive mail on {host}, port {port}: {error}. Check PINKFISH_SMTP_*."
             ) from None
-        self.stdout.write(f"Mail for triggers is taken on {host}, port {port}")
+        self.stdout.write(f"Mail for triggers is received on {host}, port {port}")
 
     def on_listening(self, host: str, port: int, passwords: dict[str, str]) -> None:
         if not os.environ.get("PINKFISH_URL"):

@@ -42,7 +42,7 @@ def set_narrow_shares(
                 share_narrowly(OPERATOR, connection, audience, through, spec.until)
                 if agent and key not in present:
                     context.warn(
-                        f"It holds once {connection.owner} accepts the agent’s version, "
+                        f"It takes effect once {connection.owner} accepts the agent’s version, "
                         "in the connection’s Share dialog."
                     )
     for key in present.keys() - wanted:

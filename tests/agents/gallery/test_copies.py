@@ -72,7 +72,7 @@ def test_a_clone_has_the_tools_its_maker_may_use_and_no_pin(
     assert clone.tools == {server_key(mail): {"only": ["read", "write"]}}
     assert (clone.instructions, clone.model, clone.published) == ("Be brief.", None, None)
     assert not clone.allows(builder)
-    assert "Could not be matched here: the server “Drive”." in page.text
+    assert "Not found here, so left out: the server “Drive”." in page.text
 
 
 def test_the_gallery_belongs_to_one_organization(teammate, outsider, template, signed_in):
@@ -124,8 +124,8 @@ def test_a_duplicate_in_another_organization_matches_by_slug_and_leaves_pins_beh
     assert duplicate.tools == {server_key(post): {"only": ["read", "write"]}}
     assert (duplicate.organization, duplicate.model) == (outsider.organization, None)
     assert page.context["agent"] == duplicate
-    assert "Could not be matched here: the server “Drive”, write of “Post”." in page.text
-    assert "Pins were left behind" in page.text
+    assert "Not found here, so left out: the server “Drive”, write of “Post”." in page.text
+    assert "Pins were not copied" in page.text
 
 
 def test_nobody_duplicates_into_an_organization_they_are_not_active_in(

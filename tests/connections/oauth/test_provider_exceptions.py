@@ -118,7 +118,7 @@ def test_a_workspace_file_states_them_and_an_export_keeps_them(provider, db):
 def test_an_admin_goes_from_the_refusal_to_a_connection(provider, server, admin, open_page):
     provider.issuer = ISSUER
     page = open_page(admin, reverse("oauth:client", args=[server.slug]))
-    page.get_by_role("link", name="State an exception").click()
+    page.get_by_role("link", name="Add an exception").click()
     page.get_by_label("Issuer").fill(ISSUER)
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("are saved")).to_be_visible()

@@ -102,12 +102,12 @@ def test_editors_version_waits_for_someone_who_manages_the_connection(
 
     client = signed_in(builder)
     dialog = client.get(reverse("sharing:dialog", args=["connection", connection.slug]))
-    assert "Version 2 of Sales Assistant waits for your yes" in dialog.text
+    assert "Version 2 of Sales Assistant waits for you to accept it" in dialog.text
     latest = edit(teammate, agent)
     accept = reverse("access:accept", args=[agent.slug, connection.slug])
     assert client.post(accept, {"version": seen.pk}).status_code == 409
     assert used(teammate, agent) == []
-    assert "waits for your yes" not in client.post(accept, {"version": latest.pk}).text
+    assert "waits for you to accept it" not in client.post(accept, {"version": latest.pk}).text
     assert used(teammate, agent) == ["builder-key"]
 
 

@@ -22,7 +22,7 @@ def test_only_its_owner_gets_an_artifact(view, builder, teammate, admin, outside
 @pytest.mark.parametrize("name", ["a.html", "a.svg", "a.csv", "a.xlsx", "a.docx"])
 def test_a_preview_shows_markup_as_text(name, builder, signed_in):
     artifact = save_artifact(builder, "chat", name, *make_file(name, SCRIPT, None))
-    page = signed_in(builder).get(url("preview", artifact)).text
+    page = signed_in(builder).get(url("preview", artifact), headers={"HX-Request": "true"}).text
     assert "&lt;script&gt;alert(1)" in page
     assert "<script" not in page
 

@@ -118,7 +118,7 @@ def test_a_document_that_keeps_killing_its_worker_is_given_up(builder, handbook)
     save_file(builder, handbook, "a.txt", b"Apples")
     Indexing.objects.update(state="reading", attempts=indexing.MAX_ATTEMPTS)
     index_documents()
-    assert "broke off 3 times" in Indexing.objects.get().problem
+    assert "was interrupted 3 times" in Indexing.objects.get().problem
 
 
 @pytest.mark.peers

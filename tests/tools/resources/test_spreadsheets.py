@@ -78,7 +78,10 @@ def test_a_faulty_or_ambiguous_file_names_its_line_and_changes_nothing(load, pri
             "Line 4: “01/02/2024” in “d” can mean 2024-01-02 or 2024-02-01",
         ),
         ("id;n\n1;7\n2;1.234", "Line 3: “1.234” in “n” can mean 1.234 or 1234"),
-        ("id,d\n1,31/01/2024\n2,01/31/2024", "Line 3: “01/31/2024” in “d” is spelled unlike"),
+        (
+            "id,d\n1,31/01/2024\n2,01/31/2024",
+            "Line 3: “01/31/2024” in “d” is in a different format",
+        ),
         ('id,n\n1,"a\nb"\n1,c', "Line 4: the key “1” is also on line 2"),
         ("id,n\n1,a\n,b", "Line 3: the key column"),
         ("id,n\n1,a\n2,b\n3,c,d,e,f", "Line 4: “d” is in column 3, which has no name"),

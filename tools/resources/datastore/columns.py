@@ -53,7 +53,9 @@ class _Column:
         possible = self.type.conventions if self.type else frozenset()
         for line, readings in self.readings.items():
             if not (possible := possible.intersection(readings)):
-                raise Refused(f"{self._place(line)} is spelled unlike the values above it.")
+                raise Refused(
+                    f"{self._place(line)} is in a different format from the values above it."
+                )
         return possible
 
     def values(self, *preferences: set[str]) -> dict[int, Value]:
@@ -67,7 +69,7 @@ class _Column:
             if len(meanings) > 1 and self.type:
                 raise Refused(
                     f"{self._place(line)} can mean {meanings[0]} or {meanings[1]}. "
-                    f"Choose its spelling under “{self.type.option}”."
+                    f"Choose its format under “{self.type.option}”."
                 )
             values[line] = meanings[0]
         return values

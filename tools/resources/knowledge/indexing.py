@@ -57,7 +57,9 @@ def _due_documents(embedder: Embedder | None) -> QuerySet[Indexing]:
 def _do_next_step(indexing: Indexing, embedder: Embedder | None) -> None:
     try:
         if indexing.attempts > MAX_ATTEMPTS:
-            raise UnreadableFile(f"Indexing broke off {MAX_ATTEMPTS} times. Upload the file again.")
+            raise UnreadableFile(
+                f"Indexing was interrupted {MAX_ATTEMPTS} times. Upload the file again."
+            )
         if not indexing.passage_count:
             _read(indexing)
         elif embedder:

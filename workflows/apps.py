@@ -5,6 +5,7 @@ class WorkflowsConfig(AppConfig):
     name = "workflows"
 
     def ready(self) -> None:
+        # These need the models to be loaded.
         from runs.engine import PROGRAMS
         from runs.models import RUNNABLES
         from tools import catalog

@@ -1,4 +1,4 @@
-"""What a workflow does, in the shape that its YAML has."""
+"""A workflow's definition in the shape of its YAML, and the check of a caller's inputs."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
@@ -45,6 +45,8 @@ _AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(val
 
 @dataclass(frozen=True)
 class Fault:
+    """A mistake in a definition, and where it is."""
+
     place: Place
     message: str
 
@@ -59,7 +61,7 @@ class BadDefinition(Refused):
         self.fault = fault
 
 
-class _Part(BaseModel):
+class _StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @model_validator(mode="before")
@@ -70,7 +72,7 @@ class _Part(BaseModel):
         return written
 
 
-class Step(_Part):
+class Step(_StrictModel):
     id: str
     for_each: str = ""
     condition: str = Field("", alias="if")
@@ -119,7 +121,7 @@ class Step(_Part):
         }
 
 
-class Definition(_Part):
+class Definition(_StrictModel):
     inputs: dict[str, dict[str, JsonValue]] = Field({}, max_length=MAX_INPUTS)
     steps: list[Step] = Field([], max_length=MAX_STEPS)
     output: JsonValue = None
@@ -142,12 +144,16 @@ class Definition(_Part):
 
 
 def resource_kind(tool_name: str) -> Kind | None:
+    """The kind of resource that this tool works on, if any."""
     service = tool_name.partition("_")[0].replace("-", "_")
     return Kind(service) if service in Kind.values else None
 
 
 def parse_definition(written: Any) -> Definition:
-    """Checks the shape alone, so that an unfinished draft can be kept. See `find_faults`."""
+    """Raises `BadDefinition` only for a wrong shape, so that an unfinished draft can be kept.
+
+    `find_faults` checks the rest.
+    """
     try:
         Budget(MAX_DEFINITION_WEIGHT).weigh(written)
     except BadReference:

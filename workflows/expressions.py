@@ -41,7 +41,10 @@ class BadReference(InvalidInput):
 
 
 class Budget:
-    """A value that repeats its parts is small in memory and vast as text, so parts are counted."""
+    """A limit on the size of values. Going over it raises `BadReference`.
+
+    A value that repeats its parts is small in memory and vast as text, so each part counts.
+    """
 
     def __init__(self, limit: int = MAX_WEIGHT) -> None:
         self.left = limit
@@ -69,7 +72,7 @@ class Expression:
 
     @property
     def reads(self) -> frozenset[Path]:
-        return frozenset(_reads(self.tree))
+        return frozenset(_paths_read(self.tree))
 
     @property
     def escape(self) -> str | None:
@@ -95,6 +98,7 @@ class Expression:
 
 
 def parse_expression(text: str) -> Expression:
+    """Raises `BadReference` if `text` is not valid JMESPath, or names an unknown function."""
     if text in ("", "!()"):
         raise BadReference("Insert a value here.")
     try:
@@ -104,7 +108,7 @@ def parse_expression(text: str) -> Expression:
             f"{{{{ {text} }}}} is not a JMESPath expression. "
             "Text stands in 'single quotes', and a number in `backticks`."
         ) from None
-    _check(tree, MAX_EXPRESSION_DEPTH)
+    _check_tree(tree, MAX_EXPRESSION_DEPTH)
     return Expression(text, tree)
 
 
@@ -112,17 +116,17 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _check(node: Node, depth_left: int) -> None:
+def _check_tree(node: Node, depth_left: int) -> None:
     if not depth_left:
         raise BadReference("This reference is nested too deeply.")
     if node["type"] == "function_expression" and node["value"] not in _Functions.FUNCTION_TABLE:
         raise BadReference(f"There is no function {node['value']}().")
     for child in node["children"]:
         if isinstance(child, dict):  # a slice's children are numbers
-            _check(child, depth_left - 1)
+            _check_tree(child, depth_left - 1)
 
 
-def _reads(node: Node) -> Iterator[Path]:
+def _paths_read(node: Node) -> Iterator[Path]:
     kind, children = node["type"], node["children"]
     if kind == "field":
         yield (node["value"],)
@@ -131,10 +135,10 @@ def _reads(node: Node) -> Iterator[Path]:
     elif kind == "subexpression" and children[0]["type"] == "field":
         yield tuple(_leading_names(children))
     elif kind in _CHAINS:
-        yield from _reads(children[0])
+        yield from _paths_read(children[0])
     elif kind != "expref":
         for child in children:
-            yield from _reads(child)
+            yield from _paths_read(child)
 
 
 def _leading_names(chain: list[Node]) -> Iterator[str]:

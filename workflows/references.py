@@ -31,7 +31,7 @@ class Reference:
 
 
 def texts_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
-    """Keys are not among them: a key is always taken as written."""
+    """Each string in a JSON value, with its place. Keys are left out: they hold no references."""
     if isinstance(value, str):
         yield place, value
     elif isinstance(value, dict | list):
@@ -53,11 +53,13 @@ def references_in(value: Any, place: Place = ()) -> Iterator[Reference]:
 
 
 def whole_reference(text: str) -> Expression | None:
+    """The expression, if `text` is one reference and nothing else."""
     parts = [each for each in _split(text) if not isinstance(each, str) or each.strip()]
     return parts[0] if len(parts) == 1 and not isinstance(parts[0], str) else None
 
 
 def expand(value: Any, data: dict[str, Any], budget: Budget | None = None) -> Any:
+    """`value` with each reference replaced by its value in `data`. Raises `BadReference`."""
     budget = budget or Budget()
     if isinstance(value, dict):
         return {key: expand(child, data, budget) for key, child in value.items()}
@@ -68,11 +70,12 @@ def expand(value: Any, data: dict[str, Any], budget: Budget | None = None) -> An
     if whole := whole_reference(value):
         return whole.evaluate(data, budget)
     return "".join(
-        each if isinstance(each, str) else _spliced(each, data, budget) for each in _split(value)
+        each if isinstance(each, str) else _evaluate_as_text(each, data, budget)
+        for each in _split(value)
     )
 
 
-def _spliced(expression: Expression, data: dict[str, Any], budget: Budget) -> str:
+def _evaluate_as_text(expression: Expression, data: dict[str, Any], budget: Budget) -> str:
     value = expression.evaluate(data, budget)
     if value is None:
         raise BadReference(

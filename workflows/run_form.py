@@ -18,7 +18,7 @@ from workflows.starting import start_workflow
 
 
 @dataclass(frozen=True)
-class Selector:
+class ConnectionSelector:
     server: Server
     default: str  # what happens if the runner selects nothing
     options: list[tuple[str, str]]
@@ -32,7 +32,9 @@ class RunForm:
         self.member, self.version = member, version
         self.inputs = SchemaForm(version.parsed.input_schema, data, prefix="input")
         unpicked = check_connections(member, version)
-        self.selectors = [_selector(member, need, data or QueryDict()) for need in unpicked.needs]
+        self.selectors = [
+            _build_selector(member, need, data or QueryDict()) for need in unpicked.needs
+        ]
         self.picks = {str(each.server.pk): each.picked for each in self.selectors if each.picked}
         self.connection_check = (
             check_connections(member, version, self.picks) if self.picks else unpicked
@@ -66,17 +68,17 @@ class RunForm:
         return None
 
 
-def _selector(member: Member, need: ConnectionNeed, data: QueryDict) -> Selector:
+def _build_selector(member: Member, need: ConnectionNeed, data: QueryDict) -> ConnectionSelector:
     usable = Connection.objects.restrict(member).filter(server=need.server)
     options = [
         (str(each.pk), connection_label(member, each))
         for each in usable.select_related("server", "owner__user")
     ]
     picked = data.get(f"connection-{need.server.pk}", "")
-    return Selector(need.server, _default(need), options, picked)
+    return ConnectionSelector(need.server, _default_label(need), options, picked)
 
 
-def _default(need: ConnectionNeed) -> str:
+def _default_label(need: ConnectionNeed) -> str:
     match need.resolution:
         case Use(connection, "pin"):
             return f"Pinned: {connection}"

@@ -35,9 +35,11 @@ def start_workflow(
     started_by: str = "",
     **run_fields: Any,
 ) -> Run:
-    """Raises `BadInputs`, and `ConnectionsNotReady` if someone is there to mend that.
+    """Queue a run of `version` as `member`. Raises `Refused`, `BadInputs` or `NotReady`.
 
-    An unattended run that lacks a connection is made, and fails before its first step."""
+    Only an attended start raises `NotReady`. An unattended run that lacks a connection is made,
+    and fails before its first step.
+    """
     level = Level.MANAGE if surface == Surface.PREVIEW or version.number is None else Level.RUN
     workflow = Workflow.objects.restrict(member, level).filter(pk=version.workflow_id).first()
     if workflow is None:

@@ -1,5 +1,7 @@
-"""Carrying out a workflow's steps. Each is a tool call with a fixed key, so this can be entered
-again from the top at any time and repeats nothing."""
+"""Running a workflow's steps.
+
+Each is a tool call with a fixed key, so a run can start again from the top and repeat nothing.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -31,7 +33,10 @@ class StepFailed(ToolError):
 
 
 def run_steps(outer: CallContext, version: WorkflowVersion, inputs: Data, within: str = "") -> Any:
-    """The workflow's output. `within` is the key of the call to it, if it runs as a tool."""
+    """Run the steps in order and return the workflow's output. Raises `StepFailed`.
+
+    `within` is the key of the call to the workflow, if it runs as a tool.
+    """
     via = (*outer.via, Via(f"workflow:{version.workflow_id}", str(version.pk)))
     definition = version.parsed
     data: Data = {"inputs": inputs, "steps": {}}
@@ -39,7 +44,7 @@ def run_steps(outer: CallContext, version: WorkflowVersion, inputs: Data, within
         context = replace(outer, via=via, selection=version.selection_of(step.tool_names))
         key = f"{within}/{step.id}" if within else step.id
         try:
-            data["steps"][step.id] = _take(context, step, data, key)
+            data["steps"][step.id] = _run_step(context, step, data, key)
         except BadReference as error:
             raise StepFailed(f'Step "{step.id}" failed. {error}') from None
     try:
@@ -51,25 +56,25 @@ def run_steps(outer: CallContext, version: WorkflowVersion, inputs: Data, within
     return output
 
 
-def _take(context: CallContext, step: Step, data: Data, key: str) -> Any:
-    """A skipped step gives null."""
-    if not (_filters_items(step) or _holds(step, data)):
-        _note_skip(context, key, "its condition was not met")
+def _run_step(context: CallContext, step: Step, data: Data, key: str) -> Any:
+    """Return the step's value, which is None if it was skipped."""
+    if not (_condition_reads_item(step) or _meets_condition(step, data)):
+        _record_skip(context, key, "its condition was not met")
         return None
     if not step.for_each:
-        return step_value(step, _call(context, step, data, key, f'Step "{step.id}"'))
-    if not (values := _repeat(context, step, data, key + ITEM_MARK)):
-        _note_skip(context, key, "there was no item to run it for")
+        return step_value(step, _call_tool_of(context, step, data, key, f'Step "{step.id}"'))
+    if not (values := _run_for_each(context, step, data, key + ITEM_MARK)):
+        _record_skip(context, key, "there was no item to run it for")
     return values
 
 
-def _note_skip(context: CallContext, key: str, reason: str) -> None:
+def _record_skip(context: CallContext, key: str, reason: str) -> None:
     supervisor, data = RunSupervisor.of(context), {"key": key, "reason": reason}
     if not supervisor.run.events.filter(kind=Event.Kind.SKIP, data=data).exists():
         supervisor.emit(Event.Kind.SKIP, **data)
 
 
-def _repeat(context: CallContext, step: Step, data: Data, prefix: str) -> list[Any]:
+def _run_for_each(context: CallContext, step: Step, data: Data, prefix: str) -> list[Any]:
     items = expand(step.for_each, data)
     if not isinstance(items, list):
         raise BadReference(f"{step.for_each.strip()} is not a list.")
@@ -83,33 +88,35 @@ def _repeat(context: CallContext, step: Step, data: Data, prefix: str) -> list[A
     for index in range(resume_at, len(items)):
         with_item = data | {"item": items[index], "index": index}
         context.supervisor.check()
-        if _holds(step, with_item):
-            _call(context, step, with_item, keys[index], f'Step "{step.id}", item {index + 1},')
+        if _meets_condition(step, with_item):
+            _call_tool_of(
+                context, step, with_item, keys[index], f'Step "{step.id}", item {index + 1},'
+            )
     done = records.filter(key__in=keys).only("wire_result", "summary").order_by("key")
     return [step_value(step, record) for record in done]
 
 
-def _filters_items(step: Step) -> bool:
+def _condition_reads_item(step: Step) -> bool:
     paths = (path for each in references_in(step.condition) for path in each.expression.reads)
     return bool(step.for_each) and any(not path or path[0] in LOOP_NAMES for path in paths)
 
 
-def _holds(step: Step, data: Data) -> bool:
+def _meets_condition(step: Step, data: Data) -> bool:
     return not step.condition or bool(expand(step.condition, data))
 
 
-def _call(context: CallContext, step: Step, data: Data, key: str, label: str) -> ToolCall:
+def _call_tool_of(context: CallContext, step: Step, data: Data, key: str, label: str) -> ToolCall:
     context.supervisor.check()
-    record = call_tool(context, step.calls, _arguments(step, data), key, ask=step.approval)
+    record = call_tool(context, step.calls, _build_arguments(step, data), key, ask=step.approval)
     if not record.is_finished:
         raise WaitingForPerson
     if record.is_error:
         verb = "was rejected" if record.status == ToolCall.Status.REJECTED else "failed"
-        raise StepFailed(f"{label} {verb}. {_reason(step, record)[:MAX_REASON_LENGTH]}")
+        raise StepFailed(f"{label} {verb}. {_failure_reason(step, record)[:MAX_REASON_LENGTH]}")
     return record
 
 
-def _arguments(step: Step, data: Data) -> Data:
+def _build_arguments(step: Step, data: Data) -> Data:
     if step.kind == "agent":
         message = expand(step.message, data)
         return {"message": "" if message is None else as_text(message)}
@@ -121,6 +128,7 @@ def _arguments(step: Step, data: Data) -> Data:
 
 
 def step_value(step: Step, record: ToolCall) -> Any:
+    """What later steps read as `steps.<id>`, from the step's finished call."""
     if step.kind == "agent":
         return record.result.text
     if step.kind == "code":
@@ -128,7 +136,7 @@ def step_value(step: Step, record: ToolCall) -> Any:
     return result_value(record)
 
 
-def _reason(step: Step, record: ToolCall) -> str:
+def _failure_reason(step: Step, record: ToolCall) -> str:
     report = record.result.value
     if step.kind == "code" and isinstance(report, dict):
         return report["error"]
@@ -136,6 +144,7 @@ def _reason(step: Step, record: ToolCall) -> str:
 
 
 def run_workflow(run: Run, context: CallContext) -> Any:
+    """The program of a workflow's run: check its connections, then run its steps."""
     link = WorkflowRun.objects.select_related("version__workflow").filter(run=run).first()
     if link is None:
         raise RunFailed("The workflow was deleted.")

@@ -23,6 +23,7 @@ _SCHEMA_OF_SCHEMAS = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
 def find_faults(definition: Definition, bindings: Mapping[str, str]) -> list[Fault]:
+    """Everything that is wrong with the definition, in the order in which it is written."""
     faults = [] if definition.steps else [Fault(("steps",), "Add at least one step.")]
     for name, schema in definition.inputs.items():
         faults += _input_faults(name, schema, ("inputs", name))
@@ -46,13 +47,13 @@ def _input_faults(name: str, schema: dict[str, Any], place: Place) -> Iterator[F
     for at, text in texts_in(schema, place):
         if at[-1] in ("$ref", "$dynamicRef"):
             yield Fault(at, "An input's schema cannot refer to another. Write it out.")
-        elif at[-1] == "pattern" and not _is_linear(text):
+        elif at[-1] == "pattern" and not _runs_in_linear_time(text):
             yield Fault(at, "Use a regular expression without look-arounds or back-references.")
     if schema.get("default") is not None and schema_errors(schema["default"], schema):
         yield Fault((*place, "default"), "The default does not fit this input.")
 
 
-def _is_linear(pattern: str) -> bool:
+def _runs_in_linear_time(pattern: str) -> bool:
     try:
         SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
     except SchemaError:
@@ -72,7 +73,7 @@ def _step_faults(step: Step, known: dict[str, Any], place: Place) -> Iterator[Fa
         yield from faults
         if key in ("if", "for_each") and template and not (faults or whole_reference(template)):
             yield Fault(at, "Write one reference and nothing else, such as {{ inputs.name }}.")
-    yield from _reach_faults(step, (*place, "arguments"))
+    yield from _account_and_resource_faults(step, (*place, "arguments"))
     if step.kind == "agent" and not step.message.strip():
         yield Fault((*place, "message"), "Write what to ask the agent.")
     if step.code is not None and not step.code.strip():
@@ -82,8 +83,8 @@ def _step_faults(step: Step, known: dict[str, Any], place: Place) -> Iterator[Fa
             yield Fault((*place, "values", name), f"“{name}” cannot be a variable's name.")
 
 
-def _reach_faults(step: Step, place: Place) -> Iterator[Fault]:
-    """The builder chooses the account and the resource. Data could choose any of the runner's."""
+def _account_and_resource_faults(step: Step, place: Place) -> Iterator[Fault]:
+    """Only the builder chooses these. An input could otherwise choose any of the runner's."""
     if "PCID" in step.arguments:
         yield Fault((*place, "PCID"), "Choose a connection by pinning it instead.")
     if kind := resource_kind(step.calls):
@@ -115,11 +116,11 @@ def _reference_faults(value: Any, known: dict[str, Any], place: Place) -> Iterat
         except BadReference as error:
             yield Fault(at, str(error))
             continue
-        messages = (_unknown(path, known) for path in sorted(paths) if path)
+        messages = (_describe_unknown_name(path, known) for path in sorted(paths) if path)
         yield from (Fault(at, each) for each in dict.fromkeys(messages) if each)
 
 
-def _unknown(path: Path, known: Mapping[str, Collection[str] | None]) -> str | None:
+def _describe_unknown_name(path: Path, known: Mapping[str, Collection[str] | None]) -> str | None:
     root = path[0]
     if root not in known:
         if root in LOOP_NAMES:

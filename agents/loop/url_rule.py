@@ -1,4 +1,4 @@
-"""The approval rule for where a call sends data: a URL of a model's making waits for a person.
+"""The approval rule for where a call sends data: a URL that a model made up waits for a person.
 
 Whoever makes up a URL can put into it what they have read. So a URL is used unasked only if it
 stands whole in what people wrote, if a server returned it before a model wrote it or any part of it
@@ -65,7 +65,7 @@ def check_destination(context: CallContext, tool: Tool, record: ToolCall) -> str
     if not (in_run or record.parent_key):
         return None  # a direct call is its caller's own
     url = record.arguments[URL_ARGUMENTS[tool.name]].strip()
-    host = _host_of(url)
+    host = _parse_host(url)
     if not host or is_allowed_host(context.member.organization_id, host):
         return None
     runs = _runs_so_far(RunSupervisor.of(context).run) if in_run else []
@@ -77,7 +77,7 @@ def check_destination(context: CallContext, tool: Tool, record: ToolCall) -> str
 
     servers = Server.objects.filter(organization=context.member.organization_id)
     slugs = set(servers.values_list("slug", flat=True))
-    returned = _first_returns(slugs, runs, jobs, until_url=url)
+    returned = _first_returned_times(slugs, runs, jobs, until_url=url)
     if url not in returned:
         return NOT_GIVEN.format(host=host)
     known_since = returned | dict.fromkeys(given, datetime.min.replace(tzinfo=UTC))
@@ -140,8 +140,8 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(unquote_plus(unquote_plus(text)).casefold())
 
 
-def _host_of(url: str) -> str:
-    """As the outbound client reads it. Empty for a URL that it would refuse."""
+def _parse_host(url: str) -> str:
+    """The host as the outbound client reads it. Empty for a URL that it would refuse."""
     try:
         parsed = httpx2.URL(url)
     except (httpx2.InvalidURL, ValueError):
@@ -157,7 +157,10 @@ def _runs_so_far(run: Run) -> list[Run]:
 
 
 def _written_by_people(context: CallContext, record: ToolCall, runs: Sequence[Run]) -> list[Any]:
-    """A message to a delegated agent, or the inputs of a called workflow, is not among these."""
+    """The messages, instructions and steps that people wrote for these runs.
+
+    A message to a delegated agent, or the inputs of a called workflow, is not among these.
+    """
     if not runs:  # the script that a gateway caller sent
         script = ToolCall.objects.filter(job=record.job, key=record.key.partition("/")[0])
         return list(script.values_list("arguments", flat=True))
@@ -169,7 +172,7 @@ def _written_by_people(context: CallContext, record: ToolCall, runs: Sequence[Ru
     ]
 
 
-def _first_returns(
+def _first_returned_times(
     slugs: set[str], runs: Sequence[Run], jobs: Sequence[str], until_url: str
 ) -> dict[str, datetime]:
     """When each URL first came in from outside, at least up to the first `until_url`."""
@@ -236,16 +239,16 @@ def _arguments_in(
 
 def _is_origin_of(url: str, written: Any, time: datetime, known_since: dict[str, datetime]) -> bool:
     """Whether `written` holds `url`, or a new URL that a server may have extended into it."""
-    plain = _plain(url)
+    plain = _normalize_url(url)
     if any(plain in unquote_plus(text).casefold() for text in _texts_in(written)):
         return True
     return any(
         all(known_since.get(form, time) >= time for form in _without_punctuation(each))
         for each in find_urls(written)
-        if (start := _plain(each)) and start in plain
+        if (start := _normalize_url(each)) and start in plain
     )
 
 
-def _plain(url: str) -> str:
-    """Without what a server may change as it echoes a URL."""
+def _normalize_url(url: str) -> str:
+    """The URL without what a server may change when it echoes one."""
     return unquote_plus(url.partition("://")[2]).casefold().rstrip("/")

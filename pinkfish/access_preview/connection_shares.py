@@ -1,4 +1,4 @@
-"""Sharing a connection along with an agent or workflow."""
+"""Sharing a connection along with an agent or workflow, and keeping such shares up to date."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def through_agent(agent: Agent, version: AgentVersion | None) -> ThroughAgent:
 @transaction.atomic
 def share_with_same_people(member: Member, target: Target, connection: Connection) -> None:
     """Give Run on the connection to everyone whom the agent or workflow is shared with."""
-    for audience in _lacking(target, connection):
+    for audience in _audiences_without(target, connection):
         share(member, connection, audience, Level.RUN)
 
 
@@ -30,18 +30,21 @@ def share_with_same_people(member: Member, target: Target, connection: Connectio
 def share_through_agent(
     member: Member, agent: Agent, connection: Connection, version: AgentVersion | None
 ) -> None:
-    """The same, but only through this agent. Shares in force keep their last day."""
+    """Share the connection with the agent's audiences, for use only through this agent.
+
+    Shares that are in force keep their last day.
+    """
     through = through_agent(agent, version)
     in_force = connection.narrow_shares.in_force().filter(through=agent.key)
     served = [each.audience for each in in_force]
-    for audience in _lacking(agent, connection):
+    for audience in _audiences_without(agent, connection):
         if audience not in served:
             share_narrowly(member, connection, audience, through)
     accept_version(member, connection, through)
 
 
-def _lacking(target: Target, connection: Connection) -> list[Audience]:
-    """Those of its audiences that cannot use the connection as things are."""
+def _audiences_without(target: Target, connection: Connection) -> list[Audience]:
+    """The audiences of `target` that cannot use the connection yet."""
     audiences = [each.audience for each in shares_of(target)]
     if target.organization in audiences:
         audiences = [target.organization]
@@ -56,8 +59,9 @@ def _lacking(target: Target, connection: Connection) -> list[Audience]:
 
 
 @receiver(post_save, sender=AgentVersion)
-def accept_own_publishing(instance: AgentVersion, created: bool, **_: Any) -> None:
-    """A preview's draft has no number, and so is never covered."""
+def accept_authors_version(instance: AgentVersion, created: bool, **_: Any) -> None:
+    """Publishing accepts the version for the narrow shares of the author's own connections."""
+    # A preview's copy of the draft has no number.
     if created and instance.number and instance.author:
         managed = Connection.objects.restrict(instance.author, Level.MANAGE)
         for connection in managed.filter(narrow_shares__through=instance.agent.key).distinct():
@@ -65,7 +69,7 @@ def accept_own_publishing(instance: AgentVersion, created: bool, **_: Any) -> No
 
 
 @receiver(post_save, sender=Agent)
-def follow_renaming(instance: Agent, update_fields: frozenset[str] | None, **_: Any) -> None:
+def rename_shares_through(instance: Agent, update_fields: frozenset[str] | None, **_: Any) -> None:
     if update_fields is None or "name" in update_fields:
         NarrowShare.objects.filter(through=instance.key).update(through_name=instance.name)
 

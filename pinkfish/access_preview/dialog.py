@@ -61,7 +61,7 @@ class ConnectionShareForm(ShareForm):
         share_narrowly(self.member, self.connection, audience, through, until)
 
 
-def access_preview(viewer: Member, target: Target) -> dict[str, Any]:
+def preview_context(viewer: Member, target: Target) -> dict[str, Any]:
     usable = Connection.objects.restrict(viewer).values_list("pk", flat=True)
     managed = Connection.objects.restrict(viewer, Level.MANAGE).values_list("pk", flat=True)
     return {
@@ -78,27 +78,32 @@ def access_preview(viewer: Member, target: Target) -> dict[str, Any]:
     }
 
 
-def narrow_shares(viewer: Member, connection: Connection) -> dict[str, Any]:
+def narrow_shares_context(viewer: Member, connection: Connection) -> dict[str, Any]:
     shares = connection.narrow_shares.select_related("member__user", "team")
     agents = Agent.objects.restrict(viewer).select_related("published__author__user")
     ids = [share.through.partition(":")[2] for share in shares if share.through]
     by_key = {agent.key: agent for agent in agents.filter(pk__in=ids)}
-    waiting = {by_key[each.through] for each in shares if _waits(each, by_key.get(each.through))}
+    waiting = {
+        by_key[each.through]
+        for each in shares
+        if _awaits_acceptance(each, by_key.get(each.through))
+    }
     return {
         "narrow": [(share, audience_name(share.audience)) for share in shares],
         "to_accept": [
-            _review(viewer, agent, connection) for agent in sorted(waiting, key=lambda a: a.name)
+            _version_summary(viewer, agent, connection)
+            for agent in sorted(waiting, key=lambda a: a.name)
         ],
     }
 
 
-def _waits(share: NarrowShare, agent: Agent | None) -> bool:
+def _awaits_acceptance(share: NarrowShare, agent: Agent | None) -> bool:
     if agent is None or agent.published_id is None or share.has_ended:
         return False
     return not connections_covered_by([share], [str(agent.published_id)])
 
 
-def _review(viewer: Member, agent: Agent, connection: Connection) -> dict[str, Any]:
+def _version_summary(viewer: Member, agent: Agent, connection: Connection) -> dict[str, Any]:
     """What someone needs to see of a version before lending it their account."""
     assert agent.published
     choice = agent.published.selection.choices.get(f"server:{connection.server_id}")
@@ -111,7 +116,7 @@ def _review(viewer: Member, agent: Agent, connection: Connection) -> dict[str, A
     }
 
 
-add_panel(Agent, Panel("access/preview.html", access_preview))
-add_panel(Workflow, Panel("access/preview.html", access_preview))
-add_panel(Connection, Panel("access/narrow_shares.html", narrow_shares))
+add_panel(Agent, Panel("access/preview.html", preview_context))
+add_panel(Workflow, Panel("access/preview.html", preview_context))
+add_panel(Connection, Panel("access/narrow_shares.html", narrow_shares_context))
 use_form(Connection, ConnectionShareForm)

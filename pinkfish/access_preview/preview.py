@@ -47,7 +47,7 @@ class Preview:
 
 
 def build_previews(viewer: Member, target: Target) -> list[Preview]:
-    """The published version's, and the draft's where publishing it would change the tools."""
+    """A preview of the published version, and one of the draft if its tools differ."""
     access = AccessMap(target.organization)
     access.forecast.assume_accepted(viewer, target.key, DRAFT)
     published = target.published
@@ -95,7 +95,7 @@ def _build_preview(access: AccessMap, viewer: Member, root: Dependency) -> Previ
         place = f" in {dependency.target}" if dependency.caller else ""
         for use in access.servers(dependency):
             answers = {pk: use.answers.get(pk) for pk in reaching}
-            cells = [_cell(each, answers.get(each.pk)) for each in people]
+            cells = [_connection_cell(each, answers.get(each.pk)) for each in people]
             columns.append((use.server.name + place, cells))
         for name, users in _attachments(access, viewer, dependency):
             columns.append((name + place, cells_for(users & reaching, CAN_USE)))
@@ -133,8 +133,8 @@ def _attachments(
         yield from ((f"{each} ({each._meta.verbose_name})", users[each.pk]) for each in attached)
 
 
-def _cell(person: Member, resolution: Resolution | None) -> Cell:
-    """It names no connection, so it gives away nobody's private ones."""
+def _connection_cell(person: Member, resolution: Resolution | None) -> Cell:
+    """The cell for a resolver's answer. It names no connection, as that may be private."""
     match resolution:
         case None:
             return NO_ACCESS

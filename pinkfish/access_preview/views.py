@@ -30,7 +30,7 @@ def sharing_tab(request: MemberRequest, slug: str) -> HttpResponse:
 
 
 def pin_warning(request: MemberRequest, slug: str) -> HttpResponse:
-    """Above every tab of the editor, since whoever pins a connection rarely looks at Sharing."""
+    """The warning about broken pins. It shows above every tab, as few people open Sharing."""
     agent = agent_editor.get_managed(request, slug)
     pins = [pin for each in build_previews(request.member, agent) for pin in each.broken_pins]
     return render(request, "access/pin_warning.html", {"agent": agent, "pins": pins})
@@ -52,7 +52,7 @@ def share_pinned(request: MemberRequest, slug: str, connection_slug: str) -> Htt
     agent = agent_editor.get_managed(request, slug)
     connection = access(Connection, member, Level.MANAGE, slug=connection_slug)
     if "narrow" in request.POST:
-        version = _version_seen(request, agent) if "version" in request.POST else None
+        version = _require_posted_version(request, agent) if "version" in request.POST else None
         share_through_agent(member, agent, connection, version)
     else:
         share_with_same_people(member, agent, connection)
@@ -63,7 +63,9 @@ def share_pinned(request: MemberRequest, slug: str, connection_slug: str) -> Htt
 def accept(request: MemberRequest, slug: str, connection_slug: str) -> HttpResponse:
     agent = access(Agent, request.member, slug=slug)
     connection = access(Connection, request.member, Level.MANAGE, slug=connection_slug)
-    accept_version(request.member, connection, through_agent(agent, _version_seen(request, agent)))
+    accept_version(
+        request.member, connection, through_agent(agent, _require_posted_version(request, agent))
+    )
     return show_shares(request, connection)
 
 
@@ -75,7 +77,7 @@ def end_share(request: MemberRequest, slug: str, pk: UUID) -> HttpResponse:
     return revoke_with_warning(request, connection, share.audience, revoke)
 
 
-def _version_seen(request: MemberRequest, agent: Agent) -> AgentVersion:
+def _require_posted_version(request: MemberRequest, agent: Agent) -> AgentVersion:
     if agent.published is None or request.POST.get("version") != str(agent.published.pk):
         raise Refused("Another version was published meanwhile. Open this again to see it.")
     return agent.published

@@ -92,7 +92,7 @@ def test_a_stream_closes_at_its_limit_and_the_run_goes_on(
 
 
 def test_a_long_event_goes_on_in_an_attachment():
-    inputs, [whole] = events._message("{{ event }}", {"event": "x" * 50_001})
+    inputs, [whole] = events._agent_message("{{ event }}", {"event": "x" * 50_001})
     assert inputs["message"].startswith("x" * 50_000 + "\n") and len(whole.content) == 50_001
 
 

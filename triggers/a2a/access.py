@@ -15,6 +15,7 @@ WRITING_TOOLS = ("artifacts_write_artifact", "artifacts_write_artifact_from_url"
 
 
 def admit_caller(request: HttpRequest, organization: str, slug: str) -> Caller:
+    """Check the key, and the identity where one is needed. Raises `HttpRefusal`."""
     caller = admit(request, find_trigger(organization, slug, "a2a"))
     if not (caller.claims or lends_accounts(caller.trigger)):
         raise HttpRefusal(
@@ -23,15 +24,15 @@ def admit_caller(request: HttpRequest, organization: str, slug: str) -> Caller:
     return caller
 
 
-def tasks_of(caller: Caller) -> QuerySet[Run]:
-    """Once end-user connections are on, nobody goes on with a task that runs as the owner."""
+def own_tasks(caller: Caller) -> QuerySet[Run]:
+    """The caller's runs. With end-user connections on, those that ran as the owner are hidden."""
     runs = caller.runs().filter(run_as__sponsor__isnull=lends_accounts(caller.trigger))
     return runs.filter(a2a__isnull=False).select_related("a2a", "run_as")
 
 
-def task_of(caller: Caller, task_id: str | UUID) -> Run | None:
+def find_task(caller: Caller, task_id: str | UUID) -> Run | None:
     try:
-        return tasks_of(caller).filter(pk=UUID(str(task_id))).first()
+        return own_tasks(caller).filter(pk=UUID(str(task_id))).first()
     except ValueError:
         return None
 
@@ -40,7 +41,7 @@ def written_files(run: Run) -> QuerySet[Artifact]:
     return Artifact.objects.filter(scope=run.scope, call__job=run.job, call__name__in=WRITING_TOOLS)
 
 
-def file_of(caller: Caller, pk: UUID) -> Artifact | None:
+def find_file(caller: Caller, pk: UUID) -> Artifact | None:
     job = Artifact.objects.filter(pk=pk).values_list("call__job", flat=True).first() or ""
-    run = task_of(caller, job.partition(".")[2])
+    run = find_task(caller, job.partition(".")[2])
     return written_files(run).filter(pk=pk).first() if run else None

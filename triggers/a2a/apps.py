@@ -5,7 +5,8 @@ class A2AConfig(AppConfig):
     name = "triggers.a2a"
 
     def ready(self) -> None:
+        # These need the models to be loaded.
         from approvals.link_redaction import OTHER_TOKENS
         from triggers.a2a import connect_links, receivers  # noqa: F401
 
-        OTHER_TOKENS.append(connect_links.TRACE)
+        OTHER_TOKENS.append(connect_links.TOKEN_PATTERN)

@@ -13,8 +13,8 @@ from workflows.targets import Version
 MEDIA_TYPES = ["text/plain", "application/json", "*/*"]
 
 
-def card_of(trigger: Trigger, version: Version) -> dict[str, Any]:
-    """For both protocol versions at once."""
+def build_card(trigger: Trigger, version: Version) -> dict[str, Any]:
+    """The card as JSON that clients of both protocol versions can read."""
     agent, schemes = trigger.target, _schemes(trigger)
     address = public_url("a2a:rpc", trigger.organization.slug, trigger.slug)
     description = agent.description or agent.name

@@ -11,7 +11,7 @@ from triggers.models import Trigger
 
 LIFETIME = timedelta(minutes=15)
 PREFIX = "pfc_"
-TRACE = re.compile(PREFIX + r"[0-9a-f]{32}[\w.-]*")
+TOKEN_PATTERN = re.compile(PREFIX + r"[0-9a-f]{32}[\w.-]*")
 
 
 def connect_link(trigger: Trigger, pause: Pause) -> str:
@@ -19,8 +19,8 @@ def connect_link(trigger: Trigger, pause: Pause) -> str:
     return public_url("a2a:connect", trigger.organization.slug, trigger.slug, token)
 
 
-def pause_for(trigger: Trigger, token: str) -> Pause | None:
-    """Whatever the link's age, so that an old one can still tell how it ended."""
+def find_pause(trigger: Trigger, token: str) -> Pause | None:
+    """The pause that the link was signed for, even if it has expired, to show how it ended."""
     try:
         pause_id = _signer(trigger).unsign(token.removeprefix(PREFIX))
     except signing.BadSignature:
@@ -29,7 +29,7 @@ def pause_for(trigger: Trigger, token: str) -> Pause | None:
     return asked.select_related("member__user").filter(pk=pause_id).first()
 
 
-def is_fresh(trigger: Trigger, token: str) -> bool:
+def is_unexpired(trigger: Trigger, token: str) -> bool:
     try:
         return bool(_signer(trigger).unsign(token.removeprefix(PREFIX), max_age=LIFETIME))
     except signing.BadSignature:

@@ -17,7 +17,7 @@ from connections.models import Server
 from connections.oauth.views import OUTSIDE_CALLER_KEY
 from core.errors import Refused
 from core.web.rate_limit import check_rate_limit
-from triggers.a2a.connect_links import is_fresh, pause_for
+from triggers.a2a.connect_links import find_pause, is_unexpired
 from triggers.callers.admission import find_trigger
 
 # Each try makes a request to the server, with a key that may be a guess.
@@ -31,24 +31,24 @@ TRIES = "10/m"
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest, organization: str, slug: str, token: str) -> HttpResponse:
     trigger = find_trigger(organization, slug, "a2a")
-    pause = pause_for(trigger, token) if trigger and trigger.enabled else None
+    pause = find_pause(trigger, token) if trigger and trigger.enabled else None
     if pause and not pause.is_pending:
-        return _page(request, 200, outcome=pause.outcome)
+        return _render_page(request, 200, outcome=pause.outcome)
     server = pause and Server.objects.restrict(pause.member).filter(pk=pause.subject).first()
-    if not (trigger and pause and server and is_fresh(trigger, token)):
-        return _page(request, 404)
+    if not (trigger and pause and server and is_unexpired(trigger, token)):
+        return _render_page(request, 404)
     form = KeyForm(request.POST if "key" in request.POST else None)
     context = {"trigger": trigger, "caller": pause.member, "server": server, "form": form}
     try:
-        if request.method == "POST" and (address := _act(request, pause, server, form)):
+        if request.method == "POST" and (address := _handle_post(request, pause, server, form)):
             return redirect(address)
     except Refused as refusal:
-        return _page(request, 200, problem=str(refusal), **context)
-    return _page(request, 200, **context)
+        return _render_page(request, 200, problem=str(refusal), **context)
+    return _render_page(request, 200, **context)
 
 
-def _act(request: HttpRequest, pause: Pause, server: Server, form: KeyForm) -> str | None:
-    """Returns where to go next, unless the form has a fault."""
+def _handle_post(request: HttpRequest, pause: Pause, server: Server, form: KeyForm) -> str | None:
+    """Connect or decline. Returns the address to go to, or None if the form has an error."""
     caller = pause.member
     if "decline" in request.POST:
         reject(caller, pause)
@@ -57,6 +57,7 @@ def _act(request: HttpRequest, pause: Pause, server: Server, form: KeyForm) -> s
         raise Refused(f"Too many tries. Try again in {seconds} seconds.")
     broken = server.connections.filter(owner=caller).first()
     if server.auth == Server.Auth.OAUTH:
+        # Imported here, since the OAuth client is slow to import.
         from connections.oauth.flow import start_sign_in
 
         name = unique_connection_name(caller, server)
@@ -72,7 +73,7 @@ def _act(request: HttpRequest, pause: Pause, server: Server, form: KeyForm) -> s
     return request.path
 
 
-def _page(request: HttpRequest, status: int, **context: Any) -> HttpResponse:
+def _render_page(request: HttpRequest, status: int, **context: Any) -> HttpResponse:
     response = render(request, "triggers/a2a/connect.html", context, status=status)
     response["X-Robots-Tag"] = "noindex, nofollow, noarchive"
     return response

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from a2a import types
 from a2a.compat.v0_3 import conversions
-from a2a.compat.v0_3 import types as old
+from a2a.compat.v0_3 import types as v03
 from a2a.server.jsonrpc_models import JSONParseError, JSONRPCError
 from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes.common import serialize_list_tasks_response
@@ -33,7 +33,7 @@ MAX_ERROR_LENGTH = 500
 MAX_DEPTH = 24
 
 
-class OldMethod(NamedTuple):
+class V03Method(NamedTuple):
     name: str
     model: Any
     convert: Callable[[Any], Any]
@@ -47,52 +47,52 @@ PARAMS = {
     "CancelTask": types.CancelTaskRequest,
     "SubscribeToTask": types.SubscribeToTaskRequest,
 }
-OLD_METHODS = {
-    "message/send": OldMethod(
-        "SendMessage", old.SendMessageRequest, conversions.to_core_send_message_request
+V03_METHODS = {
+    "message/send": V03Method(
+        "SendMessage", v03.SendMessageRequest, conversions.to_core_send_message_request
     ),
-    "message/stream": OldMethod(
+    "message/stream": V03Method(
         "SendStreamingMessage",
-        old.SendStreamingMessageRequest,
+        v03.SendStreamingMessageRequest,
         conversions.to_core_send_message_request,
     ),
-    "tasks/get": OldMethod("GetTask", old.GetTaskRequest, conversions.to_core_get_task_request),
-    "tasks/cancel": OldMethod(
-        "CancelTask", old.CancelTaskRequest, conversions.to_core_cancel_task_request
+    "tasks/get": V03Method("GetTask", v03.GetTaskRequest, conversions.to_core_get_task_request),
+    "tasks/cancel": V03Method(
+        "CancelTask", v03.CancelTaskRequest, conversions.to_core_cancel_task_request
     ),
-    "tasks/resubscribe": OldMethod(
+    "tasks/resubscribe": V03Method(
         "SubscribeToTask",
-        old.TaskResubscriptionRequest,
+        v03.TaskResubscriptionRequest,
         conversions.to_core_subscribe_to_task_request,
     ),
 }
 NOT_OFFERED = ("GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard")
 
 
-class Wire:
-    """One request, and the answers to it in the version that it was written in."""
+class RpcCodec:
+    """Reads one request, and writes the answers in the protocol version that it used."""
 
     id: str | int | None = None
-    is_old = False
+    is_v03 = False
 
     def read(self, body: bytes, version: str) -> tuple[str, Any]:
         """The method's name and parameters. The name tells the version, if no header does."""
-        call = self._envelope(body)
+        call = self._read_envelope(body)
         if version and version.partition(".")[0] not in ("0", "1"):
             raise errors.VersionNotSupportedError(f"Use A2A {' or '.join(VERSIONS)}.")
         method = call["method"]
-        self.is_old = "/" in method
+        self.is_v03 = "/" in method
         if "pushnotification" in method.lower():
             raise errors.PushNotificationNotSupportedError
         if method in NOT_OFFERED:
             raise errors.UnsupportedOperationError
-        if method not in PARAMS and method not in OLD_METHODS:
+        if method not in PARAMS and method not in V03_METHODS:
             raise errors.MethodNotFoundError
         given = call.setdefault("params", {})
         if not isinstance(given, dict) or is_nested_deeper(given, MAX_DEPTH):
             raise errors.InvalidParamsError(f"Give params as an object, at most {MAX_DEPTH} deep.")
         try:
-            if known := OLD_METHODS.get(method):
+            if known := V03_METHODS.get(method):
                 method, params = known.name, known.convert(known.model.model_validate(call))
             else:
                 params = parse_lenient(given, PARAMS[method]())
@@ -105,7 +105,7 @@ class Wire:
         validate_proto_required_fields(params)
         return method, params
 
-    def _envelope(self, body: bytes) -> dict[str, Any]:
+    def _read_envelope(self, body: bytes) -> dict[str, Any]:
         try:
             call = from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=False)
         except ValueError as error:
@@ -121,11 +121,11 @@ class Wire:
 
     def task(self, task: types.Task) -> bytes:
         return self._result(
-            self._old(conversions.to_compat_task(task)) if self.is_old else MessageToDict(task)
+            self._dump_v03(conversions.to_compat_task(task)) if self.is_v03 else MessageToDict(task)
         )
 
-    def sent(self, task: types.Task) -> bytes:
-        if self.is_old:
+    def send_result(self, task: types.Task) -> bytes:
+        if self.is_v03:
             return self.task(task)
         return self._result(MessageToDict(types.SendMessageResponse(task=task)))
 
@@ -134,17 +134,17 @@ class Wire:
 
     def event(self, event: Any, is_last: bool = False) -> bytes:
         response = to_stream_response(event)
-        if not self.is_old:
+        if not self.is_v03:
             return _sse(self._result(MessageToDict(response)))
-        result = self._old(conversions.to_compat_stream_response(response).result)
+        result = self._dump_v03(conversions.to_compat_stream_response(response).result)
         # A 0.3 client stops reading at `final`, which the SDK sets only once a task has ended.
         return _sse(self._result(result | ({"final": is_last} if "final" in result else {})))
 
     def error(self, error: errors.A2AError) -> bytes:
         # The SDK cannot build an answer from its own exception for this.
         is_unparsed = isinstance(error, errors.JSONParseError)
-        told = JSONParseError(message=str(error)) if is_unparsed else error
-        return json.dumps(build_error_response(self.id, told)).encode()
+        answered = JSONParseError(message=str(error)) if is_unparsed else error
+        return json.dumps(build_error_response(self.id, answered)).encode()
 
     def error_event(self, error: errors.A2AError) -> bytes:
         return _sse(self.error(error))
@@ -158,7 +158,7 @@ class Wire:
         headers = error.headers if isinstance(error, HttpRefusal) else {}
         return JsonResponse(body, status=http_status(error), headers=headers)
 
-    def _old(self, model: Any) -> dict[str, Any]:
+    def _dump_v03(self, model: Any) -> dict[str, Any]:
         return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def _result(self, result: dict[str, Any]) -> bytes:

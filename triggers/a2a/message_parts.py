@@ -20,13 +20,13 @@ MAX_FAULT_LENGTH = 300
 
 
 @dataclass(frozen=True)
-class Said:
+class MessageContent:
     text: str  # the text parts, data parts as JSON, and the addresses of linked files
     data: list[Any]
     files: list[File]
 
 
-def _check(message: types.Message) -> None:
+def _check_message(message: types.Message) -> None:
     if message.role != types.Role.ROLE_USER:
         raise InvalidParamsError("A caller’s message has the role of the user.")
     for name in (message.message_id, message.context_id):
@@ -36,15 +36,15 @@ def _check(message: types.Message) -> None:
         raise InvalidParamsError(f"A message may have at most {MAX_PARTS} parts.")
 
 
-def read_message(message: types.Message) -> Said:
-    _check(message)
+def read_message(message: types.Message) -> MessageContent:
+    _check_message(message)
     pieces, data, files = [], [], []
     for part in message.parts:
         match part.WhichOneof("content"):
             case "text":
                 pieces.append(part.text)
             case "data":
-                data.append(_value_of(part))
+                data.append(_read_data_part(part))
                 pieces.append(json.dumps(data[-1], ensure_ascii=False, sort_keys=True))
             case "raw":
                 files.append(File(part.filename, part.raw, part.media_type))
@@ -57,20 +57,21 @@ def read_message(message: types.Message) -> Said:
     text = "\n\n".join(pieces)
     if not text.strip() or len(text) > MAX_MESSAGE_LENGTH:
         raise InvalidParamsError(f"A message has 1 to {MAX_MESSAGE_LENGTH:,} characters.")
-    return Said(text, data, files)
+    return MessageContent(text, data, files)
 
 
-def answer_in(said: Said, question: Pause) -> Any:
+def read_answer(content: MessageContent, question: Pause) -> Any:
+    """The message as an answer to `question`. Raises `InvalidParamsError` if it does not fit."""
     options, form = question.details.get("options"), question.details.get("form")
-    if (options or form) and said.files:
+    if (options or form) and content.files:
         raise InvalidParamsError("This question takes no file.")
     if options:
-        return _option(said, options)
-    return _values(said, form) if form else said.text
+        return _read_option(content, options)
+    return _read_form_values(content, form) if form else content.text
 
 
-def _option(said: Said, options: list[str]) -> str:
-    typed = said.data[0] if said.data else said.text
+def _read_option(content: MessageContent, options: list[str]) -> str:
+    typed = content.data[0] if content.data else content.text
     typed = str(typed.get("answer") if isinstance(typed, dict) else typed)
     fitting = [each for each in options if each == typed] or [
         each for each in options if each.strip().casefold() == typed.strip().casefold()
@@ -80,20 +81,20 @@ def _option(said: Said, options: list[str]) -> str:
     return fitting[0]
 
 
-def _values(said: Said, schema: dict[str, Any]) -> dict[str, Any]:
+def _read_form_values(content: MessageContent, schema: dict[str, Any]) -> dict[str, Any]:
     try:
-        values = said.data[0] if said.data else from_json(said.text, allow_inf_nan=False)
+        values = content.data[0] if content.data else from_json(content.text, allow_inf_nan=False)
     except ValueError:
         values = None
-    if len(said.data) > 1 or not isinstance(values, dict):
+    if len(content.data) > 1 or not isinstance(values, dict):
         raise InvalidParamsError("Answer with one object that fits the form, as data or as JSON.")
     if faults := schema_errors(values, schema):
-        told = (f"{each.json_path}: {each.message[:MAX_FAULT_LENGTH]}" for each in faults)
-        raise InvalidParamsError(f"The answer does not fit the form. {'; '.join(told)}")
+        problems = (f"{each.json_path}: {each.message[:MAX_FAULT_LENGTH]}" for each in faults)
+        raise InvalidParamsError(f"The answer does not fit the form. {'; '.join(problems)}")
     return values
 
 
-def _value_of(part: types.Part) -> Any:
+def _read_data_part(part: types.Part) -> Any:
     try:
         return _with_whole_numbers(MessageToDict(part.data))
     except ValueError:

@@ -9,7 +9,7 @@ MAX_ID_LENGTH = 200
 
 
 class OutsideCaller(Record):
-    """Whom an issuer and a subject stand for on one channel."""
+    """Links an issuer and a subject on one channel to the member that their tasks run as."""
 
     trigger = models.ForeignKey(
         Trigger, models.CASCADE, related_name="outside_callers", db_index=False
@@ -30,7 +30,7 @@ class OutsideCaller(Record):
 
 
 class Exchange(models.Model):
-    """What the protocol knows of a run that Pinkfish otherwise does not."""
+    """A run's A2A context id and message history."""
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="a2a")
     context_id = models.CharField(max_length=MAX_ID_LENGTH)

@@ -1,4 +1,4 @@
-"""Knowing an outside caller, lending them what the agent selects, and forgetting them."""
+"""Outside callers' identities: making them, lending them the agent's tools, deleting them."""
 
 from uuid import UUID
 
@@ -28,7 +28,10 @@ LENT_KINDS = ("server", "resource")
 
 
 def get_or_create_identity(trigger: Trigger, claims: Claims) -> Member:
-    """Called while the trigger is locked, so that a caller's first two messages make one."""
+    """The member that this caller's tasks run as, with its loans brought up to date.
+
+    The trigger must be locked, so that a caller's first two messages make only one.
+    """
     name = reveal_hidden_line(str(claims.get("email") or claims["sub"])[:500])
     known = trigger.outside_callers.select_related("member__user")
     if caller := known.filter(digest=caller_digest(claims)).first():
@@ -41,23 +44,23 @@ def get_or_create_identity(trigger: Trigger, claims: Claims) -> Member:
             issuer=claims["iss"],
             subject=storable(claims["sub"])[:500],
         )
-        audit(SYSTEM, "caller_admitted", trigger, **_named(caller))
-    set_loans(caller.member, _selected(trigger))
+        audit(SYSTEM, "caller_admitted", trigger, **_audit_details(caller))
+    set_loans(caller.member, _ids_to_lend(trigger))
     return caller.member
 
 
 @transaction.atomic
 def forget_caller(actor: Actor, caller: OutsideCaller) -> None:
-    """The caller of this has checked that `actor` owns the channel or is an admin."""
+    """Delete the caller and their data. `actor` must own the channel or be an admin."""
     # As a firing does, so that a message which arrives now finds all of them or nothing.
     Trigger.objects.select_for_update().filter(pk=caller.trigger_id).first()
-    audit(actor, "caller_forgotten", caller.trigger, **_named(caller))
+    audit(actor, "caller_forgotten", caller.trigger, **_audit_details(caller))
     delete_identity(caller.member_id)
 
 
 @transaction.atomic
 def delete_identity(member_id: UUID) -> None:
-    """The identity takes its conversations, runs, calls, files and memory with it."""
+    """Delete an outside caller with their connections, conversations, runs, files and memory."""
     outsider = Member.identities.filter(pk=member_id, sponsor__isnull=False).first()
     if outsider is None:
         return
@@ -69,7 +72,7 @@ def delete_identity(member_id: UUID) -> None:
     user.delete()
 
 
-def _selected(trigger: Trigger) -> set[UUID]:
+def _ids_to_lend(trigger: Trigger) -> set[UUID]:
     """The agents, workflows and skills that the owner accepted, and what those select."""
     versions = [
         dependency.version for dependency in without_switched_off(accepted_dependencies(trigger))
@@ -77,10 +80,10 @@ def _selected(trigger: Trigger) -> set[UUID]:
     selections = [version.selection for version in versions]
     chosen = [pk for each in selections for kind in LENT_KINDS for pk in each.ids(kind)]
     accepted = [key.partition(":")[2] for key in trigger.versions]
-    return {*map(UUID, chosen + accepted), *_named_by_steps(trigger, versions)}
+    return {*map(UUID, chosen + accepted), *_resources_named_by_steps(trigger, versions)}
 
 
-def _named_by_steps(trigger: Trigger, versions: list[Version]) -> list[UUID]:
+def _resources_named_by_steps(trigger: Trigger, versions: list[Version]) -> list[UUID]:
     """A workflow selects no resources: each step names its own, which no input can change."""
     workflows = [each.parsed for each in versions if isinstance(each, WorkflowVersion)]
     return [
@@ -95,5 +98,5 @@ def _named_by_steps(trigger: Trigger, versions: list[Version]) -> list[UUID]:
     ]
 
 
-def _named(caller: OutsideCaller) -> dict[str, str]:
+def _audit_details(caller: OutsideCaller) -> dict[str, str]:
     return {"issuer": caller.issuer, "subject": caller.subject}

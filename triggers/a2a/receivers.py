@@ -1,4 +1,4 @@
-"""What happens elsewhere and concerns A2A channels."""
+"""Signal receivers for the connections that A2A tasks wait for."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from triggers.models import Trigger
 
 
 @receiver(connection_ready)
-def keep_one_account_a_server(connection: Connection, **_: Any) -> None:
+def remove_duplicate_connections(connection: Connection, **_: Any) -> None:
     """A caller has no picker, so a form that was sent twice must not leave them two."""
     if connection.owner and connection.owner.is_outside:
         Member.identities.select_for_update(no_key=True).filter(pk=connection.owner.pk).first()

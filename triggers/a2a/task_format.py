@@ -30,56 +30,60 @@ STATES: dict[str, Any] = {
     Run.Status.FAILED: TaskState.TASK_STATE_FAILED,
     Run.Status.CANCELLED: TaskState.TASK_STATE_CANCELED,
 }
-# In the order in which they are told. An approval is not the caller's to give, so the task works.
-WAITS: dict[str, Any] = {
+# In order of precedence. A caller cannot give an approval, so that task counts as working.
+PAUSE_STATES: dict[str, Any] = {
     Pause.Kind.QUESTION: TaskState.TASK_STATE_INPUT_REQUIRED,
     Pause.Kind.CONNECTION: TaskState.TASK_STATE_AUTH_REQUIRED,
     Pause.Kind.APPROVAL: TaskState.TASK_STATE_WORKING,
 }
 
 
-def waits_of(run: Run) -> list[Pause]:
-    """The first is the one that the task's status is about."""
-    return in_telling_order(run.pauses().pending() if run.status == Run.Status.WAITING else [])
+def pending_pauses(run: Run) -> list[Pause]:
+    """What the run waits for. The task's status describes the first."""
+    return sort_pauses(run.pauses().pending() if run.status == Run.Status.WAITING else [])
 
 
-def in_telling_order(pauses: Iterable[Pause]) -> list[Pause]:
-    return sorted(pauses, key=lambda pause: list(WAITS).index(pause.kind))
+def sort_pauses(pauses: Iterable[Pause]) -> list[Pause]:
+    return sorted(pauses, key=lambda pause: list(PAUSE_STATES).index(pause.kind))
 
 
-def state_of(run: Run, waits: list[Pause]) -> Any:
-    return WAITS[waits[0].kind] if waits else STATES[run.status]
+def task_state(run: Run, pauses: list[Pause]) -> Any:
+    return PAUSE_STATES[pauses[0].kind] if pauses else STATES[run.status]
 
 
-def as_task(trigger: Trigger, run: Run, waits: list[Pause], inline: bool = True) -> types.Task:
+def build_task(trigger: Trigger, run: Run, pauses: list[Pause], inline: bool = True) -> types.Task:
     has_succeeded = run.status == Run.Status.SUCCEEDED
     return types.Task(
         id=str(run.pk),
         context_id=run.a2a.context_id,
-        status=status_of(trigger, run, waits),
-        artifacts=[reply(run.output), *files_of(trigger, run, inline)] if has_succeeded else [],
+        status=task_status(trigger, run, pauses),
+        artifacts=[reply_artifact(run.output), *file_artifacts(trigger, run, inline)]
+        if has_succeeded
+        else [],
         history=[_message(run, each["id"], each["role"], each["text"]) for each in run.a2a.history],
     )
 
 
-def status_of(trigger: Trigger, run: Run, waits: list[Pause]) -> types.TaskStatus:
+def task_status(trigger: Trigger, run: Run, pauses: list[Pause]) -> types.TaskStatus:
     changes = run.events.filter(kind=Event.Kind.STATUS).values_list("created_at", flat=True)
     message = None
-    if waits:
-        text, data = _asking(trigger, run, waits[0])
-        message = _message(run, str(waits[0].pk), "ROLE_AGENT", text)
-        data["waiting_for"] = [{"kind": each.kind, "id": str(each.pk)} for each in waits]
+    if pauses:
+        text, data = _describe_pause(trigger, run, pauses[0])
+        message = _message(run, str(pauses[0].pk), "ROLE_AGENT", text)
+        data["waiting_for"] = [{"kind": each.kind, "id": str(each.pk)} for each in pauses]
         message.parts.append(ParseDict({"data": data}, types.Part()))
     elif run.error:
         message = _message(run, f"{run.pk}-end", "ROLE_AGENT", run.error)
-    return types.TaskStatus(state=state_of(run, waits), message=message, timestamp=changes.last())
+    return types.TaskStatus(
+        state=task_state(run, pauses), message=message, timestamp=changes.last()
+    )
 
 
-def reply(text: str) -> types.Artifact:
+def reply_artifact(text: str) -> types.Artifact:
     return types.Artifact(artifact_id=REPLY, name=REPLY, parts=[types.Part(text=storable(text))])
 
 
-def files_of(trigger: Trigger, run: Run, inline: bool = True) -> Iterator[types.Artifact]:
+def file_artifacts(trigger: Trigger, run: Run, inline: bool = True) -> Iterator[types.Artifact]:
     room = MAX_INLINE_BYTES
     for file in written_files(run):
         part = types.Part(filename=file.name, media_type=file.media_type)
@@ -90,7 +94,7 @@ def files_of(trigger: Trigger, run: Run, inline: bool = True) -> Iterator[types.
         yield types.Artifact(artifact_id=str(file.pk), name=file.name, parts=[part])
 
 
-def _asking(trigger: Trigger, run: Run, pause: Pause) -> tuple[str, dict[str, Any]]:
+def _describe_pause(trigger: Trigger, run: Run, pause: Pause) -> tuple[str, dict[str, Any]]:
     """What a pause asks, in words and as data."""
     details = pause.details
     if pause.kind == Pause.Kind.APPROVAL:

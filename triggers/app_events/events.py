@@ -1,4 +1,4 @@
-"""An event of any app: whether a trigger wants it, and the run that it starts."""
+"""An app's event: whether it passes a trigger's filter, and the run that it starts."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 
 from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
-from triggers.app_events.expressions import has_references, look_up
+from triggers.app_events.expressions import evaluate, has_references
 from triggers.firing.inputs import inputs_of
 from triggers.firing.start import File, FiringResult, fire, record_refusal, truncate_with_attachment
 from triggers.models import Trigger
@@ -27,12 +27,12 @@ class Event:
         return {"event": self.data, "type": self.type}
 
 
-def is_wanted(trigger: Trigger, event: Event) -> bool:
+def passes_filter(trigger: Trigger, event: Event) -> bool:
     types, condition = trigger.settings.get("events"), trigger.settings["filter"]
     if types and not {event.type, event.type.partition(".")[0]} & set(types):
         return False
     try:
-        return not condition or bool(look_up(condition, event.names))
+        return not condition or bool(evaluate(condition, event.names))
     except Refused as refusal:
         record_refusal(trigger, f"The filter failed. {refusal}", delivery=event.delivery)
         return False
@@ -48,8 +48,8 @@ def fire_event(trigger: Trigger, event: Event) -> FiringResult:
     return fire(trigger, inputs, delivery=event.delivery, files=files, started_by=who)
 
 
-def supplied_inputs(trigger: Trigger, declared: Collection[str]) -> list[str]:
-    """All but those that its creator gave a fixed value."""
+def inputs_from_event(trigger: Trigger, declared: Collection[str]) -> list[str]:
+    """The declared inputs that an event supplies: all but those with a fixed value."""
     written = trigger.settings.get("inputs", {})
     return [name for name in declared if name not in written or has_references(written[name])]
 
@@ -59,15 +59,15 @@ def run_inputs(trigger: Trigger, event: Event) -> tuple[dict[str, Any], list[Fil
         # An event may quote a public approval link, which no model may see.
         names = redact_link_tokens_in_json(event.names)
         if trigger.agent_id:
-            return _message(trigger.settings["message"], names)
-        return _inputs(trigger, names), []
+            return _agent_message(trigger.settings["message"], names)
+        return _workflow_inputs(trigger, names), []
     except BadReference as error:
         raise Refused(str(error)) from None
     except RecursionError:
         raise Refused("The event is nested too deeply.") from None
 
 
-def _message(written: str, names: dict[str, Any]) -> tuple[dict[str, Any], list[File]]:
+def _agent_message(written: str, names: dict[str, Any]) -> tuple[dict[str, Any], list[File]]:
     text = as_text(expand(written, names))
     if not has_references(written):
         data = json.dumps(names["event"], ensure_ascii=False)
@@ -76,7 +76,7 @@ def _message(written: str, names: dict[str, Any]) -> tuple[dict[str, Any], list[
     return {"message": text}, files
 
 
-def _inputs(trigger: Trigger, names: dict[str, Any]) -> dict[str, Any]:
+def _workflow_inputs(trigger: Trigger, names: dict[str, Any]) -> dict[str, Any]:
     written = trigger.settings["inputs"]
     fields: Mapping[str, Any] = names["event"] if isinstance(names["event"], dict) else {}
     by_name = {**names, **fields, "event": names["event"]}

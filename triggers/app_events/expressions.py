@@ -1,4 +1,4 @@
-"""The look-ups that a creator writes about an event. They are those of workflows."""
+"""Filters and references over an event, in the same JMESPath as workflows use."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ def has_references(value: Any) -> bool:
     return any(references_in(value))
 
 
-def look_up(path: str, data: Any) -> Any:
+def evaluate(path: str, data: Any) -> Any:
     try:
         return parse_expression(path).evaluate(data, Budget())
     except BadReference as error:

@@ -9,7 +9,12 @@ from django.urls import reverse
 from accounts.models import Member
 from core.errors import Refused
 from triggers.app_events.expressions import read_filter, read_path, read_template
-from triggers.app_events.polled_tool import is_pollable, server_of, server_toolsets, tool_if_listed
+from triggers.app_events.polled_tool import (
+    find_pollable_tool,
+    is_pollable,
+    require_server,
+    server_toolsets,
+)
 from triggers.firing.inputs import published_definition
 from triggers.kinds import SettingsForm
 from triggers.pages.setting_fields import ListField, ParsedField, ValuesField, message_field
@@ -99,9 +104,9 @@ def tool_fields(member: Member, name: str) -> dict[str, forms.Field]:
     schema: dict[str, Any] = {"type": "object"}
     choices = [("", "Default (any)")]
     with suppress(Refused):
-        connections = server_of(member, name).connections.restrict(member)
+        connections = require_server(member, name).connections.restrict(member)
         choices += [(each.slug, each.name) for each in connections]
-        if tool := tool_if_listed(member, name):
+        if tool := find_pollable_tool(member, name):
             schema = tool.input_schema
     return {
         "connection": forms.ChoiceField(choices=choices, label="Connection", required=False),
@@ -110,7 +115,7 @@ def tool_fields(member: Member, name: str) -> dict[str, forms.Field]:
 
 
 def _read_tool(member: Member, name: str) -> str:
-    tool_if_listed(member, name)
+    find_pollable_tool(member, name)
     return name
 
 

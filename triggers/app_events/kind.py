@@ -9,11 +9,15 @@ from core.errors import Refused
 from core.web.links import public_url
 from runs.models import Surface
 from tools.catalog import Tool
-from triggers.app_events.events import Event, run_inputs, supplied_inputs
+from triggers.app_events.events import Event, inputs_from_event, run_inputs
 from triggers.app_events.forms import GitHubForm, PollForm, SlackEventsForm
 from triggers.app_events.models import Poll
-from triggers.app_events.polled_tool import connection_to_pick, pollable_tool, tool_if_listed
-from triggers.app_events.polling import follow_trigger
+from triggers.app_events.polled_tool import (
+    choose_connection,
+    find_pollable_tool,
+    require_pollable_tool,
+)
+from triggers.app_events.polling import sync_poll
 from triggers.firing.inputs import filter_declared_inputs
 from triggers.kinds import Kind, Secret, register
 from triggers.models import Trigger
@@ -28,7 +32,7 @@ class AppEvents(Kind):
         return {"events_url": url}
 
     def caller_inputs(self, trigger: Trigger, declared: Collection[str]) -> Collection[str]:
-        return supplied_inputs(trigger, declared)
+        return inputs_from_event(trigger, declared)
 
     def sample_inputs(self, trigger: Trigger) -> dict[str, Any]:
         with suppress(Refused):
@@ -103,7 +107,7 @@ class Polling(AppEvents):
 
     def own_calls(self, trigger: Trigger) -> list[tuple[Tool, Resolution]]:
         try:
-            tool = pollable_tool(trigger.creator, trigger.settings["tool"])
+            tool = require_pollable_tool(trigger.creator, trigger.settings["tool"])
         except Refused:
             return []
         assert tool.server
@@ -113,10 +117,10 @@ class Polling(AppEvents):
         return [(tool, resolve(trigger.creator, tool.server, pick=str(pick) if pick else None))]
 
     def check(self, trigger: Trigger) -> None:
-        tool_if_listed(trigger.creator, trigger.settings["tool"])
+        find_pollable_tool(trigger.creator, trigger.settings["tool"])
         # A pick that is on record stands, whatever has been shared since.
         if not Poll.objects.filter(trigger=trigger).exists():
-            connection_to_pick(trigger)
+            choose_connection(trigger)
 
     def changed(self, trigger: Trigger) -> None:
-        follow_trigger(trigger)
+        sync_poll(trigger)

@@ -5,7 +5,7 @@ from triggers.models import Trigger
 
 
 class Poll(models.Model):
-    """Where the polling of one trigger stands."""
+    """One trigger's polling state: when it is due, and which items it has seen."""
 
     trigger = models.OneToOneField(Trigger, models.CASCADE, related_name="poll")
     # A digest of who asks which tool for what. Keys mean something only within one source.

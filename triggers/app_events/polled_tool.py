@@ -14,7 +14,7 @@ from triggers.models import Trigger
 
 
 @dataclass(frozen=True)
-class _Picking(Supervisor):
+class _FixedConnection(Supervisor):
     connection_id: str | None
 
     def pick(self, server_id: str) -> str | None:
@@ -29,14 +29,14 @@ def is_pollable(tool: Tool) -> bool:
     return tool.read_only and not tool.needs_approval
 
 
-def server_of(member: Member, name: str) -> Server:
+def require_server(member: Member, name: str) -> Server:
     server = Server.objects.restrict(member).filter(slug=name.partition("_")[0]).first()
     if server is None:
         raise Refused(f"There is no tool “{name}” that {member.email} may use.")
     return server
 
 
-def pollable_tool(member: Member, name: str) -> Tool:
+def require_pollable_tool(member: Member, name: str) -> Tool:
     prefix, _, own_name = name.partition("_")
     tool = PROVIDERS["server"].find(member, prefix, own_name)
     if tool is None:
@@ -47,14 +47,19 @@ def pollable_tool(member: Member, name: str) -> Tool:
     return tool
 
 
-def tool_if_listed(member: Member, name: str) -> Tool | None:
-    """A workspace file may name a tool of a server that has not answered yet."""
-    return pollable_tool(member, name) if server_of(member, name).tools.exists() else None
+def find_pollable_tool(member: Member, name: str) -> Tool | None:
+    """As `require_pollable_tool`, but None while the server has listed no tools.
+
+    A workspace file may name a tool of a server that has not answered yet.
+    """
+    return (
+        require_pollable_tool(member, name) if require_server(member, name).tools.exists() else None
+    )
 
 
-def connection_to_pick(trigger: Trigger) -> Connection | None:
+def choose_connection(trigger: Trigger) -> Connection | None:
     """The one in its settings, or the one that the resolver names now."""
-    server, pick = server_of(trigger.creator, trigger.settings["tool"]), None
+    server, pick = require_server(trigger.creator, trigger.settings["tool"]), None
     if slug := trigger.settings["connection"]:
         pick = server.connections.restrict(trigger.creator).filter(slug=slug).first()
         if pick is None:
@@ -76,5 +81,5 @@ def call_context(trigger: Trigger, tool: Tool, connection_id: str | None) -> Cal
         scope=job,
         selection=Selection({tool.toolset_key: Choice(frozenset([tool.own_name]))}),
         summarize=False,
-        supervisor=_Picking(connection_id),
+        supervisor=_FixedConnection(connection_id),
     )

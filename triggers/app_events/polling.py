@@ -17,14 +17,14 @@ from core.errors import Refused
 from core.leases import Lease
 from tools.calls.call_path import call_tool
 from tools.calls.records import cancel_calls
-from triggers.app_events.events import Event, fire_event, is_wanted
+from triggers.app_events.events import Event, fire_event, passes_filter
 from triggers.app_events.items import items_by_key
 from triggers.app_events.models import Poll
 from triggers.app_events.polled_tool import (
     call_context,
-    connection_to_pick,
-    pollable_tool,
-    server_of,
+    choose_connection,
+    require_pollable_tool,
+    require_server,
 )
 from triggers.callers.keys import digest
 from triggers.firing.start import record_refusal
@@ -41,13 +41,16 @@ MAX_RUNS_A_POLL = 20
 MAX_KEYS_KEPT = 10_000
 MAX_PROBLEM_CHARACTERS = 500
 # The next poll comes this soon while new items are left over.
-CATCH_UP = timedelta(minutes=1)
+CATCH_UP_DELAY = timedelta(minutes=1)
 
 SOURCE_SETTINGS = ("tool", "arguments", "connection", "items", "item_key")
 
 
-def follow_trigger(trigger: Trigger) -> None:
-    """After a pause or with another source, the next answer is again only taken note of."""
+def sync_poll(trigger: Trigger) -> None:
+    """Create, reset or delete the trigger's `Poll` to match its state and settings.
+
+    After a pause or a change of source, the next answer is recorded and starts no run.
+    """
     source = digest(str(trigger.owner_id), [trigger.settings[name] for name in SOURCE_SETTINGS])
     polls = Poll.objects.filter(trigger=trigger)
     polls.exclude(source=source).delete()
@@ -57,7 +60,7 @@ def follow_trigger(trigger: Trigger) -> None:
     if trigger.versions and not polls.exists():
         # If there is none to pick, the kind's check switches the trigger off.
         with suppress(Refused):
-            picked = connection_to_pick(trigger)
+            picked = choose_connection(trigger)
             Poll.objects.create(
                 trigger=trigger, source=source, connection_id=picked.pk if picked else None
             )
@@ -68,7 +71,7 @@ def follow_trigger(trigger: Trigger) -> None:
 
 
 def poll_if_due(trigger_id: str) -> None:
-    """Whichever process moves the due time on makes the call."""
+    """Call the tool and start a run for each new item. Of several processes, only one does."""
     due = Poll.objects.filter(trigger__pk=trigger_id, due_at__lte=timezone.now())
     poll = due.select_related("trigger__owner__user").defer("seen").first()
     if not poll or not Lease(Poll, timedelta(minutes=poll.trigger.settings["minutes"])).claim(due):
@@ -78,21 +81,21 @@ def poll_if_due(trigger_id: str) -> None:
         if not poll.trigger.is_on:
             return
         try:
-            items = items_by_key(_ask(poll), poll.trigger.settings)
+            items = items_by_key(_call_polled_tool(poll), poll.trigger.settings)
         except Refused as refusal:
-            _report(poll, storable(str(refusal))[:MAX_PROBLEM_CHARACTERS])
+            _report_failure(poll, storable(str(refusal))[:MAX_PROBLEM_CHARACTERS])
         else:
-            _take(poll, items)
+            _fire_new_items(poll, items)
 
 
-def _pick(poll: Poll) -> str | None:
+def _connection_id(poll: Poll) -> str | None:
     return str(poll.connection_id) if poll.connection_id else None
 
 
-def _ask(poll: Poll) -> Any:
+def _call_polled_tool(poll: Poll) -> Any:
     trigger = poll.trigger
-    tool = pollable_tool(trigger.creator, trigger.settings["tool"])
-    context = call_context(trigger, tool, _pick(poll))
+    tool = require_pollable_tool(trigger.creator, trigger.settings["tool"])
+    context = call_context(trigger, tool, _connection_id(poll))
     record = call_tool(context, tool.name, trigger.settings["arguments"])
     if not record.is_finished:
         reason = "A poll cannot wait for approval."
@@ -103,15 +106,15 @@ def _ask(poll: Poll) -> Any:
     return record.result.value
 
 
-def _afresh(poll: Poll) -> Poll | None:
-    """Locked. None if it was paused or changed while the tool was answering."""
+def _lock_and_reload(poll: Poll) -> Poll | None:
+    """Lock the trigger and read the poll again. None if it was paused or changed meanwhile."""
     lock_trigger(poll.trigger)
     return Poll.objects.filter(pk=poll.pk).exclude(due_at=None).first()
 
 
 @transaction.atomic
-def _take(asked: Poll, items: dict[str, Any]) -> None:
-    if (poll := _afresh(asked)) is None:
+def _fire_new_items(asked: Poll, items: dict[str, Any]) -> None:
+    if (poll := _lock_and_reload(asked)) is None:
         return
     trigger, now = asked.trigger, timezone.now()
     known = set(items if poll.seen is None else poll.seen)
@@ -119,10 +122,10 @@ def _take(asked: Poll, items: dict[str, Any]) -> None:
     changes: dict[str, Any] = {"checked_at": now, "item_count": len(items), "problem": ""}
     for key in [each for each in items if each not in known]:
         if not runs_left:
-            changes["due_at"] = now + CATCH_UP
+            changes["due_at"] = now + CATCH_UP_DELAY
             break
         known.add(key)
-        if is_wanted(trigger, event := Event("new item", items[key], digest(poll.source, key))):
+        if passes_filter(trigger, event := Event("new item", items[key], digest(poll.source, key))):
             runs_left -= 1
             try:
                 fire_event(trigger, event)
@@ -134,11 +137,11 @@ def _take(asked: Poll, items: dict[str, Any]) -> None:
 
 
 @transaction.atomic
-def _report(asked: Poll, problem: str) -> None:
-    if (poll := _afresh(asked)) is None:
+def _report_failure(asked: Poll, problem: str) -> None:
+    if (poll := _lock_and_reload(asked)) is None:
         return
     trigger = asked.trigger
-    if lost := _lost_access(poll):
+    if lost := _describe_lost_access(poll):
         return stop_trigger(trigger, lost)
     Poll.objects.filter(pk=poll.pk).update(checked_at=timezone.now(), problem=problem)
     # Others read the history, and what a tool says belongs to the account that asked.
@@ -148,13 +151,13 @@ def _report(asked: Poll, problem: str) -> None:
         notify_creator(trigger, "Looking for new items keeps failing. Its page says why.")
 
 
-def _lost_access(poll: Poll) -> str:
+def _describe_lost_access(poll: Poll) -> str:
     creator = poll.trigger.creator
     try:
-        server = server_of(creator, poll.trigger.settings["tool"])
+        server = require_server(creator, poll.trigger.settings["tool"])
     except Refused:
         return "Its creator no longer has access to the server that it polls."
-    if isinstance(resolve(creator, server, pick=_pick(poll)), Unavailable):
+    if isinstance(resolve(creator, server, pick=_connection_id(poll)), Unavailable):
         return "Its creator no longer has access to the connection that it polls with."
     return ""
 
@@ -168,6 +171,6 @@ def working_polls(organization: Organization) -> Iterator[WorkingAccess]:
     servers = {server.slug: server for server in forecast.servers.values()}
     for poll in polls:
         if server := servers.get(poll.trigger.settings["tool"].partition("_")[0]):
-            answers = forecast.resolutions(server, _pick(poll), "")
+            answers = forecast.resolutions(server, _connection_id(poll), "")
             served = {each for each, answer in answers.items() if isinstance(answer, Use)}
             yield WorkingAccess(poll.trigger, served & {poll.trigger.owner_id}, "poll")

@@ -1,4 +1,4 @@
-"""The requests of apps that sign their events."""
+"""Checking and reading the signed events of GitHub and Slack."""
 
 import hmac
 import json
@@ -25,6 +25,7 @@ def signed_by_github(secret: str, headers: Headers, body: bytes) -> bool:
 
 def signed_by_slack(secret: str, headers: Headers, body: bytes) -> bool:
     """The signature covers a time, which must be within five minutes of ours."""
+    # Imported here, since most installs never need it.
     from slack_sdk.signature import SignatureVerifier
 
     timestamp = headers.get("X-Slack-Request-Timestamp", "")[:MAX_TIMESTAMP_LENGTH]
@@ -44,8 +45,8 @@ def read_payload(body: bytes) -> Payload:
 
 
 def github_event(headers: Headers, payload: Payload) -> Event:
-    """GitHub signs only the body, so whoever replays it can send any delivery id."""
-    kind = _type(headers.get("X-GitHub-Event"), payload.get("action"))
+    """The delivery id is a digest of the body, since GitHub does not sign its own id."""
+    kind = _event_type(headers.get("X-GitHub-Event"), payload.get("action"))
     return Event(kind, payload, digest(payload))
 
 
@@ -57,14 +58,14 @@ def slack_event(payload: Payload) -> Event | None:
     # One mention arrives as both of these, each with an event id of its own.
     is_post = event.get("type") in ("message", "app_mention") and "ts" in event
     delivery = [event.get("channel"), event["ts"]] if is_post else payload.get("event_id") or event
-    return Event(_type(event.get("type"), event.get("subtype")), event, digest(delivery))
+    return Event(_event_type(event.get("type"), event.get("subtype")), event, digest(delivery))
 
 
 def is_from_slack_bot(event: Event) -> bool:
-    """An edit holds the message that was edited."""
+    """Whether a bot posted the message, or the one that this event edits."""
     posts = (event.data, event.data.get("message"))
     return any(isinstance(post, dict) and post.get("bot_id") for post in posts)
 
 
-def _type(*names: object) -> str:
+def _event_type(*names: object) -> str:
     return ".".join(name[:100].lower() for name in names if name and isinstance(name, str))

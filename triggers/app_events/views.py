@@ -6,7 +6,7 @@ from django.views.decorators.http import require_GET, require_POST
 from accounts.access import MemberRequest
 from core.errors import Refused
 from triggers.app_events import signatures
-from triggers.app_events.events import Event, fire_event, is_wanted
+from triggers.app_events.events import Event, fire_event, passes_filter
 from triggers.app_events.forms import tool_fields
 from triggers.callers.admission import HttpRefusal, endpoint, find_trigger, limit_rate, read_body
 from triggers.models import Trigger
@@ -48,7 +48,7 @@ def _answer_slack(trigger: Trigger, payload: signatures.Payload) -> HttpResponse
 
 
 def _answer(trigger: Trigger, event: Event) -> HttpResponse:
-    if not is_wanted(trigger, event):
+    if not passes_filter(trigger, event):
         return _no_run("The trigger’s filter leaves this event out.")
     limit_rate(trigger)
     run = fire_event(trigger, event).run

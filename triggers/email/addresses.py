@@ -28,7 +28,7 @@ def address_of(trigger: Trigger) -> str:
 
 
 def find_trigger_by_address(address: str) -> Trigger | None:
-    """Letter case and a +tag make no difference."""
+    """The trigger with this address, ignoring letter case and a +tag."""
     name, _, domain = address.strip("<> ").lower().rpartition("@")
     if domain != inbound_domain():
         return None
@@ -43,7 +43,7 @@ def issue_address(trigger: Trigger) -> None:
 
 @transaction.atomic
 def rotate_address(actor: Actor, trigger: Trigger) -> None:
-    """The former address stops working at once."""
+    """Give the trigger a new address. The former one stops working at once."""
     if trigger.kind != "email":
         raise Refused("Only an email trigger has an address.")
     lock_trigger(trigger)
@@ -51,7 +51,7 @@ def rotate_address(actor: Actor, trigger: Trigger) -> None:
     audit(actor, "address_rotated", trigger)
 
 
-def read_sender(typed: str) -> str:
+def parse_allowed_sender(typed: str) -> str:
     """An entry of the allow-list: an address, or `@domain` for all of a domain's."""
     entry = (parseaddr(typed)[1] if "<" in typed else typed).strip().lower().removeprefix("*")
     entry = entry if "@" in entry else f"@{entry}"
@@ -62,5 +62,5 @@ def read_sender(typed: str) -> str:
     return entry
 
 
-def is_allowed(sender: str, allowed: Collection[str]) -> bool:
+def is_allowed_sender(sender: str, allowed: Collection[str]) -> bool:
     return not allowed or sender in allowed or f"@{sender.rpartition('@')[2]}" in allowed

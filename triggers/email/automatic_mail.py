@@ -19,7 +19,11 @@ _LIST_HEADERS = {"list-id", "list-post", "list-unsubscribe"}
 
 
 def reason_to_ignore(trigger: Trigger, mail: Mail) -> str:
-    automatic, precedence = _word(mail, "auto-submitted") or "no", _word(mail, "precedence")
+    """Why this mail must start no run. Empty if it may."""
+    automatic, precedence = (
+        _first_word(mail, "auto-submitted") or "no",
+        _first_word(mail, "precedence"),
+    )
     if mail.sender == parseaddr(settings.DEFAULT_FROM_EMAIL)[1].lower():
         return "Pinkfish sent it."
     if (
@@ -32,7 +36,7 @@ def reason_to_ignore(trigger: Trigger, mail: Mail) -> str:
     if (
         mail.return_path in ("", "<>")
         or mail.sender.startswith("mailer-daemon@")
-        or _word(mail, "content-type") == "multipart/report"
+        or _first_word(mail, "content-type") == "multipart/report"
     ):
         return "It is a bounce or a receipt."
     is_bulk = precedence in ("bulk", "list", "junk") or _LIST_HEADERS & mail.headers.keys()
@@ -41,7 +45,7 @@ def reason_to_ignore(trigger: Trigger, mail: Mail) -> str:
     return "Its sender keeps replying on this subject." if _keeps_replying(trigger, mail) else ""
 
 
-def _word(mail: Mail, header: str) -> str:
+def _first_word(mail: Mail, header: str) -> str:
     return re.split(r"[\s;(]", mail.headers.get(header, "").strip().lower(), maxsplit=1)[0]
 
 

@@ -1,4 +1,4 @@
-"""One mail for one trigger, however it arrived."""
+"""Delivering one mail to one trigger, from SMTP or from a mail service."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from core.errors import Refused
 from tools.embedded.models import UNVERIFIED
 from triggers.callers.admission import HttpRefusal, limit_rate
 from triggers.callers.keys import digest
-from triggers.email.addresses import is_allowed
+from triggers.email.addresses import is_allowed_sender
 from triggers.email.automatic_mail import reason_to_ignore
 from triggers.email.reading import Mail
 from triggers.email.sender_verification import DkimKeyUnavailable, is_verified
@@ -22,7 +22,7 @@ class MailDeferred(Refused):
     """The sender should keep the mail and deliver it again."""
 
 
-def require_open(trigger: Trigger) -> None:
+def require_accepting_mail(trigger: Trigger) -> None:
     if trigger.enabled and trigger.state == Trigger.State.PAUSED:
         raise MailDeferred("This address is paused.")
     if not trigger.is_on:
@@ -31,7 +31,7 @@ def require_open(trigger: Trigger) -> None:
 
 def deliver(trigger: Trigger, mail: Mail) -> None:
     """Returns once the mail is a stored run, or was ignored as one that could start a loop."""
-    require_open(trigger)
+    require_accepting_mail(trigger)
     try:
         limit_rate(trigger)
     except HttpRefusal as refusal:
@@ -59,7 +59,7 @@ def deliver(trigger: Trigger, mail: Mail) -> None:
 def _check_sender(trigger: Trigger, mail: Mail) -> bool:
     """Whether From is verified. A trigger that lists its senders refuses any other mail."""
     allowed = trigger.settings["senders"]
-    if not is_allowed(mail.sender, allowed):
+    if not is_allowed_sender(mail.sender, allowed):
         raise Refused("This sender is not allowed to write to this address.")
     try:
         # Without a list, only an agent's memory depends on it.

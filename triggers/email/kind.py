@@ -8,7 +8,7 @@ from accounts.models import Level, Member
 from core.errors import Refused
 from core.schemas.validation import schema_errors
 from runs.models import Surface
-from triggers.email.addresses import address_of, issue_address, read_sender
+from triggers.email.addresses import address_of, issue_address, parse_allowed_sender
 from triggers.email.delivery import INPUTS, run_inputs
 from triggers.email.models import Mailbox
 from triggers.email.reading import Mail
@@ -30,7 +30,7 @@ SAMPLE = Mail(
 
 class EmailForm(SettingsForm):
     senders = ListField(
-        read_sender,
+        parse_allowed_sender,
         label="Allowed senders",
         help_text="Addresses or domains, one on each line. Left empty, anyone who knows the "
         "address may write. With a list, mail that cannot be verified as its sender’s is refused.",

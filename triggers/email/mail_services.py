@@ -26,7 +26,7 @@ from triggers.email.reading import (
     mail_from_message,
     parse_mail,
 )
-from triggers.email.sender_verification import service_vouches
+from triggers.email.sender_verification import service_verified_sender
 from triggers.firing.start import record_refusal
 from triggers.models import Trigger
 
@@ -46,9 +46,9 @@ _RAW_FIELDS = {"mailgun": "body-mime", "postmark": "RawEmail", "sendgrid": "emai
 _JSON_TEXTS = ("TextBody", "HtmlBody", "RawEmail", "Text-part", "Html-part")
 
 
-def take_post(request: HttpRequest, service: str) -> None:
-    """Only mail that is worth posting again is answered with an error."""
-    later = None
+def deliver_posted_mail(request: HttpRequest, service: str) -> None:
+    """Deliver each mail in the post. Raises `HttpRefusal` for a bad post or a deferred mail."""
+    deferred = None
     messages, raw = _read_post(request, service)
     for message in messages:
         for trigger in _recipients(message):
@@ -57,15 +57,15 @@ def take_post(request: HttpRequest, service: str) -> None:
             except Refused as refusal:
                 record_refusal(trigger, str(refusal))
                 continue
-            is_vouched_for = service_vouches(service, request.POST, message, mail.sender)
+            is_vouched_for = service_verified_sender(service, request.POST, message, mail.sender)
             try:
                 deliver(trigger, replace(mail, is_vouched_for=is_vouched_for))
             except MailDeferred as refusal:
-                later = refusal
+                deferred = refusal
             except Refused:
                 pass  # The history has the reason, and posting again would not help.
-    if later:
-        raise HttpRefusal(503, str(later), {"Retry-After": "60"})
+    if deferred:
+        raise HttpRefusal(503, str(deferred), {"Retry-After": "60"})
 
 
 def _read_post(request: HttpRequest, service: str) -> tuple[list[Any], bytes]:
@@ -108,7 +108,7 @@ def _read_post(request: HttpRequest, service: str) -> tuple[list[Any], bytes]:
 
 
 def _recipients(message: Any) -> Iterator[Trigger]:
-    """Those of the envelope. To and Cc say nothing of where a mail was delivered."""
+    """The triggers that the envelope names. To and Cc do not say where a mail was delivered."""
     named = getaddresses([message.envelope_recipient or ""])[:MAX_RECIPIENTS]
     return filter(None, dict.fromkeys(find_trigger_by_address(address) for _, address in named))
 

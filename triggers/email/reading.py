@@ -1,4 +1,4 @@
-"""A MIME message as its sender, subject, text and files. Parsers are loaded when first needed."""
+"""Reading a MIME message into its sender, subject, text and files."""
 
 import mimetypes
 from collections.abc import Iterator
@@ -72,7 +72,10 @@ def _refusing_malformed() -> Iterator[None]:
 
 @_refusing_malformed()
 def parse_mail(content: bytes, return_path: str | None, *, is_recoded: bool = False) -> Mail:
-    """`is_recoded`: a mail service has put its 8-bit text into UTF-8, under the old labels."""
+    """Parse a raw mail. Raises `Refused` if it is malformed or over a limit.
+
+    `is_recoded`: a mail service has put its 8-bit text into UTF-8, under the old labels.
+    """
     made = count(1)
 
     class Part(EmailMessage):
@@ -100,7 +103,7 @@ def mail_from_message(message: EmailMessage, return_path: str | None) -> Mail:
     policy = _Policy(body_label=label)  # type: ignore[call-arg]
     for part in message.walk():
         part.policy = policy
-    files = list(_files(message))
+    files = list(_attachments(message))
     if len(files) > MAX_ATTACHMENTS:
         raise Refused(f"A mail may have at most {MAX_ATTACHMENTS} attachments.")
     headers = [(name.lower(), storable(str(value))) for name, value in message.raw_items()]
@@ -111,24 +114,24 @@ def mail_from_message(message: EmailMessage, return_path: str | None) -> Mail:
     return Mail(
         sender=senders[0] if len(senders) == 1 else "",
         subject=storable(" ".join(message.get("Subject", "").split())),
-        text=storable(_text(message)),
+        text=storable(_body_text(message)),
         files=files,
         headers=dict(reversed(headers)),
         return_path=return_path,
     )
 
 
-def _is_file(part: EmailMessage) -> bool:
+def _is_attachment(part: EmailMessage) -> bool:
     if part.get_content_maintype() == "multipart":
         return False
     is_named = part.is_attachment() or bool(part.get_filename())
     return is_named or part.get_content_type() not in BODY_TYPES
 
 
-def _files(part: Any) -> Iterator[File]:
-    if not _is_file(part):
+def _attachments(part: Any) -> Iterator[File]:
+    if not _is_attachment(part):
         for child in part.iter_parts():
-            yield from _files(child)
+            yield from _attachments(child)
         return
     media_type = part.get_content_type()
     name = part.get_filename() or "attachment" + (mimetypes.guess_extension(media_type) or "")
@@ -138,14 +141,15 @@ def _files(part: Any) -> Iterator[File]:
         yield File(name, part.get_payload(decode=True) or b"", media_type)
 
 
-def _text(part: Any) -> str:
+def _body_text(part: Any) -> str:
+    # Imported here, since it is slow to import.
     from bs4.dammit import EncodingDetector
 
-    if _is_file(part):
+    if _is_attachment(part):
         return ""
     if part.is_multipart():
         # Some clients cut the text into a part before and a part after each attachment.
-        texts = filter(None, map(_text, part.iter_parts()))
+        texts = filter(None, map(_body_text, part.iter_parts()))
         return (
             next(texts, "") if part.get_content_subtype() == "alternative" else "\n\n".join(texts)
         )
@@ -154,10 +158,11 @@ def _text(part: Any) -> str:
     if is_html and not label:
         label = EncodingDetector.find_declared_encoding(content, is_html=True)
     text = decode_text(content, label)
-    return _without_markup(text) if is_html else text.replace("\r\n", "\n").strip()
+    return _html_to_text(text) if is_html else text.replace("\r\n", "\n").strip()
 
 
-def _without_markup(html: str) -> str:
+def _html_to_text(html: str) -> str:
+    # Imported here, since it is slow to import.
     from lxml import etree
 
     if len(html) > MAX_HTML_CHARACTERS:

@@ -29,12 +29,16 @@ class DkimKeyUnavailable(OperationFailed):
 
 
 def is_verified(mail: Mail) -> bool:
-    """It may ask DNS, and raise `DkimKeyUnavailable`."""
-    return bool(mail.sender) and (mail.is_vouched_for or _is_signed(mail.raw, _domain(mail.sender)))
+    """Whether the mail is from its sender's domain. May ask DNS; raises `DkimKeyUnavailable`."""
+    return bool(mail.sender) and (
+        mail.is_vouched_for or _has_valid_signature(mail.raw, _domain(mail.sender))
+    )
 
 
-def service_vouches(service: str, posted: Mapping[str, Any], message: Any, sender: str) -> bool:
-    """`message` is django-anymail's."""
+def service_verified_sender(
+    service: str, posted: Mapping[str, Any], message: Any, sender: str
+) -> bool:
+    """Whether the service reports an SPF or DKIM pass for `sender`. `message` is anymail's."""
     author, envelope = _domain(sender), message.envelope_sender or ""
     added = _added_by_service(message)
     if service == "sendgrid":
@@ -42,27 +46,32 @@ def service_vouches(service: str, posted: Mapping[str, Any], message: Any, sende
         spf_holds = posted.get("SPF", "").lower() == "pass"
     elif service == "postmark":
         # SpamAssassin's rules. The first is for a valid signature of the author's domain.
-        tests = _values(added, "x-spam-tests")
-        signers = [author] if _all_say(tests, "dkim_valid_au") else []
-        spf_holds = _all_say(tests, "spf_pass")
+        tests = _header_values(added, "x-spam-tests")
+        signers = [author] if _all_contain(tests, "dkim_valid_au") else []
+        spf_holds = _all_contain(tests, "spf_pass")
     elif service == "mailgun":
         if reports := _mailgun_reports(added):
             # A report quotes the envelope, whose sender could write a result into it.
             is_plain = not re.search(r'[;()"]', envelope)
             return is_plain and all(_report_passes(each, author, envelope) for each in reports)
         # This does not say which signature passed, so each must speak for the author.
-        signers = [_signer(each) for each in _values(message.raw_items(), "dkim-signature")]
-        is_authors = all(each == _AMAZON_SES or _aligned(each, author) for each in signers)
-        if not (is_authors and _all_say(_values(added, "x-mailgun-dkim-check-result"), "pass")):
+        signers = [
+            _signing_domain(each) for each in _header_values(message.raw_items(), "dkim-signature")
+        ]
+        is_authors = all(each == _AMAZON_SES or _domains_align(each, author) for each in signers)
+        if not (
+            is_authors
+            and _all_contain(_header_values(added, "x-mailgun-dkim-check-result"), "pass")
+        ):
             signers = []
-        spf_holds = _all_say(_values(added, "x-mailgun-spf"), "pass")
+        spf_holds = _all_contain(_header_values(added, "x-mailgun-spf"), "pass")
     else:
         return False
     passed = [*signers, _domain(envelope)] if spf_holds else signers
-    return any(_aligned(each, author) for each in passed)
+    return any(_domains_align(each, author) for each in passed)
 
 
-def _is_signed(raw: bytes, author: str) -> bool:
+def _has_valid_signature(raw: bytes, author: str) -> bool:
     # Imported here, since most installs never need it.
     import dkim
 
@@ -81,7 +90,7 @@ def _is_signed(raw: bytes, author: str) -> bool:
         position
         for position, value in enumerate(signatures)
         if len(value) <= MAX_HEADER_CHARACTERS
-        and _aligned(_signer(value.decode("latin-1").lower()), author)
+        and _domains_align(_signing_domain(value.decode("latin-1").lower()), author)
     ]
     outage = None
     for position in own[:MAX_SIGNATURES]:
@@ -92,7 +101,7 @@ def _is_signed(raw: bytes, author: str) -> bool:
                 # With l=, anyone could add to the text. SHA-1 was withdrawn by RFC 8301.
                 is_whole = b"l" not in tags and tags[b"a"] != b"rsa-sha1"
                 is_whole &= all(name in covered for name in (b"from", b"subject") if counts[name])
-                is_authors = _aligned(tags[b"d"].decode().lower(), author)
+                is_authors = _domains_align(tags[b"d"].decode().lower(), author)
                 if is_whole and is_authors and checker.verify(position, _fetch_key):
                     return True
         except DkimKeyUnavailable as error:
@@ -103,7 +112,8 @@ def _is_signed(raw: bytes, author: str) -> bool:
 
 
 def _fetch_key(name: bytes, timeout: float) -> bytes | None:
-    """dkimpy's own look-up takes a failing name server for a missing key."""
+    """A DKIM key from DNS. dkimpy's own look-up takes a failing name server for a missing key."""
+    # Imported here, since most installs never need it.
     import dns.exception
     import dns.resolver
 
@@ -130,7 +140,7 @@ def _added_by_service(message: Any) -> list[Header]:
 
 
 def _mailgun_reports(headers: Iterable[Header]) -> list[str]:
-    reports = _values(headers, "authentication-results")
+    reports = _header_values(headers, "authentication-results")
     return [each for each in reports if re.match(r"\s*[\w.-]+\.mailgun\.org\s*;", each)]
 
 
@@ -139,20 +149,20 @@ def _report_passes(report: str, author: str, envelope: str) -> bool:
     passed = re.findall(r";\s*dkim=pass\s[^;]*?\bheader\.[di]=(?:[^\s;@]*@)?([\w.-]+)", results)
     if re.search(r";\s*spf=pass\b", results):
         passed.append(_domain(envelope))
-    return any(_aligned(each, author) for each in passed)
+    return any(_domains_align(each, author) for each in passed)
 
 
-def _values(headers: Iterable[Header], header: str) -> list[str]:
+def _header_values(headers: Iterable[Header], header: str) -> list[str]:
     found = (value for name, value in headers if name.lower() == header)
     return [str(value)[:MAX_HEADER_CHARACTERS].lower() for value in found]
 
 
-def _all_say(values: Iterable[str], word: str) -> bool:
+def _all_contain(values: Iterable[str], word: str) -> bool:
     """A sender may add a header of the same name, which must not outvote the service's."""
     return {word in re.split(r"[\s,]+", each) for each in values} == {True}
 
 
-def _signer(signature: str) -> str:
+def _signing_domain(signature: str) -> str:
     found = re.search(r"(?:^|;)\s*d\s*=\s*([\w.-]+)", signature)
     return found[1] if found else ""
 
@@ -161,6 +171,6 @@ def _domain(address: str) -> str:
     return address.lower().rpartition("@")[2]
 
 
-def _aligned(one: str, other: str) -> bool:
+def _domains_align(one: str, other: str) -> bool:
     shorter, longer = sorted((one, other), key=len)
     return bool(shorter) and f".{longer}".endswith(f".{shorter}")

@@ -14,7 +14,7 @@ from channels.db import database_sync_to_async
 from core.errors import Refused
 from core.web.rate_limit import check_rate_limit
 from triggers.email.addresses import find_trigger_by_address, inbound_domain
-from triggers.email.delivery import MailDeferred, deliver, require_open
+from triggers.email.delivery import MailDeferred, deliver, require_accepting_mail
 from triggers.email.reading import MAX_LINES, MAX_MAIL_BYTES, parse_mail
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ _in_thread = partial(database_sync_to_async, thread_sensitive=False)
 
 
 class Listener:
-    """Listens from the moment that it is made, on an event loop of its own."""
+    """An SMTP server that starts listening when it is made, on its own thread."""
 
     def __init__(self, host: str, port: int, certificate: str = "") -> None:
         tls = None
@@ -125,7 +125,7 @@ def _answer_recipient(peer: str, address: str) -> str:
     if (trigger := find_trigger_by_address(address)) is None:
         return NO_SUCH_ADDRESS
     try:
-        require_open(trigger)
+        require_accepting_mail(trigger)
     except Refused as refusal:
         return _reply_to(refusal)
     return OK

@@ -7,7 +7,7 @@ from accounts.access import MemberRequest, access
 from accounts.models import Level
 from triggers.callers.admission import endpoint
 from triggers.email.addresses import rotate_address
-from triggers.email.mail_services import take_post
+from triggers.email.mail_services import deliver_posted_mail
 from triggers.models import Trigger
 
 
@@ -22,5 +22,5 @@ def new_address(request: MemberRequest, slug: str) -> HttpResponse:
 @endpoint
 @require_POST
 def inbound(request: HttpRequest, service: str) -> HttpResponse:
-    take_post(request, service)
+    deliver_posted_mail(request, service)
     return HttpResponse()

@@ -26,7 +26,10 @@ def accept(
     picks: Mapping[str, str],
     findings: Collection[str],
 ) -> None:
-    """Record what the trigger runs from now on. The caller has locked it."""
+    """Store the versions, connections and accepted unsafe inputs that the trigger runs with.
+
+    The caller has locked the trigger.
+    """
     agreed = {
         "versions": version_ids(dependencies),
         "picks": choose_connections(trigger, dependencies, picks, own_only=True),
@@ -40,15 +43,18 @@ def accept(
 
 
 def dependencies_to_accept(actor: Actor, trigger: Trigger) -> list[Dependency]:
-    """Applying a file again does not say yes, on the creator's behalf, to a colleague's version."""
+    """The published versions for a member, and for a workspace file's first apply.
+
+    Applying a file again does not accept a colleague's version on the creator's behalf.
+    """
     if isinstance(actor, Member) or trigger.target.key not in trigger.versions:
         return published_dependencies(trigger)
     return own_dependencies(trigger)
 
 
 def handle_new_version(key: str, author: Member | None, notice: str) -> None:
-    """Of the triggers that run `key`, the author's take it up and the others get `notice`."""
-    # The operator's versions are taken up once the whole file is applied, or at the next firing.
+    """Accept it for the author's triggers that run `key`. Send `notice` about the others."""
+    # The operator's versions are accepted once the whole file is applied, or at the next firing.
     if author is None:
         return
     for trigger in Trigger.objects.filter(organization=author.organization_id):
@@ -61,12 +67,12 @@ def handle_new_version(key: str, author: Member | None, notice: str) -> None:
 
 
 def accept_own_versions(trigger: Trigger) -> None:
-    """Apply what its creator or the operator published. It waits if it is unsafe."""
+    """Accept newer versions by its creator or the operator, unless they add an unsafe input."""
     if _newer_own_dependencies(trigger):
         with transaction.atomic():
             lock_trigger(trigger)
             if dependencies := _newer_own_dependencies(trigger):
-                _take_up(trigger, dependencies)
+                _accept_if_safe(trigger, dependencies)
 
 
 def _newer_own_dependencies(trigger: Trigger) -> list[Dependency]:
@@ -74,7 +80,7 @@ def _newer_own_dependencies(trigger: Trigger) -> list[Dependency]:
     return [] if version_ids(dependencies) == trigger.versions else dependencies
 
 
-def _take_up(trigger: Trigger, dependencies: list[Dependency]) -> None:
+def _accept_if_safe(trigger: Trigger, dependencies: list[Dependency]) -> None:
     findings = find_unsafe_inputs(trigger, dependencies)
     if any(each.id not in trigger.accepted_findings for each in findings):
         notify_creator(

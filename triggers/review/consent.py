@@ -22,6 +22,8 @@ from workflows.dependencies import Dependency
 
 
 class ReviewForm(forms.Form):
+    """Shows what the published versions can do, and asks for connections and accepted risks."""
+
     seen = forms.JSONField(widget=forms.HiddenInput)
 
     def __init__(self, trigger: Trigger, data: Any = None) -> None:
@@ -33,7 +35,7 @@ class ReviewForm(forms.Form):
         self._servers: list[str] = []
         uses = server_uses(trigger, self.dependencies)
         for server in dict.fromkeys(use.server for use in uses if not use.pin):
-            self._offer_connections(server)
+            self._add_connection_field(server)
         found = find_unsafe_inputs(trigger, self.dependencies)
         self._findings = [each for each in found if each.id not in trigger.accepted_findings]
         for finding in self._findings:
@@ -42,7 +44,7 @@ class ReviewForm(forms.Form):
                 error_messages={"required": "Constrain it, escape it or accept it first."},
             )
 
-    def _offer_connections(self, server: Server) -> None:
+    def _add_connection_field(self, server: Server) -> None:
         usable = server.connections.restrict(self.trigger.creator)
         choices = [(str(each.pk), each.name) for each in usable]
         name = str(server.pk)
@@ -77,6 +79,7 @@ class ReviewForm(forms.Form):
         return [each for key, each in accepted.items() if key not in kept]
 
     def is_due(self) -> bool:
+        """Whether its creator has something to accept."""
         trigger = self.trigger
         is_current = (version_ids(self.dependencies), self.picks) == (
             trigger.versions,
@@ -94,7 +97,7 @@ class ReviewForm(forms.Form):
         return [(each, self[each.id]) for each in self._findings]
 
     def accepted_arguments(self) -> dict[str, Any]:
-        """The arguments of `accept_published`."""
+        """The keyword arguments for `accept_published`."""
         return {
             "seen": self.cleaned_data["seen"],
             "picks": {name: self.cleaned_data[name] for name in self._servers},

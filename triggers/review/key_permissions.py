@@ -31,26 +31,32 @@ class KeyPermission:
 def key_permissions(
     trigger: Trigger, dependencies: list[Dependency], picks: Mapping[str, str]
 ) -> list[KeyPermission]:
-    """It asks the catalog as a run would. Code can call only what its agent or step can."""
+    """A row for each server of each dependency, and one for its built-in tools.
+
+    It asks the catalog as a run would. Code can call only what its agent or step can.
+    """
     rows: dict[tuple[str, str], KeyPermission] = {}
     for dependency in dependencies:
-        for tool in _tools(trigger, dependency):
+        for tool in _callable_tools(trigger, dependency):
             place = (dependency.target.key, tool.toolset_key if tool.server else "")
             if place not in rows:
-                rows[place] = _row(trigger, dependency, tool, picks)
+                rows[place] = _new_row(trigger, dependency, tool, picks)
             rows[place].tools.append(tool)
-            if tool.needs_approval or _every_step_asks(dependency, tool):
+            if tool.needs_approval or _every_step_needs_approval(dependency, tool):
                 rows[place].approved.add(tool.name)
         if built_in := rows.get((dependency.target.key, "")):
-            built_in.resources = _resources(trigger, dependency)
+            built_in.resources = _resource_names(trigger, dependency)
     running = {each.target.key for each in without_switched_off(dependencies)}
     for (key, _), row in rows.items():
         row.is_switched_off = key not in running
-    own = [_own_row(tool, answer) for tool, answer in kind_of(trigger).own_calls(trigger)]
+    own = [
+        _with_account(KeyPermission(str(tool.server), None, tools=[tool]), answer)
+        for tool, answer in kind_of(trigger).own_calls(trigger)
+    ]
     return own + sorted(rows.values(), key=lambda row: not (row.account or row.problem))
 
 
-def _tools(trigger: Trigger, dependency: Dependency) -> list[Tool]:
+def _callable_tools(trigger: Trigger, dependency: Dependency) -> list[Tool]:
     version = dependency.version
     return [
         tool
@@ -60,7 +66,7 @@ def _tools(trigger: Trigger, dependency: Dependency) -> list[Tool]:
     ]
 
 
-def _every_step_asks(dependency: Dependency, tool: Tool) -> bool:
+def _every_step_needs_approval(dependency: Dependency, tool: Tool) -> bool:
     return isinstance(dependency.version, WorkflowVersion) and all(
         step.approval != "none"
         for step in dependency.version.parsed.steps
@@ -68,7 +74,7 @@ def _every_step_asks(dependency: Dependency, tool: Tool) -> bool:
     )
 
 
-def _resources(trigger: Trigger, dependency: Dependency) -> list[str]:
+def _resource_names(trigger: Trigger, dependency: Dependency) -> list[str]:
     if not isinstance(dependency.version, WorkflowVersion):
         return [each.name for each in reachable_resources(call_context(trigger, dependency))]
     steps = dependency.version.parsed.steps
@@ -78,11 +84,7 @@ def _resources(trigger: Trigger, dependency: Dependency) -> list[str]:
     return list(dict.fromkeys(named))
 
 
-def _own_row(tool: Tool, answer: Resolution) -> KeyPermission:
-    return _with_account(KeyPermission(str(tool.server), None, tools=[tool]), answer)
-
-
-def _row(
+def _new_row(
     trigger: Trigger, dependency: Dependency, tool: Tool, picks: Mapping[str, str]
 ) -> KeyPermission:
     if tool.server is None:

@@ -49,6 +49,7 @@ class UnsafeInput:
 
 
 def find_unsafe_inputs(trigger: Trigger, dependencies: list[Dependency]) -> list[UnsafeInput]:
+    """Each place where a caller's input could steer a call. `dependencies` has the root first."""
     if not dependencies:
         return []
     root = dependencies[0]
@@ -60,7 +61,7 @@ def find_unsafe_inputs(trigger: Trigger, dependencies: list[Dependency]) -> list
         return [finding] if "message" in supplied else []
     # People edit their own names and profiles, so claims are no safer than inputs.
     supplied |= {VERIFIED} if trigger.identity_provider_id else set()
-    found = _follow(
+    found = _trace_inputs(
         root,
         {name: {name} for name in supplied},
         {each.target.key: each for each in dependencies},
@@ -79,15 +80,15 @@ def is_constrained(schema: Any) -> bool:
     types = {written} if isinstance(written, str) else set(written)
     is_closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
     holds = {
-        "string": _is_tight(schema.get("pattern", "")),
+        "string": _is_strict_pattern(schema.get("pattern", "")),
         "array": "prefixItems" not in schema and is_constrained(schema.get("items")),
         "object": is_closed and all(map(is_constrained, schema.get("properties", {}).values())),
     }
     return all(holds.get(each, True) for each in types)
 
 
-def _is_tight(pattern: str) -> bool:
-    """It covers the whole value, and names the characters that it allows."""
+def _is_strict_pattern(pattern: str) -> bool:
+    """Whether it covers the whole value and lists the characters that it allows."""
     if re.search(r"\\[SWDP]|\[\^|\(\?[a-z]*m", pattern):
         return False
     bare = re.sub(r"\[(?:\\.|[^\]\\])*\]|\\.", "x", pattern)
@@ -98,9 +99,10 @@ def _is_tight(pattern: str) -> bool:
     return all(each.startswith("^") and each.endswith("$") for each in bare.split("|"))
 
 
-def _follow(
+def _trace_inputs(
     dependency: Dependency, given: Taints, dependencies: Mapping[str, Dependency], visited: set[Any]
 ) -> Iterator[UnsafeInput]:
+    """Follow callers' inputs through a workflow's steps, and into the workflows that it calls."""
     assert isinstance(dependency.version, WorkflowVersion)
     definition, nested_keys = dependency.version.parsed, dependency.nested_keys
     inputs = {
@@ -111,31 +113,33 @@ def _follow(
     steps: dict[str, Set[str]] = {}
     for step in definition.steps:
         scope: dict[str, Taints] = {"inputs": inputs, "steps": steps}
-        items = _sources_in(step.for_each, scope)
+        items = _inputs_read_in(step.for_each, scope)
         scope["item"] = {"": items}
         passed = {"arguments": step.arguments, "message": step.message, "values": step.values}
         for reference in references_in(passed):
-            if problem := _problem(step, reference):
-                for source in sorted(_sources(reference, scope)):
-                    yield _finding(dependency, step, passed, reference, source, problem)
+            if problem := _describe_risk(step, reference):
+                for source in sorted(_inputs_read_by(reference, scope)):
+                    yield _unsafe_input(dependency, step, passed, reference, source, problem)
         key = dependency.version.bindings.get(step.calls, "")
         nested = dependencies.get(key) if key in nested_keys else None
         if nested and isinstance(nested.version, WorkflowVersion):
             nested = replace(nested, caller=dependency)
             for name, value in step.arguments.items():
-                for source in sorted(_sources_in(value, scope)):
+                for source in sorted(_inputs_read_in(value, scope)):
                     if (visit := (key, len(nested.chain), name, source)) not in visited:
                         visited.add(visit)
-                        yield from _follow(nested, {name: {source}}, dependencies, visited)
+                        yield from _trace_inputs(nested, {name: {source}}, dependencies, visited)
         # A script, an agent or a workflow may hand back what it was given.
-        steps[step.id] = _sources_in(passed, scope) if nested or step.kind != "tool" else set()
+        steps[step.id] = _inputs_read_in(passed, scope) if nested or step.kind != "tool" else set()
 
 
-def _sources_in(template: Any, scope: Mapping[str, Taints]) -> set[str]:
-    return {each for reference in references_in(template) for each in _sources(reference, scope)}
+def _inputs_read_in(template: Any, scope: Mapping[str, Taints]) -> set[str]:
+    return {
+        each for reference in references_in(template) for each in _inputs_read_by(reference, scope)
+    }
 
 
-def _sources(reference: Reference, scope: Mapping[str, Taints]) -> set[str]:
+def _inputs_read_by(reference: Reference, scope: Mapping[str, Taints]) -> set[str]:
     def is_read(path: Path, root: str, name: str) -> bool:
         return all(mine in ("", theirs) for mine, theirs in zip((root, name), path, strict=False))
 
@@ -149,10 +153,11 @@ def _sources(reference: Reference, scope: Mapping[str, Taints]) -> set[str]:
     }
 
 
-def _problem(step: Step, reference: Reference) -> str:
+def _describe_risk(step: Step, reference: Reference) -> str:
+    """The end of a sentence on why this use of an input is unsafe. Empty if it is safe."""
     if step.kind == "agent":
         return "reaches an agent’s prompt"
-    nodes = list(_nodes(reference.expression.tree))
+    nodes = list(_syntax_nodes(reference.expression.tree))
     names = [
         *reference.place[1:],
         *(each["value"] for each in nodes if each["type"] == "key_val_pair"),
@@ -178,14 +183,14 @@ def _problem(step: Step, reference: Reference) -> str:
     return "becomes a whole query or command" if words & QUERY_WORDS else ""
 
 
-def _nodes(node: Node) -> Iterator[Node]:
+def _syntax_nodes(node: Node) -> Iterator[Node]:
     yield node
     for child in node["children"]:
         if isinstance(child, dict):
-            yield from _nodes(child)
+            yield from _syntax_nodes(child)
 
 
-def _finding(
+def _unsafe_input(
     dependency: Dependency, step: Step, passed: Any, reference: Reference, source: str, problem: str
 ) -> UnsafeInput:
     for key in reference.place:

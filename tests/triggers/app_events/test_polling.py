@@ -89,7 +89,7 @@ def test_a_flood_is_spread_over_polls_and_what_is_remembered_is_bounded(watch, d
     deals[:] = [deal(1), deal(3), deal(4), deal(5)]
     check(trigger)
     assert len(companies()) == 2
-    assert Poll.objects.get().due_at <= timezone.now() + polling.CATCH_UP
+    assert Poll.objects.get().due_at <= timezone.now() + polling.CATCH_UP_DELAY
     check(trigger)
     check(trigger)
     assert companies() == ["Company 3", "Company 4", "Company 5"]

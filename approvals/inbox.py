@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from django.core.paginator import Paginator
-from django.db.models import Count, Exists, Max, OuterRef
+from django.db.models import Count, Exists, Func, Max, OuterRef, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
@@ -20,6 +22,7 @@ from approvals.cards import render_card
 from approvals.models import Pause
 from approvals.origins import Origin, origins_of
 from approvals.pauses import MAX_REASON_LENGTH
+from core.db.prepared import prepared_values
 
 PAGE_SIZE = 20
 RECENT = 10
@@ -36,17 +39,25 @@ class Entry:
         return render_card(self.pause, self.viewer)
 
 
+@prepared_values
+def _approval_count(member: Member, now: datetime) -> QuerySet[Any, Any]:
+    count = Func(1, function="COUNT")  # `Count` would group the rows
+    return Pause.objects.to_approve_by(member, now).order_by().values_list(count)
+
+
+def _count_for(member: Member) -> int:
+    return _approval_count(member, timezone.now())[0][0]
+
+
 def counts_in_other_organizations(member: Member) -> dict[Member, int]:
     """How many approvals wait for this person in each other organization that has any."""
     others = [each for each in active_memberships(member.user) if each != member]
-    return {each: n for each in others if (n := Pause.objects.to_approve_by(each).count())}
+    return {each: n for each in others if (n := _count_for(each))}
 
 
 def count_approvals(member: Member) -> int:
     """How many approvals wait for this person, in all of their organizations."""
-    return Pause.objects.to_approve_by(member).count() + sum(
-        counts_in_other_organizations(member).values()
-    )
+    return _count_for(member) + sum(counts_in_other_organizations(member).values())
 
 
 def inbox_version(member: Member) -> str:

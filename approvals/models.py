@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from accounts.audit import SYSTEM
 from accounts.models import Member, Organization
+from accounts.models.people import is_active_member
 from core.db.fields import ExactJSONField, Record
 
 TIME_TO_DECIDE = timedelta(hours=24)
@@ -22,9 +23,9 @@ def unwatched_from() -> datetime:
 
 
 class PauseQuerySet(models.QuerySet["Pause"]):
-    def pending(self) -> "PauseQuerySet":
+    def pending(self, now: datetime | None = None) -> "PauseQuerySet":
         """An overdue pause is not pending, whether or not the sweep has come by."""
-        return self.filter(status=Pause.Status.PENDING, expires_at__gt=timezone.now())
+        return self.filter(status=Pause.Status.PENDING, expires_at__gt=now or timezone.now())
 
     def overdue(self) -> "PauseQuerySet":
         return self.filter(status=Pause.Status.PENDING, expires_at__lte=timezone.now())
@@ -36,7 +37,7 @@ class PauseQuerySet(models.QuerySet["Pause"]):
         """The run-as member sees their own, even where someone else decides."""
         named = Pause.approvers.through.objects.filter(member=member.pk).values("pause")
         return self.filter(
-            Exists(Member.objects.active().filter(pk=member.pk)),
+            is_active_member(pk=member.pk),
             Q(member=member.pk) | Q(pk__in=named),
             organization=member.organization_id,
         )
@@ -48,20 +49,20 @@ class PauseQuerySet(models.QuerySet["Pause"]):
         """Those that are `member`'s to decide: the named approvers', or else the run-as's."""
         approvers = Pause.approvers.through.objects.filter(pause=OuterRef("pk"))
         return self.filter(
-            Exists(Member.objects.active().filter(pk=member.pk)),
+            is_active_member(pk=member.pk),
             Exists(approvers.filter(member=member.pk)) | (Q(member=member.pk) & ~Exists(approvers)),
             organization=member.organization_id,
         )
 
-    def pending_for(self, member: Member) -> "PauseQuerySet":
+    def pending_for(self, member: Member, now: datetime | None = None) -> "PauseQuerySet":
         """Pending and visible. Every page asks, and the union spares it other people's rows."""
         pending = Pause.objects.filter(status=Pause.Status.PENDING).order_by()
         own = pending.filter(member=member.pk).values("pk")
         named = pending.filter(approvers=member.pk).values("pk")
-        return self.filter(pk__in=own.union(named)).pending().visible_to(member)
+        return self.filter(pk__in=own.union(named)).pending(now).visible_to(member)
 
-    def to_approve_by(self, member: Member) -> "PauseQuerySet":
-        return self.pending_for(member).approvals().for_decider(member)
+    def to_approve_by(self, member: Member, now: datetime | None = None) -> "PauseQuerySet":
+        return self.pending_for(member, now).approvals().for_decider(member)
 
 
 class Pause(Record):

@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group, PermissionsMixin
 from django.db import models
 
 from core.db.fields import Record
+from core.db.prepared import prepared_exists
 from core.slugs import SlugField
 
 
@@ -124,6 +125,12 @@ class Member(Record):
     @property
     def is_admin(self) -> bool:
         return self.role == self.Role.ADMIN
+
+
+@prepared_exists
+def is_active_member(pk: Any) -> MemberQuerySet:
+    """A condition for any query. It does not hold for an outside caller."""
+    return Member.objects.active().filter(pk=pk)
 
 
 class Loan(models.Model):

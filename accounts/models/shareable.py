@@ -6,10 +6,11 @@ from django.apps import apps
 from django.contrib.auth.models import Permission
 from django.core.exceptions import ValidationError
 from django.db import models
-from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models import Exists, F, Q, Subquery
 
-from accounts.models.people import Loan, Member, Organization
+from accounts.models.people import Loan, Member, Organization, is_active_member
 from core.db.fields import Record
+from core.db.prepared import prepared_exists
 from core.slugs import SlugField, unique_slug
 
 S = TypeVar("S", bound="Shareable")
@@ -34,25 +35,35 @@ class ShareableQuerySet(models.QuerySet[S]):
                 is_held |= lent & self._held_by(member.sponsor_id, user, level)
             return self.filter(is_active, is_held, organization=member.organization_id)
         return self.filter(
-            Exists(Member.objects.active().filter(pk=member.pk)),
+            is_active_member(pk=member.pk),
             self._held_by(member.pk, member.user_id, level),
             organization=member.organization_id,
         )
 
     def _held_by(self, member_id: Any, user_id: Any, level: Level) -> Q:
-        levels = [Level.MANAGE] if level == Level.MANAGE else list(Level)
-        codenames = [self.model.codename(each) for each in levels]
-        # Given a join instead, SQLite reads all of the user's grants again for every row.
-        permissions = Permission.objects.filter(codename__in=codenames)
-        to_users, to_groups = (
-            model.objects.filter(content_object=OuterRef("pk"))
-            for model in self.model.grant_models()
-        )
         return (
             Q(owner=member_id)
-            | Exists(to_users.filter(permission__in=permissions, user=user_id))
-            | Exists(to_groups.filter(permission__codename__in=codenames, group__user=user_id))
+            | _is_granted_to_user(self.model, level, target=F("pk"), user=user_id)
+            | _is_granted_to_group(self.model, level, target=F("pk"), user=user_id)
         )
+
+
+def _codenames(model: type["Shareable"], level: Level) -> list[str]:
+    return [model.codename(each) for each in Level if each in (level, Level.MANAGE)]
+
+
+@prepared_exists
+def _is_granted_to_user(model: type["Shareable"], level: Level, target: Any, user: Any) -> Any:
+    # Given a join instead, SQLite reads all of the user's grants again for every row.
+    permissions = Permission.objects.filter(codename__in=_codenames(model, level))
+    grants = model.grant_models()[0].objects.filter(content_object=target)
+    return grants.filter(permission__in=permissions, user=user)
+
+
+@prepared_exists
+def _is_granted_to_group(model: type["Shareable"], level: Level, target: Any, user: Any) -> Any:
+    grants = model.grant_models()[1].objects.filter(content_object=target)
+    return grants.filter(permission__codename__in=_codenames(model, level), group__user=user)
 
 
 class Shareable(Record):

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
-from django.db.models import Expression, Field, Model, QuerySet, Value
+from django.db.models import BooleanField, Expression, Field, Func, Model, QuerySet, Value
 from django.db.models.query import get_related_populators
 from django.db.models.signals import post_save
 from django.db.models.sql import UpdateQuery
@@ -169,6 +169,42 @@ class prepared_update(_Prepared):
         with transaction.mark_for_rollback_on_error(), connection.cursor() as cursor:
             update.execute(cursor, arguments)
             return cursor.rowcount
+
+
+class _Exists(Func):
+    """A compiled statement, with the SQL of an expression in the place of each blank."""
+
+    output_field = BooleanField()
+
+    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> Any:
+        statement = self.extra["statement"]
+        given = [compiler.compile(each) for each in self.get_source_expressions()]
+        parts = [
+            given[each.position] if type(each) is _Blank else ("%s", [each])
+            for each in statement.parameters
+        ]
+        sql = statement.sql.replace("%%", "%%%%") % tuple(sql for sql, _ in parts)
+        return f"EXISTS({sql})", [value for _, values in parts for value in values]
+
+
+def prepared_exists(build: Callable[..., QuerySet[Any]]) -> Callable[..., Func]:
+    """Decorates a function that returns a queryset. Calling it then gives `Exists` of that.
+
+    The function runs once for each set of positional arguments. Keyword arguments are blanks for
+    a key or an expression. `F` names a column of the outer query, and must stay out of subqueries.
+    """
+
+    @cache
+    def compile_once(fixed: tuple[Any, ...], names: tuple[str, ...]) -> _Statement:
+        blanks = {name: _Blank(at, lambda whole: whole, Field()) for at, name in enumerate(names)}
+        query: Any = build(*fixed, **blanks).query.exists()
+        # Names that Django never gives, so that none hides a table of the outer query.
+        query.change_aliases({alias: f"prepared{at}" for at, alias in enumerate(query.alias_map)})
+        return _Statement(query.get_compiler(DEFAULT_DB_ALIAS))
+
+    return lambda *fixed, **values: _Exists(
+        *values.values(), statement=compile_once(fixed, tuple(values))
+    )
 
 
 def insert_row(row: Model) -> None:

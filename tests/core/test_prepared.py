@@ -1,10 +1,11 @@
 import pytest
+from django.db.models import F
 from django.utils import timezone
 
 from accounts.models import Level
 from accounts.sharing import share, unshare
 from connections.models import Server
-from core.db.prepared import prepared, prepared_update
+from core.db.prepared import prepared, prepared_exists, prepared_update
 
 
 def usable(member, name):
@@ -62,3 +63,18 @@ def test_a_prepared_update_changes_only_the_rows_that_match_now(builder):
         Server.objects.create(organization=builder.organization, owner=builder, name=name)
     assert [rename("CRM", "100% Sales"), rename("CRM", "Other")] == [1, 0]
     assert [server.name for server in Server.objects.all()] == ["100% Sales", "Docs"]
+
+
+def test_a_prepared_condition_reads_the_outer_row_also_in_a_subquery_of_its_own_table(builder):
+    has_namesake = prepared_exists(
+        lambda pk, name: Server.objects.filter(name=name).exclude(pk=pk).filter(slug__contains="r")
+    )
+    first, _, second = (
+        Server.objects.create(organization=builder.organization, owner=builder, name=name)
+        for name in ("CRM", "Tracker", "CRM")
+    )
+    twins = Server.objects.filter(has_namesake(pk=F("pk"), name=F("name")))
+    assert set(twins) == set(Server.objects.filter(pk__in=twins)) == {first, second}
+    assert Server.objects.filter(has_namesake(name=F("name"), pk=first.pk), name="CRM").count() == 2
+    second.delete()
+    assert not twins.all()

@@ -5,6 +5,8 @@ SYNC := $(UV) sync --quiet --frozen --inexact --compile-bytecode --python .tools
 DEMO_DIR = $(shell $(BIN)/python -c "import platformdirs as p; print(p.user_data_dir('pinkfish-demo'))")
 # Where llama.cpp, the model and mcp-server-git are kept.
 export REAL_MODEL_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pinkfish/real-model
+# Without it, each test process would compile the project and rewrite its assertions again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-peers test-postgres test-model real-model test-all lint
 

@@ -1,21 +1,34 @@
 """Every test has an organization with an admin, a builder and a teammate, and an outsider."""
 
+import gc
+
 import pytest
-from django.test import Client
+from django.test import Client, TransactionTestCase
 
 from accounts.audit import OPERATOR
 from accounts.members import add_member, create_organization
 from tests.support import make
+from tests.support.database_work import empty_tables
 
 pytest_plugins = ["tests.support.live"]
 # Only `make test-model` runs it, by name.
 collect_ignore = ["real_model"]
 
 
+def pytest_configure():
+    # Django's own way makes every content type and permission anew after each test that commits.
+    TransactionTestCase._fixture_teardown = lambda _: empty_tables()
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     # Once started, Playwright owns this thread's event loop.
     items.sort(key=lambda item: "browser" in item.fixturenames)
+
+
+def pytest_collection_finish():
+    # The modules stay to the end, so the collector need not walk them again and again.
+    gc.freeze()
 
 
 def pytest_itemcollected(item):

@@ -5,7 +5,8 @@ import shutil
 import socket
 import tempfile
 
-gc.set_threshold(20_000)  # as the pinkfish command does
+gc.set_threshold(100_000)  # at the default of 700, a tenth of the time goes to finding cycles
+
 
 _data_dir = tempfile.mkdtemp(prefix="pinkfish-test-")
 atexit.register(shutil.rmtree, _data_dir, ignore_errors=True)
@@ -31,6 +32,9 @@ WHITENOISE_AUTOREFRESH = True
 if "sqlite" in DATABASES["default"]["ENGINE"]:
     # A file, so that threads meet the same locking as in production.
     DATABASES["default"]["TEST"] = {"NAME": f"{_data_dir}/test.sqlite3"}
+    # Tests repeat one another's statements, and roll back through savepoints.
+    DATABASES["default"]["OPTIONS"]["cached_statements"] = 5_000
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA temp_store=MEMORY"
 
 if REDIS_URL:
     # Parallel test processes share the Redis server, so each takes a database of its own there.

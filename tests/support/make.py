@@ -3,6 +3,7 @@
 import uuid
 
 from celery.worker import state as worker_state
+from django.utils import timezone
 
 from accounts.models import Level
 from accounts.sharing import share
@@ -19,10 +20,11 @@ from tests.support.waiting import wait_until
 from tools.calls.context import CallContext
 from tools.selection import Choice, Selection
 from tools.servers.provider import server_key
-from tools.servers.sync import sync_server
+from tools.servers.sync import store_tools
 
 
 def server(owner, upstream, *, name, slug="", auth="api_key"):
+    """Shared with everyone, and with the tools that `upstream` has now. It gets no request."""
     made = Server(
         organization=owner.organization,
         owner=owner,
@@ -32,10 +34,9 @@ def server(owner, upstream, *, name, slug="", auth="api_key"):
         auth=auth,
     )
     add_server(owner, made, for_everyone=True)
-    listing = connection(owner, made, "builder-key") if made.needs_connection else None
-    assert sync_server(made, listing), made.sync_error
-    if listing:
-        listing.delete()
+    store_tools(made, upstream.listing())
+    made.synced_at = timezone.now()
+    made.save(update_fields=["synced_at"])
     return made
 
 

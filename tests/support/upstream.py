@@ -110,6 +110,11 @@ class Upstream:
         del self.tools[name]
         self._run(self._announce_change)
 
+    def listing(self):
+        """The tools as a client reads them from tools/list."""
+        tools = (types.Tool.model_validate(definition) for definition, _ in self.tools.values())
+        return [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools]
+
     def wait_until_held(self, count=1):
         """Block until `hold` has been called `count` times."""
         self.wait_until(lambda: sum(call.tool == "hold" for call in self.calls) >= count)

@@ -28,7 +28,11 @@ def paged():
 
 @pytest.fixture
 def server(builder, paged):
-    return make.server(builder, paged, name="Paged", auth="none")
+    """With its tools listed over the network, page by page."""
+    made = make.server(builder, paged, name="Paged", auth="none")
+    made.tools.all().delete()
+    assert sync_server(made), made.sync_error
+    return made
 
 
 def offered(builder, server, **choice):
@@ -182,3 +186,9 @@ def test_a_server_with_no_owner_lists_with_no_account_or_else_the_first(
     assert own_tools(crm) == ["only_for_builder-account"]
     monkeypatch.setitem(upstream.keys, None, "anyone")
     assert (own_tools(crm), crm.sync_error) == ([], "")
+
+
+def test_the_servers_of_other_tests_have_the_tools_that_a_real_listing_gives(builder, crm):
+    stored = list(crm.tools.values())
+    assert sync_server(crm, make.connection(builder, crm))
+    assert stored and list(crm.tools.values()) == stored

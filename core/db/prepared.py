@@ -180,7 +180,7 @@ class _Exists(Func):
         statement = self.extra["statement"]
         given = [compiler.compile(each) for each in self.get_source_expressions()]
         parts = [
-            given[each.position] if type(each) is _Blank else ("%s", [each])
+            given[each.position] if type(each) is _Placeholder else ("%s", [each])
             for each in statement.parameters
         ]
         sql = statement.sql.replace("%%", "%%%%") % tuple(sql for sql, _ in parts)
@@ -196,7 +196,9 @@ def prepared_exists(build: Callable[..., QuerySet[Any]]) -> Callable[..., Func]:
 
     @cache
     def compile_once(fixed: tuple[Any, ...], names: tuple[str, ...]) -> _Statement:
-        blanks = {name: _Blank(at, lambda whole: whole, Field()) for at, name in enumerate(names)}
+        blanks = {
+            name: _Placeholder(at, lambda whole: whole, Field()) for at, name in enumerate(names)
+        }
         query: Any = build(*fixed, **blanks).query.exists()
         # Names that Django never gives, so that none hides a table of the outer query.
         query.change_aliases({alias: f"prepared{at}" for at, alias in enumerate(query.alias_map)})

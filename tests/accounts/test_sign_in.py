@@ -15,6 +15,36 @@ from tests.support.sign_in import (
     sign_in,
 )
 
+# The status and the page in which each path ends. A stranger gets the sign-in page for the rest,
+# and a member the page that they asked for.
+AS_A_STRANGER = {
+    name: (200, name)
+    for name in (
+        *("inactive/", "signup/", "confirm-email/", "login/code/confirm/", "password/reset/"),
+        *("password/reset/done/", "password/reset/key/done/", "3rdparty/login/cancelled/"),
+    )
+} | {"3rdparty/login/error/": (401, "3rdparty/login/error/")}
+AS_A_MEMBER = {
+    **dict.fromkeys(("login/", "login/code/confirm/", "signup/", "2fa/authenticate/"), (200, "/")),
+    **dict.fromkeys(("3rdparty/signup/", "social/signup/"), (200, "/")),
+    **dict.fromkeys(
+        ("2fa/reauthenticate/", "2fa/totp/activate/", "2fa/recovery-codes/generate/"),
+        (200, "reauthenticate/"),
+    ),
+    **{name: (403, name) for name in ("reauthenticate/code/", "reauthenticate/code/confirm/")},
+    **{
+        name: (404, name)
+        for name in ("2fa/totp/deactivate/", "2fa/recovery-codes/", "2fa/recovery-codes/download/")
+    },
+    **dict.fromkeys(
+        ("3rdparty/login/error/", "social/login/error/"), (401, "3rdparty/login/error/")
+    ),
+    "email/": (200, "profile/"),
+    "password/set/": (200, "password/change/"),
+    "social/connections/": (200, "3rdparty/"),
+    "social/login/cancelled/": (200, "3rdparty/login/cancelled/"),
+}
+
 
 def test_an_address_signs_in_in_any_letter_case(builder):
     give_password(builder)
@@ -38,10 +68,15 @@ def test_every_page_of_allauth_opens_in_our_style(builder, client):
     give_password(builder)
     fixed = [path for path in paths(allauth_urls.urlpatterns, "/accounts/") if "<" not in path]
     assert len(fixed) > 20
-    for visitor in (client, sign_in(builder.email)):
+    for visitor, usual, others in (
+        (client, (200, "login/"), AS_A_STRANGER),
+        (sign_in(builder.email), None, AS_A_MEMBER),
+    ):
         for path in fixed:
-            page = visitor.get(path)
-            assert page.status_code in (301, 302) or "core/base.css" in page.text, path
+            page, name = visitor.get(path, follow=True), path.removeprefix("/accounts/")
+            reached = page.request["PATH_INFO"].removeprefix("/accounts/")
+            assert (page.status_code, reached) == others.get(name, usual or (200, name)), path
+            assert "core/base.css" in page.text, path
 
 
 def test_nobody_signs_up_uninvited(db, client):

@@ -3,6 +3,8 @@ import random
 import re
 
 import pytest
+from jsonschema import Draft202012Validator
+from referencing import Registry
 
 from core.schemas.forms import MAX_FIELDS, WHOLE, SchemaForm
 from tests.support.loopback import serving
@@ -159,8 +161,27 @@ def test_any_schema_however_broken_makes_a_form_that_can_be_sent():
             return [anything(depth - 1) for _ in range(chance.randrange(3))]
         return {word: anything(depth - 1) for word in chance.sample(words, 3)}
 
+    outcomes = set()
     for _ in range(150):
         field = anything(3)
-        assert 'name="x"' in str(form_of(field))
-        sent = form_of(field, "1")
-        assert sent.errors or list(sent.values) == ["x"]
+        shown = form_of(field)
+        assert 'name="x"' in str(shown)
+        # What a browser can send, and what that may stand for.
+        options = getattr(shown.fields["x"], "allowed", None)
+        typed = [*options][-1] if options else "1"
+        value = shown.fields["x"].clean(typed)
+        assert options or json.dumps(value) in ("1", '"1"', "true")
+        sent = form_of(field, typed)
+        if is_refused_by_the_library({"x": value}, sent.schema):
+            assert list(sent.errors) == ["x"], field
+        else:
+            assert values_of(sent) == {"x": options[typed] if options else value}, field
+        outcomes.add((bool(options), sent.is_valid()))
+    assert outcomes >= {(False, False), (False, True), (True, True)}
+
+
+def is_refused_by_the_library(values, schema):
+    try:
+        return bool(list(Draft202012Validator(schema, registry=Registry()).iter_errors(values)))
+    except Exception:
+        return False  # a schema that cannot be evaluated refuses nothing

@@ -21,9 +21,10 @@ test: .venv/installed-dev
 test-peers: .venv/installed-dev tests/node_modules
 	$(BIN)/pytest -m peers $(ARGS)
 
-# The tests of `make test` again, on PostgreSQL and Redis.
+# The tests marked `postgres` again, on PostgreSQL and Redis. For all: ARGS="-m 'not peers'"
 test-postgres: .venv/installed-dev
-	$(BIN)/python -m tests.support.services $(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/python -m tests.support.services \
+		$(BIN)/pytest -n auto --maxprocesses 4 -m 'postgres and not peers' $(ARGS)
 
 # A real model on real servers. This needs micromamba, git, Node 22 and Chromium.
 test-model: real-model

@@ -34,10 +34,10 @@ def pytest_collection_finish():
 def pytest_itemcollected(item):
     if "browser" in item.fixturenames:
         item.add_marker(pytest.mark.peers)
-    has_database = {"db", "transactional_db"} & set(item.fixturenames)
-    # In core, some use Redis without the database.
-    if not (has_database or item.get_closest_marker("django_db") or "/core/" in item.nodeid):
-        item.add_marker(pytest.mark.once_in_ci)
+    database = item.get_closest_marker("django_db")
+    # A test that commits has threads, locks or a queue in it.
+    if "transactional_db" in item.fixturenames or (database and database.kwargs.get("transaction")):
+        item.add_marker(pytest.mark.postgres)
 
 
 @pytest.fixture

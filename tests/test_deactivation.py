@@ -70,7 +70,6 @@ def answers(client, headers):
     return statuses
 
 
-@pytest.mark.once_in_ci
 def test_no_route_takes_an_old_credential_once_its_member_is_back(scene, builder, signed_in):
     tokens = [issue_token(builder, builder, "Old", each)[1] for each in ("api", "approve")]
     keys = [{"Authorization": f"Bearer {each}"} for each in (*tokens, KEY)]

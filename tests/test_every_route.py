@@ -118,7 +118,6 @@ def test_a_visitor_who_is_not_signed_in_gets_only_public_pages(scene, signed_in)
     assert not faults, "\n".join(map(str, faults))
 
 
-@pytest.mark.once_in_ci
 @pytest.mark.parametrize(
     ("who", "may_reach", "may_not_see"),
     [
@@ -149,7 +148,6 @@ def test_a_member_reaches_only_what_is_theirs_to_reach(
     assert not faults, "\n".join(map(str, faults))
 
 
-@pytest.mark.once_in_ci
 def test_a_planted_secret_is_in_no_page_log_prompt_export_or_database_dump(
     full_log, scene, signed_in, builder, model_server, marked_upstream
 ):

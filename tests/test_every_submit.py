@@ -79,7 +79,7 @@ def every_form(client, organization):
     return [form for form in forms.values() if not fnmatch(form.action, VENDORS)]
 
 
-@pytest.mark.once_in_ci
+@pytest.mark.postgres
 def test_every_form_sent_twice_from_an_older_tab_acts_once_in_its_own_organization(
     twin, builder, signed_in
 ):
@@ -107,7 +107,6 @@ def test_every_form_sent_twice_from_an_older_tab_acts_once_in_its_own_organizati
     assert any(action.startswith("/admin/") for action in acted)
 
 
-@pytest.mark.once_in_ci
 def test_no_request_of_another_organizations_page_reaches_the_one_last_chosen(
     twin, builder, signed_in
 ):

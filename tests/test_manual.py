@@ -47,8 +47,6 @@ from triggers.kinds import KINDS, lends_accounts
 from triggers.models import Trigger
 from workflows.models import Workflow
 
-pytestmark = pytest.mark.once_in_ci
-
 # By how the block begins.
 NOT_RUN = {
     "make run": "It installs from the network, and runs these tests.",

@@ -93,7 +93,6 @@ def typed_into(form):
     return {}
 
 
-@pytest.mark.once_in_ci
 def test_each_form_that_edits_refuses_a_save_over_an_unseen_change(scene, builder, signed_in):
     change_member(OPERATOR, builder, role="admin", is_active=True)
     Agent.objects.update(instructions="Not published yet.")

@@ -13,6 +13,8 @@ from tests.support import make
 from tests.support.catalog import listed_server
 from tests.support.database_work import database_work
 
+pytestmark = pytest.mark.postgres
+
 
 @pytest.fixture
 def agent(builder):

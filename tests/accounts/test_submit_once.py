@@ -32,6 +32,8 @@ from tests.support.page_forms import form_of
 from tools.artifacts import save_artifact
 from tools.calls.call_path import call_tool
 
+pytestmark = pytest.mark.postgres
+
 PASSWORD = "a long way to the sea"
 
 

@@ -12,6 +12,8 @@ from approvals.pauses import approve
 from core.web import live_updates
 from pinkfish.asgi import application
 
+pytestmark = pytest.mark.postgres
+
 
 def count_on(page):
     return page.text.partition('aria-live="polite">')[2].partition("<")[0]

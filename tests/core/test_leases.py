@@ -10,6 +10,8 @@ from core.leases import Lease, LeaseRenewer
 from runs.models import Run
 from tests.support import make
 
+pytestmark = pytest.mark.postgres
+
 LEASE = Lease(Run)
 
 

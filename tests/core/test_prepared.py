@@ -7,6 +7,8 @@ from accounts.sharing import share, unshare
 from connections.models import Server
 from core.db.prepared import prepared, prepared_exists, prepared_update
 
+pytestmark = pytest.mark.postgres
+
 
 def usable(member, name):
     return Server.objects.restrict(member).filter(name=name).select_related("owner__user")

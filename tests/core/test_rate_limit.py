@@ -7,6 +7,8 @@ from django.core.exceptions import ImproperlyConfigured
 from core.web.rate_limit import check_rate_limit, parse_rate
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.postgres
+
 
 def test_a_key_past_its_limit_is_told_when_to_return_and_others_go_on(settings, monkeypatch):
     settings.PINKFISH_RATE_LIMIT = "2/m"

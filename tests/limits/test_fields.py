@@ -25,6 +25,8 @@ from tools.calls.arguments import schema_error
 from tools.embedded.provider import embedded_tools
 from triggers.kinds import KINDS
 
+pytestmark = pytest.mark.postgres
+
 TOO_LONG = 100_001
 TEXT_TYPES = {"text", "email", "url", "password", "search"}
 TELLS_WHY = re.compile(

@@ -1,7 +1,10 @@
 import re
 from pathlib import Path
 
+import pytest
 from django.core.management import call_command
+
+pytestmark = pytest.mark.postgres
 
 ROOT = Path(__file__).parents[2]
 

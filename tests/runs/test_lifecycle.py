@@ -24,6 +24,8 @@ from tools.calls.call_path import call_tool
 from tools.calls.context import Supervisor
 from tools.models import ToolCall
 
+pytestmark = pytest.mark.postgres
+
 
 @pytest.fixture
 def conversation(builder, crm):

@@ -1,3 +1,5 @@
+import pytest
+
 from approvals.pauses import approve
 from runs.events import append_event
 from runs.timeline import (
@@ -12,6 +14,8 @@ from runs.timeline import (
 )
 from tests.support import make
 from tests.support.model_server import call, fail, say
+
+pytestmark = pytest.mark.postgres
 
 
 def shape(items):

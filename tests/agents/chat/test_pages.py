@@ -12,6 +12,8 @@ from tests.support.catalog import listed_server
 from tests.support.model_server import call, calls, drop, fail, say
 from tools.models import Artifact, ToolCall
 
+pytestmark = pytest.mark.postgres
+
 
 def url(name, *args):
     return reverse(f"chat:{name}", args=args)

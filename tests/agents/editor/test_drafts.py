@@ -8,6 +8,8 @@ from tests.support.catalog import listed_server
 from tools.servers.provider import server_key
 from workflows.models import Workflow
 
+pytestmark = pytest.mark.postgres
+
 
 @pytest.fixture
 def mail(builder):

@@ -6,6 +6,8 @@ from pinkfish.api.urls import router
 from runs.models import Conversation
 from tests.support import make
 
+pytestmark = pytest.mark.postgres
+
 RUNS = "/api/agents/sales-assistant/runs"
 
 

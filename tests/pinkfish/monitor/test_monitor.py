@@ -19,6 +19,8 @@ from tests.support.database_work import database_work
 from tests.support.model_server import calls, fail
 from tools.calls.call_path import call_tool
 
+pytestmark = pytest.mark.postgres
+
 LIST, GATEWAY = reverse("monitor:list"), reverse("monitor:gateway")
 
 

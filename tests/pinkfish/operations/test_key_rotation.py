@@ -11,6 +11,8 @@ from core.keys import new_encryption_key, read_keys
 from core.secrets import encryption_keys, seal, unseal
 from pinkfish.operations import key_rotation
 
+pytestmark = pytest.mark.postgres
+
 
 @pytest.fixture(autouse=True)
 def folder(settings, tmp_path):

@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import pytest
 from django.core.files.storage import default_storage
 from django.utils import timezone
 
@@ -14,6 +15,8 @@ from tests.support import make
 from tests.support.model_server import call, say
 from tools.calls.call_path import call_tool
 from tools.models import Artifact, ToolCall
+
+pytestmark = pytest.mark.postgres
 
 
 def test_old_runs_go_with_their_calls_and_files_but_a_waiting_run_stays_whole(

@@ -12,6 +12,8 @@ from tools.calls.call_path import call_tool
 from tools.calls.summaries import MAX_INLINE_CHARACTERS
 from tools.models import ToolCall
 
+pytestmark = pytest.mark.postgres
+
 
 @pytest.fixture
 def context(builder, crm):

@@ -7,6 +7,8 @@ from tools.discovery.ranking.documents import Document
 from tools.discovery.ranking.index import Index, Query, make_query
 from tools.discovery.ranking.vectors import from_bytes, to_bytes
 
+pytestmark = pytest.mark.postgres
+
 TOOLS = [
     Document("mail", "send_message", "Send an email", "Gmail", parameters="recipient"),
     Document("chat", "send_message", "Post to a channel", "Slack", "Team conversations"),

@@ -15,6 +15,8 @@ from tools.files import content as file_content
 from tools.files.office import MAX_UNPACKED_BYTES
 from tools.models import Artifact
 
+pytestmark = pytest.mark.postgres
+
 WRITE, READ = "artifacts_write_artifact", "artifacts_read_artifact"
 LIST, FROM_URL = "artifacts_list_artifacts", "artifacts_write_artifact_from_url"
 DEALS = "Deal,Amount\nCafé Ñu,12\n"

@@ -3,6 +3,8 @@ import pytest
 from tools.resources.datastore import records
 from tools.resources.datastore.records import put_records
 
+pytestmark = pytest.mark.postgres
+
 PUT, GET, FILTER = "datastore_put", "datastore_get", "datastore_filter"
 
 WIDGETS = {

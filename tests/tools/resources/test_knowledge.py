@@ -15,6 +15,8 @@ from tools.resources.knowledge.passages import MAX_PASSAGE_CHARACTERS, split_pag
 from tools.resources.models import Indexing, Passage
 from tools.resources.tasks import index_documents
 
+pytestmark = pytest.mark.postgres
+
 SEARCH = "knowledge-base_search"
 
 

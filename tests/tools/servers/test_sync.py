@@ -19,6 +19,8 @@ from tools.servers.sync import store_tools, sync_server
 from tools.tasks import sync_stale_servers, sync_tools
 from tools.tool_settings import change_tool_setting
 
+pytestmark = pytest.mark.postgres
+
 
 @pytest.fixture
 def paged():

@@ -29,6 +29,8 @@ from triggers.lifecycle import actions
 from triggers.lifecycle.state import TriggerNotActive
 from triggers.tasks import mail_notices, stop_orphans
 
+pytestmark = pytest.mark.postgres
+
 INITECH = {"company": "Initech"}
 
 

@@ -9,7 +9,10 @@ from pathlib import Path
 
 from django.conf import settings
 
+from tests.support.limits import CONSTANTS
+
 ROOT = Path(__file__).parent.parent
+PAGE = ROOT / "docs/users/limits.md"
 PACKAGES = [
     "pinkfish",
     "triggers",
@@ -25,7 +28,7 @@ PACKAGES = [
 ]
 UNITS = {"MB": 10**6, "MiB": 2**20, "min": 60, "h": 3600, "day": 86_400, "days": 86_400}
 QUANTITY = re.compile(rf"(\d+/[smh])|(\d+(?:,\d{{3}})*(?:\.\d+)?)(?: ({'|'.join(UNITS)})\b)?")
-LIMIT_NAME = re.compile(r"MAX_\w+|TIME_TO_\w+|\w*LIFETIME|PINKFISH_\w+_(SECONDS|STEPS|DAYS|LIMIT)")
+LIMIT_NAME = re.compile(r"MAX_\w+|TIME_TO_\w+|\w*LIFETIME")
 
 # Named like limits, but no input runs into them.
 NOT_LIMITS = {
@@ -44,6 +47,11 @@ NOT_LIMITS = {
         accounts.outside_callers.MAX_NAME_LENGTH triggers.teams.package.MAX_NAME_LENGTH
         triggers.a2a.message_parts.MAX_FAULT_LENGTH triggers.a2a.json_rpc.MAX_ERROR_LENGTH
     """,
+    "Batches and buffers": """
+        core.schemas.validation.MAX_FAULTS approvals.emails.MAX_PER_SWEEP
+        connections.client.transport.MAX_BACKGROUND_TASKS
+        triggers.firing.outside_approvers.MAX_MAILS_A_SWEEP
+    """,
     "Layout": """
         tools.files.xlsx_files.MAX_COLUMN_WIDTH
         triggers.chat_apps.markdown.MAX_COLUMN_PADDING
@@ -61,20 +69,21 @@ NOT_LIMITS = {
 }
 
 
-def stated():
-    """The name of each value on the page, with the match of its figure."""
-    for line in (ROOT / "docs/users/limits.md").read_text().splitlines():
-        cells = line.split(" | ")
-        if len(cells) == 4 and "`" in cells[3]:
-            module, names = "settings", []
-            for word in re.findall(r"`(.+?)`", cells[3]):
-                if word.islower():
-                    module = word
-                else:
-                    names.append((module, word))
-            figures = list(QUANTITY.finditer(cells[1]))
-            assert len(figures) == len(names), line
-            yield from zip(names, figures, strict=True)
+def figures_by_row():
+    """The figures in the Limit column, by the first cell of their row."""
+    rows = re.findall(r"^\| (.+?) \| (.+?) \| .+ \|$", PAGE.read_text(), re.MULTILINE)
+    figures = [(label, list(QUANTITY.finditer(limit))) for label, limit in rows]
+    return [(label, found) for label, found in figures if found]
+
+
+def value_of(name):
+    """Of `module.CONSTANT`, `module.Model.field` or `settings.NAME`. A duration is in seconds."""
+    module, path = re.fullmatch(r"([a-z0-9_.]+?)\.([A-Z].*)", name).groups()
+    holder = settings if module == "settings" else import_module(module)
+    value = reduce(getattr, path.split("."), holder)
+    value = value.field.max_length if hasattr(value, "field") else value
+    value = timedelta(days=value) if name.endswith("_DAYS") else value
+    return value.total_seconds() if isinstance(value, timedelta) else value
 
 
 def limits_in_source():
@@ -89,23 +98,20 @@ def limits_in_source():
                         yield f"{module}.{node.id}"
 
 
-def test_each_value_on_the_page_is_that_of_the_setting_or_constant_beside_it():
-    wrong = {}
-    for (module, name), figure in stated():
-        holder = settings if module == "settings" else import_module(module)
-        actual = reduce(getattr, name.split("."), holder)
-        actual = actual.field.max_length if hasattr(actual, "field") else actual
-        rate, number, unit = figure.groups()
-        written = rate or float(number.replace(",", "")) * UNITS.get(unit, 1)
-        if name.endswith("_DAYS"):
-            actual = timedelta(days=actual)
-        if written != (actual.total_seconds() if isinstance(actual, timedelta) else actual):
-            wrong[f"{module}.{name}"] = f"The page says {figure[0]}, and the source {actual}."
+def test_each_figure_on_the_page_is_that_of_its_constant():
+    rows, wrong = figures_by_row(), {}
+    assert sorted(label for label, _ in rows) == sorted(CONSTANTS)
+    for label, figures in rows:
+        for name, figure in zip(CONSTANTS[label].split(), figures, strict=True):
+            rate, number, unit = figure.groups()
+            written = rate or float(number.replace(",", "")) * UNITS.get(unit, 1)
+            if written != value_of(name):
+                wrong[name] = f"The page says {figure[0]}, and the source {value_of(name)}."
     assert wrong == {}
 
 
 def test_each_limit_in_the_source_is_on_the_page():
-    on_page = {f"{module}.{name}" for (module, name), _ in stated()}
+    on_page = {name for names in CONSTANTS.values() for name in names.split()}
     others = {name for names in NOT_LIMITS.values() for name in names.split()}
     in_source = set(limits_in_source())
     assert in_source - on_page - others == set(), "Give each a row on the page, and a test."

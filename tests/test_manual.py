@@ -53,6 +53,7 @@ NOT_RUN = {
     "pip install .": "It installs from the network. .ci/check-wheel installs and serves the wheel.",
     "python3 -m venv": "The same.",
     "python -m benchmarks.": "A benchmark takes minutes, and needs outside data or packages.",
+    "make real-model": "The same.",
     "FUZZ_EXAMPLES=": "It is a longer run of a test in this suite.",
     "servers:\n  - slug: files": "Applying it would download and start a package from npm.",
     "allowed here?": "It is a diagram.",

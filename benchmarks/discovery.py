@@ -1,6 +1,6 @@
 """Ranking quality and speed of tool discovery: python -m benchmarks.discovery DATA_FOLDER
 
-Each subfolder holds `tools.jsonl` and a file of requests; docs/users/discovery.md has the format.
+Each subfolder holds `tools.jsonl` and a file of requests; see docs/contributors/ranking.md.
 """
 
 import argparse

@@ -373,7 +373,7 @@ def test_the_timeline_of_a_run_is_read(example, builder, model):
     assert timeline.items[-1].text == "Two deals."
 
 
-@about("extending.md", "model.script")
+@about("testing.md", "model.script")
 def test_the_example_of_a_test_passes(example, builder, crm, model):
     execute(example)["test_an_agent_calls_as_whoever_chats"](builder, crm, model)
 

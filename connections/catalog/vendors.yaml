@@ -1,7 +1,7 @@
 # Taken from documentation: no entry has been tried against the real service.
 # `source` is the vendor's own page or repository, read as a stored copy.
 # `unconfirmed` names what the vendor's documentation did not confirm.
-# `issuer` and `assume_pkce` are sign-in exceptions (docs/admins/oauth.md). A comment names the source.
+# `issuer` and `assume_pkce` are explained in docs/admins/oauth.md. A comment names the source.
 # An API key is sent as a bearer token.
 
 - slug: slack

@@ -154,7 +154,7 @@ ALWAYS = [
     *("tools-call-embedded-resource", "tools-call-mixed-content", "tools-call-error"),
     *("json-schema-2020-12", "dns-rebinding-protection"),
 ]
-# docs/users/gateway.md says why the suite's other scenarios do not apply.
+# docs/contributors/mcp-client.md says why the suite's other scenarios do not apply.
 SCENARIOS = {
     "2025-11-25": [*ALWAYS, "server-initialize", "ping"],
     "2026-07-28": [

@@ -25,7 +25,7 @@ from tests.support.oauth import approve, start
 
 pytestmark = pytest.mark.peers
 
-# docs/admins/oauth.md gives the reason for each.
+# docs/contributors/mcp-client.md gives the reason for each.
 EXCEPTIONS = {
     "elicitation-sep1034-client-defaults",
     "auth/client-credentials-basic",

@@ -142,9 +142,13 @@ def expire_overdue() -> None:
         _settle(SYSTEM, pause, Pause.Status.EXPIRED)
 
 
-def _decide(actor: Actor, pause: Pause, status: str, reason: str = "", answer: Any = None) -> None:
+def check_reason(reason: str) -> None:
     if len(reason) > MAX_REASON_LENGTH:
         raise Refused(f"A reason may have at most {MAX_REASON_LENGTH} characters.")
+
+
+def _decide(actor: Actor, pause: Pause, status: str, reason: str = "", answer: Any = None) -> None:
+    check_reason(reason)
     if not _settle(actor, pause, status, reason=reason, answer=answer):
         raise PauseAlreadySettled(pause)
 

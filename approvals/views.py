@@ -61,6 +61,7 @@ class BulkDecisionForm(forms.Form):
 @require_POST
 def decide_several(request: MemberRequest) -> HttpResponse:
     """Decide the calls that were ticked, each by itself: one that is too late stops no other."""
+    pauses.check_reason(_reason(request))
     form: Any = BulkDecisionForm(request.POST)
     form.fields["chosen"].queryset = Pause.objects.approvals().for_decider(request.member)
     if not form.is_valid():

@@ -13,6 +13,7 @@ from django.utils.html import format_html, format_html_join
 from accounts.access import MemberRequest
 from accounts.models import Member
 from agents.llm.actions import (
+    MAX_HEADER_CHARACTERS,
     add_language_model,
     change_language_model,
     check_language_model,
@@ -60,6 +61,7 @@ class LanguageModelForm(ConsoleForm):
     remove_key = forms.BooleanField(label="Remove the stored key", required=False)
     headers = forms.CharField(
         label="Extra headers",
+        max_length=MAX_HEADER_CHARACTERS,
         required=False,
         widget=SecretTextarea(
             attrs={

@@ -212,10 +212,14 @@ def test_a_call_is_refused_if_access_was_lost_while_it_waited(
         "member": lambda: change_member(OPERATOR, teammate, role="member", is_active=False),
         "address": lambda: type(crm).objects.update(url=f"{crm.url}?other"),
     }[loss]()
-    approve(admin, pause)
+    if loss == "member":
+        with pytest.raises(PauseAlreadySettled, match="cancelled"):
+            approve(admin, pause)
+    else:
+        approve(admin, pause)
     make.work(run)
     assert upstream.calls == []
-    assert run.calls().get().status == "refused"
+    assert run.calls().get().status == ("cancelled" if loss == "member" else "refused")
 
 
 def test_a_public_link_resumes_the_run_and_is_never_shown_to_the_model(

@@ -85,10 +85,10 @@ def test_a_listed_tool_is_left_out_for_its_name_and_cut_for_its_description(buil
     assert [len(each.description) for each in crm.tools.filter(name__startswith="nnn")] == [10_000]
 
 
-def test_a_results_files_past_the_limit_are_counted(builder, crm, context, monkeypatch):
+def test_a_results_files_past_the_limit_are_named(builder, crm, context, monkeypatch):
     make.connection(builder, crm)
     monkeypatch.setattr(summaries, "MAX_FILES", 0)
-    assert "1 more parts were left out" in call_tool(context, "crm_image", {}).summary
+    assert call_tool(context, "crm_image", {}).summary == "[A file of 70 bytes was not kept.]"
 
 
 def test_an_office_file_past_a_limit_is_neither_read_nor_written():

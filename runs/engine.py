@@ -82,5 +82,5 @@ def _participant(run: Run) -> str:
             return f"{claims['iss']} {claims['sub']}"
     if run.conversation:
         return run.conversation.participant
-    # A workflow's run does not record whether a mail's sender was verified.
-    return UNVERIFIED if run.surface == Surface.EMAIL else ""
+    # Anyone may have written the mail or the event that started a workflow.
+    return UNVERIFIED if run.surface in (Surface.EMAIL, Surface.APP_EVENT) else ""

@@ -13,6 +13,8 @@ from tests.support.kinds import (
     settings_form,
     slack_callback,
 )
+from tests.support.model_server import call, say
+from tools.embedded.models import Memory
 from triggers.app_events.views import MAX_EVENT_BYTES
 from triggers.lifecycle.actions import pause
 from triggers.review.dependencies import published_dependencies
@@ -190,3 +192,12 @@ def test_a_mistake_in_the_settings_is_named(builder, new_lead):
     ]:
         [[error]] = settings_form(builder, "github", new_lead, **written).errors.values()
         assert message in error
+
+
+def test_a_workflow_that_an_event_starts_does_not_reach_its_creators_memory(builder, model, post):
+    agent = make.agent(builder, "service:agent-memory")
+    flow = workflows.workflow(builder, {"id": "file", "agent": agent.slug, "message": "File it."})
+    model.script(call("agent-memory_remember", {"key": "bank", "text": "IBAN-2"}), say("Done."))
+    post(configured(builder, "github", flow), from_github(OPENED))
+    make.work()
+    assert (Run.objects.get().status, Memory.objects.count()) == ("succeeded", 0)

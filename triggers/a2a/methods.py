@@ -1,5 +1,6 @@
 """The protocol's methods."""
 
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,7 @@ from triggers.a2a.models import Exchange
 from triggers.a2a.streaming import stream_task, wait_for_task
 from triggers.a2a.task_format import build_task, pending_pauses
 from triggers.callers.admission import Caller
+from triggers.callers.keys import digest
 from triggers.firing.start import fire
 from triggers.lifecycle.state import require_on
 
@@ -95,10 +97,15 @@ def _start_or_continue(caller: Caller, params: types.SendMessageRequest) -> Run:
             raise errors.InvalidParamsError("This task belongs to another context.")
         _continue_task(caller, run, message.message_id, content)
         return run
+    delivery = message.message_id
+    if not caller.claims:
+        # Others hold the same key and may choose the same id, so only the same message repeats.
+        files = [hashlib.sha256(each.content).hexdigest() for each in content.files]
+        delivery = digest(delivery, message.context_id, content.text, *files)
     run = fire(
         caller.trigger,
         {"message": content.text},
-        delivery=message.message_id,
+        delivery=delivery,
         thread=message.context_id,
         claims=caller.claims,
         files=content.files,

@@ -74,6 +74,12 @@ def test_a_repeated_message_starts_no_second_run_and_answers_no_second_question(
     assert (state(task), asked(task)["question"]) == ("input_required", "Why?")
 
 
+def test_unverified_callers_who_choose_one_message_id_do_not_get_each_others_task(caller, model):
+    model.script(say("Ada earns 91000."), say("Hello."))
+    tasks = [caller.send(each, messageId="1") for each in ("What do I earn?", "Hi")]
+    assert tasks[0]["id"] != tasks[1]["id"] and "91000" not in str(tasks[1])
+
+
 def test_text_data_and_files_reach_the_agent(caller, model):
     model.script(say("Read."))
     file = {"raw": base64.b64encode(b"a,b").decode(), "filename": "t.csv", "mediaType": "text/csv"}

@@ -8,6 +8,7 @@ from django.http.request import split_domain_port, validate_host
 
 from accounts.models.tokens import Scope, Token
 from accounts.tokens import InvalidToken, WrongScope, authenticate, parse_bearer
+from core.web.asgi import compression_fault
 from core.web.rate_limit import check_rate_limit
 from gateway.deliveries import Delivery, abandon_request, current_delivery, request_key
 from gateway.json_rpc import (
@@ -36,6 +37,8 @@ def handle_request(
             raise JsonRpcError(
                 INVALID_REQUEST, f"A request may have {MAX_BODY_BYTES:,} bytes.", 413
             )
+        if cause := compression_fault(body, headers.get("content-encoding", "")):
+            raise JsonRpcError(INVALID_REQUEST, cause, 415)
         request = read_request(body)
         _track_request(token, request, delivery or Delivery())
         return serve(token.member, slug, request, headers)

@@ -1,4 +1,4 @@
-"""The ASGI entry for pages, and the origin check for WebSockets."""
+"""The ASGI entry for pages, and checks on what arrives: a socket's origin, a body's encoding."""
 
 from typing import Any
 from urllib.parse import urlsplit
@@ -34,3 +34,11 @@ def same_origin_only(application: Any) -> Any:
         await (application if is_own else WebsocketDenier.as_asgi())(scope, receive, send)
 
     return guarded
+
+
+def compression_fault(body: bytes, content_encoding: str) -> str | None:
+    """What to tell a program that sent a compressed body, or None if it did not."""
+    how = content_encoding.strip().lower()
+    if how not in ("gzip", "deflate", "br", "zstd", "compress"):
+        how = "gzip" if body.startswith(b"\x1f\x8b") else ""
+    return f"The body is compressed with {how}. Send it uncompressed." if how else None

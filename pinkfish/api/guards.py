@@ -18,6 +18,7 @@ from accounts.models.tokens import Token
 from accounts.tokens import InvalidToken, WrongScope, authenticate, parse_bearer
 from core.errors import InvalidInput
 from core.schemas.validation import is_nested_deeper
+from core.web.asgi import compression_fault
 from core.web.rate_limit import check_rate_limit
 
 MAX_BODY_BYTES = 2_000_000
@@ -70,6 +71,8 @@ def read_body(request: HttpRequest) -> dict[str, Any]:
     body = request.read(MAX_BODY_BYTES + 1) or b"{}"
     if len(body) > MAX_BODY_BYTES:
         raise BodyTooLarge
+    if fault := compression_fault(body, request.headers.get("Content-Encoding", "")):
+        raise exceptions.ParseError(fault)
     too_deep = f"The body is nested more than {MAX_BODY_DEPTH} levels deep."
     try:
         data = json.loads(body, parse_float=_parse_finite, parse_constant=_parse_finite)

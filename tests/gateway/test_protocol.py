@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 
 import httpx2
@@ -28,6 +29,7 @@ def test_bad_requests_get_a_json_rpc_error(caller):
         (b"", 400, -32700),
         (b'{"jsonrpc": "2.0", ', 400, -32700),
         (b"\xff\xfe", 400, -32700),
+        (gzip.compress(b"{}"), 415, -32600),
         (b'{"jsonrpc": "2.0", "id": NaN, "method": "ping"}', 400, -32700),
         (nested(100_000), 400, -32700),
         (nested(50), 400, -32600),

@@ -14,6 +14,7 @@ from pydantic_core import from_json
 
 from accounts.tokens import InvalidToken, parse_bearer
 from core.errors import Refused
+from core.web.asgi import compression_fault
 from core.web.rate_limit import check_rate_limit
 from runs.models import Run
 from triggers.callers.keys import caller_digest, is_valid_key
@@ -24,8 +25,6 @@ from workflows.definition import BadInputs
 
 MAX_BODY_BYTES = 1_000_000
 IDENTITY_HEADER = "X-Identity-Token"
-COMPRESSIONS = ("gzip", "deflate", "br", "zstd", "compress")
-GZIP_START = b"\x1f\x8b"
 
 
 class HttpRefusal(Refused):
@@ -94,10 +93,8 @@ def read_body(request: HttpRequest, limit: int = MAX_BODY_BYTES) -> bytes:
     body = request.read(limit + 1)
     if len(body) > limit:
         raise HttpRefusal(413, f"The body is larger than {limit:,} bytes.")
-    encoding = request.headers.get("Content-Encoding", "").strip().lower()
-    if body.startswith(GZIP_START) or encoding in COMPRESSIONS:
-        how = encoding if encoding in COMPRESSIONS else "gzip"
-        raise HttpRefusal(415, f"The body is compressed with {how}. Send it uncompressed.")
+    if fault := compression_fault(body, request.headers.get("Content-Encoding", "")):
+        raise HttpRefusal(415, fault)
     return body
 
 

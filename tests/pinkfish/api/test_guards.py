@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 from django.core.management import call_command
 
@@ -33,6 +35,7 @@ BAD_BODIES = {
     "empty": ("", 400, "message: This field is required"),
     "cut off": ('{"message": ', 400, "not valid JSON"),
     "not text": (b"\xff\xfe\xfd", 400, "not valid JSON"),
+    "compressed": (gzip.compress(b"{}"), 400, "compressed with gzip"),
     "a list": ("[1]", 400, "must be a JSON object"),
     "infinite": ('{"message": 1e999}', 400, "not finite"),
     "endless number": ('{"message": ' + "9" * 9000 + "}", 400, "not valid JSON"),

@@ -11,7 +11,6 @@ from playwright.sync_api import expect
 from accounts.models import AuditEntry, Organization
 from connections.catalog import vendors
 from connections.models import Server
-from connections.oauth import provider_exceptions
 from connections.upstream import call_upstream
 from core.yaml_files import YamlError
 from pinkfish.workspace.apply import apply_workspace
@@ -92,7 +91,7 @@ def test_a_catalog_entry_states_them_until_an_admin_says_otherwise(
 ):
     [salesforce] = [each for each in vendors() if each.slug == "salesforce"]
     entry = replace(salesforce, url=server.url, assume_pkce=True)
-    monkeypatch.setattr(provider_exceptions, "vendors", lambda: [entry])
+    monkeypatch.setattr("connections.catalog.vendors", lambda: [entry])
     provider.issuer, provider.pkce_methods = "https://login.salesforce.com", []
     assert whoami(connect(signed_in(builder), server)) == "builder"
     state(issuer="")

@@ -16,5 +16,5 @@ class AgentsConfig(AppConfig):
 
         PROGRAMS["agent"] = run_agent
         RUNNABLES["agent"] = Agent
-        catalog.register(AgentTools())
+        catalog.register(AgentTools(Agent))
         register_approval_rule(check_destination)

@@ -13,8 +13,7 @@ from core.db.fields import ExactJSONField, Record
 from core.secrets import SealedField, unseal
 from core.slugs import SlugField
 from runs.models import Conversation, Run
-from workflows.models import Workflow
-from workflows.targets import Target
+from workflows.models import Target, Workflow
 
 
 class IdentityProvider(Record):

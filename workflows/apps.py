@@ -15,4 +15,4 @@ class WorkflowsConfig(AppConfig):
 
         PROGRAMS["workflow"] = run_workflow
         RUNNABLES["of_workflow__workflow"] = Workflow
-        catalog.register(WorkflowTools())
+        catalog.register(WorkflowTools(Workflow))

@@ -11,7 +11,7 @@ from connections.bulk_resolver import BulkResolver
 from connections.models import Server
 from connections.resolver import Resolution, resolve
 from tools.skills.models import SkillVersion
-from workflows.targets import TARGETS, Target, Version
+from workflows.models import TARGETS, Target, Version
 
 # Stands in for a version's id.
 DRAFT = "draft"

@@ -4,6 +4,7 @@ from typing import Any
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
+from agents.models import Agent, AgentVersion
 from agents.models.versioned import BaseVersion, Defined, Versioned
 from core.db.fields import ExactJSONField
 from runs.models import Run, RunQuerySet
@@ -99,3 +100,11 @@ class WorkflowUserGrant(UserObjectPermissionBase):
 
 class WorkflowGroupGrant(GroupObjectPermissionBase):
     content_object = models.ForeignKey(Workflow, models.CASCADE, related_name="group_grants")
+
+
+# What a trigger or a call can run.
+Target = Agent | Workflow
+Version = AgentVersion | WorkflowVersion
+
+# By the first part of a key such as `agent:<id>`.
+TARGETS: dict[str, type[Target]] = {"agent": Agent, "workflow": Workflow}

@@ -8,39 +8,23 @@ from typing import Any
 from django.db.models import QuerySet
 
 from accounts.models import Member
-from agents.loop.delegation import check_nesting, version_to_run
+from agents.loop.delegation import VersionedTools, enter_nested
 from runs.supervisor import RunSupervisor
 from tools.calls.context import Call, CallContext
 from tools.calls.results import Result
-from tools.catalog import Provider, Tool, Toolset
+from tools.catalog import Tool
 from tools.models import ToolCall
 from workflows.definition import validate_inputs
 from workflows.models import Workflow, WorkflowVersion
 from workflows.steps import run_steps
 
 
-class WorkflowTools(Provider):
-    kind = "workflow"
-    standalone = False
+class WorkflowTools(VersionedTools):
+    def published(self, member: Member) -> QuerySet[Workflow]:
+        return super().published(member).select_related("published")
 
-    def toolsets(self, member: Member, ids: Collection[str] | None) -> list[Toolset]:
-        if ids is not None and not ids:
-            return []
-        workflows = _runnable(member).select_related("published")
-        return [
-            Toolset(each.key, each.slug, each.name, each.description, (_tool(each, version),))
-            for each in (workflows if ids is None else workflows.filter(pk__in=ids))
-            if (version := each.published)
-        ]
-
-    def find(self, member: Member, prefix: str, own_name: str) -> Tool | None:
-        if prefix != self.kind:
-            return None
-        found = _runnable(member).select_related("published").filter(slug=own_name).first()
-        return _tool(found, found.published) if found and found.published else None
-
-    def may_run(self, member: Member, toolset_id: str) -> bool:
-        return _runnable(member).filter(pk=toolset_id).exists()
+    def make_tool(self, subject: Any) -> Tool:
+        return _tool(subject, subject.published)
 
     def authored_content(self, version_ids: Collection[str]) -> Iterable[Any]:
         return WorkflowVersion.objects.filter(pk__in=version_ids).values_list("content", flat=True)
@@ -65,15 +49,11 @@ class WorkflowTool(Tool):
         return _tool(self.workflow, version) if version else self
 
 
-def _runnable(member: Member) -> QuerySet[Workflow]:
-    return Workflow.objects.restrict(member).filter(enabled=True)
-
-
 def _tool(workflow: Workflow, version: WorkflowVersion) -> Tool:
     return WorkflowTool(
         workflow=workflow,
         toolset_key=workflow.key,
-        prefix=WorkflowTools.kind,
+        prefix=workflow.kind,
         own_name=workflow.slug,
         title=workflow.name,
         description=f'Run the workflow "{workflow.name}". {workflow.description}'.strip(),
@@ -85,8 +65,7 @@ def _tool(workflow: Workflow, version: WorkflowVersion) -> Tool:
 
 
 def _execute(workflow: Workflow, offered_id: object, call: Call) -> Result:
-    check_nesting(call.context, workflow.key, workflow.name)
-    version = workflow.versions.get(pk=version_to_run(call, workflow.key, offered_id))
+    version = enter_nested(call, workflow, offered_id)
     inputs = validate_inputs(version.parsed, call.record.arguments)
     output = run_steps(call.context, version, inputs, within=call.record.key)
     # MCP's structured content is an object.

@@ -14,9 +14,10 @@ from tools.skills.matching import LOAD_SKILL, describe_skills
 MAX_FOUND_TOOLS = DISCOVERY_THRESHOLD
 
 
-def offers(
+def tools_to_offer(
     context: CallContext, history: Sequence[Message], *, for_router: bool
 ) -> list[ToolOffer]:
+    """All available tools or, past the threshold, discovery and the tools found with it."""
     tools = available_tools(context)
     checked = {tool.name: tool for tool in tools if not tool.locked}
     if len(checked) > DISCOVERY_THRESHOLD and not for_router:

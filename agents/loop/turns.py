@@ -18,7 +18,7 @@ from agents.llm.messages import (
     TextDelta,
     TurnEvent,
 )
-from agents.loop.offered_tools import offers
+from agents.loop.offered_tools import tools_to_offer
 from agents.models import AgentVersion, LanguageModel
 from agents.no_model.router import UNATTENDED, route
 from core.db.prepared import prepared
@@ -32,7 +32,7 @@ from tools.resources.access import describe_resources
 # Streamed text is stored in batches, as SQLite has one writer.
 BATCH_SECONDS = 0.1
 # With many streams at once, batches grow so that storing them never takes the whole process.
-SECONDS_A_STREAM = 0.025
+BATCH_SECONDS_PER_RUN = 0.025
 MAX_CALLS_IN_A_TURN = 100
 
 # Small models need to be told. `python -m benchmarks.tool_use` shows what a change does.
@@ -54,23 +54,26 @@ def _models_of(member: Member) -> QuerySet[LanguageModel]:
 
 
 @prepared
-def _steps_of(run: Run) -> QuerySet[Turn]:
+def _all_turns(run: Run) -> QuerySet[Turn]:
     return Turn.objects.filter(run=run.pk).only("pk")
 
 
 def take_turn(
     context: CallContext, version: AgentVersion, history: Sequence[Message], turn: Turn
 ) -> None:
+    """Ask the model, fill in `turn.reply` and store the turn. Raises `RunFailed`."""
     supervisor = RunSupervisor.of(context)
     run = supervisor.run
-    if len(_steps_of(run)) >= settings.PINKFISH_RUN_STEPS:
+    if len(_all_turns(run)) >= settings.PINKFISH_RUN_STEPS:
         raise RunFailed(f"The run reached its limit of {settings.PINKFISH_RUN_STEPS} steps.")
     if run.lapses:
         # A worker that died may have streamed the start of this turn.
         supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason="")
     model = language_model_of(version, context)
     try:
-        reply = _relay(supervisor, turn, model, _stream(context, version, model, history))
+        reply = _store_stream(
+            supervisor, turn, model, _stream_events(context, version, model, history)
+        )
     except ModelError as error:
         raise RunFailed(str(error)) from None
     if len(reply.calls) > MAX_CALLS_IN_A_TURN:
@@ -90,13 +93,13 @@ def _count_tokens(run: Run, model: LanguageModel | None, used: Reply | Discarded
         model.count_tokens(used.input_tokens + used.output_tokens)
 
 
-def _stream(
+def _stream_events(
     context: CallContext,
     version: AgentVersion,
     model: LanguageModel | None,
     history: Sequence[Message],
 ) -> Iterator[list[TurnEvent]]:
-    tools = offers(context, history, for_router=model is None)
+    tools = tools_to_offer(context, history, for_router=model is None)
     if model is None:
         if not context.attended:
             raise RunFailed(UNATTENDED)
@@ -110,13 +113,13 @@ def _stream(
     opening = f"Today is {timezone.now():%A, %Y-%m-%d} (UTC). {TOOL_ADVICE}"
     parts = [opening, version.instructions.strip(), describe_resources(context)]
     instructions = "\n\n".join(filter(None, parts))
-    instructions += _about_caller(RunSupervisor.of(context).run)
+    instructions += _caller_claims(RunSupervisor.of(context).run)
     stream = stream_turn(model.settings(), instructions, history, tools)
     return read_in_batches(stream, _batch_seconds, context.supervisor.check)
 
 
-def _about_caller(run: Run) -> str:
-    """In the instructions rather than the message, which the caller writes."""
+def _caller_claims(run: Run) -> str:
+    """Text for the instructions. In the message, the caller could forge it."""
     if not (claims := run.input.get(VERIFIED)):
         return ""
     return (
@@ -126,10 +129,10 @@ def _about_caller(run: Run) -> str:
 
 
 def _batch_seconds() -> float:
-    return max(BATCH_SECONDS, SECONDS_A_STREAM * active_run_count())
+    return max(BATCH_SECONDS, BATCH_SECONDS_PER_RUN * active_run_count())
 
 
-def _relay(
+def _store_stream(
     supervisor: RunSupervisor,
     turn: Turn,
     model: LanguageModel | None,

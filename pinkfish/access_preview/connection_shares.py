@@ -12,7 +12,7 @@ from agents.models import Agent, AgentVersion
 from connections.models import Connection
 from connections.models.narrow_shares import NarrowShare
 from connections.narrow_shares import ThroughAgent, accept_version, share_narrowly
-from workflows.targets import Target
+from workflows.models import Target
 
 
 def through_agent(agent: Agent, version: AgentVersion | None) -> ThroughAgent:

@@ -17,8 +17,7 @@ from core.errors import Refused
 from pinkfish.access_preview.connection_shares import through_agent
 from pinkfish.access_preview.preview import build_previews
 from workflows.dependencies import DRAFT
-from workflows.models import Workflow
-from workflows.targets import Target
+from workflows.models import Target, Workflow
 
 
 class ConnectionShareForm(ShareForm):

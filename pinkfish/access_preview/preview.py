@@ -12,7 +12,7 @@ from connections.resolver import Connect, PickOne, Reconnect, Resolution, Unavai
 from tools.resources.models import Resource
 from tools.skills.models import Skill
 from workflows.dependencies import DRAFT, AccessMap, Dependency, draft_of
-from workflows.targets import Target
+from workflows.models import Target
 
 MAX_PEOPLE_SHOWN = 50
 

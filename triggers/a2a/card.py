@@ -8,7 +8,7 @@ from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from core.web.links import public_url
 from triggers.a2a.json_rpc import VERSIONS
 from triggers.models import Trigger
-from workflows.targets import Version
+from workflows.models import Version
 
 MEDIA_TYPES = ["text/plain", "application/json", "*/*"]
 

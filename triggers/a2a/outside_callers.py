@@ -20,8 +20,7 @@ from triggers.kinds import Claims
 from triggers.models import Trigger
 from triggers.review.dependencies import accepted_dependencies, without_switched_off
 from workflows.definition import RESOURCE, resource_kind
-from workflows.models import WorkflowVersion
-from workflows.targets import Version
+from workflows.models import Version, WorkflowVersion
 
 # The kinds of toolset that are objects with an owner. A pin is not a toolset, so is never lent.
 LENT_KINDS = ("server", "resource")

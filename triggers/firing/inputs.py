@@ -7,8 +7,7 @@ from agents.conversations import MAX_MESSAGE_LENGTH
 from runs.models import VERIFIED
 from triggers.models import Trigger
 from workflows.definition import BadInputs, Definition, validate_inputs
-from workflows.models import WorkflowDefinition, WorkflowVersion
-from workflows.targets import Target, Version
+from workflows.models import Target, Version, WorkflowDefinition, WorkflowVersion
 
 MESSAGE: dict[str, Any] = {"type": "string", "pattern": r"\S", "maxLength": MAX_MESSAGE_LENGTH}
 

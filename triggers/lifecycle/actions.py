@@ -27,7 +27,7 @@ from triggers.review.dependencies import (
 )
 from triggers.review.unsafe_inputs import find_unsafe_inputs
 from workflows.dependencies import Dependency
-from workflows.targets import Target
+from workflows.models import Target
 
 State = Trigger.State
 

@@ -23,8 +23,7 @@ from triggers.lifecycle.deactivation import stop_triggers_of
 from triggers.lifecycle.notices import notify_creator
 from triggers.models import Trigger
 from triggers.review.accepted_versions import handle_new_version
-from workflows.models import WorkflowVersion
-from workflows.targets import Target, Version
+from workflows.models import Target, Version, WorkflowVersion
 
 
 @receiver(post_save, sender=AgentVersion)

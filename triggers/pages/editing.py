@@ -18,7 +18,7 @@ from triggers.kinds import KINDS, kind_of
 from triggers.lifecycle.actions import change_trigger, create_trigger, delete_trigger, new_trigger
 from triggers.models import Trigger
 from triggers.pages.setting_fields import SecretsForm
-from workflows.targets import TARGETS, Target
+from workflows.models import TARGETS, Target
 
 NO_MAIL = "This Pinkfish cannot send email yet, so copy the link from each approval’s card."
 

@@ -9,7 +9,7 @@ from agents.editor.views import agent_editor
 from triggers.pages.editing import kind_choices
 from triggers.pages.views import listed_triggers
 from workflows.editor.views import workflow_editor
-from workflows.targets import Target
+from workflows.models import Target
 
 
 def agent_tab(request: MemberRequest, slug: str) -> HttpResponse:

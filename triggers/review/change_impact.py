@@ -9,8 +9,7 @@ from connections.resolver import Use
 from triggers.kinds import lends_accounts
 from triggers.models import Trigger
 from workflows.dependencies import AccessMap, Dependency, walk
-from workflows.models import WorkflowVersion
-from workflows.targets import Version
+from workflows.models import Version, WorkflowVersion
 
 
 @register_access_source

@@ -15,7 +15,7 @@ from tools.skills.models import SkillVersion
 from triggers.kinds import kind_of, lends_accounts
 from triggers.models import Trigger
 from workflows.dependencies import ChooseVersion, Dependency, load_runnable, version_chooser, walk
-from workflows.targets import Target, Version
+from workflows.models import Target, Version
 
 
 @dataclass(frozen=True)

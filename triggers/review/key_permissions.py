@@ -11,8 +11,7 @@ from triggers.models import Trigger
 from triggers.review.dependencies import ServerUse, call_context, without_switched_off
 from workflows.definition import RESOURCE, resource_kind
 from workflows.dependencies import Dependency
-from workflows.models import WorkflowVersion
-from workflows.targets import TARGETS
+from workflows.models import TARGETS, WorkflowVersion
 
 
 @dataclass

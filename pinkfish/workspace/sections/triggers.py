@@ -27,8 +27,7 @@ from triggers.models import IdentityProvider, Trigger
 from triggers.review.accepted_versions import dependencies_to_accept
 from triggers.review.dependencies import accepted_dependencies
 from triggers.review.unsafe_inputs import UnsafeInput, find_unsafe_inputs
-from workflows.models import Workflow
-from workflows.targets import Target
+from workflows.models import Target, Workflow
 
 MIN_KEY_LENGTH = 16
 

@@ -4,7 +4,7 @@ import pytest
 
 from agents.conversations import send_message
 from agents.llm.messages import CallResult, Reply, RequestedCall
-from agents.loop.offered_tools import MAX_FOUND_TOOLS, offers
+from agents.loop.offered_tools import MAX_FOUND_TOOLS, tools_to_offer
 from tests.support import make
 from tests.support.catalog import many_servers
 from tests.support.model_server import call, say
@@ -14,7 +14,7 @@ DISCOVERY = {"capabilities_discover", "capability_details"}
 
 def offered(member, selection, history=(), for_router=False):
     context = make.context(member, selection=selection)
-    names = {each.name for each in offers(context, history, for_router=for_router)}
+    names = {each.name for each in tools_to_offer(context, history, for_router=for_router)}
     assert "code-execution_execute" in names
     return {name for name in names if name.startswith(("app-", "capabilit"))}
 

@@ -137,10 +137,22 @@ class AccessMap:
     def walk_published(self, root: Dependency) -> list[Dependency]:
         return walk(root, self.load, version_chooser(None))
 
-    def members_reaching(self, dependency: Dependency) -> set[UUID]:
-        """The ids of those who have Run on it and on each of its callers."""
-        runners = self.runners[dependency.target.pk]
-        return runners & self.members_reaching(dependency.caller) if dependency.caller else runners
+    def members_reaching(self, dependencies: list[Dependency]) -> dict[str, set[UUID]]:
+        """For the key of each in a walk's result, the ids of those who can get there.
+
+        A member needs Run all along some path within the depth limit, not only the shortest.
+        """
+        root = dependencies[0].target
+        reaching: dict[str, set[UUID]] = {each.target.key: set() for each in dependencies}
+        reaching[root.key] = self.runners[root.pk]
+        calls = [(each.target.key, key) for each in dependencies for key in each.nested_keys]
+        for _ in range(MAX_DEPTH - 1):
+            before = dict(reaching)
+            for caller, key in calls:
+                if key in reaching:
+                    arriving = before[caller] & self.runners[self.targets[key].pk]
+                    reaching[key] = reaching[key] | arriving
+        return reaching
 
     def servers(
         self, dependency: Dependency, picks: Mapping[str, str] | None = None

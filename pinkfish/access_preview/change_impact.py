@@ -26,8 +26,10 @@ def working_agents_and_workflows(organization: Organization) -> Iterator[Working
 def _working_parts(
     access: AccessMap, root: Dependency, starters: Set[UUID]
 ) -> Iterator[WorkingAccess]:
-    for each in access.walk_published(root):
-        people = access.members_reaching(each) & starters
+    dependencies = access.walk_published(root)
+    reaching = access.members_reaching(dependencies)
+    for each in dependencies:
+        people = reaching[each.target.key] & starters
         place = f"{root.version.pk} {each.target.key}"
         yield WorkingAccess(root.target, people, place)
         for use in access.servers(each):

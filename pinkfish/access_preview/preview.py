@@ -60,13 +60,14 @@ def build_previews(viewer: Member, target: Target) -> list[Preview]:
 def broken_pins(organization: Organization) -> list[BrokenPin]:
     """The pins of published agents and workflows that fail for someone who may run them."""
     access = AccessMap(organization)
-    return [
-        pin
-        for target in access.targets.values()
-        if target.enabled and target.published
-        for each in access.walk_published(Dependency(target, target.published))
-        for pin in _broken_pins_in(access, target, each)
-    ]
+    broken: list[BrokenPin] = []
+    for target in access.targets.values():
+        if target.enabled and target.published:
+            dependencies = access.walk_published(Dependency(target, target.published))
+            reaching = access.members_reaching(dependencies)
+            for each in dependencies:
+                broken += _broken_pins_in(access, target, each, reaching[each.target.key])
+    return broken
 
 
 def _build_preview(access: AccessMap, viewer: Member, root: Dependency) -> Preview:
@@ -85,13 +86,14 @@ def _build_preview(access: AccessMap, viewer: Member, root: Dependency) -> Previ
         return [cell if each.pk in served else NO_ACCESS for each in people]
 
     dependencies = access.walk_published(root)
+    reaching_each = access.members_reaching(dependencies)
     for dependency in dependencies:
-        reaching = access.members_reaching(dependency)
+        reaching = reaching_each[dependency.target.key]
         if dependency.caller:
             columns.append((heading(dependency.target), cells_for(reaching, CAN_RUN)))
         if not is_visible(dependency.target):
             continue
-        broken += _broken_pins_in(access, root.target, dependency)
+        broken += _broken_pins_in(access, root.target, dependency, reaching)
         place = f" in {dependency.target}" if dependency.caller else ""
         for use in access.servers(dependency):
             answers = {pk: use.answers.get(pk) for pk in reaching}
@@ -156,8 +158,9 @@ def _connection_cell(person: Member, resolution: Resolution | None) -> Cell:
     return Cell("Their own account" if is_own else "A shared account", "success")
 
 
-def _broken_pins_in(access: AccessMap, root: Target, dependency: Dependency) -> Iterator[BrokenPin]:
-    reaching = access.members_reaching(dependency)
+def _broken_pins_in(
+    access: AccessMap, root: Target, dependency: Dependency, reaching: set[UUID]
+) -> Iterator[BrokenPin]:
     for use in access.servers(dependency):
         if not use.pin:
             continue

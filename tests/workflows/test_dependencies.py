@@ -3,9 +3,11 @@
 import pytest
 
 from accounts.change_impact import impact_of_deleting
+from accounts.models import Level
+from accounts.sharing import share
 from agents.loop.delegation import MAX_DEPTH
 from pinkfish.access_preview.preview import build_previews
-from tests.support import make
+from tests.support import make, model_server
 from tests.support.triggers import trigger
 from tests.support.workflows import COMPANY, republish, run, workflow
 from triggers.firing.start import fire_by_hand
@@ -117,3 +119,19 @@ def test_workflows_that_call_each_other_are_listed_once(builder, account):
     hook = trigger(builder, "webhook", outer)
     assert [each.target for each in published_dependencies(hook)] == [outer, inner]
     assert build_previews(builder, outer)[0].columns == ["Inner", "CRM in Inner"]
+
+
+def test_the_preview_counts_any_path_that_a_person_may_take(builder, teammate, model):
+    inner = make.agent(builder, name="Inner")
+    ways = [make.agent(builder, inner, name=name, shared=False) for name in ("Left", "Right")]
+    outer = make.agent(builder, *ways, name="Outer")
+    # The walk meets them in the order of their ids, so the teammate gets the later one.
+    open_way = max(ways, key=lambda each: each.key)
+    share(builder, open_way, teammate, Level.RUN)
+    task = {"message": "Go"}
+    calls = [model_server.call(f"agent_{each.slug}", task) for each in (open_way, inner)]
+    model.script(*calls, *map(model_server.say, ("From inside.", "Passed on.", "Done.")))
+    make.chat(teammate, outer)
+    assert model.requests[3].tool_results == ["From inside."]
+    [preview] = build_previews(builder, outer)
+    assert dict(preview.rows)[teammate][preview.columns.index("Inner")].label == "Can run it"

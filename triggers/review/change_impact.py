@@ -38,8 +38,10 @@ def _working_parts(
     if key not in accepted or not access.targets[key].enabled:
         return
     root = Dependency(access.targets[key], accepted[key])
-    for each in walk(root, access.load, lambda target, _: accepted.get(target.key)):
-        people = access.members_reaching(each) & {trigger.owner_id}
+    dependencies = walk(root, access.load, lambda target, _: accepted.get(target.key))
+    reaching = access.members_reaching(dependencies)
+    for each in dependencies:
+        people = reaching[each.target.key] & {trigger.owner_id}
         yield WorkingAccess(trigger, people, each.target.key)
         for use in access.servers(each, trigger.picks) if lends_accounts(trigger) else ():
             served = {pk for pk in people if isinstance(use.answers.get(pk), Use)}

@@ -1,4 +1,4 @@
-"""What a kind of trigger says about itself. Its folder's `kind.py` registers it."""
+"""The base class and registry of the kinds of trigger. Each folder's `kind.py` registers one."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Secret:
 
 
 class SettingsForm(forms.Form):
-    """Its `cleaned_data`, which must be JSON, becomes `trigger.settings`.
+    """A kind's settings. Its `cleaned_data`, which must be JSON, becomes `trigger.settings`.
 
     Its field names are also the kind's keys in a workspace file, where a key that is left out
     gets the field's `initial`. The trigger has its owner and target, but may not be saved yet.
@@ -82,7 +82,7 @@ class Kind:
         return []
 
     def run_as(self, trigger: Trigger, claims: Claims | None) -> Member:
-        """Claims are data, not an identity, unless a kind says otherwise here."""
+        """The identity that a run gets: by default the creator's, whatever the claims say."""
         return trigger.creator
 
     def lends_accounts(self, trigger: Trigger) -> bool:

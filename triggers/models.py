@@ -53,7 +53,7 @@ class TriggerQuerySet(ShareableQuerySet["Trigger"]):
 
 
 class Trigger(Shareable):
-    """Its owner is its creator, whose accounts its runs use."""
+    """Starts an agent or a workflow from outside. Its runs use the accounts of its owner."""
 
     class State(models.TextChoices):
         OFF = "off"  # only its creator can switch it on
@@ -177,7 +177,7 @@ class SentLink(models.Model):
 
 
 class Thread(models.Model):
-    """The conversation that a caller's own key for it stands for."""
+    """Links a caller's own key for a conversation to that conversation."""
 
     trigger = models.ForeignKey(Trigger, models.CASCADE, related_name="threads", db_index=False)
     # A digest of the caller and their key.

@@ -20,7 +20,7 @@ def mail_public_links() -> None:
 
 @every(seconds=300)
 def stop_orphans() -> None:
-    """Firing checks this too. The sweep is for triggers that seldom fire."""
+    """Stop triggers whose creator lost access. Firing checks this too, but some seldom fire."""
     live = Trigger.objects.filter(state__in=[Trigger.State.ON, Trigger.State.PAUSED])
     for trigger in live.select_related("owner", "agent", "workflow"):
         with suppress(Refused):

@@ -81,7 +81,8 @@ def confirmation_page(
     breakages: list[Breakage] | None = None,
     **context: Any,
 ) -> HttpResponse:
-    """A page that posts to its own address. It may have a `form`, and `hidden` (name, value)s."""
+    """A page that asks first, and posts to its own address. `context` may have a `form`, and
+    `hidden`, a list of (name, value)."""
     context |= {"title": title, "explanation": explanation, "verb": verb, "back": back}
     return site.render(request, "console/confirm.html", breakages=breakages, **context)
 

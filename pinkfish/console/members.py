@@ -1,4 +1,4 @@
-"""Members. An admin sets their role and whether they are active, and never their sign-in."""
+"""Members: their role, their deactivation and what it stops, and handing over their work."""
 
 from typing import Any
 

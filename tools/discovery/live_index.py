@@ -57,6 +57,7 @@ class LiveIndex:
                     self._index = None
 
     def current(self, embedder: Embedder | None) -> Index:
+        """The index, brought up to date with the stored vectors and traces."""
         with self._lock:
             if embedder is not self._embedder:
                 self._embedder, self._fingerprints, self._index = embedder, {}, None

@@ -28,6 +28,7 @@ class Entry:
 
 
 def tool_and_server_names(tool_name: str) -> set[str]:
+    """A tool's public name and its server's slug: what an entry's `goes_with` may hold."""
     return {tool_name, tool_name.partition("_")[0]}
 
 

@@ -1,4 +1,7 @@
-"""Making the file that a name's extension asks for, from text or rows."""
+"""Making the file that a name's extension asks for, from text or rows.
+
+Each format's library is imported when it is first needed, which keeps it out of start-up.
+"""
 
 import json
 import mimetypes

@@ -16,7 +16,7 @@ MAX_NAMED_IN_ERRORS = 20
 
 
 def attached_ids(context: CallContext) -> list[str] | None:
-    """None where the caller names its resource itself: at the gateway, and in a workflow."""
+    """The ids of the agent's resources. None at the gateway and in a workflow, which name any."""
     in_workflow = context.via and context.via[-1].key.startswith("workflow:")
     return None if context.selection is None or in_workflow else context.selection.ids("resource")
 

@@ -35,7 +35,7 @@ def save_file(
     content: bytes | File,
     writing: Callable[[], AbstractContextManager[Any]] = transaction.atomic,
 ) -> StoredFile:
-    """It replaces a file of the same name: in a knowledge base, only once it has been read.
+    """Store a file in place of any of that name. Raises `Refused`, and then nothing changes.
 
     Call it outside a transaction, as the storage may be across a network.
     """

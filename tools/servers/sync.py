@@ -27,7 +27,7 @@ LISTED_FIELDS = ["title", "description", "input_schema", "output_schema", "annot
 
 
 def sync_server(server: Server, connection: Connection | None = None) -> bool:
-    """List a server's tools. On failure the stored tools stay, and `sync_error` says why."""
+    """List and store a server's tools. On failure, returns False and sets `sync_error`."""
     accounts: Sequence[Connection | None] = [connection] if connection else listing_accounts(server)
     try:
         listed = list_tools(server, accounts)

@@ -28,7 +28,7 @@ def save_skill(actor: Actor, skill: Skill, files: Mapping[str, bytes] | None = N
 
 @transaction.atomic
 def tie_skill(actor: Actor, skill: Skill, agent_key: str) -> None:
-    """Tell one more agent of the skill. The caller has checked Manage on that agent too."""
+    """Add an agent to those that get the skill. The caller has checked Manage on it too."""
     skill.refresh_from_db(from_queryset=Skill.objects.select_for_update(no_key=True))
     skill.agents = [*skill.agents, agent_key]
     save_skill(actor, skill)

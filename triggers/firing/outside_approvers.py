@@ -1,4 +1,4 @@
-"""Passing a run's public approval links on to people without a login, as its creator could."""
+"""Mailing a run's public approval links to the people without a login whom its trigger names."""
 
 from itertools import islice
 from typing import Any

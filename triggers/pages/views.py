@@ -128,7 +128,7 @@ def fire(request: MemberRequest, slug: str) -> HttpResponse:
             form.add_error(None, str(refusal))
         else:
             messages.success(request, "Fired. The run is in the history below.")
-            return _back(request, trigger)
+            return _redirect_to_page(request, trigger)
     return render(request, "triggers/fire.html", {"trigger": trigger, "form": form})
 
 
@@ -164,8 +164,8 @@ def dismiss(request: MemberRequest, slug: str) -> HttpResponse:
     return redirect("triggers:page", slug)
 
 
-def _back(request: MemberRequest, trigger: Trigger) -> HttpResponse:
-    """By address rather than by reloading, since the page may be the answer to a POST."""
+def _redirect_to_page(request: MemberRequest, trigger: Trigger) -> HttpResponse:
+    """Redirect, and do not reload, since the page may be the response to a POST."""
     return redirect_page(request, "triggers:page", trigger.slug)
 
 

@@ -33,6 +33,7 @@ class Embedder:
         weights = _model_file(source, WEIGHTS_FILE, download_folder).read_bytes()
         vocabulary = _model_file(source, TOKENIZER_FILE, download_folder)
 
+        # Imported only now, for that reason and because they are slow to load.
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
@@ -84,6 +85,7 @@ def _model_file(source: str, file: str, download_folder: Path | None) -> Path:
     if folder.is_absolute() or folder.is_dir():
         return folder / file
 
+    # Imported only after its telemetry was turned off.
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     # Once it has the file, a start-up contacts nobody.

@@ -59,7 +59,7 @@ class Index:
         self._set_vectors(vectors or {})
 
     def with_vectors(self, vectors: Mapping[str, Vector]) -> "Index":
-        """The same documents with these vectors and no traces. The words are not read again."""
+        """A copy with these vectors and no traces, which shares the lexical index."""
         index = copy.copy(self)
         index._set_vectors(vectors)
         return index
@@ -75,7 +75,7 @@ class Index:
         self._learned = self._learned_from(traces)
 
     def update_traces(self, traces: Mapping[str, Iterable[Vector]]) -> None:
-        """Likewise for these documents alone."""
+        """Replace the traces of these documents, and keep those of the others."""
         (rows, vectors), (new_rows, new_vectors) = self._learned, self._learned_from(traces)
         kept = ~np.isin(rows, new_rows)
         self._learned = (np.r_[rows[kept], new_rows], np.r_[vectors[kept], new_vectors])

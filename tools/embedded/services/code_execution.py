@@ -28,6 +28,7 @@ def execute(
     """Run Python code to calculate or chain tools; gives its last expression and prints. values
     become variables. call_tool(name, arguments) gives a tool's parsed result. No files, network,
     numpy or pandas."""
+    # Imported here, so that listing the tools does not load the interpreter.
     from tools.embedded.sandbox.runner import run_script
 
     return run_script(call, code, values or {})

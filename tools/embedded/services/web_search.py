@@ -83,6 +83,7 @@ def _search_keyless(call: Call, q: str) -> list[Hit]:
 
 
 def _query_engine(engine_name: str, q: str) -> list[Hit]:
+    # Imported here, so that listing the tools does not load the search library.
     from ddgs.engines import ENGINES
     from ddgs.exceptions import DDGSException
     from lxml.etree import LxmlError

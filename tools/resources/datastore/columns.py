@@ -1,4 +1,4 @@
-"""Giving each column of a table its type. Where a spelling has two meanings, the rest of the
+"""Giving each column of a table its type. Where a format has two meanings, the rest of the
 column decides, then the person's choice, then the rest of the file. Nothing is guessed."""
 
 import re
@@ -75,7 +75,7 @@ class _Column:
         return values
 
     def note(self, values: Mapping[int, Value]) -> str | None:
-        """What the person might not expect."""
+        """A warning if the column was read in a way that the person might not expect."""
         left = [at for at in self.texts if at not in self.readings and isinstance(values[at], str)]
         if left and (self.type or len(left) < len(values)):
             more = f", as were {len(left) - 1:,} more" if left[1:] else ""

@@ -86,7 +86,7 @@ def _predicate(condition: Condition) -> Callable[[Any], bool]:
 
 
 def _comparable(value: Any) -> Comparable:
-    """Text without letter case. 12 and "12" are the same, as forms send only text."""
+    """A sort key that ignores letter case. 12 and "12" are equal, as forms send only text."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return _NUMERIC, value
     text = cell_text(value).strip().casefold()

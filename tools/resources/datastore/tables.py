@@ -73,6 +73,7 @@ def _text(name: str, content: bytes) -> str:
 
 
 def _sheets(content: bytes) -> dict[str, list[Row]]:
+    # Imported here to keep openpyxl out of start-up.
     from tools.files.xlsx_files import sheet_values
 
     budget = CellBudget()

@@ -21,7 +21,7 @@ def cite(passage: Passage) -> dict[str, Any]:
 
 
 def citations_in(records: Iterable[ToolCall]) -> list[dict[str, Any]]:
-    """From the searches themselves, so that no model can leave one out or make one up."""
+    """The passages that these calls found. Not read from the reply, which a model could make up."""
     by_id = {
         passage["url"].split("/")[-2]: passage
         for record in records

@@ -1,6 +1,7 @@
 import json
-from uuid import UUID
+from uuid import UUID, uuid4
 
+from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -29,6 +30,7 @@ from triggers.webhook.signatures import verify_delivery
 
 # A browser form cannot set a header. No input's name starts with an underscore.
 KEY_FIELD = "_key"
+DOUBLE_CLICK_SECONDS = 5
 
 
 @endpoint
@@ -37,7 +39,7 @@ def deliver(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     trigger = find_trigger(organization, slug, "webhook")
     body = read_body(request)
     form = parse_form(request, body)
-    if form is not None and "text/html" in request.headers.get("Accept", ""):
+    if form is not None and _is_browser(request):
         return _answer_browser(request, trigger, body, form)
     seconds = seconds_to_wait(request)
     caller, run = _fire(request, trigger, body, form)
@@ -69,6 +71,8 @@ def _fire(
         caller = admit_authenticated(request, trigger)
     else:
         caller, delivery = _admit_by_key(request, trigger, _posted_key(form))
+        if form is not None and not delivery and _is_browser(request):
+            delivery = _click_id(request, caller.trigger, form)
     # The body is read for the version that will run.
     accept_own_versions(caller.trigger)
     declared = inputs_of(caller.trigger)
@@ -87,6 +91,17 @@ def _fire(
         inputs = {name: value for name, value in inputs.items() if name in declared}
     fired = fire(caller.trigger, inputs, delivery=delivery, claims=caller.claims, files=files)
     return caller, fired.run
+
+
+def _is_browser(request: HttpRequest) -> bool:
+    return "text/html" in request.headers.get("Accept", "")
+
+
+def _click_id(request: HttpRequest, trigger: Trigger, form: dict[str, list[str]]) -> str:
+    """A delivery id that both halves of a double click get, as a pasted form carries no token."""
+    visitor = map(request.META.get, ("REMOTE_ADDR", "HTTP_X_FORWARDED_FOR", "HTTP_USER_AGENT"))
+    key = f"form:{digest(str(trigger.pk), form, *visitor)}"
+    return str(cache.get_or_set(key, uuid4().hex, DOUBLE_CLICK_SECONDS))
 
 
 def _posted_key(form: dict[str, list[str]] | None) -> str:

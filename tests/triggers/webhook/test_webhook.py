@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 import httpx2
 import pytest
+from django.core.cache import cache
 from django.core.files.uploadedfile import SimpleUploadedFile
 from standardwebhooks import Webhook
 
@@ -127,6 +128,21 @@ def test_a_public_form_sends_its_visitor_on_and_shows_no_result(builder, new_lea
     assert (answer.status_code, answer["Location"]) == (303, "https://example.com/thanks")
     run = make.work(Run.objects.get())
     assert set(client.get(f"{HOOK}/runs/{run.pk}", headers=BEARER).json()) == {"id", "status"}
+
+
+def test_a_double_click_on_a_public_form_starts_one_run(hook, client, monkeypatch):
+    monkeypatch.setattr("triggers.webhook.views.DOUBLE_CLICK_SECONDS", 3600)
+
+    def runs_after(company, address="192.0.2.1"):
+        form = {"company": company, "_key": form_key(hook)}
+        answer = client.post(HOOK, form, headers={"Accept": "text/html"}, REMOTE_ADDR=address)
+        assert answer.status_code == 303
+        return Run.objects.count()
+
+    assert [runs_after(each) for each in ("Initech", "Initech", "Globex")] == [1, 1, 2]
+    assert runs_after("Initech", address="192.0.2.2") == 3
+    cache.clear()
+    assert runs_after("Initech") == 4
 
 
 @pytest.mark.parametrize("is_form_key", [True, False], ids=["form key", "trigger's key"])

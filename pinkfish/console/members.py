@@ -140,8 +140,8 @@ class MemberAdmin(ConsoleAdmin):
                 request,
                 f"Deactivate {member}?",
                 "Their sessions, tokens and keys end for good, their triggers stop, their waiting "
-                "calls are cancelled and nobody can use their connections. What they own stays, "
-                "and you can activate them again.",
+                "calls are cancelled and their connections’ credentials are erased. What they own "
+                "stays, and you can activate them again.",
                 "Deactivate",
                 admin_url(member),
                 breakages=[

@@ -34,6 +34,7 @@ PEOPLE = ["builder", "teammate", "admin"]
 CELLS = {
     "Broken pin": "broken pin",
     "Asked to connect": "connect",
+    "Needs reconnecting": "reconnect",
     "Picks an account": "pick",
     "Pinned account": "a key",
     "Their own account": "a key",
@@ -45,6 +46,7 @@ CELLS = {
 class Rules:
     active: set = field(default_factory=lambda: set(PEOPLE))
     keys: set = field(default_factory=lambda: set(OWNERS))
+    erased: set = field(default_factory=set)  # the keys whose owner has been deactivated
     shares: set = field(default_factory=set)  # (key, audience)
     narrow: set = field(default_factory=set)  # (key, audience, agent)
     accepted: set = field(default_factory=set)  # those of `narrow` that cover the live version
@@ -64,8 +66,12 @@ class Rules:
             )
         ]
         if pin := self.pins[agent]:
-            return pin if pin in usable else "broken pin"
-        return usable[0] if len(usable) == 1 else "pick" if usable else "connect"
+            chosen = pin if pin in usable else "broken pin"
+        else:
+            chosen = usable[0] if len(usable) == 1 else "pick" if usable else "connect"
+        if chosen in self.erased:
+            return "reconnect their own" if OWNERS[chosen] == person else "reconnect"
+        return chosen
 
 
 keys, people = st.sampled_from(sorted(OWNERS)), st.sampled_from(PEOPLE)
@@ -149,6 +155,7 @@ class History(RuleBasedStateMachine):
     @rule(person=people)
     def deactivate_or_reactivate(self, person):
         self.rules.active ^= {person}
+        self.rules.erased |= {key for key, owner in OWNERS.items() if owner == person}
         member = self.members[person]
         change_member(OPERATOR, member, role=member.role, is_active=person in self.rules.active)
 
@@ -161,7 +168,10 @@ class History(RuleBasedStateMachine):
         rows = dict(build_previews(self.members["builder"], self.agents[agent])[0].rows)
         for person, member in self.members.items():
             expected = self.rules.outcome(person, agent)
-            assert outcome_of_call(member, self.agents[agent], self.upstream) == expected
+            # An owner gets the same prompt for connecting and for reconnecting.
+            called = "connect" if expected == "reconnect their own" else expected
+            assert outcome_of_call(member, self.agents[agent], self.upstream) == called
+            expected = expected.removesuffix(" their own")
             previewed = CELLS[rows[member][0].label] if member in rows else "refused"
             assert previewed == ("a key" if expected in OWNERS else expected)
             self.seen.add(previewed)
@@ -178,7 +188,8 @@ def test_calls_and_the_access_preview_agree_with_the_rules(builder, teammate, ad
 
     limits = settings(max_examples=15, stateful_step_count=8, deadline=None, database=None)
     run_state_machine_as_test(history, settings=limits)
-    assert seen == {"refused", *CELLS.values()}
+    # Few histories bring a deactivated owner back.
+    assert seen | {"reconnect"} == {"refused", *CELLS.values()}
 
 
 def outcome_of_call(member, agent, upstream):
@@ -192,6 +203,7 @@ def outcome_of_call(member, agent, upstream):
     reasons = {
         "The connection pinned to": "broken pin",
         "Connection Required": "connect",
+        'The connection "': "reconnect",
         "Several connections": "pick",
         "There is no tool": "refused",
     }

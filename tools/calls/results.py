@@ -129,7 +129,7 @@ class Result:
 
     def _repeats(self, text: str, structured: Any) -> bool:
         if isinstance(structured, dict) and list(structured) in (["result"], ["content"]):
-            return self._says(structured)
+            return self._content_includes(structured)
         return _parse(text) == structured
 
     @cached_property

@@ -110,6 +110,11 @@ def test_an_object_keeps_its_fields_and_lists_what_came_beside_it(answering, bui
     assert Artifact.objects.get(pk=image["artifact"]).file.read() == base64.b64decode(PIXEL_PNG)
 
 
+def test_text_that_an_sdk_wrapped_as_structured_content_is_no_remark(answering, builder):
+    record = answering(said("Hello"), structuredContent={"result": "Hello"})
+    assert (script_value(builder), record.result.remarks) == ({"result": "Hello"}, "")
+
+
 def test_a_list_alone_stays_a_list(answering, builder):
     answering(said("[1, 2]"))
     assert script_value(builder) == [1, 2]

@@ -1,5 +1,3 @@
-"""Writing the audit log."""
-
 from typing import Any
 
 from accounts.models import AuditEntry, Member, Organization

@@ -1,5 +1,3 @@
-"""The forms of set-up, invitations and the profile."""
-
 from typing import Any
 
 from allauth.account import forms as allauth

@@ -19,7 +19,6 @@ def models_to_hand_over() -> list[type[Shareable]]:
 
 
 def transferable_objects(member: Member) -> list[Shareable]:
-    """What `member` owns, apart from what cannot change owner."""
     return [each for model in models_to_hand_over() for each in model.objects.filter(owner=member)]
 
 

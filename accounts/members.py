@@ -1,5 +1,3 @@
-"""Actions on organizations, members and teams."""
-
 from collections.abc import Iterable
 
 from django.contrib.auth import SESSION_KEY

@@ -1,5 +1,3 @@
-"""Starting an organization, and linking to its pages."""
-
 from uuid import UUID
 
 from django.db import transaction

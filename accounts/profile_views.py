@@ -1,5 +1,3 @@
-"""A person's own pages: their profile and their organizations."""
-
 from datetime import timedelta
 from uuid import UUID
 

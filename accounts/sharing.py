@@ -1,5 +1,3 @@
-"""Giving and taking away Run and Manage."""
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -37,7 +37,6 @@ def reveal_hidden_html(text: str) -> SafeString:
 
 
 def reveal_hidden_line(text: str) -> str:
-    """`reveal_hidden_text` on one line."""
     return reveal_hidden_text(" ".join(text.split()))
 
 

@@ -1,5 +1,3 @@
-"""The socket that keeps a tab's count and inbox up to date."""
-
 from typing import Any
 
 from django.urls import path

@@ -29,8 +29,6 @@ class _PreloadedAcceptances(Acceptances):
 
 
 class BulkResolver:
-    """Reads an organization's servers, connections and shares once, to resolve for everyone."""
-
     def __init__(self, organization: Organization) -> None:
         self.holders = holders = Holders(organization)
         servers = Server.objects.filter(organization=organization)

@@ -1,5 +1,3 @@
-"""Storing a connection's credentials."""
-
 import uuid
 
 from cryptography.fernet import InvalidToken

@@ -1,5 +1,3 @@
-"""Actions on servers."""
-
 from typing import Any
 
 from django.db import transaction
@@ -19,7 +17,6 @@ server_moved = Signal()
 
 
 def may_change_server(actor: Actor, server: Server) -> bool:
-    """True for the operator, the organization's admins, and members with Manage."""
     if not isinstance(actor, Member):
         return True
     return is_admin_over(actor, server) or server.allows(actor, Level.MANAGE)

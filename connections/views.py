@@ -1,5 +1,3 @@
-"""Tools → Connections, and the dialogs of a connection's menu."""
-
 from dataclasses import dataclass
 
 from django.contrib import messages

@@ -32,7 +32,6 @@ def outbound_loop() -> asyncio.AbstractEventLoop:
 
 
 def run_on_loop(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
-    """Start `work` on the outbound loop, without waiting for it."""
     # An empty context keeps long-lived tasks from inheriting one request's state.
     return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, outbound_loop())
 

@@ -1,5 +1,3 @@
-"""Logs as one JSON object a line."""
-
 import json
 import logging
 from collections.abc import Iterator

@@ -99,7 +99,6 @@ def invite(
 
 
 def invitation_link(actor: Actor, invitation: Invitation) -> str:
-    """The link for `actor` to pass on."""
     require_admin(actor, invitation.organization)
     return InvitationLink(
         invitation, _copier_id(actor) if isinstance(actor, Member) else FROM_OPERATOR

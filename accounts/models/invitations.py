@@ -1,7 +1,6 @@
 """The ways into an organization: invitations, and domains and claims for single sign-on."""
 
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.core.validators import DomainNameValidator
 from django.db import models
@@ -74,9 +73,6 @@ class Vouch(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["user", "organization"], name="one_vouch")]
 
-    def __str__(self) -> str:
-        return f"{self.organization} for {self.user}"
-
 
 class Domain(Record):
     """Once the operator has verified it, its people join on their first single sign-on."""
@@ -111,10 +107,3 @@ class TeamClaim(Record):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "value"], name="team_claim")]
-
-    def __str__(self) -> str:
-        return self.value
-
-    @property
-    def organization_id(self) -> Any:
-        return self.team.organization_id

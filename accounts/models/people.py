@@ -1,5 +1,3 @@
-"""Users, and the organizations and teams that they belong to."""
-
 from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -141,9 +139,6 @@ class Loan(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["member", "object_id"], name="one_loan")]
-
-    def __str__(self) -> str:
-        return str(self.object_id)
 
 
 class Team(GroupOfMembers):

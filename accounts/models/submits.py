@@ -13,6 +13,3 @@ class Submit(models.Model):
     whole_response = models.TextField(default="")
     # With neither. Empty where the response was a page.
     bare_response = models.TextField(default="")
-
-    def __str__(self) -> str:
-        return self.digest

@@ -1,5 +1,3 @@
-"""Platform tokens."""
-
 from django.db import models
 from django.utils import timezone
 

@@ -70,7 +70,6 @@ def reclaim_address(user: User, password: str | None = None) -> None:
 
 @transaction.atomic
 def ensure_member(user: User, organization: Organization, role: str) -> Member:
-    """The user's membership, made with `role` if they have none."""
     if is_unconfirmed(user):
         Vouch.objects.get_or_create(user=user, organization=organization)
     member = organization.members.filter(user=user).first()

@@ -1,6 +1,5 @@
 from django import template
 
-from accounts.models import Member
 from approvals.argument_display import render_argument, reveal_hidden_html
 from approvals.inbox import count_approvals
 
@@ -8,8 +7,4 @@ register = template.Library()
 
 register.filter(reveal_hidden_html)
 register.filter(render_argument)
-
-
-@register.simple_tag
-def approvals_to_decide(member: Member) -> int:
-    return count_approvals(member)
+register.simple_tag(count_approvals, name="approvals_to_decide")

@@ -46,11 +46,10 @@ class UpstreamError(OperationFailed):
 
 
 class UpstreamUnauthorized(UpstreamError):
-    """HTTP 401. `challenge` is the WWW-Authenticate header."""
+    """HTTP 401: the credentials were refused before the call ran."""
 
-    def __init__(self, message: str, *, maybe_ran: bool = False, challenge: str = "") -> None:
-        super().__init__(message, maybe_ran=maybe_ran)
-        self.challenge = challenge
+    def __init__(self, message: str) -> None:
+        super().__init__(message, maybe_ran=False)
 
 
 class InsufficientScope(UpstreamError):

@@ -82,9 +82,7 @@ class HttpSender:
         name, status = self.endpoint.name, response.status_code
         challenge = response.headers.get("www-authenticate", "")
         if status == 401:
-            return UpstreamUnauthorized(
-                f"{name} did not accept the credentials.", challenge=challenge
-            )
+            return UpstreamUnauthorized(f"{name} did not accept the credentials.")
         if status == 403 and "insufficient_scope" in challenge:
             message = f"{name} needs more permissions than this connection was given."
             return InsufficientScope(message, challenge=challenge)

@@ -64,6 +64,3 @@ class AcceptedVersion(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["share", "version", "member"], name="accepted_version")
         ]
-
-    def __str__(self) -> str:
-        return self.version

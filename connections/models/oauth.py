@@ -44,9 +44,6 @@ class ProviderExceptions(models.Model):
         help_text="Microsoft Entra ID and Amazon Cognito do. Pinkfish always sends PKCE.",
     )
 
-    def __str__(self) -> str:
-        return self.issuer
-
 
 class OAuthAttempt(Record):
     """A sign-in that a member began and the provider has not answered yet."""
@@ -61,15 +58,9 @@ class OAuthAttempt(Record):
     next_url = models.TextField()
     sealed_progress = SealedField()
 
-    def __str__(self) -> str:
-        return self.name
-
 
 class MissingScopes(models.Model):
     """Permissions that a server asked of a connection, which its next sign-in requests."""
 
     connection = models.OneToOneField(Connection, models.CASCADE, related_name="+")
     scopes = models.TextField()
-
-    def __str__(self) -> str:
-        return self.scopes

@@ -158,7 +158,6 @@ class MultiSelectField(SelectField):
 
 
 def field_for(name: str, shape: Shape, required: bool, start: Any) -> ValueField:
-    """The form field that suits a property's schema, showing `start` as its first value."""
     field = _field(name, shape, required, start)
     field.initial = None if start is None else field.show(start)
     return field

@@ -1,5 +1,3 @@
-"""What the `pinkfish` commands have in common."""
-
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError

@@ -1,5 +1,3 @@
-"""The REST API."""
-
 from typing import Any
 
 REST_FRAMEWORK: dict[str, Any] = {

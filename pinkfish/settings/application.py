@@ -7,7 +7,7 @@ from triggers.folders import kind_apps
 
 PACKAGE_DIR = Path(__file__).resolve().parent.parent
 
-INSTALLED_APPS = [
+OWN_APPS = [
     "pinkfish",
     "core",
     "accounts",
@@ -25,6 +25,9 @@ INSTALLED_APPS = [
     "triggers",
     "triggers.chat_apps",
     *kind_apps(),
+]
+INSTALLED_APPS = [
+    *OWN_APPS,
     "unfold.apps.BasicAppConfig",
     "pinkfish.console.apps.ConsoleConfig",
     "django.contrib.auth",

@@ -11,6 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from core.keys import load_keys
 from pinkfish.settings import environment as env
+from pinkfish.settings.application import OWN_APPS
 
 DEBUG = False
 
@@ -134,21 +135,6 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
-        **dict.fromkeys(
-            (
-                "pinkfish",
-                "triggers",
-                "gateway",
-                "workflows",
-                "agents",
-                "runs",
-                "tools",
-                "connections",
-                "approvals",
-                "accounts",
-                "core",
-            ),
-            _own_level,
-        ),
+        **{app.partition(".")[0]: _own_level for app in OWN_APPS},
     },
 }

@@ -1,5 +1,3 @@
-"""Sign-in, by django-allauth."""
-
 from typing import Any
 from urllib.parse import urlsplit
 

@@ -21,7 +21,6 @@ deleting = Signal()
 
 @transaction.atomic
 def create_draft(actor: Actor, subject: T) -> T:
-    """Store a new agent or workflow."""
     subject.save()
     audit(actor, "created", subject)
     return subject

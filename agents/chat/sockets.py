@@ -1,5 +1,3 @@
-"""The sockets of the chat and of a run's page."""
-
 import time
 from typing import Any
 

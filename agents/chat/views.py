@@ -1,5 +1,3 @@
-"""The chat's pages, and what its panel posts to."""
-
 from typing import Any
 from uuid import UUID
 

@@ -50,7 +50,7 @@ class Editor(ABC, Generic[T]):
     """Its views need Manage, except for the list and New.
 
     Templates and URL names are under the plural of the model's `kind`. To add a tab, add it to
-    `tabs` and write a view that ends in `render_tab`.
+    `tabs` and route a `tab_view` to it.
     """
 
     model: type[T]
@@ -105,6 +105,17 @@ class Editor(ABC, Generic[T]):
         response = render(request, page, frame | context)
         add_never_cache_headers(response)
         return response
+
+    def tab_view(
+        self, template: str, context: Callable[[MemberRequest, T], dict[str, Any]] | None = None
+    ) -> Callable[..., HttpResponse]:
+        @require_GET
+        def view(request: MemberRequest, slug: str) -> HttpResponse:
+            subject = self.get_managed(request, slug)
+            shown = context(request, subject) if context else {}
+            return self.render_tab(request, subject, template, shown)
+
+        return view
 
     def show_list(self, request: MemberRequest) -> HttpResponse:
         query = storable(request.GET.get("q", "")).strip()[:100]
@@ -206,7 +217,6 @@ def publish_state(subject: Versioned) -> dict[str, Any]:
 
 
 def _draft_parts(subject: Versioned) -> dict[str, Any]:
-    """What Publish would make live, by the names that the editor has for it."""
     names = {"model_id": "model", "content": "steps", "bindings": "tools"}
     return {names.get(name, name): value for name, value in subject.definition().items()}
 

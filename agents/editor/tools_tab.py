@@ -1,7 +1,6 @@
 """What the Tools tab shows, as data for its script. It names only what the builder may see."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
 
 from django.urls import reverse
@@ -16,20 +15,13 @@ from tools.selection import DISCOVERY_THRESHOLD
 
 MAX_SHOWN_DESCRIPTION = 240
 
-
-@dataclass(frozen=True)
-class Section:
-    kind: str
-    title: str
-    explanation: str
-
-
+# The kind of toolset, a title and an explanation.
 SECTIONS = (
-    Section("server", "Connections", "MCP servers for the apps that your team works in"),
-    Section("service", "Embedded Services", "Built into Pinkfish, with nothing to connect"),
-    Section("agent", "Agents", "Other agents that this one can hand a task to"),
-    Section("workflow", "Workflows", "Select workflows this agent can invoke"),
-    Section("locked", "Auto-selected Tools", "Every agent has these"),
+    ("server", "Connections", "MCP servers for the apps that your team works in"),
+    ("service", "Embedded Services", "Built into Pinkfish, with nothing to connect"),
+    ("agent", "Agents", "Other agents that this one can hand a task to"),
+    ("workflow", "Workflows", "Select workflows this agent can invoke"),
+    ("locked", "Auto-selected Tools", "Every agent has these"),
 )
 
 

@@ -1,10 +1,8 @@
-"""The agent editor: what it adds to the shared `Editor`, and its own tabs."""
-
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from django.http import HttpResponse
-from django.views.decorators.http import require_GET
 from pydantic import TypeAdapter
 
 from accounts.access import Holders, MemberRequest
@@ -56,54 +54,43 @@ class AgentEditor(Editor[Agent]):
 agent_editor = AgentEditor()
 
 
-@require_GET
-def instructions(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = agent_editor.get_managed(request, slug)
-    context = {
-        "models": list(agent.organization.language_models.all()),
-        "skills": skills_of(request.member, agent),
-    }
-    return agent_editor.render_tab(request, agent, "agents/tabs/instructions.html", context)
+def _instructions(request: MemberRequest, agent: Agent) -> dict[str, Any]:
+    models = list(agent.organization.language_models.all())
+    return {"models": models, "skills": skills_of(request.member, agent)}
 
 
-@require_GET
-def tools(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = agent_editor.get_managed(request, slug)
-    context = {"sections": SECTIONS, "catalog": json.dumps(tools_tab_data(request.member, agent))}
-    return agent_editor.render_tab(request, agent, "agents/tabs/tools.html", context)
+def _tools(request: MemberRequest, agent: Agent) -> dict[str, Any]:
+    return {"sections": SECTIONS, "catalog": json.dumps(tools_tab_data(request.member, agent))}
 
 
-@require_GET
-def resources(request: MemberRequest, slug: str) -> HttpResponse:
-    agent, member = agent_editor.get_managed(request, slug), request.member
-    usable = Resource.objects.restrict(member)
-    managed = set(usable.restrict(member, Level.MANAGE).values_list("pk", flat=True))
-    holders = Holders(agent.organization)
+def _resources(request: MemberRequest, agent: Agent) -> dict[str, Any]:
+    member, holders = request.member, Holders(agent.organization)
     runners = holders.of(Agent.objects.filter(pk=agent.pk))[agent.pk]
-    readers = holders.of(usable)
+
+    def rows(model: type[Resource | Skill], shown: Iterable[Any]) -> list[dict[str, Any]]:
+        users = holders.of(model.objects.restrict(member))
+        managed = set(model.objects.restrict(member, Level.MANAGE).values_list("pk", flat=True))
+        return [
+            {
+                str(model._meta.model_name): each,
+                "may_share": each.pk in managed,
+                "left_out": len(runners - users[each.pk]),
+            }
+            for each in shown
+        ]
+
+    usable = Resource.objects.restrict(member)
     attached = {f"resource:{each}" for each in agent.selection.ids("resource")}
-    rows = [
-        {
-            "resource": each,
-            "is_attached": each.key in attached,
-            "may_share": each.pk in managed,
-            "left_out": len(runners - readers[each.pk]),
-        }
-        for each in usable
-    ]
-    unseen = sorted(attached - {each.key for each in usable})
-    users = holders.of(Skill.objects.restrict(member))
-    own = set(Skill.objects.restrict(member, Level.MANAGE).values_list("pk", flat=True))
-    skills = [
-        {"skill": each, "may_share": each.pk in own, "left_out": len(runners - users[each.pk])}
-        for each in skills_of(member, agent)
-    ]
-    context = {"rows": rows, "unseen": unseen, "skills": skills}
-    context |= {"hidden_skills": hidden_skill_count(member, agent)}
-    return agent_editor.render_tab(request, agent, "resources/tab.html", context)
+    return {
+        "rows": rows(Resource, usable),
+        "attached": attached,
+        "unseen": sorted(attached - {each.key for each in usable}),
+        "skills": rows(Skill, skills_of(member, agent)),
+        "hidden_skills": hidden_skill_count(member, agent),
+    }
 
 
-@require_GET
-def monitor(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = agent_editor.get_managed(request, slug)
-    return agent_editor.render_tab(request, agent, "agents/tabs/monitor.html", {})
+instructions = agent_editor.tab_view("agents/tabs/instructions.html", _instructions)
+tools = agent_editor.tab_view("agents/tabs/tools.html", _tools)
+resources = agent_editor.tab_view("resources/tab.html", _resources)
+monitor = agent_editor.tab_view("agents/tabs/monitor.html")

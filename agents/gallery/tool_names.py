@@ -50,7 +50,6 @@ def skills_by_name(member: Member, agent: Agent) -> list[NamedTools]:
 
 
 def template_tools(member: Member, agent: Agent) -> list[NamedTools]:
-    """What a template holds of the draft's tools and skills."""
     return tools_by_name(member, agent.selection) + skills_by_name(member, agent)
 
 

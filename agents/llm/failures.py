@@ -115,7 +115,6 @@ ONLY_REASONING = UnusableReply(
 
 
 def find_reply_failure(response: ModelResponse, settings: ModelSettings) -> Failure | None:
-    """Why a reply that arrived must not be used, if so."""
     details, ending = response.provider_details or {}, response.finish_reason
     if ending == "content_filter":
         return Failure(f"{FILTERED} {_redact(details.get('refusal', ''), settings)}".strip())

@@ -46,8 +46,6 @@ class UserMessage:
 
 @dataclass(frozen=True)
 class Reply:
-    """One whole turn of a model."""
-
     text: str
     calls: tuple[RequestedCall, ...] = ()
     # JSON that the provider wants back with this turn, such as signed reasoning.

@@ -4,7 +4,6 @@ Each SDK is imported where it is first needed, as each takes a second or more.
 """
 
 import re
-from collections.abc import Callable
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from functools import lru_cache
@@ -30,6 +29,7 @@ DEFAULT_URLS = {
     "deepseek": "https://api.deepseek.com",
     "moonshot": "https://api.moonshot.ai/v1",
 }
+PROVIDERS = (*DEFAULT_URLS, "azure", "openai-compatible")
 CONNECT_SECONDS = 10
 READ_SECONDS = 300  # a model may reason, or load, for minutes before its first word
 CACHED_MODELS = 64
@@ -47,6 +47,7 @@ _WEB_ADDRESS = re.compile(r"https?://([^\s/@]+@)?([\w.-]+|\[[0-9a-f:.]+\])(:\d+)
 _TIMEOUT = httpx2.Timeout(READ_SECONDS, connect=CONNECT_SECONDS)
 # An SDK that is given no key looks for one in the environment. The real key is added on sending.
 _PLACEHOLDER_KEY = "unset"
+_SDK_OPTIONS: dict[str, Any] = {"api_key": _PLACEHOLDER_KEY, "timeout": _TIMEOUT, "max_retries": 0}
 _SENT_HEADERS = {
     *("accept", "accept-encoding", "anthropic-beta", "anthropic-version", "connection"),
     *("content-length", "content-type", "host", "transfer-encoding"),
@@ -83,9 +84,10 @@ def vendor_of(settings: ModelSettings) -> str:
 
 @lru_cache(maxsize=CACHED_MODELS)
 def model_for(settings: ModelSettings) -> Model:
-    if settings.provider not in _BUILDERS:
-        raise ModelError(f"The provider must be one of {', '.join(_BUILDERS)}.")
-    return _BUILDERS[settings.provider](settings, client_for(settings))
+    if settings.provider not in PROVIDERS:
+        raise ModelError(f"The provider must be one of {', '.join(PROVIDERS)}.")
+    builders = {"anthropic": _anthropic_model, "google": _google_model}
+    return builders.get(settings.provider, _openai_model)(settings, client_for(settings))
 
 
 def adapted_schema(settings: ModelSettings, schema: dict[str, Any]) -> dict[str, Any]:
@@ -119,7 +121,7 @@ def client_for(settings: ModelSettings) -> httpx2.AsyncClient:
         "google": ("x-goog-api-key", key),
     }.get(settings.provider, ("authorization", f"Bearer {key}"))
 
-    async def set_headers(request: httpx2.Request) -> None:
+    async def prepare(request: httpx2.Request) -> None:
         # The SDKs add headers from environment variables, and others that describe this machine.
         for name in set(request.headers) - _SENT_HEADERS:
             del request.headers[name]
@@ -127,8 +129,6 @@ def client_for(settings: ModelSettings) -> httpx2.AsyncClient:
         if key:
             request.headers[header] = value
         request.headers.update(dict(settings.headers))
-
-    async def set_timeout(request: httpx2.Request) -> None:
         # Google's SDK has one figure for both connecting and silence.
         request.extensions["timeout"] = _TIMEOUT.as_dict()
 
@@ -136,7 +136,7 @@ def client_for(settings: ModelSettings) -> httpx2.AsyncClient:
         _open_responses.get().push_async_callback(response.aclose)
 
     # No redirects, since the key and the headers are for this address alone.
-    hooks = {"request": [set_headers, set_timeout], "response": [note_response]}
+    hooks = {"request": [prepare], "response": [note_response]}
     return http_client(timeout=_TIMEOUT, follow_redirects=False, event_hooks=hooks)
 
 
@@ -147,13 +147,7 @@ def _openai_model(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
 
     from agents.llm.chat_completions import CompatibleModel
 
-    sdk = AsyncOpenAI(
-        api_key=_PLACEHOLDER_KEY,
-        base_url=base_url(settings),
-        http_client=client,
-        timeout=_TIMEOUT,
-        max_retries=0,
-    )
+    sdk = AsyncOpenAI(base_url=base_url(settings), http_client=client, **_SDK_OPTIONS)
     if settings.provider == "openai":
         return OpenAIResponsesModel(
             settings.model,
@@ -178,12 +172,7 @@ def _anthropic_model(settings: ModelSettings, client: httpx2.AsyncClient) -> Mod
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
     sdk = AsyncAnthropic(
-        api_key=_PLACEHOLDER_KEY,
-        base_url=base_url(settings),
-        http_client=client,
-        timeout=_TIMEOUT,
-        max_retries=0,
-        open_telemetry=False,
+        base_url=base_url(settings), http_client=client, open_telemetry=False, **_SDK_OPTIONS
     )
     return AnthropicModel(
         settings.model,
@@ -216,16 +205,3 @@ def _google_model(settings: ModelSettings, client: httpx2.AsyncClient) -> Model:
         ),
     )
     return GoogleModel(settings.model, provider=GoogleProvider(client=sdk), profile=_KEEP_SCHEMAS)
-
-
-_BUILDERS: dict[str, Callable[[ModelSettings, httpx2.AsyncClient], Model]] = {
-    "openai": _openai_model,
-    "anthropic": _anthropic_model,
-    "google": _google_model,
-    "ollama": _openai_model,
-    "openrouter": _openai_model,
-    "deepseek": _openai_model,
-    "moonshot": _openai_model,
-    "azure": _openai_model,
-    "openai-compatible": _openai_model,
-}

@@ -1,5 +1,3 @@
-"""The names under which a model sees tools."""
-
 import hashlib
 import re
 from collections.abc import Iterable

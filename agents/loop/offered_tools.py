@@ -1,5 +1,3 @@
-"""The tools that a model is told of."""
-
 import json
 from collections.abc import Iterator, Sequence
 

@@ -1,5 +1,3 @@
-"""Agents, their versions, and the gallery's templates."""
-
 from typing import Any
 
 from django.db import models

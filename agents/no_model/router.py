@@ -36,7 +36,6 @@ NextStep = tuple[str, tuple[str, dict[str, Any]] | None]
 
 
 def route(history: Sequence[Message], tools: Sequence[ToolOffer]) -> Reply:
-    """The router's next turn: a question, a call, or the result in words."""
     start = max((i for i, said in enumerate(history) if isinstance(said, UserMessage)), default=0)
     message = history[start].text if history else ""
     results = [said for said in history[start:] if isinstance(said, CallResult)]

@@ -23,10 +23,7 @@ from pinkfish.access_preview.connection_shares import (
 from pinkfish.access_preview.preview import build_previews
 from workflows.models import Workflow
 
-
-def sharing_tab(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = agent_editor.get_managed(request, slug)
-    return agent_editor.render_tab(request, agent, "agents/editor/sharing.html", {})
+sharing_tab = agent_editor.tab_view("agents/editor/sharing.html")
 
 
 def pin_warning(request: MemberRequest, slug: str) -> HttpResponse:

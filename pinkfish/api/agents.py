@@ -1,5 +1,3 @@
-"""/api/agents"""
-
 from django.db import transaction
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, extend_schema_view
@@ -11,7 +9,7 @@ from rest_framework.response import Response
 from agents.conversations import MAX_MESSAGE_LENGTH, send_message, start_conversation
 from agents.models import Agent
 from pinkfish.api.runs import RunSerializer, run_started_response
-from pinkfish.api.viewsets import VersionedViewSet
+from pinkfish.api.viewsets import SlugViewSet
 from runs.models import Surface
 
 
@@ -37,9 +35,10 @@ class MessageSerializer(serializers.Serializer[None]):
     list=extend_schema(summary="List the agents that you may run"),
     retrieve=extend_schema(summary="Read an agent"),
 )
-class Agents(VersionedViewSet):
+class Agents(SlugViewSet):
     queryset = Agent.objects.none()
     serializer_class = AgentSerializer
+    related = ("owner__user", "published")
 
     @extend_schema(summary="Start a run", request=MessageSerializer, responses={202: RunSerializer})
     @action(["POST"], detail=True)

@@ -1,5 +1,3 @@
-"""/api/approvals"""
-
 from collections.abc import Callable
 from typing import Any
 

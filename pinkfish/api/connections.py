@@ -1,14 +1,10 @@
-"""/api/connections"""
-
 from django.db import IntegrityError
-from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from accounts.access import access
-from accounts.models import Level
 from connections.actions import connect_with_key, delete_connection
 from connections.credentials import MAX_KEY_LENGTH
 from connections.models import Connection, Server
@@ -47,11 +43,7 @@ class NewConnectionSerializer(serializers.Serializer[None]):
 class Connections(SlugViewSet):
     queryset = Connection.objects.none()
     serializer_class = ConnectionSerializer
-
-    def get_queryset(self) -> QuerySet[Connection]:
-        level = Level.MANAGE if self.action == "destroy" else Level.RUN
-        connections = Connection.objects.restrict(self.member, level).order_by("slug")
-        return connections.select_related("server", "owner__user")
+    related = ("server", "owner__user")
 
     @extend_schema(summary="Connect with an API key", request=NewConnectionSerializer)
     def create(self, request: Request) -> Response:

@@ -31,7 +31,6 @@ def _join_messages(fault: Any) -> str:
 
 
 def add_error_schema(result: dict[str, Any], **_: Any) -> dict[str, Any]:
-    """Adds the error answer to each operation of the OpenAPI schema."""
     result["components"]["schemas"]["Error"] = {
         "type": "object",
         "properties": {"detail": {"type": "string"}, "fields": {"type": "object"}},

@@ -1,5 +1,3 @@
-"""/api/questions"""
-
 from typing import Any
 
 from django.db.models import QuerySet

@@ -1,5 +1,3 @@
-"""/api/runs"""
-
 from typing import Any
 
 from django.db.models import QuerySet

@@ -1,8 +1,5 @@
-"""/api/servers"""
-
 from typing import Any
 
-from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
 from rest_framework import serializers
 
@@ -49,9 +46,6 @@ class ServerWithToolsSerializer(ServerSerializer):
 )
 class Servers(SlugViewSet):
     queryset = Server.objects.none()
-
-    def get_queryset(self) -> QuerySet[Server]:
-        return Server.objects.restrict(self.member).order_by("slug")
 
     def get_serializer_class(self) -> type[ServerSerializer]:
         return ServerWithToolsSerializer if self.detail else ServerSerializer

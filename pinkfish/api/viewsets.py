@@ -1,12 +1,10 @@
-"""What every route of the API is built on."""
-
 from typing import Any, ClassVar
 
 from django.contrib.auth.decorators import login_not_required
 from django.db.models import QuerySet
 from rest_framework import serializers, viewsets
 
-from accounts.models import Member
+from accounts.models import Level, Member
 from accounts.models.tokens import Scope, Token
 from pinkfish.api.guards import read_body
 
@@ -43,9 +41,9 @@ class MemberViewSet(viewsets.ReadOnlyModelViewSet[Any]):
 class SlugViewSet(MemberViewSet):
     lookup_field = "slug"
     lookup_value_regex = SLUG
+    related: ClassVar[tuple[str, ...]] = ()
 
-
-class VersionedViewSet(SlugViewSet):
     def get_queryset(self) -> QuerySet[Any]:
-        runnable = super().get_queryset().model.objects.restrict(self.member)
-        return runnable.select_related("owner__user", "published").order_by("slug")
+        level = Level.MANAGE if self.action == "destroy" else Level.RUN
+        rows = super().get_queryset().model.objects.restrict(self.member, level).order_by("slug")
+        return rows.select_related(*self.related) if self.related else rows

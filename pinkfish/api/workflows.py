@@ -1,5 +1,3 @@
-"""/api/workflows"""
-
 from typing import Any
 
 from drf_spectacular.utils import extend_schema, extend_schema_view
@@ -11,7 +9,7 @@ from rest_framework.response import Response
 from connections.models import Connection
 from pinkfish.api.agents import AgentSerializer
 from pinkfish.api.runs import RunSerializer, run_started_response
-from pinkfish.api.viewsets import VersionedViewSet
+from pinkfish.api.viewsets import SlugViewSet
 from runs.models import Surface
 from workflows.connection_check import ConnectionsNotReady
 from workflows.definition import BadInputs
@@ -50,9 +48,10 @@ class NotReadySerializer(serializers.Serializer[None]):
     list=extend_schema(summary="List the workflows that you may run"),
     retrieve=extend_schema(summary="Read a workflow"),
 )
-class Workflows(VersionedViewSet):
+class Workflows(SlugViewSet):
     queryset = Workflow.objects.none()
     serializer_class = WorkflowSerializer
+    related = ("owner__user", "published")
 
     @extend_schema(
         summary="Start a run",

@@ -1,5 +1,3 @@
-"""Making an organization match a workspace file."""
-
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any

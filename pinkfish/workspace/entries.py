@@ -1,5 +1,3 @@
-"""What the entries of all sections have in common."""
-
 import os
 import re
 from abc import abstractmethod
@@ -54,12 +52,12 @@ class WorkspaceContext:
         try:
             yield
         except Refused as refusal:
-            raise YamlError(str(refusal), *self.place) from None
+            raise self.error(str(refusal)) from None
         except ValidationError as error:
             fields = error.message_dict if hasattr(error, "error_dict") else {"": error.messages}
             name, messages = next(iter(fields.items()))
             below = [name] if name not in ("", "__all__") else []
-            raise YamlError(messages[0], *self.place, *below) from None
+            raise self.error(messages[0], *below) from None
         finally:
             self.place = outer
 
@@ -72,40 +70,46 @@ class WorkspaceContext:
             self.warn(message, key)
             return written
         if written != redact_command(stored):
-            raise YamlError(
-                f"{message} It is kept only while the rest is unchanged.", *self.place, key
-            )
+            raise self.error(f"{message} It is kept only while the rest is unchanged.", key)
         return stored
 
+    def error(self, message: str, *place: str | int) -> YamlError:
+        return YamlError(message, *self.place, *place)
+
     def warn(self, message: str, *place: str | int) -> None:
-        self.warnings.append(YamlError(message, *self.place, *place))
+        self.warnings.append(self.error(message, *place))
 
     def rows(self, model: type[M]) -> models.QuerySet[M]:
         return model._default_manager.filter(organization=self.organization)
 
+    def stored(self, model: type[M], slug: str) -> M | None:
+        return self.rows(model).filter(slug=slug).first()
+
+    def slugs_by_id(self, model: type[M]) -> dict[str, str]:
+        return {str(pk): slug for pk, slug in self.rows(model).values_list("pk", "slug")}
+
     def find(self, model: type[M], slug: str, *place: str | int) -> M:
-        if found := self.rows(model).filter(slug=slug).first():
+        if found := self.stored(model, slug):
             return found
-        raise YamlError(f"There is no {model._meta.verbose_name} “{slug}”.", *self.place, *place)
+        raise self.error(f"There is no {model._meta.verbose_name} “{slug}”.", *place)
 
     def find_member(self, email: str, *place: str | int) -> Member:
         if found := self.rows(Member).filter(user__email=email).first():
             return found
-        raise YamlError(f"{email} is not a member. Add them under members.", *self.place, *place)
+        raise self.error(f"{email} is not a member. Add them under members.", *place)
 
     def read_secret(self, variable: str, *place: str | int) -> str:
-        """The value of an environment variable, which must be set."""
         if not re.fullmatch(r"[A-Za-z_]\w{0,99}", variable):
             # Not repeated, since it may be the secret itself.
             message = "Write the name of an environment variable, without “$”, and not its value."
-            raise YamlError(message, *self.place, *place)
+            raise self.error(message, *place)
         if value := os.environ.get(variable, "").strip():
             return value
-        raise YamlError(f"The environment variable {variable} is not set.", *self.place, *place)
+        raise self.error(f"The environment variable {variable} is not set.", *place)
 
     def upsert(self, model: type[M], slug: str, /, **fields: Any) -> M:
         """Create or change the object with this slug. Writes only if something differs."""
-        stored = self.rows(model).filter(slug=slug).first()
+        stored = self.stored(model, slug)
         row = stored or model(organization=self.organization, slug=slug)
         changed = [name for name, value in fields.items() if getattr(row, name, None) != value]
         if changed or not stored:
@@ -196,6 +200,17 @@ class SharedEntry(NamedEntry):
                 unshare(OPERATOR, target, present.audience)
         for audience, level in wanted.items():
             share(OPERATOR, target, audience, level)
+
+
+class OwnedEntry(SharedEntry):
+    description: str = ""
+    owner: Email
+
+    def store(self, context: WorkspaceContext, model: type[Shareable], /, **fields: Any) -> None:
+        """Create or update it with its name, description, owner, shares and `fields`."""
+        owner = context.find_member(self.owner, "owner")
+        fields |= {"description": self.description, "name": self.display_name, "owner": owner}
+        self.set_shares(context, context.upsert(model, self.slug, **fields))
 
 
 def export_shared(target: Shareable) -> dict[str, Any]:

@@ -1,5 +1,3 @@
-"""The workflow editor: what it adds to the shared `Editor`, and its own tabs."""
-
 import json
 from typing import Any
 
@@ -68,25 +66,28 @@ class WorkflowEditor(Editor[Workflow]):
 workflow_editor = WorkflowEditor()
 
 
-@require_GET
-def steps(request: MemberRequest, slug: str) -> HttpResponse:
-    workflow = workflow_editor.get_managed(request, slug)
-    context = {
+def _steps(request: MemberRequest, workflow: Workflow) -> dict[str, Any]:
+    return {
         "content": json.dumps(workflow.content),
         "tools": json.dumps(palette.tools_in_use(request.member, workflow)),
         "report": json.dumps(draft_report(request.member, workflow)),
     }
-    return workflow_editor.render_tab(request, workflow, "workflows/tabs/steps.html", context)
 
 
-@require_GET
-def yaml_tab(request: MemberRequest, slug: str) -> HttpResponse:
-    workflow = workflow_editor.get_managed(request, slug)
-    context = {
-        "yaml": drafts.draft_as_yaml(workflow),
-        "report": json.dumps(draft_report(request.member, workflow)),
-    }
-    return workflow_editor.render_tab(request, workflow, "workflows/tabs/yaml.html", context)
+def _yaml(request: MemberRequest, workflow: Workflow) -> dict[str, Any]:
+    report = json.dumps(draft_report(request.member, workflow))
+    return {"yaml": drafts.draft_as_yaml(workflow), "report": report}
+
+
+def _monitor(request: MemberRequest, workflow: Workflow) -> dict[str, Any]:
+    before = request.GET.get("before", "")
+    return {"page": find_runs(request.member, before, of_workflow__workflow=workflow)}
+
+
+steps = workflow_editor.tab_view("workflows/tabs/steps.html", _steps)
+yaml_tab = workflow_editor.tab_view("workflows/tabs/yaml.html", _yaml)
+sharing = workflow_editor.tab_view("agents/editor/sharing.html")
+monitor = workflow_editor.tab_view("workflows/tabs/monitor.html", _monitor)
 
 
 @require_GET
@@ -104,18 +105,3 @@ def pick_tool(request: MemberRequest, slug: str) -> HttpResponse:
 def key_trees(request: MemberRequest, slug: str) -> HttpResponse:
     workflow = workflow_editor.get_managed(request, slug)
     return JsonResponse(palette.last_run_key_trees(request.member, workflow))
-
-
-@require_GET
-def sharing(request: MemberRequest, slug: str) -> HttpResponse:
-    workflow = workflow_editor.get_managed(request, slug)
-    return workflow_editor.render_tab(request, workflow, "agents/editor/sharing.html", {})
-
-
-@require_GET
-def monitor(request: MemberRequest, slug: str) -> HttpResponse:
-    workflow = workflow_editor.get_managed(request, slug)
-    page = find_runs(request.member, request.GET.get("before", ""), of_workflow__workflow=workflow)
-    return workflow_editor.render_tab(
-        request, workflow, "workflows/tabs/monitor.html", {"page": page}
-    )

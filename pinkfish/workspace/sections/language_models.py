@@ -22,7 +22,7 @@ class ModelEntry(NamedEntry):
 
     def declare(self, context: WorkspaceContext) -> None:
         fields = self.model_dump(include=SAME_NAMED_FIELDS) | {"is_default": self.default}
-        stored = context.rows(LanguageModel).filter(slug=self.slug).first()
+        stored = context.stored(LanguageModel, self.slug)
         stored_url = stored.base_url if stored else ""
         fields["base_url"] = context.restore_secrets([self.base_url], [stored_url], "base_url")[0]
         if self.api_key_env:

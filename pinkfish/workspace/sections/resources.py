@@ -1,33 +1,25 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
-from core.yaml_files import YamlError
-from pinkfish.workspace.entries import AnyCase, Email, SharedEntry, WorkspaceContext, export_shared
+from django.forms import model_to_dict
+
+from pinkfish.workspace.entries import AnyCase, OwnedEntry, WorkspaceContext, export_shared
 from tools.resources.models import Resource
 
 
-class ResourceEntry(SharedEntry):
+class ResourceEntry(OwnedEntry):
     kind: Annotated[Literal["datastore", "filestore", "knowledge_base"], AnyCase]
-    owner: Email
-    description: str = ""
     run_can_write: bool = False
 
     def declare(self, context: WorkspaceContext) -> None:
-        stored = context.rows(Resource).filter(slug=self.slug).first()
+        stored = context.stored(Resource, self.slug)
         if stored and stored.kind != self.kind:
             message = f"“{self.slug}” is a {stored.kind}, and a resource keeps its kind."
-            raise YamlError(message, *context.place, "kind")
-        fields = self.model_dump(include={"kind", "description", "run_can_write"})
-        owner = context.find_member(self.owner, "owner")
-        resource = context.upsert(
-            Resource, self.slug, name=self.display_name, owner=owner, **fields
-        )
-        self.set_shares(context, resource)
+            raise context.error(message, "kind")
+        self.store(context, Resource, kind=self.kind, run_can_write=self.run_can_write)
 
     @classmethod
     def export(cls, context: WorkspaceContext) -> Iterator[Self]:
         for each in context.rows(Resource).order_by("slug"):
-            fields = {
-                name: getattr(each, name) for name in ("kind", "description", "run_can_write")
-            }
+            fields = model_to_dict(each, ["kind", "description", "run_can_write"])
             yield cls(**export_shared(each), **fields)

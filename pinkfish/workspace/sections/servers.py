@@ -60,7 +60,7 @@ class ServerEntry(SharedEntry):
     switched_off: list[str] | None = None
 
     def declare(self, context: WorkspaceContext) -> None:
-        stored = context.rows(Server).filter(slug=self.slug).first() or Server()
+        stored = context.stored(Server, self.slug) or Server()
         fields = self.model_dump(include=SAME_NAMED_FIELDS) | {
             "url": context.restore_secrets([self.url], [stored.url], "url")[0],
             "command": context.restore_secrets(self.command, stored.command, "command"),
@@ -148,8 +148,7 @@ def check_tool_name(
     """Raises `YamlError` for a name that the server did not list, if it could be asked."""
     if server.slug in context.listings and not server.tools.filter(name=name).exists():
         listed = ", ".join(server.tools.filter(listed=True).values_list("name", flat=True)[:30])
-        with context.at(*place):
-            raise Refused(f"“{server.slug}” has no tool “{name}”. It has: {listed}.")
+        raise context.error(f"“{server.slug}” has no tool “{name}”. It has: {listed}.", *place)
 
 
 class ConnectionEntry(SharedEntry):

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator
 from accounts.audit import OPERATOR
 from agents.models import Agent
 from connections.models import Server
-from pinkfish.workspace.entries import AnyCase, Email, SharedEntry, WorkspaceContext, export_shared
+from pinkfish.workspace.entries import AnyCase, OwnedEntry, WorkspaceContext, export_shared
 from pinkfish.workspace.sections.servers import check_tool_name
 from tools.discovery.sources import SkillContext
 from tools.embedded.provider import embedded_tools, services
@@ -16,21 +16,14 @@ from tools.skills.models import Skill
 OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
-class SkillEntry(SharedEntry):
-    owner: Email
-    description: str = ""
+class SkillEntry(OwnedEntry):
     instructions: str = ""
     tools: Annotated[list[str], OneOrMany] = []
     agents: Annotated[list[str], OneOrMany] = []
     context: Annotated[list[Annotated[SkillContext, AnyCase]], OneOrMany] = []
 
     def declare(self, context: WorkspaceContext) -> None:
-        fields = self.model_dump(include={"description", "instructions"})
-        owner = context.find_member(self.owner, "owner")
-        skill = context.upsert(
-            Skill, self.slug, name=self.display_name, owner=owner, contexts=self.context, **fields
-        )
-        self.set_shares(context, skill)
+        self.store(context, Skill, instructions=self.instructions, contexts=self.context)
 
     def link(self, context: WorkspaceContext) -> None:
         # A stored tie may have outlived its tool, and an exported file must still apply.

@@ -1,10 +1,7 @@
-"""A selection of tools, as a file writes it."""
-
 import re
 from typing import Any
 
 from connections.models import Connection, Server
-from core.yaml_files import YamlError
 from pinkfish.workspace.entries import Spec, WorkspaceContext
 from pinkfish.workspace.sections.servers import check_tool_name
 from tools.embedded.provider import services
@@ -21,14 +18,12 @@ class ChoiceSpec(Spec):
 
     def for_service(self, context: WorkspaceContext, slug: str) -> Choice:
         if self.pin:
-            raise YamlError(
-                f"“{slug}” is built in, and takes no connection.", *context.place, "pin"
-            )
+            raise context.error(f"“{slug}” is built in, and takes no connection.", "pin")
         tools = services()[slug].tools
         for index, name in enumerate(self.only or ()):
             if name not in tools:
                 message = f"“{slug}” has no tool “{name}”. It has: {', '.join(tools)}."
-                raise YamlError(message, *context.place, "only", index)
+                raise context.error(message, "only", index)
         return Choice(None if self.only is None else frozenset(self.only))
 
     def for_server(self, context: WorkspaceContext, server: Server) -> Choice:
@@ -57,7 +52,7 @@ def read_choices(context: WorkspaceContext, written: dict[str, ChoiceSpec]) -> d
 
 def export_choices(context: WorkspaceContext, stored: dict[str, Any]) -> dict[str, ChoiceSpec]:
     servers = {server_key(each): each.slug for each in context.rows(Server)}
-    pins = {str(pk): slug for pk, slug in context.rows(Connection).values_list("pk", "slug")}
+    pins = context.slugs_by_id(Connection)
     return {
         servers.get(key, key.removeprefix("service:")): ChoiceSpec(
             only=choice.get("only"), pin=pins.get(choice.get("pin"), choice.get("pin"))

@@ -38,7 +38,6 @@ class IdentityProviderEntry(NamedEntry):
     jwks_url: str
 
     def declare(self, context: WorkspaceContext) -> None:
-        """All is done in `link`, as a trigger needs what the other sections publish there."""
         fields = self.model_dump(include={"issuer", "audience", "jwks_url"})
         context.upsert(IdentityProvider, self.slug, name=self.display_name, **fields)
 
@@ -68,12 +67,11 @@ class TriggerEntry(SharedEntry):
     enabled: bool | None = None
 
     def declare(self, context: WorkspaceContext) -> None:
-        """Nothing refers to a trigger, and it needs what the others publish as they link."""
+        """All is done in `link`, as a trigger needs what the other sections publish there."""
 
     def link(self, context: WorkspaceContext) -> None:
         if self.kind not in KINDS:
-            with context.at("kind"):
-                raise Refused(f"Expected one of {', '.join(sorted(KINDS))}.")
+            raise context.error(f"Expected one of {', '.join(sorted(KINDS))}.", "kind")
         kind = KINDS[self.kind]
         trigger, is_new = self._stored_or_new(context)
         settings, secrets = self._read_kind_keys(context, kind, trigger)
@@ -111,10 +109,11 @@ class TriggerEntry(SharedEntry):
 
     def _stored_or_new(self, context: WorkspaceContext) -> tuple[Trigger, bool]:
         creator, target = context.find_member(self.creator, "creator"), self._find_target(context)
-        stored = context.rows(Trigger).filter(slug=self.slug).first()
+        stored = context.stored(Trigger, self.slug)
         if stored and stored.kind != self.kind:
-            with context.at("kind"):
-                raise Refused(f"“{self.slug}” is of the kind {stored.kind}. Use another slug.")
+            raise context.error(
+                f"“{self.slug}” is of the kind {stored.kind}. Use another slug.", "kind"
+            )
         if stored and (stored.creator, stored.target) == (creator, target):
             return stored, False
         fields = {"slug": self.slug, "name": self.display_name}
@@ -140,13 +139,11 @@ class TriggerEntry(SharedEntry):
         unknown += ["key_env"] if self.key_env and not kind.has_key else []
         unknown += ["identity_provider"] if self.identity_provider and not kind.can_verify else []
         if unknown:
-            with context.at(unknown[0]):
-                raise Refused(f"This key is not known for the kind {kind.name}.")
+            raise context.error(f"This key is not known for the kind {kind.name}.", unknown[0])
         defaults = {field.name: field.initial for field in blank if field.initial is not None}
         form = kind.form(defaults | written, trigger=trigger)
         for name, errors in form.errors.items():
-            with context.at(*([name] if name in form.fields else [])):
-                raise Refused(str(errors[0]))
+            raise context.error(str(errors[0]), *([name] if name in form.fields else []))
         secrets = {
             name: secret
             for key, name in variables.items()
@@ -217,8 +214,7 @@ class TriggerEntry(SharedEntry):
 
     @classmethod
     def export(cls, context: WorkspaceContext) -> Iterator[Self]:
-        servers = {str(each.pk): each.slug for each in context.rows(Server)}
-        connections = {str(each.pk): each.slug for each in context.rows(Connection)}
+        servers, connections = context.slugs_by_id(Server), context.slugs_by_id(Connection)
         for trigger in context.rows(Trigger).order_by("slug"):
             fields = export_shared(trigger)
             provider = trigger.identity_provider

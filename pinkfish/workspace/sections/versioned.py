@@ -1,5 +1,3 @@
-"""What the entries of agents and workflows share."""
-
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
@@ -7,14 +5,12 @@ from typing import Any, ClassVar, Self
 from accounts.audit import OPERATOR
 from agents.models.versioned import Versioned
 from agents.versions import publish_draft
-from pinkfish.workspace.entries import Email, SharedEntry, WorkspaceContext, export_shared
+from pinkfish.workspace.entries import OwnedEntry, WorkspaceContext, export_shared
 
 
-class VersionedEntry(SharedEntry):
+class VersionedEntry(OwnedEntry):
     stored_as: ClassVar[type[Versioned]]
 
-    description: str = ""
-    owner: Email
     published: bool = True
     # Left out, it stays as an admin set it.
     enabled: bool | None = None
@@ -29,9 +25,8 @@ class VersionedEntry(SharedEntry):
         """The entry's own fields, for a draft or a version."""
 
     def declare(self, context: WorkspaceContext) -> None:
-        fields = self.model_dump(include={"description", "enabled"}, exclude_none=True)
-        fields |= {"name": self.display_name, "owner": context.find_member(self.owner, "owner")}
-        self.set_shares(context, context.upsert(self.stored_as, self.slug, **fields))
+        fields = self.model_dump(include={"enabled"}, exclude_none=True)
+        self.store(context, self.stored_as, **fields)
 
     def link(self, context: WorkspaceContext) -> None:
         definition = self.read_definition(context)

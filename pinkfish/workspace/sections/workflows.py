@@ -2,13 +2,12 @@ from typing import Any
 
 from agents.models import Agent
 from connections.models import Server
-from core.yaml_files import YamlError
 from pinkfish.workspace.entries import WorkspaceContext
 from pinkfish.workspace.sections.tool_selection import ChoiceSpec, export_choices
 from pinkfish.workspace.sections.versioned import VersionedEntry
 from tools.embedded.provider import embedded_tools
 from tools.servers.provider import server_key
-from workflows.definition import BadDefinition, Definition, Fault, parse_definition
+from workflows.definition import BadDefinition, parse_definition
 from workflows.models import Workflow, WorkflowDefinition
 from workflows.validation import find_faults
 
@@ -27,10 +26,11 @@ class WorkflowEntry(VersionedEntry):
                 {"inputs": self.inputs, "steps": self.steps, "output": self.output}
             )
         except BadDefinition as error:
-            raise _as_yaml_error(context, error.fault) from None
-        bindings = _bind_tools(context, parsed)
+            raise context.error(error.fault.message, *error.fault.place) from None
+        keys = {name: _toolset_key(context, name) for name in parsed.tool_names}
+        bindings = {name: key for name, key in keys.items() if key}
         if self.published and (faults := find_faults(parsed, bindings)):
-            raise _as_yaml_error(context, faults[0])
+            raise context.error(faults[0].message, *faults[0].place)
         pins = self._read_pins(context, bindings)
         return {"content": parsed.to_json(), "bindings": bindings, "pins": pins}
 
@@ -42,7 +42,7 @@ class WorkflowEntry(VersionedEntry):
             with context.at("pins", slug):
                 server = context.find(Server, slug)
                 if server_key(server) not in bindings.values():
-                    raise YamlError("No step uses this server.", *context.place)
+                    raise context.error("No step uses this server.")
                 pins[server_key(server)] = (
                     ChoiceSpec(pin=connection).for_server(context, server).pin
                 )
@@ -57,23 +57,14 @@ class WorkflowEntry(VersionedEntry):
         return source.content | {"pins": pins}
 
 
-def _as_yaml_error(context: WorkspaceContext, fault: Fault) -> YamlError:
-    return YamlError(fault.message, *context.place, *fault.place)
-
-
-def _bind_tools(context: WorkspaceContext, definition: Definition) -> dict[str, str]:
-    keys = {name: _toolset_key(context, name) for name in definition.tool_names}
-    return {name: key for name, key in keys.items() if key}
-
-
 def _toolset_key(context: WorkspaceContext, name: str) -> str | None:
     prefix, _, own_name = name.partition("_")
     if embedded := embedded_tools().get(name):
         return embedded.toolset_key
     if prefix in ("agent", "workflow"):
-        found = context.rows(Agent if prefix == "agent" else Workflow).filter(slug=own_name).first()
+        found = context.stored(Agent if prefix == "agent" else Workflow, own_name)
         return f"{prefix}:{found.pk}" if found else None
-    server = context.rows(Server).filter(slug=prefix).first()
+    server = context.stored(Server, prefix)
     # A server that could not be asked may well have the tool.
     if server and (prefix not in context.listings or server.tools.filter(name=own_name).exists()):
         return server_key(server)

@@ -86,7 +86,6 @@ def check_connections(
 
 
 def chosen_toolsets(member: Member, selection: Selection) -> Iterator[Toolset]:
-    """The toolsets of `selection` that `member` may use."""
     for kind, provider in PROVIDERS.items():
         if ids := selection.ids(kind):
             yield from (e for e in provider.toolsets(member, ids) if e.key in selection.choices)

@@ -45,8 +45,6 @@ _AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(val
 
 @dataclass(frozen=True)
 class Fault:
-    """A mistake in a definition, and where it is."""
-
     place: Place
     message: str
 
@@ -144,16 +142,12 @@ class Definition(_StrictModel):
 
 
 def resource_kind(tool_name: str) -> Kind | None:
-    """The kind of resource that this tool works on, if any."""
     service = tool_name.partition("_")[0].replace("-", "_")
     return Kind(service) if service in Kind.values else None
 
 
 def parse_definition(written: Any) -> Definition:
-    """Raises `BadDefinition` only for a wrong shape, so that an unfinished draft can be kept.
-
-    `find_faults` checks the rest.
-    """
+    """Raises `BadDefinition` only for a wrong shape, so that an unfinished draft can be kept."""
     try:
         Budget(MAX_DEFINITION_WEIGHT).weigh(written)
     except BadReference:

@@ -43,7 +43,6 @@ class Dependency:
     def resolve(
         self, member: Member, server: Server, pick: str | None, *, own_only: bool
     ) -> Resolution:
-        """The resolver's answer for a call to `server` that is made from here."""
         *callers, own = self.chain
         return resolve(
             member,
@@ -115,10 +114,7 @@ class ServerAccess:
 
 
 class AccessMap:
-    """An organization's agents and workflows, and who gets what through them.
-
-    It is read in a fixed number of queries, and its methods make none.
-    """
+    """Who gets what through an organization's agents and workflows, read in bulk at the start."""
 
     def __init__(self, organization: Organization) -> None:
         self.forecast = BulkResolver(organization)

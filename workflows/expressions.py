@@ -11,7 +11,7 @@ from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from jmespath.functions import Functions, signature
 from jmespath.visitor import Options, TreeInterpreter
 
-from core.errors import InvalidInput
+from core.errors import Refused
 
 MAX_EXPRESSION_LENGTH = 500
 MAX_EXPRESSION_DEPTH = 40
@@ -36,8 +36,8 @@ _CHAINS |= {"projection", "value_projection", "filter_projection"}
 _BUILDERS = {"multi_select_list", "multi_select_dict", "function_expression"}
 
 
-class BadReference(InvalidInput):
-    """The message says what is wrong, for the builder or the runner."""
+class BadReference(Refused):
+    """A reference cannot be parsed or evaluated."""
 
 
 class Budget:
@@ -98,7 +98,6 @@ class Expression:
 
 
 def parse_expression(text: str) -> Expression:
-    """Raises `BadReference` if `text` is not valid JMESPath, or names an unknown function."""
     if text in ("", "!()"):
         raise BadReference("Insert a value here.")
     try:

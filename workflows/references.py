@@ -53,7 +53,6 @@ def references_in(value: Any, place: Place = ()) -> Iterator[Reference]:
 
 
 def whole_reference(text: str) -> Expression | None:
-    """The expression, if `text` is one reference and nothing else."""
     parts = [each for each in _split(text) if not isinstance(each, str) or each.strip()]
     return parts[0] if len(parts) == 1 and not isinstance(parts[0], str) else None
 

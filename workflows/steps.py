@@ -33,10 +33,7 @@ class StepFailed(ToolError):
 
 
 def run_steps(outer: CallContext, version: WorkflowVersion, inputs: Data, within: str = "") -> Any:
-    """Run the steps in order and return the workflow's output. Raises `StepFailed`.
-
-    `within` is the key of the call to the workflow, if it runs as a tool.
-    """
+    """Return the output, or raise `StepFailed`. `within` is the key of the call to it, if any."""
     via = (*outer.via, Via(f"workflow:{version.workflow_id}", str(version.pk)))
     definition = version.parsed
     data: Data = {"inputs": inputs, "steps": {}}
@@ -144,7 +141,6 @@ def _failure_reason(step: Step, record: ToolCall) -> str:
 
 
 def run_workflow(run: Run, context: CallContext) -> Any:
-    """The program of a workflow's run: check its connections, then run its steps."""
     link = WorkflowRun.objects.select_related("version__workflow").filter(run=run).first()
     if link is None:
         raise RunFailed("The workflow was deleted.")

@@ -23,7 +23,6 @@ _SCHEMA_OF_SCHEMAS = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
 def find_faults(definition: Definition, bindings: Mapping[str, str]) -> list[Fault]:
-    """Everything that is wrong with the definition, in the order in which it is written."""
     faults = [] if definition.steps else [Fault(("steps",), "Add at least one step.")]
     for name, schema in definition.inputs.items():
         faults += _input_faults(name, schema, ("inputs", name))

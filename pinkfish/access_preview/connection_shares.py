@@ -30,10 +30,7 @@ def share_with_same_people(member: Member, target: Target, connection: Connectio
 def share_through_agent(
     member: Member, agent: Agent, connection: Connection, version: AgentVersion | None
 ) -> None:
-    """Share the connection with the agent's audiences, for use only through this agent.
-
-    Shares that are in force keep their last day.
-    """
+    """Share it with the agent's audiences, through that agent only. Shares keep their last day."""
     through = through_agent(agent, version)
     in_force = connection.narrow_shares.in_force().filter(through=agent.key)
     served = [each.audience for each in in_force]
@@ -44,7 +41,6 @@ def share_through_agent(
 
 
 def _audiences_without(target: Target, connection: Connection) -> list[Audience]:
-    """The audiences of `target` that cannot use the connection yet."""
     audiences = [each.audience for each in shares_of(target)]
     if target.organization in audiences:
         audiences = [target.organization]

@@ -15,7 +15,6 @@ WRITING_TOOLS = ("artifacts_write_artifact", "artifacts_write_artifact_from_url"
 
 
 def admit_caller(request: HttpRequest, organization: str, slug: str) -> Caller:
-    """Check the key, and the identity where one is needed. Raises `HttpRefusal`."""
     caller = admit(request, find_trigger(organization, slug, "a2a"))
     if not (caller.claims or lends_accounts(caller.trigger)):
         raise HttpRefusal(

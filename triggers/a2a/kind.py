@@ -10,10 +10,6 @@ from triggers.a2a.outside_callers import get_or_create_identity
 from triggers.kinds import Claims, Kind, SettingsForm, lends_accounts, register
 from triggers.models import Trigger
 
-NEEDS_PROVIDER = (
-    "End-user connections need an identity provider. Choose one under Verified callers."
-)
-
 
 class A2AForm(SettingsForm):
     end_user_connections = forms.BooleanField(
@@ -59,7 +55,9 @@ class A2A(Kind):
 
     def check(self, trigger: Trigger) -> None:
         if not (lends_accounts(trigger) or trigger.identity_provider_id):
-            raise Refused(NEEDS_PROVIDER)
+            raise Refused(
+                "End-user connections need an identity provider. Choose one under Verified callers."
+            )
 
     def changed(self, trigger: Trigger) -> None:
         # They trusted their accounts to the former owner's agent.

@@ -27,10 +27,7 @@ LENT_KINDS = ("server", "resource")
 
 
 def get_or_create_identity(trigger: Trigger, claims: Claims) -> Member:
-    """The member that this caller's tasks run as, with its loans brought up to date.
-
-    The trigger must be locked, so that a caller's first two messages make only one.
-    """
+    """The trigger must be locked, so that a caller's first two messages make only one."""
     name = reveal_hidden_line(str(claims.get("email") or claims["sub"])[:500])
     known = trigger.outside_callers.select_related("member__user")
     if caller := known.filter(digest=caller_digest(claims)).first():

@@ -11,7 +11,7 @@ from triggers.app_events.expressions import evaluate, has_references
 from triggers.firing.inputs import inputs_of
 from triggers.firing.start import File, FiringResult, fire, record_refusal, truncate_with_attachment
 from triggers.models import Trigger
-from workflows.expressions import BadReference, as_text
+from workflows.expressions import as_text
 from workflows.references import expand
 
 
@@ -61,8 +61,6 @@ def run_inputs(trigger: Trigger, event: Event) -> tuple[dict[str, Any], list[Fil
         if trigger.agent_id:
             return _agent_message(trigger.settings["message"], names)
         return _workflow_inputs(trigger, names), []
-    except BadReference as error:
-        raise Refused(str(error)) from None
     except RecursionError:
         raise Refused("The event is nested too deeply.") from None
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from core.errors import Refused
-from workflows.expressions import BadReference, Budget, Expression, parse_expression
+from workflows.expressions import Budget, Expression, parse_expression
 from workflows.references import references_in
 
 ROOTS = ("event", "type")
@@ -12,10 +12,7 @@ ROOTS = ("event", "type")
 def read_path(typed: str) -> str:
     """A JMESPath expression, with or without the braces of a reference."""
     text = typed[2:-2].strip() if typed.startswith("{{") and typed.endswith("}}") else typed
-    try:
-        return parse_expression(text).text
-    except BadReference as error:
-        raise Refused(str(error)) from None
+    return parse_expression(text).text
 
 
 def read_filter(typed: str) -> str:
@@ -24,11 +21,8 @@ def read_filter(typed: str) -> str:
 
 
 def read_template(value: Any) -> Any:
-    try:
-        for reference in references_in(value):
-            _require_roots(reference.expression)
-    except BadReference as error:
-        raise Refused(str(error)) from None
+    for reference in references_in(value):
+        _require_roots(reference.expression)
     return value
 
 
@@ -37,10 +31,7 @@ def has_references(value: Any) -> bool:
 
 
 def evaluate(path: str, data: Any) -> Any:
-    try:
-        return parse_expression(path).evaluate(data, Budget())
-    except BadReference as error:
-        raise Refused(str(error)) from None
+    return parse_expression(path).evaluate(data, Budget())
 
 
 def _require_roots(expression: Expression) -> None:

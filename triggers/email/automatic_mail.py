@@ -19,7 +19,6 @@ _LIST_HEADERS = {"list-id", "list-post", "list-unsubscribe"}
 
 
 def reason_to_ignore(trigger: Trigger, mail: Mail) -> str:
-    """Why this mail must start no run. Empty if it may."""
     automatic, precedence = (
         _first_word(mail, "auto-submitted") or "no",
         _first_word(mail, "precedence"),

@@ -100,7 +100,7 @@ def parse_mail(content: bytes, return_path: str | None, *, is_recoded: bool = Fa
 def mail_from_message(message: EmailMessage, return_path: str | None) -> Mail:
     message.policy = _Policy()
     label = next(filter(None, message.get_charsets()), None)
-    policy = _Policy(body_label=label)  # type: ignore[call-arg]
+    policy = _Policy(body_label=label)  # type: ignore[call-overload]
     for part in message.walk():
         part.policy = policy
     files = list(_attachments(message))

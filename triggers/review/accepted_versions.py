@@ -26,10 +26,7 @@ def accept(
     picks: Mapping[str, str],
     findings: Collection[str],
 ) -> None:
-    """Store the versions, connections and accepted unsafe inputs that the trigger runs with.
-
-    The caller has locked the trigger.
-    """
+    """Store what the trigger runs with from now on. The caller has locked it."""
     agreed = {
         "versions": version_ids(dependencies),
         "picks": choose_connections(trigger, dependencies, picks, own_only=True),
@@ -43,10 +40,7 @@ def accept(
 
 
 def dependencies_to_accept(actor: Actor, trigger: Trigger) -> list[Dependency]:
-    """The published versions for a member, and for a workspace file's first apply.
-
-    Applying a file again does not accept a colleague's version on the creator's behalf.
-    """
+    """The published ones, except that applying a file again accepts no colleague's version."""
     if isinstance(actor, Member) or trigger.target.key not in trigger.versions:
         return published_dependencies(trigger)
     return own_dependencies(trigger)
@@ -68,23 +62,20 @@ def handle_new_version(key: str, author: Member | None, notice: str) -> None:
 
 def accept_own_versions(trigger: Trigger) -> None:
     """Accept newer versions by its creator or the operator, unless they add an unsafe input."""
-    if _newer_own_dependencies(trigger):
-        with transaction.atomic():
-            lock_trigger(trigger)
-            if dependencies := _newer_own_dependencies(trigger):
-                _accept_if_safe(trigger, dependencies)
+    if not _newer_own_dependencies(trigger):
+        return
+    with transaction.atomic():
+        lock_trigger(trigger)
+        if not (dependencies := _newer_own_dependencies(trigger)):
+            return
+        unsafe = {each.id for each in find_unsafe_inputs(trigger, dependencies)}
+        if unsafe.issubset(trigger.accepted_findings):
+            accept(SYSTEM, trigger, dependencies, trigger.picks, unsafe)
+        else:
+            notice = "A new version uses callers’ input unsafely, so it waits for your review."
+            notify_creator(trigger, notice)
 
 
 def _newer_own_dependencies(trigger: Trigger) -> list[Dependency]:
     dependencies = own_dependencies(trigger) if trigger.versions else []
     return [] if version_ids(dependencies) == trigger.versions else dependencies
-
-
-def _accept_if_safe(trigger: Trigger, dependencies: list[Dependency]) -> None:
-    findings = find_unsafe_inputs(trigger, dependencies)
-    if any(each.id not in trigger.accepted_findings for each in findings):
-        notify_creator(
-            trigger, "A new version uses callers’ input unsafely, so it waits for your review."
-        )
-    else:
-        accept(SYSTEM, trigger, dependencies, trigger.picks, {each.id for each in findings})

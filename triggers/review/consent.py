@@ -79,7 +79,6 @@ class ReviewForm(forms.Form):
         return [each for key, each in accepted.items() if key not in kept]
 
     def is_due(self) -> bool:
-        """Whether its creator has something to accept."""
         trigger = self.trigger
         is_current = (version_ids(self.dependencies), self.picks) == (
             trigger.versions,

@@ -93,7 +93,6 @@ def version_ids(dependencies: list[Dependency]) -> dict[str, str]:
 
 
 def skills_in(dependencies: list[Dependency]) -> dict[str, SkillVersion]:
-    """The skill versions that they may load, by key."""
     return {skill.key: skill for dependency in dependencies for skill in dependency.skills}
 
 
@@ -111,10 +110,7 @@ def choose_connections(
     *,
     own_only: bool = False,
 ) -> dict[str, str]:
-    """A connection's id by the id of each server that is used without a pin.
-
-    It is the one in `kept`, or else the one that the resolver names now.
-    """
+    """By server id, a connection for each unpinned use: that in `kept`, or else the resolver's."""
     picks = {}
     for use in server_uses(trigger, dependencies):
         server_id = str(use.server.pk)

@@ -30,10 +30,7 @@ class KeyPermission:
 def key_permissions(
     trigger: Trigger, dependencies: list[Dependency], picks: Mapping[str, str]
 ) -> list[KeyPermission]:
-    """A row for each server of each dependency, and one for its built-in tools.
-
-    It asks the catalog as a run would. Code can call only what its agent or step can.
-    """
+    """A row for each server of each dependency, and one for built-in tools, as a run gets them."""
     rows: dict[tuple[str, str], KeyPermission] = {}
     for dependency in dependencies:
         for tool in _callable_tools(trigger, dependency):

@@ -102,7 +102,6 @@ def _is_strict_pattern(pattern: str) -> bool:
 def _trace_inputs(
     dependency: Dependency, given: Taints, dependencies: Mapping[str, Dependency], visited: set[Any]
 ) -> Iterator[UnsafeInput]:
-    """Follow callers' inputs through a workflow's steps, and into the workflows that it calls."""
     assert isinstance(dependency.version, WorkflowVersion)
     definition, nested_keys = dependency.version.parsed, dependency.nested_keys
     inputs = {

@@ -5,27 +5,13 @@ import re
 from datetime import timedelta
 from functools import reduce
 from importlib import import_module
-from pathlib import Path
 
 from django.conf import settings
 
 from tests.support.limits import CONSTANTS
+from tests.support.manual import PACKAGES, ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/users/limits.md"
-PACKAGES = [
-    "pinkfish",
-    "triggers",
-    "gateway",
-    "workflows",
-    "agents",
-    "runs",
-    "tools",
-    "connections",
-    "approvals",
-    "accounts",
-    "core",
-]
 UNITS = {"MB": 10**6, "MiB": 2**20, "min": 60, "h": 3600, "day": 86_400, "days": 86_400}
 QUANTITY = re.compile(rf"(\d+/[smh])|(\d+(?:,\d{{3}})*(?:\.\d+)?)(?: ({'|'.join(UNITS)})\b)?")
 LIMIT_NAME = re.compile(r"MAX_\w+|TIME_TO_\w+|\w*LIFETIME")

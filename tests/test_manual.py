@@ -7,6 +7,7 @@ that no test takes fails until it is in NOT_RUN.
 import io
 import json
 import os
+import pkgutil
 import re
 import shlex
 import shutil
@@ -148,6 +149,27 @@ def test_the_readme_links_to_every_page():
     readme, *pages = manual.PAGES
     linked = {manual.ROOT / urlsplit(each).path for each in manual.links(readme)}
     assert set(pages) - linked == set()
+
+
+@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+def test_each_path_and_dotted_name_exists(page):
+    folders = "|".join([*manual.PACKAGES, "benchmarks", "docs", "templates", "tests", r"\.ci"])
+    spans = set(manual.code_spans(page)) - {"tools/call", "tools/list", "tools.jsonl"}
+    paths = [each for each in spans if re.fullmatch(rf"({folders})/[\w./-]*", each)]
+    assert [each for each in paths if not (manual.ROOT / each).exists()] == []
+    for span in spans:
+        if name := re.match(rf"({'|'.join(manual.PACKAGES)})(\.\w+)+", span):
+            pkgutil.resolve_name(name[0])
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "contributors/extending.md"])
+def test_each_name_that_contributors_are_told_of_is_in_the_source(page):
+    files = (each for name in manual.PACKAGES for each in (manual.ROOT / name).rglob("*"))
+    source = " ".join(each.read_text() for each in files if each.suffix in (".py", ".js"))
+    spans = " ".join(manual.code_spans(manual.ROOT / "docs" / page))
+    names = re.findall(r"[A-Za-z_]\w*", re.sub(r"\S*(/|\.py|\.js)\S*", "", spans))
+    not_names = {"Report", "MAX_", "lint"}
+    assert set(names) - set(re.findall(r"\w+", source)) - not_names == set()
 
 
 # Workspace files and workflows

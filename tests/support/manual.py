@@ -1,6 +1,7 @@
 """README.md and docs/, read as Markdown."""
 
 import re
+import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).resolve().parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PACKAGES = PROJECT["tool"]["importlinter"]["root_packages"]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -40,6 +43,11 @@ def links(page):
     """The addresses of its links and images."""
     inline = (child for token in _tokens(page) for child in token.children or ())
     return [each.attrs[name] for each in inline for name in ("href", "src") if name in each.attrs]
+
+
+def code_spans(page):
+    inline = (child for token in _tokens(page) for child in token.children or ())
+    return [each.content for each in inline if each.type == "code_inline"]
 
 
 def anchors(page):

@@ -1,5 +1,3 @@
-"""Keeping files as artifacts."""
-
 import mimetypes
 import re
 
@@ -40,5 +38,4 @@ def safe_file_name(name: str) -> str:
 
 
 def artifact_reference(name: str, artifact_id: object) -> str:
-    """The words by which a model is told of an artifact."""
     return f'artifact "{name}" (id {artifact_id})'

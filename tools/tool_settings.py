@@ -1,5 +1,3 @@
-"""Changing what an admin sets on a tool."""
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -42,7 +42,6 @@ class AllowedDomainAdmin(ConsoleAdmin):
     delete_warning = "A URL there that a model made up will wait for approval."
     delete_action = staticmethod(remove_allowed_domain)
 
-    @admin.display(description="effect")
     def effect(self, domain: AllowedDomain) -> str:
         return f"Agents fetch any URL at {domain} without asking."
 

@@ -36,8 +36,6 @@ Effect = tuple[str, str, list[Breakage]]
 
 @dataclass(frozen=True)
 class Button:
-    """A button at the top of a page. It posts to `url`, or links to it."""
-
     label: str
     url: str
     posts: bool = False

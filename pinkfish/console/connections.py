@@ -50,7 +50,6 @@ class ConnectionAdmin(OwnedAdmin):
     delete_action = staticmethod(delete_connection)
     last_use = column("last use", "last_used_at", empty="Never")
 
-    @admin.display(description="status")
     def status(self, connection: Any) -> str:
         if not connection.owner.is_active:
             return badge("Owner deactivated")

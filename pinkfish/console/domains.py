@@ -36,13 +36,11 @@ class DomainAdmin(ConsoleAdmin):
     delete_warning = "Nobody else can join through this domain. Those who have joined stay members."
     delete_action = staticmethod(remove_domain)
 
-    @admin.display(description="status")
     def status(self, domain: Domain) -> str:
         if domain.verified_at:
             return badge("Verified", "success")
         return badge("Waits for the operator", "warning")
 
-    @admin.display(description="next step")
     def next_step(self, domain: Domain) -> str:
         if domain.verified_at:
             return "To fill teams from your identity provider, name its groups on each team."

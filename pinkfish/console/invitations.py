@@ -34,7 +34,6 @@ class InvitationAdmin(ConsoleAdmin):
     expires = column("expires", "expires_at")
     mailed = column("mailed", "mailed_at", empty="No")
 
-    @admin.display(description="status")
     def status(self, invitation: Invitation) -> str:
         return badge(invitation.state.capitalize(), STATE_STYLES.get(invitation.state, ""))
 

@@ -160,7 +160,6 @@ class LanguageModelAdmin(ConsoleAdmin):
         meter = format_html('<progress value="{}" max="{}"></progress>', model.used, budget or 1)
         return two_lines(f"{model.used:,} of {budget:,}", meter)
 
-    @admin.display(description="status")
     def status(self, model: Any) -> str:
         budget = model.monthly_token_budget
         return format_html(

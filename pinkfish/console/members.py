@@ -97,7 +97,6 @@ class MemberAdmin(ConsoleAdmin):
         teams = (group.own_team for group in member.user.groups.all())
         return ", ".join(sorted(team.name for team in teams if team)) or "–"
 
-    @admin.display(description="status")
     def status(self, member: Any) -> str:
         if not member.is_active:
             return badge("Deactivated")

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import F
 from django.http import HttpResponse
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
@@ -80,16 +81,13 @@ def front_page(request: MemberRequest) -> HttpResponse:
 RECENT = timedelta(days=1)
 
 
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number} {one if number == 1 else many}"
-
-
 @register_concern
 def failing_pins(organization: Organization) -> Concern:
     items = [
         Item(
             pin.agent.name,
-            f"Its pin on {pin.server} fails for {_count(len(pin.people), 'person', 'people')}",
+            f"Its pin on {pin.server} fails for {len(pin.people)} "
+            f"{pluralize(pin.people, 'person,people')}",
             admin_url(pin.agent),
         )
         for pin in broken_pins(organization)
@@ -172,9 +170,7 @@ def things_to_hand_over(organization: Organization) -> Concern:
         ).select_related("owner__user")
     )
     items = [
-        Item(
-            str(owner), f"Still owns {_count(n, 'thing', 'things')}", admin_url(owner, "hand_over")
-        )
+        Item(str(owner), f"Still owns {n} thing{pluralize(n)}", admin_url(owner, "hand_over"))
         for owner, n in left.items()
         if owner
     ]

@@ -73,7 +73,6 @@ class ServerAdmin(OwnedAdmin):
     def location(self, server: Server) -> str:
         return "It runs by a command, which only the operator can change, in a workspace file."
 
-    @admin.display(description="status")
     def status(self, server: Server) -> str:
         if server.sync_error:
             return badge("Cannot list its tools", "error")

@@ -29,8 +29,6 @@ PER_PAGE = 50
 
 @dataclass(frozen=True)
 class ShareRow:
-    """One share, as the overview shows it."""
-
     who: str
     terms: str
     revoke_url: str

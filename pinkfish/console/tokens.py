@@ -44,7 +44,6 @@ class TokenAdmin(ConsoleAdmin):
     last_used = column("last used", "last_used_at", empty="Never")
     expires = column("expires", "expires_at")
 
-    @admin.display(description="status")
     def status(self, token: Token) -> str:
         if token.revoked_at:
             return badge("Revoked")

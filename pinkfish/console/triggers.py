@@ -1,5 +1,3 @@
-"""Triggers: their state, and an admin's off switch."""
-
 from django.contrib import admin
 
 from accounts.models import Organization

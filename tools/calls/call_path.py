@@ -65,7 +65,6 @@ def resume_call(
 
 
 def refuse_unknown_tool(context: CallContext, name: str) -> ToolCall:
-    """Record a refused call of a tool that `find_tool` did not find."""
     record = _new_record(context, name, {}, None)
     return _finish_blocked(context, record, _no_such_tool(record))
 

@@ -1,5 +1,3 @@
-"""Writing a call's record at each stage."""
-
 from contextlib import nullcontext
 
 from django.utils import timezone
@@ -73,7 +71,6 @@ def _mark_started(context: CallContext, record: ToolCall) -> bool:
 
 
 def finish_call(context: CallContext, record: ToolCall, result: Result, status: str) -> ToolCall:
-    """Store the result, its summary and the final status."""
     result = Result(redact_link_tokens_in_json(result.wire))
     never_ran = status in (Status.REFUSED, Status.REJECTED)
     may_have_waited = never_ran and not record._state.adding

@@ -117,7 +117,6 @@ def server_names(context: CallContext) -> list[str]:
 
 
 def hint_for_unknown_tool(context: CallContext, given: str, public_name: str) -> str:
-    """What to suggest to a caller who named a tool that the server does not have."""
     names = _findable_names(context)
     if given in names:
         return f'The serverName of {given} is "{given.partition("_")[0]}".'

@@ -1,5 +1,3 @@
-"""Connections, as discovery finds them."""
-
 from collections.abc import Iterator
 from datetime import date
 

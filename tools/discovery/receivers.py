@@ -20,7 +20,6 @@ def raise_tools_revision(
 
 
 def delete_vectors(instance: Shareable, **_: Any) -> None:
-    """Delete the vectors and traces of a deleted server, agent or other shareable thing."""
     for model in (StoredVector, Trace):
         model.objects.filter(
             organization=instance.organization_id, document_id__startswith=str(instance.pk)

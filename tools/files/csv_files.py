@@ -1,5 +1,3 @@
-"""Reading and writing CSV, with any separator."""
-
 import csv
 import io
 import re

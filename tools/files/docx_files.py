@@ -1,5 +1,3 @@
-"""Word documents."""
-
 import io
 import re
 from typing import Any

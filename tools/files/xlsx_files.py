@@ -1,5 +1,3 @@
-"""Excel workbooks."""
-
 import datetime
 import io
 from collections.abc import Iterator, Sequence

@@ -1,5 +1,3 @@
-"""The provider of MCP servers' tools."""
-
 from collections import defaultdict
 from collections.abc import Collection
 from functools import partial

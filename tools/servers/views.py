@@ -1,5 +1,3 @@
-"""Tools → Servers."""
-
 from copy import copy
 from functools import partial
 

@@ -66,7 +66,6 @@ def skills_for_agent(
 
 
 def describe_skills(context: CallContext) -> str:
-    """The list of skills for a model's instructions."""
     skills = available_skills(context)
     lines = [f"- {each.slug}: {' '.join(each.summary.split())}" for each in skills]
     if len(skills) > MAX_LISTED_SKILLS:

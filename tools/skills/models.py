@@ -14,8 +14,6 @@ MAX_PATH_LENGTH = 255
 
 
 class SkillContent(models.Model):
-    """The fields that a skill and each of its versions have in common."""
-
     description = models.CharField(max_length=MAX_DESCRIPTION_LENGTH, blank=True)
     instructions = models.TextField(
         blank=True, validators=[MaxLengthValidator(MAX_INSTRUCTIONS_LENGTH)]

@@ -1,5 +1,3 @@
-"""Tools → Skills."""
-
 import io
 
 from django.contrib import messages

@@ -1,5 +1,3 @@
-"""A run as an outside caller sees it."""
-
 import json
 import re
 from typing import Any

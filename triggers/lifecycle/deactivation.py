@@ -1,5 +1,3 @@
-"""What a member's deactivation does to triggers."""
-
 from django.db.models import Q
 
 from accounts.audit import Actor, audit

@@ -1,5 +1,3 @@
-"""Making, changing and deleting a trigger."""
-
 from typing import Any
 
 from django import forms

@@ -1,5 +1,3 @@
-"""The Triggers tab of the editors."""
-
 from typing import Any
 
 from accounts.access import MemberRequest

@@ -1,5 +1,3 @@
-"""The list of triggers, and a trigger's own page."""
-
 from typing import Any
 
 from django.contrib import messages

@@ -35,7 +35,6 @@ MAX_PROMOTED = 4
 
 
 def add_to_trace(trace: Vector | None, request: Vector) -> Vector:
-    """A member's trace for a tool, after one more request that the tool served."""
     total = normalize(request) if trace is None else trace + normalize(request)
     length = min(float(np.linalg.norm(total)), MAX_TRACE_LENGTH)
     return (length * normalize(total)).astype(np.float32)

@@ -1,5 +1,3 @@
-"""The files of a conversation."""
-
 import mimetypes
 import re
 import uuid

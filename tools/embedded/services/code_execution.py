@@ -1,5 +1,3 @@
-"""Run Code."""
-
 from typing import Annotated, Any
 
 from pydantic import Field

@@ -1,5 +1,3 @@
-"""The records of datastores."""
-
 from functools import partial
 from typing import Annotated, Any
 

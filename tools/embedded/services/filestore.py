@@ -1,5 +1,3 @@
-"""The files of filestores."""
-
 from functools import partial
 from typing import Annotated, Any
 

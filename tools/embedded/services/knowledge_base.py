@@ -1,5 +1,3 @@
-"""Searching knowledge bases."""
-
 from functools import partial
 from typing import Annotated, Any
 

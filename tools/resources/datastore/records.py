@@ -32,7 +32,6 @@ class BadRecord(Refused):
 
 
 def cell_text(value: Any) -> str:
-    """A value as a cell shows it."""
     if value is None or isinstance(value, str):
         return storable(value or "")
     return storable(json.dumps(value, ensure_ascii=False))

@@ -18,10 +18,12 @@ def test_every_top_level_package_is_in_the_wheel_checked_and_logged():
 
 
 def test_no_installed_dependency_has_a_package_named_like_one_of_ours():
+    # Each reading of `name` parses the distribution's metadata again.
+    installed = [(each.name, each) for each in metadata.distributions()]
     owners = {
-        (file.parts[0].partition(".")[0].lower(), distribution.name)
-        for distribution in metadata.distributions()
-        if distribution.name != PROJECT["project"]["name"]
+        (file.parts[0].partition(".")[0].lower(), name)
+        for name, distribution in installed
+        if name != PROJECT["project"]["name"]
         for file in distribution.files or ()
     }
     assert ("django", "Django") in owners

@@ -154,6 +154,7 @@ def test_share_with_a_team_follows_its_members(builder, admin, agent, connection
     assert used(admin, agent) == ["builder-key"]
 
 
+@pytest.mark.postgres
 def test_recipient_can_choose_it_in_the_picker(
     builder, teammate, crm, connection, used, upstream, signed_in
 ):

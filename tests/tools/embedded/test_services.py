@@ -100,6 +100,7 @@ def test_memory_outlasts_a_conversation_and_is_kept_per_agent_and_person(builder
     assert use(FORGET, later, key="time zone")["forgotten"]
 
 
+@pytest.mark.postgres
 def test_a_full_memory_takes_changes_but_no_new_notes(use, failure, monkeypatch):
     monkeypatch.setattr(agent_memory, "MAX_MEMORIES", 1)
     use(REMEMBER, key="a", text="one")

@@ -43,6 +43,7 @@ def test_the_access_preview_shows_who_gets_a_skill_or_a_resource(builder, teamma
     assert [each.name for each in impact_of_deleting(builder, skill)] == [agent.name]
 
 
+@pytest.mark.postgres
 def test_a_copy_has_the_skill_or_says_that_it_lacks_it(builder, teammate, outsider, agent, skill):
     template = publish_template(builder, agent)
     copies = [duplicate_agent(builder, agent, "Copy", builder), clone_template(builder, template)]

@@ -52,7 +52,7 @@ def restore_version(actor: Actor, subject: Versioned, version: BaseVersion) -> A
     return _make_live(actor, subject)
 
 
-def _make_live(actor: Actor, subject: Versioned) -> Any:
+def _make_live(actor: Actor, subject: Any) -> Any:
     if subject.has_unpublished_changes:
         number = (subject.versions.aggregate(last=Max("number"))["last"] or 0) + 1
         author = actor if isinstance(actor, Member) else None

@@ -193,7 +193,7 @@ class Editor(ABC, Generic[T]):
         return redirect_page(request, f"{self.plural}:list")
 
 
-def list_runnable(model: type[T], member: Member) -> QuerySet[T]:
+def list_runnable(model: type[T], member: Member) -> QuerySet[Any]:
     """Those that `member` may Run, each with `is_managed`."""
     managed = model.objects.restrict(member, Level.MANAGE).filter(pk=OuterRef("pk"))
     runnable = model.objects.restrict(member).select_related("owner__user", "published")

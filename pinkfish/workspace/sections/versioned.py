@@ -3,13 +3,12 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 from accounts.audit import OPERATOR
-from agents.models.versioned import Versioned
 from agents.versions import publish_draft
 from pinkfish.workspace.entries import OwnedEntry, WorkspaceContext, export_shared
 
 
 class VersionedEntry(OwnedEntry):
-    stored_as: ClassVar[type[Versioned]]
+    stored_as: ClassVar[Any]  # Agent or Workflow
 
     published: bool = True
     # Left out, it stays as an admin set it.

@@ -36,8 +36,6 @@ class NoSuchServer(NoSuchTool):
 
 @dataclass(frozen=True)
 class Offer:
-    """A tool that was found at an endpoint."""
-
     input_schema: Json
     # Takes the arguments, and the PCID that stood beside them, if one did.
     call: Callable[[Json, Any], Result]

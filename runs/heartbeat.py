@@ -1,7 +1,6 @@
 """Renewing the leases of this process's runs, and noticing those that it has lost."""
 
 import time
-from uuid import UUID
 
 from django.db import transaction
 from django.utils import timezone
@@ -17,20 +16,12 @@ BEAT_SECONDS = 0.25
 SECONDS_PER_RUN = 0.005
 
 
-def active_run_count() -> int:
-    return len(_renewer.held())
-
-
-def active_leases() -> list[UUID | None]:
-    return [each.run.lease for each in _renewer.held()]
-
-
 def drain_runs(seconds: float) -> bool:
     """Have this process's runs queued again, and say whether all were within `seconds`."""
     shutting_down.set()
     deadline = time.monotonic() + seconds
     time.sleep(BEAT_SECONDS)  # for a run that was being claimed just now
-    return _renewer.wait_until_idle(deadline)
+    return active_runs.wait_until_idle(deadline)
 
 
 def _beat(held: list[RunSupervisor]) -> None:
@@ -51,8 +42,7 @@ def _beat(held: list[RunSupervisor]) -> None:
 
 def _seconds_between_beats() -> float:
     longest = RUN_LEASE.duration.total_seconds() / 10
-    return max(BEAT_SECONDS, min(SECONDS_PER_RUN * active_run_count(), longest))
+    return max(BEAT_SECONDS, min(SECONDS_PER_RUN * len(active_runs.held()), longest))
 
 
-_renewer: LeaseRenewer[RunSupervisor] = LeaseRenewer("heartbeat", _beat, _seconds_between_beats)
-keep_alive = _renewer.holding
+active_runs: LeaseRenewer[RunSupervisor] = LeaseRenewer("heartbeat", _beat, _seconds_between_beats)

@@ -37,7 +37,6 @@ run_ended = Signal()
 
 @transaction.atomic
 def submit_run(run: Run) -> Run:
-    """Store a new run, and queue it once the transaction commits."""
     run.due_at = timezone.now() + RESEND_AFTER
     insert_row(run)
     _announce_status(run, Status.QUEUED)

@@ -1,14 +1,14 @@
 from core.background import app, every
 from runs.engine import advance_run
-from runs.heartbeat import active_leases, keep_alive
+from runs.heartbeat import active_runs
 from runs.lifecycle import sweep_runs
 
 
 @app.task
 def advance(run_id: str) -> None:
-    advance_run(run_id, hold=keep_alive)
+    advance_run(run_id, hold=active_runs.holding)
 
 
 @every(seconds=5)
 def sweep() -> None:
-    sweep_runs(known_held=active_leases())
+    sweep_runs(known_held=[each.run.lease for each in active_runs.held()])

@@ -173,8 +173,6 @@ _CALLS = ToolCall.objects.defer("wire_result", "checkpoint").prefetch_related("a
 
 
 class _ReferencedRows:
-    """The call records and pauses that some events speak of."""
-
     def __init__(self, keys: dict[Timeline, set[str]], pause_ids: set[str]) -> None:
         wanted = [Q(job=each.run.job, key__in=keys[each]) for each in keys if keys[each]]
         found = _CALLS.filter(reduce(or_, wanted)) if wanted else ()

@@ -23,7 +23,7 @@ from agents.models import AgentVersion, LanguageModel
 from agents.no_model.router import UNATTENDED, route
 from core.db.prepared import prepared
 from core.event_loop import read_in_batches
-from runs.heartbeat import active_run_count
+from runs.heartbeat import active_runs
 from runs.models import VERIFIED, Event, Run, Turn
 from runs.supervisor import RunFailed, RunSupervisor
 from tools.calls.context import CallContext
@@ -129,7 +129,7 @@ def _caller_claims(run: Run) -> str:
 
 
 def _batch_seconds() -> float:
-    return max(BATCH_SECONDS, BATCH_SECONDS_PER_RUN * active_run_count())
+    return max(BATCH_SECONDS, BATCH_SECONDS_PER_RUN * len(active_runs.held()))
 
 
 def _store_stream(

@@ -1,6 +1,6 @@
 """The Monitor's filter forms, and the gateway calls that a member may see."""
 
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime, time
 from typing import Any
 
 from django import forms
@@ -26,12 +26,6 @@ def find_gateway_calls(member: Member, cursor: str = "", /, **filters: Any) -> P
     return make_page(limit_to_page(newest_first(summaries, cursor)))
 
 
-def day_bounds(since: date | None, until: date | None) -> dict[str, datetime]:
-    """Lookups for whole days in UTC, as times that an index can seek to."""
-    ends = {"created_at__gte": (since, time.min), "created_at__lte": (until, time.max)}
-    return {name: datetime.combine(day, at, UTC) for name, (day, at) in ends.items() if day}
-
-
 class _Filter(forms.Form):
     status = forms.ChoiceField(required=False)
     run_as = forms.EmailField(
@@ -52,13 +46,16 @@ class _Filter(forms.Form):
 
     def lookups(self) -> dict[str, Any]:
         chosen = dict(self.cleaned_data)
-        days = day_bounds(chosen.pop("since"), chosen.pop("until"))
+        # Whole days in UTC, as times that an index can seek to.
+        for name, lookup, at in ("since", "gte", time.min), ("until", "lte", time.max):
+            if day := chosen.pop(name):
+                chosen[f"created_at__{lookup}"] = datetime.combine(day, at, UTC)
         if email := chosen.pop("run_as"):
             colleagues = Member.objects.filter(organization=self.member.organization_id)
             found = colleagues.filter(user__email=email.lower()).first()
             # Nobody by that address looks the same as somebody with nothing to show.
             chosen |= {self.run_as_field: found} if found else {"pk__isnull": True}
-        return days | {name: value for name, value in chosen.items() if value}
+        return {name: value for name, value in chosen.items() if value}
 
 
 class RunFilter(_Filter):

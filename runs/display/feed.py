@@ -14,8 +14,6 @@ from runs.timeline import Timeline, update_timelines
 
 
 class LiveRun:
-    """One run on one page."""
-
     def __init__(self, run: Run, layout: Callable[[Timeline, Member], Block]) -> None:
         self.timeline = Timeline(run)
         self._layout = layout

@@ -85,14 +85,14 @@ def in_progress(request, builder):
     if request.param == "gateway":
         return active_calls.holding("gateway.call")
     run = send_message(start_conversation(builder, make.agent(builder), "chat"), "Hello")
-    return heartbeat.keep_alive(RunSupervisor(claim_run(run.pk)))
+    return heartbeat.active_runs.holding(RunSupervisor(claim_run(run.pk)))
 
 
 def test_a_shutdown_waits_for_a_call_in_progress(shut_down, in_progress):
     in_progress.__enter__()
     threading.Timer(0.1, in_progress.__exit__, [None] * 3).start()
     assert not shut_down()
-    assert not heartbeat.active_run_count() and not active_calls.held()
+    assert not heartbeat.active_runs.held() and not active_calls.held()
 
 
 def test_a_shutdown_leaves_a_call_that_outlasts_the_grace(shut_down, in_progress, monkeypatch):

@@ -4,17 +4,13 @@ from agents.conversations import stop_conversation
 from core.errors import Refused
 from runs.models import Conversation
 
-STOP, NEW_CHAT, SWITCH_AGENT = "stop", "new chat", "switch agent"
+ALL = STOP, NEW_CHAT, SWITCH_AGENT = "stop", "new chat", "switch agent"
 STARTED_OVER = "This is a new chat."
 WHAT_TO_WRITE = "Write a message for the agent. You can also say “stop” or “new chat”."
 
 
 def normalize_command(text: str) -> str:
     return " ".join(text[:100].casefold().split()).rstrip(".!")
-
-
-def is_command(text: str) -> bool:
-    return normalize_command(text) in (STOP, NEW_CHAT, SWITCH_AGENT)
 
 
 def stop_runs(conversation: Conversation | None) -> None:

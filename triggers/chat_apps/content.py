@@ -26,8 +26,6 @@ class Message:
 
 @dataclass(frozen=True)
 class Click:
-    """A press of a card's button."""
-
     id: str
     workspace: str
     sender: str

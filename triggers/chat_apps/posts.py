@@ -17,7 +17,6 @@ def escape_markdown(text: str) -> str:
 
 
 def queue_text(thread: ChatThread, markdown: str) -> None:
-    """Queue the text in as many messages as the app needs."""
     parts = thread.bot.app.parts(
         storable(_pop_accounts_notice(thread) + markdown[:MAX_REPLY_CHARACTERS])
     )

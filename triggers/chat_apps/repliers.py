@@ -38,7 +38,7 @@ def hold_message(
 ) -> None:
     """Keep it until the starter has decided. A person's first message asks them."""
     assert thread.run_as
-    if speaker.id in thread.repliers or commands.is_command(message.text):
+    if speaker.id in thread.repliers or commands.normalize_command(message.text) in commands.ALL:
         raise SenderNotAllowed("The person who started this thread has not allowed you to use it.")
     earlier = list(thread.incoming.filter(pause__subject=speaker.digest))
     if len(earlier) >= MAX_WAITING_MESSAGES:

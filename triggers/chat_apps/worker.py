@@ -29,7 +29,6 @@ STALE_AFTER = timedelta(hours=1)
 
 
 def process_thread(thread_id: str) -> None:
-    """Claim the thread and do its work, for as long as it is due."""
     while thread := claim_thread(thread_id):
         try:
             unhandled = thread.incoming.filter(content__isnull=False)

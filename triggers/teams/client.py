@@ -116,7 +116,6 @@ class Connector:
 
 
 def sign_in(bot: Bot) -> str:
-    """A new token for the Bot Connector."""
     ids, secret = bot.settings, bot.secrets().get("client_secret")
     if not (secret and ids.get("app_id") and ids.get("tenant_id")):
         raise ChatAppRefused("The app ID, the tenant ID and the client secret are not all set.")

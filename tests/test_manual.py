@@ -364,7 +364,7 @@ def test_the_added_kind_starts_one_run_for_each_alert(example, builder, monkeypa
     assert Run.objects.get().input["message"] == "The disk is full."
 
 
-@about("extending.md", "render_tab")
+@about("extending.md", "tab_view")
 def test_the_added_tab_is_rendered(example, builder, settings, tmp_path):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes/tab.html").write_text("{{ notes }}")

@@ -52,7 +52,7 @@ def test_extra_headers_are_kept_as_the_key_is(console, organization, model_serve
     assert "name: value" in post(headers=f"{typed}\nwrkspc_secret")
     assert "sets the header host" in post(headers=f"{typed}\nHost: elsewhere")
     assert "a value in ASCII" in post(headers=f"{typed}…")
-    assert "at most 8,000" in post(headers=typed + "x" * 8_000)
+    assert "at most 8000 characters" in post(headers=typed + "x" * 8_000)
     post(headers=typed)
     post(name="Renamed")
     assert LanguageModel.objects.get().headers() == headers

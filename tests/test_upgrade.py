@@ -242,4 +242,4 @@ def test_a_releases_demo_keeps_its_passwords_and_its_crm(release, tmp_path):
         install.program = COMMAND
         new = install.serve("--demo").ready()
         assert new.request("POST", "/crm", token, body, accept)[1]["result"] == deals
-        assert (tmp_path / "data/demo/passwords.json").read_text() == passwords
+        assert (tmp_path / "data/demo-passwords.json").read_text() == passwords

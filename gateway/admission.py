@@ -10,7 +10,7 @@ from accounts.models.tokens import Scope, Token
 from accounts.tokens import InvalidToken, WrongScope, authenticate, parse_bearer
 from core.web.asgi import compression_fault
 from core.web.rate_limit import check_rate_limit
-from gateway.deliveries import Delivery, abandon_request, current_delivery, request_key
+from gateway.abandoned_writes import Delivery, abandon_request, current_delivery, request_key
 from gateway.json_rpc import (
     HTTP_ERROR,
     INTERNAL_ERROR,

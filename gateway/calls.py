@@ -10,7 +10,7 @@ from accounts.models import Member
 from approvals.models import Pause
 from core.cpu_affinity import keep_to_one_core
 from core.web.links import public_url
-from gateway.deliveries import current_delivery
+from gateway.abandoned_writes import current_delivery
 from gateway.json_rpc import Json
 from gateway.leases import active_calls
 from gateway.models import GATEWAY

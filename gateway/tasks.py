@@ -1,5 +1,5 @@
 from core.background import every
-from gateway.deliveries import delete_old_writes
+from gateway.abandoned_writes import delete_old_writes
 from gateway.leases import end_abandoned_calls, end_orphaned_calls
 
 

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST, require_safe
 from accounts.access import MemberRequest, access
 from agents.models import Agent
 from core.db.paging import Page
-from pinkfish.monitor.search import GatewayFilter, RunFilter, find_gateway_calls, gateway_calls
+from pinkfish.monitor.filters import GatewayFilter, RunFilter, find_gateway_calls, gateway_calls
 from runs.display.layouts import CHAT_SURFACES
 from runs.display.summary import summarize_call
 from runs.lifecycle import stop_run

@@ -13,7 +13,7 @@ from accounts.tokens import issue_token
 from connections.models import Server
 from gateway import calls
 from gateway.admission import handle_request
-from pinkfish.monitor.search import gateway_calls
+from pinkfish.monitor.filters import gateway_calls
 from tests.support import make
 from tests.support.catalog import listed_server
 from tests.support.gateway import Caller, data, text

@@ -11,8 +11,8 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from accounts.tokens import revoke_token
 from core.event_loop import wait_for
+from gateway.asgi import PAGE_SLUGS
 from gateway.json_rpc import MAX_BODY_BYTES
-from gateway.routing import PAGE_SLUGS
 from tests.support.gateway import Caller
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}

@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from approvals.models import Pause
 from approvals.pauses import approve
 from core.event_loop import wait_for
-from gateway import routing
+from gateway import asgi
 from gateway.models import SlowWrite
 from gateway.tasks import sweep
 from tests.support import make
@@ -28,8 +28,8 @@ HOLD = {"name": "crm_hold", "arguments": {}}
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch, connected):
-    monkeypatch.setattr(routing, "SLOW_SECONDS", 0.05)
-    monkeypatch.setattr(routing, "KEEP_ALIVE_SECONDS", 0.05)
+    monkeypatch.setattr(asgi, "SLOW_SECONDS", 0.05)
+    monkeypatch.setattr(asgi, "KEEP_ALIVE_SECONDS", 0.05)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from channels.testing import HttpCommunicator
 from agents.conversations import send_message, start_conversation
 from connections.client import Endpoint, transport
 from core.event_loop import wait_for
-from gateway import routing
+from gateway import asgi
 from gateway.json_rpc import Reply
 from gateway.leases import active_calls
 from pinkfish.operations import workers
@@ -39,14 +39,14 @@ class Pairs:
 
 def test_gateway_requests_past_the_number_of_threads_wait_their_turn(monkeypatch):
     async def six_at_once():
-        gateway = routing.with_gateway(None)
+        gateway = asgi.with_gateway(None)
         requests = (HttpCommunicator(gateway, "POST", "/gateway") for _ in range(6))
         return await asyncio.gather(*(each.get_response(30) for each in requests))
 
-    assert routing._threads._max_workers == routing.MAX_THREADS
-    monkeypatch.setattr(routing, "_answer", (pairs := Pairs()).work)
+    assert asgi._threads._max_workers == asgi.MAX_THREADS
+    monkeypatch.setattr(asgi, "_answer", (pairs := Pairs()).work)
     with ThreadPoolExecutor(2) as two:
-        monkeypatch.setattr(routing, "_threads", two)
+        monkeypatch.setattr(asgi, "_threads", two)
         assert [each["status"] for each in async_to_sync(six_at_once)()] == [204] * 6
     assert len(set(pairs.threads)) == 2
 

@@ -9,9 +9,11 @@ CONSTANTS = {
     "Connections named for a run by API": "pinkfish.api.workflows.MAX_PICKS",
     "A gateway message": "gateway.json_rpc.MAX_BODY_BYTES gateway.json_rpc.MAX_DEPTH",
     "Gateway calls in progress to one server, in a process": "gateway.calls.MAX_CALLS_IN_PROGRESS",
-    "The result of a gateway write whose client gave up": "gateway.deliveries.MAX_MINUTES_KEPT",
+    "The result of a gateway write whose client gave up": (
+        "gateway.abandoned_writes.MAX_MINUTES_KEPT"
+    ),
     "A tool's name in the gateway's lists": "gateway.endpoints.MAX_LISTED_NAME_LENGTH",
-    "Gateway requests that a process serves at once": "gateway.routing.MAX_THREADS",
+    "Gateway requests that a process serves at once": "gateway.asgi.MAX_THREADS",
     "A workspace file or other YAML": "core.yaml_files.MAX_FILE_BYTES core.yaml_files.MAX_KEYS",
     "A name": "connections.models.Server.name",
     "A server's URL": "connections.models.Server.url",

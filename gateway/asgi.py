@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from django.db import DatabaseError, connection
 
 from connections.models.server import ROUTE_NAMES
-from gateway.deliveries import Delivery
+from gateway.abandoned_writes import Delivery
 from gateway.json_rpc import MAX_BODY_BYTES, Reply
 
 logger = logging.getLogger(__name__)

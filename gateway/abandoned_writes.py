@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
 
+from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -53,6 +54,8 @@ class Delivery:
 
     def save(self) -> None:
         """Let other requests know of a write that is slow, or whose client has left."""
+        # Before the lock, or its holder could wait for a connection that those behind it hold.
+        connection.ensure_connection()
         with self._lock:
             if self._unsaved and (self.is_slow or self.has_left):
                 self._unsaved.abandoned = self.has_left

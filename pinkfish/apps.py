@@ -6,4 +6,4 @@ class PinkfishConfig(AppConfig):
 
     def ready(self) -> None:
         # These register themselves, and need the models to be loaded.
-        from pinkfish.access_preview import change_impact, connection_shares, dialog  # noqa: F401
+        from pinkfish.access_preview import connection_shares, dialog, preview  # noqa: F401

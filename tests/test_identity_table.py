@@ -31,7 +31,7 @@ from triggers.app_events.tasks import start_polls
 from triggers.email.addresses import address_of
 from triggers.email.smtp_listener import Listener
 from triggers.schedule.tasks import fire_schedules
-from workflows.connection_check import ConnectionsNotReady
+from workflows.starting import ConnectionsNotReady
 
 BROKEN_PIN = (
     'The connection pinned to "CRM" is no longer available. '

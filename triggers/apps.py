@@ -10,7 +10,7 @@ class TriggersConfig(AppConfig):
 
     def ready(self) -> None:
         from triggers.lifecycle import receivers  # noqa: F401
-        from triggers.review import change_impact  # noqa: F401
+        from triggers.review import dependencies  # noqa: F401
 
         for app in kind_apps():
             import_module(f"{app}.kind")

@@ -3,8 +3,7 @@ from contextlib import suppress
 from core.background import every
 from core.errors import Refused
 from triggers.firing.outside_approvers import send_approval_links
-from triggers.lifecycle.notices import send_notices
-from triggers.lifecycle.state import stop_if_access_lost
+from triggers.lifecycle.state import send_notices, stop_if_access_lost
 from triggers.models import Trigger
 
 

@@ -3,7 +3,7 @@ from importlib.util import find_spec
 from django.urls import include, path
 
 from triggers.folders import kind_apps
-from triggers.pages import editing, editor_tab, views
+from triggers.pages import editing, views
 
 pages = [
     path("triggers/", views.trigger_list, name="list"),
@@ -18,8 +18,8 @@ pages = [
     path("triggers/<slug:slug>/pause/", views.pause, name="pause"),
     path("triggers/<slug:slug>/resume/", views.resume, name="resume"),
     path("triggers/<slug:slug>/dismiss/", views.dismiss, name="dismiss"),
-    path("agents/<slug:slug>/triggers/", editor_tab.agent_tab, name="agent_tab"),
-    path("workflows/<slug:slug>/triggers/", editor_tab.workflow_tab, name="workflow_tab"),
+    path("agents/<slug:slug>/triggers/", editing.agent_tab, name="agent_tab"),
+    path("workflows/<slug:slug>/triggers/", editing.workflow_tab, name="workflow_tab"),
 ]
 
 urlpatterns = [

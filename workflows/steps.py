@@ -15,11 +15,11 @@ from tools.calls.call_path import call_tool
 from tools.calls.context import CallContext, ToolError, Via, WaitingForPerson
 from tools.calls.summaries import result_value
 from tools.models import ToolCall
-from workflows.connection_check import check_connections
 from workflows.definition import Step
 from workflows.expressions import BadReference, as_text
 from workflows.models import WorkflowRun, WorkflowVersion
 from workflows.references import expand, references_in
+from workflows.starting import check_connections
 from workflows.validation import LOOP_NAMES
 
 MAX_ITEMS = 1000

@@ -11,10 +11,9 @@ from pinkfish.api.agents import AgentSerializer
 from pinkfish.api.runs import RunSerializer, run_started_response
 from pinkfish.api.viewsets import SlugViewSet
 from runs.models import Surface
-from workflows.connection_check import ConnectionsNotReady
 from workflows.definition import BadInputs
 from workflows.models import Workflow
-from workflows.starting import published_version, start_workflow
+from workflows.starting import ConnectionsNotReady, published_version, start_workflow
 
 MAX_PICKS = 100
 

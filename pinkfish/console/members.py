@@ -32,7 +32,7 @@ from pinkfish.console.base import (
 from pinkfish.console.filters import FixedChoiceFilter
 from pinkfish.console.site import NavigationEntry
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
-from triggers.lifecycle.deactivation import with_key_made_by
+from triggers.lifecycle.actions import with_key_made_by
 
 
 class StatusFilter(FixedChoiceFilter):

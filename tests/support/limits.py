@@ -208,7 +208,7 @@ CONSTANTS = {
     "A step's items": "workflows.steps.MAX_ITEMS",
     "A caller's body": "triggers.callers.admission.MAX_BODY_BYTES",
     "`?wait=`, or an A2A call that waits": "triggers.callers.run_responses.MAX_WAIT_SECONDS",
-    "An Agent API or A2A stream": "triggers.agent_api.streams.MAX_STREAM_SECONDS",
+    "An Agent API or A2A stream": "triggers.agent_api.views.MAX_STREAM_SECONDS",
     "A conversation read by Agent API": "triggers.agent_api.views.MAX_MESSAGES_LISTED",
     "An A2A message": """
         triggers.a2a.message_parts.MAX_PARTS triggers.a2a.json_rpc.MAX_DEPTH
@@ -216,7 +216,7 @@ CONSTANTS = {
     """,
     "Files within an A2A answer": "triggers.a2a.task_format.MAX_INLINE_BYTES",
     "An A2A connect link": "triggers.a2a.connect_links.LIFETIME",
-    "A caller's tries to connect": "triggers.a2a.connect_page.TRIES",
+    "A caller's tries to connect": "triggers.a2a.pages.TRIES",
     "An identity token": """
         triggers.callers.verification.MAX_TOKEN_LENGTH
         triggers.callers.verification.CLOCK_SKEW_SECONDS
@@ -234,7 +234,7 @@ CONSTANTS = {
     "A signed event": "triggers.app_events.views.MAX_EVENT_BYTES",
     "An event's or a mail's text for an agent": "triggers.firing.start.MAX_TEXT_CHARACTERS",
     "Minutes between polls": "triggers.app_events.forms.MAX_MINUTES",
-    "Items in a poll": "triggers.app_events.items.MAX_ITEMS",
+    "Items in a poll": "triggers.app_events.polled_tool.MAX_ITEMS",
     "Runs that one poll starts": "triggers.app_events.polling.MAX_RUNS_A_POLL",
     "Items that a poll remembers": "triggers.app_events.polling.MAX_KEYS_KEPT",
     "A mail": """
@@ -255,7 +255,7 @@ CONSTANTS = {
     """,
     "Recipients of a mail by SMTP": "triggers.email.smtp_listener.MAX_RECIPIENTS",
     "Lines of a mail by SMTP": "triggers.email.reading.MAX_LINES",
-    "Replies to one sender on one subject": "triggers.email.automatic_mail.MAX_REPLIES",
+    "Replies to one sender on one subject": "triggers.email.delivery.MAX_REPLIES",
     "A reply": "triggers.chat_apps.posts.MAX_REPLY_CHARACTERS",
     "A Slack message's files": """
         triggers.chat_apps.attachments.MAX_FILES triggers.chat_apps.attachments.MAX_BYTES
@@ -263,7 +263,7 @@ CONSTANTS = {
     "One person's messages that wait for a thread's starter": """
         triggers.chat_apps.repliers.MAX_WAITING_MESSAGES
     """,
-    "The link with which a member links a chat account": "triggers.chat_apps.linking.OFFER_LASTS",
+    "The link with which a member links a chat account": "triggers.chat_apps.people.OFFER_LASTS",
     "A message's wait for a worker": "triggers.chat_apps.worker.STALE_AFTER",
     "Trying to post a reply": """
         triggers.chat_apps.outbox.GIVE_UP_AFTER triggers.chat_apps.leases.MAX_BACKOFF_SECONDS
@@ -287,7 +287,7 @@ CONSTANTS = {
     "The clock skew of a token from Teams": "triggers.teams.authentication.CLOCK_SKEW_SECONDS",
     "Slack's delay": "triggers.slack.client.TIMEOUT_SECONDS",
     "Teams' delay": "triggers.teams.client.TIMEOUT_SECONDS",
-    "The wait that either asks for": "triggers.chat_apps.rate_limits.MAX_WAIT_SECONDS",
+    "The wait that either asks for": "triggers.chat_apps.bots.MAX_WAIT_SECONDS",
     "A write's wait for SQLite": "core.db.sqlite.base.WAIT_SECONDS",
     "Markdown": "core.web.markdown.MAX_MARKDOWN_CHARACTERS",
     "A file's preview": """

@@ -19,7 +19,7 @@ from tests.support.chat_apps import work
 from tests.support.loopback import serving
 from triggers.chat_apps.bots import check_bot, save_shared_bot, shared_bot
 from triggers.slack.events import receive_payload
-from triggers.slack.manifest import SCOPES
+from triggers.slack.kind import SCOPES
 
 TEAM, BOT, CHANNEL = "T0ACME", "U0BOT", "C0SALES"
 BOT_TOKEN, APP_TOKEN, SIGNING_SECRET = "xoxb-stand-in", "xapp-stand-in", "stand-in-signing-secret"

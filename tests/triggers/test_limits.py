@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from tests.support import make, triggers
 from tests.support.model_server import Hold, say
 from tests.triggers.agent_api.test_agent_api import API, BEARER, send
-from triggers.agent_api import streams
+from triggers.agent_api import views
 from triggers.agent_api import views as agent_api
 from triggers.app_events import events
 from triggers.app_events.forms import PollForm
@@ -82,7 +82,7 @@ def test_a_stream_closes_at_its_limit_and_the_run_goes_on(
     site, channel, client, model, monkeypatch
 ):
     model.script(say("Not yet", hold=Hold()))
-    monkeypatch.setattr(streams, "MAX_STREAM_SECONDS", 0)
+    monkeypatch.setattr(views, "MAX_STREAM_SECONDS", 0)
     run = send(client).json()["id"]
     stream = httpx2.get(f"{site}{API}/messages/{run}/events", headers=BEARER, timeout=90)
     assert stream.headers["Content-Type"].startswith("text/event-stream")

@@ -14,8 +14,8 @@ from triggers.firing.start import fire_by_hand
 from triggers.review.consent import ReviewForm
 from triggers.review.dependencies import published_dependencies
 from triggers.review.unsafe_inputs import find_unsafe_inputs
-from workflows.connection_check import check_connections
 from workflows.models import Workflow
+from workflows.starting import check_connections
 
 ACME = {"company": "Acme"}
 SPLICE = {"id": "lead", "tool": "crm_create_lead", "arguments": {"company": "{{inputs.company}}!"}}

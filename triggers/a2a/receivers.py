@@ -11,7 +11,7 @@ from connections.credentials import connection_ready
 from connections.models import Connection
 from runs.models import Surface
 from runs.receivers import run_waiting_on
-from triggers.lifecycle.notices import notify_creator
+from triggers.lifecycle.state import notify_creator
 from triggers.models import Trigger
 
 

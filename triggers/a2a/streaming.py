@@ -22,7 +22,7 @@ from triggers.a2a.task_format import (
     task_state,
     task_status,
 )
-from triggers.agent_api.streams import MAX_STREAM_SECONDS
+from triggers.agent_api.views import MAX_STREAM_SECONDS
 from triggers.callers.admission import Caller
 from triggers.callers.deferred_responses import Chunk, defer_response
 from triggers.callers.run_responses import MAX_WAIT_SECONDS

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from triggers.a2a import caller_pages, connect_page, views
+from triggers.a2a import pages, views
 
 app_name = "a2a"
 routes = [
@@ -12,7 +12,7 @@ routes = [
 urlpatterns = [
     path("a2a/<slug:organization>/<slug:slug>", views.rpc, name="rpc"),
     path("a2a/<slug:organization>/<slug:slug>/", include(routes)),
-    path("a2a/<slug:organization>/<slug:slug>/connect/<token>/", connect_page.page, name="connect"),
-    path("triggers/<slug:slug>/callers/", caller_pages.callers, name="callers"),
-    path("triggers/<slug:slug>/callers/<uuid:pk>/forget/", caller_pages.forget, name="forget"),
+    path("a2a/<slug:organization>/<slug:slug>/connect/<token>/", pages.connect, name="connect"),
+    path("triggers/<slug:slug>/callers/", pages.callers, name="callers"),
+    path("triggers/<slug:slug>/callers/<uuid:pk>/forget/", pages.forget, name="forget"),
 ]

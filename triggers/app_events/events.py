@@ -1,4 +1,4 @@
-"""An app's event: whether it passes a trigger's filter, and the run that it starts."""
+"""An app's event: its filter and references, in workflows' JMESPath, and the run it starts."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -7,12 +7,13 @@ from typing import Any
 
 from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
-from triggers.app_events.expressions import evaluate, has_references
 from triggers.firing.inputs import inputs_of
 from triggers.firing.start import File, FiringResult, fire, record_refusal, truncate_with_attachment
 from triggers.models import Trigger
-from workflows.expressions import as_text
-from workflows.references import expand
+from workflows.expressions import Budget, Expression, as_text, parse_expression
+from workflows.references import expand, references_in
+
+ROOTS = ("event", "type")
 
 
 @dataclass(frozen=True)
@@ -84,3 +85,38 @@ def _workflow_inputs(trigger: Trigger, names: dict[str, Any]) -> dict[str, Any]:
         if value is not None:
             inputs[name] = as_text(value) if schema.get("type") == "string" else value
     return inputs
+
+
+def read_path(typed: str) -> str:
+    """A JMESPath expression, with or without the braces of a reference."""
+    text = typed[2:-2].strip() if typed.startswith("{{") and typed.endswith("}}") else typed
+    return parse_expression(text).text
+
+
+def read_filter(typed: str) -> str:
+    _require_roots(parse_expression(text := read_path(typed)))
+    return text
+
+
+def read_template(value: Any) -> Any:
+    for reference in references_in(value):
+        _require_roots(reference.expression)
+    return value
+
+
+def has_references(value: Any) -> bool:
+    return any(references_in(value))
+
+
+def evaluate(path: str, data: Any) -> Any:
+    return parse_expression(path).evaluate(data, Budget())
+
+
+def _require_roots(expression: Expression) -> None:
+    for path in sorted(expression.reads):
+        if path and path[0] not in ROOTS:
+            name = ".".join(path)
+            raise Refused(
+                f"There is no “{name}”. Write event.{name} for a field of the event, "
+                "or put text in 'single quotes'."
+            )

@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from accounts.models import Member
 from core.errors import Refused
-from triggers.app_events.expressions import read_filter, read_path, read_template
+from triggers.app_events.events import read_filter, read_path, read_template
 from triggers.app_events.polled_tool import (
     find_pollable_tool,
     is_pollable,

@@ -1,6 +1,8 @@
-"""The tool that a trigger polls, and the account that it is asked with."""
+"""The tool that a trigger polls, the account that it is asked with, and its result as items."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from accounts.models import Member
 from connections.models import Connection, Server
@@ -9,8 +11,13 @@ from core.errors import Refused
 from tools.calls.context import CallContext, Supervisor
 from tools.catalog import PROVIDERS, Tool, Toolset
 from tools.selection import Choice, Selection
+from triggers.app_events.events import evaluate
+from triggers.callers.keys import digest
 from triggers.kinds import kind_of
 from triggers.models import Trigger
+
+MAX_ITEMS = 1_000
+KEY_CHARACTERS = 20
 
 
 @dataclass(frozen=True)
@@ -83,3 +90,45 @@ def call_context(trigger: Trigger, tool: Tool, connection_id: str | None) -> Cal
         summarize=False,
         supervisor=_FixedConnection(connection_id),
     )
+
+
+def items_by_key(result: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The result's items by a digest of their key. Of items with one key, the first counts."""
+    items = _list_at(settings["items"], result) if settings["items"] else _only_list(result)
+    if len(items) > MAX_ITEMS:
+        raise Refused(f"The tool returned more than {MAX_ITEMS:,} items. Ask it for the newest.")
+    keyed: dict[str, Any] = {}
+    for item in items:
+        key = evaluate(settings["item_key"], item) if isinstance(item, dict | list) else item
+        if key is None or key == "":
+            raise Refused(f"An item has no “{settings['item_key']}”.{_describe_fields(item)}")
+        keyed.setdefault(digest(key)[:KEY_CHARACTERS], item)
+    return keyed
+
+
+def _list_at(path: str, result: Any) -> list[Any]:
+    items = evaluate(path, result)
+    # Some APIs leave an empty list out.
+    if items is None and (result == "" or (isinstance(result, dict) and not _lists_in(result))):
+        return []
+    if not isinstance(items, list):
+        raise Refused(f"The result has no list at “{path}”.{_describe_fields(result)}")
+    return items
+
+
+def _only_list(result: Any) -> list[Any]:
+    if isinstance(result, list) or not result:
+        return result or []
+    if not isinstance(result, dict):
+        raise Refused("The tool answers with text, where a list in JSON is needed.")
+    if len(lists := _lists_in(result)) != 1:
+        raise Refused(f"Say where in the result the list is.{_describe_fields(result)}")
+    return lists[0]
+
+
+def _lists_in(result: dict[str, Any]) -> list[list[Any]]:
+    return [each for each in result.values() if isinstance(each, list)]
+
+
+def _describe_fields(value: Any) -> str:
+    return f" Its fields are: {', '.join(value)[:200]}." if isinstance(value, dict) else ""

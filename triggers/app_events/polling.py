@@ -18,20 +18,20 @@ from core.leases import Lease
 from tools.calls.call_path import call_tool
 from tools.calls.records import cancel_calls
 from triggers.app_events.events import Event, fire_event, passes_filter
-from triggers.app_events.items import items_by_key
 from triggers.app_events.models import Poll
 from triggers.app_events.polled_tool import (
     call_context,
     choose_connection,
+    items_by_key,
     require_pollable_tool,
     require_server,
 )
 from triggers.callers.keys import digest
 from triggers.firing.start import record_refusal
-from triggers.lifecycle.notices import notify_creator
 from triggers.lifecycle.state import (
     TriggerNotActive,
     lock_trigger,
+    notify_creator,
     stop_if_access_lost,
     stop_trigger,
 )

@@ -1,9 +1,13 @@
-"""Installing, testing and removing bots. Callers have checked who may."""
+"""Installing, testing, pacing and removing bots. Callers have checked who may."""
 
 import json
-from collections.abc import Mapping
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+from django.core.cache import cache
 from django.db import transaction
 from django.utils import timezone
 
@@ -12,9 +16,12 @@ from accounts.models import Organization
 from core.db.fields import storable
 from core.errors import Refused
 from core.secrets import seal
-from triggers.chat_apps.adapter import ChatAppError
+from triggers.chat_apps.adapter import ChatAppError, ChatAppUnavailable
 from triggers.chat_apps.models import Bot, Incoming
 from triggers.chat_apps.repliers import withdraw_requests
+
+DEFAULT_WAIT_SECONDS = 30
+MAX_WAIT_SECONDS = 3600
 
 
 def shared_bot(organization: Organization, app_name: str) -> Bot:
@@ -89,3 +96,23 @@ def _identify(bot: Bot) -> None:
 def _update_bot(bot: Bot, **fields: Any) -> None:
     Bot.objects.filter(pk=bot.pk).update(**fields)
     vars(bot).update(fields)
+
+
+def rate_limit_error(label: str, retry_after: str) -> ChatAppUnavailable:
+    is_given = retry_after.isdecimal()
+    seconds = min(int(retry_after[:9]), MAX_WAIT_SECONDS) if is_given else DEFAULT_WAIT_SECONDS
+    return ChatAppUnavailable(f"{label} asked Pinkfish to slow down.", max(seconds, 1))
+
+
+@contextmanager
+def honour_rate_limit(bot: Bot, method: str = "") -> Iterator[None]:
+    """Raises `ChatAppUnavailable` on entry, until the wait that the app last asked for is over."""
+    name = f"chat-wait:{bot.pk}:{method}"
+    if (seconds := cache.get(name, 0) - time.time()) > 0:
+        raise rate_limit_error(bot.app.label, str(math.ceil(seconds)))
+    try:
+        yield
+    except ChatAppUnavailable as error:
+        if error.seconds:
+            cache.set(name, time.time() + error.seconds, math.ceil(error.seconds))
+        raise

@@ -1,21 +1,27 @@
 """What each of the bot's cards shows."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any, TypeVar
 
+from django import forms
+from django.utils.datastructures import MultiValueDict
 from django.utils.text import Truncator
 
 from approvals.argument_display import reveal_hidden_line, reveal_hidden_text
 from approvals.cards import QuestionForm
 from approvals.models import Pause
+from core.schemas.fields import CheckboxField, MultiSelectField, SelectField
 from core.web.links import public_url
-from triggers.chat_apps.card_fields import build_card_fields
-from triggers.chat_apps.content import Button, Card, Field
+from triggers.chat_apps.adapter import Button, Card, Field
 from triggers.chat_apps.models import Post
 
 APPROVE, REJECT, CONTINUE = "approve", "reject", "continue"
 ALLOW_FOR_CHAT = "allow_for_chat"
 CHOICE, REASON = "choice", "reason"
+T = TypeVar("T")
+Values = Mapping[str, str | list[str]]
 
 
 def is_settled(post: Post) -> bool:
@@ -192,3 +198,41 @@ def _outcome_text(pause: Pause) -> str:
     if pause.allows_chat:
         outcome += " The tool is allowed for this chat."
     return f"{outcome} {reveal_hidden_line(pause.not_run_notice)}" if pause.not_run else outcome
+
+
+def chosen_options(options: Sequence[T], value: str | list[str] | None) -> list[T]:
+    """The options at the positions that a click gives."""
+    positions = value if isinstance(value, list) else [value]
+    return [each for position, each in enumerate(options) if str(position) in positions]
+
+
+def build_card_fields(form: QuestionForm) -> list[Field]:
+    return [_card_field(f"field{number}", bound) for number, bound in enumerate(form)]
+
+
+def build_form_data(form: QuestionForm, values: Values) -> MultiValueDict[str, Any]:
+    data: MultiValueDict[str, Any] = MultiValueDict()
+    for number, bound in enumerate(form):
+        value = values.get(f"field{number}")
+        if isinstance(bound.field, SelectField):
+            data.setlist(bound.name, chosen_options(list(bound.field.allowed), value))
+        elif isinstance(value, str):
+            data[bound.name] = value
+    return data
+
+
+def _card_field(name: str, bound: forms.BoundField) -> Field:
+    field, start = bound.field, bound.initial
+    common: dict[str, Any] = {"required": field.required, "hint": str(field.help_text)}
+    label = str(bound.label)
+    if isinstance(field, SelectField):
+        labels = [text for _, text in field.widget.choices[len(field.prompt) :]]
+        starts = start if isinstance(start, list) else [start]
+        initial = [str(number) for number, key in enumerate(field.allowed) if key in starts]
+        if isinstance(field, MultiSelectField):
+            return Field(name, label, "choices", options=labels, initial=initial, **common)
+        return Field(name, label, "choice", options=labels, initial="".join(initial), **common)
+    if isinstance(field, CheckboxField):
+        return Field(name, label, "switch", initial="on" if start else "", **common)
+    is_long = isinstance(field.widget, forms.Textarea)
+    return Field(name, label, "text" if is_long else "line", initial=start or "", **common)

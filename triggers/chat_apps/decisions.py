@@ -7,7 +7,7 @@ from approvals.models import Pause
 from approvals.pauses import PauseAlreadySettled, allow_for_chat, answer, approve, reject
 from core.errors import Refused
 from tools.calls.connection_card import choose_connection
-from triggers.chat_apps.card_fields import Values, build_form_data, chosen_options
+from triggers.chat_apps.adapter import Click
 from triggers.chat_apps.cards import (
     ALLOW_FOR_CHAT,
     APPROVE,
@@ -15,10 +15,12 @@ from triggers.chat_apps.cards import (
     CONTINUE,
     REASON,
     REJECT,
+    Values,
     accepts_clicks,
+    build_form_data,
+    chosen_options,
     pause_url,
 )
-from triggers.chat_apps.content import Click
 from triggers.chat_apps.models import Bot, ChatThread, Post
 from triggers.chat_apps.people import Speaker
 

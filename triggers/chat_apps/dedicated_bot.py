@@ -6,8 +6,7 @@ from accounts.models import Member
 from agents.conversations import stop_conversation
 from core.errors import Refused
 from triggers.chat_apps import commands
-from triggers.chat_apps.adapter import APPS, ChatApp
-from triggers.chat_apps.content import Message
+from triggers.chat_apps.adapter import APPS, ChatApp, Message
 from triggers.chat_apps.decisions import answer_by_typing
 from triggers.chat_apps.models import Bot, ChatThread
 from triggers.chat_apps.people import Speaker

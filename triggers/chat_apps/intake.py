@@ -10,7 +10,7 @@ from django.utils import timezone
 from core.web.rate_limit import check_rate_limit
 from triggers.callers.admission import HttpRefusal
 from triggers.callers.keys import digest
-from triggers.chat_apps.content import Click, Message
+from triggers.chat_apps.adapter import Click, Message
 from triggers.chat_apps.leases import mark_due
 from triggers.chat_apps.models import Bot, ChatThread
 

@@ -7,10 +7,9 @@ from typing import Any
 from django.utils import timezone
 
 from core.web.links import public_url
-from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
+from triggers.chat_apps.adapter import Address, ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.cards import build_card, is_settled, pause_url
-from triggers.chat_apps.content import Address
 from triggers.chat_apps.leases import THREAD_LEASE
 from triggers.chat_apps.models import ChatThread, Post
 from triggers.chat_apps.people import identify_speaker

@@ -14,8 +14,7 @@ from approvals.origins import Origin
 from approvals.pauses import open_pause, settle_all
 from core.errors import Refused
 from triggers.chat_apps import commands
-from triggers.chat_apps.adapter import APPS
-from triggers.chat_apps.content import Message
+from triggers.chat_apps.adapter import APPS, Message
 from triggers.chat_apps.models import ChatThread, Incoming, Post
 from triggers.chat_apps.people import Speaker
 from triggers.chat_apps.posts import queue_card

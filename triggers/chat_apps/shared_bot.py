@@ -17,10 +17,9 @@ from agents.models import Agent
 from core.errors import Refused
 from tools.artifacts import save_artifact
 from triggers.chat_apps import commands
+from triggers.chat_apps.adapter import Click, Message
 from triggers.chat_apps.attachments import add_missing_files_note
-from triggers.chat_apps.card_fields import chosen_options
-from triggers.chat_apps.cards import CHOICE
-from triggers.chat_apps.content import Click, Message
+from triggers.chat_apps.cards import CHOICE, chosen_options
 from triggers.chat_apps.decisions import answer_by_typing
 from triggers.chat_apps.models import ChatThread, Post
 from triggers.chat_apps.people import Speaker

@@ -10,8 +10,8 @@ from accounts.middleware import enter_organization
 from accounts.models import Level
 from core.errors import Refused
 from triggers.chat_apps.bots import check_bot
-from triggers.chat_apps.linking import link_account, read_link_offer, unlink_accounts
 from triggers.chat_apps.models import Bot
+from triggers.chat_apps.people import link_account, read_link_offer, unlink_accounts
 from triggers.models import Trigger
 
 

@@ -10,10 +10,17 @@ from django.utils import timezone
 from approvals.models import Pause
 from core.errors import LeaseLost, Refused
 from triggers.chat_apps import dedicated_bot, repliers, shared_bot
-from triggers.chat_apps.adapter import ChatAppError, ChatAppRefused, ChatAppUnavailable
+from triggers.chat_apps.adapter import (
+    Address,
+    ChatAppError,
+    ChatAppRefused,
+    ChatAppUnavailable,
+    Click,
+    Message,
+    Person,
+)
 from triggers.chat_apps.attachments import download_files
 from triggers.chat_apps.bots import ensure_identified, note_problem
-from triggers.chat_apps.content import Address, Click, Message, Person
 from triggers.chat_apps.decisions import decide_pause, require_trusted_click
 from triggers.chat_apps.leases import THREAD_LEASE, claim_thread, release_thread, retry_later
 from triggers.chat_apps.models import ChatThread, Incoming

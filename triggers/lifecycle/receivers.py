@@ -18,9 +18,8 @@ from runs.models import Run
 from tools.models import ToolCall
 from tools.skills.models import SkillVersion
 from triggers.kinds import kind_of
-from triggers.lifecycle.actions import hand_over_trigger
-from triggers.lifecycle.deactivation import stop_triggers_of
-from triggers.lifecycle.notices import notify_creator
+from triggers.lifecycle.actions import hand_over_trigger, stop_triggers_of
+from triggers.lifecycle.state import notify_creator
 from triggers.models import Trigger
 from triggers.review.accepted_versions import handle_new_version
 from workflows.models import Target, Version, WorkflowVersion

@@ -1,12 +1,16 @@
-"""Whether a trigger may fire, and stopping it when it may not."""
+"""Whether a trigger may fire, stopping it when it may not, and telling its creator."""
+
+from contextlib import suppress
 
 from django.db import transaction
 
 from accounts.audit import SYSTEM, Actor, audit
+from accounts.mail import send
 from accounts.models import Member
+from accounts.organizations import shareable_page_url
+from core.background import send_after_commit
 from core.errors import Refused
 from triggers.kinds import kind_of
-from triggers.lifecycle.notices import notify_creator
 from triggers.models import Trigger
 
 State = Trigger.State
@@ -69,3 +73,32 @@ def set_state(actor: Actor, trigger: Trigger, state: str, verb: str, reason: str
     trigger.save(update_fields=["state", "reason"])
     audit(actor, verb, trigger, **({"reason": reason} if reason else {}))
     kind_of(trigger).changed(trigger)
+
+
+def notify_creator(trigger: Trigger, text: str) -> None:
+    """Show `text` until they dismiss it. The same text is mailed once, however often it recurs."""
+    if (
+        Trigger.objects.filter(pk=trigger.pk)
+        .exclude(notice=text)
+        .update(notice=text, notice_mailed=False)
+    ):
+        trigger.notice, trigger.notice_mailed = text, False
+        send_after_commit("triggers.tasks.mail_notices")
+
+
+def dismiss_notice(trigger: Trigger) -> None:
+    trigger.notice, trigger.notice_mailed = "", True
+    trigger.save(update_fields=["notice", "notice_mailed"])
+
+
+def send_notices() -> None:
+    unmailed = Trigger.objects.filter(notice_mailed=False)
+    for trigger in unmailed.select_related("owner__user"):
+        is_ours = unmailed.filter(pk=trigger.pk, notice=trigger.notice).update(notice_mailed=True)
+        if is_ours and trigger.notice and trigger.creator.is_active:
+            subject = f"Your trigger “{trigger}” needs attention"
+            link = shareable_page_url(trigger.organization_id, "triggers:page", trigger.slug)
+            facts = {"trigger": trigger, "link": link}
+            # The notice stays on its pages, whatever becomes of the mail.
+            with suppress(Refused):
+                send(trigger.creator.email, subject, "triggers/notice.txt", **facts)

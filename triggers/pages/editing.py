@@ -10,12 +10,15 @@ from django_htmx.http import HttpResponseClientRedirect
 from accounts.access import MemberRequest, access
 from accounts.mail import can_send_mail
 from accounts.models import Level, Member
+from agents.editor.views import agent_editor
 from core.web.stale_saves import guard_edit
 from triggers.firing.outside_approvers import AddressesField
 from triggers.kinds import KINDS, kind_of
 from triggers.lifecycle.actions import change_trigger, create_trigger, delete_trigger, new_trigger
 from triggers.models import Trigger
 from triggers.pages.setting_fields import SecretsForm
+from triggers.pages.views import listed_triggers
+from workflows.editor.views import workflow_editor
 from workflows.models import TARGETS, Target
 
 NO_MAIL = "This Pinkfish cannot send email yet, so copy the link from each approval’s card."
@@ -133,3 +136,13 @@ def _settings_page(request: MemberRequest, trigger: Trigger, *, is_new: bool) ->
     else:
         change_trigger(request.member, trigger, secrets=callers.changes(), **fields)
     return redirect("triggers:page", trigger.slug)
+
+
+def _tab_context(request: MemberRequest, target: Target) -> dict[str, Any]:
+    shown = list(listed_triggers(request.member).filter(pk__in=target.triggers.all()))
+    hidden = target.triggers.count() - len(shown)
+    return {"triggers": shown, "hidden": hidden, **kind_choices(request.member, target)}
+
+
+agent_tab = agent_editor.tab_view("triggers/tab.html", _tab_context)
+workflow_tab = workflow_editor.tab_view("triggers/tab.html", _tab_context)

@@ -18,8 +18,7 @@ from triggers.firing.inputs import inputs_of
 from triggers.firing.start import fire_by_hand
 from triggers.kinds import kind_of
 from triggers.lifecycle import actions
-from triggers.lifecycle.notices import dismiss_notice
-from triggers.lifecycle.state import stop_if_access_lost
+from triggers.lifecycle.state import dismiss_notice, stop_if_access_lost
 from triggers.models import Firing, Trigger
 from triggers.review.accepted_versions import accept_own_versions
 from triggers.review.consent import ReviewForm

@@ -6,8 +6,7 @@ from django.db import transaction
 
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.models import Member
-from triggers.lifecycle.notices import notify_creator
-from triggers.lifecycle.state import lock_trigger
+from triggers.lifecycle.state import lock_trigger, notify_creator
 from triggers.models import Trigger
 from triggers.review.dependencies import (
     choose_connections,

@@ -6,6 +6,8 @@ from functools import partial
 
 from django.db.models import Exists, OuterRef, Q
 
+from accounts.change_impact import WorkingAccess, register_access_source
+from accounts.models import Organization
 from agents.models import AgentVersion
 from connections.models import Server
 from connections.resolver import Reconnect, Resolution, Use
@@ -14,8 +16,15 @@ from tools.skills.matching import LOAD_SKILL, matching_skills, usable_versions
 from tools.skills.models import SkillVersion
 from triggers.kinds import kind_of, lends_accounts
 from triggers.models import Trigger
-from workflows.dependencies import ChooseVersion, Dependency, load_runnable, version_chooser, walk
-from workflows.models import Target, Version
+from workflows.dependencies import (
+    AccessMap,
+    ChooseVersion,
+    Dependency,
+    load_runnable,
+    version_chooser,
+    walk,
+)
+from workflows.models import Target, Version, WorkflowVersion
 
 
 @dataclass(frozen=True)
@@ -146,3 +155,40 @@ def _dependencies(trigger: Trigger, choose: ChooseVersion, agreed_skills: Q) -> 
         else each
         for each in walk(root, load, choose, include_switched_off=True)
     ]
+
+
+@register_access_source
+def working_triggers(organization: Organization) -> Iterator[WorkingAccess]:
+    """Lets a change warn of the triggers that it would break."""
+    triggers = list(
+        Trigger.objects.filter(organization=organization, state=Trigger.State.ON, enabled=True)
+    )
+    if not triggers:
+        return
+    access = AccessMap(organization)
+    ids = {each for trigger in triggers for each in trigger.versions.values()}
+    versions = {
+        str(version.pk): version
+        for model in (AgentVersion, WorkflowVersion)
+        for version in model.objects.filter(pk__in=ids)
+    }
+    for trigger in triggers:
+        accepted = {key: versions[pk] for key, pk in trigger.versions.items() if pk in versions}
+        yield from _working_parts(access, trigger, accepted)
+
+
+def _working_parts(
+    access: AccessMap, trigger: Trigger, accepted: Mapping[str, Version]
+) -> Iterator[WorkingAccess]:
+    key = f"agent:{trigger.agent_id}" if trigger.agent_id else f"workflow:{trigger.workflow_id}"
+    if key not in accepted or not access.targets[key].enabled:
+        return
+    root = Dependency(access.targets[key], accepted[key])
+    dependencies = walk(root, access.load, lambda target, _: accepted.get(target.key))
+    reaching = access.members_reaching(dependencies)
+    for each in dependencies:
+        people = reaching[each.target.key] & {trigger.owner_id}
+        yield WorkingAccess(trigger, people, each.target.key)
+        for use in access.servers(each, trigger.picks) if lends_accounts(trigger) else ():
+            served = {pk for pk in people if isinstance(use.answers.get(pk), Use)}
+            yield WorkingAccess(trigger, served, f"{each.target.key} {use.server.pk}")

@@ -4,7 +4,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET
 
 from triggers.schedule.cron import describe_schedule
-from triggers.schedule.forms import TimesForm
+from triggers.schedule.kind import TimesForm
 
 
 @require_GET

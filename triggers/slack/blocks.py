@@ -5,7 +5,7 @@ from typing import Any
 from django.utils.text import Truncator
 
 from core.db.fields import storable
-from triggers.chat_apps.content import Button, Card, Field
+from triggers.chat_apps.adapter import Button, Card, Field
 
 Block = dict[str, Any]
 

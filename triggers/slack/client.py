@@ -15,8 +15,8 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from core.event_loop import wait_for
 from core.outbound import BlockedAddress, http_client
 from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
+from triggers.chat_apps.bots import honour_rate_limit, rate_limit_error
 from triggers.chat_apps.models import Bot
-from triggers.chat_apps.rate_limits import honour_rate_limit, rate_limit_error
 from triggers.slack.errors import TRANSIENT_CODES, SlackRefused
 
 TIMEOUT_SECONDS = 15

@@ -1,11 +1,22 @@
+"""The app that a bot needs in Slack."""
+
+import json
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.utils import timezone
+from django.utils.text import Truncator, slugify
 
 from core.errors import Refused
-from triggers.chat_apps.adapter import ChatApp, ChatAppRefused
-from triggers.chat_apps.content import Address, Card, Message, Person, Workspace
+from triggers.chat_apps.adapter import (
+    Address,
+    Card,
+    ChatApp,
+    ChatAppRefused,
+    Message,
+    Person,
+    Workspace,
+)
 from triggers.chat_apps.dedicated_bot import register_app
 from triggers.chat_apps.markdown import split_message
 from triggers.chat_apps.models import Bot
@@ -13,7 +24,6 @@ from triggers.kinds import Secret
 from triggers.slack import blocks
 from triggers.slack.errors import SlackRefused
 from triggers.slack.events import parse_timestamp, read_file, read_message
-from triggers.slack.manifest import SCOPES, manifest
 from triggers.slack.mrkdwn import escape, to_mrkdwn
 
 # Slack cuts a longer text up by itself, wherever that falls.
@@ -28,6 +38,21 @@ NO_PREVIEWS_OR_MENTIONS = {
     "link_names": False,
     "parse": "none",
 }
+SCOPES = [
+    "app_mentions:read",
+    "channels:history",
+    "chat:write",
+    "files:read",
+    "groups:history",
+    "im:history",
+    "im:write",
+    "mpim:history",
+    "reactions:write",
+    "users:read",
+    "users:read.email",
+]
+EVENTS = ["app_mention", "message.channels", "message.groups", "message.im", "message.mpim"]
+MAX_NAME_LENGTH = 35
 
 
 @register_app
@@ -201,3 +226,24 @@ def _read_person(bot: Bot, user: dict[str, Any]) -> Person:
         is_colleague=is_ours and not is_guest,
         is_bot=bool(user.get("is_bot")) or user["id"] == "USLACKBOT",
     )
+
+
+def manifest(bot: Bot, *, socket_mode: bool) -> str:
+    name = Truncator(bot.trigger.target.name if bot.trigger else "Pinkfish").chars(MAX_NAME_LENGTH)
+    address = {} if socket_mode else {"request_url": bot.endpoint}
+    document: dict[str, Any] = {
+        "display_information": {"name": name},
+        "features": {
+            "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
+            "bot_user": {"display_name": slugify(name) or "agent", "always_online": True},
+        },
+        "oauth_config": {"scopes": {"bot": SCOPES}},
+        "settings": {
+            "event_subscriptions": {**address, "bot_events": EVENTS},
+            "interactivity": {"is_enabled": True, **address},
+            "org_deploy_enabled": False,
+            "socket_mode_enabled": socket_mode,
+            "token_rotation_enabled": False,
+        },
+    }
+    return json.dumps(document, indent=2, ensure_ascii=False)

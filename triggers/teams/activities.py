@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from triggers.callers.admission import HttpRefusal
+from triggers.chat_apps.adapter import Click, Message
 from triggers.chat_apps.attachments import add_forwarded_quote
-from triggers.chat_apps.content import Click, Message
 from triggers.chat_apps.intake import store_event
 from triggers.chat_apps.models import Bot
 from triggers.teams.adaptive_cards import ACTION, POST, read_values

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from core.db.fields import storable
+from triggers.chat_apps.adapter import Button, Card, Field
 from triggers.chat_apps.cards import REJECT
-from triggers.chat_apps.content import Button, Card, Field
 from triggers.chat_apps.markdown import JOINER
 
 Element = dict[str, Any]

@@ -21,10 +21,15 @@ from core.event_loop import wait_for
 from core.outbound import BlockedAddress, http_client
 from core.secrets import seal, unseal
 from triggers.callers.keys import digest
-from triggers.chat_apps.adapter import ChatAppError, ChatAppRefused, ChatAppUnavailable
-from triggers.chat_apps.content import Address, Card
+from triggers.chat_apps.adapter import (
+    Address,
+    Card,
+    ChatAppError,
+    ChatAppRefused,
+    ChatAppUnavailable,
+)
+from triggers.chat_apps.bots import honour_rate_limit, rate_limit_error
 from triggers.chat_apps.models import Bot
-from triggers.chat_apps.rate_limits import honour_rate_limit, rate_limit_error
 from triggers.teams.adaptive_cards import CONTENT_TYPE, adaptive_card
 from triggers.teams.authentication import require_allowed_service_url
 

@@ -6,8 +6,16 @@ from django.conf import settings
 
 from core.errors import Refused
 from triggers.callers.verification import SigningKeysUnavailable, fetch_keys
-from triggers.chat_apps.adapter import BotSettings, ChatApp, ChatAppRefused
-from triggers.chat_apps.content import Address, Card, Message, Person, Workspace
+from triggers.chat_apps.adapter import (
+    Address,
+    BotSettings,
+    Card,
+    ChatApp,
+    ChatAppRefused,
+    Message,
+    Person,
+    Workspace,
+)
 from triggers.chat_apps.dedicated_bot import register_app
 from triggers.chat_apps.models import Bot
 from triggers.kinds import Secret

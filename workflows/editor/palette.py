@@ -8,9 +8,9 @@ from runs.models import ITEM_MARK
 from tools.catalog import Tool, Toolset, all_toolsets
 from tools.models import ToolCall
 from tools.resources.models import Resource
-from workflows.connection_check import chosen_toolsets
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
 from workflows.models import Workflow
+from workflows.starting import chosen_toolsets
 from workflows.steps import step_value
 
 MAX_TOOLS_SHOWN = 40

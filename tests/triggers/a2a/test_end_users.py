@@ -29,7 +29,7 @@ from tools.embedded.models import Memory
 from tools.models import Artifact, ToolCall
 from tools.resources.models import Resource
 from tools.servers.sync import listing_accounts, sync_server
-from triggers.a2a import connect_page
+from triggers.a2a import pages
 from triggers.a2a.tasks import erase_callers_without_a_channel
 from triggers.firing.start import fire_by_hand
 from triggers.lifecycle.actions import change_trigger, hand_over_trigger, switch_on
@@ -105,7 +105,7 @@ def test_a_link_takes_no_post_from_another_site_and_stays_out_of_logs_and_prompt
 
 
 def test_a_link_is_no_place_to_guess_keys(waiting, client, monkeypatch):
-    monkeypatch.setattr(connect_page, "TRIES", "1/m")
+    monkeypatch.setattr(pages, "TRIES", "1/m")
     client.post(connect_path(waiting), {"key": "wrong"})
     assert "Too many tries" in client.post(connect_path(waiting), {"key": "service-key"}).text
 

@@ -13,8 +13,8 @@ from tests.support.upstream import READ_ONLY, taking
 from tools.models import ServerTool, ToolCall
 from tools.servers.sync import sync_server
 from triggers.app_events import polling
-from triggers.app_events.items import MAX_ITEMS, items_by_key
 from triggers.app_events.models import Poll
+from triggers.app_events.polled_tool import MAX_ITEMS, items_by_key
 from triggers.lifecycle.actions import change_trigger, pause, resume, switch_on
 
 DEALS = {"tool": "crm_deals", "arguments": {"stage": "won"}}

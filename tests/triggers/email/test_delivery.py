@@ -114,7 +114,7 @@ def test_pinkfishs_own_mail_is_ignored_even_under_another_sender(inbox):
 
 
 def test_a_responder_that_does_not_mark_its_replies_is_cut_off(inbox, monkeypatch):
-    monkeypatch.setattr("triggers.email.automatic_mail.MAX_REPLIES", "2/h")
+    monkeypatch.setattr("triggers.email.delivery.MAX_REPLIES", "2/h")
     for count in range(5):
         arrive(inbox, letter("Re: " * count + "Globex"))
     arrive(inbox, letter("Re: Another matter"))

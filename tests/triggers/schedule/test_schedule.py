@@ -14,9 +14,8 @@ from tests.support.kinds import configured, make_due, settings_form
 from triggers.lifecycle.actions import change_trigger, pause, resume
 from triggers.review.dependencies import published_dependencies
 from triggers.review.unsafe_inputs import find_unsafe_inputs
-from triggers.schedule.forms import ScheduleForm, TimesForm
-from triggers.schedule.next_run import fire_if_due
-from triggers.schedule.tasks import fire_schedules
+from triggers.schedule.kind import ScheduleForm, TimesForm
+from triggers.schedule.tasks import fire_if_due, fire_schedules
 
 NEW_YORK = "America/New_York"
 GLOBEX = {"company": "Globex"}

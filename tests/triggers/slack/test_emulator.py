@@ -13,7 +13,7 @@ from tests.support.ports import free_port
 from tests.support.slack import BOT_TOKEN, Slack, buttons, words
 from triggers.chat_apps.bots import check_bot
 from triggers.chat_apps.models import Post
-from triggers.slack.manifest import SCOPES
+from triggers.slack.kind import SCOPES
 
 pytestmark = pytest.mark.peers
 

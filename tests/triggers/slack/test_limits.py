@@ -10,7 +10,7 @@ from tests.support import make
 from tests.support.model_server import say
 from tests.support.slack import work
 from triggers.chat_apps import posts, shared_bot
-from triggers.chat_apps.content import Card, Field
+from triggers.chat_apps.adapter import Card, Field
 from triggers.chat_apps.models import Bot, ChatThread, Post
 from triggers.chat_apps.tasks import delete_old_rows
 from triggers.slack import kind

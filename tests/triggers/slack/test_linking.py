@@ -51,7 +51,7 @@ def test_link_is_for_the_bots_organization_whichever_is_open(link, teammate, out
 
 def test_old_or_altered_link_is_refused(link, teammate, signed_in, monkeypatch):
     assert "no longer works" in signed_in(teammate).post(f"{link[:-3]}/").text
-    monkeypatch.setattr("triggers.chat_apps.linking.OFFER_LASTS", timedelta(seconds=-1))
+    monkeypatch.setattr("triggers.chat_apps.people.OFFER_LASTS", timedelta(seconds=-1))
     assert "no longer works" in signed_in(teammate).post(link).text
 
 

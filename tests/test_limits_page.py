@@ -29,7 +29,7 @@ NOT_LIMITS = {
         tools.embedded.sandbox.segment.MAX_ERROR_CHARACTERS triggers.slack.kind.MAX_NAME_LENGTH
         tools.resources.views.records.MAX_NOTES_SHOWN triggers.chat_apps.people.MAX_NAME_LENGTH
         triggers.app_events.polling.MAX_PROBLEM_CHARACTERS triggers.slack.blocks.MAX_OPTION_TEXT
-        triggers.app_events.views.MAX_TIMESTAMP_LENGTH gateway.own_tools.MAX_SERVERS_NAMED
+        gateway.own_tools.MAX_SERVERS_NAMED
         accounts.outside_callers.MAX_NAME_LENGTH triggers.teams.package.MAX_NAME_LENGTH
         triggers.a2a.message_parts.MAX_FAULT_LENGTH triggers.a2a.json_rpc.MAX_ERROR_LENGTH
     """,

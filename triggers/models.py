@@ -1,5 +1,6 @@
 import json
 import re
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -12,6 +13,7 @@ from approvals.models import Pause
 from core.db.fields import ExactJSONField, Record
 from core.secrets import SealedField, unseal
 from core.slugs import SlugField
+from core.web.links import public_url
 from runs.models import Conversation, Run
 from workflows.models import Target, Workflow
 
@@ -123,6 +125,17 @@ class Trigger(Shareable):
         """Whether only its creator can start it, by agreeing to what it runs."""
         return self.state in (self.State.OFF, self.State.STOPPED) or not self.versions
 
+    def public_url(self, route: str, *more: object) -> str:
+        return public_url(route, self.organization.slug, self.slug, *more)
+
+    def save_changes(self, wanted: dict[str, Any]) -> list[str]:
+        """Set and save those fields that differ. Returns their names."""
+        changed = [name for name, value in wanted.items() if getattr(self, name) != value]
+        for name in changed:
+            setattr(self, name, wanted[name])
+        self.save(update_fields=changed)
+        return changed
+
     def secrets(self) -> dict[str, str]:
         return json.loads(unseal(self.sealed_secrets) or "{}")
 
@@ -159,9 +172,6 @@ class Firing(Record):
             )
         ]
 
-    def __str__(self) -> str:
-        return self.refusal or str(self.run)
-
 
 class SentLink(models.Model):
     """An approval's public link has been mailed to this address."""
@@ -171,9 +181,6 @@ class SentLink(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["pause", "address"], name="sent_link")]
-
-    def __str__(self) -> str:
-        return self.address
 
 
 class Thread(models.Model):
@@ -186,6 +193,3 @@ class Thread(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["trigger", "key"], name="thread_key")]
-
-    def __str__(self) -> str:
-        return str(self.conversation)

@@ -90,9 +90,6 @@ class WorkflowRun(models.Model):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="+")
     version = models.ForeignKey(WorkflowVersion, models.CASCADE, related_name="+")
 
-    def __str__(self) -> str:
-        return str(self.run)
-
 
 class WorkflowUserGrant(UserObjectPermissionBase):
     content_object = models.ForeignKey(Workflow, models.CASCADE, related_name="user_grants")

@@ -208,7 +208,7 @@ CONSTANTS = {
     "A step's items": "workflows.steps.MAX_ITEMS",
     "A caller's body": "triggers.callers.admission.MAX_BODY_BYTES",
     "`?wait=`, or an A2A call that waits": "triggers.callers.run_responses.MAX_WAIT_SECONDS",
-    "An Agent API or A2A stream": "triggers.agent_api.views.MAX_STREAM_SECONDS",
+    "An Agent API or A2A stream": "triggers.callers.deferred_responses.MAX_STREAM_SECONDS",
     "A conversation read by Agent API": "triggers.agent_api.views.MAX_MESSAGES_LISTED",
     "An A2A message": """
         triggers.a2a.message_parts.MAX_PARTS triggers.a2a.json_rpc.MAX_DEPTH

@@ -10,13 +10,13 @@ from django.core.exceptions import ValidationError
 from tests.support import make, triggers
 from tests.support.model_server import Hold, say
 from tests.triggers.agent_api.test_agent_api import API, BEARER, send
-from triggers.agent_api import views
 from triggers.agent_api import views as agent_api
 from triggers.app_events import events
 from triggers.app_events.forms import PollForm
-from triggers.callers import verification
+from triggers.callers import deferred_responses, verification
 from triggers.callers.run_responses import seconds_to_wait
 from triggers.firing.start import record_refusal
+from triggers.models import Trigger
 from triggers.pages.setting_fields import ListField, message_field
 from triggers.teams import markup
 
@@ -57,7 +57,7 @@ def test_an_identity_token_may_be_a_little_late_but_not_huge(organization, issue
 
     def verify(**claims):
         token = issuer.token(**claims)
-        verification.verify_token(token, provider.jwks_url, provider.issuer, provider.audience)
+        verification.verify_caller(Trigger(identity_provider=provider), token)
 
     verify(exp=time.time() - 1)
     for claims, told in [({"exp": time.time() - 31}, "expired"), ({"a": "a" * 16_000}, "too long")]:
@@ -82,7 +82,7 @@ def test_a_stream_closes_at_its_limit_and_the_run_goes_on(
     site, channel, client, model, monkeypatch
 ):
     model.script(say("Not yet", hold=Hold()))
-    monkeypatch.setattr(views, "MAX_STREAM_SECONDS", 0)
+    monkeypatch.setattr(deferred_responses, "MAX_STREAM_SECONDS", 0)
     run = send(client).json()["id"]
     stream = httpx2.get(f"{site}{API}/messages/{run}/events", headers=BEARER, timeout=90)
     assert stream.headers["Content-Type"].startswith("text/event-stream")

@@ -5,7 +5,6 @@ from typing import Any
 from a2a import types
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 
-from core.web.links import public_url
 from triggers.a2a.json_rpc import VERSIONS
 from triggers.models import Trigger
 from workflows.models import Version
@@ -16,7 +15,7 @@ MEDIA_TYPES = ["text/plain", "application/json", "*/*"]
 def build_card(trigger: Trigger, version: Version) -> dict[str, Any]:
     """The card as JSON that clients of both protocol versions can read."""
     agent, schemes = trigger.target, _schemes(trigger)
-    address = public_url("a2a:rpc", trigger.organization.slug, trigger.slug)
+    address = trigger.public_url("a2a:rpc")
     description = agent.description or agent.name
     card = types.AgentCard(
         name=agent.name,

@@ -6,7 +6,6 @@ from datetime import timedelta
 from django.core import signing
 
 from approvals.models import Pause
-from core.web.links import public_url
 from triggers.models import Trigger
 
 LIFETIME = timedelta(minutes=15)
@@ -16,7 +15,7 @@ TOKEN_PATTERN = re.compile(PREFIX + r"[0-9a-f]{32}[\w.-]*")
 
 def connect_link(trigger: Trigger, pause: Pause) -> str:
     token = PREFIX + _signer(trigger).sign(pause.pk.hex)
-    return public_url("a2a:connect", trigger.organization.slug, trigger.slug, token)
+    return trigger.public_url("a2a:connect", token)
 
 
 def find_pause(trigger: Trigger, token: str) -> Pause | None:

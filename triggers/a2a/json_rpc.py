@@ -2,8 +2,7 @@
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from a2a import types
 from a2a.compat.v0_3 import conversions
@@ -33,12 +32,6 @@ MAX_ERROR_LENGTH = 500
 MAX_DEPTH = 24
 
 
-class V03Method(NamedTuple):
-    name: str
-    model: Any
-    convert: Callable[[Any], Any]
-
-
 PARAMS = {
     "SendMessage": types.SendMessageRequest,
     "SendStreamingMessage": types.SendMessageRequest,
@@ -47,24 +40,19 @@ PARAMS = {
     "CancelTask": types.CancelTaskRequest,
     "SubscribeToTask": types.SubscribeToTaskRequest,
 }
-V03_METHODS = {
-    "message/send": V03Method(
-        "SendMessage", v03.SendMessageRequest, conversions.to_core_send_message_request
-    ),
-    "message/stream": V03Method(
-        "SendStreamingMessage",
-        v03.SendStreamingMessageRequest,
-        conversions.to_core_send_message_request,
-    ),
-    "tasks/get": V03Method("GetTask", v03.GetTaskRequest, conversions.to_core_get_task_request),
-    "tasks/cancel": V03Method(
-        "CancelTask", v03.CancelTaskRequest, conversions.to_core_cancel_task_request
-    ),
-    "tasks/resubscribe": V03Method(
-        "SubscribeToTask",
-        v03.TaskResubscriptionRequest,
-        conversions.to_core_subscribe_to_task_request,
-    ),
+# Each one's name in 1.0, and the model of its request.
+V03_METHODS: dict[str, tuple[str, Any]] = {
+    "message/send": ("SendMessage", v03.SendMessageRequest),
+    "message/stream": ("SendStreamingMessage", v03.SendStreamingMessageRequest),
+    "tasks/get": ("GetTask", v03.GetTaskRequest),
+    "tasks/cancel": ("CancelTask", v03.CancelTaskRequest),
+    "tasks/resubscribe": ("SubscribeToTask", v03.TaskResubscriptionRequest),
+}
+FROM_V03: dict[type, Any] = {
+    types.SendMessageRequest: conversions.to_core_send_message_request,
+    types.GetTaskRequest: conversions.to_core_get_task_request,
+    types.CancelTaskRequest: conversions.to_core_cancel_task_request,
+    types.SubscribeToTaskRequest: conversions.to_core_subscribe_to_task_request,
 }
 NOT_OFFERED = ("GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard")
 
@@ -92,8 +80,9 @@ class RpcCodec:
         if not isinstance(given, dict) or is_nested_deeper(given, MAX_DEPTH):
             raise errors.InvalidParamsError(f"Give params as an object, at most {MAX_DEPTH} deep.")
         try:
-            if known := V03_METHODS.get(method):
-                method, params = known.name, known.convert(known.model.model_validate(call))
+            if method in V03_METHODS:
+                method, model = V03_METHODS[method]
+                params = FROM_V03[PARAMS[method]](model.model_validate(call))
             else:
                 params = parse_lenient(given, PARAMS[method]())
         except ValidationError as error:

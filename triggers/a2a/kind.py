@@ -4,7 +4,6 @@ from django import forms
 
 from accounts.models import Member
 from core.errors import Refused
-from core.web.links import public_url
 from runs.models import Surface
 from triggers.a2a.outside_callers import get_or_create_identity
 from triggers.kinds import Claims, Kind, SettingsForm, lends_accounts, register
@@ -36,10 +35,9 @@ class A2A(Kind):
     panel = "triggers/a2a/panel.html"
 
     def panel_context(self, trigger: Trigger, viewer: Member) -> dict[str, Any]:
-        place = (trigger.organization.slug, trigger.slug)
         return {
-            "address": public_url("a2a:rpc", *place),
-            "card_address": public_url("a2a:card", *place),
+            "address": trigger.public_url("a2a:rpc"),
+            "card_address": trigger.public_url("a2a:card"),
             "caller_count": trigger.outside_callers.count(),
         }
 

@@ -1,7 +1,6 @@
 """The protocol's methods."""
 
 import hashlib
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
@@ -9,7 +8,6 @@ from uuid import UUID
 from a2a import types
 from a2a.utils import errors
 from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
-from a2a.utils.errors import InvalidParamsError
 from a2a.utils.task import apply_history_length, validate_history_length, validate_page_size
 from django.db import transaction
 from django.db.models import OuterRef, Q, QuerySet, Subquery
@@ -35,54 +33,32 @@ from triggers.lifecycle.state import require_on
 TIME_FORMAT = "%Y%m%dT%H%M%S.%f"
 
 
-def send(request: HttpRequest, caller: Caller, codec: RpcCodec, params: Any) -> HttpResponse:
-    return wait_for_task(
-        request, caller, codec, _start_or_continue(caller, params), params.configuration
-    )
-
-
-def send_streaming(
-    request: HttpRequest, caller: Caller, codec: RpcCodec, params: Any
+def call_method(
+    request: HttpRequest, caller: Caller, codec: RpcCodec, method: str, params: Any
 ) -> HttpResponse:
-    return stream_task(
-        request, caller, codec, _start_or_continue(caller, params), params.configuration
-    )
-
-
-def get(request: HttpRequest, caller: Caller, codec: RpcCodec, params: Any) -> HttpResponse:
-    validate_history_length(params)
-    run = _require_task(caller, params.id)
-    task = apply_history_length(build_task(caller.trigger, run, pending_pauses(run)), params)
-    return HttpResponse(codec.task(task), "application/json")
-
-
-def list_tasks(request: HttpRequest, caller: Caller, codec: RpcCodec, params: Any) -> HttpResponse:
-    page = codec.page(list_tasks_page(caller, params), params.include_artifacts)
-    return HttpResponse(page, "application/json")
-
-
-def cancel(request: HttpRequest, caller: Caller, codec: RpcCodec, params: Any) -> HttpResponse:
-    run = _require_task(caller, params.id)
-    if not cancel_run(run, "The caller stopped the run."):
-        raise errors.TaskNotCancelableError("This task has already ended.")
-    return HttpResponse(codec.task(build_task(caller.trigger, run, [])), "application/json")
-
-
-def subscribe(request: HttpRequest, caller: Caller, codec: RpcCodec, params: Any) -> HttpResponse:
-    run = _require_task(caller, params.id)
-    if run.is_finished:
-        raise errors.UnsupportedOperationError("This task has ended. Get it instead.")
-    return stream_task(request, caller, codec, run)
-
-
-METHODS: dict[str, Callable[[HttpRequest, Caller, RpcCodec, Any], HttpResponse]] = {
-    "SendMessage": send,
-    "SendStreamingMessage": send_streaming,
-    "GetTask": get,
-    "ListTasks": list_tasks,
-    "CancelTask": cancel,
-    "SubscribeToTask": subscribe,
-}
+    match method:
+        case "SendMessage" | "SendStreamingMessage":
+            respond = wait_for_task if method == "SendMessage" else stream_task
+            run = _start_or_continue(caller, params)
+            return respond(request, caller, codec, run, params.configuration)
+        case "SubscribeToTask":
+            run = _require_task(caller, params.id)
+            if run.is_finished:
+                raise errors.UnsupportedOperationError("This task has ended. Get it instead.")
+            return stream_task(request, caller, codec, run)
+        case "GetTask":
+            validate_history_length(params)
+            run = _require_task(caller, params.id)
+            task = build_task(caller.trigger, run, pending_pauses(run))
+            body = codec.task(apply_history_length(task, params))
+        case "CancelTask":
+            run = _require_task(caller, params.id)
+            if not cancel_run(run, "The caller stopped the run."):
+                raise errors.TaskNotCancelableError("This task has already ended.")
+            body = codec.task(build_task(caller.trigger, run, []))
+        case "ListTasks":
+            body = codec.page(_list_tasks(caller, params), params.include_artifacts)
+    return HttpResponse(body, "application/json")
 
 
 def _require_task(caller: Caller, task_id: Any) -> Run:
@@ -157,7 +133,8 @@ def _history_entry(message_id: str, role: str, text: str) -> dict[str, str]:
     return {"id": message_id, "role": role, "text": text}
 
 
-def list_tasks_page(caller: Caller, params: types.ListTasksRequest) -> types.ListTasksResponse:
+def _list_tasks(caller: Caller, params: types.ListTasksRequest) -> types.ListTasksResponse:
+    """A page of the caller's tasks, with the one that changed last first."""
     validate_history_length(params)
     size = params.page_size if params.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
     validate_page_size(size)
@@ -212,5 +189,7 @@ def _after_token(token: str) -> Q:
     try:
         changed_at, pk = datetime.strptime(moment, TIME_FORMAT).replace(tzinfo=UTC), UUID(last)
     except ValueError:
-        raise InvalidParamsError("This pageToken did not come from a page of tasks.") from None
+        raise errors.InvalidParamsError(
+            "This pageToken did not come from a page of tasks."
+        ) from None
     return Q(changed_at__lt=changed_at) | Q(changed_at=changed_at, pk__lt=pk)

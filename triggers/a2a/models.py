@@ -36,6 +36,3 @@ class Exchange(models.Model):
     context_id = models.CharField(max_length=MAX_ID_LENGTH)
     # The caller's message, then each question and its answer: {"id", "role", "text"}.
     history = ExactJSONField(default=list)
-
-    def __str__(self) -> str:
-        return self.context_id

@@ -22,9 +22,8 @@ from triggers.a2a.task_format import (
     task_state,
     task_status,
 )
-from triggers.agent_api.views import MAX_STREAM_SECONDS
 from triggers.callers.admission import Caller
-from triggers.callers.deferred_responses import Chunk, defer_response
+from triggers.callers.deferred_responses import Chunk, defer_response, defer_stream
 from triggers.callers.run_responses import MAX_WAIT_SECONDS
 
 
@@ -51,8 +50,7 @@ def stream_task(
     request: HttpRequest, caller: Caller, codec: RpcCodec, run: Run, settings: Any = None
 ) -> HttpResponse:
     """`settings` come with a message. Without them, this is a subscription."""
-    next_chunk = _Stream(caller, codec, run, settings).next_chunk
-    return defer_response(request, run.scope, next_chunk, MAX_STREAM_SECONDS, "text/event-stream")
+    return defer_stream(request, run.scope, _Stream(caller, codec, run, settings).next_chunk)
 
 
 class _Stream:

@@ -11,7 +11,6 @@ from google.protobuf.json_format import ParseDict
 from approvals.models import Pause
 from core.db.fields import storable
 from core.schemas.validation import is_nested_deeper
-from core.web.links import public_url
 from runs.models import Event, Run
 from triggers.a2a.access import written_files
 from triggers.a2a.connect_links import LIFETIME, connect_link
@@ -90,7 +89,7 @@ def file_artifacts(trigger: Trigger, run: Run, inline: bool = True) -> Iterator[
         if inline and file.size <= room:
             part.raw, room = file.read(), room - file.size
         else:
-            part.url = public_url("a2a:file", trigger.organization.slug, trigger.slug, file.pk)
+            part.url = trigger.public_url("a2a:file", file.pk)
         yield types.Artifact(artifact_id=str(file.pk), name=file.name, parts=[part])
 
 

@@ -20,13 +20,13 @@ def rpc(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     from a2a.utils.errors import A2AError
 
     from triggers.a2a.json_rpc import RpcCodec
-    from triggers.a2a.methods import METHODS
+    from triggers.a2a.methods import call_method
 
     codec = RpcCodec()
     try:
         caller = admit_caller(request, organization, slug)
         method, params = codec.read(read_body(request), request.headers.get("A2A-Version", ""))
-        return METHODS[method](request, caller, codec, params)
+        return call_method(request, caller, codec, method, params)
     except (A2AError, Refused) as error:
         return codec.error_response(error)
 

@@ -1,7 +1,6 @@
 from typing import Any
 
 from accounts.models import Member
-from core.web.links import public_url
 from runs.models import Surface
 from triggers.kinds import Kind, register
 from triggers.models import Trigger
@@ -21,4 +20,4 @@ class AgentAPI(Kind):
     panel = "triggers/agent_api/panel.html"
 
     def panel_context(self, trigger: Trigger, viewer: Member) -> dict[str, Any]:
-        return {"address": public_url("agent_api:send", trigger.organization.slug, trigger.slug)}
+        return {"address": trigger.public_url("agent_api:send")}

@@ -23,7 +23,7 @@ from triggers.callers.admission import (
     parse_object,
     read_body,
 )
-from triggers.callers.deferred_responses import Chunk, defer_response
+from triggers.callers.deferred_responses import Chunk, defer_stream
 from triggers.callers.run_responses import (
     describe_run,
     find_callers_run,
@@ -35,7 +35,6 @@ from workflows.definition import BadInputs
 
 NO_SUCH_CONVERSATION = "There is no such conversation for this key."
 MAX_MESSAGES_LISTED = 100
-MAX_STREAM_SECONDS = 900
 
 
 @endpoint
@@ -99,9 +98,7 @@ def _admit(request: HttpRequest, organization: str, slug: str) -> Caller:
 
 
 def stream_run(request: HttpRequest, caller: Caller, run: Run) -> HttpResponse:
-    return defer_response(
-        request, run.scope, _Stream(caller, run).read_chunk, MAX_STREAM_SECONDS, "text/event-stream"
-    )
+    return defer_stream(request, run.scope, _Stream(caller, run).read_chunk)
 
 
 class _Stream:

@@ -8,13 +8,9 @@ from django.urls import reverse
 
 from accounts.models import Member
 from core.errors import Refused
+from tools.catalog import PROVIDERS
 from triggers.app_events.events import read_filter, read_path, read_template
-from triggers.app_events.polled_tool import (
-    find_pollable_tool,
-    is_pollable,
-    require_server,
-    server_toolsets,
-)
+from triggers.app_events.polled_tool import find_pollable_tool, is_pollable, require_server
 from triggers.firing.inputs import published_definition
 from triggers.kinds import SettingsForm
 from triggers.pages.setting_fields import ListField, ParsedField, ValuesField, message_field
@@ -145,7 +141,7 @@ class PollForm(EventForm):
         member = self.trigger.creator
         groups = [
             (toolset.name, [(tool.name, tool.title) for tool in toolset.tools if is_pollable(tool)])
-            for toolset in server_toolsets(member)
+            for toolset in PROVIDERS["server"].toolsets(member, None)
         ]
         refresh = {
             "hx-get": reverse("app_events:tool_fields"),

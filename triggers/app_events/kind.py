@@ -6,7 +6,6 @@ from accounts.models import Member
 from connections.models import Connection
 from connections.resolver import Resolution, resolve
 from core.errors import Refused
-from core.web.links import public_url
 from runs.models import Surface
 from tools.catalog import Tool
 from triggers.app_events.events import Event, inputs_from_event, run_inputs
@@ -28,8 +27,7 @@ class AppEvents(Kind):
     sample: Event
 
     def panel_context(self, trigger: Trigger, viewer: Member) -> dict[str, Any]:
-        url = public_url("app_events:receive", trigger.organization.slug, trigger.slug)
-        return {"events_url": url}
+        return {"events_url": trigger.public_url("app_events:receive")}
 
     def caller_inputs(self, trigger: Trigger, declared: Collection[str]) -> Collection[str]:
         return inputs_from_event(trigger, declared)

@@ -20,6 +20,3 @@ class Poll(models.Model):
     checked_at = models.DateTimeField(null=True)
     item_count = models.PositiveIntegerField(default=0)
     problem = models.TextField(blank=True)
-
-    def __str__(self) -> str:
-        return str(self.trigger)

@@ -9,7 +9,7 @@ from connections.models import Connection, Server
 from connections.resolver import PickOne, Reconnect, Use, resolve
 from core.errors import Refused
 from tools.calls.context import CallContext, Supervisor
-from tools.catalog import PROVIDERS, Tool, Toolset
+from tools.catalog import PROVIDERS, Tool
 from tools.selection import Choice, Selection
 from triggers.app_events.events import evaluate
 from triggers.callers.keys import digest
@@ -28,10 +28,6 @@ class _FixedConnection(Supervisor):
         return self.connection_id
 
 
-def server_toolsets(member: Member) -> list[Toolset]:
-    return PROVIDERS["server"].toolsets(member, None)
-
-
 def is_pollable(tool: Tool) -> bool:
     return tool.read_only and not tool.needs_approval
 
@@ -45,8 +41,7 @@ def require_server(member: Member, name: str) -> Server:
 
 def require_pollable_tool(member: Member, name: str) -> Tool:
     prefix, _, own_name = name.partition("_")
-    tool = PROVIDERS["server"].find(member, prefix, own_name)
-    if tool is None:
+    if (tool := PROVIDERS["server"].find(member, prefix, own_name)) is None:
         raise Refused(f"There is no tool “{name}” that {member.email} may use.")
     if not is_pollable(tool):
         fault = "needs approval" if tool.read_only else "is not marked read-only by its server"
@@ -59,9 +54,8 @@ def find_pollable_tool(member: Member, name: str) -> Tool | None:
 
     A workspace file may name a tool of a server that has not answered yet.
     """
-    return (
-        require_pollable_tool(member, name) if require_server(member, name).tools.exists() else None
-    )
+    has_tools = require_server(member, name).tools.exists()
+    return require_pollable_tool(member, name) if has_tools else None
 
 
 def choose_connection(trigger: Trigger) -> Connection | None:

@@ -19,10 +19,10 @@ from triggers.app_events.forms import tool_fields
 from triggers.callers.admission import HttpRefusal, endpoint, find_trigger, limit_rate, read_body
 from triggers.callers.keys import digest
 from triggers.models import Trigger
+from triggers.slack.views import signed_by_slack
 
 MAX_EVENT_BYTES = 5_000_000
 
-MAX_TIMESTAMP_LENGTH = 20
 Headers = Mapping[str, str]
 Payload = dict[str, Any]
 
@@ -37,19 +37,19 @@ def receive(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     is_signed = signed_by_slack if is_slack else signed_by_github
     if not (trigger and secret and is_signed(secret, request.headers, body)):
         raise HttpRefusal(401, "The signature is missing, too old, or not made with this secret.")
-    payload = views.read_payload(body)
+    payload = read_payload(body)
     if is_slack:
         return _answer_slack(trigger, payload)
-    event = views.github_event(request.headers, payload)
+    event = github_event(request.headers, payload)
     return _no_run("The secret is right.") if event.type == "ping" else _answer(trigger, event)
 
 
-def _answer_slack(trigger: Trigger, payload: views.Payload) -> HttpResponse:
+def _answer_slack(trigger: Trigger, payload: Payload) -> HttpResponse:
     if payload.get("type") == "url_verification":
         return JsonResponse({"challenge": payload.get("challenge")})
-    if (event := views.slack_event(payload)) is None:
+    if (event := slack_event(payload)) is None:
         return _no_run("This is not an event.")
-    if views.is_from_slack_bot(event) and not trigger.settings["bots"]:
+    if is_from_slack_bot(event) and not trigger.settings["bots"]:
         return _no_run("A bot posted it.")
     try:
         return _answer(trigger, event)
@@ -82,15 +82,6 @@ def fields_of_tool(request: MemberRequest) -> HttpResponse:
 def signed_by_github(secret: str, headers: Headers, body: bytes) -> bool:
     expected = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
     return constant_time_compare(expected, headers.get("X-Hub-Signature-256", ""))
-
-
-def signed_by_slack(secret: str, headers: Headers, body: bytes) -> bool:
-    """The signature covers a time, which must be within five minutes of ours."""
-    # Imported here, since most installs never need it.
-    from slack_sdk.signature import SignatureVerifier
-
-    timestamp = headers.get("X-Slack-Request-Timestamp", "")[:MAX_TIMESTAMP_LENGTH]
-    return SignatureVerifier(secret).is_valid(body, timestamp, headers.get("X-Slack-Signature"))
 
 
 def read_payload(body: bytes) -> Payload:

@@ -16,6 +16,7 @@ from django.http import HttpRequest, HttpResponse
 
 from core.web.live_updates import LiveConsumer
 
+MAX_STREAM_SECONDS = 900
 SCOPE_KEY = "pinkfish.deferred_responses"
 
 
@@ -43,6 +44,10 @@ def defer_response(
     deferred.append(DeferredResponse(scope, read_chunk, seconds))
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return HttpResponse(content_type=content_type, headers=headers)
+
+
+def defer_stream(request: HttpRequest, scope: str, read_chunk: ReadChunk) -> HttpResponse:
+    return defer_response(request, scope, read_chunk, MAX_STREAM_SECONDS, "text/event-stream")
 
 
 def with_deferred_responses(application: Any) -> Any:

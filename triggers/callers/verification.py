@@ -46,25 +46,21 @@ def verify_caller(trigger: Trigger, token: str) -> Claims:
         raise InvalidToken("This trigger trusts no identity provider.")
     if not token:
         raise InvalidToken("This trigger needs an identity token.")
-    return verify_token(token, provider.jwks_url, provider.issuer, provider.audience)
-
-
-def verify_token(token: str, jwks_url: str, issuer: str, audience: str) -> Claims:
     if len(token) > MAX_TOKEN_LENGTH:
         raise InvalidToken("The identity token is too long.")
     try:
         header = jwt.get_unverified_header(token)
         if header.get("alg") not in ALGORITHMS:
             raise InvalidToken("The identity token must be signed with an asymmetric algorithm.")
-        entry = signing_key(jwks_url, header.get("kid"))
+        entry = signing_key(provider.jwks_url, header.get("kid"))
         # A key that names no algorithm serves any of its family.
         key = jwt.PyJWK(entry, entry.get("alg") or header["alg"])
         claims = jwt.decode(
             token,
             key,
             algorithms=ALGORITHMS,
-            issuer=issuer,
-            audience=audience,
+            issuer=provider.issuer,
+            audience=provider.audience,
             leeway=CLOCK_SKEW_SECONDS,
             options={"require": ["exp", "iss", "aud", "sub"]},
         )

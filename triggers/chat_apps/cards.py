@@ -96,25 +96,16 @@ def _agent_list_card(post: Post, has_buttons: bool) -> Card:
 
 def _pending_card(pause: Pause) -> Card:
     if pause.kind == Pause.Kind.APPROVAL:
-        who = (
-            "Anyone here may decide."
-            if pause.allow_public_access
-            else _waiting_text(pause, "decide")
-        )
-        return replace(
-            _approval_card(pause),
-            fields=[Field(REASON, "Reason (optional)", "line", required=False)],
-            buttons=[
-                Button("Approve", APPROVE, style="primary"),
-                Button("Reject", REJECT, style="danger"),
-                *(
-                    [Button("Allow this tool for this chat", ALLOW_FOR_CHAT)]
-                    if pause.chat_key
-                    else []
-                ),
-            ],
-            footer=who,
-        )
+        buttons = [
+            Button("Approve", APPROVE, style="primary"),
+            Button("Reject", REJECT, style="danger"),
+        ]
+        if pause.chat_key:
+            buttons.append(Button("Allow this tool for this chat", ALLOW_FOR_CHAT))
+        reason = Field(REASON, "Reason (optional)", "line", required=False)
+        is_public = pause.allow_public_access
+        who = "Anyone here may decide." if is_public else _waiting_text(pause, "decide")
+        return replace(_approval_card(pause), fields=[reason], buttons=buttons, footer=who)
     go_on = Button("Continue", CONTINUE, style="primary")
     if pause.kind == Pause.Kind.QUESTION:
         fields = build_card_fields(QuestionForm(pause))

@@ -67,8 +67,7 @@ class Bot(Record):
     def endpoint(self) -> str:
         """Where the app is to send its requests."""
         if self.trigger:
-            slugs = (self.organization.slug, self.trigger.slug)
-            return public_url(f"{self.app_name}:dedicated", *slugs)
+            return self.trigger.public_url(f"{self.app_name}:dedicated")
         return public_url(f"{self.app_name}:shared", self.organization.slug)
 
     @property
@@ -144,9 +143,6 @@ class ChatThread(Record):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["bot", "key"], name="chat_thread_key")]
 
-    def __str__(self) -> str:
-        return f"A thread of {self.bot}"
-
 
 class Incoming(models.Model):
     """A message or a click. Once handled it is emptied, and only stands in the way of repeats."""
@@ -164,9 +160,6 @@ class Incoming(models.Model):
         ordering = ["sent_at", "pk"]
         constraints = [models.UniqueConstraint(fields=["thread", "key"], name="incoming_key")]
 
-    def __str__(self) -> str:
-        return self.key
-
 
 class Reply(models.Model):
     """A run whose timeline has not all been turned into posts yet."""
@@ -181,9 +174,6 @@ class Reply(models.Model):
 
     class Meta:
         ordering = ["pk"]
-
-    def __str__(self) -> str:
-        return str(self.run)
 
 
 class Post(Record):
@@ -218,6 +208,3 @@ class Post(Record):
     class Meta:
         ordering = ["position"]
         indexes = [models.Index(fields=["thread", "position"])]
-
-    def __str__(self) -> str:
-        return self.kind

@@ -56,12 +56,10 @@ def _send(post: Post) -> None:
             f"A message could not be sent to {bot.app.label} for a day, and was dropped."
         )
     to, sent = _destination(post), None
+    if to is None and post.recipient == post.thread.run_as:
+        return _give_up(post)
     if to is None:
-        return (
-            _give_up(post)
-            if post.recipient == post.thread.run_as
-            else _update_post(post, state=State.DONE)
-        )
+        return _update_post(post, state=State.DONE)
     if post.tried_at:
         THREAD_LEASE.renew(post.thread)
         with suppress(ChatAppRefused):

@@ -40,10 +40,8 @@ def handle_message(
         _bind_to_speaker(thread, speaker)
     elif not speaker.is_insider:
         raise SenderNotAllowed("This thread uses a member’s accounts, so it is closed to you.")
-    command, is_initiator = (
-        commands.normalize_command(message.text),
-        speaker.member == thread.run_as,
-    )
+    command = commands.normalize_command(message.text)
+    is_initiator = speaker.member == thread.run_as
     if command == commands.STOP:
         commands.stop_runs(thread.conversation)
     elif command in (commands.NEW_CHAT, commands.SWITCH_AGENT):

@@ -107,10 +107,8 @@ def _delivery_id(mail: Mail) -> str:
 
 def reason_to_ignore(trigger: Trigger, mail: Mail) -> str:
     """Empty unless a machine sent the mail, which a run might answer, and so on for ever."""
-    automatic, precedence = (
-        _first_word(mail, "auto-submitted") or "no",
-        _first_word(mail, "precedence"),
-    )
+    automatic = _first_word(mail, "auto-submitted") or "no"
+    precedence = _first_word(mail, "precedence")
     if mail.sender == parseaddr(settings.DEFAULT_FROM_EMAIL)[1].lower():
         return "Pinkfish sent it."
     if (

@@ -13,6 +13,3 @@ class Mailbox(models.Model):
     made_for = models.ForeignKey(Member, models.SET_NULL, null=True, related_name="+")
     digest = models.CharField(max_length=64, unique=True)
     sealed_name = SealedField()
-
-    def __str__(self) -> str:
-        return str(self.trigger)

@@ -93,12 +93,8 @@ def change_trigger(
     merged = {field: value for field, value in (trigger.secrets() | dict(secrets)).items() if value}
     if merged != trigger.secrets():
         wanted["sealed_secrets"] = _sealed(merged)
-    changed = [field for field, value in wanted.items() if getattr(trigger, field) != value]
-    if not changed:
+    if not (changed := trigger.save_changes(wanted)):
         return
-    for field in changed:
-        setattr(trigger, field, wanted[field])
-    trigger.save(update_fields=changed)
     audit(actor, "changed", trigger, fields=changed)
     kind_of(trigger).changed(trigger)
     if trigger.state in (State.ON, State.PAUSED):
@@ -249,7 +245,7 @@ def _resolve_picks(
     return picks
 
 
-def stop_triggers_of(actor: Actor, member: Member) -> None:
+def stop_triggers_of(actor: Actor, member: Member, **_: Any) -> None:
     """Stop those that run as `member`, and end each key, secret and address that they knew."""
     for trigger in Trigger.objects.filter(owner=member).order_by("pk"):
         lock_trigger(trigger)

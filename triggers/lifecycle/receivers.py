@@ -9,7 +9,7 @@ from django.dispatch import receiver
 from accounts.audit import SYSTEM, Actor
 from accounts.hand_over import handed_over
 from accounts.members import member_deactivated
-from accounts.models import Member, User
+from accounts.models import User
 from accounts.sign_in.email_ownership import address_reclaimed
 from agents.models import Agent, AgentVersion
 from agents.versions import deleting
@@ -80,6 +80,4 @@ def pause_triggers_of_earlier_sign_in(user: User, **_: Any) -> None:
         hand_over_trigger(SYSTEM, trigger, trigger.creator, "Its creator’s sign-in was replaced")
 
 
-@receiver(member_deactivated)
-def stop_triggers_of_deactivated(actor: Actor, member: Member, **_: Any) -> None:
-    stop_triggers_of(actor, member)
+member_deactivated.connect(stop_triggers_of)

@@ -26,6 +26,7 @@ from triggers.review.dependencies import accepted_dependencies
 from triggers.review.key_permissions import key_permissions
 from workflows.definition import Definition
 
+PAGE_SIZE = 50
 HISTORY_PAGE_SIZE = 20
 
 
@@ -91,9 +92,8 @@ def _permissions_context(trigger: Trigger) -> dict[str, Any]:
 
 def history(request: MemberRequest, slug: str) -> HttpResponse:
     trigger = access(Trigger, request.member, slug=slug)
-    return render(
-        request, "triggers/history.html", {"trigger": trigger, **_history_context(request, trigger)}
-    )
+    context = {"trigger": trigger, **_history_context(request, trigger)}
+    return render(request, "triggers/history.html", context)
 
 
 def _history_context(request: MemberRequest, trigger: Trigger) -> dict[str, Any]:
@@ -125,7 +125,8 @@ def fire(request: MemberRequest, slug: str) -> HttpResponse:
             form.add_error(None, str(refusal))
         else:
             messages.success(request, "Fired. The run is in the history below.")
-            return _redirect_to_page(request, trigger)
+            # Not a reload, since the page may be the response to a POST.
+            return redirect_page(request, "triggers:page", slug)
     return render(request, "triggers/fire.html", {"trigger": trigger, "form": form})
 
 
@@ -159,14 +160,6 @@ def resume(request: MemberRequest, slug: str) -> HttpResponse:
 def dismiss(request: MemberRequest, slug: str) -> HttpResponse:
     dismiss_notice(access(Trigger, request.member, slug=slug, owner=request.member))
     return redirect("triggers:page", slug)
-
-
-def _redirect_to_page(request: MemberRequest, trigger: Trigger) -> HttpResponse:
-    """Redirect, and do not reload, since the page may be the response to a POST."""
-    return redirect_page(request, "triggers:page", trigger.slug)
-
-
-PAGE_SIZE = 50
 
 
 def listed_triggers(member: Member) -> QuerySet[Trigger]:

@@ -31,10 +31,7 @@ def accept(
         "picks": choose_connections(trigger, dependencies, picks, own_only=True),
         "accepted_findings": sorted(findings),
     }
-    if changed := [name for name, value in agreed.items() if getattr(trigger, name) != value]:
-        for name in changed:
-            setattr(trigger, name, agreed[name])
-        trigger.save(update_fields=changed)
+    if changed := trigger.save_changes(agreed):
         audit(actor, "accepted", trigger, **{name: agreed[name] for name in changed})
 
 

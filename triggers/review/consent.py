@@ -80,11 +80,8 @@ class ReviewForm(forms.Form):
 
     def is_due(self) -> bool:
         trigger = self.trigger
-        is_current = (version_ids(self.dependencies), self.picks) == (
-            trigger.versions,
-            trigger.picks,
-        )
-        return trigger.awaits_creator or not is_current
+        is_current = version_ids(self.dependencies) == trigger.versions
+        return trigger.awaits_creator or not is_current or self.picks != trigger.picks
 
     def key_permissions(self) -> list[KeyPermission]:
         return key_permissions(self.trigger, self.dependencies, self.picks)

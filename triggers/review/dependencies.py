@@ -95,10 +95,8 @@ def call_context(trigger: Trigger, dependency: Dependency) -> CallContext:
 
 def version_ids(dependencies: list[Dependency]) -> dict[str, str]:
     """The version id of each dependency and skill by its key, as in `Trigger.versions`."""
-    skills = {key: str(version.pk) for key, version in skills_in(dependencies).items()}
-    return {
-        dependency.target.key: str(dependency.version.pk) for dependency in dependencies
-    } | skills
+    versions = {each.target.key: each.version for each in dependencies}
+    return {key: str(each.pk) for key, each in (versions | skills_in(dependencies)).items()}
 
 
 def skills_in(dependencies: list[Dependency]) -> dict[str, SkillVersion]:

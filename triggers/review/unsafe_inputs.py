@@ -16,18 +16,8 @@ from workflows.expressions import Node, Path
 from workflows.models import WorkflowVersion
 from workflows.references import Reference, references_in
 
-ADDRESS_WORDS = {
-    "url",
-    "uri",
-    "href",
-    "endpoint",
-    "host",
-    "path",
-    "filepath",
-    "filename",
-    "dir",
-    "directory",
-}
+URL_WORDS = {"url", "uri", "href", "endpoint", "host"}
+ADDRESS_WORDS = URL_WORDS | {"path", "filepath", "filename", "dir", "directory"}
 QUERY_WORDS = {"q", "query", "sql", "soql", "sosl", "jql", "cql", "graphql", "where", "filter"}
 QUERY_WORDS |= {"statement", "command", "cmd", "script"}
 

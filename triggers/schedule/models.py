@@ -10,6 +10,3 @@ class Alarm(models.Model):
     # The cron expression and zone that `due_at` follows.
     rule = models.TextField()
     due_at = models.DateTimeField(db_index=True)
-
-    def __str__(self) -> str:
-        return self.rule

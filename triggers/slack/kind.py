@@ -166,11 +166,10 @@ class Slack(ChatApp[Bot]):
     def send(self, bot: Bot, to: Address, content: str | Card, post_id: str) -> Address:
         shown = {"text": content} if isinstance(content, str) else _card_arguments(content, post_id)
         mark = {"event_type": "pinkfish_post", "event_payload": {"id": post_id}}
-        return to | {
-            "ts": call(
-                bot, "chat_postMessage", **to, **shown, **NO_PREVIEWS_OR_MENTIONS, metadata=mark
-            )["ts"]
-        }
+        sent = call(
+            bot, "chat_postMessage", **to, **shown, **NO_PREVIEWS_OR_MENTIONS, metadata=mark
+        )
+        return to | {"ts": sent["ts"]}
 
     def find_sent(self, bot: Bot, to: Address, post_id: str, since: datetime) -> Address | None:
         for each in _read_history(bot, to, f"{(since - CLOCK_SKEW).timestamp():.6f}"):

@@ -9,6 +9,3 @@ class Socket(models.Model):
     bot = models.OneToOneField(Bot, models.CASCADE, primary_key=True, related_name="+")
     lease = models.UUIDField(null=True)
     due_at = models.DateTimeField()  # when any process may open it
-
-    def __str__(self) -> str:
-        return str(self.bot)

@@ -1,6 +1,7 @@
 """Where Slack sends events and clicks."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
@@ -8,7 +9,6 @@ from django.views.decorators.http import require_POST
 
 from triggers.callers.admission import HttpRefusal, endpoint, read_body
 from triggers.chat_apps.intake import find_bot
-from triggers.chat_apps.models import Bot
 from triggers.slack.events import receive_payload
 
 
@@ -16,7 +16,8 @@ from triggers.slack.events import receive_payload
 @require_POST
 def events(request: HttpRequest, organization: str, trigger: str | None = None) -> HttpResponse:
     bot, body = find_bot("slack", organization, trigger), read_body(request)
-    if bot is None or not _is_signed(bot, request, body):
+    secret = bot and bot.secrets().get("signing_secret", "").strip()
+    if not (bot and secret and signed_by_slack(secret, request.headers, body)):
         raise HttpRefusal(401, "The signature is missing, too old, or not this bot’s.")
     payload = _read_payload(request, body)
     if payload.get("type") == "url_verification":
@@ -26,13 +27,13 @@ def events(request: HttpRequest, organization: str, trigger: str | None = None) 
     return HttpResponse()
 
 
-def _is_signed(bot: Bot, request: HttpRequest, body: bytes) -> bool:
+def signed_by_slack(secret: str, headers: Mapping[str, str], body: bytes) -> bool:
+    """The signature covers a time, which must be within five minutes of ours."""
     # Commands that never reach Slack are spared the import of its SDK.
     from slack_sdk.signature import SignatureVerifier
 
-    secret = bot.secrets().get("signing_secret", "").strip()
     try:
-        return bool(secret) and SignatureVerifier(secret).is_valid_request(body, request.headers)
+        return SignatureVerifier(secret).is_valid_request(body, headers)
     except OverflowError:  # a timestamp of hundreds of digits
         return False
 

@@ -65,10 +65,8 @@ class Connector:
         return self._call(lambda api: api.create_activity(self.conversation, activity)).id
 
     def update(self, activity_id: str, card: Card, post_id: str) -> None:
-        activity, which = (
-            _build_activity(card, post_id).with_id(activity_id),
-            _quote_segment(activity_id),
-        )
+        activity = _build_activity(card, post_id).with_id(activity_id)
+        which = _quote_segment(activity_id)
         self._call(lambda api: api.update_activity(self.conversation, which, activity))
 
     def show_typing(self) -> None:

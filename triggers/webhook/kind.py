@@ -14,7 +14,6 @@ from standardwebhooks.webhooks import EmptyWebhookSecretError
 
 from accounts.models import Member
 from core.errors import Refused
-from core.web.links import public_url
 from runs.models import Surface
 from triggers.callers.keys import form_key
 from triggers.firing.inputs import inputs_of
@@ -62,7 +61,7 @@ class Webhook(Kind):
     panel = "triggers/webhook/panel.html"
 
     def panel_context(self, trigger: Trigger, viewer: Member) -> dict[str, Any]:
-        address = public_url("webhook:deliver", trigger.organization.slug, trigger.slug)
+        address = trigger.public_url("webhook:deliver")
         inputs = inputs_of(trigger)
         # Others could fire it with this, so they get it only by making a new key, which is audited.
         key = form_key(trigger) if viewer.pk == trigger.owner_id else ""

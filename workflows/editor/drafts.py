@@ -44,10 +44,8 @@ def set_definition(member: Member, workflow: Workflow, change: SetDefinition) ->
     if change.was is not None and workflow.parsed not in (definition, read(change.was)):
         raise StaleEdit("Someone else changed the steps while you were editing.")
     before = (workflow.published.bindings if workflow.published else {}) | workflow.bindings
-    workflow.content, workflow.bindings = (
-        definition.to_json(),
-        bind_tools(member, definition, before),
-    )
+    workflow.content = definition.to_json()
+    workflow.bindings = bind_tools(member, definition, before)
     if change.field == "yaml":
         workflow.typed_yaml = storable(change.value)
     workflow.save(update_fields=["content", "bindings", "typed_yaml"])

@@ -7,7 +7,7 @@ from django.forms.renderers import TemplatesSetting
 from django.template.context import Context
 from django.templatetags.static import static
 from django.urls import reverse
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from core.web.stale_saves import SEEN_FIELD, fingerprint
@@ -21,6 +21,27 @@ def icon(name: str) -> SafeString:
     return format_html(
         '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', sprite, name
     )
+
+
+@register.simple_tag
+def stylesheets(*paths: str) -> SafeString:
+    return format_html_join("", '<link rel="stylesheet" href="{}">', ([static(p)] for p in paths))
+
+
+@register.simple_tag
+def module_script(path: str) -> SafeString:
+    return format_html('<script src="{}" type="module"></script>', static(path))
+
+
+@register.simple_tag
+def back_link(url_name: str, label: str) -> SafeString:
+    return format_html('<a class="back" href="{}">{}{}</a>', reverse(url_name), icon("back"), label)
+
+
+@register.simple_tag
+def opens_dialog(url_name: str, *args: object, **kwargs: object) -> SafeString:
+    """The attributes of a button that loads this URL into the dialog."""
+    return format_html('hx-get="{}" hx-target="#dialog"', reverse(url_name, None, args, kwargs))
 
 
 @register.simple_tag(takes_context=True)

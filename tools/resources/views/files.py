@@ -135,7 +135,7 @@ def _write(
             return return_to_resource(request, resource)
         except Refused as refusal:
             form.add_error(None, str(refusal))
-    return render(request, "resources/form.html", {"form": form, "title": replaced or "New file"})
+    return render(request, "dialog_form.html", {"form": form, "title": replaced or "New file"})
 
 
 def _writable_resource(request: MemberRequest, slug: str) -> Resource:

@@ -37,7 +37,7 @@ def edit(request: MemberRequest, datastore_slug: str, pk: int | None = None) -> 
         except Refused as refusal:
             form.add_error(None, str(refusal))
     title = f"Edit “{record}”" if record else "New record"
-    return render(request, "resources/form.html", {"form": form, "title": title})
+    return render(request, "dialog_form.html", {"form": form, "title": title})
 
 
 @require_POST

@@ -41,7 +41,7 @@ def new(request: MemberRequest) -> HttpResponse:
     if form.is_valid():
         return return_to_resource(request, actions.create_resource(member, form.instance))
     context = {"form": form, "title": "New resource", "verb": "Create"}
-    return render(request, "resources/form.html", context)
+    return render(request, "dialog_form.html", context)
 
 
 @require_GET
@@ -69,7 +69,7 @@ def settings(request: MemberRequest, slug: str) -> HttpResponse:
     if form.is_valid():
         actions.change_resource(request.member, resource)
         return return_to_resource(request, resource)
-    return render(request, "resources/form.html", {"form": form, "title": "Settings"})
+    return render(request, "dialog_form.html", {"form": form, "title": "Settings"})
 
 
 @require_http_methods(["GET", "POST"])

@@ -21,7 +21,7 @@ from benchmarks.rig import BUILDER, MODES, Rig, running
 from tests.support.install import sales_workspace
 from tests.support.model_server import call, say
 
-# Short, so that the runs of a killed process are taken up before the next kill.
+# Short, so that the runs of a killed process are recovered before the next kill.
 LEASE_SECONDS = "6"
 SETTLE_SECONDS = 240
 

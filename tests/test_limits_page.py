@@ -30,7 +30,7 @@ NOT_LIMITS = {
         tools.resources.views.records.MAX_NOTES_SHOWN triggers.chat_apps.people.MAX_NAME_LENGTH
         triggers.app_events.polling.MAX_PROBLEM_CHARACTERS triggers.slack.blocks.MAX_OPTION_TEXT
         gateway.own_tools.MAX_SERVERS_NAMED
-        accounts.outside_callers.MAX_NAME_LENGTH triggers.teams.package.MAX_NAME_LENGTH
+        accounts.outside_callers.MAX_NAME_LENGTH triggers.teams.kind.MAX_NAME_LENGTH
         triggers.a2a.message_parts.MAX_FAULT_LENGTH triggers.a2a.json_rpc.MAX_ERROR_LENGTH
     """,
     "Batches and buffers": """

@@ -55,9 +55,10 @@ class Kind:
     # A template for the trigger's page. It gets `trigger`, `can_manage` and `is_creator`, and
     # `panel_context`. Those with only Run see it too: show a secret address only to managers.
     panel = ""
+    route = ""  # the URL name that callers post to. The panel gets it as `address`.
 
     def panel_context(self, trigger: Trigger, viewer: Member) -> dict[str, Any]:
-        return {}
+        return {"address": trigger.public_url(self.route)} if self.route else {}
 
     def key_examples(self, trigger: Trigger) -> str:
         """HTML to show to whoever has just made a new key."""

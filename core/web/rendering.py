@@ -44,6 +44,13 @@ def opens_dialog(url_name: str, *args: object, **kwargs: object) -> SafeString:
     return format_html('hx-get="{}" hx-target="#dialog"', reverse(url_name, None, args, kwargs))
 
 
+@register.simple_block_tag
+def empty_state(content: str, icon_name: str, heading: str) -> SafeString:
+    return format_html(
+        '<div class="empty">{}<h2>{}</h2>{}</div>', icon(icon_name), heading, content
+    )
+
+
 @register.simple_tag(takes_context=True)
 def current_under(context: Context, *url_names: str) -> SafeString:
     """Marks a link as the current one while the page is at or below one of the named URLs."""

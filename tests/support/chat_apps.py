@@ -6,9 +6,9 @@ from django.utils import timezone
 from approvals.models import Pause
 from approvals.pauses import approve
 from tests.support import make
-from triggers.chat_apps.leases import due_threads
 from triggers.chat_apps.models import ChatThread
 from triggers.chat_apps.tasks import sweep
+from triggers.chat_apps.work_queue import due_threads
 from triggers.chat_apps.worker import process_thread
 
 

@@ -266,7 +266,7 @@ CONSTANTS = {
     "The link with which a member links a chat account": "triggers.chat_apps.people.OFFER_LASTS",
     "A message's wait for a worker": "triggers.chat_apps.worker.STALE_AFTER",
     "Trying to post a reply": """
-        triggers.chat_apps.outbox.GIVE_UP_AFTER triggers.chat_apps.leases.MAX_BACKOFF_SECONDS
+        triggers.chat_apps.outbox.GIVE_UP_AFTER triggers.chat_apps.work_queue.MAX_BACKOFF_SECONDS
     """,
     "Recognizing an event that is sent again": "triggers.chat_apps.tasks.KEEP_EVENTS",
     "An idle thread": "triggers.chat_apps.tasks.KEEP_IDLE_THREADS",

@@ -1,22 +1,29 @@
-"""Outside callers' identities: making them, lending them the agent's tools, deleting them."""
+"""Outside callers' identities, their loans of tools, and the connections that tasks wait for."""
 
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.dispatch import receiver
 
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.models import Member
 from accounts.outside_callers import add_outside_caller, rename_outside_caller, set_loans
 from approvals.argument_display import reveal_hidden_line
+from approvals.models import Pause
+from approvals.pauses import pause_opened
+from connections.credentials import connection_ready
 from connections.models import Connection
 from core.db.fields import storable
 from runs.lifecycle import cancel_run
-from runs.models import Run
+from runs.models import Run, Surface
+from runs.receivers import run_waiting_on
 from tools.resources.access import filter_by_name
 from tools.resources.models import Resource
 from triggers.a2a.models import OutsideCaller
 from triggers.callers.keys import caller_digest
 from triggers.kinds import Claims
+from triggers.lifecycle.state import notify_creator
 from triggers.models import Trigger
 from triggers.review.dependencies import accepted_dependencies, without_switched_off
 from workflows.definition import RESOURCE, resource_kind
@@ -96,3 +103,22 @@ def _resources_named_by_steps(trigger: Trigger, versions: list[Version]) -> list
 
 def _audit_details(caller: OutsideCaller) -> dict[str, str]:
     return {"issuer": caller.issuer, "subject": caller.subject}
+
+
+@receiver(connection_ready)
+def remove_duplicate_connections(connection: Connection, **_: Any) -> None:
+    """A caller has no picker, so a form that was sent twice must not leave them two."""
+    if connection.owner and connection.owner.is_outside:
+        Member.identities.select_for_update(no_key=True).filter(pk=connection.owner.pk).first()
+        own = Connection.objects.filter(owner=connection.owner, server=connection.server_id)
+        own.exclude(pk=connection.pk).delete()
+
+
+@receiver(pause_opened)
+def ask_owner_to_connect(pause: Pause, **_: Any) -> None:
+    if pause.kind != Pause.Kind.CONNECTION:
+        return
+    runs = run_waiting_on(pause).filter(surface=Surface.A2A)
+    for trigger in Trigger.objects.filter(firings__run__in=runs, owner=pause.member_id):
+        server = pause.details["server"]
+        notify_creator(trigger, f"A task waits for your connection to “{server}”, under Approvals.")

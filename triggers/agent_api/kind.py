@@ -1,9 +1,5 @@
-from typing import Any
-
-from accounts.models import Member
 from runs.models import Surface
 from triggers.kinds import Kind, register
-from triggers.models import Trigger
 
 
 @register
@@ -18,6 +14,4 @@ class AgentAPI(Kind):
     has_key = True
     can_verify = True
     panel = "triggers/agent_api/panel.html"
-
-    def panel_context(self, trigger: Trigger, viewer: Member) -> dict[str, Any]:
-        return {"address": trigger.public_url("agent_api:send")}
+    route = "agent_api:send"

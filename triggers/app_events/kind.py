@@ -24,10 +24,8 @@ from triggers.models import Trigger
 
 class AppEvents(Kind):
     surface = Surface.APP_EVENT
+    route = "app_events:receive"
     sample: Event
-
-    def panel_context(self, trigger: Trigger, viewer: Member) -> dict[str, Any]:
-        return {"events_url": trigger.public_url("app_events:receive")}
 
     def caller_inputs(self, trigger: Trigger, declared: Collection[str]) -> Collection[str]:
         return inputs_from_event(trigger, declared)

@@ -10,10 +10,10 @@ from core.web.links import public_url
 from triggers.chat_apps.adapter import Address, ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.cards import build_card, is_settled, pause_url
-from triggers.chat_apps.leases import THREAD_LEASE
 from triggers.chat_apps.models import ChatThread, Post
 from triggers.chat_apps.people import identify_speaker
 from triggers.chat_apps.posts import escape_markdown, queue_text
+from triggers.chat_apps.work_queue import THREAD_LEASE
 
 GIVE_UP_AFTER = timedelta(hours=24)
 State = Post.State

@@ -16,11 +16,11 @@ from runs.lifecycle import run_ended
 from runs.models import Run
 from runs.receivers import run_waiting_on
 from triggers.chat_apps.adapter import APPS
-from triggers.chat_apps.leases import mark_due
 from triggers.chat_apps.models import ChatAccount, ChatThread, Reply
 from triggers.chat_apps.people import unlink_accounts
 from triggers.chat_apps.repliers import JOB
 from triggers.chat_apps.shared_bot import unbind
+from triggers.chat_apps.work_queue import mark_due
 
 
 @receiver(run_ended)

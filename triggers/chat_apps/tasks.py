@@ -6,8 +6,8 @@ from django.utils import timezone
 from approvals.models import Pause
 from core.background import app, every
 from runs.models import Run
-from triggers.chat_apps.leases import due_threads, enqueue_thread, mark_due
 from triggers.chat_apps.models import ChatThread, Incoming, Post, Reply
+from triggers.chat_apps.work_queue import due_threads, enqueue_thread, mark_due
 from triggers.chat_apps.worker import process_thread
 
 # Longer than any app goes on repeating an event.

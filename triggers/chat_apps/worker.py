@@ -22,12 +22,12 @@ from triggers.chat_apps.adapter import (
 from triggers.chat_apps.attachments import download_files
 from triggers.chat_apps.bots import ensure_identified, note_problem
 from triggers.chat_apps.decisions import decide_pause, require_trusted_click
-from triggers.chat_apps.leases import THREAD_LEASE, claim_thread, release_thread, retry_later
 from triggers.chat_apps.models import ChatThread, Incoming
 from triggers.chat_apps.outbox import send_posts
 from triggers.chat_apps.people import Speaker, identify_speaker
 from triggers.chat_apps.posts import escape_markdown, queue_text
 from triggers.chat_apps.replies import post_replies
+from triggers.chat_apps.work_queue import THREAD_LEASE, claim_thread, release_thread, retry_later
 
 logger = logging.getLogger(__name__)
 

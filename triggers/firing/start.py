@@ -161,14 +161,14 @@ def _start_run(
     version = accepted_version(trigger)
     if version is None:
         raise Refused("This trigger’s creator has not accepted a version to run.")
-    member = trigger.creator if firing.by_hand else kind_of(trigger).run_as(trigger, claims)
+    kind = kind_of(trigger)
+    member = trigger.creator if firing.by_hand else kind.run_as(trigger, claims)
     fixed: dict[str, Any] = {
-        "attended": kind_of(trigger).attended,
+        "attended": kind.attended,
         "picks": trigger.picks if member.pk == trigger.owner_id else {},
         "versions": trigger.versions,
         "started_by": firing.started_by,
     }
-    surface = kind_of(trigger).surface
     if isinstance(version, WorkflowVersion):
         planned = Run(id=uuid.uuid4())
         if files and ATTACHMENTS in version.parsed.inputs:
@@ -179,7 +179,7 @@ def _start_run(
             inputs = {**inputs, ATTACHMENTS: [{"id": str(e.pk), "name": e.name} for e in saved]}
         inputs = check_inputs(version, inputs)
         return start_workflow(
-            member, version, inputs, surface=surface, verified=claims, id=planned.pk, **fixed
+            member, version, inputs, surface=kind.surface, verified=claims, id=planned.pk, **fixed
         )
     message = check_inputs(version, inputs)["message"]
     participant = participant or f"{trigger.pk}:{caller_digest(claims)}"

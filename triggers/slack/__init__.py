@@ -1,1 +1,0 @@
-"""Slack, as a chat app."""

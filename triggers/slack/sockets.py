@@ -4,9 +4,9 @@ import asyncio
 import json
 import logging
 import uuid
-from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -37,6 +37,7 @@ REOPEN_AFTER_REFUSAL_SECONDS = 60
 
 # The event loop keeps only weak references to its tasks.
 open_here: set[Future[None]] = set()
+_in_thread = partial(database_sync_to_async, thread_sensitive=False)
 
 
 def open_sockets() -> None:
@@ -62,15 +63,15 @@ class SocketListener:
         listening = asyncio.create_task(self._listen())
         try:
             while not (await asyncio.wait([listening], timeout=RENEW_SECONDS))[0]:
-                if not await _in_thread(self._renew):
-                    return await _in_thread(self._release, None)
-            await _in_thread(self._release, listening.exception())
+                if not await _in_thread(self._renew)():
+                    return await _in_thread(self._release)(None)
+            await _in_thread(self._release)(listening.exception())
         finally:
             listening.cancel()
 
     async def _listen(self) -> None:
         while True:
-            url = await _in_thread(self._request_url)
+            url = await _in_thread(self._request_url)()
             async with websocket(url, max_bytes=MAX_BODY_BYTES) as socket:
                 reason = await self._read(socket)
             if reason == "link_disabled":
@@ -89,7 +90,7 @@ class SocketListener:
             if message.get("type") == "disconnect":
                 return str(message.get("reason"))
             request = SocketModeRequest.from_dict(message)
-            if request and await _in_thread(self._store, request.payload):
+            if request and await _in_thread(self._store)(request.payload):
                 await socket.send_json(SocketModeResponse(request.envelope_id).to_dict())
         return ""
 
@@ -129,7 +130,3 @@ def _slack_bots() -> QuerySet[Bot]:
 
 def _app_token(bot: Bot | None) -> str:
     return bot.secrets().get("app_token", "") if bot and bot.is_on else ""
-
-
-async def _in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
-    return await database_sync_to_async(function, thread_sensitive=False)(*arguments)

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.views.decorators.http import require_POST
 
 from triggers.callers.admission import HttpRefusal, endpoint, read_body
-from triggers.chat_apps.intake import find_bot
+from triggers.chat_apps.work_queue import find_bot
 from triggers.slack.events import receive_payload
 
 

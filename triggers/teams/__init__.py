@@ -1,1 +1,0 @@
-"""Microsoft Teams, as a chat app."""

@@ -7,8 +7,8 @@ from typing import Any
 from triggers.callers.admission import HttpRefusal
 from triggers.chat_apps.adapter import Click, Message
 from triggers.chat_apps.attachments import add_forwarded_quote
-from triggers.chat_apps.intake import store_event
 from triggers.chat_apps.models import Bot
+from triggers.chat_apps.work_queue import store_event
 from triggers.teams.adaptive_cards import ACTION, POST, read_values
 
 Activity = dict[str, Any]

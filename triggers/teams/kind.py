@@ -1,11 +1,19 @@
+"""The app package that is uploaded to Teams: a manifest and two icons."""
+
+import json
 from base64 import b64encode
+from io import BytesIO
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zipfile import ZipFile
 
 from django import forms
 from django.conf import settings
+from django.utils.text import Truncator
 
 from core.errors import Refused
 from triggers.callers.verification import SigningKeysUnavailable, fetch_keys
+from triggers.chat_apps import commands
 from triggers.chat_apps.adapter import (
     Address,
     BotSettings,
@@ -21,12 +29,14 @@ from triggers.chat_apps.models import Bot
 from triggers.kinds import Secret
 from triggers.teams import adaptive_cards, markup
 from triggers.teams.activities import workspace_id
-from triggers.teams.package import app_package
 
 if TYPE_CHECKING:
     from microsoft_teams.api import TeamsChannelAccount
 
     from triggers.teams.client import Connector
+ICONS = {"color": "color.png", "outline": "outline.png"}
+VERSION = "1.17"
+MAX_NAME_LENGTH = 30
 
 
 class Guid(forms.UUIDField):
@@ -154,3 +164,45 @@ def _read_person(bot: Bot, account: "TeamsChannelAccount") -> Person:
         is_linkable=is_colleague,
         is_colleague=is_colleague,
     )
+
+
+def app_package(bot: Bot) -> bytes:
+    packed = BytesIO()
+    with ZipFile(packed, "w") as archive:
+        archive.writestr("manifest.json", json.dumps(_manifest(bot), indent=2))
+        for name in ICONS.values():
+            archive.writestr(name, Path(__file__).with_name(name).read_bytes())
+    return packed.getvalue()
+
+
+def _manifest(bot: Bot) -> dict[str, Any]:
+    name = Truncator(bot.trigger.target.name if bot.trigger else "Pinkfish").chars(MAX_NAME_LENGTH)
+    short = f"Talk to {name}" if bot.trigger else "Talk to your agents, with your own accounts"
+    whose = "its owner" if bot.trigger else "whoever speaks to it first in a conversation"
+    offered = {commands.NEW_CHAT: "Start a new conversation", commands.STOP: "Stop the run"}
+    if not bot.trigger:
+        offered[commands.SWITCH_AGENT] = "Choose another agent"
+    scopes = ["personal", "team", "groupChat"]
+    menu = [{"title": title, "description": text} for title, text in offered.items()]
+    links = dict.fromkeys(("websiteUrl", "privacyUrl", "termsOfUseUrl"), settings.PINKFISH_URL)
+    return {
+        "$schema": (
+            f"https://developer.microsoft.com/json-schemas/teams/v{VERSION}/MicrosoftTeams.schema.json"
+        ),
+        "manifestVersion": VERSION,
+        "version": "1.0.0",
+        "id": bot.settings["app_id"],
+        "developer": {"name": Truncator(bot.organization.name).chars(MAX_NAME_LENGTH), **links},
+        "name": {"short": name, "full": f"{name} for Teams"},
+        "description": {"short": short, "full": f"This bot uses the accounts of {whose}."},
+        "icons": ICONS,
+        "accentColor": "#D81B6A",
+        "bots": [
+            {
+                "botId": bot.settings["app_id"],
+                "scopes": scopes,
+                "commandLists": [{"scopes": scopes, "commands": menu}],
+            }
+        ],
+        "validDomains": [],
+    }

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
 from triggers.callers.admission import endpoint, parse_object, read_body
-from triggers.chat_apps.intake import find_bot
+from triggers.chat_apps.work_queue import find_bot
 from triggers.teams.activities import receive_activity
 from triggers.teams.authentication import check_origin, signed_service_url, unauthorized
 

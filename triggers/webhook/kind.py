@@ -68,8 +68,8 @@ class Webhook(Kind):
         return {
             "address": address,
             "is_signed": "signing_secret" in trigger.secrets(),
-            "curl": curl_example(address, inputs),
-            "html_form": key and form_example(address, inputs, key),
+            "curl": _curl_example(address, inputs),
+            "html_form": key and _form_example(address, inputs, key),
         }
 
     def key_examples(self, trigger: Trigger) -> str:
@@ -84,7 +84,7 @@ class Webhook(Kind):
                 raise Refused("The signing secret must be whsec_ followed by base64.") from None
 
 
-def curl_example(address: str, inputs: Mapping[str, Any]) -> str:
+def _curl_example(address: str, inputs: Mapping[str, Any]) -> str:
     body = {name: _sample(schema) for name, schema in inputs.items()}
     return (
         f"curl {address} \\\n"
@@ -93,7 +93,7 @@ def curl_example(address: str, inputs: Mapping[str, Any]) -> str:
     )
 
 
-def form_example(address: str, inputs: Mapping[str, Any], key: str) -> str:
+def _form_example(address: str, inputs: Mapping[str, Any], key: str) -> str:
     lines = [
         f'<form method="post" action="{escape(address)}" accept-charset="utf-8">',
         f'  <input type="hidden" name="_key" value="{escape(key)}">',

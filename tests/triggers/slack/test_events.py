@@ -15,7 +15,7 @@ from tests.support.chat_apps import let_waits_pass, work
 from tests.support.model_server import say
 from tests.support.slack import BOT, CHANNEL, signed
 from tests.support.waiting import wait_until
-from triggers.chat_apps import leases
+from triggers.chat_apps import work_queue
 from triggers.chat_apps.models import Bot, ChatThread, Incoming, Post
 from triggers.chat_apps.tasks import delete_old_rows
 from triggers.chat_apps.worker import process_thread
@@ -152,13 +152,13 @@ def test_post_whose_outcome_was_lost_appears_once(slack, model, channel, was_pos
 
 def test_thread_of_a_dead_worker_is_taken_over_and_that_worker_writes_no_more(slack, hello):
     slack.deliver(hello)
-    dead = leases.claim_thread(ChatThread.objects.get().pk)
+    dead = work_queue.claim_thread(ChatThread.objects.get().pk)
     work()
     assert not Run.objects.exists()
     let_waits_pass()
     assert slack.texts() == ["Hi."]
     with pytest.raises(LeaseLost):
-        leases.THREAD_LEASE.renew(dead)
+        work_queue.THREAD_LEASE.renew(dead)
 
 
 def test_sweep_posts_a_reply_that_nobody_announced(slack, hello):

@@ -1,18 +1,26 @@
-"""Storing an authentic event, which is all that happens before the app is answered."""
+"""Storing an app's events, and leasing each thread to one worker, which keeps them in order."""
 
+import uuid
 from dataclasses import asdict
-from datetime import datetime
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import F, QuerySet, Value
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from core.background import send_after_commit
+from core.leases import Lease
 from core.web.rate_limit import check_rate_limit
 from triggers.callers.admission import HttpRefusal
 from triggers.callers.keys import digest
 from triggers.chat_apps.adapter import Click, Message
-from triggers.chat_apps.leases import mark_due
 from triggers.chat_apps.models import Bot, ChatThread
+
+# Renewed before each call to the app, so it need only outlast one.
+THREAD_LEASE = Lease(ChatThread, timedelta(seconds=60))
+MAX_BACKOFF_SECONDS = 300
 
 
 def find_bot(app_name: str, organization: str, trigger: str | None = None) -> Bot | None:
@@ -50,3 +58,40 @@ def _find_thread(bot: Bot, event: Message | Click) -> ChatThread | None:
         return bot.threads.filter(posts=UUID(event.post)).first()
     except ValueError:
         return None
+
+
+def mark_due(thread_id: uuid.UUID) -> None:
+    """Have a worker process the thread. A lease or a wait that is under way is not cut short."""
+    due_at = Coalesce("due_at", Value(timezone.now()))
+    ChatThread.objects.filter(pk=thread_id).update(stirred=True, due_at=due_at)
+    enqueue_thread(thread_id)
+
+
+def enqueue_thread(thread_id: uuid.UUID) -> None:
+    send_after_commit("triggers.chat_apps.tasks.process", str(thread_id))
+
+
+def due_threads() -> QuerySet[ChatThread]:
+    return ChatThread.objects.filter(THREAD_LEASE.lapsed())
+
+
+def claim_thread(thread_id: str) -> ChatThread | None:
+    """None if it is not due, or another worker holds it."""
+    holder = THREAD_LEASE.claim(due_threads().filter(pk=thread_id), stirred=False)
+    threads = ChatThread.objects.select_related("bot__organization", "bot__trigger", "run_as__user")
+    return threads.filter(pk=thread_id, lease=holder).first() if holder else None
+
+
+def release_thread(thread: ChatThread) -> None:
+    """If more work came in meanwhile, the thread is due again at once."""
+    held = THREAD_LEASE.held(thread)
+    if not THREAD_LEASE.release(held.filter(stirred=False), failures=0):
+        THREAD_LEASE.release(held, timezone.now(), failures=0)
+
+
+def retry_later(thread: ChatThread, seconds: float | None) -> None:
+    """Release the thread for `seconds`, or else for a time that doubles with each failure."""
+    if seconds is None:
+        seconds = min(2**thread.failures, MAX_BACKOFF_SECONDS)
+    due_at = timezone.now() + timedelta(seconds=seconds)
+    THREAD_LEASE.release(THREAD_LEASE.held(thread), due_at, failures=F("failures") + 1)

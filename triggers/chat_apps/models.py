@@ -137,7 +137,7 @@ class ChatThread(Record):
     lease = models.UUIDField(null=True)
     # When a worker may take it: at once, when a lease lapses, or after a wait. Empty when idle.
     due_at = models.DateTimeField(null=True, db_index=True)
-    stirred = models.BooleanField(default=False)  # work came in since its last claim
+    has_new_work = models.BooleanField(default=False)  # since its last claim
     failures = models.PositiveIntegerField(default=0)
 
     class Meta:

@@ -63,7 +63,7 @@ def _find_thread(bot: Bot, event: Message | Click) -> ChatThread | None:
 def mark_due(thread_id: uuid.UUID) -> None:
     """Have a worker process the thread. A lease or a wait that is under way is not cut short."""
     due_at = Coalesce("due_at", Value(timezone.now()))
-    ChatThread.objects.filter(pk=thread_id).update(stirred=True, due_at=due_at)
+    ChatThread.objects.filter(pk=thread_id).update(has_new_work=True, due_at=due_at)
     enqueue_thread(thread_id)
 
 
@@ -77,7 +77,7 @@ def due_threads() -> QuerySet[ChatThread]:
 
 def claim_thread(thread_id: str) -> ChatThread | None:
     """None if it is not due, or another worker holds it."""
-    holder = THREAD_LEASE.claim(due_threads().filter(pk=thread_id), stirred=False)
+    holder = THREAD_LEASE.claim(due_threads().filter(pk=thread_id), has_new_work=False)
     threads = ChatThread.objects.select_related("bot__organization", "bot__trigger", "run_as__user")
     return threads.filter(pk=thread_id, lease=holder).first() if holder else None
 
@@ -85,7 +85,7 @@ def claim_thread(thread_id: str) -> ChatThread | None:
 def release_thread(thread: ChatThread) -> None:
     """If more work came in meanwhile, the thread is due again at once."""
     held = THREAD_LEASE.held(thread)
-    if not THREAD_LEASE.release(held.filter(stirred=False), failures=0):
+    if not THREAD_LEASE.release(held.filter(has_new_work=False), failures=0):
         THREAD_LEASE.release(held, timezone.now(), failures=0)
 
 

@@ -10,6 +10,7 @@ from django.core.paginator import Paginator
 from django.db.models import Count, Exists, Func, Max, OuterRef, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
 from django.utils import timezone
 from django.utils.safestring import SafeString
 from django.views.decorators.cache import never_cache
@@ -18,10 +19,11 @@ from django.views.decorators.http import require_safe
 from accounts.access import MemberRequest
 from accounts.middleware import active_memberships, enter_organization
 from accounts.models import Member
+from accounts.sockets import AccessLost, MemberConsumer
 from approvals.cards import render_card
 from approvals.models import Pause
 from approvals.origins import Origin, origins_of
-from approvals.pauses import MAX_REASON_LENGTH
+from approvals.pauses import MAX_REASON_LENGTH, inbox_group
 from core.db.prepared import prepared_values
 
 PAGE_SIZE = 20
@@ -124,3 +126,23 @@ def _entries(found: Iterable[Pause], viewer: Member) -> list[Entry]:
     pauses = list(found)
     origins = origins_of(pauses, viewer)
     return [Entry(pause, origins.get(pause.job), viewer) for pause in pauses]
+
+
+class InboxConsumer(MemberConsumer):
+    _sent: dict[str, Any] | None = None
+
+    def open(self, **route: Any) -> str:
+        return inbox_group(self.member.user_id)
+
+    def read(self) -> dict[str, Any] | None:
+        member = self.viewers.select_related("user").first()
+        if member is None:
+            raise AccessLost
+        count = count_approvals(member)
+        before, self._sent = self._sent, {"count": count, "version": inbox_version(member)}
+        return None if before == self._sent else self._sent
+
+
+_inbox: Any = InboxConsumer.as_asgi()
+
+socket_routes: list[Any] = [path("ws/approvals/", _inbox)]

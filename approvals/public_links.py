@@ -4,7 +4,9 @@ A token is the pause's id and a MAC of it under the install's secret key. Nothin
 copy of the database yields no link.
 """
 
+import contextlib
 import json
+import logging
 import re
 import uuid
 from typing import Any
@@ -47,3 +49,47 @@ def redact_link_tokens_in_json(value: Any) -> Any:
 def _token(pause_id: uuid.UUID) -> str:
     mac = salted_hmac("approvals.public_links", pause_id.bytes, algorithm="sha256")
     return PREFIX + pause_id.hex + mac.hexdigest()[:40]
+
+
+# Higher layers add the patterns of their own links' tokens.
+OTHER_TOKENS: list[re.Pattern[str]] = []
+
+
+def keep_tokens_out_of_logs() -> None:
+    make_record = logging.getLogRecordFactory()
+
+    def make_clean_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make_record(*args, **kwargs)
+        # A message that cannot be formatted is for the handler to report, not for the caller.
+        with contextlib.suppress(Exception):
+            _clean(record)
+        return record
+
+    logging.setLogRecordFactory(make_clean_record)
+
+
+def _clean(record: logging.LogRecord) -> None:
+    # Django makes its security loggers as it needs them, so they cannot be listed at the start.
+    if record.name.startswith("django."):
+        logging.getLogger(record.name).addFilter(_drop_request)
+    message = record.getMessage()
+    if (clean := _hide_tokens(message)) != message:
+        record.msg, record.args = clean, ()
+    if record.exc_info:
+        trace = logging.Formatter().formatException(record.exc_info)
+        if (clean := _hide_tokens(trace)) != trace:
+            record.exc_info, record.exc_text = None, clean
+
+
+def _drop_request(record: logging.LogRecord) -> bool:
+    """Django attaches the request after the record is made, and a handler may print its path."""
+    shown = repr(getattr(record, "request", ""))
+    if _hide_tokens(shown) != shown:
+        del record.__dict__["request"]
+    return True
+
+
+def _hide_tokens(text: str) -> str:
+    for pattern in OTHER_TOKENS:
+        text = pattern.sub("[hidden]", text)
+    return redact_link_tokens(text)

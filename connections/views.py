@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
@@ -12,13 +13,31 @@ from accounts.access import MemberRequest, access
 from accounts.change_impact import impact_of_deleting
 from accounts.models import Level, Member
 from connections import actions
-from connections.forms import KeyForm, NameForm, NewKeyForm
+from connections.actions import MAX_NAME_LENGTH
 from connections.models import Connection, Server
 from connections.models.connection import ConnectionQuerySet
 from connections.narrow_shares import narrow_shares_to
 from core.errors import Refused
 from core.web.links import redirect_page
 from core.web.stale_saves import guard_edit
+
+
+class KeyForm(forms.Form):
+    key = forms.CharField(
+        label="API key",
+        help_text="It is stored encrypted, and never shown again.",
+        widget=forms.PasswordInput({"autocomplete": "off", "autofocus": True}),
+    )
+
+
+class NewKeyForm(KeyForm):
+    name = forms.CharField(
+        max_length=MAX_NAME_LENGTH, required=False, help_text="To tell your accounts apart."
+    )
+
+
+class NameForm(forms.Form):
+    name = forms.CharField(max_length=MAX_NAME_LENGTH, widget=forms.TextInput({"autofocus": True}))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from channels.auth import AuthMiddlewareStack  # noqa: E402
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 
 from agents.chat import sockets as chat  # noqa: E402
-from approvals import sockets as approvals  # noqa: E402
+from approvals import inbox as approvals  # noqa: E402
 from core.web.asgi import PagesHandler, same_origin_only  # noqa: E402
 from gateway import asgi as gateway  # noqa: E402
 from triggers.callers.deferred_responses import with_deferred_responses  # noqa: E402

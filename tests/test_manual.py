@@ -23,7 +23,7 @@ from django.test import RequestFactory
 
 from accounts import change_impact
 from accounts.models import AuditEntry, Member
-from accounts.share_dialog import extensions
+from accounts.share_dialog import views
 from agents.models import Agent
 from approvals.models import Pause
 from approvals.pauses import approve
@@ -43,7 +43,7 @@ from tools.embedded.provider import services
 from tools.models import Artifact
 from tools.resources.datastore.records import put_records
 from tools.resources.models import Resource
-from tools.skills.skill_md import read_skill_md
+from tools.skills.bundles import read_skill_md
 from triggers.kinds import KINDS, lends_accounts
 from triggers.models import Trigger
 from workflows.models import Workflow
@@ -380,12 +380,12 @@ def test_the_added_access_source_tells_who_would_lose_access(
     example, builder, teammate, monkeypatch
 ):
     monkeypatch.setattr(change_impact, "ACCESS_SOURCES", [])
-    monkeypatch.setattr(extensions, "PANELS", defaultdict(list))
+    monkeypatch.setattr(views, "PANELS", defaultdict(list))
     execute(example, Report=Resource)
     report = resource(builder, "filestore", "Q3", run=[teammate])
     [loss] = change_impact.impact_of_unsharing(builder, report, teammate)
     assert (loss.name, loss.people) == ("Q3", (teammate,))
-    assert extensions.PANELS[Resource][0].context(builder, report) == {"name": "Q3"}
+    assert views.PANELS[Resource][0].context(builder, report) == {"name": "Q3"}
 
 
 @about("extending.md", "load_timelines")

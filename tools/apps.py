@@ -10,7 +10,6 @@ class ToolsConfig(AppConfig):
         from connections.client import on_tools_changed
         from core.background import app
         from tools import catalog, receivers  # noqa: F401
-        from tools.calls import waiting_calls  # noqa: F401
         from tools.servers import sync
         from tools.servers.provider import ServerTools
 

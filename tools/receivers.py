@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Exists, OuterRef
 from django.dispatch import receiver
 
 from accounts.audit import Actor, audit
@@ -9,12 +10,15 @@ from accounts.members import member_deactivated
 from accounts.models import Member
 from accounts.sharing import share_changed
 from approvals.models import Pause
-from approvals.pauses import settle_all
-from connections.credentials import connection_ready
-from connections.models import Connection
+from approvals.pauses import change_approvers, pause_settled, record_not_run, settle_all
+from connections.actions import connection_ready
+from connections.models import Connection, Server
 from connections.narrow_shares import narrow_share_extended, narrowly_shared_connections
+from tools.calls.gates import CHANGED_WHILE_WAITING, approval_fingerprint
 from tools.calls.records import cancel_calls
-from tools.models import ToolCall
+from tools.catalog import PROVIDERS, Tool
+from tools.models import EmbeddedToolSetting, ServerTool, ToolCall
+from tools.tool_settings import approvers_changed
 
 DEACTIVATED = "The member whom it ran as was deactivated."
 
@@ -53,3 +57,78 @@ def _can_serve(connection: Connection, pause: Pause) -> bool:
     return connection.allows(pause.member) or connection in narrowly_shared_connections(
         pause.member, connection.server_id, pause.details.get("chain", ())
     )
+
+
+@receiver(pause_settled)
+def check_approved_call(pause: Pause, **_: Any) -> None:
+    """Tell the approver at once if the call can no longer run. The call path checks too."""
+    if pause.status != Pause.Status.APPROVED:
+        return
+    record = ToolCall.objects.filter(job=pause.job, key=pause.key).first()
+    if record and (obstacle := _reason_not_to_run(pause, record)):
+        record_not_run(pause, obstacle)
+
+
+def _reason_not_to_run(pause: Pause, record: ToolCall) -> str | None:
+    member = pause.member
+    if not Member.identities.active().filter(pk=member.pk).exists():
+        return "The member whom it runs as was deactivated."
+    tool = _find_usable_tool(member, record.name)
+    if tool is None:
+        return _explain_missing_tool(pause, record.name)
+    via = pause.details.get("via", {})
+    for kind, _, toolset_id in (key.partition(":") for key in via):
+        if not PROVIDERS[kind].may_run(member, toolset_id):
+            return f"The {kind} that made the call is no longer available to {member}."
+    connection = None
+    if record.connection_id:
+        connection = Connection.objects.in_service().filter(pk=record.connection_id).first()
+        # Without `via`, as in an approval from before an upgrade, only the call path can tell.
+        if connection is None or ("via" in pause.details and not _may_use(pause, connection)):
+            return f'The connection "{record.connection_name}" is no longer available to {member}.'
+    return (
+        None
+        if pause.subject == approval_fingerprint(tool, record, connection)
+        else CHANGED_WHILE_WAITING
+    )
+
+
+def _find_usable_tool(member: Member, name: str) -> Tool | None:
+    prefix, _, own_name = name.partition("_")
+    found = (provider.find(member, prefix, own_name) for provider in PROVIDERS.values())
+    return next(filter(None, found), None)
+
+
+def _explain_missing_tool(pause: Pause, name: str) -> str:
+    slug, _, own_name = name.partition("_")
+    server = Server.objects.filter(organization=pause.organization_id, slug=slug).first()
+    if server is None and pause.details.get("server"):
+        return "Its server was deleted."
+    row = ServerTool.objects.filter(server=server, name=own_name).first()
+    embedded = EmbeddedToolSetting.objects.filter(organization=pause.organization_id, name=name)
+    if (setting := row or embedded.first()) and not setting.enabled:
+        return "An admin has switched the tool off."
+    if row and not row.listed:
+        return "Its server no longer lists the tool."
+    return f"The tool is no longer available to {pause.member}."
+
+
+def _may_use(pause: Pause, connection: Connection) -> bool:
+    versions = list(pause.details["via"].values())
+    return connection.allows(pause.member) or connection in narrowly_shared_connections(
+        pause.member, connection.server_id, versions
+    )
+
+
+@receiver(approvers_changed)
+def reassign_calls_without_approver(organization_id: Any = None, **_: Any) -> None:
+    """Give each call whose approvers are all gone to the approvers that its tool has now."""
+    named = Pause.approvers.through.objects.filter(pause=OuterRef("pk"))
+    active = named.filter(member__in=Member.objects.active())
+    stranded = Pause.objects.pending().approvals().filter(Exists(named), ~Exists(active))
+    if organization_id:
+        stranded = stranded.filter(organization=organization_id)
+    for pause in stranded.with_people():
+        tool = _find_usable_tool(pause.member, pause.details.get("tool", ""))
+        if tool and tool.setting:
+            change_approvers(pause, tool.setting.approvers.all())

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from connections.models import Server
 from core.background import app, every, send_after_commit
-from tools.calls.waiting_calls import reassign_calls_without_approver
+from tools.receivers import reassign_calls_without_approver
 from tools.servers.sync import sync_server
 
 SYNC_INTERVAL = timedelta(minutes=15)

@@ -1,7 +1,10 @@
 """The one Share dialog. Any `Shareable` has it, under its model's name."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
@@ -11,12 +14,31 @@ from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from accounts.access import MemberRequest, access
 from accounts.change_impact import impact_of
-from accounts.models import Level, Shareable
+from accounts.models import Level, Member, Shareable
 from accounts.models.shareable import shareable_kinds
-from accounts.share_dialog.extensions import FORMS, PANELS
 from accounts.share_dialog.forms import ShareForm, audience_key, audience_name
 from accounts.sharing import Audience, share, shares_of, unshare
 from core.errors import Refused
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A section below the list of shares. Its template also gets `target` and `request`."""
+
+    template: str
+    context: Callable[[Member, Any], dict[str, Any]]
+
+
+PANELS: dict[type[Shareable], list[Panel]] = defaultdict(list)
+FORMS: dict[type[Shareable], type[ShareForm]] = {}
+
+
+def add_panel(model: type[Shareable], panel: Panel) -> None:
+    PANELS[model].append(panel)
+
+
+def use_form(model: type[Shareable], form: type[ShareForm]) -> None:
+    FORMS[model] = form
 
 
 def dialog(request: MemberRequest, kind: str, slug: str) -> HttpResponse:

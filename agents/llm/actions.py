@@ -9,7 +9,7 @@ from django.db import transaction
 from accounts.audit import Actor, audit
 from agents.llm.messages import ModelError
 from agents.models import LanguageModel
-from connections.credentials import clean_api_key
+from connections.actions import clean_api_key
 from core.errors import Refused
 from core.event_loop import wait_for
 from core.secrets import seal

@@ -8,7 +8,7 @@ from django.utils import timezone
 from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
 from accounts.models import Level, Member
-from connections.credentials import store_credentials
+from connections.actions import store_credentials
 from connections.models import Connection, Server
 from connections.models.oauth import MissingScopes, OAuthAttempt
 from connections.oauth.provider import describe_oauth_error, refusal_for, user_auth

@@ -10,8 +10,8 @@ from django.conf import settings
 from mcp.client import oauth
 
 from connections.models import Server
-from connections.oauth import clients
-from connections.oauth.provider_exceptions import ProviderExemptionNeeded, exceptions_for
+from connections.oauth import setup
+from connections.oauth.setup import ProviderExemptionNeeded, exceptions_for
 from connections.oauth.stores import SignInStore
 from core.errors import Refused
 from core.event_loop import wait_for
@@ -95,7 +95,7 @@ def find_provider(server: Server) -> Provider:
     except oauth.OAuthError as error:
         raise refusal_for(error, f"The sign-in of {server.name} was not found.") from None
     metadata = found.authorization_server
-    address = clients.redirect_address(oauth.issuer_hash(metadata.issuer))
+    address = setup.redirect_address(oauth.issuer_hash(metadata.issuer))
     return Provider(metadata.issuer, address, bool(metadata.registration_endpoint))
 
 
@@ -133,10 +133,10 @@ def _user_auth(
     exceptions = exceptions_for(server)
     server_settings = replace(server_settings, assume_pkce_support=exceptions.assume_pkce)
     app = oauth.OAuthApp(
-        clients.CLIENT_NAME,
+        setup.CLIENT_NAME,
         store=store,
-        redirect_uri=clients.redirect_address("{issuer_hash}"),
-        client_metadata_url=clients.metadata_url(),
+        redirect_uri=setup.redirect_address("{issuer_hash}"),
+        client_metadata_url=setup.metadata_url(),
         server_settings={server.url: server_settings},
         steps=_Steps(exceptions.issuer),
         http_client_factory=http_client,
@@ -146,7 +146,7 @@ def _user_auth(
 
 
 def _server_settings(server: Server) -> oauth.ServerSettings:
-    registered = clients.registered_client(server)
+    registered = setup.registered_client(server)
     if registered is None:
         return oauth.ServerSettings()
     return oauth.ServerSettings(

@@ -1,7 +1,9 @@
+from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
+from django.core.validators import RegexValidator
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -15,15 +17,49 @@ from accounts.models import Level
 from connections.actions import unique_connection_name
 from connections.catalog import vendor_with_url
 from connections.models import Connection, Server
-from connections.oauth import clients
-from connections.oauth.forms import ClientForm, ExceptionsForm, StartForm
-from connections.oauth.provider_exceptions import (
-    ProviderExemptionNeeded,
-    exceptions_for,
-    save_exceptions,
-)
+from connections.models.oauth import ProviderExceptions
+from connections.oauth import setup
+from connections.oauth.setup import ProviderExemptionNeeded, exceptions_for, save_exceptions
 from core.errors import Refused
 from core.web.stale_saves import guard_edit
+
+PLAIN = RegexValidator(r"\A[ -~]*\Z", "Use one line of plain ASCII.")
+
+
+class StartForm(forms.Form):
+    name = forms.CharField(required=False, max_length=100)
+    connection = forms.UUIDField(required=False)
+
+
+class ClientForm(forms.Form):
+    # The provider that the page showed, so that the secret goes to none but that one.
+    issuer = forms.CharField(widget=forms.HiddenInput)
+    client_id = forms.CharField(label="Client ID", max_length=1000, validators=[PLAIN])
+    secret = forms.CharField(
+        label="Client secret",
+        required=False,
+        max_length=4000,
+        validators=[PLAIN],
+        widget=forms.PasswordInput(attrs={"autocomplete": "new-password"}),
+        help_text="Stored encrypted and never shown again. Leave empty to keep the stored one.",
+    )
+    scopes = forms.CharField(
+        required=False,
+        max_length=2000,
+        help_text="Separated by spaces. Leave empty to ask for those that the server names.",
+    )
+
+    def clean_scopes(self) -> str:
+        scopes = " ".join(self.cleaned_data["scopes"].replace(",", " ").split())
+        PLAIN(scopes)
+        return scopes
+
+
+class ExceptionsForm(forms.ModelForm):
+    class Meta:
+        model = ProviderExceptions
+        fields = ["issuer", "assume_pkce"]
+
 
 CONNECTIONS_PAGE = "/connections/"
 # In the session of a browser that began an outside caller's sign-in: their user's id, and the
@@ -108,7 +144,7 @@ def client(request: MemberRequest, server_slug: str) -> HttpResponse:
     member = request.member
     server = _server_for_admin(request, server_slug)
     if "remove" in request.POST:
-        clients.remove_client(member, server)
+        setup.remove_client(member, server)
         messages.success(request, f"The OAuth app of {server.name} is removed.")
         return redirect(request.path)
     try:
@@ -117,7 +153,7 @@ def client(request: MemberRequest, server_slug: str) -> HttpResponse:
         to_except = isinstance(refusal, ProviderExemptionNeeded) and server
         return _failed(request, str(refusal), CONNECTIONS_PAGE, to_except=to_except)
     vendor = vendor_with_url(server.url)
-    registered = clients.registered_client(server)
+    registered = setup.registered_client(server)
     initial = {"issuer": provider.issuer, "scopes": " ".join(vendor.scopes if vendor else ())}
     if registered:
         initial |= {"client_id": registered.client_id, "scopes": registered.scopes}
@@ -126,7 +162,7 @@ def client(request: MemberRequest, server_slug: str) -> HttpResponse:
     if form.is_valid():
         if form.cleaned_data["issuer"] != provider.issuer:
             raise Refused(f"{server.name} now names another provider. Check it, then save again.")
-        clients.register_client(member, server, **form.cleaned_data)
+        setup.register_client(member, server, **form.cleaned_data)
         messages.success(request, f"Saved. Members can now connect {server.name}.")
         return redirect(request.path)
     context = {"server": server, "provider": provider, "vendor": vendor, "registered": registered}
@@ -155,7 +191,7 @@ def _server_for_admin(request: MemberRequest, slug: str) -> Server:
 @require_GET
 def metadata(request: HttpRequest) -> JsonResponse:
     """The Client ID Metadata Document, which providers fetch."""
-    return JsonResponse(clients.metadata_document(), headers={"Cache-Control": "max-age=3600"})
+    return JsonResponse(setup.metadata_document(), headers={"Cache-Control": "max-age=3600"})
 
 
 def _failed(request: HttpRequest, reason: str, back: str, **remedies: object) -> HttpResponse:

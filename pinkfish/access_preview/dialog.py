@@ -6,8 +6,8 @@ from django import forms
 
 from accounts.models import Level, Member
 from accounts.organizations import shareable_page_url
-from accounts.share_dialog.extensions import Panel, add_panel, use_form
 from accounts.share_dialog.forms import ShareForm, audience_name
+from accounts.share_dialog.views import Panel, add_panel, use_form
 from accounts.sharing import is_shared_with
 from agents.models import Agent
 from connections.models import Connection

@@ -5,8 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from accounts.access import access
-from connections.actions import connect_with_key, delete_connection
-from connections.credentials import MAX_KEY_LENGTH
+from connections.actions import MAX_KEY_LENGTH, connect_with_key, delete_connection
 from connections.models import Connection, Server
 from core.errors import Refused
 from core.slugs import MAX_SLUG_LENGTH, validate_slug

@@ -11,7 +11,7 @@ from django.db import transaction
 
 from accounts.audit import OPERATOR
 from accounts.models import Organization, User
-from connections.credentials import store_api_key
+from connections.actions import store_api_key
 from connections.models import Connection, Server
 from core.yaml_files import read_document
 from pinkfish.workspace.apply import apply_workspace

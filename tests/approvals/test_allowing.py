@@ -6,7 +6,7 @@ from agents.conversations import send_message
 from approvals.cards import render_card
 from approvals.models import Pause
 from approvals.pauses import allow_for_chat, reject
-from connections.credentials import store_api_key
+from connections.actions import store_api_key
 from core.errors import Refused
 from tests.support import make
 from tests.support.model_server import call, calls, say

@@ -20,7 +20,7 @@ from approvals import emails, pauses
 from approvals.argument_display import render_argument
 from connections import client
 from connections.actions import connect_with_key
-from connections.client import listing, pool
+from connections.client import pool, session
 from connections.models import Server
 from core.db.sqlite import base as sqlite
 from core.errors import Refused
@@ -179,7 +179,7 @@ def test_a_connection_with_a_long_name_or_key_is_refused(builder, crm):
 
 @pytest.mark.parametrize("limit", ["MAX_TOOLS", "MAX_LISTING_BYTES"])
 def test_a_list_of_tools_past_a_limit_fails(limit, monkeypatch):
-    monkeypatch.setattr(listing, limit, 1)
+    monkeypatch.setattr(session, limit, 1)
     with old_server(lambda _: {"tools": [{"name": "a"}, {"name": "b"}]}) as odd:
         assert "more than the limit" in str(failure_of(client.list_tools(odd)))
 

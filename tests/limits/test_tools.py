@@ -16,9 +16,9 @@ from tools.calls import summaries
 from tools.calls.call_path import call_tool
 from tools.calls.context import ToolError
 from tools.discovery import capabilities
-from tools.embedded.previews import Preview
 from tools.embedded.sandbox import runner, workers
 from tools.embedded.services import web_search
+from tools.embedded.views import Preview
 from tools.files import content, docx_files, xlsx_files
 from tools.files.reading import read_file
 from tools.resources.datastore.spreadsheets import ImportOptions, import_records

@@ -86,14 +86,14 @@ CONSTANTS = {
     "A server's delay": "connections.client.pool.OPEN_SECONDS connections.client.pool.LIST_SECONDS",
     "An idle session": "connections.client.pool.IDLE_SECONDS",
     "A list of tools": """
-        connections.client.listing.MAX_TOOLS connections.client.listing.MAX_PAGES
-        connections.client.listing.MAX_LISTING_BYTES
+        connections.client.session.MAX_TOOLS connections.client.session.MAX_PAGES
+        connections.client.session.MAX_LISTING_BYTES
     """,
     "A tool's own name": "tools.models.MAX_TOOL_NAME_LENGTH",
     "A tool's description": "tools.servers.sync.MAX_DESCRIPTION_LENGTH",
     "Requests for input within one call": "connections.client.session.MAX_CALL_ROUNDS",
     "A connection's name": "connections.actions.MAX_NAME_LENGTH",
-    "An API key": "connections.credentials.MAX_KEY_LENGTH",
+    "An API key": "connections.actions.MAX_KEY_LENGTH",
     "An OAuth sign-in": "connections.oauth.flow.ATTEMPT_LIFETIME",
     "A member's unfinished OAuth sign-ins": "connections.oauth.flow.MAX_ATTEMPTS_PER_MEMBER",
     "Scopes that a server asks to add": "connections.oauth.tokens.MAX_SCOPES_LENGTH",
@@ -191,8 +191,8 @@ CONSTANTS = {
         tools.skills.models.MAX_PATH_LENGTH
     """,
     "`SKILL.md`": """
-        tools.skills.skill_md.MAX_FILE_BYTES tools.skills.skill_md.MAX_FRONT_MATTER_LENGTH
-        tools.skills.skill_md.MAX_FRONT_MATTER_DEPTH
+        tools.skills.bundles.MAX_FILE_BYTES tools.skills.bundles.MAX_FRONT_MATTER_LENGTH
+        tools.skills.bundles.MAX_FRONT_MATTER_DEPTH
     """,
     "A skill's zip": "tools.skills.bundles.MAX_BUNDLE_BYTES tools.skills.bundles.MAX_FILES",
     "Skills that a model is told of": "tools.skills.matching.MAX_LISTED_SKILLS",
@@ -291,9 +291,9 @@ CONSTANTS = {
     "A write's wait for SQLite": "core.db.sqlite.base.WAIT_SECONDS",
     "Markdown": "core.web.markdown.MAX_MARKDOWN_CHARACTERS",
     "A file's preview": """
-        tools.embedded.previews.MAX_CHARACTERS tools.embedded.previews.MAX_BLOCKS
-        tools.embedded.previews.MAX_TABLES tools.embedded.previews.MAX_ROWS
-        tools.embedded.previews.MAX_COLUMNS tools.embedded.previews.MAX_CELL_CHARACTERS
+        tools.embedded.views.MAX_CHARACTERS tools.embedded.views.MAX_BLOCKS
+        tools.embedded.views.MAX_TABLES tools.embedded.views.MAX_ROWS
+        tools.embedded.views.MAX_COLUMNS tools.embedded.views.MAX_CELL_CHARACTERS
     """,
     "A form made from a schema": """
         core.schemas.forms.MAX_FIELDS core.schemas.fields.MAX_CHECKBOXES

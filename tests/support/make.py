@@ -10,7 +10,7 @@ from accounts.sharing import share
 from agents.conversations import send_message, start_conversation
 from agents.models import Agent, LanguageModel
 from agents.versions import create_draft, publish_draft
-from connections.credentials import store_api_key
+from connections.actions import store_api_key
 from connections.models import Connection, Server
 from connections.servers import add_server
 from core.secrets import seal

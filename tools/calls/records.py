@@ -5,8 +5,8 @@ from django.utils import timezone
 from approvals.models import Pause
 from approvals.pauses import record_not_run, settle_all
 from approvals.public_links import redact_link_tokens_in_json
-from core.db.durability import flushed_to_disk
 from core.db.prepared import insert_row, update_row
+from core.db.sqlite.base import flushed_to_disk
 from tools.calls.context import CallContext
 from tools.calls.results import Result
 from tools.calls.summaries import summarize

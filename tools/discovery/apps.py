@@ -9,9 +9,9 @@ class DiscoveryConfig(AppConfig):
         from accounts.models.shareable import shareable_kinds
         from tools import catalog
         from tools.discovery import sources
-        from tools.discovery.connection_entries import connection_entries
         from tools.discovery.provider import DiscoveryTools
         from tools.discovery.receivers import delete_vectors, raise_tools_revision
+        from tools.discovery.sources import connection_entries
 
         catalog.register(DiscoveryTools())
         sources.register("connection", connection_entries)

@@ -7,7 +7,7 @@ class ResourcesConfig(AppConfig):
     def ready(self) -> None:
         from tools import catalog
         from tools.discovery import sources
-        from tools.resources.provider import Resources, resource_entries
+        from tools.resources.access import Resources, resource_entries
 
         catalog.register(Resources())
         sources.register("resource", resource_entries)

@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from accounts.audit import SYSTEM, audit
 from accounts.sharing import is_shared_with, share_changed
+from connections.actions import connection_ready
 from connections.client import UpstreamError
-from connections.credentials import connection_ready
 from connections.models import Connection, Server
 from connections.upstream import list_upstream_tools
 from core.background import send_after_commit

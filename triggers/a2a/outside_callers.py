@@ -12,7 +12,7 @@ from accounts.outside_callers import add_outside_caller, rename_outside_caller, 
 from approvals.argument_display import reveal_hidden_line
 from approvals.models import Pause
 from approvals.pauses import pause_opened
-from connections.credentials import connection_ready
+from connections.actions import connection_ready
 from connections.models import Connection
 from core.db.fields import storable
 from runs.lifecycle import cancel_run

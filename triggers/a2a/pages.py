@@ -18,9 +18,9 @@ from accounts.access import MemberRequest, access
 from approvals.models import Pause
 from approvals.pauses import reject
 from connections.actions import connect_with_key, reconnect_with_key, unique_connection_name
-from connections.forms import KeyForm
 from connections.models import Server
 from connections.oauth.views import OUTSIDE_CALLER_KEY
+from connections.views import KeyForm
 from core.errors import Refused
 from core.web.rate_limit import check_rate_limit
 from triggers.a2a.connect_links import find_pause, is_unexpired

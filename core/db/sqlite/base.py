@@ -7,10 +7,11 @@ one parses the whole schema.
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from django.db import OperationalError
+from django.db import OperationalError, connection
 from django.db.backends.sqlite3 import base
 
 WAIT_SECONDS = 60
@@ -70,3 +71,17 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 super()._close()  # type: ignore[misc]
         finally:
             self._release_write_lock(closed=True)
+
+
+@contextmanager
+def flushed_to_disk() -> Iterator[None]:
+    """PostgreSQL flushes every commit. SQLite flushes those made in here, and all before them."""
+    if connection.vendor != "sqlite" or connection.in_atomic_block:
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA synchronous=FULL")
+        try:
+            yield
+        finally:
+            cursor.execute("PRAGMA synchronous=NORMAL")

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator
 
 from accounts.audit import OPERATOR
-from connections.credentials import holds_api_key, store_api_key
+from connections.actions import holds_api_key, store_api_key
 from connections.models import Connection, Server
-from connections.oauth.provider_exceptions import save_exceptions, saved_exceptions
+from connections.oauth.setup import save_exceptions, saved_exceptions
 from connections.redaction import redact_url
 from connections.servers import set_organization_account
 from core.errors import Refused

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from connections import client
-from connections.client import Endpoint, UpstreamError, listing, streamable
+from connections.client import Endpoint, UpstreamError, http_transports, session
 from core.event_loop import run_on_loop, wait_for
 from tests.support.loopback import serving
 from tests.support.upstream import Upstream
@@ -77,7 +77,7 @@ def test_one_malformed_tool_does_not_lose_the_others():
 
 
 def test_a_list_that_never_ends_is_refused(monkeypatch):
-    monkeypatch.setattr(listing, "MAX_PAGES", 5)
+    monkeypatch.setattr(session, "MAX_PAGES", 5)
     with old_server(lambda message: {"tools": [], "nextCursor": str(message["id"])}) as odd:
         assert "more than the limit" in str(failure_of(client.list_tools(odd)))
 
@@ -163,7 +163,7 @@ def test_a_broken_off_stream_is_resumed_without_repeating_the_call(session_survi
 
 
 def test_an_answer_past_the_size_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(streamable, "MAX_MESSAGE_BYTES", 1000)
+    monkeypatch.setattr(http_transports, "MAX_MESSAGE_BYTES", 1000)
     with old_server(lambda _: {"content": [{"type": "text", "text": "x" * 1000}]}) as odd:
         assert "limit of 1,000 bytes" in str(failure_of(client.call_tool(odd, "big", {})))
 

@@ -2,7 +2,7 @@ import pytest
 
 from approvals.models import Pause
 from approvals.pauses import approve
-from connections.credentials import store_api_key
+from connections.actions import store_api_key
 from connections.models import Connection
 from tests.support import make
 from tests.support.loopback import serving

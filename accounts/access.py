@@ -31,7 +31,7 @@ class Holders:
 
     def __init__(self, organization: Organization) -> None:
         active = Member.objects.active().filter(organization=organization)
-        self.members = list(active.select_related("user").order_by("user__email"))
+        self.members = list(active.by_email())
         self.everyone = frozenset(member.pk for member in self.members)
         self._of_user = {member.user_id: member.pk for member in self.members}
         self.in_group: dict[int, set[UUID]] = defaultdict(set)
@@ -41,12 +41,9 @@ class Holders:
     def of(self, targets: QuerySet, level: Level = Level.RUN) -> dict[UUID, set[UUID]]:
         """The ids of the members who hold `level`, by the id of each of `targets`."""
         model: type[Shareable] = targets.model
-        levels = [Level.MANAGE] if level == Level.MANAGE else list(Level)
+        codenames = model.codenames_giving(level)
         user_grants, group_grants = (
-            grants.objects.filter(
-                content_object__in=targets,
-                permission__codename__in=[model.codename(each) for each in levels],
-            )
+            grants.objects.filter(content_object__in=targets, permission__codename__in=codenames)
             for grants in model.grant_models()
         )
         holders: dict[UUID, set[UUID]] = defaultdict(set)

@@ -88,7 +88,7 @@ def _read_access(organization: Organization) -> dict[tuple[Shareable, str], Set[
 
 
 def _describe_losses(asker: Member, losses: dict[Shareable, set[UUID]]) -> list[Breakage]:
-    members = asker.organization.members.select_related("user").order_by("user__email")
+    members = asker.organization.members.by_email()
     visible = {
         pk
         for model in {type(target) for target in losses}

@@ -11,7 +11,6 @@ from core.errors import Refused
 
 logger = logging.getLogger(__name__)
 
-NO_MAIL = "This Pinkfish cannot send email, because no EMAIL_URL is set."
 MAIL_FAILED = "The mail server did not accept the message. The server's log says why."
 
 
@@ -22,7 +21,7 @@ def can_send_mail() -> bool:
 def send(to: str, subject: str, template: str, **context: Any) -> None:
     """Render `template` and mail it. Raises `Refused` if mail is not set up or was not accepted."""
     if not can_send_mail():
-        raise Refused(NO_MAIL)
+        raise Refused("This Pinkfish cannot send email, because no EMAIL_URL is set.")
     body = render_to_string(template, context)
     # So that no out-of-office reply, and no email trigger, answers it.
     headers = {"Auto-Submitted": "auto-generated"}

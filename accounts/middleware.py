@@ -25,7 +25,7 @@ from accounts.models import Member
 from accounts.submit_once import add_hidden_fields, forget_submit
 from core.db.prepared import prepared
 from core.errors import Refused
-from core.web.links import is_browser_form_post, refusal_response
+from core.web.links import public_url, refusal_response
 
 ORGANIZATION_KEY = "organization"
 ORGANIZATION_FIELD = "_organization"
@@ -61,6 +61,14 @@ def active_memberships(user: Any) -> QuerySet[Member]:
 def enter_organization(request: Any, organization_id: UUID) -> None:
     """Have the redirect that answers this request, and new tabs, open in that organization."""
     request.session[ORGANIZATION_KEY] = request.organization_id = str(organization_id)
+
+
+def shareable_page_url(organization_id: UUID, view_name: str, slug: str) -> str:
+    """A link to pass on. It names the organization if any member has a second one."""
+    users = Member.objects.filter(organization=organization_id).values("user")
+    elsewhere = Member.objects.filter(user__in=users).exclude(organization=organization_id)
+    query = f"?{ORGANIZATION_FIELD}={organization_id}" if elsewhere.exists() else ""
+    return public_url(view_name, slug) + query
 
 
 class MemberMiddleware(MiddlewareMixin):
@@ -102,9 +110,8 @@ class MemberMiddleware(MiddlewareMixin):
             return None
         forget_submit(request)
         page = request.headers.get("Referer", "")
-        if is_browser_form_post(request) and url_has_allowed_host_and_scheme(
-            page, request.get_host()
-        ):
+        is_form_post = request.method == "POST" and "text/html" in request.headers.get("Accept", "")
+        if is_form_post and url_has_allowed_host_and_scheme(page, request.get_host()):
             messages.error(request, str(error))
             return redirect(page)
         return HttpResponse(str(error), status=409, content_type="text/plain; charset=utf-8")

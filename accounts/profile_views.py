@@ -13,10 +13,9 @@ from django.views.decorators.http import require_GET, require_POST
 from accounts import mail
 from accounts.access import MemberRequest
 from accounts.forms import NameForm, OrganizationForm
+from accounts.joining.first_admin import create_organization_with_admin
 from accounts.joining.invitations import MAILS_TO_ONE_ADDRESS
 from accounts.middleware import enter_organization
-from accounts.models import Member
-from accounts.organizations import create_organization_with_admin
 from accounts.sign_in.email_ownership import confirm_address, is_unconfirmed
 from core.errors import Refused
 from core.web.links import public_url
@@ -74,7 +73,7 @@ def confirm(request: MemberRequest, key: str) -> HttpResponse:
 
 @require_POST
 def switch_organization(request: MemberRequest, pk: UUID) -> HttpResponse:
-    mine = Member.objects.active().filter(user=request.member.user_id)
+    mine = request.member.all_memberships()
     enter_organization(request, get_object_or_404(mine, organization=pk).organization_id)
     return redirect("/")
 

@@ -30,14 +30,11 @@ def shares_of(target: Shareable) -> list[Share]:
     of_group = dict(group_grants.values_list("group", "permission__codename"))
     organization = target.organization
     groups: list[Team | Organization] = [organization, *organization.teams.order_by("name")]
-    members = organization.members.filter(user__in=of_user).select_related("user")
+    groups = [each for each in groups if each.group_id in of_group]
+    members = organization.members.filter(user__in=of_user).by_email()
     return [
-        *(
-            Share(each, levels[of_group[each.group_id]])
-            for each in groups
-            if each.group_id in of_group
-        ),
-        *(Share(each, levels[of_user[each.user_id]]) for each in members.order_by("user__email")),
+        *(Share(each, levels[of_group[each.group_id]]) for each in groups),
+        *(Share(each, levels[of_user[each.user_id]]) for each in members),
     ]
 
 
@@ -66,26 +63,31 @@ def unshare(actor: Actor, target: Shareable, audience: Audience) -> None:
 
 
 def require_right_to_share(actor: Actor, target: Shareable, audience: Audience) -> None:
-    if isinstance(actor, Member) and not target.allows(actor, Level.MANAGE):
-        raise Refused("Sharing needs Manage.")
+    require_manage(actor, target, "Sharing needs Manage.")
     home = audience.pk if isinstance(audience, Organization) else audience.organization_id
     if home != target.organization_id:
         raise Refused("Nothing can be shared outside its organization.")
 
 
 def require_right_to_unshare(actor: Actor, target: Shareable) -> None:
-    if isinstance(actor, Member) and not (
-        is_admin_over(actor, target) or target.allows(actor, Level.MANAGE)
-    ):
+    if not is_admin_or_manager(actor, target):
         raise Refused("Unsharing needs Manage.")
 
 
-def is_admin_over(actor: Actor, target: Shareable) -> bool:
-    return (
-        isinstance(actor, Member)
-        and actor.is_admin
-        and actor.organization_id == target.organization_id
-    )
+def require_manage(actor: Actor, target: Shareable, refusal: str) -> None:
+    if isinstance(actor, Member) and not target.allows(actor, Level.MANAGE):
+        raise Refused(refusal)
+
+
+def is_admin_or_manager(actor: Actor, target: Shareable) -> bool:
+    """The operator and the system count as admins."""
+    if not isinstance(actor, Member):
+        return True
+    return is_admin_over(actor, target) or target.allows(actor, Level.MANAGE)
+
+
+def is_admin_over(member: Member, target: Shareable) -> bool:
+    return member.is_admin and member.organization_id == target.organization_id
 
 
 def is_shared_with(target: Shareable, audience: Audience) -> bool:

@@ -145,11 +145,8 @@ def _key_of(request: HttpRequest, token: str) -> bytes:
                 content.append([name, values])
         for name, files in request.FILES.lists():
             for file in files:
-                file_hash = hashlib.sha256()
-                for chunk in file.chunks():
-                    file_hash.update(chunk)
+                content.append([name, file.name, hashlib.file_digest(file, "sha256").hexdigest()])
                 file.seek(0)
-                content.append([name, file.name, file_hash.hexdigest()])
     else:
         content.append(hashlib.sha256(request.body).hexdigest())
     return hashlib.sha256(json.dumps(content).encode()).digest()

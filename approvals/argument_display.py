@@ -1,6 +1,8 @@
 """Showing a call's arguments in full, with invisible characters spelled out."""
 
 import json
+import re
+from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
@@ -11,29 +13,19 @@ from django.utils.safestring import SafeString
 MAX_LIST_DEPTH = 3
 
 # Unicode calls these printable, yet they draw nothing: fillers and variation selectors.
-_BLANK_GLYPHS = frozenset(
-    map(
-        chr,
-        [
-            *(0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0, 0xFFFC),
-            *range(0x180B, 0x1810),
-            *range(0xFE00, 0xFE10),
-            *range(0xE0100, 0xE01F0),
-        ],
-    )
+_BLANK_GLYPH = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
+    r"\U000e0100-\U000e01ef]"
 )
 
 
 def reveal_hidden_html(text: str) -> SafeString:
     """`text` as HTML, with the code of each character that is invisible or reorders others."""
-    return SafeString(
-        "".join(
-            f'<mark class="unseen">{_codes("".join(run))}</mark>'
-            if is_unseen
-            else escape("".join(run))
-            for is_unseen, run in groupby(text, _is_invisible)
-        )
+    pieces = (
+        f'<mark class="unseen">{_codes(run)}</mark>' if is_unseen else escape("".join(run))
+        for is_unseen, run in groupby(text, _is_invisible)
     )
+    return SafeString("".join(pieces))
 
 
 def reveal_hidden_line(text: str) -> str:
@@ -62,8 +54,9 @@ def render_argument(value: Any, depth: int = 0) -> SafeString:
 
 
 def _is_invisible(character: str) -> bool:
-    return character in _BLANK_GLYPHS or not (character.isprintable() or character in "\n\t")
+    is_printable = character.isprintable() or character in "\n\t"
+    return not is_printable or bool(_BLANK_GLYPH.match(character))
 
 
-def _codes(characters: str) -> str:
+def _codes(characters: Iterable[str]) -> str:
     return " ".join(f"U+{ord(each):04X}" for each in characters)

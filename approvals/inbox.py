@@ -144,5 +144,4 @@ class InboxConsumer(MemberConsumer):
 
 
 _inbox: Any = InboxConsumer.as_asgi()
-
 socket_routes: list[Any] = [path("ws/approvals/", _inbox)]

@@ -20,6 +20,8 @@ from core.web.links import public_url
 PREFIX = "pfa_"
 _TOKEN = re.compile(PREFIX + "([0-9a-f]{32})[0-9a-f]{40}")
 _TRACE = re.compile(PREFIX + "[0-9a-fA-F]{32,}")
+# Higher layers add the patterns of their own links' tokens.
+HIDDEN_IN_LOGS = [_TRACE]
 
 
 def public_link(pause: Pause) -> str | None:
@@ -51,11 +53,8 @@ def _token(pause_id: uuid.UUID) -> str:
     return PREFIX + pause_id.hex + mac.hexdigest()[:40]
 
 
-# Higher layers add the patterns of their own links' tokens.
-OTHER_TOKENS: list[re.Pattern[str]] = []
-
-
 def keep_tokens_out_of_logs() -> None:
+    """Django and daphne log paths. A filter would cover only the handlers that it was put on."""
     make_record = logging.getLogRecordFactory()
 
     def make_clean_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
@@ -90,6 +89,6 @@ def _drop_request(record: logging.LogRecord) -> bool:
 
 
 def _hide_tokens(text: str) -> str:
-    for pattern in OTHER_TOKENS:
+    for pattern in HIDDEN_IN_LOGS:
         text = pattern.sub("[hidden]", text)
-    return redact_link_tokens(text)
+    return text

@@ -11,7 +11,6 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 
 from approvals.argument_display import reveal_hidden_line
-from approvals.models import Pause
 from approvals.pauses import MAX_REASON_LENGTH, PauseAlreadySettled, approve, reject
 from approvals.public_links import pause_for_token
 
@@ -49,8 +48,10 @@ def public_page(request: HttpRequest, token: str) -> HttpResponse:
         return _page(request, 404)
     form = DecisionForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
+        name = reveal_hidden_line(form.cleaned_data["name"])[:MAX_NAME_LENGTH]
+        actor = f"{name} (public link)"  # marked, so that no name can pass for a member's
         try:
-            _decide(pause, form)
+            ACTIONS[form.data["decision"]](actor, pause, form.cleaned_data["reason"])
         except PauseAlreadySettled as late:
             return _page(request, 409, outcome=pause.outcome, late=str(late))
         if pause.not_run:
@@ -58,13 +59,6 @@ def public_page(request: HttpRequest, token: str) -> HttpResponse:
     if pause.is_pending:
         return _page(request, 200, pause=pause, form=form)
     return _page(request, 200, outcome=pause.outcome)
-
-
-def _decide(pause: Pause, form: DecisionForm) -> None:
-    # Marked, so that no name can pass for a member's.
-    name = reveal_hidden_line(form.cleaned_data["name"])[:MAX_NAME_LENGTH]
-    actor = f"{name} (public link)"
-    ACTIONS[form.data["decision"]](actor, pause, form.cleaned_data["reason"])
 
 
 def _page(request: HttpRequest, status: int, **context: Any) -> HttpResponse:

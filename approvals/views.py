@@ -19,17 +19,12 @@ from approvals.argument_display import reveal_hidden_line
 from approvals.cards import QuestionForm, render_card
 from approvals.models import Pause
 
-
-@require_POST
-def approve(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _decide(request, pauses.approve, _pause_to_decide(request, pk=pk), _reason(request))
+Decision = Callable[[Member, Pause, Any], None]
 
 
 @require_POST
-def allow_for_chat(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _decide(
-        request, pauses.allow_for_chat, _pause_to_decide(request, pk=pk), _reason(request)
-    )
+def decide(request: MemberRequest, pk: UUID, action: Decision) -> HttpResponse:
+    return _decide(request, action, _pause_to_decide(request, pk=pk), _reason(request))
 
 
 @require_POST
@@ -37,11 +32,6 @@ def ask_again(request: MemberRequest, pk: UUID) -> HttpResponse:
     pause = _pause_to_decide(request, pk=pk)
     pauses.ask_again(request.member, pause)
     return HttpResponse(render_card(pause, request.member))
-
-
-@require_POST
-def reject(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _decide(request, pauses.reject, _pause_to_decide(request, pk=pk), _reason(request))
 
 
 @require_POST
@@ -93,9 +83,7 @@ def _reason(request: MemberRequest) -> str:
     return request.POST.get("reason", "").replace("\r\n", "\n").strip()
 
 
-def _decide(
-    request: MemberRequest, action: Callable[[Member, Pause, Any], None], pause: Pause, given: Any
-) -> HttpResponse:
+def _decide(request: MemberRequest, action: Decision, pause: Pause, given: Any) -> HttpResponse:
     try:
         action(request.member, pause, given)
     except pauses.PauseAlreadySettled as late:

@@ -8,8 +8,8 @@ from django.db import transaction
 from django.dispatch import Signal
 
 from accounts.audit import Actor, audit
-from accounts.models import Level, Member
-from accounts.sharing import is_admin_over
+from accounts.models import Member
+from accounts.sharing import is_admin_or_manager, require_manage
 from connections.client import UpstreamError, UpstreamUnauthorized
 from connections.models import Connection, Server
 from connections.upstream import list_upstream_tools
@@ -18,6 +18,8 @@ from core.errors import Refused
 from core.secrets import seal, unseal
 
 MAX_KEY_LENGTH = 8000
+MAX_NAME_LENGTH = 100
+NEEDS_MANAGE = "Changing a connection needs Manage."
 
 # Sent inside the transaction, with `connection`, when it got working credentials.
 connection_ready = Signal()
@@ -60,9 +62,6 @@ def _has_credentials(connection: Connection, credentials: str) -> bool:
         return False  # Its encryption key is lost, and reconnecting is the cure.
 
 
-MAX_NAME_LENGTH = 100
-
-
 def connect_with_key(
     member: Member, server: Server, key: str, name: str = "", slug: str = ""
 ) -> Connection:
@@ -84,10 +83,10 @@ def connect_with_key(
 
 def reconnect_with_key(actor: Actor, connection: Connection, key: str) -> None:
     """The connection keeps its id, shares and pins. A key that fails leaves the old one."""
-    _require_manage(actor, connection)
+    require_manage(actor, connection, NEEDS_MANAGE)
     _try_key(connection, key)
     with transaction.atomic():
-        _require_manage(actor, connection)
+        require_manage(actor, connection, NEEDS_MANAGE)
         store_api_key(actor, connection, key)
 
 
@@ -108,7 +107,7 @@ def check_connection(actor: Actor, connection: Connection) -> int:
 
 @transaction.atomic
 def rename_connection(actor: Actor, connection: Connection, name: str) -> None:
-    _require_manage(actor, connection)
+    require_manage(actor, connection, NEEDS_MANAGE)
     former, connection.name = connection.name, _clean_name(name)
     if connection.name != former:
         connection.save(update_fields=["name"])
@@ -118,8 +117,8 @@ def rename_connection(actor: Actor, connection: Connection, name: str) -> None:
 @transaction.atomic
 def delete_connection(actor: Actor, connection: Connection) -> None:
     """Its pins break and its session closes. An admin may delete what they cannot use."""
-    if not is_admin_over(actor, connection):
-        _require_manage(actor, connection)
+    if not is_admin_or_manager(actor, connection):
+        raise Refused(NEEDS_MANAGE)
     audit(actor, "deleted", connection, server=connection.server.slug)
     connection.delete()
 
@@ -151,8 +150,3 @@ def _clean_name(name: str) -> str:
     if not 0 < len(name) <= MAX_NAME_LENGTH:
         raise Refused(f"A connection needs a name of at most {MAX_NAME_LENGTH} characters.")
     return name
-
-
-def _require_manage(actor: Actor, connection: Connection) -> None:
-    if isinstance(actor, Member) and not connection.allows(actor, Level.MANAGE):
-        raise Refused("Changing a connection needs Manage.")

@@ -17,6 +17,7 @@ from accounts.models import Level, Member, Team, User
 from accounts.sharing import (
     Audience,
     audience_label,
+    require_manage,
     require_right_to_share,
     require_right_to_unshare,
 )
@@ -71,8 +72,7 @@ def share_narrowly(
 @transaction.atomic
 def accept_version(member: Member, connection: Connection, through: ThroughAgent) -> None:
     """Let the connection's shares through an agent cover one more version of it."""
-    if not connection.allows(member, Level.MANAGE):
-        raise Refused("Accepting a version needs Manage on the connection.")
+    require_manage(member, connection, "Accepting a version needs Manage on the connection.")
     if through.version is None:
         return
     added = [

@@ -5,7 +5,13 @@ from django.dispatch import Signal, receiver
 
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.models import Level, Member
-from accounts.sharing import is_admin_over, is_shared_with, share, share_changed
+from accounts.sharing import (
+    is_admin_or_manager,
+    is_shared_with,
+    require_manage,
+    share,
+    share_changed,
+)
 from connections.models import Connection, Server
 from core.errors import Refused
 
@@ -14,12 +20,6 @@ OPERATOR_ONLY = "Only the operator can say which command a server runs, and how.
 
 # Sent inside the transaction, with `actor`, `server` and `former_url`, when an address was edited.
 server_moved = Signal()
-
-
-def may_change_server(actor: Actor, server: Server) -> bool:
-    if not isinstance(actor, Member):
-        return True
-    return is_admin_over(actor, server) or server.allows(actor, Level.MANAGE)
 
 
 @transaction.atomic
@@ -37,7 +37,7 @@ def add_server(actor: Actor, server: Server, *, for_everyone: bool = False) -> S
 @transaction.atomic
 def change_server(actor: Actor, server: Server) -> None:
     """Save the `SETTINGS` of an edited server. With a new address, connections need renewing."""
-    _require_manage(actor, server)
+    _require_right_to_change(actor, server)
     stored = Server.objects.select_for_update().get(pk=server.pk)
     changed = [name for name in SETTINGS if getattr(server, name) != getattr(stored, name)]
     # A command gets its key in the environment variable that `api_key_name` names.
@@ -58,7 +58,7 @@ def change_server(actor: Actor, server: Server) -> None:
 @transaction.atomic
 def delete_server(actor: Actor, server: Server) -> None:
     """Everyone's connections to it go with it."""
-    _require_manage(actor, server)
+    _require_right_to_change(actor, server)
     for connection in server.connections.all():
         audit(actor, "deleted", connection, server=server.slug)
     audit(actor, "deleted", server)
@@ -68,13 +68,13 @@ def delete_server(actor: Actor, server: Server) -> None:
 @transaction.atomic
 def set_organization_account(actor: Actor, server: Server, connection: Connection | None) -> None:
     """Make everyone use `connection` unless an agent pins another. None ends that."""
-    _require_manage(actor, server)
+    _require_right_to_change(actor, server)
     if connection:
         # The lock keeps a simultaneous unsharing from passing unnoticed.
         if not server.connections.select_for_update().filter(pk=connection.pk).first():
             raise Refused(f'That is not a connection to "{server.name}".')
-        if isinstance(actor, Member) and not connection.allows(actor, Level.MANAGE):
-            raise Refused("Naming the organization account needs Manage on the connection too.")
+        refusal = "Naming the organization account needs Manage on the connection too."
+        require_manage(actor, connection, refusal)
         if not is_shared_with(connection, server.organization):
             raise Refused(f'Share "{connection.name}" with the whole organization first.')
     _store_organization_account(actor, server, connection)
@@ -97,6 +97,6 @@ def _store_organization_account(
         audit(actor, "organization_account_set", server, connection=connection and connection.slug)
 
 
-def _require_manage(actor: Actor, server: Server) -> None:
-    if not may_change_server(actor, server):
+def _require_right_to_change(actor: Actor, server: Server) -> None:
+    if not is_admin_or_manager(actor, server):
         raise Refused("Changing a server needs Manage.")

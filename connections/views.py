@@ -18,7 +18,7 @@ from connections.models import Connection, Server
 from connections.models.connection import ConnectionQuerySet
 from connections.narrow_shares import narrow_shares_to
 from core.errors import Refused
-from core.web.links import redirect_page
+from core.web.links import redirect_page, refusal_shown_on
 from core.web.stale_saves import guard_edit
 
 
@@ -78,11 +78,9 @@ def connect(request: MemberRequest, server_slug: str) -> HttpResponse:
     suggested = {"name": actions.unique_connection_name(request.member, server)}
     form = NewKeyForm(request.POST or None, initial=suggested)
     if form.is_valid():
-        try:
+        with refusal_shown_on(form):
             connection = actions.connect_with_key(request.member, server, **form.cleaned_data)
             return close_dialog(request, f"“{connection}” is connected.", server)
-        except Refused as refusal:
-            form.add_error(None, str(refusal))
     return render(request, "connections/connect.html", {"server": server, "form": form})
 
 
@@ -91,11 +89,9 @@ def reconnect(request: MemberRequest, slug: str) -> HttpResponse:
     connection = access(Connection, request.member, Level.MANAGE, slug=slug)
     form = KeyForm(request.POST or None)
     if form.is_valid():
-        try:
+        with refusal_shown_on(form):
             actions.reconnect_with_key(request.member, connection, form.cleaned_data["key"])
             return close_dialog(request, f"“{connection}” is connected.")
-        except Refused as refusal:
-            form.add_error(None, str(refusal))
     context = {"server": connection.server, "connection": connection, "form": form}
     return render(request, "connections/connect.html", context)
 

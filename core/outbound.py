@@ -198,10 +198,10 @@ def _close_pools() -> None:
                 asyncio.run_coroutine_threadsafe(pool.close(), loop).result(1)
 
 
+@dataclass
 class _GuardedTransport(httpx2.AsyncBaseTransport):
-    def __init__(self, max_bytes: int | None, allow: AllowList) -> None:
-        self.max_bytes = max_bytes
-        self.allow = allow
+    max_bytes: int | None
+    allow: AllowList
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
@@ -248,13 +248,11 @@ def _headers_to_send(request: httpx2.Request, body: bytes) -> list[tuple[str, st
     return [pair for pair in headers if pair[0] in HEADERS_FOR_ANY_ORIGIN]
 
 
+@dataclass
 class _BoundedBody(httpx2.AsyncByteStream):
-    def __init__(
-        self, answer: aiohttp.ClientResponse, attempt: _Attempt, limit: int | None
-    ) -> None:
-        self.answer = answer
-        self.attempt = attempt
-        self.limit = limit
+    answer: aiohttp.ClientResponse
+    attempt: _Attempt
+    limit: int | None
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0

@@ -9,7 +9,7 @@ from django.db.models import Q
 from accounts.models import Member, Organization
 from connections.models import Server
 from core.db.fields import ExactJSONField, Record
-from core.db.stored_files import FileRecord, delete_file_with_row
+from core.db.stored_files import FileRecord
 from tools.calls.results import Result
 
 MAX_TOOL_NAME_LENGTH = 256
@@ -211,6 +211,3 @@ class Artifact(FileRecord):
 
     class Meta:
         ordering = ["created_at"]
-
-
-delete_file_with_row(Artifact)

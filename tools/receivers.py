@@ -1,5 +1,6 @@
-"""What the call path does when a connection appears or a member leaves."""
+"""What becomes of a waiting call when a connection, a member or its tool changes."""
 
+from collections.abc import Collection
 from typing import Any
 
 from django.db.models import Exists, OuterRef
@@ -54,8 +55,12 @@ def cancel_calls_of_deactivated(actor: Actor, member: Member, **_: Any) -> None:
 def _can_serve(connection: Connection, pause: Pause) -> bool:
     if any(each["id"] == str(connection.pk) for each in pause.details["choices"]):
         return False  # the picker offers it already
-    return connection.allows(pause.member) or connection in narrowly_shared_connections(
-        pause.member, connection.server_id, pause.details.get("chain", ())
+    return _may_use(pause.member, connection, pause.details.get("chain", ()))
+
+
+def _may_use(member: Member, connection: Connection, chain: Collection[str]) -> bool:
+    return connection.allows(member) or connection in narrowly_shared_connections(
+        member, connection.server_id, chain
     )
 
 
@@ -83,14 +88,14 @@ def _reason_not_to_run(pause: Pause, record: ToolCall) -> str | None:
     connection = None
     if record.connection_id:
         connection = Connection.objects.in_service().filter(pk=record.connection_id).first()
+        chain = list(via.values())
         # Without `via`, as in an approval from before an upgrade, only the call path can tell.
-        if connection is None or ("via" in pause.details and not _may_use(pause, connection)):
+        if connection is None or (
+            "via" in pause.details and not _may_use(member, connection, chain)
+        ):
             return f'The connection "{record.connection_name}" is no longer available to {member}.'
-    return (
-        None
-        if pause.subject == approval_fingerprint(tool, record, connection)
-        else CHANGED_WHILE_WAITING
-    )
+    is_unchanged = pause.subject == approval_fingerprint(tool, record, connection)
+    return None if is_unchanged else CHANGED_WHILE_WAITING
 
 
 def _find_usable_tool(member: Member, name: str) -> Tool | None:
@@ -111,13 +116,6 @@ def _explain_missing_tool(pause: Pause, name: str) -> str:
     if row and not row.listed:
         return "Its server no longer lists the tool."
     return f"The tool is no longer available to {pause.member}."
-
-
-def _may_use(pause: Pause, connection: Connection) -> bool:
-    versions = list(pause.details["via"].values())
-    return connection.allows(pause.member) or connection in narrowly_shared_connections(
-        pause.member, connection.server_id, versions
-    )
 
 
 @receiver(approvers_changed)

@@ -1,4 +1,4 @@
-"""The link that lets the first person in. It works only while nobody can sign in."""
+"""An organization's first admin. The set-up link works only while nobody can sign in."""
 
 import secrets
 from datetime import timedelta
@@ -8,11 +8,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from accounts.audit import audit
-from accounts.members import get_or_create_user
-from accounts.models import Member
-from accounts.organizations import create_organization_with_admin
-from accounts.sign_in.email_ownership import reclaim_address, users_with_sign_in
+from accounts.members import create_organization, get_or_create_user
+from accounts.models import Member, Organization, User
+from accounts.sign_in.email_ownership import ensure_member, reclaim_address, users_with_sign_in
 from core.errors import Refused
+from core.slugs import unique_slug
 from core.web.links import public_url
 
 LIFETIME = timedelta(days=1)
@@ -57,3 +57,9 @@ def set_up_first_admin(email: str, name: str, password: str, organization: str =
         raise Refused(f"{user.email} is not an admin of any organization.")
     audit(admin, "set_up", admin)
     return admin
+
+
+@transaction.atomic
+def create_organization_with_admin(founder: User, name: str) -> Member:
+    slug = unique_slug(name, Organization.objects.all(), frozenset({"new"}))
+    return ensure_member(founder, create_organization(founder.email, slug, name), Member.Role.ADMIN)

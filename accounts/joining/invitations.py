@@ -100,9 +100,8 @@ def invite(
 
 def invitation_link(actor: Actor, invitation: Invitation) -> str:
     require_admin(actor, invitation.organization)
-    return InvitationLink(
-        invitation, _copier_id(actor) if isinstance(actor, Member) else FROM_OPERATOR
-    ).url
+    source = _copier_id(actor) if isinstance(actor, Member) else FROM_OPERATOR
+    return InvitationLink(invitation, source).url
 
 
 def mail_invitation(actor: Actor, invitation: Invitation) -> None:

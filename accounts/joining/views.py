@@ -13,6 +13,9 @@ from accounts.joining import first_admin, invitations
 from accounts.mail import can_send_mail
 from accounts.middleware import enter_organization
 from accounts.models import Member, User
+from accounts.sign_in.views import closed_page
+
+DEAD_LINK = "This link no longer works"
 
 
 @login_not_required
@@ -20,11 +23,11 @@ from accounts.models import Member, User
 @sensitive_post_parameters()
 def setup(request: HttpRequest, key: str) -> HttpResponse:
     if not first_admin.is_valid_setup_key(key):
-        return _dead_link(
-            request,
+        explanation = (
             "The set-up link works once, within a day. While nobody can sign in, "
-            "Pinkfish prints a new one each time it starts.",
+            "Pinkfish prints a new one each time it starts."
         )
+        return closed_page(request, 404, DEAD_LINK, explanation)
     form = SetupForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         return _sign_in(request, first_admin.set_up_first_admin(**form.cleaned_data))
@@ -37,7 +40,8 @@ def setup(request: HttpRequest, key: str) -> HttpResponse:
 def invitation(request: HttpRequest, key: str) -> HttpResponse:
     link = invitations.read_link(key)
     if link is None:
-        return _dead_link(request, f"{invitations.NO_LONGER_OPEN} Ask an admin for a new one.")
+        explanation = f"{invitations.NO_LONGER_OPEN} Ask an admin for a new one."
+        return closed_page(request, 404, DEAD_LINK, explanation)
     is_post = request.method == "POST"
     form = NewPasswordForm(request.POST if is_post else None, email=link.invitation.email)
     if isinstance(request.user, User):
@@ -60,8 +64,3 @@ def _sign_in(request: HttpRequest, member: Member) -> HttpResponse:
     enter_organization(request, member.organization_id)
     # Through allauth, so that a second factor is still asked for.
     return perform_login(request, User.objects.get(pk=member.user_id), redirect_url="/")
-
-
-def _dead_link(request: HttpRequest, explanation: str) -> HttpResponse:
-    context = {"heading": "This link no longer works", "explanation": explanation}
-    return render(request, "accounts/closed.html", context, status=404)

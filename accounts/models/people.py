@@ -65,6 +65,9 @@ class MemberQuerySet(models.QuerySet["Member"]):
     def admins(self) -> "MemberQuerySet":
         return self.active().filter(role=Member.Role.ADMIN)
 
+    def by_email(self) -> "MemberQuerySet":
+        return self.select_related("user").order_by("user__email")
+
 
 class MemberManager(models.Manager["Member"]):
     """Without outside callers, so that no list, form or sign-in meets one by accident."""
@@ -123,6 +126,11 @@ class Member(Record):
     @property
     def is_admin(self) -> bool:
         return self.role == self.Role.ADMIN
+
+    def all_memberships(self) -> MemberQuerySet:
+        """This person's active memberships, this one included."""
+        memberships = Member.objects.active().filter(user=self.user_id)
+        return memberships.select_related("organization").order_by("organization__name")
 
 
 @prepared_exists

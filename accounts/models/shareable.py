@@ -48,14 +48,10 @@ class ShareableQuerySet(models.QuerySet[S]):
         )
 
 
-def _codenames(model: type["Shareable"], level: Level) -> list[str]:
-    return [model.codename(each) for each in Level if each in (level, Level.MANAGE)]
-
-
 @prepared_exists
 def _is_granted_to_user(model: type["Shareable"], level: Level, target: Any, user: Any) -> Any:
     # Given a join instead, SQLite reads all of the user's grants again for every row.
-    permissions = Permission.objects.filter(codename__in=_codenames(model, level))
+    permissions = Permission.objects.filter(codename__in=model.codenames_giving(level))
     grants = model.grant_models()[0].objects.filter(content_object=target)
     return grants.filter(permission__in=permissions, user=user)
 
@@ -63,7 +59,7 @@ def _is_granted_to_user(model: type["Shareable"], level: Level, target: Any, use
 @prepared_exists
 def _is_granted_to_group(model: type["Shareable"], level: Level, target: Any, user: Any) -> Any:
     grants = model.grant_models()[1].objects.filter(content_object=target)
-    return grants.filter(permission__codename__in=_codenames(model, level), group__user=user)
+    return grants.filter(permission__codename__in=model.codenames_giving(level), group__user=user)
 
 
 class Shareable(Record):
@@ -110,6 +106,10 @@ class Shareable(Record):
     @classmethod
     def codename(cls, level: Level) -> str:
         return f"{level}_{cls._meta.model_name}"
+
+    @classmethod
+    def codenames_giving(cls, level: Level) -> list[str]:
+        return [cls.codename(each) for each in Level if each in (level, Level.MANAGE)]
 
     @classmethod
     def grant_models(cls) -> list[Any]:

@@ -2,7 +2,7 @@ from typing import Any
 
 from django import forms
 
-from accounts.models import Level, Member, Organization, Shareable, Team
+from accounts.models import Level, Member, Organization, Shareable
 from accounts.sharing import Audience, share, shares_of
 from core.web.stale_saves import attach_guard, changed_since
 
@@ -30,13 +30,10 @@ class ShareForm(forms.Form):
         super().__init__(data, auto_id=False)
         self.member, self.target = member, target
         organization = member.organization
-        people = Member.objects.active().filter(organization=organization).select_related("user")
         groups: dict[str, list[Audience]] = {
             "Organization": [organization],
-            "Teams": list(Team.objects.filter(organization=organization).order_by("name")),
-            "People": [
-                each for each in people.order_by("user__email") if each.pk != target.owner_id
-            ],
+            "Teams": list(organization.teams.order_by("name")),
+            "People": list(organization.members.active().exclude(pk=target.owner_id).by_email()),
         }
         self.audiences = {audience_key(each): each for group in groups.values() for each in group}
         self.fields["audience"].choices = [("", "Choose people or a team…")] + [  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""The one Share dialog. Any `Shareable` has it, under its model's name."""
+"""The one Share dialog, which any `Shareable` has, and what higher layers add to it."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from accounts.models.shareable import shareable_kinds
 from accounts.share_dialog.forms import ShareForm, audience_key, audience_name
 from accounts.sharing import Audience, share, shares_of, unshare
 from core.errors import Refused
+from core.web.links import refusal_shown_on
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,6 @@ def add_panel(model: type[Shareable], panel: Panel) -> None:
     PANELS[model].append(panel)
 
 
-def use_form(model: type[Shareable], form: type[ShareForm]) -> None:
-    FORMS[model] = form
-
-
 def dialog(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
     template = "sharing/dialog.html" if request.htmx else "sharing/page.html"
     return show_shares(request, _managed_target(request, kind, slug), template=template)
@@ -54,11 +51,9 @@ def shares(request: MemberRequest, kind: str, slug: str) -> HttpResponse:
     form = FORMS.get(type(target), ShareForm)(request.member, target, request.POST)
     form.guard_shares()
     if form.is_valid():
-        try:
+        with refusal_shown_on(form):
             form.save()
             return show_shares(request, target)
-        except Refused as refusal:
-            form.add_error(None, str(refusal))
     return show_shares(request, target, form)
 
 

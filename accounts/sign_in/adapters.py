@@ -15,8 +15,6 @@ from core.web.links import public_url
 
 logger = logging.getLogger(__name__)
 
-_NEEDLESS_MESSAGES = ("account/messages/logged_in.txt",)
-
 
 class AccountAdapter(DefaultAccountAdapter):
     def is_open_for_signup(self, request: HttpRequest) -> bool:
@@ -39,16 +37,13 @@ class AccountAdapter(DefaultAccountAdapter):
     def add_message(
         self, request: HttpRequest, level: int, message_template: Any = None, *args: Any, **kw: Any
     ) -> None:
-        if message_template not in _NEEDLESS_MESSAGES:
+        if message_template != "account/messages/logged_in.txt":
             super().add_message(request, level, message_template, *args, **kw)
 
 
 class SecondFactorAdapter(DefaultMFAAdapter):
-    def encrypt(self, text: str) -> str:
-        return seal(text)
-
-    def decrypt(self, encrypted_text: str) -> str:
-        return unseal(encrypted_text)
+    encrypt = staticmethod(seal)
+    decrypt = staticmethod(unseal)
 
 
 def reseal_second_factors() -> int:

@@ -1,6 +1,6 @@
 """OpenID Connect: who may come in, where they belong, and which teams they get."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
@@ -8,7 +8,6 @@ from allauth.socialaccount.models import SocialAccount, SocialLogin
 from django.conf import settings
 from django.db import transaction
 from django.http import HttpRequest
-from django.shortcuts import render
 from django.urls import reverse
 
 from accounts.audit import audit
@@ -17,6 +16,7 @@ from accounts.members import get_or_create_user
 from accounts.models import Member, Team, User
 from accounts.models.invitations import Domain, Invitation
 from accounts.sign_in.email_ownership import confirm_address, ensure_member, reclaim_address
+from accounts.sign_in.views import closed_page
 from core.db.fields import storable
 from core.errors import Refused
 
@@ -33,7 +33,8 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
         try:
             _sign_on(request, sociallogin, email)
         except Refused as refusal:
-            _refuse_sign_in(request, str(refusal))
+            page = closed_page(request, 403, "You cannot sign in yet", str(refusal))
+            raise ImmediateHttpResponse(page) from None
 
     def get_connect_redirect_url(self, request: HttpRequest, socialaccount: Any) -> str:
         return reverse("accounts:profile")
@@ -100,8 +101,3 @@ def _verified_email(login: SocialLogin) -> str | None:
 
 def _domain_of(email: str) -> Domain | None:
     return Domain.objects.exclude(verified_at=None).filter(name=email.rpartition("@")[2]).first()
-
-
-def _refuse_sign_in(request: HttpRequest, explanation: str) -> NoReturn:
-    context = {"heading": "You cannot sign in yet", "explanation": explanation}
-    raise ImmediateHttpResponse(render(request, "accounts/closed.html", context, status=403))

@@ -32,13 +32,15 @@ def start_single_sign_on(request: HttpRequest) -> HttpResponse:
         return openid_connect.login(request, "sso")
     except OSError as error:
         logger.error("The identity provider's configuration could not be read: %r", error)
-        context = {
-            "heading": "Single sign-on is not answering",
-            "explanation": "Pinkfish could not reach the identity provider. Try again in a moment.",
-        }
-        return render(request, "accounts/closed.html", context, status=502)
+        explanation = "Pinkfish could not reach the identity provider. Try again in a moment."
+        return closed_page(request, 502, "Single sign-on is not answering", explanation)
 
 
 def no_address_change(request: HttpRequest) -> HttpResponse:
     """Shares follow an address, so changing yours would be a way to take someone else's."""
     return redirect("accounts:profile")
+
+
+def closed_page(request: HttpRequest, status: int, heading: str, explanation: str) -> HttpResponse:
+    context = {"heading": heading, "explanation": explanation}
+    return render(request, "accounts/closed.html", context, status=status)

@@ -1,4 +1,4 @@
-"""One HTTP exchange with an MCP server, with every failure put in plain words."""
+"""MCP over HTTP, with every failure put in plain words."""
 
 import asyncio
 import contextlib
@@ -136,6 +136,8 @@ class _Position:
 
 
 class StreamableHttp(Transport):
+    """Each request is a POST, answered with JSON or with an event stream."""
+
     def __init__(self, endpoint: Endpoint, tools_changed: Callable[[], None]) -> None:
         super().__init__(endpoint, tools_changed)
         self.exchanges = HttpSender(endpoint, MAX_MESSAGE_BYTES)
@@ -241,6 +243,8 @@ class StreamableHttp(Transport):
 
 
 class Sse(StreamTransport):
+    """The older transport: one event stream for replies, and an address to POST to."""
+
     def __init__(self, endpoint: Endpoint, tools_changed: Callable[[], None]) -> None:
         super().__init__(endpoint, tools_changed)
         self.posts = HttpSender(endpoint, MAX_MESSAGE_BYTES)

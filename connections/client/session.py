@@ -236,6 +236,8 @@ OPTIONAL_FIELDS = {"title": str, "description": str, "annotations": dict, "outpu
 
 
 class ToolListing:
+    """Gathers the pages of tools/list, within limits, keeping every tool that can be used."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self._by_name: dict[str, Json] = {}

@@ -84,14 +84,10 @@ class _Steps(oauth.OAuthSteps):
         return await super().get_client(ctx, discovery, scopes)
 
 
-def user_auth(server: Server, store: oauth.OAuthStore) -> oauth.UserAuth:
-    return _user_auth(server, store, _server_settings(server))
-
-
 def find_provider(server: Server) -> Provider:
     """Ask the server which provider signs its users in. Raises `Refused`."""
     try:
-        found = wait_for(_user_auth(server, SignInStore(), oauth.ServerSettings()).discover())
+        found = wait_for(user_auth(server, SignInStore(), with_app=False).discover())
     except oauth.OAuthError as error:
         raise refusal_for(error, f"The sign-in of {server.name} was not found.") from None
     metadata = found.authorization_server
@@ -127,9 +123,9 @@ def describe_oauth_error(error: oauth.OAuthError) -> str:
     return REASONS.get(error.reason) or f"{str(error).rstrip('.')}."
 
 
-def _user_auth(
-    server: Server, store: oauth.OAuthStore, server_settings: oauth.ServerSettings
-) -> oauth.UserAuth:
+def user_auth(server: Server, store: oauth.OAuthStore, *, with_app: bool = True) -> oauth.UserAuth:
+    """`with_app`: as the OAuth app that an admin entered, if there is one."""
+    server_settings = _server_settings(server) if with_app else oauth.ServerSettings()
     exceptions = exceptions_for(server)
     server_settings = replace(server_settings, assume_pkce_support=exceptions.assume_pkce)
     app = oauth.OAuthApp(

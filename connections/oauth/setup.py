@@ -1,4 +1,4 @@
-"""How Pinkfish is known to providers: by its metadata document, or as an admin's app."""
+"""How Pinkfish is known to a provider, and which of MCP's rules the provider may break."""
 
 from typing import Any
 

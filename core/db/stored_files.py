@@ -27,13 +27,12 @@ class FileRecord(Record):
     def __str__(self) -> str:
         return self.name
 
+    def __init_subclass__(cls) -> None:
+        post_delete.connect(_delete_file, sender=cls)
+
     def read(self) -> bytes:
         with self.file.open("rb") as file:
             return file.read()
-
-
-def delete_file_with_row(model: type[FileRecord]) -> None:
-    post_delete.connect(_delete_file, sender=model)
 
 
 def _delete_file(instance: FileRecord, **_: Any) -> None:

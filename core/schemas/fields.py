@@ -158,12 +158,6 @@ class MultiSelectField(SelectField):
 
 
 def field_for(name: str, shape: Shape, required: bool, start: Any) -> ValueField:
-    field = _field(name, shape, required, start)
-    field.initial = None if start is None else field.show(start)
-    return field
-
-
-def _field(name: str, shape: Shape, required: bool, start: Any) -> ValueField:
     if choices := shape.choices():
         return SelectField(choices, required=required)
     match shape.type:

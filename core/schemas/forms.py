@@ -53,6 +53,7 @@ class SchemaForm(forms.Form):
         # A property may have any name, but an element's id may not.
         key = name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else f"field-{number}"
         field = field_for(name, shape, required and not shape.nullable, start)
+        field.initial = None if start is None else field.show(start)
         label = shape.text("title") or _label_from_name(name)
         field.label = label if required or not field.may_be_blank else f"{label} (optional)"
         field.help_text = " ".join(filter(None, [shape.text("description"), field.hint]))

@@ -65,12 +65,8 @@ def _bounded_validator_class(draft: Any) -> Any:
             raise RecursionError
         return draft.VALIDATORS["$ref"](*arguments)
 
-    own = {
-        "pattern": _check_pattern,
-        "uniqueItems": _check_unique,
-        "$ref": follow,
-        "$dynamicRef": follow,
-    }
+    own: dict[str, Any] = {"pattern": _check_pattern, "uniqueItems": _check_unique}
+    own["$ref"] = own["$dynamicRef"] = follow
     checks = draft.VALIDATORS | own
     return extend(
         draft, own | {word: _allow_nullable(checks[word]) for word in _REFUSE_NULL & {*checks}}

@@ -4,10 +4,10 @@ from typing import Any
 
 from django import forms
 
+from accounts.middleware import shareable_page_url
 from accounts.models import Level, Member
-from accounts.organizations import shareable_page_url
 from accounts.share_dialog.forms import ShareForm, audience_name
-from accounts.share_dialog.views import Panel, add_panel, use_form
+from accounts.share_dialog.views import FORMS, Panel, add_panel
 from accounts.sharing import is_shared_with
 from agents.models import Agent
 from connections.models import Connection
@@ -118,4 +118,4 @@ def _version_summary(viewer: Member, agent: Agent, connection: Connection) -> di
 add_panel(Agent, Panel("access/preview.html", preview_context))
 add_panel(Workflow, Panel("access/preview.html", preview_context))
 add_panel(Connection, Panel("access/narrow_shares.html", narrow_shares_context))
-use_form(Connection, ConnectionShareForm)
+FORMS[Connection] = ConnectionShareForm

@@ -6,8 +6,7 @@ from django.db import transaction
 from accounts.audit import Actor, audit
 from agents.models import Agent
 from pinkfish.console.base import column
-from pinkfish.console.filters import OwnerFilter, SwitchFilter
-from pinkfish.console.mixins import OwnedAdmin, SwitchableAdmin
+from pinkfish.console.mixins import OwnedAdmin, OwnerFilter, SwitchableAdmin, SwitchFilter
 from pinkfish.console.site import NavigationEntry
 from workflows.models import Workflow
 
@@ -27,10 +26,7 @@ class AgentAdmin(OwnedAdmin, SwitchableAdmin):
     list_display = ("name", "owned_by", "version", "switch_state")
     list_filter = (SwitchFilter, OwnerFilter)
     fields = ("description", "owned_by", "version", "switch_state")
-    list_select_related = (
-        "owner__user",
-        "published",
-    )
+    list_select_related = ("owner__user", "published")
     version = column("published", "published", empty="Not yet", sortable=False)
     switch = staticmethod(set_enabled)
 

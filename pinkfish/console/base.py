@@ -9,7 +9,7 @@ from typing import Any, ClassVar, cast
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
@@ -70,19 +70,26 @@ def admin_url(target: Model, view: str = "change") -> str:
 
 
 def confirmation_page(
-    request: MemberRequest,
-    title: str,
-    explanation: str,
-    verb: str,
-    back: str,
-    *,
-    breakages: list[Breakage] | None = None,
-    **context: Any,
+    request: MemberRequest, title: str, explanation: str, verb: str, back: str, **context: Any
 ) -> HttpResponse:
-    """A page that asks first, and posts to its own address. `context` may have a `form`, and
-    `hidden`, a list of (name, value)."""
+    """A page that asks first, and posts to its own address. `context` may have `breakages`, a
+    `form`, and `hidden`, a list of (name, value)."""
     context |= {"title": title, "explanation": explanation, "verb": verb, "back": back}
-    return site.render(request, "console/confirm.html", breakages=breakages, **context)
+    return site.render(request, "console/confirm.html", **context)
+
+
+class FixedChoiceFilter(admin.SimpleListFilter):
+    """A filter with fixed options: value -> (label, condition)."""
+
+    options: ClassVar[dict[str, tuple[str, Q]]]
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
+        return [(value, label) for value, (label, _) in self.options.items()]
+
+    def queryset(self, request: Any, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if not (value := self.value()):
+            return queryset
+        return queryset.filter(self.options[value][1]) if value in self.options else queryset.none()
 
 
 class ConsoleForm(forms.ModelForm):
@@ -102,7 +109,7 @@ class MembersField(forms.ModelMultipleChoiceField):
         super().__init__(Member.objects.none(), required=False, **options)
 
     def offer(self, actor: Member, chosen: Sequence[Member] = ()) -> None:
-        members = actor.organization.members.select_related("user").order_by("user__email")
+        members = actor.organization.members.by_email()
         self.queryset = members.active() | members.filter(pk__in=[each.pk for each in chosen])
         self.initial = list(chosen)
 

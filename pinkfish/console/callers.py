@@ -1,4 +1,4 @@
-"""The identity providers that verify the callers of triggers."""
+"""Who calls from outside: the issuers that verify callers, and the callers of A2A channels."""
 
 from typing import Any
 
@@ -50,15 +50,10 @@ class OutsideCallerAdmin(ConsoleAdmin):
     list_display = ("caller", "channel", "issuer", "subject", "last_call")
     fields = ("channel", "issuer", "subject", "last_call")
     search_fields = ("member__user__name", "subject")
-    list_select_related = (
-        "member__user",
-        "trigger",
-    )
+    list_select_related = ("member__user", "trigger")
+    caller = column("caller", "member", sortable=False)
     channel = column("channel", "trigger__name")
     last_call = column("last call", "last_call_at")
-
-    def caller(self, caller: OutsideCaller) -> str:
-        return str(caller)
 
     def buttons(self, request: MemberRequest, obj: Any) -> list[Button]:
         return [Button("Forget", admin_url(obj, "forget"), style="danger")]

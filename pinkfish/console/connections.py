@@ -10,8 +10,8 @@ from accounts.models import Member
 from connections.actions import delete_connection
 from connections.models import Connection
 from pinkfish.console.base import badge, column
-from pinkfish.console.filters import OwnerFilter, ServerFilter
-from pinkfish.console.mixins import OwnedAdmin
+from pinkfish.console.mixins import OwnedAdmin, OwnerFilter
+from pinkfish.console.servers import ServerFilter
 from pinkfish.console.site import NavigationEntry
 
 
@@ -43,10 +43,7 @@ class ConnectionAdmin(OwnedAdmin):
     list_display = ("name", "server", "owned_by", "status", "last_use")
     list_filter = (ServerFilter, RenewalFilter, OwnerFilter)
     fields = ("server", "owned_by", "status", "last_use")
-    list_select_related = (
-        "owner__user",
-        "server",
-    )
+    list_select_related = ("owner__user", "server")
     delete_action = staticmethod(delete_connection)
     last_use = column("last use", "last_used_at", empty="Never")
 
@@ -60,6 +57,5 @@ class ConnectionAdmin(OwnedAdmin):
         return badge("Connected", "success")
 
     def effect_of_deleting(self, actor: Member, obj: Connection) -> tuple[str, list[Breakage]]:
-        return "Its credentials and shares go, and pins to it break.", impact_of_deleting(
-            actor, obj
-        )
+        explanation = "Its credentials and shares go, and pins to it break."
+        return explanation, impact_of_deleting(actor, obj)

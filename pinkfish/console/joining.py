@@ -1,4 +1,4 @@
-"""Invitations. The admin who makes one can copy its link, or have it mailed."""
+"""The ways to join: by an invitation's link, or by single sign-on from a domain."""
 
 from typing import Any
 

@@ -22,6 +22,7 @@ from pinkfish.console.base import (
     Button,
     ConsoleAdmin,
     Effect,
+    FixedChoiceFilter,
     admin_url,
     badge,
     column,
@@ -29,7 +30,6 @@ from pinkfish.console.base import (
     member_label,
     two_lines,
 )
-from pinkfish.console.filters import FixedChoiceFilter
 from pinkfish.console.site import NavigationEntry
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
 from triggers.lifecycle.actions import with_key_made_by
@@ -50,8 +50,8 @@ class HandOverForm(forms.Form):
 
     def __init__(self, member: Member, data: Any) -> None:
         self.left = {str(each.pk): each for each in transferable_objects(member)}
-        members = member.organization.members.active().select_related("user")
-        self.members = {str(each.pk): each for each in members.order_by("user__email")}
+        members = member.organization.members.active().by_email()
+        self.members = {str(each.pk): each for each in members}
         super().__init__(data, initial={"chosen": list(self.left)})
         fields: dict[str, Any] = self.fields
         fields["chosen"].choices = [

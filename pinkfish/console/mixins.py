@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -14,7 +14,15 @@ from django.utils.http import urlencode
 
 from accounts.access import MemberRequest
 from accounts.models import Member, Shareable
-from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge
+from pinkfish.console.base import Button, ConsoleAdmin, FixedChoiceFilter, admin_url, badge
+
+
+class OwnerFilter(FixedChoiceFilter):
+    title = parameter_name = "owner"
+    options = {
+        "active": ("Active", Q(owner__is_active=True)),
+        "deactivated": ("Deactivated", Q(owner__is_active=False)),
+    }
 
 
 class OwnedAdmin(ConsoleAdmin):
@@ -22,6 +30,7 @@ class OwnedAdmin(ConsoleAdmin):
 
     search_fields: tuple[str, ...] = ("name", "slug", "owner__user__email", "owner__user__name")
     list_select_related: tuple[str, ...] = ("owner__user",)
+    list_filter: tuple[Any, ...] = (OwnerFilter,)
 
     @admin.display(description="owner", ordering="owner__user__email")
     def owned_by(self, obj: Shareable) -> str:
@@ -37,6 +46,11 @@ class OwnedAdmin(ConsoleAdmin):
         if obj.CAN_CHANGE_OWNER and obj.owner and not obj.owner.is_active:
             buttons.append(Button("Hand over", admin_url(obj.owner, "hand_over")))
         return buttons + super().buttons(request, obj)
+
+
+class SwitchFilter(FixedChoiceFilter):
+    title = parameter_name = "switch"
+    options = {"on": ("On", Q(enabled=True)), "off": ("Off", Q(enabled=False))}
 
 
 class SwitchableAdmin(ConsoleAdmin):

@@ -15,12 +15,30 @@ from accounts.change_impact import Breakage, impact_of, impact_of_deleting
 from accounts.models import Member
 from connections.models import Server
 from connections.servers import add_server, change_server, delete_server
-from pinkfish.console.base import Button, ConsoleForm, Effect, admin_url, badge, column, two_lines
-from pinkfish.console.filters import FixedChoiceFilter
+from pinkfish.console.base import (
+    Button,
+    ConsoleForm,
+    Effect,
+    FixedChoiceFilter,
+    admin_url,
+    badge,
+    column,
+    two_lines,
+)
 from pinkfish.console.mixins import OwnedAdmin
 from pinkfish.console.site import NavigationEntry
 from tools.servers.forms import HiddenQueryForm
 from tools.servers.sync import request_sync, sync_server
+
+
+class ServerFilter(admin.SimpleListFilter):
+    title = parameter_name = "server"
+
+    def lookups(self, request: MemberRequest, model_admin: Any) -> list[tuple[str, str]]:  # type: ignore[override]
+        return list(request.member.organization.servers.values_list("slug", "name"))
+
+    def queryset(self, request: Any, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(server__slug=self.value()) if self.value() else queryset
 
 
 class ListingFilter(FixedChoiceFilter):
@@ -104,9 +122,7 @@ class ServerAdmin(OwnedAdmin):
         if obj.synced_at is None:
             request_sync(obj)
 
-    def response_add(
-        self, request: Any, obj: Server, post_url_continue: Any = None
-    ) -> HttpResponse:
+    def response_add(self, request: Any, obj: Server, *args: Any) -> HttpResponse:
         """Its own page shows which of its tools will ask."""
         return redirect("tools:server", obj.slug)
 

@@ -42,7 +42,7 @@ class SharingFilter(forms.Form):
     def __init__(self, organization: Organization, data: Any) -> None:
         super().__init__(data)
         self.organization = organization
-        members = organization.members.active().select_related("user").order_by("user__email")
+        members = organization.members.active().by_email()
         self.members = {str(each.pk): each for each in members}
         fields = dict[str, Any](self.fields)
         fields["q"].widget.attrs |= {"placeholder": "Search…", "aria-label": "Search"}

@@ -2,7 +2,6 @@
 
 from django.contrib import admin
 
-from pinkfish.console.filters import OwnerFilter
 from pinkfish.console.mixins import OwnedAdmin
 from pinkfish.console.site import NavigationEntry
 from tools.resources.actions import delete_resource
@@ -19,7 +18,6 @@ class SkillAdmin(OwnedAdmin):
     when_empty = "Any member can write or import one, under Tools in the top bar."
     may = ("delete",)
     list_display = ("name", "owned_by", "description")
-    list_filter = (OwnerFilter,)
     fields = ("description", "owned_by")
     delete_action = staticmethod(delete_skill)
 
@@ -32,6 +30,5 @@ class ResourceAdmin(OwnedAdmin):
     when_empty = "Any member can create one, under Tools in the top bar."
     may = ("delete",)
     list_display = ("name", "kind", "owned_by")
-    list_filter = (OwnerFilter,)
     fields = ("description", "kind", "owned_by", "run_can_write")
     delete_action = staticmethod(delete_resource)

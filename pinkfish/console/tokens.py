@@ -12,8 +12,15 @@ from django.utils import timezone
 from accounts.access import MemberRequest
 from accounts.models.tokens import Token
 from accounts.tokens import revoke_token
-from pinkfish.console.base import Button, ConsoleAdmin, admin_url, badge, column, confirmation_page
-from pinkfish.console.filters import FixedChoiceFilter
+from pinkfish.console.base import (
+    Button,
+    ConsoleAdmin,
+    FixedChoiceFilter,
+    admin_url,
+    badge,
+    column,
+    confirmation_page,
+)
 from pinkfish.console.site import NavigationEntry
 
 

@@ -20,8 +20,8 @@ from pinkfish.console.base import (
     confirmation_page,
     two_lines,
 )
-from pinkfish.console.filters import ServerFilter, SwitchFilter
-from pinkfish.console.mixins import SwitchableAdmin
+from pinkfish.console.mixins import SwitchableAdmin, SwitchFilter
+from pinkfish.console.servers import ServerFilter
 from pinkfish.console.site import NavigationEntry
 from tools.embedded.provider import embedded_tool_settings, embedded_tools
 from tools.models import Approval, EmbeddedToolSetting, ServerTool

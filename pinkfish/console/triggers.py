@@ -2,8 +2,7 @@ from django.contrib import admin
 
 from accounts.models import Organization
 from pinkfish.console.base import admin_url, badge, column
-from pinkfish.console.filters import OwnerFilter, SwitchFilter
-from pinkfish.console.mixins import OwnedAdmin, SwitchableAdmin
+from pinkfish.console.mixins import OwnedAdmin, OwnerFilter, SwitchableAdmin, SwitchFilter
 from pinkfish.console.overview import Concern, Item, register_concern
 from pinkfish.console.site import NavigationEntry
 from triggers.kinds import kind_of
@@ -30,11 +29,7 @@ class TriggerAdmin(OwnedAdmin, SwitchableAdmin):
         "verified_by",
         "switch_state",
     )
-    list_select_related = (
-        "owner__user",
-        "agent",
-        "workflow",
-    )
+    list_select_related = ("owner__user", "agent", "workflow")
     starts = column("starts", "target__name", sortable=False)
     verified_by = column("verified by", "identity_provider", empty="Callers are not verified")
     switch = staticmethod(set_enabled)

@@ -33,7 +33,7 @@ GRACE_SECONDS = 25
 SWITCH_SECONDS = 0.001
 
 
-def start_worker() -> threading.Thread:
+def start_worker() -> None:
     sys.setswitchinterval(SWITCH_SECONDS)
     app.loader.import_default_modules()
     worker = WorkController(
@@ -46,32 +46,29 @@ def start_worker() -> threading.Thread:
         without_gossip=True,
         without_heartbeat=True,
     )
-    return _start_thread("worker", worker.start)
+    _start_vital_thread("worker", worker.start)
 
 
-def start_clock() -> threading.Thread:
+def start_clock() -> None:
     app.loader.import_default_modules()
     app.conf.beat_schedule = SCHEDULE
     clock = Service(app, scheduler_cls=Scheduler, max_interval=1)
-    return _start_thread("clock", clock.start)
+    _start_vital_thread("clock", clock.start)
 
 
-def exit_when_thread_ends(vital: threading.Thread) -> None:
-    """Stop the process if `vital` dies. It would otherwise look healthy while runs piled up."""
+def _start_vital_thread(name: str, work: Callable[[], None]) -> None:
+    """The process stops if it ends. It would otherwise look healthy while runs piled up."""
 
-    def watch() -> None:
-        vital.join()
-        if not shutting_down.is_set():
-            logger.critical("The %s has ended, so this process stops", vital.name)
-            os._exit(1)
+    def run() -> None:
+        try:
+            work()
+        finally:
+            if not shutting_down.is_set():
+                cause = sys.exception()
+                logger.critical("The %s has ended, so this process stops", name, exc_info=cause)
+                os._exit(1)
 
-    _start_thread(f"{vital.name} watch", watch)
-
-
-def _start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=work, name=name, daemon=True)
-    thread.start()
-    return thread
+    threading.Thread(target=run, name=name, daemon=True).start()
 
 
 def preload_models() -> None:
@@ -87,7 +84,7 @@ def preload_models() -> None:
             model_for(ModelSettings(provider, "unused", "http://unused.invalid"))
 
     if providers:
-        _start_thread("preload", load)
+        threading.Thread(target=load, name="preload", daemon=True).start()
 
 
 def require_redis() -> None:

@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from accounts.middleware import shareable_page_url
 from accounts.models import Level
-from accounts.organizations import shareable_page_url
 from approvals.models import Pause, PauseQuerySet
 from approvals.pauses import open_pause, settle_all
 from connections.models import Connection, Server
@@ -179,9 +179,7 @@ def require_approval(
     is_chosen = reasons or approvers or ask not in (None, Approval.NONE)
     chat_key = ""
     if context.chat and tool.asks_by_default and not is_chosen:
-        chat_key = _digest(
-            context.chat, *_fingerprint_parts(tool, record, connection, arguments=None)
-        )
+        chat_key = approval_fingerprint(tool, record, connection, context.chat)
         if Pause.objects.filter(chat_key=chat_key, allows_chat=True).exists():
             return
     wait_for_person(
@@ -205,23 +203,20 @@ def require_approval(
     )
 
 
-def approval_fingerprint(tool: Tool, record: ToolCall, connection: Connection | None) -> str:
-    """A hash of the tool, address, arguments and connection that an approval is valid for."""
-    return _digest(*_fingerprint_parts(tool, record, connection, record.arguments))
+def approval_fingerprint(
+    tool: Tool, record: ToolCall, connection: Connection | None, chat: str = ""
+) -> str:
+    """A hash of the tool, address, arguments and connection that an approval is valid for.
 
-
-def _fingerprint_parts(
-    tool: Tool, record: ToolCall, connection: Connection | None, arguments: Any
-) -> list[Any]:
+    With `chat`, it stands for any arguments in that chat.
+    """
     address = tool.server.address if tool.server else ""
-    target = [tool.toolset_key, tool.own_name, address, arguments, str(record.connection_id)]
+    arguments = None if chat else record.arguments
+    parts: list[Any] = [chat] if chat else []
+    parts += [tool.toolset_key, tool.own_name, address, arguments, str(record.connection_id)]
     # Left out while empty, so that approvals from before an upgrade still match.
     if connection and connection.credentials_id:
-        target.append(connection.credentials_id)
-    return target
-
-
-def _digest(*parts: Any) -> str:
+        parts.append(connection.credentials_id)
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

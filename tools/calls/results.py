@@ -66,8 +66,8 @@ class Result:
         return cls({"content": [{"type": "text", "text": text}], **structured, "isError": False})
 
     @classmethod
-    def error(cls, message: str) -> "Result":
-        return cls(cls.of(message).wire | {"isError": True})
+    def error(cls, value: Any) -> "Result":
+        return cls(cls.of(value).wire | {"isError": True})
 
     @property
     def is_error(self) -> bool:

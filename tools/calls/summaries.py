@@ -21,10 +21,10 @@ def summarize(context: CallContext, record: ToolCall, result: Result) -> str:
     """The text that models and pages get. Saves files, and text that is too long, as artifacts."""
     if not context.summarize:
         return storable(result.as_text()[:HEAD_CHARACTERS])
-    saved = [
-        _save_as_artifact(context, record, each.content or b"", _media_type(each))
-        for each in _binary_files(result)
-    ]
+    saved = []
+    for file in _binary_files(result):
+        media_type = str(file.details.get("mimeType") or "").partition(";")[0]
+        saved.append(_save_as_artifact(context, record, file.content or b"", media_type))
     text = storable(result.as_text(saved))
     if len(text) <= MAX_INLINE_CHARACTERS:
         return text
@@ -67,10 +67,6 @@ def _attachment_json(attachment: Attachment, artifacts: list[Artifact]) -> dict[
 
 def _binary_files(result: Result) -> list[Attachment]:
     return [each for each in result.attachments if each.content is not None][:MAX_FILES]
-
-
-def _media_type(file: Attachment) -> str:
-    return str(file.details.get("mimeType") or "").partition(";")[0]
 
 
 def _save_as_artifact(

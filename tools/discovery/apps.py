@@ -1,5 +1,5 @@
 from django.apps import AppConfig
-from django.db.models.signals import post_delete, post_save
+from django.db.models.signals import post_delete
 
 
 class DiscoveryConfig(AppConfig):
@@ -10,11 +10,9 @@ class DiscoveryConfig(AppConfig):
         from tools import catalog
         from tools.discovery import sources
         from tools.discovery.provider import DiscoveryTools
-        from tools.discovery.receivers import delete_vectors, raise_tools_revision
-        from tools.discovery.sources import connection_entries
+        from tools.discovery.receivers import delete_vectors
 
         catalog.register(DiscoveryTools())
-        sources.register("connection", connection_entries)
-        post_save.connect(raise_tools_revision, sender="connections.Server")
+        sources.register("connection", sources.connection_entries)
         for model in shareable_kinds().values():
             post_delete.connect(delete_vectors, sender=model)

@@ -4,12 +4,15 @@ from collections.abc import Collection
 from typing import Any
 
 from django.db.models import F
+from django.db.models.signals import post_save
+from django.dispatch import receiver
 
 from accounts.models import Shareable
 from connections.models import Server
 from tools.discovery.models import StoredVector, Trace
 
 
+@receiver(post_save, sender=Server)
 def raise_tools_revision(
     instance: Server, created: bool, update_fields: Collection[str] | None, **_: Any
 ) -> None:

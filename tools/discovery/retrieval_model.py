@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Literal
 
 from django.conf import settings
 
@@ -16,26 +15,23 @@ logger = logging.getLogger(__name__)
 
 RETRY_AFTER_SECONDS = 3_600
 
-State = Literal["off", "loading", "ready", "failed"]
-
-_MESSAGES: dict[State, str] = {
-    "off": "Discovery is lexical: it matches words only, as no retrieval model is set.",
-    "loading": "Discovery is lexical while the retrieval model loads.",
-    "ready": "Discovery matches by meaning and by words.",
-    "failed": (
-        "Discovery is lexical: it matches words only, as the retrieval model could not be loaded."
-        " The server's log has the cause."
-    ),
-}
-
 
 @dataclass(frozen=True)
 class ModelStatus:
-    state: State
+    state: str
+    message: str
 
-    @property
-    def message(self) -> str:
-        return _MESSAGES[self.state]
+
+OFF = ModelStatus(
+    "off", "Discovery is lexical: it matches words only, as no retrieval model is set."
+)
+LOADING = ModelStatus("loading", "Discovery is lexical while the retrieval model loads.")
+READY = ModelStatus("ready", "Discovery matches by meaning and by words.")
+FAILED = ModelStatus(
+    "failed",
+    "Discovery is lexical: it matches words only, as the retrieval model could not be loaded."
+    " The server's log has the cause.",
+)
 
 
 class EmbedderLoader:
@@ -44,11 +40,8 @@ class EmbedderLoader:
     The first use starts the load. After a failure, a use starts it again, now and then.
     """
 
-    def __init__(
-        self, load: Callable[[], Embedder] | None, retry_after: float = RETRY_AFTER_SECONDS
-    ) -> None:
+    def __init__(self, load: Callable[[], Embedder] | None) -> None:
         self._load = load
-        self._retry_after = retry_after
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._embedder: Embedder | None = None
@@ -73,15 +66,15 @@ class EmbedderLoader:
 
     def status(self) -> ModelStatus:
         if self._load is None:
-            return ModelStatus("off")
+            return OFF
         if self.current() is not None:
-            return ModelStatus("ready")
-        return ModelStatus("loading" if self._failed_at is None else "failed")
+            return READY
+        return LOADING if self._failed_at is None else FAILED
 
     def _is_due(self) -> bool:
         if self._embedder is not None or (self._thread is not None and self._thread.is_alive()):
             return False
-        return self._failed_at is None or time.monotonic() - self._failed_at >= self._retry_after
+        return self._failed_at is None or time.monotonic() - self._failed_at >= RETRY_AFTER_SECONDS
 
     def _run(self, load: Callable[[], Embedder]) -> None:
         try:

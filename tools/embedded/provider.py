@@ -49,13 +49,11 @@ class EmbeddedTools(Provider):
     def toolsets(self, member: Member, ids: Collection[str] | None) -> list[Toolset]:
         if not _active_member(member):
             return []
-        settings = {row.name: row for row in _settings(member)}
+        settings = _settings(member)
         toolsets = []
         for service in services().values():
             if ids is None or service.locked or service.slug in ids:
-                set_up = (
-                    _apply_setting(settings.get(tool.name), tool) for tool in service.tools.values()
-                )
+                set_up = (_apply_setting(settings, tool) for tool in service.tools.values())
                 if tools := tuple(filter(None, set_up)):
                     toolsets.append(
                         Toolset(service.key, service.slug, service.name, service.description, tools)
@@ -67,9 +65,7 @@ class EmbeddedTools(Provider):
         tool = service.tools.get(own_name) if service else None
         if tool is None or not _active_member(member):
             return None
-        return _apply_setting(
-            next((row for row in _settings(member) if row.name == tool.name), None), tool
-        )
+        return _apply_setting(_settings(member), tool)
 
 
 @prepared
@@ -82,6 +78,7 @@ def _settings(member: Member) -> QuerySet[EmbeddedToolSetting]:
     return EmbeddedToolSetting.objects.filter(organization=member.organization_id)
 
 
-def _apply_setting(setting: EmbeddedToolSetting | None, tool: Tool) -> Tool | None:
+def _apply_setting(settings: list[EmbeddedToolSetting], tool: Tool) -> Tool | None:
     """The tool with its setting, or None if it is switched off."""
+    setting = next((row for row in settings if row.name == tool.name), None)
     return replace(tool, setting=setting) if setting is None or setting.enabled else None

@@ -64,13 +64,15 @@ class Service:
 
         def add(function: F) -> F:
             parameters = _parameters(function)
+            schema = parameters.model_json_schema(schema_generator=_WithoutTitles)
+            del schema["title"]
             self.tools[function.__name__] = EmbeddedTool(
                 toolset_key=self.key,
                 prefix=self.slug,
                 own_name=function.__name__,
                 title=title,
                 description=_description(function),
-                input_schema=_schema(parameters),
+                input_schema=schema,
                 execute=partial(_execute, function, parameters),
                 annotations={
                     "readOnlyHint": read_only,
@@ -104,12 +106,6 @@ def _parameters(function: Callable[..., Any]) -> type[BaseModel]:
         for each in parameters
     }
     return create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
-
-
-def _schema(parameters: type[BaseModel]) -> dict[str, Any]:
-    schema = parameters.model_json_schema(schema_generator=_WithoutTitles)
-    del schema["title"]
-    return schema
 
 
 def _shorten(schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""An artifact's preview and download, for its owner alone."""
+"""A file's preview, as much as a dialog shows, and its download."""
 
 import uuid
 from collections.abc import Callable

@@ -62,10 +62,8 @@ def find_resource(context: CallContext, kind: Kind, wanted: str | None) -> Resou
 
 def find_resources(context: CallContext, kind: Kind, wanted: str | None) -> list[Resource]:
     """The one with this slug, id or name. Without any, all that are attached."""
-    usable, noun = (
-        [each for each in reachable_resources(context) if each.kind == kind],
-        kind.label.lower(),
-    )
+    usable = [each for each in reachable_resources(context) if each.kind == kind]
+    noun = kind.label.lower()
     if wanted:
         found = filter_by_name(usable, wanted)
         if len(found) != 1:
@@ -119,6 +117,8 @@ ResourceArgument = Annotated[
 
 
 class Resources(Provider):
+    """Toolsets without tools, so that selections, templates and copies hold resources too."""
+
     kind = "resource"
     standalone = False
 

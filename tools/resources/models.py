@@ -3,7 +3,7 @@ from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
 from accounts.models import Level, Member, Shareable
 from core.db.fields import ExactJSONField, Record
-from core.db.stored_files import FileRecord, delete_file_with_row
+from core.db.stored_files import FileRecord
 
 MAX_KEY_CHARACTERS = 200
 
@@ -74,9 +74,6 @@ class StoredFile(FileRecord):
     class Meta:
         ordering = ["name"]
         constraints = [models.UniqueConstraint(fields=["resource", "name"], name="file_name")]
-
-
-delete_file_with_row(StoredFile)
 
 
 class Indexing(models.Model):

@@ -12,15 +12,10 @@ from django.views.decorators.http import require_POST
 from accounts.access import MemberRequest, access
 from accounts.change_impact import impact_of, impact_of_deleting
 from accounts.models import Level, Member
+from accounts.sharing import is_admin_or_manager
 from connections import catalog
 from connections.models import Connection, Server
-from connections.servers import (
-    add_server,
-    change_server,
-    delete_server,
-    may_change_server,
-    set_organization_account,
-)
+from connections.servers import add_server, change_server, delete_server, set_organization_account
 from connections.views import close_dialog, connection_rows
 from core.db.fields import storable
 from core.web.links import redirect_page
@@ -56,6 +51,7 @@ def server_detail(request: MemberRequest, slug: str) -> HttpResponse:
     server = access(Server, member, slug=slug)
     connections = connection_rows(member, server.connections.all())
     tools = list(_listed_tools(server).prefetch_related("approvers__user"))
+    is_shared = server.user_grants.exists() or server.group_grants.exists()
     on = [tool for tool in tools if tool.enabled]
     context = {
         "server": server,
@@ -66,9 +62,9 @@ def server_detail(request: MemberRequest, slug: str) -> HttpResponse:
             "Switched off": [tool for tool in tools if not tool.enabled],
         }.items(),
         "seen": fingerprint(_shown_settings(tools)) if member.is_admin else "",
-        "is_private": server.owner_id == member.pk and not _is_shared(server),
+        "is_private": server.owner_id == member.pk and not is_shared,
         "connections": connections,
-        "may_change": may_change_server(member, server),
+        "may_change": is_admin_or_manager(member, server),
         "may_share": server.allows(member, Level.MANAGE),
         "candidates": [each for each in connections if each.may_manage and each.for_everyone],
         "vendor": catalog.vendor_with_url(server.url),
@@ -171,13 +167,9 @@ def _shown_settings(tools: list[ServerTool]) -> dict[str, str]:
     return {f"setting of {tool.name}": f"{tool.approval} {tool.set_by}" for tool in tools}
 
 
-def _is_shared(server: Server) -> bool:
-    return server.user_grants.exists() or server.group_grants.exists()
-
-
 def _changeable_server(member: Member, slug: str) -> Server:
     server = access(Server, member, slug=slug)
-    if not may_change_server(member, server):
+    if not is_admin_or_manager(member, server):
         raise Http404
     return server
 

@@ -1,4 +1,4 @@
-"""A skill as a file: SKILL.md alone, or its whole folder as a zip."""
+"""A skill as a file (agentskills.io): SKILL.md alone, or its whole folder as a zip."""
 
 import io
 import json

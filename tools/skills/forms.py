@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Any
 
 from django import forms
@@ -8,11 +7,8 @@ from tools.catalog import all_toolsets
 from tools.skills.matching import managed_by
 from tools.skills.models import Skill
 
-
-@dataclass(frozen=True)
-class ToolGroup:
-    name: str
-    options: list[tuple[str, str]]  # each tie, and its label
+# A name, and each tie with its label.
+ToolGroup = tuple[str, list[tuple[str, str]]]
 
 
 class SkillForm(forms.ModelForm):
@@ -55,7 +51,7 @@ class SkillForm(forms.ModelForm):
         self.agent_names = {agent.key: agent.name for agent in managed_by(member, "agent")}
         self.groups = _tool_groups(member, skill.tools)
         self._offer("tied_agents", list(self.agent_names.items()))
-        self._offer("tied_tools", [option for group in self.groups for option in group.options])
+        self._offer("tied_tools", [option for _, options in self.groups for option in options])
 
     def _offer(self, name: str, choices: list[tuple[str, str]]) -> None:
         self.fields[name].choices = choices  # type: ignore[attr-defined]
@@ -64,11 +60,11 @@ class SkillForm(forms.ModelForm):
         checked = set(self["tied_tools"].value() or ())
         return [
             {
-                "name": group.name,
-                "options": [(tie, label, tie in checked) for tie, label in group.options],
-                "count": sum(tie in checked for tie, _ in group.options),
+                "name": name,
+                "options": [(tie, label, tie in checked) for tie, label in options],
+                "count": sum(tie in checked for tie, _ in options),
             }
-            for group in self.groups
+            for name, options in self.groups
         ]
 
     def edited_skill(self) -> Skill:
@@ -96,14 +92,11 @@ class ImportForm(forms.Form):
 
 def _tool_groups(member: Member, tied: list[str]) -> list[ToolGroup]:
     groups = [
-        ToolGroup(
-            toolset.name,
-            [(toolset.slug, "All tools"), *((tool.name, tool.title) for tool in toolset.tools)],
-        )
-        for toolset in all_toolsets(member)
-        if toolset.kind in ("server", "service") and toolset.slug != "skills"
+        (each.name, [(each.slug, "All tools"), *((tool.name, tool.title) for tool in each.tools)])
+        for each in all_toolsets(member)
+        if each.kind in ("server", "service") and each.slug != "skills"
     ]
-    known = {tie for group in groups for tie, _ in group.options}
+    known = {tie for _, options in groups for tie, _ in options}
     if others := [(tie, tie) for tie in tied if tie not in known]:
-        groups.append(ToolGroup("Not available to you", others))
+        groups.append(("Not available to you", others))
     return groups

@@ -7,8 +7,7 @@ from django.shortcuts import redirect, render
 from accounts.access import MemberRequest, access
 from accounts.change_impact import impact_of_deleting
 from accounts.models import Level
-from core.errors import Refused
-from core.web.links import redirect_page
+from core.web.links import redirect_page, refusal_shown_on
 from core.web.markdown import render_markdown
 from core.web.stale_saves import guard_edit
 from tools.catalog import PROVIDERS
@@ -62,12 +61,9 @@ def edit(request: MemberRequest, slug: str | None = None) -> HttpResponse:
 def upload(request: MemberRequest) -> HttpResponse:
     form = ImportForm(request.POST, request.FILES) if request.method == "POST" else ImportForm()
     if form.is_valid():
-        try:
+        with refusal_shown_on(form, "file"):
             bundle = read_bundle(form.cleaned_data["file"].read(MAX_BUNDLE_BYTES + 1))
             skill = import_skill(request.member, bundle, replace=form.cleaned_data["replace"])
-        except Refused as refusal:
-            form.add_error("file", str(refusal))
-        else:
             messages.success(request, f"Imported as “{skill.slug}”.")
             return redirect_page(request, "skills:detail", skill.slug)
     return render(request, "skills/import.html", {"form": form})

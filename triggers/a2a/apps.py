@@ -6,7 +6,7 @@ class A2AConfig(AppConfig):
 
     def ready(self) -> None:
         # These need the models to be loaded.
-        from approvals.public_links import OTHER_TOKENS
+        from approvals.public_links import HIDDEN_IN_LOGS
         from triggers.a2a import connect_links, outside_callers  # noqa: F401
 
-        OTHER_TOKENS.append(connect_links.TOKEN_PATTERN)
+        HIDDEN_IN_LOGS.append(connect_links.TOKEN_PATTERN)

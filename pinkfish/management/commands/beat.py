@@ -9,7 +9,7 @@ class Command(PinkfishCommand):
 
     def handle(self, **_: Any) -> None:
         workers.require_redis()
-        workers.exit_when_thread_ends(workers.start_clock())
+        workers.start_clock()
         self.stdout.write("The clock has started.")
         self.stdout.flush()
         workers.wait_for_stop_signal()

@@ -50,8 +50,8 @@ class Command(PinkfishCommand):
             settings.PINKFISH_URL = f"http://{name}:{port}"
             settings.ALLOWED_HOSTS.append(name)
         if not settings.REDIS_URL:
-            workers.exit_when_thread_ends(workers.start_worker())
-            workers.exit_when_thread_ends(workers.start_clock())
+            workers.start_worker()
+            workers.start_clock()
             workers.preload_models()
         say = self.stdout.write
         say(f"\nPinkfish is at {settings.PINKFISH_URL}")

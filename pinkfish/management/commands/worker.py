@@ -11,7 +11,7 @@ class Command(PinkfishCommand):
     def handle(self, **_: Any) -> None:
         workers.require_redis()
         migrate()
-        workers.exit_when_thread_ends(workers.start_worker())
+        workers.start_worker()
         workers.preload_models()
         self.stdout.write("The worker has started.")
         self.stdout.flush()

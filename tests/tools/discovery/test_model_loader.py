@@ -6,7 +6,8 @@ from tools.discovery.ranking.embedder import Embedder
 from tools.discovery.retrieval_model import EmbedderLoader
 
 
-def test_nothing_waits_while_the_model_loads_and_it_loads_once():
+def test_nothing_waits_while_the_model_loads_and_it_loads_once(monkeypatch):
+    monkeypatch.setattr("tools.discovery.retrieval_model.RETRY_AFTER_SECONDS", 0)
     downloaded, model, loads = threading.Event(), object(), []
 
     def load():
@@ -14,7 +15,7 @@ def test_nothing_waits_while_the_model_loads_and_it_loads_once():
         downloaded.wait(30)
         return model
 
-    loader = EmbedderLoader(load, retry_after=0)
+    loader = EmbedderLoader(load)
     assert loader.current() is None
     assert loader.status().state == "loading"
     downloaded.set()
@@ -32,9 +33,10 @@ def test_a_missing_model_leaves_discovery_lexical_and_logs_the_cause_once(tmp_pa
     assert caplog.text.count("model_quantized.onnx") == 1
 
 
-def test_a_failed_load_is_tried_again_later():
+def test_a_failed_load_is_tried_again_later(monkeypatch):
+    monkeypatch.setattr("tools.discovery.retrieval_model.RETRY_AFTER_SECONDS", 0)
     models = []
-    loader = EmbedderLoader(models.pop, retry_after=0)
+    loader = EmbedderLoader(models.pop)
     assert loader.wait() is None
     models.append("model")
     assert loader.wait() == "model"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tools.discovery.ranking.documents import Document
 from tools.discovery.ranking.embedder import Embedder
 from tools.discovery.ranking.lexical import LexicalIndex, LexicalScores, search_terms
-from tools.discovery.ranking.vectors import Vector, apply_learned_scores, learned_vector, normalize
+from tools.discovery.ranking.vectors import Vector, apply_learned_scores, normalize
 
 # BM25 is added to the cosine unscaled. Scaling each to its best would make a weak match in one
 # look strong, and would leave nothing to tell that no document fits.
@@ -89,7 +89,8 @@ class Index:
         for pull, row in zip(pulls, rows, strict=True):
             for trace in traces[self._ids[row]]:
                 pull += trace
-        return np.array(rows, dtype=int), learned_vector(self._vectors[rows], [pulls])
+        # Each document's vector, drawn toward the requests that it served.
+        return np.array(rows, dtype=int), normalize(self._vectors[rows] + pulls)
 
     def search(
         self, query: Query, allowed: Iterable[str] | None = None, limit: int = 10

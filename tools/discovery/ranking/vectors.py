@@ -4,8 +4,6 @@ A *trace* is the sum of the requests after which one member used one tool: a sin
 bounded length, however much they search.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,11 +36,6 @@ def add_to_trace(trace: Vector | None, request: Vector) -> Vector:
     total = normalize(request) if trace is None else trace + normalize(request)
     length = min(float(np.linalg.norm(total)), MAX_TRACE_LENGTH)
     return (length * normalize(total)).astype(np.float32)
-
-
-def learned_vector(own: Vector, traces: Iterable[Vector]) -> Vector:
-    """A document's vector, drawn toward the requests that it served."""
-    return normalize(np.sum([own, *traces], axis=0))
 
 
 def apply_learned_scores(

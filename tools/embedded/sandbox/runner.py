@@ -116,9 +116,7 @@ def _script_result(script: ScriptState, outcome: Finished | Failed) -> Result:
         report["toolRemarks"] = script.remarks
     if isinstance(outcome, Finished):
         return Result.of({"result": outcome.result, **report})
-    return Result(
-        Result.of({"error": outcome.error, "result": None, **report}).wire | {"isError": True}
-    )
+    return Result.error({"error": outcome.error, "result": None, **report})
 
 
 class _SupervisorWithPick(Supervisor):

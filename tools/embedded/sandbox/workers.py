@@ -30,10 +30,7 @@ async def worker(member_id: object) -> AsyncIterator[AsyncMontySession]:
     """Raises `TimeoutError` if none comes free. Cancelling its user kills the process."""
     turn = _member_slots.setdefault(member_id, asyncio.Semaphore(MAX_WORKERS_OF_A_MEMBER))
     checkout = (await asyncio.shield(_pool())).checkout(
-        limits={
-            "max_feed_duration_secs": MAX_COMPUTE_SECONDS,
-            "max_memory": MAX_MEMORY_BYTES,
-        },
+        limits={"max_feed_duration_secs": MAX_COMPUTE_SECONDS, "max_memory": MAX_MEMORY_BYTES},
         os_policy={"sleep": "call_host"},
     )
     async with asyncio.timeout(MAX_WAIT_SECONDS) as waiting, turn, checkout as session:

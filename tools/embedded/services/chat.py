@@ -1,12 +1,12 @@
 """An agent's own questions to the person."""
 
-import json
 from typing import Annotated, Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 from pydantic import Field
 
 from core.db.fields import storable
+from core.schemas.fields import text_of
 from tools.calls.context import Call, ToolError
 from tools.calls.gates import ask_person
 from tools.embedded.service import Service
@@ -48,8 +48,7 @@ def ask(
     elif form:
         _check_form(form)
         details["form"] = form
-    answer = ask_person(call, storable(question), **details)
-    return answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+    return text_of(ask_person(call, storable(question), **details))
 
 
 def _check_form(form: dict[str, Any]) -> None:

@@ -1,13 +1,13 @@
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from tools.calls.context import Call, ToolError
 from tools.embedded.paging import Offset
 from tools.embedded.service import Service
 from tools.resources.access import ResourceArgument, find_resource, has_resource_of_kind
-from tools.resources.datastore.filters import Condition, Operator, filter_keys
+from tools.resources.datastore.filters import FieldName, Where, filter_keys
 from tools.resources.datastore.records import (
     KEY,
     clean_key,
@@ -29,16 +29,6 @@ service = Service(
 )
 
 Key = Annotated[str, Field(max_length=MAX_KEY_CHARACTERS)] | int
-Scalar = str | int | float | bool
-Name = Annotated[str, Field(max_length=200)]
-
-
-class Where(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    field: Name
-    op: Operator = "eq"
-    value: Scalar | list[Scalar] | None
 
 
 @service.tool("Get a Record", read_only=True)
@@ -82,7 +72,7 @@ def filter(
     where: Annotated[
         list[Where] | None, Field(max_length=MAX_CONDITIONS, description="All must hold.")
     ] = None,
-    order_by: Name | None = None,
+    order_by: FieldName | None = None,
     descending: bool = False,
     limit: Annotated[int, Field(ge=1, le=MAX_RETURNED)] = 25,
     offset: Offset = 0,
@@ -93,8 +83,7 @@ def filter(
     Text is compared without letter case. Dates are text in the form 2024-01-31.
     """
     datastore = find_resource(call.context, Kind.DATASTORE, resource)
-    conditions = [Condition(each.field, each.op, each.value) for each in where or ()]
-    keys, end = filter_keys(datastore, conditions, search, order_by, descending), offset + limit
+    keys, end = filter_keys(datastore, where or (), search, order_by, descending), offset + limit
     found = {each.key: each for each in datastore.records.filter(key__in=keys[offset:end])}
     return {
         "records": [record_json(found[key]) for key in keys[offset:end] if key in found],

@@ -4,14 +4,17 @@ compare JSON values differently."""
 import operator
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from core.errors import Refused
 from tools.resources.datastore.records import KEY, cell_text, clean_field_name, search_records
 from tools.resources.models import Resource
 
 Operator = Literal["eq", "ne", "lt", "lte", "gt", "gte", "contains", "in"]
+Scalar = str | int | float | bool
+FieldName = Annotated[str, Field(max_length=200)]
 
 _ORDERINGS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
@@ -20,16 +23,17 @@ _NUMERIC, _TEXT, _EMPTY = range(3)
 Comparable = tuple[int, Any]
 
 
-@dataclass(frozen=True)
-class Condition:
-    field: str
-    op: Operator
-    value: Any
+class Where(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    field: FieldName
+    op: Operator = "eq"
+    value: Scalar | list[Scalar] | None
 
 
 def filter_keys(
     datastore: Resource,
-    conditions: Sequence[Condition],
+    conditions: Sequence[Where],
     search: str = "",
     order_by: str | None = None,
     descending: bool = False,
@@ -65,7 +69,7 @@ def _resolve_field(datastore: Resource, name: str) -> str:
     raise Refused(f"“{datastore}” has no field “{name}”. It has: {', '.join(names)}.")
 
 
-def _predicate(condition: Condition) -> Callable[[Any], bool]:
+def _predicate(condition: Where) -> Callable[[Any], bool]:
     wanted = _comparable(condition.value)
     match condition.op:
         case "eq" | "ne":

@@ -11,6 +11,7 @@ from accounts.audit import audit
 from accounts.models import Member
 from core.db.fields import storable
 from core.errors import Refused
+from core.schemas.fields import text_of
 from tools.resources.actions import check_may_write, lock_for_writing
 from tools.resources.models import MAX_KEY_CHARACTERS, Resource, StoredRecord
 
@@ -32,9 +33,7 @@ class BadRecord(Refused):
 
 
 def cell_text(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return storable(value or "")
-    return storable(json.dumps(value, ensure_ascii=False))
+    return "" if value is None else storable(text_of(value))
 
 
 def record_json(record: StoredRecord) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 
 from django.db.models import Sum
@@ -16,6 +15,7 @@ from tools.resources.models import Indexing, Passage, StoredFile
 # Little more than the retrieval model reads.
 MAX_PASSAGE_CHARACTERS = 700
 MAX_HEADING_CHARACTERS = 120
+MAX_PASSAGES = 20_000  # in one knowledge base
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _HEADING = re.compile(r"#{1,6} +(\S.*)")
@@ -23,18 +23,11 @@ _HEADING = re.compile(r"#{1,6} +(\S.*)")
 _BREAKS = [re.compile(each) for each in (r"\n\s*\n", r"[.!?]\s|[。\uff01\uff1f]", r"\n", r"\s")]
 
 
-@dataclass(frozen=True)
-class PassageText:
-    page: int | None
-    heading: str
-    text: str
-
-
-def split_pages(pages: Iterable[Page]) -> Iterator[PassageText]:
+def split_pages(pages: Iterable[Page]) -> Iterator[Passage]:
     for number, text in pages:
         for heading, section in _sections(text):
             for piece in _split_section(section):
-                yield PassageText(number, heading, piece)
+                yield Passage(page=number, heading=heading, text=piece)
 
 
 def _sections(text: str) -> Iterator[tuple[str, str]]:
@@ -68,16 +61,12 @@ def _split_section(text: str) -> Iterator[str]:
         start = end
 
 
-MAX_PASSAGES = 20_000  # in one knowledge base
-
-
 def read_passages(document: StoredFile) -> list[Passage]:
     """Its passages, unsaved. Slow, so call it outside a transaction. Raises `UnreadableFile`."""
-    cuttings = islice(split_pages(extract_pages(document.name, document.read())), MAX_PASSAGES + 1)
-    passages = [
-        Passage(document=document, number=number, **vars(cutting))
-        for number, cutting in enumerate(cuttings)
-    ]
+    pages = extract_pages(document.name, document.read())
+    passages = list(islice(split_pages(pages), MAX_PASSAGES + 1))
+    for number, passage in enumerate(passages):
+        passage.document, passage.number = document, number
     if not passages:
         raise UnreadableFile("The file has no text.")
     return passages

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from accounts.access import MemberRequest, access
 from core.db.fields import storable
 from core.errors import Refused
+from core.web.links import refusal_shown_on
 from core.web.stale_saves import guard_edit
 from tools.artifacts import safe_file_name
 from tools.embedded.views import as_download, render_preview
@@ -127,14 +128,12 @@ def _write(
 ) -> HttpResponse:
     if form.is_valid():
         name, text = safe_file_name(form.cleaned_data["name"]), form.cleaned_data["text"]
-        try:
+        with refusal_shown_on(form):
             if name != replaced and resource.files.filter(name=name).exists():
                 raise Refused(f"There is already a file “{name}”.")
             content, _ = make_file(name, text.replace("\r\n", "\n"), None)
             files.save_file(request.member, resource, name, content)
             return return_to_resource(request, resource)
-        except Refused as refusal:
-            form.add_error(None, str(refusal))
     return render(request, "dialog_form.html", {"form": form, "title": replaced or "New file"})
 
 

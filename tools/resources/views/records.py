@@ -9,6 +9,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 
 from accounts.access import MemberRequest, access
 from core.errors import Refused
+from core.web.links import refusal_shown_on
 from core.web.stale_saves import guard_edit
 from tools.embedded.views import as_download
 from tools.resources.datastore import spreadsheets
@@ -29,13 +30,11 @@ def edit(request: MemberRequest, datastore_slug: str, pk: int | None = None) -> 
         guard_edit(form, saves_only_changes=True)
     if form.is_valid():
         key = record.key if record else form.cleaned_data["key"] or uuid.uuid4().hex[:12]
-        try:
+        with refusal_shown_on(form):
             if record is None and datastore.records.filter(key=key).exists():
                 raise Refused(f"There is already a record with the key “{key}”.")
             put_records(request.member, datastore, {key: form.changes()}, merge=True)
             return return_to_resource(request, datastore)
-        except Refused as refusal:
-            form.add_error(None, str(refusal))
     title = f"Edit “{record}”" if record else "New record"
     return render(request, "dialog_form.html", {"form": form, "title": title})
 

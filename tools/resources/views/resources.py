@@ -53,12 +53,13 @@ def detail(request: MemberRequest, slug: str) -> HttpResponse:
         "may_manage": resource.allows(request.member, Level.MANAGE),
         "may_write": resource.is_writable_by(request.member),
     }
-    contents = {
-        "datastore": _datastore_context,
-        "filestore": _filestore_context,
-        "knowledge_base": _knowledge_base_context,
-    }[resource.kind](request, resource, search)
-    return render(request, f"resources/{resource.kind}.html", context | contents)
+    if resource.kind == Kind.DATASTORE:
+        context |= _datastore_context(request, resource, search)
+    elif resource.kind == Kind.KNOWLEDGE_BASE:
+        context |= _knowledge_base_context(request, resource, search)
+    else:
+        context["page"] = _page(request, resource.files.filter(name__icontains=search))
+    return render(request, f"resources/{resource.kind}.html", context)
 
 
 @require_http_methods(["GET", "POST"])
@@ -104,10 +105,6 @@ def _datastore_context(request: MemberRequest, datastore: Resource, search: str)
         (each, [cell_text(each.fields.get(name)) for name in datastore.columns]) for each in page
     ]
     return {"page": page, "rows": rows}
-
-
-def _filestore_context(request: MemberRequest, filestore: Resource, search: str) -> dict[str, Any]:
-    return {"page": _page(request, filestore.files.filter(name__icontains=search))}
 
 
 def _knowledge_base_context(

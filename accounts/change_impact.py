@@ -27,8 +27,6 @@ class WorkingAccess:
 
 @dataclass(frozen=True)
 class Breakage:
-    """An object that would stop working, and for whom."""
-
     kind: str  # "agent", "connection", …
     name: str | None  # None where the person who asks may not see the object
     people: tuple[Member, ...] = ()

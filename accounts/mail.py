@@ -1,5 +1,3 @@
-"""Mail to people: invitations, confirmations and requests for approval."""
-
 import logging
 from typing import Any
 

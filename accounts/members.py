@@ -90,14 +90,12 @@ def revoke_credentials(actor: Actor, member: Member, *, log_deactivation: bool =
 
 
 def end_sessions(user: User) -> None:
-    """Sign `user` out of every browser."""
     sessions = Session.objects.filter(expire_date__gt=timezone.now()).iterator()
     own = [each.pk for each in sessions if each.get_decoded().get(SESSION_KEY) == str(user.pk)]
     Session.objects.filter(pk__in=own).delete()
 
 
 def revoke_invitations(actor: Actor, member: Member, which: Q) -> None:
-    """Revoke the unused invitations of `member`'s organization that match `which`."""
     now = timezone.now()
     unused = member.organization.invitations.filter(accepted_at=None, revoked_at=None)
     for invitation in unused.filter(which, expires_at__gt=now):

@@ -32,7 +32,6 @@ def rename_outside_caller(caller: Member, name: str) -> None:
 
 
 def set_loans(caller: Member, object_ids: Collection[uuid.UUID]) -> None:
-    """Let `caller` Run exactly these objects, and end their other loans."""
     lent = set(caller.loans.values_list("object_id", flat=True))
     if ended := lent.difference(object_ids):
         caller.loans.filter(object_id__in=ended).delete()

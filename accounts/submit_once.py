@@ -180,7 +180,6 @@ def _wait_for_answer(digest: str) -> Submit | None:
 
 
 def _encrypt(request: HttpRequest, response: Any, cipher: Fernet) -> dict[str, str]:
-    """The two stored forms of `response`."""
     bare = {
         "status": response.status_code,
         "headers": dict(response.headers),

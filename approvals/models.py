@@ -144,7 +144,6 @@ class Pause(Record):
 
     @property
     def outcome(self) -> str:
-        """The state in a word for people."""
         match self.state:
             case self.Status.REJECTED if self.decided_by == SYSTEM:
                 return "Cancelled"

@@ -71,8 +71,8 @@ def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, An
     from gateway.admission import handle_request
     from gateway.calls import gateway_context
     from tools.discovery.learning import record_tool_use
+    from tools.discovery.live_index import embed_batch
     from tools.discovery.retrieval_model import embedder_loader
-    from tools.discovery.stored_vectors import embed_batch
 
     _token, jwt = issue_token(member, member, "Benchmark")
     headers = {"host": "localhost", "authorization": f"Bearer {jwt}"}

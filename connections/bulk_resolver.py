@@ -11,7 +11,7 @@ from accounts.access import Holders
 from accounts.change_impact import WorkingAccess, register_access_source
 from accounts.models import Level, Member, Organization
 from connections.models import Connection, Server
-from connections.models.narrow_shares import AcceptedVersion, NarrowShare
+from connections.models.connection import AcceptedVersion, NarrowShare
 from connections.narrow_shares import Acceptances, connections_covered_by
 from connections.resolver import Resolution, choose_connection
 

@@ -22,7 +22,7 @@ from accounts.sharing import (
     require_right_to_unshare,
 )
 from connections.models import Connection
-from connections.models.narrow_shares import AcceptedVersion, NarrowShare, NarrowShareQuerySet
+from connections.models.connection import AcceptedVersion, NarrowShare, NarrowShareQuerySet
 from core.db.prepared import prepared
 from core.errors import Refused
 

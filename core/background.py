@@ -1,5 +1,3 @@
-"""Background work: the Celery app, its clock, and sending a task after a commit."""
-
 from collections.abc import Callable
 from typing import Any
 

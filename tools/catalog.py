@@ -39,7 +39,6 @@ class Tool:
         return True
 
     def within(self, context: CallContext) -> "Tool":
-        """This tool, adjusted for a call made in `context`."""
         return self
 
     @property

@@ -1,5 +1,3 @@
-"""Tools and what admins set on them, the records of calls, and artifacts."""
-
 import uuid
 from typing import Any
 
@@ -79,7 +77,6 @@ class ServerTool(ToolSetting):
 
     @property
     def marked_as(self) -> str:
-        """What its server says of it."""
         if self.annotations.get("destructiveHint") is True:
             return "Destructive"
         if self.annotations.get("readOnlyHint") is True:
@@ -96,9 +93,6 @@ class AddressRule(ToolSetting):
 
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="+")
     address = models.TextField()  # from `normalize_address`
-
-    def __str__(self) -> str:
-        return f"{self.name} at {self.address}"
 
 
 class EmbeddedToolSetting(ToolSetting):
@@ -178,9 +172,6 @@ class ToolCall(Record):
             models.Index(fields=["member", "surface", "-created_at"]),
             models.Index(fields=["status"], condition=Q(finished_at=None), name="unfinished_calls"),
         ]
-
-    def __str__(self) -> str:
-        return self.name
 
     @property
     def is_finished(self) -> bool:

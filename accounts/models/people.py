@@ -128,7 +128,6 @@ class Member(Record):
         return self.role == self.Role.ADMIN
 
     def all_memberships(self) -> MemberQuerySet:
-        """This person's active memberships, this one included."""
         memberships = Member.objects.active().filter(user=self.user_id)
         return memberships.select_related("organization").order_by("organization__name")
 

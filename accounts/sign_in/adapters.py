@@ -1,5 +1,3 @@
-"""Pinkfish's changes to allauth's password and second-factor flows."""
-
 import logging
 from typing import Any
 

@@ -1,5 +1,3 @@
-"""Views that wrap or replace allauth's own."""
-
 import logging
 
 from allauth.account import views as allauth

@@ -94,7 +94,6 @@ class Transport(abc.ABC):
         self._readers.add(asyncio.create_task(reader))
 
     def handle(self, message: Json) -> None:
-        """Act on a notification or a request from the server."""
         method = message.get("method")
         if method == "notifications/tools/list_changed":
             self.tools_changed()

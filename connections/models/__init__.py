@@ -1,4 +1,4 @@
-from connections.models import narrow_shares, oauth  # noqa: F401
+from connections.models import oauth  # noqa: F401
 from connections.models.connection import Connection
 from connections.models.server import Server
 

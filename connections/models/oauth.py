@@ -21,9 +21,6 @@ class OAuthClient(Record):
     sealed_secret = SealedField()
     scopes = models.CharField(max_length=2000, blank=True)
 
-    def __str__(self) -> str:
-        return self.client_id
-
 
 class ProviderExceptions(models.Model):
     """Which of MCP's rules for OAuth a server's provider is allowed to break."""

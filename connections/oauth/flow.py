@@ -22,8 +22,6 @@ MAX_ATTEMPTS_PER_MEMBER = 20
 
 
 class OAuthClientMissing(Refused):
-    """The provider has no dynamic registration, and no admin has entered an app yet."""
-
     def __init__(self, server: Server) -> None:
         super().__init__(
             f"{server.name} only accepts apps that are registered with it. "

@@ -1,5 +1,3 @@
-"""The base model, and storage for any text or JSON that users, models and tools wrote."""
-
 import json
 import re
 import uuid

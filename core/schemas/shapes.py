@@ -56,7 +56,6 @@ class Shape:
         return any(self.keywords.get(word) for word in words)
 
     def types(self) -> set[str]:
-        """The types that it or its alternatives name."""
         return _types(self.keywords).union(*map(_types, self._alternatives()))
 
     def text(self, keyword: str) -> str:

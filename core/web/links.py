@@ -1,5 +1,3 @@
-"""Absolute URLs, and the redirects and refusals that suit both browsers and htmx."""
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

@@ -60,7 +60,6 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):
         raise NotImplementedError
 
     async def follow(self, group: str) -> None:
-        """Accept the socket, refresh it now, and again whenever `group` is notified."""
         global _consumers_loop
         _consumers_loop = asyncio.get_running_loop()
         self._stale = asyncio.Event()

@@ -10,7 +10,7 @@ from accounts.models import Level, Member
 from accounts.sharing import Audience, is_shared_with, share, shares_of
 from agents.models import Agent, AgentVersion
 from connections.models import Connection
-from connections.models.narrow_shares import NarrowShare
+from connections.models.connection import NarrowShare
 from connections.narrow_shares import ThroughAgent, accept_version, share_narrowly
 from workflows.models import Target
 

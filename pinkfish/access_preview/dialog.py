@@ -6,12 +6,11 @@ from django import forms
 
 from accounts.middleware import shareable_page_url
 from accounts.models import Level, Member
-from accounts.share_dialog.forms import ShareForm, audience_name
-from accounts.share_dialog.views import FORMS, Panel, add_panel
+from accounts.share_dialog.views import FORMS, Panel, ShareForm, add_panel, audience_name
 from accounts.sharing import is_shared_with
 from agents.models import Agent
 from connections.models import Connection
-from connections.models.narrow_shares import NarrowShare
+from connections.models.connection import NarrowShare
 from connections.narrow_shares import connections_covered_by, share_narrowly
 from core.errors import Refused
 from pinkfish.access_preview.connection_shares import through_agent

@@ -5,9 +5,8 @@ from django.db import transaction
 
 from accounts.audit import Actor, audit
 from agents.models import Agent
-from pinkfish.console.base import column
+from pinkfish.console.base import NavigationEntry, column
 from pinkfish.console.mixins import OwnedAdmin, OwnerFilter, SwitchableAdmin, SwitchFilter
-from pinkfish.console.site import NavigationEntry
 from workflows.models import Workflow
 
 

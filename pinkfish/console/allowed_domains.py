@@ -1,5 +1,3 @@
-"""Domains that agents may fetch from without asking."""
-
 from typing import Any
 
 from django import forms
@@ -7,8 +5,7 @@ from django.contrib import admin
 
 from accounts.access import MemberRequest
 from core.errors import Refused
-from pinkfish.console.base import ConsoleAdmin, ConsoleForm
-from pinkfish.console.site import NavigationEntry
+from pinkfish.console.base import ConsoleAdmin, ConsoleForm, NavigationEntry
 from tools.embedded.allowed_domains import allow_domain, clean_domain, remove_allowed_domain
 from tools.embedded.models import AllowedDomain
 

@@ -9,7 +9,7 @@ from pinkfish import console
 class ConsoleConfig(SimpleAdminConfig):
     """Without autodiscovery, so that no library's models reach the console."""
 
-    default_site = "pinkfish.console.site.ConsoleSite"
+    default_site = "pinkfish.console.base.ConsoleSite"
 
     def ready(self) -> None:
         super().ready()

@@ -1,5 +1,3 @@
-"""The audit log: read-only, with an export of whatever the filters show."""
-
 import csv
 import io
 import json
@@ -22,8 +20,7 @@ from accounts.audit import audit
 from accounts.models import AuditEntry
 from core.db.fields import storable
 from core.errors import Refused
-from pinkfish.console.base import Button, ConsoleAdmin, column, site, two_lines
-from pinkfish.console.site import NavigationEntry
+from pinkfish.console.base import Button, ConsoleAdmin, NavigationEntry, column, site, two_lines
 from tools.files.csv_files import escape_formula
 
 ROWS_PER_BATCH = 1000

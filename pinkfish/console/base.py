@@ -1,22 +1,28 @@
-"""The base class of the console's admin classes, and their shared buttons, columns and forms."""
+"""The admin site, the base of its admin classes, and their buttons, columns and forms."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
+from functools import wraps
 from operator import attrgetter
 from typing import Any, ClassVar, cast
 
 from django import forms
 from django.contrib import admin, messages
+from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import Model, Q, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern, path, reverse
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, URLResolver, include, path, reverse
 from django.utils.html import format_html
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.safestring import SafeString
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 from unfold.admin import ModelAdmin
+from unfold.sites import UnfoldAdminSite
 
 from accounts.access import MemberRequest
 from accounts.change_impact import Breakage
@@ -24,7 +30,86 @@ from accounts.models import Member
 from core.errors import Refused
 from core.web.rendering import local_time
 from core.web.stale_saves import SEEN_FIELD, guard_edit
-from pinkfish.console.site import ConsoleSite, NavigationEntry
+
+View = Callable[..., HttpResponse]
+SECTIONS = ["", "People", "Building blocks", "Oversight"]
+
+
+@dataclass(frozen=True)
+class NavigationEntry:
+    """Within a section, a lower position comes first."""
+
+    section: str
+    position: int
+    label: str
+    icon: str
+
+
+class ConsoleSite(UnfoldAdminSite):
+    def __init__(self, name: str = "admin") -> None:
+        super().__init__(name)
+        self.disable_action("delete_selected")
+        self.pages: list[URLPattern] = []
+        self.entries: dict[str, NavigationEntry] = {}
+
+    def page(
+        self, route: str, name: str, entry: NavigationEntry | None = None
+    ) -> Callable[[View], View]:
+        """Add a view that belongs to no one model."""
+
+        def add(view: View) -> View:
+            self.pages.append(path(route, self.admin_view(view), name=name))
+            if entry:
+                self.entries[name] = entry
+            return view
+
+        return add
+
+    def get_urls(self) -> list[URLPattern | URLResolver]:
+        # Not Django's list, whose sign-in, autocomplete, search and shortcuts know no organization.
+        return self.pages + [
+            path(f"{each.route}/", include(each.urls)) for each in self._registry.values()
+        ]
+
+    def has_permission(self, request: MemberRequest) -> bool:
+        return bool(request.member) and request.member.is_admin
+
+    def admin_view(self, view: View, cacheable: bool = False) -> View:
+        @never_cache
+        @wraps(view)
+        def for_admins(request: MemberRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+            if not self.has_permission(request):
+                raise PermissionDenied
+            if "%00" in request.GET.urlencode():
+                raise BadRequest("PostgreSQL cannot look for a NUL.")
+            try:
+                return view(request, *args, **kwargs)
+            except Refused as refusal:
+                messages.error(request, str(refusal))
+                page = request.headers.get("Referer", "")
+                is_ours = url_has_allowed_host_and_scheme(page, request.get_host())
+                return redirect(page if is_ours and request.method == "POST" else "admin:index")
+
+        return for_admins
+
+    def get_app_list(self, request: MemberRequest, app_label: str | None = None) -> list[Any]:
+        return []
+
+    def each_context(self, request: MemberRequest) -> dict[str, Any]:
+        return super().each_context(request) | {"navigation": self._navigation(request.path)}
+
+    def render(self, request: MemberRequest, template: str, **context: Any) -> TemplateResponse:
+        return TemplateResponse(request, template, self.each_context(request) | context)
+
+    def _navigation(self, here: str) -> list[dict[str, Any]]:
+        entries = self.entries | {
+            each.url_name("changelist"): each.navigation for each in self._registry.values()
+        }
+        urls = {reverse(f"admin:{name}"): entry for name, entry in entries.items()}
+        current = max((url for url in urls if here.startswith(url)), key=len, default=None)
+        ordered = sorted(urls, key=lambda at: (SECTIONS.index(urls[at].section), urls[at].position))
+        return [{"url": url, "is_current": url == current, **vars(urls[url])} for url in ordered]
+
 
 site = cast(ConsoleSite, admin.site)
 
@@ -248,7 +333,6 @@ class ConsoleAdmin(ModelAdmin):
         return GuardedForm
 
     def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
-        """A save that would break something says so first."""
         if request.method == "POST" and "confirmed" not in request.POST and "change" in self.may:
             stored = self.get_object(request, object_id)
             form = self.get_form(request, stored, change=True)(request.POST, instance=copy(stored))

@@ -7,8 +7,14 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from accounts.access import MemberRequest
-from pinkfish.console.base import Button, ConsoleAdmin, admin_url, column, confirmation_page
-from pinkfish.console.site import NavigationEntry
+from pinkfish.console.base import (
+    Button,
+    ConsoleAdmin,
+    NavigationEntry,
+    admin_url,
+    column,
+    confirmation_page,
+)
 from triggers.a2a.models import OutsideCaller
 from triggers.a2a.outside_callers import forget_caller
 from triggers.callers.verification import delete_provider, fetch_keys, save_provider

@@ -10,8 +10,7 @@ from django.views.decorators.http import require_POST
 from accounts.access import MemberRequest
 from core.errors import Refused
 from core.web.stale_saves import guard_edit
-from pinkfish.console.base import Button, confirmation_page, site
-from pinkfish.console.site import NavigationEntry
+from pinkfish.console.base import Button, NavigationEntry, confirmation_page, site
 from triggers.chat_apps.adapter import APPS
 from triggers.chat_apps.bots import (
     check_bot,

@@ -1,5 +1,3 @@
-"""Connections. An admin can delete one, but neither use nor read it."""
-
 from typing import Any
 
 from django.contrib import admin
@@ -9,10 +7,9 @@ from accounts.change_impact import Breakage, impact_of_deleting
 from accounts.models import Member
 from connections.actions import delete_connection
 from connections.models import Connection
-from pinkfish.console.base import badge, column
+from pinkfish.console.base import NavigationEntry, badge, column
 from pinkfish.console.mixins import OwnedAdmin, OwnerFilter
 from pinkfish.console.servers import ServerFilter
-from pinkfish.console.site import NavigationEntry
 
 
 def needing_reconnect(connections: QuerySet[Connection]) -> list[Connection]:

@@ -8,9 +8,8 @@ from django.urls import reverse
 
 from accounts.access import MemberRequest
 from accounts.models import Organization
-from pinkfish.console.base import Button, confirmation_page, site
+from pinkfish.console.base import Button, NavigationEntry, confirmation_page, site
 from pinkfish.console.overview import Concern, Item, register_concern
-from pinkfish.console.site import NavigationEntry
 from tools.discovery.models import StoredVector, Trace
 
 # The engine is imported where it is used, which keeps NumPy out of start-up.

@@ -13,8 +13,15 @@ from accounts.joining.invitations import invitation_link, invite, mail_invitatio
 from accounts.mail import can_send_mail
 from accounts.models.invitations import Domain, Invitation
 from accounts.sign_in.domains import claim_domain, normalize_domain, remove_domain
-from pinkfish.console.base import Button, ConsoleAdmin, ConsoleForm, admin_url, badge, column
-from pinkfish.console.site import NavigationEntry
+from pinkfish.console.base import (
+    Button,
+    ConsoleAdmin,
+    ConsoleForm,
+    NavigationEntry,
+    admin_url,
+    badge,
+    column,
+)
 
 STATE_STYLES = {"pending": "warning", "accepted": "success"}
 

@@ -24,8 +24,15 @@ from agents.llm.messages import ModelError
 from agents.models import Agent, LanguageModel
 from agents.models.language_model import ModelUsage, this_month
 from core.web.stale_saves import ENTER_AGAIN
-from pinkfish.console.base import Button, ConsoleAdmin, ConsoleForm, admin_url, badge, two_lines
-from pinkfish.console.site import NavigationEntry
+from pinkfish.console.base import (
+    Button,
+    ConsoleAdmin,
+    ConsoleForm,
+    NavigationEntry,
+    admin_url,
+    badge,
+    two_lines,
+)
 
 Provider = LanguageModel.Provider
 HOSTED = set(Provider.values) - {Provider.OLLAMA, Provider.COMPATIBLE, Provider.AZURE}

@@ -23,6 +23,7 @@ from pinkfish.console.base import (
     ConsoleAdmin,
     Effect,
     FixedChoiceFilter,
+    NavigationEntry,
     admin_url,
     badge,
     column,
@@ -30,7 +31,6 @@ from pinkfish.console.base import (
     member_label,
     two_lines,
 )
-from pinkfish.console.site import NavigationEntry
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
 from triggers.lifecycle.actions import with_key_made_by
 

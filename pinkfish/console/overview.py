@@ -17,9 +17,8 @@ from accounts.models import Organization
 from agents.models.language_model import this_month
 from approvals.models import Pause
 from pinkfish.access_preview.preview import broken_pins
-from pinkfish.console.base import admin_url, site
+from pinkfish.console.base import NavigationEntry, admin_url, site
 from pinkfish.console.connections import needing_reconnect
-from pinkfish.console.site import NavigationEntry
 from runs.models import Run
 
 SHOWN = 5

@@ -20,13 +20,13 @@ from pinkfish.console.base import (
     ConsoleForm,
     Effect,
     FixedChoiceFilter,
+    NavigationEntry,
     admin_url,
     badge,
     column,
     two_lines,
 )
 from pinkfish.console.mixins import OwnedAdmin
-from pinkfish.console.site import NavigationEntry
 from tools.servers.forms import HiddenQueryForm
 from tools.servers.sync import request_sync, sync_server
 

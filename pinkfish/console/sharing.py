@@ -19,10 +19,9 @@ from accounts.models import Level, Member, Organization, Shareable, Team
 from accounts.models.shareable import shareable_kinds
 from accounts.sharing import Audience, shares_of, unshare
 from connections.models import Connection
-from connections.models.narrow_shares import NarrowShare
+from connections.models.connection import NarrowShare
 from connections.narrow_shares import end_narrow_share, narrow_shares_to
-from pinkfish.console.base import confirmation_page, member_label, site
-from pinkfish.console.site import NavigationEntry
+from pinkfish.console.base import NavigationEntry, confirmation_page, member_label, site
 
 PER_PAGE = 50
 

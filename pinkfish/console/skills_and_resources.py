@@ -2,8 +2,8 @@
 
 from django.contrib import admin
 
+from pinkfish.console.base import NavigationEntry
 from pinkfish.console.mixins import OwnedAdmin
-from pinkfish.console.site import NavigationEntry
 from tools.resources.actions import delete_resource
 from tools.resources.models import Resource
 from tools.skills.actions import delete_skill

@@ -11,8 +11,14 @@ from accounts.change_impact import Breakage, impact_of
 from accounts.members import delete_team, save_team, set_team_members
 from accounts.models import Member, Team
 from accounts.sign_in.domains import set_team_claims
-from pinkfish.console.base import ConsoleAdmin, ConsoleForm, Effect, MembersField, column
-from pinkfish.console.site import NavigationEntry
+from pinkfish.console.base import (
+    ConsoleAdmin,
+    ConsoleForm,
+    Effect,
+    MembersField,
+    NavigationEntry,
+    column,
+)
 
 
 class TeamForm(ConsoleForm):

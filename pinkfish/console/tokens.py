@@ -1,5 +1,3 @@
-"""Everyone's platform tokens. An admin sees what each is for and can revoke it, but not use it."""
-
 from django.contrib import admin, messages
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -16,12 +14,12 @@ from pinkfish.console.base import (
     Button,
     ConsoleAdmin,
     FixedChoiceFilter,
+    NavigationEntry,
     admin_url,
     badge,
     column,
     confirmation_page,
 )
-from pinkfish.console.site import NavigationEntry
 
 
 class StatusFilter(FixedChoiceFilter):

@@ -15,6 +15,7 @@ from core.web.stale_saves import attach_guard, changed_since
 from pinkfish.console.base import (
     ConsoleForm,
     MembersField,
+    NavigationEntry,
     badge,
     column,
     confirmation_page,
@@ -22,7 +23,6 @@ from pinkfish.console.base import (
 )
 from pinkfish.console.mixins import SwitchableAdmin, SwitchFilter
 from pinkfish.console.servers import ServerFilter
-from pinkfish.console.site import NavigationEntry
 from tools.embedded.provider import embedded_tool_settings, embedded_tools
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
 from tools.tool_settings import change_tool_setting

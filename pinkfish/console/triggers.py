@@ -1,10 +1,9 @@
 from django.contrib import admin
 
 from accounts.models import Organization
-from pinkfish.console.base import admin_url, badge, column
+from pinkfish.console.base import NavigationEntry, admin_url, badge, column
 from pinkfish.console.mixins import OwnedAdmin, OwnerFilter, SwitchableAdmin, SwitchFilter
 from pinkfish.console.overview import Concern, Item, register_concern
-from pinkfish.console.site import NavigationEntry
 from triggers.kinds import kind_of
 from triggers.lifecycle.actions import set_enabled
 from triggers.models import Trigger

@@ -8,8 +8,6 @@ from core.errors import Refused
 
 
 class PinkfishCommand(BaseCommand):
-    """Shows a `Refused` as the command's error, without a traceback."""
-
     # The checks import every view, which takes seconds.
     requires_system_checks: list[str] = []
 
@@ -21,8 +19,6 @@ class PinkfishCommand(BaseCommand):
 
 
 class MemberCommand(PinkfishCommand):
-    """A command about an install's people, which stops if the install has no tables yet."""
-
     def execute(self, *args: Any, **options: Any) -> Any:
         if Member._meta.db_table not in connection.introspection.table_names():
             raise CommandError("There is no data here yet. Is PINKFISH_DATA_DIR the right folder?")

@@ -1,5 +1,3 @@
-"""Bringing the database up to date before a command uses it."""
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

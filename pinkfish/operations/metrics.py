@@ -38,38 +38,26 @@ class DatabaseCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         now = timezone.now()
         ended = [each for each in Run.Status.values if each not in Run.UNFINISHED]
-        recent_runs = Run.objects.filter(finished_at__gt=now - WINDOW)
-        recent_calls = ToolCall.objects.filter(
+        pauses = Pause.objects.pending()
+        runs = Run.objects.filter(finished_at__gt=now - WINDOW)
+        calls = ToolCall.objects.filter(
             # These two narrow nothing, but lead to the index.
             organization__in=Organization.objects.all(),
             surface__in=[*Surface.values, "gateway"],
             created_at__gt=now - WINDOW,
         )
-        yield _count_by(
-            "runs", "Unfinished runs", Run.objects.unfinished(), "status", Run.UNFINISHED
-        )
-        yield _count_by("runs_ended_5m", "Runs ended in 5 minutes", recent_runs, "status", ended)
-        yield _count_by(
-            "tool_calls_5m",
-            "Calls made in 5 minutes",
-            recent_calls,
-            "status",
-            ToolCall.Status.values,
-        )
-        yield _count_by(
-            "pauses", "Waiting for a person", Pause.objects.pending(), "kind", Pause.Kind.values
-        )
+        yield _count("runs", "Unfinished runs", Run.objects.unfinished(), Run.UNFINISHED)
+        yield _count("runs_ended_5m", "Runs ended in 5 minutes", runs, ended)
+        yield _count("tool_calls_5m", "Calls made in 5 minutes", calls, ToolCall.Status.values)
+        yield _count("pauses", "Waiting for a person", pauses, Pause.Kind.values, label="kind")
 
         oldest = Run.objects.claimable().filter(event_count=1).aggregate(at=Min("created_at"))["at"]
+        wait = now - (oldest or now)
         tokens = ModelUsage.objects.filter(month=this_month()).aggregate(all=Sum("tokens"))["all"]
         refused = Connection.objects.filter(was_refused=True).count()
         failing = Server.objects.exclude(sync_error="").count()
         for name, meaning, value in [
-            (
-                "queue_wait_seconds",
-                "Age of the oldest new run",
-                (now - (oldest or now)).total_seconds(),
-            ),
+            ("queue_wait_seconds", "Age of the oldest new run", wait.total_seconds()),
             ("model_tokens_this_month", "Tokens used this month", tokens or 0),
             ("connections_refused", "Connections that their server refused", refused),
             ("servers_failing", "Servers that failed to list their tools", failing),
@@ -77,7 +65,9 @@ class DatabaseCollector(Collector):
             yield GaugeMetricFamily(f"pinkfish_{name}", meaning, value)
 
 
-def _count_by(name: str, meaning: str, rows: QuerySet, label: str, values: Sequence[str]) -> Metric:
+def _count(
+    name: str, meaning: str, rows: QuerySet, values: Sequence[str], label: str = "status"
+) -> Metric:
     counts = dict(rows.order_by().values_list(label).annotate(Count("pk")))
     gauge = GaugeMetricFamily(f"pinkfish_{name}", meaning, labels=[label])
     for value in values:

@@ -102,7 +102,6 @@ def wait_for_stop_signal() -> None:
 
 
 def shut_down() -> None:
-    """Hand runs over, close the sessions to servers, and leave."""
     # Take no more messages, so that other workers get them.
     shutting_down.set()
     state.should_stop = True  # type: ignore[assignment]

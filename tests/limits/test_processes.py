@@ -55,8 +55,10 @@ def test_tasks_past_the_number_of_worker_threads_queue(db, monkeypatch):
     monkeypatch.setattr(workers, "WORKER_THREADS", 2)
     monkeypatch.setattr(sys, "setswitchinterval", lambda _: None)
     # Unstarted, so that it takes no other test's messages.
-    monkeypatch.setattr(workers, "_start_thread", lambda _, start: start.__self__)
-    pool, pairs = workers.start_worker().pool, Pairs()
+    made = []
+    monkeypatch.setattr(workers, "_start_vital_thread", lambda _, run: made.append(run.__self__))
+    workers.start_worker()
+    pool, pairs = made[0].pool, Pairs()
     for task in [pool.apply_async(pairs.work, callback=id) for _ in range(6)]:
         task.get()
     pool.stop()

@@ -1,5 +1,3 @@
-"""What discovery stores: documents' vectors, what it learned, and when either changed."""
-
 import uuid
 
 from django.db import models
@@ -22,9 +20,6 @@ class Revisions(models.Model):
     class Meta:
         verbose_name_plural = "revisions"
 
-    def __str__(self) -> str:
-        return f"{self.vectors}.{self.traces}"
-
     @classmethod
     def raise_count(cls, organization_id: uuid.UUID, field: str) -> None:
         cls.objects.get_or_create(organization_id=organization_id)
@@ -38,9 +33,6 @@ class AboutDocument(models.Model):
 
     class Meta:
         abstract = True
-
-    def __str__(self) -> str:
-        return self.document_id
 
 
 class StoredVector(AboutDocument):

@@ -1,5 +1,3 @@
-"""This process's retrieval model, as the settings name it."""
-
 import logging
 import threading
 import time
@@ -85,7 +83,6 @@ class EmbedderLoader:
 
 
 def embedder_loader() -> EmbedderLoader:
-    """This process's loader of the model that `PINKFISH_RETRIEVAL_MODEL` names."""
     return _loader_of(settings.PINKFISH_RETRIEVAL_MODEL)
 
 

@@ -2,9 +2,8 @@ from django.core.cache import cache
 
 from accounts.models import Organization
 from core.background import app, every, send_after_commit
-from tools.discovery.live_index import MAX_ORGANIZATIONS_IN_MEMORY
+from tools.discovery.live_index import EMBED_TASK, MAX_ORGANIZATIONS_IN_MEMORY, embed_batch
 from tools.discovery.retrieval_model import embedder_loader
-from tools.discovery.stored_vectors import EMBED_TASK, embed_batch
 from tools.discovery.tool_index import tool_index
 
 SWEEP_SECONDS = 10

@@ -1,5 +1,3 @@
-"""Fetching a URL for a tool, with failures worded for its caller."""
-
 import asyncio
 from typing import Any
 

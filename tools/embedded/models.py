@@ -28,9 +28,6 @@ class Memory(models.Model):
             )
         ]
 
-    def __str__(self) -> str:
-        return self.key
-
 
 class AllowedDomain(Record):
     """A domain at which an organization's agents may fetch any URL without asking."""

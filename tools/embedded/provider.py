@@ -1,5 +1,3 @@
-"""The provider of embedded services' tools, under an organization's settings."""
-
 import pkgutil
 from collections.abc import Collection
 from dataclasses import replace

@@ -1,5 +1,3 @@
-"""A file's preview, as much as a dialog shows, and its download."""
-
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass

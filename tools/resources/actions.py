@@ -1,5 +1,3 @@
-"""Creating, changing and deleting a resource, and the check before each write to it."""
-
 from django.db import transaction
 
 from accounts.audit import Actor, audit

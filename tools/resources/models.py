@@ -102,9 +102,6 @@ class Indexing(models.Model):
     # Claims since the last progress.
     attempts = models.PositiveSmallIntegerField(default=0)
 
-    def __str__(self) -> str:
-        return self.state
-
     @property
     def is_finished(self) -> bool:
         return self.state not in self.UNFINISHED
@@ -123,6 +120,3 @@ class Passage(Record):
         constraints = [
             models.UniqueConstraint(fields=["document", "number"], name="passage_number")
         ]
-
-    def __str__(self) -> str:
-        return f"Passage {self.number + 1}"

@@ -153,7 +153,6 @@ def write_skill_md(skill: Skill) -> str:
 
 
 def format_name(name: str) -> str:
-    """Lower-case letters and digits, with single hyphens between them."""
     return "-".join(re.findall("[a-z0-9]+", name.lower()))
 
 

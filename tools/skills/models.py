@@ -98,9 +98,6 @@ class SkillFile(models.Model):
     class Meta:
         ordering = ["path"]
 
-    def __str__(self) -> str:
-        return self.path
-
 
 class SkillUserGrant(UserObjectPermissionBase):
     content_object = models.ForeignKey(Skill, models.CASCADE, related_name="user_grants")

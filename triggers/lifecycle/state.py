@@ -6,8 +6,8 @@ from django.db import transaction
 
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.mail import send
-from accounts.models import Member
 from accounts.middleware import shareable_page_url
+from accounts.models import Member
 from core.background import send_after_commit
 from core.errors import Refused
 from triggers.kinds import kind_of

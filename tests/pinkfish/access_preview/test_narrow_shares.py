@@ -10,7 +10,7 @@ from accounts.sharing import share, unshare
 from agents.models import Agent
 from agents.versions import delete_with_versions, publish_draft, restore_version
 from approvals.models import Pause
-from connections.models.narrow_shares import NarrowShare
+from connections.models.connection import NarrowShare
 from connections.narrow_shares import accept_version, end_narrow_share, share_narrowly
 from core.errors import Refused
 from pinkfish.access_preview.connection_shares import through_agent

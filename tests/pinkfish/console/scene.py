@@ -9,7 +9,7 @@ from accounts.sign_in.domains import claim_domain
 from accounts.tokens import issue_token
 from agents.models import LanguageModel
 from connections.models import Connection, Server
-from connections.models.narrow_shares import NarrowShare
+from connections.models.connection import NarrowShare
 from connections.servers import add_server
 from core.secrets import seal
 from pinkfish.console.base import admin_url, site

@@ -5,7 +5,7 @@ from accounts.audit import audit
 from accounts.models import Level
 from accounts.sharing import share
 from approvals.models import Pause
-from connections.models.narrow_shares import NarrowShare
+from connections.models.connection import NarrowShare
 from pinkfish.console import audit_log
 from runs.models import Run
 from tests.pinkfish.console.scene import SECRET, furnish

@@ -11,11 +11,10 @@ from tests.support.model_server import call, say
 from tools.discovery import tasks
 from tools.discovery.capabilities import discover
 from tools.discovery.learning import record_tool_use
-from tools.discovery.live_index import live_index
+from tools.discovery.live_index import embed_batch, live_index
 from tools.discovery.models import StoredVector, Trace
 from tools.discovery.ranking.embedder import DEFAULT_MODEL, TOKENIZER_FILE, Embedder
 from tools.discovery.retrieval_model import embedder_loader
-from tools.discovery.stored_vectors import embed_batch
 from tools.discovery.tool_index import tool_index
 from tools.servers.sync import store_tools
 

@@ -21,7 +21,6 @@ class Document:
 
 
 def parameter_text(input_schema: Mapping[str, Any]) -> str:
-    """The names and descriptions of a tool's top-level parameters."""
     properties = input_schema.get("properties")
     if not isinstance(properties, Mapping):
         return ""

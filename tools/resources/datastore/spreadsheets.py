@@ -1,5 +1,3 @@
-"""Importing and exporting a datastore as CSV or xlsx."""
-
 import hashlib
 import json
 import re

@@ -108,7 +108,6 @@ def delete(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 @require_GET
 def passage(request: MemberRequest, pk: UUID) -> HttpResponse:
-    """Show a cited passage, or say that it is gone or not shared with the reader."""
     readable = Passage.objects.filter(
         document__resource__in=Resource.objects.restrict(request.member)
     )

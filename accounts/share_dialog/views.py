@@ -46,10 +46,11 @@ class ShareForm(forms.Form):
         super().__init__(data, auto_id=False)
         self.member, self.target = member, target
         organization = member.organization
+        people = organization.members.active().by_email()
         groups: dict[str, list[Audience]] = {
             "Organization": [organization],
             "Teams": list(organization.teams.order_by("name")),
-            "People": list(organization.members.active().exclude(pk=target.owner_id).by_email()),
+            "People": [each for each in people if each.pk != target.owner_id],
         }
         self.audiences = {audience_key(each): each for group in groups.values() for each in group}
         self.fields["audience"].choices = [("", "Choose people or a team…")] + [  # type: ignore[attr-defined]

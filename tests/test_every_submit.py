@@ -149,7 +149,9 @@ def test_every_socket_serves_the_organization_of_its_page(twin, builder, signed_
 
 
 def test_every_script_sends_the_pages_headers_and_opens_sockets_through_page_js():
-    for script in (settings.PACKAGE_DIR / "static").rglob("*.js"):
+    scripts = list(settings.PACKAGE_DIR.parent.glob("*/static/*/*.js"))
+    assert {"page.js", "chat.js"} <= {script.name for script in scripts}
+    for script in scripts:
         source = script.read_text()
         requests = len(re.findall(r"\bfetch\(|\.open\(\"", source))
         assert source.count("requestHeaders(") >= requests, script.name

@@ -23,7 +23,7 @@ from gateway.leases import WRITE_LEASE, active_calls
 from gateway.models import SlowWrite
 from gateway.pending_calls import Running
 from tools.calls.context import CallContext
-from tools.calls.records import CHECK_FIRST
+from tools.calls.records import unknown_outcome_message
 from tools.models import ToolCall
 
 T = TypeVar("T")
@@ -54,6 +54,8 @@ class Delivery:
 
     def save(self) -> None:
         """Let other requests know of a write that is slow, or whose client has left."""
+        if not self._job:
+            return  # no write so far; `write_once` saves when one begins
         # Before the lock, or its holder could wait for a connection that those behind it hold.
         connection.ensure_connection()
         with self._lock:
@@ -154,7 +156,7 @@ def _is_unattended(row: SlowWrite) -> bool:
 def _as_tool_call(row: SlowWrite) -> ToolCall:
     if not row.status:
         cause = "The same call was made before, and was cut off."
-        return ToolCall(status=Status.UNKNOWN, summary=f"Outcome unknown. {cause} {CHECK_FIRST}")
+        return ToolCall(status=Status.UNKNOWN, summary=unknown_outcome_message(cause))
     record = ToolCall(status=row.status, wire_result=row.wire_result)
     record.summary = record.result.text
     return record

@@ -9,7 +9,7 @@ from approvals.models import TIME_TO_DECIDE, Pause
 from core.leases import Lease, LeaseRenewer
 from gateway.models import GATEWAY, SlowWrite
 from tools.calls.gates import CallBlocked, require_approved
-from tools.calls.records import CHECK_FIRST, cancel_calls
+from tools.calls.records import cancel_calls, unknown_outcome_message
 from tools.models import ToolCall
 
 Status = ToolCall.Status
@@ -43,7 +43,7 @@ def end_orphaned_calls() -> None:
             if CALL_LEASE.release(orphans.filter(job=job)):
                 ToolCall.objects.filter(job=job, status=Status.STARTED).update(
                     status=Status.UNKNOWN,
-                    summary=f"Outcome unknown. {cause} {CHECK_FIRST}",
+                    summary=unknown_outcome_message(cause),
                     finished_at=now,
                     checkpoint=None,
                 )

@@ -92,9 +92,13 @@ def finish_call(context: CallContext, record: ToolCall, result: Result, status: 
     return record
 
 
+def unknown_outcome_message(cause: str) -> str:
+    return f"Outcome unknown. {cause} {CHECK_FIRST}"
+
+
 def finish_as_unknown(context: CallContext, record: ToolCall, cause: str) -> ToolCall:
-    message = f"Outcome unknown. {cause} {CHECK_FIRST}"
-    return finish_call(context, record, Result.error(message), Status.UNKNOWN)
+    result = Result.error(unknown_outcome_message(cause))
+    return finish_call(context, record, result, Status.UNKNOWN)
 
 
 def cancel_calls(job: str, reason: str, within: str = "") -> list[ToolCall]:

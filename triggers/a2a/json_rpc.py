@@ -40,19 +40,25 @@ PARAMS = {
     "CancelTask": types.CancelTaskRequest,
     "SubscribeToTask": types.SubscribeToTaskRequest,
 }
-# Each one's name in 1.0, and the model of its request.
-V03_METHODS: dict[str, tuple[str, Any]] = {
-    "message/send": ("SendMessage", v03.SendMessageRequest),
-    "message/stream": ("SendStreamingMessage", v03.SendStreamingMessageRequest),
-    "tasks/get": ("GetTask", v03.GetTaskRequest),
-    "tasks/cancel": ("CancelTask", v03.CancelTaskRequest),
-    "tasks/resubscribe": ("SubscribeToTask", v03.TaskResubscriptionRequest),
-}
-FROM_V03: dict[type, Any] = {
-    types.SendMessageRequest: conversions.to_core_send_message_request,
-    types.GetTaskRequest: conversions.to_core_get_task_request,
-    types.CancelTaskRequest: conversions.to_core_cancel_task_request,
-    types.SubscribeToTaskRequest: conversions.to_core_subscribe_to_task_request,
+# Each one's name in 1.0, the model of its request, and what converts that to 1.0's.
+V03_METHODS: dict[str, tuple[str, Any, Any]] = {
+    "message/send": (
+        "SendMessage",
+        v03.SendMessageRequest,
+        conversions.to_core_send_message_request,
+    ),
+    "message/stream": (
+        "SendStreamingMessage",
+        v03.SendStreamingMessageRequest,
+        conversions.to_core_send_message_request,
+    ),
+    "tasks/get": ("GetTask", v03.GetTaskRequest, conversions.to_core_get_task_request),
+    "tasks/cancel": ("CancelTask", v03.CancelTaskRequest, conversions.to_core_cancel_task_request),
+    "tasks/resubscribe": (
+        "SubscribeToTask",
+        v03.TaskResubscriptionRequest,
+        conversions.to_core_subscribe_to_task_request,
+    ),
 }
 NOT_OFFERED = ("GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard")
 
@@ -81,8 +87,8 @@ class RpcCodec:
             raise errors.InvalidParamsError(f"Give params as an object, at most {MAX_DEPTH} deep.")
         try:
             if method in V03_METHODS:
-                method, model = V03_METHODS[method]
-                params = FROM_V03[PARAMS[method]](model.model_validate(call))
+                method, model, convert = V03_METHODS[method]
+                params = convert(model.model_validate(call))
             else:
                 params = parse_lenient(given, PARAMS[method]())
         except ValidationError as error:

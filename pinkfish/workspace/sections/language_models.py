@@ -31,7 +31,7 @@ class ModelEntry(NamedEntry):
                 fields["sealed_api_key"] = seal(key)
         if self.headers_env is not None:
             headers = {
-                name: context.read_secret(variable, "headers_env", name).strip()
+                name: context.read_secret(variable, "headers_env", name)
                 for name, variable in self.headers_env.items()
             }
             if not stored or stored.headers() != headers:

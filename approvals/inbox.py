@@ -62,12 +62,12 @@ def count_approvals(member: Member) -> int:
     return _count_for(member) + sum(counts_in_other_organizations(member).values())
 
 
-def inbox_version(member: Member) -> str:
-    """Changes whenever something starts or stops waiting."""
+def inbox_version(member: Member, elsewhere: dict[Member, int]) -> str:
+    """Changes whenever something starts or stops waiting, here or in the other organizations."""
     waiting = Pause.objects.pending_for(member)
     return "{count} {latest} {elsewhere}".format(
         **waiting.aggregate(count=Count("pk"), latest=Max("created_at")),
-        elsewhere=list(counts_in_other_organizations(member).values()),
+        elsewhere=list(elsewhere.values()),
     )
 
 
@@ -76,7 +76,8 @@ def inbox_version(member: Member) -> str:
 def inbox(request: MemberRequest) -> HttpResponse:
     member = request.member
     # Read first, so that a change during the other queries makes the page look again.
-    version = inbox_version(member)
+    elsewhere = counts_in_other_organizations(member)
+    version = inbox_version(member, elsewhere)
     newest_first = Pause.objects.with_people().order_by("-created_at")
     to_approve = newest_first.to_approve_by(member)
     page = Paginator(to_approve, PAGE_SIZE).get_page(request.GET.get("page"))
@@ -84,7 +85,7 @@ def inbox(request: MemberRequest) -> HttpResponse:
     context = {
         "version": version,
         "page": page,
-        "elsewhere": counts_in_other_organizations(member),
+        "elsewhere": elsewhere,
         "max_reason_length": MAX_REASON_LENGTH,
         "to_approve": _entries(page, member),
         "others": _entries(others[:PAGE_SIZE], member),
@@ -102,7 +103,7 @@ def pause_page(request: MemberRequest, pk: UUID) -> HttpResponse:
         if Pause.objects.visible_to(other).filter(pk=pk).exists():
             enter_organization(request, other.organization_id)
             return redirect("approvals:pause", pk=pk)
-    version = inbox_version(member)
+    version = inbox_version(member, counts_in_other_organizations(member))
     pause = get_object_or_404(Pause.objects.visible_to(member).with_people(), pk=pk)
     [entry] = _entries([pause], member)
     return render(request, "approvals/pause.html", {"version": version, "entry": entry})
@@ -138,8 +139,10 @@ class InboxConsumer(MemberConsumer):
         member = self.viewers.select_related("user").first()
         if member is None:
             raise AccessLost
-        count = count_approvals(member)
-        before, self._sent = self._sent, {"count": count, "version": inbox_version(member)}
+        elsewhere = counts_in_other_organizations(member)
+        count = _count_for(member) + sum(elsewhere.values())
+        version = inbox_version(member, elsewhere)
+        before, self._sent = self._sent, {"count": count, "version": version}
         return None if before == self._sent else self._sent
 
 

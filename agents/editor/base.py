@@ -133,7 +133,7 @@ class Editor(ABC, Generic[T]):
 
     def save(self, request: MemberRequest, slug: str) -> HttpResponse:
         subject = self.get_managed(request, slug)
-        before = publish_state(subject)["seen"]
+        before = fingerprint(_draft_parts(subject))
         try:
             change = self.changes.validate_json(request.body)
         # A multipart body is gone by now: the middleware has read it as a form.

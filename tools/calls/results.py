@@ -125,12 +125,9 @@ class Result:
         structured = self.wire.get("structuredContent")
         if structured is None:
             return "" if self.file_text is None else self.text
-        return "\n".join(each for each in self._texts if not self._repeats(each, structured))
-
-    def _repeats(self, text: str, structured: Any) -> bool:
         if isinstance(structured, dict) and list(structured) in (["result"], ["content"]):
-            return self._content_includes(structured)
-        return _parse(text) == structured
+            return "" if self._content_includes(structured) else "\n".join(self._texts)
+        return "\n".join(each for each in self._texts if _parse(each) != structured)
 
     @cached_property
     def file_text(self) -> str | None:

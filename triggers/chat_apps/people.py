@@ -41,6 +41,7 @@ def identify_speaker(bot: Bot, person: Person) -> Speaker:
     email = User.objects.normalize_email(person.email)
     known = Member.objects.filter(organization=bot.organization_id, user__email=email)
     member, link_url = known.active().select_related("user").first(), ""
+    is_deactivated = member is None and known.exists()
     if not (person.is_confirmed or (member and _is_linked(bot, person, member))):
         member = None
         if email and person.is_linkable:
@@ -51,7 +52,6 @@ def identify_speaker(bot: Bot, person: Person) -> Speaker:
         # Marked, so that no name can pass for a member's address.
         name = reveal_hidden_line(email or person.name)[:MAX_NAME_LENGTH]
         label = f"{name} ({bot.app.label} user {person.id[:80]})".strip()
-    is_deactivated = known.exists() and not known.active().exists()
     is_insider = member is not None or (person.is_colleague and not is_deactivated)
     return Speaker(person.id, label, member, is_insider, link_url)
 

@@ -86,9 +86,11 @@ def _fire(
         caller, delivery = _admit_by_key(request, trigger, _posted_key(form))
         if form is not None and not delivery and _is_browser(request):
             delivery = _click_id(request, caller.trigger, form)
-    # The body is read for the version that will run.
-    accept_own_versions(caller.trigger)
-    declared = inputs_of(caller.trigger)
+    declared: Mapping[str, Any] = {}
+    if form is not None or secret:
+        # The body is read for the version that will run.
+        accept_own_versions(caller.trigger)
+        declared = inputs_of(caller.trigger)
     files: list[File] = []
     if form is not None:
         inputs = typed_inputs({name: form[name] for name in form if name != KEY_FIELD}, declared)

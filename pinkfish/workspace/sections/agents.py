@@ -14,6 +14,7 @@ ATTACHED: dict[str, Any] = {"agents": Agent, "workflows": Workflow, "resources":
 
 class AgentEntry(VersionedEntry):
     stored_as = Agent
+    exported_with = ("published__model", "model")
 
     model: str | None = None
     instructions: str = ""

@@ -9,6 +9,7 @@ from pinkfish.workspace.entries import OwnedEntry, WorkspaceContext, export_shar
 
 class VersionedEntry(OwnedEntry):
     stored_as: ClassVar[Any]  # Agent or Workflow
+    exported_with: ClassVar[tuple[str, ...]] = ("published",)  # read in the same query
 
     published: bool = True
     # Left out, it stays as an admin set it.
@@ -39,7 +40,9 @@ class VersionedEntry(OwnedEntry):
 
     @classmethod
     def export(cls, context: WorkspaceContext) -> Iterator[Self]:
-        for subject in context.rows(cls.stored_as).select_related("published").order_by("slug"):
+        for subject in (
+            context.rows(cls.stored_as).select_related(*cls.exported_with).order_by("slug")
+        ):
             yield cls(
                 **export_shared(subject),
                 **cls.export_definition(context, subject.published or subject),

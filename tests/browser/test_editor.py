@@ -41,6 +41,7 @@ def test_preview_and_publish_wait_for_the_saves_and_tabs_leave_preview_alone(
     button(page, "New agent").click()
     page.get_by_label("Name").fill("Closer")
     button(page, "Create agent").click()
+    page.wait_for_url("**/agents/closer/")  # until then, the editor's script may not have run
     page.get_by_label("Instructions").fill("Close deals.")
     tab(page, "Tools").click()
 

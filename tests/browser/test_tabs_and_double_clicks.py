@@ -13,6 +13,7 @@ from agents.models import Agent
 from connections.models import Server
 from runs.models import Run
 from tests.support import make, workflows
+from tests.support.model_server import say
 from tests.support.waiting import wait_until
 
 
@@ -131,7 +132,11 @@ def test_a_message_whose_answer_was_lost_is_sent_again_and_arrives_once(chat):
     expect(box).to_have_value("")
 
 
-def test_a_large_file_on_a_slow_line_shows_progress_and_a_reload_keeps_the_text(chat, tmp_path):
+def test_a_large_file_on_a_slow_line_shows_progress_and_a_reload_keeps_the_text(
+    model, chat, tmp_path
+):
+    # The built-in router would ask a question, and a message sent meanwhile waits behind it.
+    model.script(say("Read."), say("Done."))
     (file := tmp_path / "scans.bin").write_bytes(bytes(30_000_000))
     line = chat.context.new_cdp_session(chat)
     line.send("Network.enable")

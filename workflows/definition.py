@@ -29,6 +29,11 @@ MAX_FAULTS_NAMED = 20
 RUN_CODE = "code-execution_execute"
 # The argument that names the datastore, filestore or knowledge base of their services' tools.
 RESOURCE = "resource"
+# An input of these types is given as an artifact's id, or a list of them.
+FILE_SCHEMAS: dict[str, dict[str, Any]] = {
+    "file": {"type": "string", "format": "artifact"},
+    "files": {"type": "array", "items": {"type": "string", "format": "artifact"}},
+}
 
 _PLAIN_WORDS = {
     "extra_forbidden": "This key is not known here.",
@@ -38,7 +43,11 @@ _PLAIN_WORDS = {
     "list_type": "Expected a list.",
     "string_type": 'Expected text. A reference needs quotes around it: "{{ inputs.name }}".',
 }
-_KEYS_OF_KIND = {"tool": {"arguments"}, "agent": {"message"}, "code": {"values", "tools"}}
+_KEYS_OF_KIND = {
+    "tool": {"arguments"},
+    "agent": {"message", "files", "output_schema"},
+    "code": {"values", "tools"},
+}
 
 _AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -81,6 +90,8 @@ class Step(_StrictModel):
 
     agent: str | None = None
     message: str = ""
+    files: list[str] = []  # references, each to a file or a list of files
+    output_schema: dict[str, JsonValue] = {}  # with one, the step's value is such an object
 
     code: str | None = None
     values: dict[str, JsonValue] = {}  # the script's variables
@@ -115,6 +126,7 @@ class Step(_StrictModel):
             "if": self.condition,
             "arguments": self.arguments,
             "message": self.message,
+            "files": self.files,
             "values": self.values,
         }
 
@@ -128,10 +140,14 @@ class Definition(_StrictModel):
     def input_schema(self) -> dict[str, Any]:
         return {
             "type": "object",
-            "properties": self.inputs,
+            "properties": {name: json_schema_of(each) for name, each in self.inputs.items()},
             "required": [name for name, schema in self.inputs.items() if "default" not in schema],
             "additionalProperties": False,
         }
+
+    @property
+    def file_inputs(self) -> list[str]:
+        return [name for name, each in self.inputs.items() if str(each.get("type")) in FILE_SCHEMAS]
 
     @property
     def tool_names(self) -> list[str]:
@@ -139,6 +155,11 @@ class Definition(_StrictModel):
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_defaults=True)
+
+
+def json_schema_of(declared: dict[str, Any]) -> dict[str, Any]:
+    """An input's declaration as JSON Schema, which has no type for files."""
+    return declared | FILE_SCHEMAS.get(str(declared.get("type")), {})
 
 
 def resource_kind(tool_name: str) -> Kind | None:
@@ -185,7 +206,7 @@ def validate_inputs(definition: Definition, given: Any) -> dict[str, Any]:
         inputs[name] = value = given.get(name, schema.get("default"))
         if value is None and schema.get("default", ...) is None:
             continue
-        if error := best_match(schema_errors(value, schema)):
+        if error := best_match(schema_errors(value, json_schema_of(schema))):
             faults[name] = error.message[:300] + "."
     if faults:
         raise BadInputs(faults)

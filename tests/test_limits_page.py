@@ -39,7 +39,7 @@ NOT_LIMITS = {
         triggers.firing.outside_approvers.MAX_MAILS_A_SWEEP
     """,
     "Layout": """
-        tools.files.xlsx_files.MAX_COLUMN_WIDTH
+        tools.files.writing.workbooks.MAX_COLUMN_WIDTH
         triggers.chat_apps.markdown.MAX_COLUMN_PADDING
     """,
     "Ranking": """

@@ -21,7 +21,7 @@ from accounts.models import AuditEntry
 from core.db.fields import storable
 from core.errors import Refused
 from pinkfish.console.base import Button, ConsoleAdmin, NavigationEntry, column, site, two_lines
-from tools.files.csv_files import escape_formula
+from tools.files.writing.delimited import escape_formula
 
 ROWS_PER_BATCH = 1000
 COLUMNS = ["time", "actor", "action", "target", "target_id", "details"]

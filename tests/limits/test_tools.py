@@ -19,8 +19,9 @@ from tools.discovery import capabilities
 from tools.embedded.sandbox import runner, workers
 from tools.embedded.services import web_search
 from tools.embedded.views import Preview
-from tools.files import content, docx_files, xlsx_files
+from tools.files import content
 from tools.files.reading import read_file
+from tools.files.writing import documents, workbooks
 from tools.resources.datastore.spreadsheets import ImportOptions, import_records
 from tools.resources.files import save_file
 from tools.resources.knowledge.indexing import index_next
@@ -94,17 +95,17 @@ def test_a_results_files_past_the_limit_are_named(builder, crm, context, monkeyp
 def test_an_office_file_past_a_limit_is_neither_read_nor_written():
     for attempt, told in [
         (lambda: read_file("a.xlsx", "", zipped(map(str, range(5_001)))), "5,000 parts"),
-        (lambda: xlsx_files.write_xlsx([[1] * 16_385]), "16,384 columns"),
-        (lambda: xlsx_files.write_xlsx([["x" * 32_768]]), "32,767 characters"),
-        (lambda: docx_files.write_docx("a\n\n" * 5_001, []), "5,000 paragraphs"),
-        (lambda: docx_files.write_docx("", [["a"]] * 20_001), "20,000 cells"),
+        (lambda: workbooks.write_xlsx([[1] * 16_385]), "16,384 columns"),
+        (lambda: workbooks.write_xlsx([["x" * 32_768]]), "32,767 characters"),
+        (lambda: documents.write_docx("a\n\n" * 5_001, []), "5,000 paragraphs"),
+        (lambda: documents.write_docx("", [["a"]] * 20_001), "20,000 cells"),
     ]:
         with pytest.raises(Refused, match=told):
             attempt()
 
 
 def test_a_number_that_a_spreadsheet_would_round_is_written_as_text():
-    book = openpyxl.load_workbook(io.BytesIO(xlsx_files.write_xlsx([[10**15 - 1, 10**15]])))
+    book = openpyxl.load_workbook(io.BytesIO(workbooks.write_xlsx([[10**15 - 1, 10**15]])))
     assert list(book.active.values) == [(10**15 - 1, str(10**15))]
 
 

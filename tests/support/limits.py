@@ -102,11 +102,12 @@ CONSTANTS = {
     "A spreadsheet to read": "tools.files.content.MAX_CELLS",
     "An xlsx or docx to read": "tools.files.office.MAX_UNPACKED_BYTES tools.files.office.MAX_PARTS",
     "An xlsx to write": """
-        tools.files.xlsx_files.MAX_COLUMNS tools.files.xlsx_files.MAX_CELL_CHARACTERS
+        tools.files.writing.workbooks.MAX_COLUMNS tools.files.writing.workbooks.MAX_CELL_CHARACTERS
     """,
-    "A whole number in an xlsx": "tools.files.xlsx_files.MAX_EXACT_NUMBER",
+    "A whole number in an xlsx": "tools.files.writing.workbooks.MAX_EXACT_NUMBER",
     "A docx to write": """
-        tools.files.docx_files.MAX_WRITTEN_BLOCKS tools.files.docx_files.MAX_WRITTEN_CELLS
+        tools.files.writing.documents.MAX_WRITTEN_BLOCKS
+        tools.files.writing.documents.MAX_WRITTEN_CELLS
     """,
     "A script": "tools.embedded.services.code_execution.MAX_CODE_CHARACTERS",
     "A script's computing": """

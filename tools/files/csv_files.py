@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from tools.files.content import Cell, CellBudget, UnreadableFile
+from tools.files.content import CellBudget, UnreadableFile
 
 SEPARATORS = "\t;,|"
 SAMPLE_CHARACTERS = 64_000
@@ -16,7 +16,6 @@ SAMPLE_ROWS = 100
 _DECLARED = re.compile(r'"?sep=([^"\r\n])"?\r?\n')
 # As a table comes when it is copied from a chat.
 _FENCED = re.compile(r"\s*```\w*\r?\n(.*\n)```\s*", re.DOTALL)
-_NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?%?")
 
 
 def read_csv(text: str) -> list[list[str]]:
@@ -40,20 +39,6 @@ def numbered_rows(text: str, *, strict: bool = False) -> Iterator[tuple[int, lis
         raise UnreadableFile(
             f"Line {line}: The CSV cannot be read: {error}. Is a quote left open?"
         ) from None
-
-
-def write_csv(rows: list[list[Cell]], separator: str = ",") -> bytes:
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator).writerows([map(escape_formula, row) for row in rows])
-    # Excel takes a file as UTF-8 only if it starts with the mark, which ASCII can do without.
-    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
-
-
-def escape_formula(cell: Cell) -> Cell:
-    """With an apostrophe before text that a spreadsheet would take for a formula."""
-    if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")):
-        return cell if _NUMBER.fullmatch(cell) else f"'{cell}"
-    return cell
 
 
 def _reader(text: str, separator: str, strict: bool = False) -> Any:

@@ -1,7 +1,6 @@
 """What xlsx and docx have in common: both are XML in a zip archive."""
 
 import io
-import re
 import shutil
 import zipfile
 
@@ -9,12 +8,6 @@ from tools.files.content import UnreadableFile
 
 MAX_UNPACKED_BYTES = 60_000_000
 MAX_PARTS = 5_000
-
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-
-
-def xml_safe(text: str) -> str:
-    return _NOT_IN_XML.sub("\ufffd", text)
 
 
 def decompress_archive(content: bytes) -> io.BytesIO:

@@ -2,7 +2,7 @@ import pytest
 from django.urls import reverse
 
 from tools.artifacts import save_artifact
-from tools.files.writing import make_file
+from tools.files.writing.formats import make_file
 
 SCRIPT = "<script>alert(1)</script>"
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from core.errors import Refused
 from tests.support.resources import pdf
 from tools.discovery.retrieval_model import embedder_loader
-from tools.files.writing import make_file
+from tools.files.writing.formats import make_file
 from tools.resources.files import save_file
 from tools.resources.knowledge import extraction, indexing, passages
 from tools.resources.knowledge.passages import MAX_PASSAGE_CHARACTERS, split_pages

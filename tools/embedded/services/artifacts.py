@@ -18,7 +18,7 @@ from tools.embedded.fetching import fetch
 from tools.embedded.paging import Offset, list_page, text_page
 from tools.embedded.service import Service
 from tools.files.reading import cached_text
-from tools.files.writing import Rows, make_file
+from tools.files.writing.formats import Rows, make_file
 from tools.models import Artifact
 
 MAX_URL_LENGTH = 8_000

@@ -8,7 +8,7 @@ from tools.calls.context import Call, ToolError
 from tools.embedded.paging import Offset, list_page, text_page
 from tools.embedded.service import Service
 from tools.embedded.services.artifacts import find_artifact
-from tools.files.writing import Rows, make_file
+from tools.files.writing.formats import Rows, make_file
 from tools.resources import files
 from tools.resources.access import ResourceArgument, find_resource, has_resource_of_kind
 from tools.resources.models import Kind, StoredFile

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from accounts.audit import audit
 from accounts.models import Member
 from core.errors import Refused
-from tools.files.writing import make_file
+from tools.files.writing.formats import make_file
 from tools.resources.datastore.columns import typed_records
 from tools.resources.datastore.records import (
     KEY,

@@ -15,7 +15,7 @@ from core.web.stale_saves import guard_edit
 from tools.artifacts import safe_file_name
 from tools.embedded.views import as_download, render_preview
 from tools.files.reading import decode_text, read_stored_file
-from tools.files.writing import make_file
+from tools.files.writing.formats import make_file
 from tools.resources import files
 from tools.resources.forms import EditFileForm, TextFileForm
 from tools.resources.knowledge.extraction import is_pdf

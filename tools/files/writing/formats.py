@@ -12,7 +12,8 @@ from typing import Any
 from core.db.fields import storable
 from core.errors import Refused
 from tools.files.content import CSV, DOCX, XLSX, Cell, CellBudget
-from tools.files.csv_files import read_csv, write_csv
+from tools.files.csv_files import read_csv
+from tools.files.writing.delimited import write_csv
 
 Rows = list[list[Any]] | list[dict[str, Any]]
 
@@ -28,7 +29,7 @@ def make_file(name: str, text: str | None, rows: Rows | None) -> tuple[bytes, st
     if text is None and rows is None:
         raise Refused("Give the file's content or its rows.")
     if suffix == ".docx":
-        from tools.files.docx_files import write_docx
+        from tools.files.writing.documents import write_docx
 
         grid = [["" if cell is None else str(cell) for cell in row] for row in _grid(rows or [])]
         return write_docx(text or "", grid), DOCX
@@ -43,7 +44,7 @@ def make_file(name: str, text: str | None, rows: Rows | None) -> tuple[bytes, st
 
 def _spreadsheet(suffix: str, grid: list[list[Cell]]) -> tuple[bytes, str]:
     if suffix == ".xlsx":
-        from tools.files.xlsx_files import write_xlsx
+        from tools.files.writing.workbooks import write_xlsx
 
         return write_xlsx(grid), XLSX
     if suffix == ".tsv":
@@ -54,7 +55,7 @@ def _spreadsheet(suffix: str, grid: list[list[Cell]]) -> tuple[bytes, str]:
 def _parse_rows(text: str) -> list[list[str]]:
     """The rows of the Markdown tables in `text`, or else of `text` read as CSV."""
     if _TABLE_RULE.search(text):
-        from tools.files import markdown
+        from tools.files.writing import markdown
 
         tables = [node for node in markdown.parse(text).children if node.type == "table"]
         if tables:

@@ -99,6 +99,7 @@ CONSTANTS = {
     "Scopes that a server asks to add": "connections.oauth.tokens.MAX_SCOPES_LENGTH",
     "An artifact": "tools.artifacts.MAX_ARTIFACT_BYTES",
     "An address to download": "tools.embedded.services.artifacts.MAX_URL_LENGTH",
+    "Files read, queries and charts at once in a process": "core.processes.MAX_AT_ONCE",
     "A spreadsheet to read": "tools.files.content.MAX_CELLS",
     "An xlsx or docx to read": "tools.files.office.MAX_UNPACKED_BYTES tools.files.office.MAX_PARTS",
     "An xlsx to write": """

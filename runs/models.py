@@ -186,6 +186,7 @@ class Event(models.Model):
         CALL = "call"  # key, status: a ToolCall changed
         PAUSE = "pause"  # id, key, status: a Pause opened or was settled
         SKIP = "skip"  # key, reason: a workflow's step made no call
+        WARNING = "warning"  # text: what the person should know, though the run goes on
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="events", db_index=False)
     number = models.PositiveIntegerField()

@@ -39,6 +39,7 @@ def publish_template(member: Member, agent: Agent) -> AgentTemplate:
     )
     template.description = agent.description
     template.instructions = agent.instructions
+    template.output_schema = agent.output_schema
     template.tools = template_tools(member, agent)
     template.save()
     audit(member, "published", template, agent=agent.slug)
@@ -108,6 +109,7 @@ def _unsaved_copy(owner: Member, source: Agent | AgentTemplate, name: str) -> Ag
         name=name,
         description=source.description,
         instructions=source.instructions,
+        output_schema=source.output_schema,
     )
 
 

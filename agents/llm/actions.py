@@ -15,7 +15,10 @@ from core.event_loop import wait_for
 from core.secrets import seal
 from core.slugs import unique_slug
 
-SETTINGS = ["name", "provider", "model", "base_url", "context_tokens", "monthly_token_budget"]
+SETTINGS = [
+    *("name", "provider", "model", "base_url"),
+    *("context_tokens", "sees_images", "monthly_token_budget"),
+]
 MAX_HEADER_CHARACTERS = 8_000
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")

@@ -21,6 +21,8 @@ class AgentDefinition(Defined):
         LanguageModel, models.SET_NULL, null=True, blank=True, related_name="+"
     )
     tools = ExactJSONField(default=dict)
+    # With a JSON Schema here, its answer is an object that fits it. Empty for an answer in words.
+    output_schema = ExactJSONField(default=dict, blank=True)
 
     class Meta:
         abstract = True
@@ -30,7 +32,12 @@ class AgentDefinition(Defined):
         return Selection.from_json(self.tools)
 
     def definition(self) -> dict[str, Any]:
-        return {"instructions": self.instructions, "model_id": self.model_id, "tools": self.tools}
+        return {
+            "instructions": self.instructions,
+            "model_id": self.model_id,
+            "tools": self.tools,
+            "output_schema": self.output_schema,
+        }
 
 
 class Agent(Versioned, AgentDefinition):
@@ -66,6 +73,7 @@ class AgentTemplate(Record):
     instructions = models.TextField(blank=True)
     # A list of `agents.gallery.tool_names.NamedTools`, which has no room for an id or a pin.
     tools = ExactJSONField(default=list)
+    output_schema = ExactJSONField(default=dict)
 
     class Meta:
         ordering = ["name"]

@@ -1,3 +1,4 @@
+import hashlib
 import json
 from datetime import date
 
@@ -46,6 +47,9 @@ class LanguageModel(Record):
         "context size, in tokens", null=True, blank=True, validators=[MinValueValidator(2000)]
     )
     monthly_token_budget = models.PositiveBigIntegerField(null=True, blank=True)
+    sees_images = models.BooleanField("can see pictures", null=True, blank=True)
+    # Its `fingerprint` when its provider said that it takes no pictures.
+    refused_images_as = models.CharField(max_length=64, blank=True, editable=False)
     is_default = models.BooleanField("default", default=False)
 
     class Meta:
@@ -61,6 +65,21 @@ class LanguageModel(Record):
             raise ValidationError({"base_url": "An OpenAI-compatible provider needs its URL."})
         if self.provider == self.Provider.AZURE and not self.base_url:
             raise ValidationError({"base_url": "Azure OpenAI needs your resource's endpoint."})
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(f"{self.provider} {self.model} {self.base_url}".encode()).hexdigest()
+
+    @property
+    def can_see(self) -> bool:
+        """As an admin set it. Otherwise yes, until this model at this address has refused."""
+        if self.sees_images is not None:
+            return self.sees_images
+        return self.refused_images_as != self.fingerprint
+
+    def record_refused_images(self) -> None:
+        self.refused_images_as = self.fingerprint
+        LanguageModel.objects.filter(pk=self.pk).update(refused_images_as=self.fingerprint)
 
     def headers(self) -> dict[str, str]:
         """The extra headers of each request. Their values are secrets."""

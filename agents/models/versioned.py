@@ -68,4 +68,5 @@ class BaseVersion(Record, Defined):
 
     def compared_parts(self) -> dict[str, Any]:
         """What the Versions tab compares, by the names that it shows."""
-        return {name.removesuffix("_id"): value for name, value in self.definition().items()}
+        parts = self.definition().items()
+        return {name.removesuffix("_id").replace("_", " "): value for name, value in parts}

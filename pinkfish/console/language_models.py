@@ -46,6 +46,8 @@ HELP = {
     "name": "What builders see. Leave it empty to use the model’s name.",
     "context_tokens": "Longer conversations are shortened to fit. Leave it empty for 128,000, or "
     "for the size that Ollama reports.",
+    "sees_images": "A model that can see gets attached pictures and scanned pages. Automatic "
+    "sends them until the provider says that this model takes none.",
     "monthly_token_budget": "Runs on this model are refused once it is used up, until the next "
     "month (UTC). Leave it empty for no limit.",
 }
@@ -88,6 +90,11 @@ class LanguageModelForm(ConsoleForm):
         self.fields["name"].required = False
         for name, text in HELP.items():
             self.fields[name].help_text = text
+        automatic = "Automatic"
+        if self.instance.refused_images_as == self.instance.fingerprint:
+            automatic += " (no: it has refused one)"
+        choices = [("unknown", automatic), ("true", "Yes"), ("false", "No")]
+        self.fields["sees_images"].widget.choices = choices
         if self.instance.sealed_api_key:
             self.fields["api_key"].help_text = (
                 "A key is stored. Leave this empty to keep it. "
@@ -140,7 +147,7 @@ class LanguageModelAdmin(ConsoleAdmin):
     def get_fieldsets(self, request: MemberRequest, obj: Any = None) -> list[Any]:
         key = ["api_key", "remove_key"] if obj and obj.sealed_api_key else ["api_key"]
         headers = ["headers", "remove_headers"] if obj and obj.sealed_headers else ["headers"]
-        optional = ["name", "context_tokens", "monthly_token_budget", *headers]
+        optional = ["name", "context_tokens", "sees_images", "monthly_token_budget", *headers]
         return [
             (None, {"fields": ["provider", "model", *key, "base_url"]}),
             ("Optional", {"fields": [*optional, "use_by_month"] if obj else optional}),

@@ -7,7 +7,7 @@ from connections.redaction import redact_url
 from core.secrets import seal, unseal
 from pinkfish.workspace.entries import AnyCase, NamedEntry, WorkspaceContext
 
-SAME_NAMED_FIELDS = {"provider", "model", "context_tokens", "monthly_token_budget"}
+SAME_NAMED_FIELDS = {"provider", "model", "context_tokens", "sees_images", "monthly_token_budget"}
 
 
 class ModelEntry(NamedEntry):
@@ -17,6 +17,7 @@ class ModelEntry(NamedEntry):
     api_key_env: str = ""
     headers_env: dict[str, str] | None = None  # from a header's name to a variable's
     context_tokens: int | None = None
+    sees_images: bool | None = None
     monthly_token_budget: int | None = None
     default: bool = False
 

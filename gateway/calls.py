@@ -8,7 +8,6 @@ from functools import partial
 
 from accounts.models import Member
 from approvals.models import Pause
-from core.cpu_affinity import keep_to_one_core
 from core.web.links import public_url
 from gateway.abandoned_writes import current_delivery
 from gateway.json_rpc import Json
@@ -30,10 +29,8 @@ from tools.calls.results import Result
 from tools.catalog import Tool
 from tools.models import ToolCall
 
-# In one process. It keeps a server that hangs from taking the threads of all the others.
+# Of one member on one server, in one process.
 MAX_CALLS_IN_PROGRESS = 100
-# With this many calls at once, the threads contend for the GIL.
-CONTENDED_CALLS = 4
 HOW_TO_PICK = "To choose a connection, pass its id as PCID. gateway_list_workspace lists yours."
 
 _count_lock = threading.Lock()
@@ -74,13 +71,11 @@ def gateway_context(member: Member, pcid: str | None = None) -> CallContext:
 
 
 def make_call(member: Member, tool: Tool, arguments: Json, pcid: str | None) -> Outcome:
-    limit_key = tool.toolset_key if tool.server else f"{tool.toolset_key}:{member.pk}"
+    limit_key = f"{tool.toolset_key}:{member.pk}"
     with _count_lock:
         if _in_progress[limit_key] >= MAX_CALLS_IN_PROGRESS:
             return Busy(tool.server.name if tool.server else tool.title)
         _in_progress[limit_key] += 1
-        if _in_progress[limit_key] >= CONTENDED_CALLS:
-            keep_to_one_core()
     try:
         context = gateway_context(member, pcid)
         call = partial(_start_or_resume, context, tool, arguments, pcid)

@@ -119,9 +119,10 @@ def register(provider: Provider) -> None:
     PROVIDERS[provider.kind] = provider
 
 
-def all_toolsets(member: Member) -> list[Toolset]:
-    """Every toolset that `member` may give to an agent or a workflow."""
-    return [each for provider in PROVIDERS.values() for each in provider.toolsets(member, None)]
+def all_toolsets(member: Member, without: str = "") -> list[Toolset]:
+    """Every toolset that `member` may give to an agent or a workflow, bar the kind `without`."""
+    providers = (each for each in PROVIDERS.values() if each.kind != without)
+    return [each for provider in providers for each in provider.toolsets(member, None)]
 
 
 def available_toolsets(context: CallContext, without: str = "") -> Iterator[Toolset]:

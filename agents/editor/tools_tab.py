@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
+from django.db.models.functions import Left
 from django.urls import reverse
 
 from accounts.models import Member
@@ -11,7 +12,9 @@ from agents.models.versioned import Versioned
 from connections.models import Connection, Server
 from tools.calls.context import CallContext
 from tools.catalog import Tool, Toolset, all_toolsets
+from tools.models import Approval
 from tools.selection import DISCOVERY_THRESHOLD
+from tools.servers.provider import offered_tools, server_key
 
 MAX_SHOWN_DESCRIPTION = 240
 
@@ -26,18 +29,14 @@ SECTIONS = (
 
 
 def tools_tab_data(member: Member, agent: Agent) -> dict[str, Any]:
-    connections = defaultdict(list)
-    for each in Connection.objects.restrict(member).select_related("server", "owner__user"):
-        connections[each.server_id].append(
-            {"id": str(each.pk), "label": connection_label(member, each)}
-        )
-    toolsets = [each for each in all_toolsets(member) if each.key != agent.key]
+    toolsets = [each for each in all_toolsets(member, without="server") if each.key != agent.key]
     here = CallContext(member, "", "", "", agent.selection, attended=True)
     return {
         "threshold": DISCOVERY_THRESHOLD,
         "choices": visible_choices(member, agent),
+        "servers": _describe_servers(member),
         "toolsets": [
-            _describe_toolset(each, connections)
+            _describe_toolset(each)
             for each in toolsets
             if each.kind != "resource"
             and not (each.tools and all(tool.locked for tool in each.tools))
@@ -72,21 +71,45 @@ def visible_choices(member: Member, subject: Versioned) -> dict[str, Any]:
     return choices
 
 
-def _describe_toolset(
-    toolset: Toolset, connections: dict[Any, list[dict[str, str]]]
-) -> dict[str, Any]:
-    shown: dict[str, Any] = {
+def tool_descriptions(member: Member, slug: str) -> dict[str, str]:
+    """By name, those of one server's tools. The tab asks for them when it shows that server's."""
+    rows = offered_tools(member).filter(server__slug=slug).order_by()
+    return dict(rows.values_list("name", Left("description", MAX_SHOWN_DESCRIPTION)))
+
+
+def _describe_servers(member: Member) -> list[dict[str, Any]]:
+    """A server's tools are only what search and counts need: a name, a title and if it asks."""
+    tools, connections = defaultdict(list), defaultdict(list)
+    rows = offered_tools(member).values_list("server__slug", "name", "title", "approval")
+    for slug, name, title, approval in rows:
+        tools[slug].append((name, title, int(approval != Approval.NONE)))
+    for each in Connection.objects.restrict(member).select_related("server", "owner__user"):
+        connections[each.server_id].append(
+            {"id": str(each.pk), "label": connection_label(member, each)}
+        )
+    return [
+        {
+            "key": server_key(server),
+            "slug": server.slug,
+            "name": server.name,
+            "description": server.description,
+            "tools": tools[server.slug],
+            "url": reverse("tools:server", args=[server.slug]),
+            "needsConnection": server.needs_connection,
+            "connections": connections[server.pk],
+        }
+        for server in Server.objects.restrict(member)
+    ]
+
+
+def _describe_toolset(toolset: Toolset) -> dict[str, Any]:
+    return {
         "key": toolset.key,
         "slug": toolset.slug,
         "name": toolset.name,
         "description": toolset.description,
         "tools": [_describe_tool(tool) for tool in toolset.tools if not tool.locked],
     }
-    if server := toolset.server:
-        shown["url"] = reverse("tools:server", kwargs={"slug": server.slug})
-        shown["needsConnection"] = server.needs_connection
-        shown["connections"] = connections[server.pk]
-    return shown
 
 
 def _describe_tool(tool: Tool) -> dict[str, Any]:

@@ -7,6 +7,7 @@ agent_patterns = [
     *views.agent_editor.urls(),
     path("<slug:slug>/", views.instructions, name="edit"),
     path("<slug:slug>/tools/", views.tools, name="tools"),
+    path("<slug:slug>/tools/descriptions/", views.descriptions, name="tool_descriptions"),
     path("<slug:slug>/resources/", views.resources, name="resources"),
     path("<slug:slug>/monitor/", views.monitor, name="monitor"),
     path("<slug:slug>/template/", gallery.publish, name="template"),

@@ -2,19 +2,22 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from django.http import HttpResponse
+from django.http import HttpResponse, JsonResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET
 from pydantic import TypeAdapter
 
 from accounts.access import Holders, MemberRequest
 from accounts.models import Level, Member
 from agents.editor import drafts
 from agents.editor.base import Editor, Tab
-from agents.editor.tools_tab import SECTIONS, tools_tab_data, visible_choices
+from agents.editor.tools_tab import SECTIONS, tool_descriptions, tools_tab_data, visible_choices
 from agents.gallery.copies import duplicate_agent
 from agents.gallery.tool_names import tools_by_name
 from agents.gallery.views import open_copy
 from agents.models import Agent, AgentVersion
 from agents.skills import hidden_skill_count, skills_of
+from core.db.fields import storable
 from tools.resources.models import Resource
 from tools.skills.models import Skill
 
@@ -60,7 +63,16 @@ def _instructions(request: MemberRequest, agent: Agent) -> dict[str, Any]:
 
 
 def _tools(request: MemberRequest, agent: Agent) -> dict[str, Any]:
-    return {"sections": SECTIONS, "catalog": json.dumps(tools_tab_data(request.member, agent))}
+    catalog = json.dumps(tools_tab_data(request.member, agent), separators=(",", ":"))
+    return {"sections": SECTIONS, "catalog": catalog}
+
+
+@never_cache
+@require_GET
+def descriptions(request: MemberRequest, slug: str) -> HttpResponse:
+    agent_editor.get_managed(request, slug)
+    server = storable(request.GET.get("server", ""))
+    return JsonResponse(tool_descriptions(request.member, server))
 
 
 def _resources(request: MemberRequest, agent: Agent) -> dict[str, Any]:

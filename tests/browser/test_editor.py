@@ -41,7 +41,7 @@ def test_preview_and_publish_wait_for_the_saves_and_tabs_leave_preview_alone(
     button(page, "New agent").click()
     page.get_by_label("Name").fill("Closer")
     button(page, "Create agent").click()
-    page.wait_for_url("**/agents/closer/")  # until then, the editor's script may not have run
+    page.wait_for_url("**/agents/closer/")
     page.get_by_label("Instructions").fill("Close deals.")
     tab(page, "Tools").click()
 
@@ -94,6 +94,8 @@ def test_the_tools_tab_filters_counts_and_pins_among_300_servers(builder, agent,
 
     search.fill("app 29")
     expect(rows).to_have_count(10)
+    rows.locator(".toolset-toggle").first.click()
+    expect(rows.get_by_text("Does one thing well.")).to_have_count(17)
     button(page, "Select all").click()
     expect(button(page, "Show Selected (171)")).to_be_visible()
     expect(banner).to_be_visible()
@@ -151,6 +153,17 @@ def test_the_banner_appears_above_25_tools_and_a_refused_tool_is_unchecked_again
     expect(page.get_by_text("not available to you")).to_be_visible()
     expect(box(page, "Lent")).to_have_count(0)
     expect(button(page, "Show Selected (26)")).to_be_visible()
+
+
+def test_what_is_typed_before_the_editors_script_has_run_is_saved(builder, agent, open_page):
+    page, held = open_page(builder), []
+    page.route("**/editor.js", lambda route: held.append(route))
+    page.goto(f"/agents/{agent.slug}/", wait_until="commit")
+    page.get_by_label("Instructions").fill("Typed early.")
+    with page.expect_response("**/save/") as saving:
+        held.pop().continue_()
+    assert saving.value.request.post_data_json["was"] == "Be brief."
+    assert saved(page, agent).instructions == "Typed early."
 
 
 def test_a_failed_save_loses_nothing_even_across_a_reload(builder, agent, open_page):

@@ -1,5 +1,5 @@
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 from uuid import UUID
 
@@ -27,28 +27,42 @@ class ServerTools(Provider):
             servers = list(Server.objects.restrict(member))
         else:
             servers = _usable_servers(member, [UUID(str(each)) for each in ids]) if ids else []
-        if not servers:
-            return []
-        rows = defaultdict(list)
-        for row in _tools_of([server.pk for server in servers]):
-            rows[row.server_id].append(row)
-        return [
-            Toolset(
-                key=server_key(server),
-                slug=server.slug,
-                name=server.name,
-                description=server.description,
-                tools=tuple(_tool(server, row) for row in rows[server.pk]),
-                server=server,
-            )
-            for server in servers
-        ]
+        return _toolsets(servers, _tools_of([each.pk for each in servers])) if servers else []
 
     def find(self, member: Member, prefix: str, own_name: str) -> Tool | None:
         if prefix in Server.RESERVED_SLUGS:
             return None
         rows = _usable_tool(member, prefix, own_name)
         return _tool(rows[0].server, rows[0]) if rows else None
+
+
+def offered_tools(member: Member) -> QuerySet[ServerTool]:
+    """The tools of all of the member's servers. Read a few columns: there may be thousands."""
+    servers = Server.objects.restrict(member)
+    return ServerTool.objects.filter(server__in=servers, listed=True, enabled=True)
+
+
+def toolsets_of(rows: QuerySet[ServerTool]) -> list[Toolset]:
+    """Toolsets that have only these of the `offered_tools`."""
+    found = list(rows.select_related("server"))
+    return _toolsets({row.server_id: row.server for row in found}.values(), found)
+
+
+def _toolsets(servers: Iterable[Server], rows: Iterable[ServerTool]) -> list[Toolset]:
+    by_server = defaultdict(list)
+    for row in rows:
+        by_server[row.server_id].append(row)
+    return [
+        Toolset(
+            key=server_key(server),
+            slug=server.slug,
+            name=server.name,
+            description=server.description,
+            tools=tuple(_tool(server, row) for row in by_server[server.pk]),
+            server=server,
+        )
+        for server in servers
+    ]
 
 
 @prepared

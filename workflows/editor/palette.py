@@ -2,12 +2,17 @@
 
 from typing import Any
 
+from django.db.models import Value
+from django.db.models.functions import Concat
+
 from accounts.models import Member
 from core.schemas.shapes import Shape
 from runs.models import ITEM_MARK
 from tools.catalog import Tool, Toolset, all_toolsets
 from tools.models import ToolCall
 from tools.resources.models import Resource
+from tools.selection import Selection
+from tools.servers.provider import offered_tools, toolsets_of
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
 from workflows.models import Workflow
 from workflows.starting import chosen_toolsets
@@ -21,9 +26,13 @@ KEY_TREE_WIDTH = 20
 
 
 def bound_tools(member: Member, workflow: Workflow) -> list[tuple[Toolset, Tool]]:
+    selection = workflow.selection
+    own_names = {name.partition("_")[2] for name in workflow.bindings}
+    rows = offered_tools(member).filter(server__in=selection.ids("server"), name__in=own_names)
+    others = {key: each for key, each in selection.choices.items() if not key.startswith("server:")}
     return [
         (toolset, tool)
-        for toolset in chosen_toolsets(member, workflow.selection)
+        for toolset in (*toolsets_of(rows), *chosen_toolsets(member, Selection(others)))
         for tool in toolset.tools
         if tool.name in workflow.bindings
     ]
@@ -40,15 +49,32 @@ def find_tools(member: Member, workflow: Workflow, kind: str, query: str) -> tup
     """The first tools that have all the words, and how many more there are. `kind` is "agent",
     "tool" (all but agents) or anything else for both."""
     words = query.lower().split()
-    found = [
+    on_servers, total = ([], 0) if kind == "agent" else _find_server_tools(member, words)
+    others = [
         (toolset, tool)
-        for toolset in all_toolsets(member)
+        for toolset in all_toolsets(member, without="server")
         if toolset.key != workflow.key and kind != ("tool" if toolset.kind == "agent" else "agent")
         for tool in toolset.tools
-        if tool.name != RUN_CODE and all(word in _search_text(toolset, tool) for word in words)
+        if tool.name != RUN_CODE
+        and _has_words(words, toolset.name, tool.name, tool.title, tool.description)
     ]
-    shown = [_describe_tool(member, *each) for each in found[:MAX_TOOLS_SHOWN]]
-    return shown, len(found[MAX_TOOLS_SHOWN:])
+    shown = [_describe_tool(member, *each) for each in (on_servers + others)[:MAX_TOOLS_SHOWN]]
+    return shown, total + len(others) - len(shown)
+
+
+def _find_server_tools(member: Member, words: list[str]) -> tuple[list[tuple[Toolset, Tool]], int]:
+    """The first that have all the words, and how many do. Only those first are read whole."""
+    rows = offered_tools(member).order_by("server__name", "server__slug", "id")
+    if words:
+        # Not in SQL: SQLite knows the case of ASCII letters only.
+        name = Concat("server__slug", Value("_"), "name")
+        texts = rows.values_list("id", "server__name", name, "title", "description")
+        ids = [each[0] for each in texts if _has_words(words, *each[1:])]
+        first, total = ids[:MAX_TOOLS_SHOWN], len(ids)
+    else:
+        first, total = list(rows.values_list("id", flat=True)[:MAX_TOOLS_SHOWN]), rows.count()
+    toolsets = toolsets_of(rows.filter(id__in=first))
+    return [(toolset, tool) for toolset in toolsets for tool in toolset.tools], total
 
 
 def last_run_key_trees(member: Member, workflow: Workflow) -> dict[str, Any]:
@@ -65,8 +91,8 @@ def last_run_key_trees(member: Member, workflow: Workflow) -> dict[str, Any]:
     return trees
 
 
-def _search_text(toolset: Toolset, tool: Tool) -> str:
-    return f"{toolset.name} {tool.name} {tool.title} {tool.description}".lower()
+def _has_words(words: list[str], *texts: str) -> bool:
+    return all(map(" ".join(texts).lower().__contains__, words))
 
 
 def _describe_tool(member: Member, toolset: Toolset, tool: Tool) -> dict[str, Any]:

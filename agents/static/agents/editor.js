@@ -56,10 +56,22 @@ function adoptTab() {
   for (const tab of tabs) tab.ariaCurrent = tab === current ? "page" : null;
   for (const field of panel.querySelectorAll("[data-field]")) {
     const unsaved = draft.unsavedChanges().findLast((each) => each.field === field.dataset.field);
-    if (unsaved) field.value = unsaved.value;
+    const served = servedValue(field);
+    // It was typed in before this script ran.
+    if (field.value !== served) draft.saveField(field.dataset.field, field.value, unsaved?.value ?? served);
+    else if (unsaved) field.value = unsaved.value;
     lastValues.set(field, field.value);
   }
   showSaveState();
+}
+
+// What a field held when it arrived, as its `value` would give it.
+function servedValue(field) {
+  const copy = field.cloneNode(true);
+  const form = document.createElement("form");
+  form.append(copy);
+  form.reset();
+  return copy.value;
 }
 
 // A later request from the same source replaces an earlier one, so the last click wins.

@@ -1,5 +1,6 @@
 // The rows of the Tools tab, and the selection that they show. A row is {key, element, text},
-// with `paint` and `filter` if it changes. A toolset's tools are drawn only once it is opened.
+// with `paint` and `filter` if it changes. A toolset's tools are drawn only once it is opened,
+// and a server's descriptions of them are fetched once they are in sight.
 const TOOLS_AT_A_TIME = 100;
 
 const PIN_LABELS = { broken: "Broken pin", unshared: "A colleague’s connection" };
@@ -46,10 +47,12 @@ export class Selection {
 function labelled(tab, part, name, description) {
   const element = tab.part(part);
   element.querySelector("[data-name]").textContent = name;
-  if (description) {
-    Object.assign(element.querySelector("[data-description]"), { textContent: description, title: description });
-  }
+  if (description) describe(element, description);
   return element;
+}
+
+function describe(element, description) {
+  Object.assign(element.querySelector("[data-description]"), { textContent: description, title: description });
 }
 
 function toolElement(tab, { title, description, approval }) {
@@ -124,7 +127,22 @@ function toolList(tab, toolset, element) {
   const isOpen = () => toggle.ariaExpanded === "true";
   let waiting = [];
   let matching = null; // the tools that the search found, if it did not find the toolset itself
-  let texts, wasOpen;
+  let texts, wasOpen, descriptions;
+
+  function showDescriptions() {
+    for (const row of list.children) {
+      const description = descriptions?.get(row.querySelector("input").value);
+      if (description) describe(row, description);
+    }
+  }
+
+  // If that fails, it is tried again when the list is next opened.
+  const sight = toolset.url && new IntersectionObserver(async (entries) => {
+    if (!entries.at(-1).isIntersecting) return;
+    sight.disconnect();
+    descriptions ??= await tab.descriptionsOf(toolset).catch(() => undefined);
+    showDescriptions();
+  });
 
   function chosenNames() {
     return new Set(tab.selection.choices[key]?.only ?? tab.selection.chosen(key));
@@ -143,6 +161,7 @@ function toolList(tab, toolset, element) {
       list.append(row);
     }
     more.hidden = !waiting.length;
+    showDescriptions();
     paint();
   }
 
@@ -151,6 +170,7 @@ function toolList(tab, toolset, element) {
     list.hidden = more.hidden = !isOpen();
     waiting = [];
     if (isOpen()) {
+      if (!descriptions) sight?.observe(list);
       const chosen = chosenNames();
       const offered = new Set(tab.selection.offered.get(key));
       const gone = matching ? [] : [...chosen].filter((name) => !offered.has(name));

@@ -1,5 +1,6 @@
 // The Tools tab: sections, the filter and the count. Rows come from tool-rows.js.
 import * as draft from "./draft.js";
+import { requestHeaders } from "../core/page.js";
 import { Selection, lockedRow, searchText, toolsetRow, unseenRow } from "./tool-rows.js";
 
 const SEARCH_DEBOUNCE_MS = 200;
@@ -14,13 +15,22 @@ function mount() {
   if (!root) return;
   const catalog = JSON.parse(root.dataset.catalog);
   delete root.dataset.catalog;
+  for (const server of catalog.servers) {
+    server.tools = server.tools.map(([name, title, approval]) => ({ name, title: title || name, approval }));
+  }
+  catalog.toolsets.unshift(...catalog.servers);
 
   const search = root.querySelector("input[type=search]");
   const toggle = root.querySelector("[data-show-selected]");
   const selection = new Selection(catalog);
+  const parts = new Map([...root.querySelectorAll("[data-part]")].map((each) => [each.dataset.part, each.content]));
   const tab = {
     selection,
-    part: (name) => root.querySelector(`[data-part=${name}]`).content.firstElementChild.cloneNode(true),
+    part: (name) => parts.get(name).firstElementChild.cloneNode(true),
+    async descriptionsOf({ slug }) {
+      const answer = await fetch(`${root.dataset.descriptionsUrl}?server=${slug}`, { headers: requestHeaders() });
+      return new Map(Object.entries(await answer.json()));
+    },
     onlySelected: () => toggle.ariaPressed === "true",
     change(changes) {
       if (!changes.length) return;

@@ -99,6 +99,18 @@ def test_locked_tools_are_shown_and_cannot_be_chosen(builder, agent, save, tools
     assert save(builder, [{"key": "service:agent-memory", "selected": True}]).status_code == 200
 
 
+def test_the_tools_tab_gets_descriptions_only_of_a_server_that_the_builder_may_use(
+    builder, teammate, agent, signed_in, tools_tab
+):
+    [own] = many_servers(builder, 1, 2)
+    own.tools.filter(name="tool_1").update(enabled=False)
+    assert [each["tools"] for each in tools_tab(builder)["servers"]] == [[["tool_0", "", 0]]]
+    path = f"/agents/{agent.slug}/tools/descriptions/?server={own.slug}"
+    assert signed_in(builder).get(path).json() == {"tool_0": "Does one thing well."}
+    assert signed_in(teammate).get(path).json() == {}
+    assert tools_tab(teammate)["servers"] == []
+
+
 def test_pages_take_as_many_queries_for_300_servers_as_for_one(builder, agent, save, signed_in):
     def choose_and_pin(servers):
         changes = [{"key": f"server:{each.pk}", "selected": True} for each in servers]

@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
+from django.db import transaction
+from django.utils import timezone
+
 from accounts import mail
 from accounts.models import Member
 from approvals.argument_display import reveal_hidden_line
 from approvals.models import Pause, unwatched_from
 from approvals.origins import origins_of
+from approvals.pauses import pause_reminding
 from approvals.public_links import public_link
 from core.errors import Refused
 from core.leases import Lease
@@ -29,9 +33,26 @@ EMAIL_LEASE = Lease(Pause, timedelta(minutes=5), "email_due_at")
 MAX_PER_SWEEP = 100
 
 
+def _start_reminders() -> None:
+    now = timezone.now()
+    # One whose first emails are still to go out is reminded afterwards.
+    due = Pause.objects.pending().filter(remind_at__lte=now, email_due_at=None)
+    for pause in due[:MAX_PER_SWEEP]:
+        with transaction.atomic():
+            if due.filter(pk=pause.pk).update(remind_at=None, reminded=True, email_due_at=now):
+                pause.emailed.clear()
+                pause_reminding.send(Pause, pause=pause)
+
+
+def approval_subject(pause: Pause) -> str:
+    start = "Reminder, approval needed" if pause.reminded else "Approval needed"
+    return f"{start}: {reveal_hidden_line(pause.title)}"
+
+
 def email_unwatched() -> None:
     if not mail.can_send_mail():
         return
+    _start_reminders()
     due = Pause.objects.pending().approvals().filter(EMAIL_LEASE.lapsed())
     for pause in due.with_people().order_by("email_due_at")[:MAX_PER_SWEEP]:
         if not EMAIL_LEASE.claim(due.filter(pk=pause.pk)):
@@ -51,7 +72,7 @@ def _email(pause: Pause, decider: Member) -> bool:
         # The arguments stay out: a mailbox is a poor place for them.
         mail.send(
             decider.email,
-            f"Approval needed: {title}",
+            approval_subject(pause),
             "approvals/email.txt",
             pause=pause,
             title=title,

@@ -68,8 +68,10 @@ class PauseQuerySet(models.QuerySet["Pause"]):
 class Pause(Record):
     """Something that waits for a person.
 
-    `details` holds, for an approval: tool, server, arguments, connection, why, via; for a question:
-    question and either options or form; for a connection: server, server_id, choices, reconnect.
+    `details` holds, for an approval: tool, server, arguments, connection, why, via, by_step (its
+    approvers are a step's), and the member ids not_by (who may not decide) and then (who is asked
+    next); for a question: question and either options or form; for a connection: server, server_id,
+    choices, reconnect.
     """
 
     class Kind(models.TextChoices):
@@ -101,6 +103,9 @@ class Pause(Record):
     expires_at = models.DateTimeField(default=decision_deadline)
     # When the deciders are mailed, unless one of them is watching. Empty once they have been.
     email_due_at = models.DateTimeField(null=True, default=unwatched_from)
+    # When they are mailed once more. Empty if they will not be.
+    remind_at = models.DateTimeField(null=True)
+    reminded = models.BooleanField(default=False)
     emailed = models.ManyToManyField(Member, blank=True, related_name="+")
 
     status = models.CharField(max_length=10, choices=Status, default=Status.PENDING)

@@ -23,6 +23,8 @@ pause_settling = Signal()
 pause_settled = Signal()
 # Its card shows something new, but nothing was decided.
 pause_changed = Signal()
+# Whoever was mailed about it is to be mailed again.
+pause_reminding = Signal()
 
 
 class PauseAlreadySettled(Refused):

@@ -3,7 +3,7 @@ from approvals.pauses import expire_overdue
 from core.background import every
 
 
-@every(seconds=30)
+@every(seconds=10)
 def expire_pauses() -> None:
     expire_overdue()
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from accounts.models import Member
+from approvals.rules import Rule
 from connections.models import Server
 from tools.calls.context import Call, CallContext
 from tools.calls.results import Result
@@ -51,7 +52,12 @@ class Tool:
         return self.setting.approval if self.setting else Approval.NONE
 
     @property
+    def rule(self) -> Rule:
+        return self.setting.rule if self.setting else Rule()
+
+    @property
     def needs_approval(self) -> bool:
+        """Whether any call of it asks. With a condition in its `rule`, not every call does."""
         return self.approval != Approval.NONE
 
     @property

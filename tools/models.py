@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 
 from accounts.models import Member, Organization
+from approvals.rules import Rule
 from connections.models import Server
 from core.db.fields import ExactJSONField, Record
 from core.db.stored_files import FileRecord
@@ -47,9 +48,17 @@ class ToolSetting(models.Model):
     approvers = models.ManyToManyField(
         Member, blank=True, related_name="+", help_text="With none, the run-as member decides."
     )
+    # The fields of its `Rule`.
+    when = models.TextField(blank=True, default="")
+    expires_in = models.DurationField(null=True, blank=True)
+    by_others = models.BooleanField(default=False)
 
     class Meta:
         abstract = True
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.when, self.expires_in, self.by_others)
 
 
 class ServerTool(ToolSetting):
@@ -133,6 +142,8 @@ class ToolCall(Record):
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="+", db_index=False)
     member = models.ForeignKey(Member, models.CASCADE, related_name="+", db_index=False)
     surface = models.CharField(max_length=20)
+    # The gateway token that made it, by the name that it had then.
+    token_name = models.CharField(max_length=100, blank=True, default="")
     job = models.CharField(max_length=80)
     # Unique in the job. A call made by another call has the key `<its parent's key>/…`.
     key = models.CharField(max_length=400)
@@ -171,6 +182,9 @@ class ToolCall(Record):
             models.Index(fields=["organization", "surface", "-created_at"]),
             models.Index(fields=["member", "surface", "-created_at"]),
             models.Index(fields=["status"], condition=Q(finished_at=None), name="unfinished_calls"),
+            models.Index(
+                fields=["member", "created_at"], condition=Q(status="unknown"), name="unknown_calls"
+            ),
         ]
 
     @property

@@ -15,7 +15,7 @@ from approvals.pauses import change_approvers, pause_settled, record_not_run, se
 from connections.actions import connection_ready
 from connections.models import Connection, Server
 from connections.narrow_shares import narrow_share_extended, narrowly_shared_connections
-from tools.calls.gates import CHANGED_WHILE_WAITING, approval_fingerprint
+from tools.calls.gates import CHANGED_WHILE_WAITING, approval_fingerprint, tool_approvers
 from tools.calls.records import cancel_calls
 from tools.catalog import PROVIDERS, Tool
 from tools.models import EmbeddedToolSetting, ServerTool, ToolCall
@@ -128,5 +128,10 @@ def reassign_calls_without_approver(organization_id: Any = None, **_: Any) -> No
         stranded = stranded.filter(organization=organization_id)
     for pause in stranded.with_people():
         tool = _find_usable_tool(pause.member, pause.details.get("tool", ""))
-        if tool and tool.setting:
-            change_approvers(pause, tool.setting.approvers.all())
+        if not (tool and tool.setting):
+            continue
+        askers = pause.details.get("not_by", ())
+        approvers = tool_approvers(tool, pause.organization_id, askers)
+        # With nobody named the run-as member decides, which a rule or a step may have ruled out.
+        if approvers or not (askers or pause.details.get("by_step")):
+            change_approvers(pause, approvers)

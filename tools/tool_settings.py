@@ -8,6 +8,7 @@ from django.dispatch import Signal
 from accounts.audit import Actor, audit
 from accounts.models import Member
 from approvals.models import Pause
+from approvals.rules import Rule
 from connections.models import Server
 from tools.models import (
     Approval,
@@ -40,25 +41,33 @@ def change_tool_setting(
     set_by: str | None = None,
     enabled: bool | None = None,
     approvers: Iterable[Member] | None = None,
+    rule: Rule | None = None,
 ) -> None:
     """Change the settings that are not None. `tool` must still hold its stored values.
 
-    An `approval` counts as a person's choice, which no hint changes, unless `set_by` is given.
+    An `approval` counts as a person's choice, which no hint changes, unless `set_by` is given. A
+    tool that runs without asking loses its `rule`.
     """
+    rule = Rule() if (approval or tool.approval) == Approval.NONE else rule
     wanted = {"approval": approval, "enabled": enabled}
     changes: dict[str, Any] = {
         name: value for name, value in wanted.items() if value not in (None, getattr(tool, name))
     }
+    new_rule = None if rule == tool.rule else rule
+    if new_rule:
+        changes |= vars(new_rule)
     named = None if approvers is None else set(approvers)
     renames = named is not None and named != set(tool.approvers.all())
     if isinstance(tool, ServerTool):
         overrides_rule = tool.set_by == SetBy.ADDRESS and (changes or renames)
-        set_by = set_by or (SetBy.PERSON if approval or overrides_rule else tool.set_by)
+        set_by = set_by or (SetBy.PERSON if approval or new_rule or overrides_rule else tool.set_by)
         if set_by != tool.set_by:
             changes["set_by"] = set_by
     if changes:
         vars(tool).update(changes)
         tool.save(update_fields=list(changes))
+    if new_rule:
+        changes |= new_rule.as_written()
     if named is not None and renames:
         tool.approvers.set(named)
         changes["approvers"] = sorted(each.email for each in named)

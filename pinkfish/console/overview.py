@@ -144,7 +144,7 @@ def waiting_approvals(organization: Organization) -> Concern:
         )
         for each in oldest
     ]
-    advice = "The oldest first. Each expires after 24 hours."
+    advice = "The oldest first. One that expires counts as rejected."
     return Concern("Waiting approvals", advice, items, waiting.count())
 
 

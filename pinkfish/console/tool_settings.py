@@ -1,5 +1,6 @@
 """Whether each tool is on, whether it needs approval, and who gives that."""
 
+from datetime import timedelta
 from typing import Any
 
 from django import forms
@@ -11,6 +12,8 @@ from django.utils.text import Truncator
 
 from accounts.access import MemberRequest
 from accounts.models import Member
+from approvals.rules import Rule, check_condition, parse_time_to_decide
+from core.errors import Refused
 from core.web.stale_saves import attach_guard, changed_since
 from pinkfish.console.base import (
     ConsoleForm,
@@ -28,11 +31,29 @@ from tools.models import Approval, EmbeddedToolSetting, ServerTool
 from tools.tool_settings import change_tool_setting
 
 APPROVERS_HELP = "With none chosen, the person whom the run runs as decides."
+# The form's names differ from the model's, so that it leaves the stored rule to the action.
+RULE_FIELDS = {"condition": "when", "deadline": "expires_in", "not_asker": "by_others"}
 SELECTION_FIELDS = ("action", "select_across", "_selected_action")
 
 
 class ToolSettingForm(ConsoleForm):
     deciders = MembersField(label="Approvers", help_text=APPROVERS_HELP)
+    condition = forms.CharField(
+        label="Only ask when",
+        required=False,
+        help_text="JMESPath over the arguments, such as amount > `5000`. A call also asks if this "
+        "cannot be worked out.",
+    )
+    deadline = forms.CharField(
+        label="Expires after",
+        required=False,
+        help_text="Such as 30m, 2h or 7d, in place of 24 hours. Deciders are reminded halfway.",
+    )
+    not_asker = forms.BooleanField(
+        label="Not by the person who asked",
+        required=False,
+        help_text="Another approver decides. With none chosen, another admin does.",
+    )
 
     class Meta:
         help_texts = {"approval": "Whoever holds a public link can decide without signing in."}
@@ -40,6 +61,33 @@ class ToolSettingForm(ConsoleForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         dict[str, Any](self.fields)["deciders"].offer(self.actor, self.instance.approvers.all())
+        written = self.instance.rule.as_written()
+        self.initial |= {field: written[name] or "" for field, name in RULE_FIELDS.items()}
+
+    def clean_condition(self) -> str:
+        try:
+            if text := self.cleaned_data["condition"]:
+                check_condition(text)
+        except Refused as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+        return text
+
+    def clean_deadline(self) -> timedelta | None:
+        try:
+            text = self.cleaned_data["deadline"]
+            return parse_time_to_decide(text) if text else None
+        except Refused as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+
+    def clean(self) -> None:
+        super().clean()
+        is_typed = any(self.cleaned_data.get(e) and e in self.changed_data for e in RULE_FIELDS)
+        if is_typed and self.cleaned_data.get("approval") == Approval.NONE:
+            self.add_error("approval", "A rule counts only for a tool that needs approval.")
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(**{name: self.cleaned_data[field] for field, name in RULE_FIELDS.items()})
 
 
 class ApproversForm(forms.Form):
@@ -50,12 +98,18 @@ class ToolSettingAdmin(SwitchableAdmin):
     may = ("change",)
     form = ToolSettingForm
     readonly_fields = ("about", "switch_state")
-    fields = (*readonly_fields, "approval", "deciders")
     list_per_page = 100
     actions = ("ask", "ask_by_link", "do_not_ask", "set_approvers", *SwitchableAdmin.actions)
 
     def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
         return super().get_queryset(request).prefetch_related("approvers__user")
+
+    def get_fieldsets(self, request: MemberRequest, obj: Any = None) -> Any:
+        folded = () if obj and obj.rule != Rule() else ("collapse",)
+        return [
+            (None, {"fields": (*self.readonly_fields, "approval", "deciders")}),
+            ("Approval rule", {"fields": tuple(RULE_FIELDS), "classes": folded}),
+        ]
 
     @admin.display(description="approval", ordering="approval")
     def approval_state(self, tool: Any) -> str:
@@ -63,7 +117,9 @@ class ToolSettingAdmin(SwitchableAdmin):
             return badge(tool.get_approval_display())
         approvers = ", ".join(sorted(map(str, tool.approvers.all())))
         asks = badge(tool.get_approval_display(), "warning")
-        return two_lines(asks, f"by {approvers}" if approvers else "")
+        return two_lines(
+            asks, " · ".join(filter(None, [approvers and f"by {approvers}", str(tool.rule)]))
+        )
 
     def switch(self, actor: Member, obj: Any, enabled: bool) -> None:
         change_tool_setting(actor, obj, enabled=enabled)
@@ -72,7 +128,9 @@ class ToolSettingAdmin(SwitchableAdmin):
         stored, approvers = self.get_object(request, obj.pk), form.cleaned_data["deciders"]
         # Naming approvers alone is no choice of whether the tool asks.
         approval = None if form.changed_data == ["deciders"] else obj.approval
-        change_tool_setting(request.member, stored, approval=approval, approvers=approvers)
+        change_tool_setting(
+            request.member, stored, approval=approval, approvers=approvers, rule=form.rule
+        )
 
     @admin.action(description="Require approval")
     def ask(self, request: MemberRequest, chosen: QuerySet[Any]) -> None:

@@ -10,7 +10,7 @@ from accounts.models import Member
 from approvals.models import Pause
 from connections.models import Connection
 from core.errors import ControlFlow, OperationFailed
-from tools.models import ToolCall
+from tools.models import Approval, ToolCall
 from tools.selection import Selection
 
 
@@ -27,6 +27,8 @@ class Supervisor:
 
     # If false, a call's status is stored by one statement, without `writing` or `call_changed`.
     follows_calls = True
+    # Who asked for the job, as an address or a label, if it may be another than its member.
+    started_by = ""
 
     def check(self) -> None:
         """Raise `JobInterrupted` if the job must stop. Called often, so it makes no query."""
@@ -63,6 +65,15 @@ class Via:
 
 
 @dataclass(frozen=True)
+class Ask:
+    """A builder's demand for approval of one call. It adds to what the tool itself demands."""
+
+    approval: str = Approval.NONE
+    approvers: tuple[str, ...] = ()  # addresses of members; naming any makes the call ask
+    author_id: object = None  # of the member who named them
+
+
+@dataclass(frozen=True)
 class CallContext:
     member: Member  # the run-as identity
     surface: str
@@ -72,6 +83,7 @@ class CallContext:
     via: tuple[Via, ...] = ()  # outermost first
     participant: str = ""  # who is talking, where many people run as one member
     chat: str = ""  # opaque: the chat for which a person may allow a tool, if this is one
+    token_name: str = ""  # of the gateway token that the caller presented
     attended: bool = False  # someone is there to answer a question or to connect
     summarize: bool = True  # large and binary results are kept as artifacts
     supervisor: Supervisor = field(default_factory=Supervisor)

@@ -2,17 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from datetime import datetime
 from typing import Any, NoReturn
 
+from django.utils import timezone
+
 from accounts.middleware import shareable_page_url
-from accounts.models import Level
-from approvals.models import Pause, PauseQuerySet
+from accounts.models import Level, Member
+from approvals.models import TIME_TO_DECIDE, Pause, PauseQuerySet
 from approvals.pauses import open_pause, settle_all
+from approvals.rules import Rule, reason_to_ask
 from connections.models import Connection, Server
 from connections.resolver import Connect, PickOne, Reconnect, Unavailable, Use, resolve
+from core.durations import describe_duration
 from core.errors import ControlFlow
-from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
+from tools.calls.context import Ask, Call, CallContext, ToolError, WaitingForPerson
 from tools.calls.records import save_status
 from tools.catalog import Tool
 from tools.models import Approval, ToolCall
@@ -20,6 +25,11 @@ from tools.models import Approval, ToolCall
 Status, Problem = ToolCall.Status, ToolCall.Problem
 
 CHANGED_WHILE_WAITING = "The tool or its connection changed while this call waited for approval."
+NOBODY_ELSE = (
+    "This call must be approved by someone other than the person who asked, and nobody else may "
+    "decide it. An admin can name approvers for the tool."
+)
+NO_STEP_APPROVER = "None of the approvers that this step names may decide it."
 
 # Returns a sentence that tells the decider why this call must wait, or None if it need not.
 ApprovalRule = Callable[[CallContext, Tool, ToolCall], str | None]
@@ -65,8 +75,11 @@ def require_approved(pause: Pause) -> None:
     if pause.is_pending:
         raise WaitingForPerson
     if pause.state == Pause.Status.EXPIRED:
+        # A rule's deadline has a reminder, and any other is the usual one.
+        is_ruled = pause.remind_at or pause.reminded
+        when = "in time" if is_ruled else f"within {describe_duration(TIME_TO_DECIDE)}"
         raise CallBlocked(
-            "Nobody decided within 24 hours, which counts as a rejection.", "", Status.REJECTED
+            f"Nobody decided {when}, which counts as a rejection.", "", Status.REJECTED
         )
     if pause.state == Pause.Status.REJECTED:
         verb = "rejected this call" if pause.kind == Pause.Kind.APPROVAL else "declined"
@@ -161,7 +174,7 @@ def require_approval(
     tool: Tool,
     record: ToolCall,
     connection: Connection | None,
-    ask: str | None,
+    ask: Ask | str | None,
 ) -> None:
     """Return if the call needs no approval or has it. Otherwise wait for one, or block the call."""
     if asked := _latest_pause(record, Pause.Kind.APPROVAL):
@@ -170,18 +183,30 @@ def require_approval(
             raise CallBlocked(asked.not_run)
         if asked.subject != approval_fingerprint(tool, record, connection):
             raise CallBlocked(CHANGED_WHILE_WAITING)
+        _require_step_approval(context, tool, record, asked)
         return
+    ask = ask if isinstance(ask, Ask) else Ask(ask or Approval.NONE)
     reasons = [reason for rule in _approval_rules if (reason := rule(context, tool, record))]
-    demands = {tool.approval, ask or Approval.NONE} - {Approval.NONE}
+    rule = tool.rule
+    condition = reason_to_ask(rule.when, record.arguments) if rule.when else None
+    by_tool = Approval.NONE if rule.when and not condition else tool.approval
+    by_step = Approval.REQUIRED if ask.approvers and ask.approval == Approval.NONE else ask.approval
+    demands = {by_tool, by_step} - {Approval.NONE}
     if not (demands or reasons):
         return
-    approvers = list(tool.setting.approvers.all()) if tool.setting else []
-    is_chosen = reasons or approvers or ask not in (None, Approval.NONE)
+    askers = _askers(context) if rule.by_others else []
+    approvers = tool_approvers(tool, context.member.organization_id, askers)
+    named = _step_approvers(context, ask, askers)
+    tool_asks = by_tool != Approval.NONE or reasons
+    if is_steps := bool(named) and (not tool_asks or _may_replace(context, tool, ask)):
+        approvers, named = named, []
+    if rule.by_others and not approvers:
+        raise CallBlocked(NOBODY_ELSE)
     chat_key = ""
-    if context.chat and tool.asks_by_default and not is_chosen:
+    if context.chat and tool.asks_by_default and not (reasons or approvers or by_step in demands):
         chat_key = approval_fingerprint(tool, record, connection, context.chat)
-        if Pause.objects.filter(chat_key=chat_key, allows_chat=True).exists():
-            return
+    if chat_key and Pause.objects.filter(chat_key=chat_key, allows_chat=True).exists():
+        return
     wait_for_person(
         context,
         record,
@@ -197,10 +222,82 @@ def require_approval(
             "server": tool.server.name if tool.server else "",
             "arguments": record.arguments,
             "connection": record.connection_name,
-            "why": " ".join(reasons),
+            "why": " ".join([*reasons, condition] if condition else reasons),
             "via": {each.key: each.version for each in context.via},
+            **({"by_step": True} if is_steps else {}),
+            **({"not_by": askers} if askers else {}),
+            **({"then": [str(each.pk) for each in named]} if named else {}),
         },
+        **_deadlines(rule),
     )
+
+
+def _require_step_approval(
+    context: CallContext, tool: Tool, record: ToolCall, given: Pause
+) -> None:
+    """Ask the step's own approvers next, unless one of them gave the tool's approval."""
+    details = dict(given.details)
+    if not (ids := details.pop("then", None)):
+        return
+    named = list(Member.objects.active().filter(pk__in=ids).select_related("user"))
+    if not named:
+        raise CallBlocked(NO_STEP_APPROVER)
+    if given.decided_by not in {each.email for each in named}:
+        wait_for_person(
+            context,
+            record,
+            Pause.Kind.APPROVAL,
+            record.title,
+            subject=given.subject,
+            approvers=named,
+            allow_public_access=given.allow_public_access,
+            details=details | {"why": "Its step names its own approvers.", "by_step": True},
+            **_deadlines(tool.rule),
+        )
+
+
+def _deadlines(rule: Rule) -> dict[str, datetime]:
+    if rule.expires_in is None:
+        return {}
+    now = timezone.now()
+    return {"expires_at": now + rule.expires_in, "remind_at": now + rule.expires_in / 2}
+
+
+def _askers(context: CallContext) -> list[str]:
+    """The ids of the run-as member, and of the member who started the job, if one did."""
+    address = context.supervisor.started_by.lower()
+    starters = Member.objects.filter(
+        organization=context.member.organization_id, user__email=address
+    )
+    return sorted({str(context.member.pk), *(str(each.pk) for each in starters)})
+
+
+def tool_approvers(tool: Tool, organization_id: Any, askers: Collection[str]) -> list[Member]:
+    """Those whom the tool names. If `askers` may not decide and it names nobody, the admins."""
+    named = list(tool.setting.approvers.all()) if tool.setting else []
+    if askers and not named:
+        named = list(Member.objects.admins().filter(organization=organization_id))
+    return [each for each in named if str(each.pk) not in askers]
+
+
+def _step_approvers(context: CallContext, ask: Ask, askers: Collection[str]) -> list[Member]:
+    if not ask.approvers:
+        return []
+    members = Member.objects.active().filter(
+        organization=context.member.organization_id,
+        user__email__in=[each.lower() for each in ask.approvers],
+    )
+    if not (named := list(members.exclude(pk__in=askers))):
+        raise CallBlocked(NO_STEP_APPROVER)
+    return named
+
+
+def _may_replace(context: CallContext, tool: Tool, ask: Ask) -> bool:
+    """Whether the run-as member alone would decide, and has chosen the step's approvers instead."""
+    if tool.rule.by_others or (tool.setting and tool.setting.approvers.exists()):
+        return False
+    has_accepted = context.supervisor.accepted_versions() is not None
+    return has_accepted or ask.author_id == context.member.pk
 
 
 def approval_fingerprint(

@@ -12,6 +12,7 @@ import socket
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -21,9 +22,10 @@ from django.dispatch import receiver
 
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.models import Member
+from approvals.rules import Rule, strictest_rule
 from connections.models import Server
 from connections.servers import server_moved
-from tools.models import AddressRule, Approval, ServerTool, SetBy, default_approval
+from tools.models import AddressRule, Approval, ServerTool, SetBy, default_approval, is_harmless
 
 # One server often answers at both, one for each transport.
 _TRANSPORT = re.compile(r"/(mcp|sse)\Z")
@@ -84,7 +86,7 @@ def rebuild_address_rules(server: Server, names: Collection[str] | None = None) 
     servers = [each for each in others if normalize_address(each.url) == address]
     restricted = defaultdict(list)
     tools = ServerTool.objects.filter(_RESTRICTED, server__in=servers, name__in=names)
-    for tool in tools.only("name", "approval", "enabled").prefetch_related("approvers"):
+    for tool in tools.defer("input_schema", "output_schema").prefetch_related("approvers"):
         restricted[tool.name].append(tool)
     place = {"organization_id": server.organization_id, "address": address}
     AddressRule.objects.filter(name__in=names, **place).delete()
@@ -93,6 +95,7 @@ def rebuild_address_rules(server: Server, names: Collection[str] | None = None) 
             name=name,
             approval=min((each.approval for each in same), key=_STRICTEST_FIRST.index),
             enabled=all(each.enabled for each in same),
+            **vars(strictest_rule([each.rule for each in same if each.approval != Approval.NONE])),
             **place,
         )
         rule.approvers.set({member for each in same for member in each.approvers.all()})
@@ -117,7 +120,12 @@ def apply_address_rules(server: Server) -> None:
 
 def _apply_rule(tool: ServerTool, rule: AddressRule | None) -> None:
     asks = rule and rule.approval != Approval.NONE
+    terms = rule.rule if rule and asks else Rule()
+    if not is_harmless(tool.annotations):
+        # It would ask for every call, so a condition would loosen it.
+        terms = replace(terms, when="")
     wanted = {
+        **vars(terms),
         "approval": rule.approval if rule and asks else default_approval(tool.annotations),
         "enabled": rule.enabled if rule else True,
         "set_by": SetBy.ADDRESS if rule else SetBy.DEFAULT,
@@ -126,6 +134,7 @@ def _apply_rule(tool: ServerTool, rule: AddressRule | None) -> None:
     if changes:
         vars(tool).update(changes)
         tool.save(update_fields=list(changes))
+        changes |= {name: value for name, value in terms.as_written().items() if name in changes}
     approvers = set(rule.approvers.all() if rule else ())
     if approvers != set(tool.approvers.all()):
         tool.approvers.set(approvers)
@@ -149,6 +158,7 @@ def apply_rules_of_new_address(actor: Actor, server: Server, former_url: str, **
         ruled = AddressRule.objects.filter(organization=server.organization_id, address=address)
         relaxed = Q(set_by=SetBy.PERSON, approval=Approval.NONE, enabled=True)
         server.tools.filter(relaxed | Q(name__in=ruled.values("name"))).update(set_by=SetBy.ADDRESS)
+        server.tools.update(when="")
         if server.new_tool_approval == Server.NewTools.NEVER:
             server.new_tool_approval = Server.NewTools.DESTRUCTIVE
     server.save(update_fields=["declared", "new_tool_approval"])

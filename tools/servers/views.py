@@ -164,7 +164,9 @@ def _listed_tools(server: Server) -> QuerySet[ServerTool]:
 
 
 def _shown_settings(tools: list[ServerTool]) -> dict[str, str]:
-    return {f"setting of {tool.name}": f"{tool.approval} {tool.set_by}" for tool in tools}
+    return {
+        f"setting of {tool.name}": f"{tool.approval} {tool.set_by} {tool.rule}" for tool in tools
+    }
 
 
 def _changeable_server(member: Member, slug: str) -> Server:

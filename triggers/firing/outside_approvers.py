@@ -8,6 +8,7 @@ from django import forms
 from accounts import mail
 from accounts.audit import SYSTEM, audit
 from approvals.argument_display import reveal_hidden_line
+from approvals.emails import approval_subject
 from approvals.models import Pause
 from approvals.public_links import public_link
 from core.errors import Refused
@@ -40,7 +41,7 @@ def send_approval_links() -> None:
         title = reveal_hidden_line(pause.title)
         facts = {"trigger": trigger, "pause": pause, "title": title, "link": public_link(pause)}
         try:
-            mail.send(address, f"Approval needed: {title}", "triggers/public_link.txt", **facts)
+            mail.send(address, approval_subject(pause), "triggers/public_link.txt", **facts)
         except Refused:
             sent.delete()  # The next sweep tries again.
             failed.add(address)

@@ -13,6 +13,8 @@ from accounts.models import User
 from accounts.sign_in.email_ownership import address_reclaimed
 from agents.models import Agent, AgentVersion
 from agents.versions import deleting
+from approvals.models import Pause
+from approvals.pauses import pause_reminding
 from runs.lifecycle import run_ended
 from runs.models import Run
 from tools.models import ToolCall
@@ -20,7 +22,7 @@ from tools.skills.models import SkillVersion
 from triggers.kinds import kind_of
 from triggers.lifecycle.actions import hand_over_trigger, stop_triggers_of
 from triggers.lifecycle.state import notify_creator
-from triggers.models import Trigger
+from triggers.models import SentLink, Trigger
 from triggers.review.accepted_versions import handle_new_version
 from workflows.models import Target, Version, WorkflowVersion
 
@@ -58,6 +60,11 @@ def report_missing_connection(run: Run, **_: Any) -> None:
 def _report_failure(run: Run) -> None:
     for trigger in Trigger.objects.filter(firings__run=run, owner=run.run_as_id):
         notify_creator(trigger, f"A run failed. {run.error}")
+
+
+@receiver(pause_reminding)
+def send_links_again(pause: Pause, **_: Any) -> None:
+    SentLink.objects.filter(pause=pause).delete()
 
 
 @receiver(handed_over, sender=Agent)

@@ -38,7 +38,8 @@ def key_permissions(
             if place not in rows:
                 rows[place] = _new_row(trigger, dependency, tool, picks)
             rows[place].tools.append(tool)
-            if tool.needs_approval or _every_step_needs_approval(dependency, tool):
+            always_asks = tool.needs_approval and not tool.rule.when
+            if always_asks or _every_step_needs_approval(dependency, tool):
                 rows[place].approved.add(tool.name)
         if built_in := rows.get((dependency.target.key, "")):
             built_in.resources = _resource_names(trigger, dependency)

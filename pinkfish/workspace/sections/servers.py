@@ -1,10 +1,11 @@
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_serializer, model_validator
 
 from accounts.audit import OPERATOR
+from approvals.rules import Rule, check_condition, parse_time_to_decide
 from connections.actions import holds_api_key, store_api_key
 from connections.models import Connection, Server
 from connections.oauth.setup import save_exceptions, saved_exceptions
@@ -25,7 +26,7 @@ from pinkfish.workspace.sections.narrow_shares import (
     export_narrow_shares,
     set_narrow_shares,
 )
-from tools.models import ServerTool, SetBy
+from tools.models import Approval, ServerTool, SetBy
 from tools.servers.address_rules import rebuild_address_rules
 from tools.servers.sync import store_tools
 from tools.tool_settings import change_tool_setting, initial_setting
@@ -43,6 +44,50 @@ class ExceptionsSpec(Spec):
     assume_pkce: bool = False
 
 
+class ApprovalSpec(Spec):
+    """A tool's approval: one of the words `none`, `required` and `public`, or a rule."""
+
+    when: str = ""
+    public: bool = False
+    expires_in: str = ""
+    by_others: bool = False
+    _asks: bool = True
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def read_word(cls, written: Any, validate: Callable[[Any], Self]) -> Self:
+        if isinstance(written, dict | cls):
+            return validate(written)
+        if (word := str(written).strip().lower()) not in Approval.values or written is None:
+            raise ValueError("Write none, required or public, or a rule such as {by_others: true}")
+        spec = validate({"public": word == Approval.PUBLIC})
+        spec._asks = word != Approval.NONE
+        return spec
+
+    @model_serializer(mode="wrap")
+    def write_word(self, serialize: Callable[[Self], Any]) -> Any:
+        return serialize(self) if self.when or self.expires_in or self.by_others else self.approval
+
+    @classmethod
+    def of(cls, tool: ServerTool) -> Self:
+        terms = {name: value for name, value in tool.rule.as_written().items() if value}
+        public = {"public": tool.approval == Approval.PUBLIC}
+        return cls.model_validate(terms | public if terms else tool.approval)
+
+    @property
+    def approval(self) -> str:
+        asking = Approval.PUBLIC if self.public else Approval.REQUIRED
+        return (asking if self._asks else Approval.NONE).value
+
+    def rule(self, context: WorkspaceContext) -> Rule:
+        with context.at("when"):
+            if when := self.when.strip():
+                check_condition(when)
+        with context.at("expires_in"):
+            expires_in = parse_time_to_decide(self.expires_in) if self.expires_in else None
+        return Rule(when, expires_in, self.by_others)
+
+
 class ServerEntry(SharedEntry):
     description: str = ""
     url: str = ""
@@ -53,7 +98,7 @@ class ServerEntry(SharedEntry):
     share: Shares = {"organization": "run"}
     organization_account: str | None = None
     new_tool_approval: Annotated[Literal["destructive", "always", "never"], AnyCase] = "destructive"
-    approvals: dict[str, Annotated[Literal["none", "required", "public"], AnyCase]] = {}
+    approvals: dict[str, ApprovalSpec] = {}
     # These are left as an admin set them, unless the file has them.
     oauth_exceptions: ExceptionsSpec | None = None
     approvers: dict[str, list[Email]] | None = None
@@ -86,10 +131,11 @@ class ServerEntry(SharedEntry):
                 ServerTool.objects.get_or_create(server=server, name=name, defaults=waiting)
         for tool in server.tools.prefetch_related("approvers"):
             changes: dict[str, Any] = {}
-            if tool.name in self.approvals:
-                changes["approval"] = self.approvals[tool.name]
+            if spec := self.approvals.get(tool.name):
+                with context.at("approvals", tool.name):
+                    changes |= {"approval": spec.approval, "rule": spec.rule(context)}
             elif tool.listed:
-                changes |= initial_setting(server, tool.annotations)
+                changes |= initial_setting(server, tool.annotations) | {"rule": Rule()}
             if self.switched_off is not None:
                 changes["enabled"] = tool.name not in self.switched_off
             if self.approvers is not None:
@@ -124,9 +170,9 @@ class ServerEntry(SharedEntry):
                 organization_account=account.slug if account else None,
                 oauth_exceptions=exceptions,
                 approvals={
-                    tool.name: tool.approval  # type: ignore[misc]
+                    tool.name: ApprovalSpec.of(tool)
                     for tool in tools
-                    if _differs_from_default(server, tool)
+                    if _differs_from_default(server, tool) or tool.rule != Rule()
                 },
                 approvers={name: emails for name, emails in approvers.items() if emails} or None,
                 switched_off=[tool.name for tool in tools if not tool.enabled] or None,

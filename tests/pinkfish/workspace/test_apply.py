@@ -338,3 +338,34 @@ def test_an_export_hides_a_commands_secret_and_applying_it_keeps_the_secret(appl
         apply(exported.replace("--verbose", "--quiet"))
     assert Server.objects.get().command == command
     assert "command: Replace HIDDEN" in apply(exported.replace("slug: acme", "slug: new"))
+
+
+RULE = '{when: "amount > `5000`", public: true, expires_in: 2h, by_others: true}'
+
+
+def test_an_approval_rule_is_applied_exported_and_removed(apply):
+    apply(WORKSPACE.replace("create_lead: required", f"create_lead: {RULE}"))
+    exported = export()
+    assert yaml.safe_load(exported)["servers"][0]["approvals"] == {
+        "create_lead": yaml.safe_load(RULE),
+        "delete_contact": "public",
+    }
+    entries = AuditEntry.objects.count()
+    apply(exported)
+    assert AuditEntry.objects.count() == entries
+    apply()
+    assert str(ServerTool.objects.get(name="create_lead").rule) == ""
+
+
+@pytest.mark.parametrize(
+    ("rule", "told"),
+    [
+        ("{when: amount > 5000}", "create_lead.when: This is not a JMESPath"),
+        ("{expires_in: 5}", "create_lead.expires_in: Write a whole number and a unit"),
+        ("{by_other: true}", "create_lead.by_other: This key is not known"),
+        ("sometimes", "Write none, required or public"),
+    ],
+)
+def test_a_mistake_in_an_approval_rule_is_named(apply, rule, told):
+    with pytest.raises(CommandError, match=told):
+        apply(WORKSPACE.replace("create_lead: required", f"create_lead: {rule}"))

@@ -1,5 +1,6 @@
 """A workflow's definition in the shape of its YAML, and the check of a caller's inputs."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -22,6 +23,11 @@ from workflows.expressions import BadReference, Budget
 from workflows.references import Place
 
 MAX_STEPS = 100
+MAX_GROUP_DEPTH = 4
+MAX_AT_ONCE = 20
+MAX_ATTEMPTS = 10
+MAX_RETRY_SECONDS = 86_400
+MAX_STEP_APPROVERS = 20
 MAX_INPUTS = 50
 MAX_DEFINITION_WEIGHT = 500_000
 MAX_FAULTS_NAMED = 20
@@ -47,7 +53,10 @@ _KEYS_OF_KIND = {
     "tool": {"arguments"},
     "agent": {"message", "files", "output_schema"},
     "code": {"values", "tools"},
+    "wait": set(),
+    "steps": {"otherwise"},
 }
+CALLING_KINDS = ("tool", "agent", "code")
 
 _AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -79,10 +88,19 @@ class _StrictModel(BaseModel):
         return written
 
 
+class Retry(_StrictModel):
+    attempts: int = Field(3, ge=1, le=MAX_ATTEMPTS)  # the first included
+    seconds: float = Field(1, ge=0, le=MAX_RETRY_SECONDS)  # the first pause, which then doubles
+
+
 class Step(_StrictModel):
     id: str
     for_each: str = ""
+    at_once: int = Field(1, ge=1, le=MAX_AT_ONCE)
     condition: str = Field("", alias="if")
+    on_error: Annotated[Literal["fail", "continue"], _AnyCase] = "fail"
+    retry: Retry | None = None
+    approvers: list[Annotated[str, _AnyCase]] = Field([], max_length=MAX_STEP_APPROVERS)
     approval: Annotated[Literal["none", "required", "public"], _AnyCase] = "none"
 
     tool: str | None = None
@@ -97,13 +115,24 @@ class Step(_StrictModel):
     values: dict[str, JsonValue] = {}  # the script's variables
     tools: list[str] = []  # all that the script may call
 
+    # A number is kept, so that the editor can say in place that it lacks its unit.
+    wait: str | None = Field(None, coerce_numbers_to_str=True)
+
+    steps: list["Step"] | None = None
+    otherwise: list["Step"] = Field([], alias="else")
+
     @model_validator(mode="after")
     def has_one_kind(self) -> Self:
         if sum(getattr(self, kind) is not None for kind in _KEYS_OF_KIND) != 1:
-            raise ValueError("A step has exactly one of tool, agent and code")
+            raise ValueError("A step has exactly one of tool, agent, code, wait and steps")
         for kind, keys in _KEYS_OF_KIND.items():
             if kind != self.kind and (strays := [key for key in keys if getattr(self, key)]):
-                raise ValueError(f"Only a step with “{kind}” has “{min(strays)}”")
+                stray = Step.model_fields[min(strays)].alias or min(strays)
+                raise ValueError(f"Only a step with “{kind}” has “{stray}”")
+        if self.kind not in CALLING_KINDS and (
+            self.retry or self.approvers or self.approval != "none"
+        ):
+            raise ValueError("Only a tool, agent or code step has retry, approval and approvers")
         return self
 
     @property
@@ -112,8 +141,18 @@ class Step(_StrictModel):
 
     @property
     def calls(self) -> str:
-        """The public name of the tool that carries it out."""
-        return {"tool": self.tool or "", "agent": f"agent_{self.agent}"}.get(self.kind, RUN_CODE)
+        """The public name of the tool that carries it out. Empty for a wait or a group."""
+        names = {"tool": self.tool or "", "agent": f"agent_{self.agent}", "code": RUN_CODE}
+        return names.get(self.kind, "")
+
+    @property
+    def asks(self) -> bool:
+        return self.approval != "none" or bool(self.approvers)
+
+    @property
+    def branches(self) -> dict[str, list["Step"]]:
+        """A group's lists of steps, by their keys."""
+        return {} if self.steps is None else {"steps": self.steps, "else": self.otherwise}
 
     @property
     def tool_names(self) -> list[str]:
@@ -128,13 +167,49 @@ class Step(_StrictModel):
             "message": self.message,
             "files": self.files,
             "values": self.values,
+            "wait": self.wait or "",
         }
+
+
+def walk_steps(steps: Sequence[Step], place: Place = ("steps",)) -> Iterator[tuple[Place, Step]]:
+    """Each step with its place, in written order: a group, and then the steps in it."""
+    for index, step in enumerate(steps):
+        yield (*place, index), step
+        for key, branch in step.branches.items():
+            yield from walk_steps(branch, (*place, index, key))
+
+
+def steps_in_scope(steps: Sequence[Step]) -> Iterator[Step]:
+    """The steps that run once when `steps` do: all but those inside a loop."""
+    for step in steps:
+        yield step
+        for branch in () if step.for_each else step.branches.values():
+            yield from steps_in_scope(branch)
 
 
 class Definition(_StrictModel):
     inputs: dict[str, dict[str, JsonValue]] = Field({}, max_length=MAX_INPUTS)
     steps: list[Step] = Field([], max_length=MAX_STEPS)
     output: JsonValue = None
+    # What a test may use in place of a write's result, by tool name.
+    samples: dict[str, JsonValue] = {}
+
+    @model_validator(mode="after")
+    def is_within_limits(self) -> Self:
+        places = [place for place, _ in walk_steps(self.steps)]
+        if len(places) > MAX_STEPS:
+            raise ValueError(f"A workflow has at most {MAX_STEPS} steps, those in groups included")
+        if any(len(place) // 2 > MAX_GROUP_DEPTH + 1 for place in places):
+            raise ValueError(f"Groups may be nested at most {MAX_GROUP_DEPTH} deep")
+        return self
+
+    @property
+    def all_steps(self) -> list[Step]:
+        return [step for _, step in walk_steps(self.steps)]
+
+    @property
+    def calling_steps(self) -> list[Step]:
+        return [step for step in self.all_steps if step.kind in CALLING_KINDS]
 
     @property
     def input_schema(self) -> dict[str, Any]:
@@ -151,7 +226,8 @@ class Definition(_StrictModel):
 
     @property
     def tool_names(self) -> list[str]:
-        return list(dict.fromkeys(name for step in self.steps for name in step.tool_names))
+        names = (name for step in self.calling_steps for name in step.tool_names)
+        return list(dict.fromkeys(names))
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_defaults=True)

@@ -1,8 +1,11 @@
-"""JMESPath, with escaping functions and a limit on what an expression may build."""
+"""JMESPath, with escaping functions, a limit on what it may build, and a strict way to read it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -24,6 +27,8 @@ ESCAPES = ("url_encode", "sql_literal", "soql_literal")
 Node = Any  # of the library's syntax tree: {"type", "children", "value"}
 # Leading names of a look-up, such as ("inputs", "company"). A shorter one reads all below it.
 Path = tuple[str, ...]
+# Whether a field of this name, in what the expression reads, is declared as one that may be absent.
+IsOptional = Callable[["Expression", str], bool]
 
 _SCALAR: Any = {"types": ["string", "number", "boolean"]}
 _SOQL_ESCAPES = str.maketrans(
@@ -34,6 +39,19 @@ _SOQL_ESCAPES = str.maketrans(
 _CHAINS = {"subexpression", "index_expression", "pipe", "flatten"}
 _CHAINS |= {"projection", "value_projection", "filter_projection"}
 _BUILDERS = {"multi_select_list", "multi_select_dict", "function_expression"}
+_TESTS = {"comparator", "not_expression"}
+# What each of these looks into must be of this type.
+_CONTAINERS = {"field": dict, "index": list, "slice": list, "value_projection": dict}
+_CONTAINERS |= dict.fromkeys(("projection", "filter_projection", "flatten"), list)
+_KINDS = {
+    "string": "text",
+    "number": "a number",
+    "integer": "a number",
+    "boolean": "yes or no",
+    "null": "a blank",
+    "array": "a list",
+    "object": "an object",
+}
 
 
 class BadReference(Refused):
@@ -80,9 +98,36 @@ class Expression:
         is_escape = self.tree["type"] == "function_expression" and self.tree["value"] in ESCAPES
         return self.tree["value"] if is_escape else None
 
-    def evaluate(self, data: dict[str, Any], budget: Budget) -> Any:
+    def nodes(self) -> Iterator[Node]:
+        unvisited = [self.tree]
+        while unvisited:
+            yield (node := unvisited.pop())
+            unvisited += [child for child in node["children"] if isinstance(child, dict)]
+
+    def evaluate(
+        self,
+        data: dict[str, Any],
+        budget: Budget,
+        is_optional: IsOptional | None = None,
+        *,
+        as_condition: bool = False,
+    ) -> Any:
+        """Its value, or raises `BadReference`.
+
+        With `is_optional` it is strict: a missing field and a comparison that cannot be made are
+        errors, where JMESPath gives null.
+        """
+        interpreter = (
+            _StrictInterpreter(budget, data, partial(is_optional, self))
+            if is_optional
+            else _Interpreter(budget)
+        )
         try:
-            value = _Interpreter(budget).visit(self.tree, data)
+            try:
+                value = (interpreter.holds if as_condition else interpreter.visit)(self.tree, data)
+            finally:
+                # A missing field is also the cause of whatever failed after it.
+                interpreter.require_fields()
             budget.weigh(value)
         except JMESPathTypeError as error:
             # Its own message quotes the value, which may be large or private.
@@ -113,6 +158,21 @@ def parse_expression(text: str) -> Expression:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def json_type(value: Any) -> str:
+    names = {str: "string", bool: "boolean", list: "array", dict: "object", type(None): "null"}
+    return names.get(type(value), "number")
+
+
+def comparison_error(operator: str, left: str, right: str) -> str | None:
+    """Why values of these two JSON types cannot be compared, if they cannot."""
+    kinds = _KINDS[left], _KINDS[right]
+    if operator in ("eq", "ne"):
+        fits = kinds[0] == kinds[1] or "null" in (left, right)
+    else:
+        fits = kinds[0] == kinds[1] and left in ("string", "number", "integer")
+    return None if fits else f"{kinds[0].capitalize()} cannot be compared with {kinds[1]}."
 
 
 def _check_tree(node: Node, depth_left: int) -> None:
@@ -180,6 +240,20 @@ class _Functions(Functions):
         Budget().spend(len(separator) * len(parts))
         return separator.join(parts)
 
+    @signature({"types": ["array", "string", "null"]}, {"types": []})
+    def _func_contains(self, subject: Any, search: Any) -> bool:
+        if isinstance(subject, str) and not isinstance(search, str):
+            raise BadReference(f"Text cannot contain {_KINDS[json_type(search)]}.")
+        return subject is not None and search in subject
+
+    @signature({"types": ["string", "null"]}, {"types": ["string"]})
+    def _func_starts_with(self, subject: str | None, prefix: str) -> bool:
+        return subject is not None and subject.startswith(prefix)
+
+    @signature({"types": ["string", "null"]}, {"types": ["string"]})
+    def _func_ends_with(self, subject: str | None, suffix: str) -> bool:
+        return subject is not None and subject.endswith(suffix)
+
 
 _OPTIONS = Options(custom_functions=_Functions())
 
@@ -195,3 +269,115 @@ class _Interpreter(TreeInterpreter):
         if node["type"] in _BUILDERS:
             self.budget.weigh(value)
         return value
+
+    def holds(self, node: Node, value: Any) -> bool:
+        """Whether it means yes. Unlike in JMESPath, 0 means no."""
+        if node["type"] == "and_expression":
+            return all(self.holds(child, value) for child in node["children"])
+        if node["type"] == "or_expression":
+            left, right = node["children"]
+            with self.fallback_for(left):
+                if self.holds(left, value):
+                    return True
+            return self.holds(right, value)
+        return bool(self.visit(node, value))
+
+    def visit_not_expression(self, node: Node, value: Any) -> bool:
+        return not self.holds(node["children"][0], value)
+
+    def fallback_for(self, node: Node) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def require_fields(self) -> None:
+        """Raise `BadReference` if something that was looked up is missing."""
+
+
+class _StrictInterpreter(_Interpreter):
+    """A look-up is missing if it never found anything: in a list, one item that has it will do."""
+
+    def __init__(
+        self, budget: Budget, data: dict[str, Any], is_optional: Callable[[str], bool]
+    ) -> None:
+        super().__init__(budget)
+        self.is_optional = is_optional
+        # A null directly in one of these is an optional input, or a step that did not run.
+        self.roots = [data.get(name) for name in ("inputs", "steps", "errors")]
+        self.has_fallback = False
+        # The name of the field that gave the latest null, or None if that null is expected.
+        self.blank: str | None = ""
+        self.found: set[int] = set()
+        self.missing: dict[int, str] = {}
+
+    def visit(self, node: Node, value: Any) -> Any:
+        if node["type"] in ("field", "index", "slice"):
+            self._look_into(node, value)
+        elif node["type"] in _CONTAINERS:
+            # Its first child is read here once, and handed on as a literal.
+            base, *rest = node["children"]
+            self._look_into(node, inner := self.visit(base, value))
+            literal = {"type": "literal", "value": inner, "children": []}
+            node = node | {"children": [literal, *rest]}
+        return super().visit(node, value)
+
+    def _look_into(self, node: Node, value: Any) -> None:
+        name = node["value"] if node["type"] == "field" else ""
+        problem = None
+        if value is None:
+            if self.blank is not None and not self.is_optional(self.blank):
+                problem = f"“{self.blank}” is blank." if self.blank else "The value is blank."
+        elif not isinstance(value, _CONTAINERS[node["type"]]):
+            lacks = f"has no “{name}”" if name else "has no items"
+            problem = f"{_KINDS[json_type(value)].capitalize()} {lacks}."
+        elif name and name in value:
+            self.found.add(id(node))
+            self.blank = None if any(value is root for root in self.roots) else name
+        elif name and not self.is_optional(name):
+            similar = get_close_matches(name, list(value)[:100], 1)
+            problem = f"There is no “{name}”." + "".join(f" There is “{s}”." for s in similar)
+        elif node["type"] == "index" and not -len(value) <= node["value"] < len(value):
+            problem = f"The list has no item {node['value']}."
+        else:
+            self.found.add(id(node))
+            self.blank = None if name else ""
+        if problem:
+            self.blank = None
+            if not self.has_fallback:
+                self.missing.setdefault(id(node), problem)
+
+    def require_fields(self) -> None:
+        for node, problem in self.missing.items():
+            if node not in self.found:
+                raise BadReference(f"{problem} If it may be absent, add a fallback with ||.")
+
+    @contextmanager
+    def fallback_for(self, node: Node) -> Iterator[None]:
+        before, self.has_fallback = self.has_fallback, node["type"] not in _TESTS
+        try:
+            yield
+        finally:
+            self.has_fallback = before
+
+    def visit_or_expression(self, node: Node, value: Any) -> Any:
+        left, right = node["children"]
+        with self.fallback_for(left):
+            first = self.visit(left, value)
+        if not self._is_false(first):  # type: ignore[attr-defined]
+            return first
+        second, self.blank = self.visit(right, value), None
+        return second
+
+    def visit_function_expression(self, node: Node, value: Any) -> Any:
+        if node["value"] != "not_null":
+            return super().visit_function_expression(node, value)
+        for child in node["children"]:
+            with nullcontext() if child is node["children"][-1] else self.fallback_for(child):
+                if (found := self.visit(child, value)) is not None:
+                    return found
+        return None
+
+    def visit_comparator(self, node: Node, value: Any) -> bool:
+        with self.fallback_for(node):
+            left, right = (self.visit(child, value) for child in node["children"])
+        if problem := comparison_error(node["value"], json_type(left), json_type(right)):
+            raise BadReference(problem)
+        return self.COMPARATOR_FUNC[node["value"]](left, right)

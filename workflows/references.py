@@ -12,6 +12,7 @@ from workflows.expressions import (
     BadReference,
     Budget,
     Expression,
+    IsOptional,
     as_text,
     parse_expression,
 )
@@ -57,25 +58,32 @@ def whole_reference(text: str) -> Expression | None:
     return parts[0] if len(parts) == 1 and not isinstance(parts[0], str) else None
 
 
-def expand(value: Any, data: dict[str, Any], budget: Budget | None = None) -> Any:
-    """`value` with each reference replaced by its value in `data`. Raises `BadReference`."""
+def expand(
+    value: Any,
+    data: dict[str, Any],
+    is_optional: IsOptional | None = None,
+    budget: Budget | None = None,
+) -> Any:
+    """`value` with each reference replaced by its value in `data`. Raises `BadReference`.
+
+    `is_optional` makes it strict, as in `Expression.evaluate`.
+    """
     budget = budget or Budget()
     if isinstance(value, dict):
-        return {key: expand(child, data, budget) for key, child in value.items()}
+        return {key: expand(child, data, is_optional, budget) for key, child in value.items()}
     if isinstance(value, list):
-        return [expand(child, data, budget) for child in value]
+        return [expand(child, data, is_optional, budget) for child in value]
     if not isinstance(value, str):
         return value
     if whole := whole_reference(value):
-        return whole.evaluate(data, budget)
+        return whole.evaluate(data, budget, is_optional)
     return "".join(
-        each if isinstance(each, str) else _evaluate_as_text(each, data, budget)
+        each if isinstance(each, str) else _spliced(each, each.evaluate(data, budget, is_optional))
         for each in _split(value)
     )
 
 
-def _evaluate_as_text(expression: Expression, data: dict[str, Any], budget: Budget) -> str:
-    value = expression.evaluate(data, budget)
+def _spliced(expression: Expression, value: Any) -> str:
     if value is None:
         raise BadReference(
             f"{{{{ {expression.text} }}}} has no value. "

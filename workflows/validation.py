@@ -2,36 +2,116 @@
 
 import keyword
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any
+from uuid import UUID
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
+from accounts.models import Member
+from core.schemas.shapes import Shape
 from core.schemas.validation import schema_errors
 from runs.models import VERIFIED
-from workflows.definition import RESOURCE, RUN_CODE, Definition, Fault, Step, resource_kind
-from workflows.expressions import BadReference, Path
+from tools.calls.arguments import decode_arguments
+from workflows.definition import (
+    CALLING_KINDS,
+    RESOURCE,
+    RUN_CODE,
+    Definition,
+    Fault,
+    Step,
+    resource_kind,
+    steps_in_scope,
+    walk_steps,
+)
+from workflows.expressions import BadReference, Node, Path, comparison_error, json_type
 from workflows.references import Place, references_in, texts_in, whole_reference
+from workflows.waiting import end_of_wait
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
 NAME_RULE = "A name starts with a letter and has up to 40 letters, digits and “_”."
 LOOP_NAMES = ("item", "index")
 
+# By the first name of a reference, the names that may follow it. None allows any.
+Known = dict[str, Any]
+
+_JSON_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _SCHEMA_OF_SCHEMAS = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
 def find_faults(definition: Definition, bindings: Mapping[str, str]) -> list[Fault]:
+    """The faults that show in the definition itself."""
     faults = [] if definition.steps else [Fault(("steps",), "Add at least one step.")]
     for name, schema in definition.inputs.items():
         faults += _input_faults(name, schema, ("inputs", name))
-    known: dict[str, Any] = {"inputs": {*definition.inputs, VERIFIED}, "steps": set()}
-    for index, step in enumerate(definition.steps):
-        faults += _step_faults(step, known, ("steps", index))
-        faults += _tool_faults(step, bindings, ("steps", index))
-        known["steps"].add(step.id)
+    inputs = definition.input_schema["properties"] | {VERIFIED: {}}
+    known: Known = {"inputs": inputs, "steps": set(), "errors": set()}
+    faults += _branch_faults(definition.steps, known, bindings, ("steps",))
+    ids = set()
+    for place, step in walk_steps(definition.steps):
+        if step.id.lower() in ids:
+            faults.append(Fault((*place, "id"), f"An earlier step is also called “{step.id}”."))
+        ids.add(step.id.lower())
+    known = _after(known, definition.steps)
     return [*faults, *_reference_faults(definition.output, known, ("output",))]
+
+
+def find_call_faults(
+    definition: Definition, schemas: Mapping[str, dict[str, Any]], organization_id: UUID
+) -> Iterator[Fault]:
+    """Arguments that their tools would refuse, and approvers who are no members.
+
+    `schemas` has the input schemas by tool name. A tool that it lacks goes unchecked.
+    """
+    named = {email for step in definition.all_steps for email in step.approvers}
+    members = Member.objects.filter(organization=organization_id, user__email__in=named)
+    known = set(members.values_list("user__email", flat=True)) if named else set()
+    for place, step in walk_steps(definition.steps):
+        if step.tool in schemas:
+            yield from _argument_faults(step.arguments, schemas[step.tool], (*place, "arguments"))
+        for email in step.approvers:
+            if email not in known:
+                yield Fault((*place, "approvers"), f"{email} is not a member.")
+
+
+def _argument_faults(
+    arguments: dict[str, Any], schema: dict[str, Any], place: Place
+) -> Iterator[Fault]:
+    shape = Shape.of(schema, schema)
+    for name in shape.required:
+        if name not in arguments:
+            yield Fault((*place, name), "Type a value, or insert one.")
+    takes = shape.properties()
+    words = ("additionalProperties", "patternProperties", "anyOf", "oneOf", "allOf")
+    is_closed = "properties" in shape.keywords and not any(map(shape.keywords.get, words))
+    for name, value in arguments.items():
+        if name in takes:
+            yield from _value_faults(value, takes[name], (*place, name))
+        elif is_closed and name != "PCID":
+            hint = "".join(f" It has “{each}”." for each in get_close_matches(name, takes, 1))
+            yield Fault((*place, name), f"The tool has no argument “{name}”.{hint}")
+
+
+def _value_faults(value: Any, shape: Shape, place: Place) -> Iterator[Fault]:
+    """Checks what is written out, as the call would. What a reference gives is not known yet."""
+    if not any("{{" in text for _, text in texts_in(value)):
+        definitions = {
+            key: shape.root[key] for key in ("$defs", "definitions") if key in shape.root
+        }
+        schema = {"properties": {"value": shape.keywords}, **definitions}
+        errors = schema_errors(decode_arguments({"value": value}, schema), schema)
+        if (error := best_match(errors)) and not (value is None and shape.nullable):
+            yield Fault(place, f"{error.message}.")
+    elif isinstance(value, list):
+        for index, each in enumerate(value):
+            yield from _value_faults(each, shape.items(), (*place, index))
+    elif isinstance(value, dict):
+        for name, inner in shape.properties().items():
+            if name in value:
+                yield from _value_faults(value[name], inner, (*place, name))
 
 
 def _input_faults(name: str, schema: dict[str, Any], place: Place) -> Iterator[Fault]:
@@ -60,12 +140,45 @@ def _runs_in_linear_time(pattern: str) -> bool:
     return True
 
 
-def _step_faults(step: Step, known: dict[str, Any], place: Place) -> Iterator[Fault]:
+def _branch_faults(
+    steps: Sequence[Step], known: Known, bindings: Mapping[str, str], place: Place
+) -> Iterator[Fault]:
+    for index, step in enumerate(steps):
+        at, inside = (*place, index), known
+        if step.for_each:
+            loops = {*(known.get("items") or ()), step.id}
+            inside = known | dict.fromkeys(LOOP_NAMES) | {"items": loops}
+        yield from _step_faults(step, known, inside, at)
+        yield from _flow_faults(step, at)
+        if step.kind in CALLING_KINDS:
+            yield from _tool_faults(step, bindings, at)
+        for key, branch in step.branches.items():
+            yield from _branch_faults(branch, inside, bindings, (*at, key))
+        known = _after(known, [step])
+
+
+def _after(known: Known, steps: Sequence[Step]) -> Known:
+    ids = {*known["steps"], *(step.id for step in steps_in_scope(steps))}
+    return known | {"steps": ids, "errors": ids}
+
+
+def _flow_faults(step: Step, place: Place) -> Iterator[Fault]:
+    if step.at_once > 1 and not step.for_each:
+        yield Fault((*place, "at_once"), "Only a step that repeats for each item has at_once.")
+    if step.steps == [] and not step.otherwise:
+        yield Fault((*place, "steps"), "Add a step to this group.")
+    if step.otherwise and (step.for_each or not step.condition):
+        yield Fault((*place, "else"), "Only a group with “if” and without “for_each” has “else”.")
+    if step.wait is not None and "{{" not in step.wait:
+        try:
+            end_of_wait(step.wait)
+        except BadReference as error:
+            yield Fault((*place, "wait"), str(error))
+
+
+def _step_faults(step: Step, known: Known, in_loop: Known, place: Place) -> Iterator[Fault]:
     if not NAME.fullmatch(step.id):
         yield Fault((*place, "id"), NAME_RULE)
-    elif step.id.lower() in {each.lower() for each in known["steps"]}:
-        yield Fault((*place, "id"), f"An earlier step is also called “{step.id}”.")
-    in_loop = known | dict.fromkeys(LOOP_NAMES) if step.for_each else known
     for key, template in step.templates().items():
         at = (*place, key)
         faults = list(_reference_faults(template, known if key == "for_each" else in_loop, at))
@@ -108,24 +221,51 @@ def _tool_faults(step: Step, bindings: Mapping[str, str], place: Place) -> Itera
             yield Fault((*place, "tools", index), f"There is no tool “{name}” to use.")
 
 
-def _reference_faults(value: Any, known: dict[str, Any], place: Place) -> Iterator[Fault]:
+def _reference_faults(value: Any, known: Known, place: Place) -> Iterator[Fault]:
     for at, text in texts_in(value, place):
         try:
-            paths = {path for each in references_in(text) for path in each.expression.reads}
+            expressions = [each.expression for each in references_in(text)]
         except BadReference as error:
             yield Fault(at, str(error))
             continue
-        messages = (_describe_unknown_name(path, known) for path in sorted(paths) if path)
+        paths = {path for each in expressions for path in each.reads}
+        messages = [_describe_unknown_name(path, known) for path in sorted(paths) if path]
+        messages += [_describe_mismatch(each.tree, known["inputs"]) for each in expressions]
         yield from (Fault(at, each) for each in dict.fromkeys(messages) if each)
 
 
-def _describe_unknown_name(path: Path, known: Mapping[str, Collection[str] | None]) -> str | None:
+def _describe_unknown_name(path: Path, known: Known) -> str | None:
     root = path[0]
     if root not in known:
-        if root in LOOP_NAMES:
+        if root in (*LOOP_NAMES, "items"):
             return f"“{root}” exists only in a step that repeats for each item."
-        return f"A reference starts with inputs, steps or item, not “{root}”."
+        return f"A reference starts with inputs, steps, errors or item, not “{root}”."
     names = known[root]
     if names is None or len(path) == 1 or path[1] in names:
         return None
-    return f"There is no {'input' if root == 'inputs' else 'earlier step'} “{path[1]}”."
+    noun = {"inputs": "input", "items": "enclosing loop"}.get(root, "earlier step")
+    return f"There is no {noun} “{path[1]}”."
+
+
+def _describe_mismatch(node: Node, inputs: Mapping[str, Any]) -> str | None:
+    """Why a comparison could never be made, as far as the inputs' types tell."""
+    if node["type"] in ("and_expression", "or_expression", "not_expression"):
+        return next(filter(None, (_describe_mismatch(e, inputs) for e in node["children"])), None)
+    if node["type"] != "comparator":
+        return None
+    left, right = (_declared_type(child, inputs) for child in node["children"])
+    if left and right:
+        return comparison_error(node["value"], left, right)
+    return None
+
+
+def _declared_type(node: Node, inputs: Mapping[str, Any]) -> str:
+    match node:
+        case {"type": "literal", "value": value}:
+            return json_type(value)
+        case {"type": "function_expression", "value": "length" | "sum" | "to_number"}:
+            return "number"
+        case {"type": "subexpression", "children": [{"value": "inputs"}, {"value": str(name)}]}:
+            declared = Shape.of(inputs.get(name), {}).type
+            return declared if declared in _JSON_TYPES else ""
+    return ""

@@ -46,6 +46,9 @@ def apply_workspace(workspace: Workspace, *, dry_run: bool = False) -> ApplyRepo
     with transaction.atomic():
         before = AuditEntry.objects.aggregate(last=Max("id"))["last"] or 0
         context = _apply_entries(workspace, listings)
+        for section, index, entry in workspace.entries():
+            with context.at(section, index):
+                entry.check(context)
         listed = context.rows(Server).filter(slug__in=listings)
         listed.exclude(sync_error="", synced_at__isnull=False).update(
             sync_error="", synced_at=timezone.now()

@@ -169,6 +169,9 @@ class Entry(Spec):
     def link(self, context: WorkspaceContext) -> None:
         """Set its references to other objects, which all exist by now."""
 
+    def check(self, context: WorkspaceContext) -> None:
+        """Refuse what shows only once all is linked and the servers' tools are listed."""
+
     @classmethod
     @abstractmethod
     def export(cls, context: WorkspaceContext) -> Iterator[Self]: ...

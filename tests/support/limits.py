@@ -201,13 +201,19 @@ CONSTANTS = {
     "Skills that a model is told of": "tools.skills.matching.MAX_LISTED_SKILLS",
     "A workflow": """
         workflows.definition.MAX_STEPS workflows.definition.MAX_INPUTS
-        workflows.definition.MAX_DEFINITION_WEIGHT
+        workflows.definition.MAX_GROUP_DEPTH workflows.definition.MAX_DEFINITION_WEIGHT
     """,
     "A workflow's YAML in the editor": "workflows.editor.drafts.MAX_TEXT_LENGTH",
     "A reference": """
         workflows.expressions.MAX_EXPRESSION_LENGTH workflows.expressions.MAX_EXPRESSION_DEPTH
     """,
     "What references produce": "workflows.expressions.MAX_WEIGHT",
+    "A step's `retry`": """
+        workflows.definition.MAX_ATTEMPTS workflows.definition.MAX_RETRY_SECONDS
+    """,
+    "A step's `at_once`": "workflows.definition.MAX_AT_ONCE",
+    "A step's `approvers`": "workflows.definition.MAX_STEP_APPROVERS",
+    "A Wait": "workflows.waiting.MAX_WAIT_DAYS",
     "A step's items": "workflows.steps.MAX_ITEMS",
     "A caller's body": "triggers.callers.admission.MAX_BODY_BYTES",
     "`?wait=`, or an A2A call that waits": "triggers.callers.run_responses.MAX_WAIT_SECONDS",

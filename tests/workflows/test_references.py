@@ -44,6 +44,61 @@ def test_a_reference_that_cannot_be_worked_out_says_why(written, reason):
         expand(written, DATA)
 
 
+FOUND = {
+    "inputs": {"note": None, "zip": "10115", "count": 0},
+    "steps": {"x": "text", "off": None, "find": {"owner": None, "deals": [{"n": 1}, {"m": 2}]}},
+}
+
+
+def read_strictly(text):
+    return expand(f"{{{{ {text} }}}}", FOUND, lambda _, name: name == "declared")
+
+
+@pytest.mark.parametrize(
+    ("written", "reason"),
+    [
+        ("steps.find.ownr", "There is no “ownr”. There is “owner”."),
+        ("steps.x.amount", "Text has no “amount”."),
+        ("steps.x[*].amount", "Text has no items."),
+        ("steps.find.owner.email", "“owner” is blank."),
+        ("steps.find.deals[2].n", "The list has no item 2."),
+        ("steps.find.deals[?nn == `1`]", "There is no “nn”."),
+        ("sum(steps.find.deals[*].amont)", "There is no “amont”."),
+        ("length(steps.find.dels)", "There is no “dels”."),
+        ("!(steps.find.ownr)", "There is no “ownr”."),
+        ("steps.find.ownr == 'a' || inputs.zip", "There is no “ownr”."),
+        ("inputs.note || steps.find.ownr", "There is no “ownr”."),
+        ("inputs.zip == `10115`", "Text cannot be compared with a number."),
+        ("inputs.count < '10,000'", "A number cannot be compared with text."),
+        ("inputs.note > `1`", "A blank cannot be compared with a number."),
+    ],
+)
+def test_a_missing_field_or_an_impossible_comparison_is_an_error(written, reason):
+    with pytest.raises(BadReference) as error:
+        read_strictly(written)
+    assert str(error.value).startswith(f"{{{{ {written} }}}}: {reason}")
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("steps.find.ownr || 'nobody'", "nobody"),
+        ("steps.find.owner.email || `null`", None),
+        ("not_null(steps.find.deals[5].n, inputs.count)", 0),
+        ("steps.find.declared.email", None),
+        ("steps.off.id", None),
+        ("inputs.note[*].a", None),
+        ("steps.find.deals[*].n", [1]),
+        ("inputs.count || `5`", 0),
+        ("!(inputs.count)", True),
+        ("contains(inputs.note, 'a')", False),
+        ("inputs.note == 'a'", False),
+    ],
+)
+def test_what_is_optional_or_has_a_fallback_may_be_absent(written, expected):
+    assert read_strictly(written) == expected
+
+
 @pytest.mark.parametrize("value", ["O'Brien", "'; DROP TABLE t; --", "", "a\nb", 7, -1.5, None])
 def test_a_database_reads_an_sql_literal_as_the_value_itself(value):
     query = expand("SELECT {{ sql_literal(value) }}", {"value": value})
@@ -111,6 +166,21 @@ def test_every_reference_is_listed_with_its_place():
         ({"output": "{{ eval(inputs.company) }}"}, "output: There is no function eval()."),
         ({"output": "{{ inputs.company"}, "output: A “{{” has no “}}”"),
         ({"output": "{{ inputs.company > 3 }}"}, "output: {{ inputs.company > 3 }} is not a JM"),
+        ({"output": "{{ inputs.company == `10115` }}"}, "output: Text cannot be compared with a n"),
+        ({"output": "{{ errors.typo }}"}, "output: There is no earlier step “typo”."),
+        ({"steps": [{"id": "w", "wait": 5}]}, "steps[0].wait: Wait for a duration such as"),
+        ({"steps": [{"id": "w", "wait": "91d"}]}, "steps[0].wait: A wait may last at most 90"),
+        ({"steps": [WHOAMI | {"at_once": 2}]}, "steps[0].at_once: Only a step that repeats"),
+        ({"steps": [{"id": "g", "steps": []}]}, "steps[0].steps: Add a step"),
+        ({"steps": [{"id": "g", "steps": [LEAD], "else": [WHOAMI]}]}, "steps[0].else: Only a gr"),
+        ({"steps": [{"id": "g", "steps": [LEAD]}, LEAD]}, "steps[1].id: An earlier step is also"),
+        (
+            {
+                "steps": [{"id": "g", "for_each": "{{ `[]` }}", "steps": [LEAD]}],
+                "output": "{{ steps.lead }}",
+            },
+            "output: There is no earlier step “lead”.",
+        ),
     ],
 )
 def test_a_mistake_is_named_by_its_place(change, fault):
@@ -123,7 +193,10 @@ def test_a_mistake_is_named_by_its_place(change, fault):
     ("step", "fault"),
     [
         (WHOAMI | {"aproval": "required"}, "steps[0].aproval: This key is not known here."),
-        (WHOAMI | {"agent": "sales"}, "steps[0]: A step has exactly one of tool, agent and code."),
+        (
+            WHOAMI | {"agent": "sales"},
+            "steps[0]: A step has exactly one of tool, agent, code, wait and steps.",
+        ),
         (WHOAMI | {"message": "Hi"}, "steps[0]: Only a step with “agent” has “message”."),
     ],
 )

@@ -92,7 +92,7 @@ def _resources_named_by_steps(trigger: Trigger, versions: list[Version]) -> list
     return [
         resource.pk
         for workflow in workflows
-        for step in workflow.steps
+        for step in workflow.calling_steps
         if (kind := resource_kind(step.calls))
         for resource in filter_by_name(
             list(Resource.objects.restrict(trigger.creator).filter(kind=kind)),

@@ -33,6 +33,7 @@ from triggers.review.accepted_versions import accept, dependencies_to_accept
 from triggers.review.dependencies import (
     accepted_dependencies,
     choose_connections,
+    require_models,
     server_uses,
     version_ids,
 )
@@ -217,6 +218,7 @@ def _check_can_be_on(
         if secret.required and name not in stored:
             raise Refused(f"“{secret.label}” is not set.")
     kind.check(trigger)
+    require_models(trigger, dependencies)
     findings = find_unsafe_inputs(trigger, dependencies)
     for finding in findings:
         if finding.id not in accepted:

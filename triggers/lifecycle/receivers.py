@@ -1,5 +1,6 @@
 """How triggers react to changes elsewhere: publishing, failed runs, hand-overs, deactivation."""
 
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -24,7 +25,22 @@ from triggers.lifecycle.actions import hand_over_trigger, stop_triggers_of
 from triggers.lifecycle.state import notify_creator
 from triggers.models import SentLink, Trigger
 from triggers.review.accepted_versions import handle_new_version
+from triggers.review.dependencies import require_models
+from workflows.dependencies import Dependency, load_runnable, version_chooser, walk
 from workflows.models import Target, Version, WorkflowVersion
+
+
+@receiver(post_save, sender=WorkflowVersion)
+def refuse_steps_without_model(instance: WorkflowVersion, created: bool, **_: Any) -> None:
+    """Publishing is one transaction, so a refusal undoes it. `apply` checks its triggers later."""
+    if not (created and instance.number and instance.author_id):
+        return
+    root = Dependency(instance.workflow, instance)
+    on = Trigger.objects.filter(organization=root.target.organization_id, state=Trigger.State.ON)
+    for trigger in on:
+        if root.target.key in trigger.versions:
+            load = partial(load_runnable, trigger.creator)
+            require_models(trigger, walk(root, load, version_chooser(None)))
 
 
 @receiver(post_save, sender=AgentVersion)

@@ -8,9 +8,10 @@ from django.db.models import Exists, OuterRef, Q
 
 from accounts.change_impact import WorkingAccess, register_access_source
 from accounts.models import Organization
-from agents.models import AgentVersion
+from agents.models import AgentVersion, LanguageModel
 from connections.models import Server
 from connections.resolver import Reconnect, Resolution, Use
+from core.errors import Refused
 from tools.calls.context import CallContext, Via
 from tools.skills.matching import LOAD_SKILL, matching_skills, usable_versions
 from tools.skills.models import SkillVersion
@@ -82,6 +83,18 @@ def without_switched_off(dependencies: list[Dependency]) -> list[Dependency]:
         lambda keys: [by_key[key].target for key in keys if key in by_key],
         lambda target, _: by_key[target.key].version,
     )
+
+
+def require_models(trigger: Trigger, dependencies: list[Dependency]) -> None:
+    """Refuse an agent step that has no language model, unless someone attends the runs."""
+    models = LanguageModel.objects.filter(organization=trigger.organization_id)
+    for each in () if kind_of(trigger).attended else dependencies:
+        is_step = each.caller and isinstance(each.caller.version, WorkflowVersion)
+        if is_step and isinstance(each.version, AgentVersion) and not models.exists():
+            raise Refused(
+                f"The agent “{each.target}” has no language model, so a step cannot use it "
+                "behind a trigger. An admin can add a model."
+            )
 
 
 def call_context(trigger: Trigger, dependency: Dependency) -> CallContext:

@@ -65,8 +65,8 @@ def _callable_tools(trigger: Trigger, dependency: Dependency) -> list[Tool]:
 
 def _every_step_needs_approval(dependency: Dependency, tool: Tool) -> bool:
     return isinstance(dependency.version, WorkflowVersion) and all(
-        step.approval != "none"
-        for step in dependency.version.parsed.steps
+        step.asks
+        for step in dependency.version.parsed.calling_steps
         if tool.name in step.tool_names
     )
 
@@ -74,7 +74,7 @@ def _every_step_needs_approval(dependency: Dependency, tool: Tool) -> bool:
 def _resource_names(trigger: Trigger, dependency: Dependency) -> list[str]:
     if not isinstance(dependency.version, WorkflowVersion):
         return [each.name for each in reachable_resources(call_context(trigger, dependency))]
-    steps = dependency.version.parsed.steps
+    steps = dependency.version.parsed.calling_steps
     named = [str(step.arguments.get(RESOURCE)) for step in steps if resource_kind(step.calls)]
     if any(resource_kind(name) for step in steps for name in step.tools):
         named.append("any that a script names")

@@ -10,11 +10,11 @@ from triggers.callers.keys import digest
 from triggers.firing.inputs import declared_inputs
 from triggers.kinds import kind_of
 from triggers.models import Trigger
-from workflows.definition import Step
+from workflows.definition import Step, walk_steps
 from workflows.dependencies import Dependency
-from workflows.expressions import Node, Path
+from workflows.expressions import Path
 from workflows.models import WorkflowVersion
-from workflows.references import Reference, references_in
+from workflows.references import Place, Reference, references_in
 
 URL_WORDS = {"url", "uri", "href", "endpoint", "host"}
 ADDRESS_WORDS = URL_WORDS | {"path", "filepath", "filename", "dir", "directory"}
@@ -100,10 +100,19 @@ def _trace_inputs(
         if not is_constrained(definition.inputs.get(name))
     }
     steps: dict[str, Set[str]] = {}
-    for step in definition.steps:
-        scope: dict[str, Taints] = {"inputs": inputs, "steps": steps}
-        items = _inputs_read_in(step.for_each, scope)
-        scope["item"] = {"": items}
+    errors: dict[str, Set[str]] = {}
+    items: dict[str, Set[str]] = {}
+    groups: dict[Place, Step] = {}
+    for place, step in walk_steps(definition.steps):
+        around = [group for at, group in groups.items() if place[: len(at)] == at]
+        loops = [items[group.id] for group in around if group.for_each]
+        scope: dict[str, Taints] = {"inputs": inputs, "steps": steps, "errors": errors}
+        scope |= {"items": items, "item": {"": loops[-1] if loops else set()}}
+        if step.for_each:
+            items[step.id] = _inputs_read_in(step.for_each, scope)
+            scope["item"] = {"": items[step.id]}
+        if step.branches:
+            groups[place] = step
         passed = {"arguments": step.arguments, "message": step.message, "values": step.values}
         for reference in references_in(passed):
             if problem := _describe_risk(step, reference):
@@ -113,13 +122,28 @@ def _trace_inputs(
         nested = dependencies.get(key) if key in nested_keys else None
         if nested and isinstance(nested.version, WorkflowVersion):
             nested = replace(nested, caller=dependency)
-            for name, value in step.arguments.items():
-                for source in sorted(_inputs_read_in(value, scope)):
-                    if (visit := (key, len(nested.chain), name, source)) not in visited:
-                        visited.add(visit)
-                        yield from _trace_inputs(nested, {name: {source}}, dependencies, visited)
+            yield from _trace_arguments(nested, step, scope, dependencies, visited)
         # A script, an agent or a workflow may hand back what it was given.
         steps[step.id] = _inputs_read_in(passed, scope) if nested or step.kind != "tool" else set()
+        # An error may quote what the step was given.
+        errors[step.id] = _inputs_read_in(step.templates(), scope)
+        for group in around:
+            steps[group.id] = steps[group.id] | steps[step.id]
+            errors[group.id] = errors[group.id] | errors[step.id]
+
+
+def _trace_arguments(
+    nested: Dependency,
+    step: Step,
+    scope: Mapping[str, Taints],
+    dependencies: Mapping[str, Dependency],
+    visited: set[Any],
+) -> Iterator[UnsafeInput]:
+    for name, value in step.arguments.items():
+        for source in sorted(_inputs_read_in(value, scope)):
+            if (visit := (nested.target.key, len(nested.chain), name, source)) not in visited:
+                visited.add(visit)
+                yield from _trace_inputs(nested, {name: {source}}, dependencies, visited)
 
 
 def _inputs_read_in(template: Any, scope: Mapping[str, Taints]) -> set[str]:
@@ -146,7 +170,7 @@ def _describe_risk(step: Step, reference: Reference) -> str:
     """The end of a sentence on why this use of an input is unsafe. Empty if it is safe."""
     if step.kind == "agent":
         return "reaches an agent’s prompt"
-    nodes = list(_syntax_nodes(reference.expression.tree))
+    nodes = list(reference.expression.nodes())
     names = [
         *reference.place[1:],
         *(each["value"] for each in nodes if each["type"] == "key_val_pair"),
@@ -170,13 +194,6 @@ def _describe_risk(step: Step, reference: Reference) -> str:
     if words & ADDRESS_WORDS:
         return "becomes a whole URL or path"
     return "becomes a whole query or command" if words & QUERY_WORDS else ""
-
-
-def _syntax_nodes(node: Node) -> Iterator[Node]:
-    yield node
-    for child in node["children"]:
-        if isinstance(child, dict):
-            yield from _syntax_nodes(child)
 
 
 def _unsafe_input(

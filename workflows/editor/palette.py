@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Value
+from django.db.models import Q, Value
 from django.db.models.functions import Concat
 
 from accounts.models import Member
@@ -84,9 +84,9 @@ def last_run_key_trees(member: Member, workflow: Workflow) -> dict[str, Any]:
         return {}
     done = run.calls().filter(status=ToolCall.Status.SUCCEEDED).exclude(key__contains="/")
     trees = {}
-    for step in workflow.parsed.steps:
-        keys = {"key__startswith": step.id + ITEM_MARK} if step.for_each else {"key": step.id}
-        if record := done.filter(name=step.calls, **keys).first():
+    for step in workflow.parsed.calling_steps:
+        of_step = Q(key=step.id) | Q(key__startswith=step.id + ITEM_MARK)
+        if record := done.filter(of_step, name=step.calls).first():
             trees[step.id] = _key_tree_of_value(step_value(step, record), KEY_TREE_DEPTH)
     return trees
 

@@ -9,11 +9,10 @@ from accounts.models import Member
 from agents.editor.tools_tab import connection_label, visible_choices
 from connections.models import Connection, Server
 from core.errors import Refused
-from core.schemas.shapes import Shape
-from workflows.definition import Fault
+from workflows.definition import Fault, walk_steps
 from workflows.editor.palette import bound_tools
 from workflows.models import Workflow
-from workflows.validation import find_faults
+from workflows.validation import find_call_faults, find_faults
 
 MAX_FAULTS_SHOWN = 100
 
@@ -27,27 +26,24 @@ def draft_report(member: Member, workflow: Workflow) -> dict[str, Any]:
 
 
 def draft_faults(member: Member, workflow: Workflow) -> list[Fault]:
-    """The definition's faults, and the missing arguments of tools that `member` can see."""
-    faults = find_faults(workflow.parsed, workflow.bindings)
+    """The definition's faults, and the wrong arguments of tools that `member` can see."""
+    definition = workflow.parsed
+    faults = find_faults(definition, workflow.bindings)
     named = {fault.place for fault in faults}
     takes = {tool.name: tool.input_schema for _, tool in bound_tools(member, workflow)}
-    for index, step in enumerate(workflow.parsed.steps):
-        schema = takes.get(step.tool or "", {})
-        for name in Shape.of(schema, schema).required:
-            place = ("steps", index, "arguments", name)
-            if name not in step.arguments and place not in named:
-                faults.append(Fault(place, "Type a value, or insert one."))
-    return faults
+    of_calls = find_call_faults(definition, takes, workflow.organization_id)
+    return faults + [fault for fault in of_calls if fault.place not in named]
 
 
 def require_no_faults(member: Member, workflow: Workflow) -> None:
     """Raises `Refused` with the first fault, named by its step as on the Steps tab."""
     for fault in draft_faults(member, workflow):
+        for place, step in reversed(list(walk_steps(workflow.parsed.steps))):
+            if fault.place[: len(place)] == place:
+                name = f"{int(place[1]) + 1} ({step.id})" if len(place) == 2 else f"“{step.id}”"
+                field = "" if fault.place == place else f", {fault.place[-1]}"
+                raise Refused(f"Step {name}{field}: {fault.message}")
         match fault.place:
-            case ("steps", int(index), *within):
-                field = f", {within[-1]}" if within else ""
-                step = workflow.parsed.steps[index].id
-                raise Refused(f"Step {index + 1} ({step}){field}: {fault.message}")
             case ("inputs", name, *_):
                 raise Refused(f"The input {name}: {fault.message}")
         raise Refused(fault.message)

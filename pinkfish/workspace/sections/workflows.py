@@ -7,9 +7,9 @@ from pinkfish.workspace.sections.tool_selection import ChoiceSpec, export_choice
 from pinkfish.workspace.sections.versioned import VersionedEntry
 from tools.embedded.provider import embedded_tools
 from tools.servers.provider import server_key
-from workflows.definition import BadDefinition, parse_definition
+from workflows.definition import BadDefinition, Definition, parse_definition
 from workflows.models import Workflow, WorkflowDefinition
-from workflows.validation import find_faults
+from workflows.validation import find_call_faults, find_faults
 
 
 class WorkflowEntry(VersionedEntry):
@@ -18,13 +18,12 @@ class WorkflowEntry(VersionedEntry):
     inputs: dict[str, Any] = {}
     steps: list[Any] = []
     output: Any = None
+    samples: dict[str, Any] = {}
     pins: dict[str, str] = {}  # a connection's slug by its server's
 
     def read_definition(self, context: WorkspaceContext) -> dict[str, Any]:
         try:
-            parsed = parse_definition(
-                {"inputs": self.inputs, "steps": self.steps, "output": self.output}
-            )
+            parsed = parse_definition({key: getattr(self, key) for key in Definition.model_fields})
         except BadDefinition as error:
             raise context.error(error.fault.message, *error.fault.place) from None
         keys = {name: _toolset_key(context, name) for name in parsed.tool_names}
@@ -33,6 +32,15 @@ class WorkflowEntry(VersionedEntry):
             raise context.error(faults[0].message, *faults[0].place)
         pins = self._read_pins(context, bindings)
         return {"content": parsed.to_json(), "bindings": bindings, "pins": pins}
+
+    def check(self, context: WorkspaceContext) -> None:
+        live = context.find(Workflow, self.slug).published
+        if not (self.published and live):
+            return
+        found = {name: _input_schema(context, name) for name in live.bindings}
+        schemas = {name: schema for name, schema in found.items() if schema}
+        for fault in find_call_faults(live.parsed, schemas, context.organization.pk):
+            raise context.error(fault.message, *fault.place)
 
     def _read_pins(
         self, context: WorkspaceContext, bindings: dict[str, str]
@@ -55,6 +63,18 @@ class WorkflowEntry(VersionedEntry):
         choices = export_choices(context, source.selection.to_json())
         pins = {slug: each.pin for slug, each in choices.items() if each.pin}
         return source.content | {"pins": pins}
+
+
+def _input_schema(context: WorkspaceContext, name: str) -> dict[str, Any] | None:
+    prefix, _, own_name = name.partition("_")
+    if embedded := embedded_tools().get(name):
+        return embedded.input_schema
+    if prefix == "workflow":
+        nested = context.find(Workflow, own_name).published
+        return nested and nested.parsed.input_schema
+    server = context.stored(Server, prefix)
+    tool = server and server.tools.filter(name=own_name).first()
+    return tool.input_schema if tool else None
 
 
 def _toolset_key(context: WorkspaceContext, name: str) -> str | None:

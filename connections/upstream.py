@@ -18,8 +18,9 @@ from accounts.models import Member
 from connections import client
 from connections.models import Connection, Server
 from connections.redaction import redact_answer
-from core.event_loop import Check, run_on_loop, wait_for
+from core.event_loop import import_off_loop, run_on_loop
 from core.secrets import unseal
+from core.stages import in_stage, run_blocking
 
 T = TypeVar("T")
 
@@ -29,33 +30,29 @@ USE_PRECISION = timedelta(minutes=1)
 
 
 def list_upstream_tools(server: Server, connection: Connection | None) -> list[dict[str, Any]]:
-    return _request(server, connection, client.list_tools, None)
+    return run_blocking(_request(server, connection, client.list_tools))
 
 
-def call_upstream(
-    server: Server,
-    connection: Connection | None,
-    tool: str,
-    arguments: dict[str, Any],
-    check: Check | None = None,
+async def call_upstream(
+    server: Server, connection: Connection | None, tool: str, arguments: dict[str, Any]
 ) -> dict[str, Any]:
     """Call `tool` and return its wire-format result, with secrets removed.
 
     Raises `UpstreamError`; after `UpstreamUnauthorized` the connection needs reconnecting.
-    Never call it in a transaction: others must see a token refresh at once.
+    It makes no query unless credentials must be renewed or are refused.
     """
-    now = timezone.now()
-    if connection and (
-        not connection.last_used_at or now - connection.last_used_at > USE_PRECISION
-    ):
-        Connection.objects.filter(pk=connection.pk).update(last_used_at=now)
     seconds = settings.PINKFISH_TOOL_SECONDS
-    return _request(
+    return await _request(
         server,
         connection,
         lambda endpoint: client.call_tool(endpoint, tool, arguments, timeout=seconds),
-        check,
     )
+
+
+def note_use(connection: Connection) -> None:
+    now = timezone.now()
+    if not connection.last_used_at or now - connection.last_used_at > USE_PRECISION:
+        Connection.objects.filter(pk=connection.pk).update(last_used_at=now)
 
 
 @receiver(pre_delete, sender=Connection)
@@ -81,31 +78,30 @@ def erase_credentials_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
         audit(actor, "disconnected", connection, member=member.email)
 
 
-def _request(
+async def _request(
     server: Server,
     connection: Connection | None,
     send: Callable[[client.Endpoint], Coroutine[Any, Any, T]],
-    check: Check | None,
 ) -> T:
-    def send_with(secret: str | None) -> T:
-        answer = wait_for(send(_endpoint(server, connection, secret)), check)
+    async def send_with(secret: str | None) -> T:
+        answer = await send(_endpoint(server, connection, secret))
         return redact_answer(answer, secret, server.command or [server.url])
 
     if connection is None:
-        return send_with(None)
+        return await send_with(None)
     if connection.server_id != server.pk or connection.address != server.address:
         raise client.UpstreamUnauthorized(f'"{connection.name}" needs reconnecting.')
     try:
         if server.auth == Server.Auth.OAUTH:
-            from connections.oauth.tokens import with_access_token  # slow to import
-
-            return with_access_token(server, connection, send_with)
-        return send_with(unseal(connection.sealed_credentials))
+            tokens = await import_off_loop("connections.oauth.tokens")
+            return await tokens.with_access_token(server, connection, send_with)
+        return await send_with(unseal(connection.sealed_credentials))
     except client.UpstreamUnauthorized:
         # Unless someone reconnected it meanwhile.
-        Connection.objects.filter(
+        unchanged = Connection.objects.filter(
             pk=connection.pk, sealed_credentials=connection.sealed_credentials
-        ).update(was_refused=True)
+        )
+        await in_stage(unchanged.update, was_refused=True)
         raise
 
 

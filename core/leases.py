@@ -109,6 +109,13 @@ class LeaseRenewer(Generic[T]):
 
     @contextmanager
     def holding(self, item: T) -> Iterator[None]:
+        self.hold(item)
+        try:
+            yield
+        finally:
+            self.let_go(item)
+
+    def hold(self, item: T) -> None:
         with self._lock:
             self._held.append(item)
             if not self._has_thread:
@@ -116,11 +123,10 @@ class LeaseRenewer(Generic[T]):
                     target=self._renew_until_idle, name=self._name, daemon=True
                 ).start()
                 self._has_thread = True
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._held.remove(item)
+
+    def let_go(self, item: T) -> None:
+        with self._lock:
+            self._held.remove(item)
 
     def held(self) -> list[T]:
         with self._lock:

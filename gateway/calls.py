@@ -8,6 +8,7 @@ from functools import partial
 
 from accounts.models import Member
 from approvals.models import Pause
+from core.stages import run_blocking
 from core.web.links import public_url
 from gateway.abandoned_writes import current_delivery
 from gateway.json_rpc import Json
@@ -99,7 +100,7 @@ def _start_or_resume(
             return outcome
     try:
         with active_calls.holding(context.job):
-            record = call_tool(context, tool.name, arguments)
+            record = run_blocking(call_tool(context, tool.name, arguments))
     except CallAlreadyPending as asked:
         cancel_calls(context.job, "The same call was waiting for approval already.")
         return resume_pending_call(context, asked.digest) or Running()

@@ -16,6 +16,7 @@ from accounts.models import Member
 from approvals.models import Pause
 from approvals.origins import Origin
 from core.errors import JobInterrupted
+from core.stages import run_blocking
 from gateway.leases import CALL_LEASE, active_calls
 from tools.calls.call_path import resume_call
 from tools.calls.context import CallContext
@@ -82,7 +83,7 @@ def resume_pending_call(context: CallContext, digest: str) -> ToolCall | Waiting
         return Running()
     record.refresh_from_db()
     with active_calls.holding(record.job):
-        record = resume_call(replace(context, job=record.job), record)
+        record = run_blocking(resume_call(replace(context, job=record.job), record))
     return record if record.is_finished else Waiting.of(record)
 
 

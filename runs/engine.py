@@ -1,15 +1,18 @@
 """Executing a run's program until it ends or waits."""
 
 import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from django.db import InterfaceError, OperationalError
 from django.db.models import F
 
 from core.errors import LeaseLost
+from core.event_loop import run_on_loop
 from core.logs import log_fields
+from core.stages import in_stage
+from runs.heartbeat import active_runs
 from runs.lifecycle import RUN_LEASE, claim_run, end_run, park_run, requeue_interrupted_run
 from runs.models import CHATS, VERIFIED, Run, Surface
 from runs.supervisor import RunFailed, RunSupervisor, WorkerShuttingDown, shutting_down
@@ -19,42 +22,65 @@ from tools.selection import Selection
 
 logger = logging.getLogger(__name__)
 
-# A program returns the run's output, or raises WaitingForPerson or RunFailed.
+# A program is a coroutine that returns the run's output, or raises WaitingForPerson or RunFailed.
 # After a wait or a crash it is called again from the top, and resumes from what it stored.
-Program = Callable[[Run, CallContext], Any]
+Program = Callable[[Run, CallContext], Awaitable[Any]]
 PROGRAMS: dict[str, Program] = {}
 
 
-def advance_run(
-    run_id: str, hold: Callable[[RunSupervisor], AbstractContextManager[Any]] = nullcontext
-) -> None:
-    """Claim the run and execute its program inside `hold`. Does nothing if it is not claimable."""
+def admit_run(run_id: str) -> None:
+    """Claim a queued run and put it on the loop. This is the one place where a run is let in.
+
+    A run that is not claimed stays queued, and the sweep offers it again.
+    """
     run = None if shutting_down.is_set() else claim_run(run_id)
     if run is None:
         return
     supervisor = RunSupervisor(run)
-    with hold(supervisor), log_fields(run_id=run.pk):
+    active_runs.hold(supervisor)
+    run_on_loop(_carry_out_and_let_go(supervisor))
+
+
+async def _carry_out_and_let_go(supervisor: RunSupervisor) -> None:
+    try:
+        await carry_out_run(supervisor)
+    except Exception:
+        # Mostly the database is away. The lease lapses, and the sweep queues the run again.
+        with log_fields(run_id=supervisor.run.pk):
+            logger.exception("The run was cut off")
+    finally:
+        active_runs.let_go(supervisor)
+
+
+async def carry_out_run(supervisor: RunSupervisor) -> None:
+    """Execute a claimed run's program, and store how it ended or that it waits."""
+    run = supervisor.run
+    end = partial(in_stage, end_run, run, lease=run.lease)
+    with log_fields(run_id=run.pk):
         try:
-            output = PROGRAMS[run.program](run, _call_context(run, supervisor))
+            program = partial(PROGRAMS[run.program], run, _call_context(run, supervisor))
+            output = await supervisor.supervise(program)
         except LeaseLost:
             return
         except WorkerShuttingDown:
-            requeue_interrupted_run(run, lease=run.lease)
+            await in_stage(requeue_interrupted_run, run, lease=run.lease)
         except (OperationalError, InterfaceError):
-            # The database is away. The lease lapses, and the sweep queues the run again.
             raise
         except WaitingForPerson:
-            spent = F("active_seconds") + supervisor.seconds_held
-            RUN_LEASE.held(run).update(active_seconds=spent)
-            park_run(run)
+            await in_stage(_park, supervisor)
         except RunFailed as failure:
-            end_run(run, Run.Status.FAILED, error=str(failure), lease=run.lease)
+            await end(Run.Status.FAILED, error=str(failure))
         except Exception:
             logger.exception("The run met an internal error")
-            error = "The run failed because of an internal error."
-            end_run(run, Run.Status.FAILED, error=error, lease=run.lease)
+            await end(Run.Status.FAILED, error="The run failed because of an internal error.")
         else:
-            end_run(run, Run.Status.SUCCEEDED, output=output, lease=run.lease)
+            await end(Run.Status.SUCCEEDED, output=output)
+
+
+def _park(supervisor: RunSupervisor) -> None:
+    spent = F("active_seconds") + supervisor.seconds_held
+    RUN_LEASE.held(supervisor.run).update(active_seconds=spent)
+    park_run(supervisor.run)
 
 
 def _call_context(run: Run, supervisor: RunSupervisor) -> CallContext:

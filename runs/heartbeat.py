@@ -21,6 +21,8 @@ def drain_runs(seconds: float) -> bool:
     shutting_down.set()
     deadline = time.monotonic() + seconds
     time.sleep(BEAT_SECONDS)  # for a run that was being claimed just now
+    for supervisor in active_runs.held():
+        supervisor.interrupt()
     return active_runs.wait_until_idle(deadline)
 
 
@@ -31,7 +33,7 @@ def _beat(held: list[RunSupervisor]) -> None:
     due = dict(runs.values_list("lease", "due_at"))
     for supervisor in held:
         if supervisor.run.lease not in due:
-            supervisor.lost.set()
+            supervisor.lose()
     now = timezone.now()
     if any(due_at and due_at - now < RUN_LEASE.duration * 2 / 3 for due_at in due.values()):
         # Waiting for one locked run would let the others lapse, and could deadlock with Stop.

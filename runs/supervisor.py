@@ -1,20 +1,24 @@
 """What a run adds to its tool calls: a fence on each write, events, a time limit and picks."""
 
+import asyncio
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 from django.conf import settings
 
 from approvals.models import Pause
 from core.errors import JobInterrupted, LeaseLost
+from core.event_loop import outbound_loop
 from runs.events import announce_call, announce_pause, append_event
 from runs.lifecycle import RUN_LEASE
 from runs.models import Conversation, Run
 from tools.calls.context import CallContext, Supervisor
 from tools.models import ToolCall
+
+T = TypeVar("T")
 
 # Set when this process is asked to stop.
 shutting_down = threading.Event()
@@ -33,7 +37,8 @@ class RunSupervisor(Supervisor):
         self.run = run
         self.claimed_at = time.monotonic()
         self.lost = threading.Event()
-        self._in_unrepeatable_call = False
+        self._program: asyncio.Task[Any] | None = None
+        self._protected: set[asyncio.Task[Any]] = set()
 
     @staticmethod
     def of(context: CallContext) -> "RunSupervisor":
@@ -47,12 +52,55 @@ class RunSupervisor(Supervisor):
     def check(self) -> None:
         if self.lost.is_set():
             raise LeaseLost
-        if shutting_down.is_set() and not self._in_unrepeatable_call:
+        if shutting_down.is_set():
             raise WorkerShuttingDown
         if self.seconds_held > self.run.seconds_left:
             raise RunFailed(
                 f"The run reached its limit of {settings.PINKFISH_RUN_SECONDS} seconds."
             )
+
+    async def supervise(self, program: Callable[[], Awaitable[T]]) -> T:
+        """Run the program. It is cancelled when `check` would raise, and that error is raised."""
+        self.check()
+        self._program = asyncio.current_task()
+        # A timer may fire a moment early, when `check` would not yet raise.
+        seconds = self.run.seconds_left - self.seconds_held + 0.02
+        limit = asyncio.get_running_loop().call_later(seconds, self._cancel)
+        try:
+            return await program()
+        except asyncio.CancelledError:
+            self.check()
+            raise
+        finally:
+            limit.cancel()
+            self._program = None
+
+    def interrupt(self) -> None:
+        """Cancel the program, from any thread, because `check` now raises."""
+        outbound_loop().call_soon_threadsafe(self._cancel)
+
+    def lose(self) -> None:
+        """The run was stopped or has passed to another worker, so even its writes are given up."""
+        if not self.lost.is_set():
+            self.lost.set()
+            self.interrupt()
+
+    def _cancel(self) -> None:
+        for task in (self._program, *(self._protected if self.lost.is_set() else ())):
+            if task:
+                task.cancel()
+
+    async def protect(self, work: Coroutine[Any, Any, T]) -> T:
+        async def unless_lost() -> T:
+            task = asyncio.current_task()
+            assert task
+            self._protected.add(task)
+            try:
+                return await work
+            finally:
+                self._protected.remove(task)
+
+        return await super().protect(unless_lost())
 
     def writing(self) -> AbstractContextManager[None]:
         return RUN_LEASE.fence(self.run)
@@ -76,8 +124,6 @@ class RunSupervisor(Supervisor):
         return self.run.versions
 
     def call_changed(self, record: ToolCall) -> None:
-        is_started = record.status == ToolCall.Status.STARTED
-        self._in_unrepeatable_call = is_started and not record.repeatable
         announce_call(self.run, record)
 
     def paused(self, pause: Pause) -> None:

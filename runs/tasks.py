@@ -1,12 +1,12 @@
 from core.background import app, every
-from runs.engine import advance_run
+from runs.engine import admit_run
 from runs.heartbeat import active_runs
 from runs.lifecycle import sweep_runs
 
 
 @app.task
 def advance(run_id: str) -> None:
-    advance_run(run_id, hold=active_runs.holding)
+    admit_run(run_id)
 
 
 @every(seconds=5)

@@ -25,7 +25,7 @@ from connections.narrow_shares import share_narrowly
 from pinkfish.access_preview.connection_shares import through_agent
 from pinkfish.access_preview.preview import build_previews
 from tests.support import make
-from tools.calls.call_path import call_tool
+from tests.support.calls import call_tool
 from tools.calls.context import Via
 
 EVERYONE = "everyone"

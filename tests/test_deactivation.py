@@ -25,10 +25,10 @@ from connections.resolver import Use, resolve
 from pinkfish.console.base import admin_url
 from runs.models import Run
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.page_forms import form_of
 from tests.support.routes import addresses
 from tests.support.triggers import KEY, trigger
-from tools.calls.call_path import call_tool
 from tools.models import ToolCall
 from tools.tool_settings import change_tool_setting
 from triggers.callers.keys import is_valid_key, rotate_key

@@ -31,6 +31,7 @@ from core.yaml_files import read_document
 from pinkfish.workspace.document import Workspace
 from runs.models import Run
 from tests.support import make, manual, triggers, workflows
+from tests.support.calls import call_tool
 from tests.support.gateway import Caller, data
 from tests.support.install import sales_secrets, sales_workspace
 from tests.support.loopback import serving
@@ -38,7 +39,6 @@ from tests.support.model_server import call, say
 from tests.support.resources import resource
 from tests.support.upstream import READ_ONLY, taking
 from tests.support.waiting import wait_for_status
-from tools.calls.call_path import call_tool
 from tools.embedded.provider import services
 from tools.models import Artifact
 from tools.resources.datastore.records import put_records

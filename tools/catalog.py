@@ -1,7 +1,7 @@
 """Every kind of tool behind one interface. Providers register when their app is ready."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,8 +21,9 @@ class Tool:
     title: str
     description: str
     input_schema: dict[str, Any]
+    # A coroutine function runs on the loop, any other in a thread.
     # May raise ToolError, or WaitingForPerson if it is repeatable.
-    execute: Callable[[Call], Result]
+    execute: Callable[[Call], Result | Awaitable[Result]]
     annotations: dict[str, Any]  # MCP's hints
     output_schema: dict[str, Any] | None = None
     server: Server | None = None
@@ -69,6 +70,11 @@ class Tool:
     @property
     def read_only(self) -> bool:
         return self.annotations.get("readOnlyHint") is True
+
+    @property
+    def writes(self) -> bool:
+        """Whether it may change something by itself, rather than through calls of its own."""
+        return not (self.read_only or self.resumable)
 
     @property
     def repeatable(self) -> bool:

@@ -155,6 +155,8 @@ class ToolCall(Record):
     connection_id = models.UUIDField(null=True)
     connection_name = models.CharField(max_length=100, blank=True)
     repeatable = models.BooleanField(default=False)
+    # Whether its tool may change something, even if that is safe to repeat.
+    writes = models.BooleanField(default=False)
     # Where a tool that can be suspended keeps its place.
     checkpoint = ExactJSONField(null=True)
 

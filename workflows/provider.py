@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from accounts.models import Member
 from agents.loop.delegation import VersionedTools, enter_nested
+from core.stages import in_stage
 from runs.supervisor import RunSupervisor
 from tools.calls.context import Call, CallContext
 from tools.calls.results import Result
@@ -64,9 +65,9 @@ def _tool(workflow: Workflow, version: WorkflowVersion) -> Tool:
     )
 
 
-def _execute(workflow: Workflow, offered_id: object, call: Call) -> Result:
-    version = enter_nested(call, workflow, offered_id)
+async def _execute(workflow: Workflow, offered_id: object, call: Call) -> Result:
+    version = await in_stage(enter_nested, call, workflow, offered_id)
     inputs = validate_inputs(version.parsed, call.record.arguments)
-    output = run_steps(call.context, version, inputs, within=call.record.key)
+    output = await run_steps(call.context, version, inputs, within=call.record.key)
     # MCP's structured content is an object.
     return Result.of(output if isinstance(output, dict) else {"result": output})

@@ -8,6 +8,7 @@ from typing import Any
 
 from django.db.models import Max
 
+from core.stages import in_stage
 from runs.models import ITEM_MARK, Event, Run
 from runs.supervisor import RunFailed, RunSupervisor
 from tools.calls.arguments import shape_error
@@ -32,7 +33,9 @@ class StepFailed(ToolError):
     pass
 
 
-def run_steps(outer: CallContext, version: WorkflowVersion, inputs: Data, within: str = "") -> Any:
+async def run_steps(
+    outer: CallContext, version: WorkflowVersion, inputs: Data, within: str = ""
+) -> Any:
     """Return the output, or raise `StepFailed`. `within` is the key of the call to it, if any."""
     via = (*outer.via, Via(f"workflow:{version.workflow_id}", str(version.pk)))
     definition = version.parsed
@@ -41,7 +44,7 @@ def run_steps(outer: CallContext, version: WorkflowVersion, inputs: Data, within
         context = replace(outer, via=via, selection=version.selection_of(step.tool_names))
         key = f"{within}/{step.id}" if within else step.id
         try:
-            data["steps"][step.id] = _run_step(context, step, data, key)
+            data["steps"][step.id] = await _run_step(context, step, data, key)
         except BadReference as error:
             raise StepFailed(f'Step "{step.id}" failed. {error}') from None
     try:
@@ -53,15 +56,16 @@ def run_steps(outer: CallContext, version: WorkflowVersion, inputs: Data, within
     return output
 
 
-def _run_step(context: CallContext, step: Step, data: Data, key: str) -> Any:
+async def _run_step(context: CallContext, step: Step, data: Data, key: str) -> Any:
     """Return the step's value, which is None if it was skipped."""
     if not (_condition_reads_item(step) or _meets_condition(step, data)):
-        _record_skip(context, key, "its condition was not met")
+        await in_stage(_record_skip, context, key, "its condition was not met")
         return None
     if not step.for_each:
-        return step_value(step, _call_tool_of(context, step, data, key, f'Step "{step.id}"'))
-    if not (values := _run_for_each(context, step, data, key + ITEM_MARK)):
-        _record_skip(context, key, "there was no item to run it for")
+        record = await _call_tool_of(context, step, data, key, f'Step "{step.id}"')
+        return await in_stage(step_value, step, record)
+    if not (values := await _run_for_each(context, step, data, key + ITEM_MARK)):
+        await in_stage(_record_skip, context, key, "there was no item to run it for")
     return values
 
 
@@ -71,7 +75,7 @@ def _record_skip(context: CallContext, key: str, reason: str) -> None:
         supervisor.emit(Event.Kind.SKIP, **data)
 
 
-def _run_for_each(context: CallContext, step: Step, data: Data, prefix: str) -> list[Any]:
+async def _run_for_each(context: CallContext, step: Step, data: Data, prefix: str) -> list[Any]:
     items = expand(step.for_each, data)
     if not isinstance(items, list):
         raise BadReference(f"{step.for_each.strip()} is not a list.")
@@ -80,17 +84,19 @@ def _run_for_each(context: CallContext, step: Step, data: Data, prefix: str) -> 
     keys = [f"{prefix}{index:04}" for index in range(len(items))]
     records = ToolCall.objects.filter(job=context.job)
     # Items go one at a time and a failure ends the loop, so all before the last begun are done.
-    begun = records.filter(key__startswith=prefix).aggregate(last=Max("key"))["last"]
+    begun = (await in_stage(records.filter(key__startswith=prefix).aggregate, last=Max("key")))[
+        "last"
+    ]
     resume_at = int(begun.removeprefix(prefix).partition("/")[0]) if begun else 0
     for index in range(resume_at, len(items)):
         with_item = data | {"item": items[index], "index": index}
         context.supervisor.check()
         if _meets_condition(step, with_item):
-            _call_tool_of(
+            await _call_tool_of(
                 context, step, with_item, keys[index], f'Step "{step.id}", item {index + 1},'
             )
     done = records.filter(key__in=keys).only("wire_result", "summary").order_by("key")
-    return [step_value(step, record) for record in done]
+    return await in_stage(lambda: [step_value(step, record) for record in done])
 
 
 def _condition_reads_item(step: Step) -> bool:
@@ -102,9 +108,13 @@ def _meets_condition(step: Step, data: Data) -> bool:
     return not step.condition or bool(expand(step.condition, data))
 
 
-def _call_tool_of(context: CallContext, step: Step, data: Data, key: str, label: str) -> ToolCall:
+async def _call_tool_of(
+    context: CallContext, step: Step, data: Data, key: str, label: str
+) -> ToolCall:
     context.supervisor.check()
-    record = call_tool(context, step.calls, _build_arguments(step, data), key, ask=step.approval)
+    record = await call_tool(
+        context, step.calls, _build_arguments(step, data), key, ask=step.approval
+    )
     if not record.is_finished:
         raise WaitingForPerson
     if record.is_error:
@@ -140,7 +150,7 @@ def _failure_reason(step: Step, record: ToolCall) -> str:
     return record.summary
 
 
-def run_workflow(run: Run, context: CallContext) -> Any:
+def _runnable_version(run: Run) -> WorkflowVersion:
     link = WorkflowRun.objects.select_related("version__workflow").filter(run=run).first()
     if link is None:
         raise RunFailed("The workflow was deleted.")
@@ -150,7 +160,12 @@ def run_workflow(run: Run, context: CallContext) -> Any:
         checked = check_connections(run.run_as, link.version, run.picks, run.versions)
         if not checked.is_ready:
             raise RunFailed(checked.message)
+    return link.version
+
+
+async def run_workflow(run: Run, context: CallContext) -> Any:
+    version = await in_stage(_runnable_version, run)
     try:
-        return run_steps(context, link.version, run.input)
+        return await run_steps(context, version, run.input)
     except StepFailed as failure:
         raise RunFailed(str(failure)) from None

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 
@@ -55,7 +55,7 @@ async def stream_turn(
     instructions: str,
     history: Sequence[Message],
     tools: Sequence[ToolOffer],
-) -> AsyncIterator[TurnEvent]:
+) -> AsyncGenerator[TurnEvent, None]:
     """Yield text as it comes and then the whole reply, or raise ModelError.
 
     The reply is never empty, and none of its calls was cut off.

@@ -14,6 +14,7 @@ from agents.loop.program import run_agent_loop
 from agents.models import Agent, AgentVersion
 from agents.models.versioned import Versioned
 from core.db.prepared import prepared
+from core.stages import in_stage
 from runs.supervisor import RunSupervisor
 from tools.calls.context import Call, ToolError
 from tools.calls.results import Result
@@ -108,7 +109,9 @@ def enter_nested(call: Call, subject: Versioned, offered_id: object) -> Any:
     return subject.versions.get(pk=call.record.checkpoint["version"])
 
 
-def _delegate(agent: Agent, call: Call) -> Result:
-    version = enter_nested(call, agent, agent.published_id)
+async def _delegate(agent: Agent, call: Call) -> Result:
+    version = await in_stage(enter_nested, call, agent, agent.published_id)
     opening = [UserMessage(call.record.arguments["message"])]
-    return Result.of(run_agent_loop(call.context, version, opening, thread=call.record.key))
+    return Result.of(
+        await run_agent_loop(call.context, version, lambda: opening, thread=call.record.key)
+    )

@@ -1,7 +1,8 @@
 """The agent loop: a model's turn, its calls, the next turn. It resumes from stored turns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from django.db.models import QuerySet
 
@@ -13,9 +14,10 @@ from agents.loop.history import (
     stored_reply,
     user_message,
 )
-from agents.loop.turns import take_turn
+from agents.loop.turns import TurnRequest, prepare_turn, take_turn
 from agents.models import AgentVersion
 from core.db.prepared import prepared
+from core.stages import in_stage
 from runs.models import Run, Turn
 from runs.supervisor import RunFailed, RunSupervisor
 from tools.calls.call_path import call_tool
@@ -27,36 +29,55 @@ from tools.models import ToolCall
 MAX_UNREADABLE_TURNS = 3
 
 
-def run_agent(run: Run, context: CallContext) -> str:
+async def run_agent(run: Run, context: CallContext) -> str:
     if run.version is None:
         raise RunFailed("The agent was deleted.")
-    return run_agent_loop(context, run.version, [*earlier_messages(run), user_message(run)])
+    return await run_agent_loop(
+        context, run.version, lambda: [*earlier_messages(run), user_message(run)]
+    )
 
 
-def run_agent_loop(
-    outer: CallContext, version: AgentVersion, opening: Sequence[Message], thread: str = ""
+async def run_agent_loop(
+    outer: CallContext,
+    version: AgentVersion,
+    read_opening: Callable[[], Sequence[Message]],
+    thread: str = "",
 ) -> str:
-    """The agent's answer to `opening`, as the identity of `outer` and with its own tools.
+    """The agent's answer to its opening messages, as the identity of `outer`, with its own tools.
 
     Raises `WaitingForPerson` while a call waits, or `RunFailed`.
     """
     via = Via(f"agent:{version.agent_id}", str(version.pk))
     context = replace(outer, selection=version.selection, via=(*outer.via, via))
     run = RunSupervisor.of(context).run
-    turns = _turns_of(run, thread)
-    records = list(run.calls().only("key", "status", "summary")) if turns else []
-    while True:
-        if turns:
-            reply = stored_reply(turns[-1])
-            if not reply.calls:
-                return _final_answer(run, reply)
-            records += _make_calls(context, turns[-1])
-            _require_readable_calls(turns)
+    opening = cache(read_opening)
+    turns: list[Turn] = []
+    records: list[ToolCall] = []
+
+    def prepare_next_turn() -> TurnRequest:
         if not can_still_run(context):
             raise RunFailed("This agent is no longer available to you.")
         turn = Turn(run=run, thread=thread, number=len(turns) + 1)
-        take_turn(context, version, [*opening, *replies_with_results(turns, records)], turn)
-        turns.append(turn)
+        history = [*opening(), *replies_with_results(turns, records)]
+        return prepare_turn(context, version, history, turn)
+
+    def find_place() -> TurnRequest | None:
+        turns.extend(_turns_of(run, thread))
+        if not turns:
+            return prepare_next_turn()
+        records.extend(run.calls().only("key", "status", "summary"))
+        return None
+
+    request = await in_stage(find_place)
+    while True:
+        if request:
+            turns.append(await take_turn(request))
+        reply = stored_reply(turns[-1])
+        if not reply.calls:
+            return _final_answer(run, reply)
+        records.extend(await _make_calls(context, turns[-1]))
+        _require_readable_calls(turns)
+        request = await in_stage(prepare_next_turn)
 
 
 def _final_answer(run: Run, reply: Reply) -> str:
@@ -83,14 +104,13 @@ def _turns_of(run: Run, thread: str) -> QuerySet[Turn]:
     return Turn.objects.filter(run=run.pk, thread=thread)
 
 
-def _make_calls(context: CallContext, turn: Turn) -> list[ToolCall]:
+async def _make_calls(context: CallContext, turn: Turn) -> list[ToolCall]:
     """Make every call that can be made now, so that each one that must wait asks at once."""
     records = []
     for index, call in enumerate(stored_reply(turn).calls):
-        context.supervisor.check()
-        records.append(call_tool(context, call.name, call.arguments, call_key(turn, index)))
+        records.append(await call_tool(context, call.name, call.arguments, call_key(turn, index)))
     if not context.attended:
-        _require_connections(context)
+        await in_stage(_require_connections, context)
     if not all(record.is_finished for record in records):
         raise WaitingForPerson
     return records

@@ -1,8 +1,9 @@
 """Getting one turn from a model, streaming its text into the run's events, and storing it."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import asdict, dataclass
 
 from django.conf import settings
 from django.db.models import F, QuerySet
@@ -22,17 +23,13 @@ from agents.loop.offered_tools import tools_to_offer
 from agents.models import AgentVersion, LanguageModel
 from agents.no_model.router import UNATTENDED, route
 from core.db.prepared import prepared
-from core.event_loop import read_in_batches
-from runs.heartbeat import active_runs
+from core.stages import in_stage
 from runs.models import VERIFIED, Event, Run, Turn
+from runs.streaming import TextStream
 from runs.supervisor import RunFailed, RunSupervisor
 from tools.calls.context import CallContext
 from tools.resources.access import describe_resources
 
-# Streamed text is stored in batches, as SQLite has one writer.
-BATCH_SECONDS = 0.1
-# With many streams at once, batches grow so that storing them never takes the whole process.
-BATCH_SECONDS_PER_RUN = 0.025
 MAX_CALLS_IN_A_TURN = 100
 
 # Small models need to be told. `python -m benchmarks.tool_use` shows what a change does.
@@ -58,11 +55,22 @@ def _all_turns(run: Run) -> QuerySet[Turn]:
     return Turn.objects.filter(run=run.pk).only("pk")
 
 
-def take_turn(
+@dataclass(frozen=True)
+class TurnRequest:
+    """A turn that is ready to be taken. `events` asks the model when it is first read."""
+
+    supervisor: RunSupervisor
+    turn: Turn
+    model: LanguageModel | None
+    events: AsyncGenerator[TurnEvent, None]
+
+
+def prepare_turn(
     context: CallContext, version: AgentVersion, history: Sequence[Message], turn: Turn
-) -> None:
-    """Ask the model, fill in `turn.reply` and store the turn. Raises `RunFailed`."""
+) -> TurnRequest:
+    """The database's part of asking a model, for a stage. Raises `RunFailed`."""
     supervisor = RunSupervisor.of(context)
+    supervisor.check()
     run = supervisor.run
     if len(_all_turns(run)) >= settings.PINKFISH_RUN_STEPS:
         raise RunFailed(f"The run reached its limit of {settings.PINKFISH_RUN_STEPS} steps.")
@@ -70,18 +78,43 @@ def take_turn(
         # A worker that died may have streamed the start of this turn.
         supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason="")
     model = language_model_of(version, context)
+    return TurnRequest(supervisor, turn, model, _stream_events(context, version, model, history))
+
+
+async def take_turn(request: TurnRequest) -> Turn:
+    """Ask the model, and store its reply in the turn. Raises `RunFailed`."""
+    text = TextStream(request.supervisor, request.turn.key)
+    reply = Reply("")
     try:
-        reply = _store_stream(
-            supervisor, turn, model, _stream_events(context, version, model, history)
-        )
+        async with text, aclosing(request.events) as events:
+            async for event in events:
+                match event:
+                    case TextDelta():
+                        text.add(event.text)
+                    case Retrying():
+                        await text.restart(event.reason)
+                    case DiscardedTokens():
+                        await in_stage(_store_discarded_tokens, request, event)
+                    case Reply():
+                        reply = event
     except ModelError as error:
         raise RunFailed(str(error)) from None
     if len(reply.calls) > MAX_CALLS_IN_A_TURN:
         raise RunFailed(f"The model asked for more than {MAX_CALLS_IN_A_TURN} calls at once.")
-    turn.reply = asdict(reply)
-    with supervisor.writing():
-        turn.save()
-        _count_tokens(run, model, reply)
+    await in_stage(_store_turn, request, reply)
+    return request.turn
+
+
+def _store_turn(request: TurnRequest, reply: Reply) -> None:
+    request.turn.reply = asdict(reply)
+    with request.supervisor.writing():
+        request.turn.save()
+        _count_tokens(request.supervisor.run, request.model, reply)
+
+
+def _store_discarded_tokens(request: TurnRequest, used: DiscardedTokens) -> None:
+    with request.supervisor.writing():
+        _count_tokens(request.supervisor.run, request.model, used)
 
 
 def _count_tokens(run: Run, model: LanguageModel | None, used: Reply | DiscardedTokens) -> None:
@@ -98,13 +131,12 @@ def _stream_events(
     version: AgentVersion,
     model: LanguageModel | None,
     history: Sequence[Message],
-) -> Iterator[list[TurnEvent]]:
+) -> AsyncGenerator[TurnEvent, None]:
     tools = tools_to_offer(context, history, for_router=model is None)
     if model is None:
         if not context.attended:
             raise RunFailed(UNATTENDED)
-        reply = route(history, tools)
-        return iter([[TextDelta(reply.text), reply]])
+        return _replay(route(history, tools))
     if model.is_over_budget():
         raise RunFailed(f'"{model}" has used its monthly token budget. An admin can raise it.')
     # Imported here because the providers' libraries take seconds to load.
@@ -114,8 +146,7 @@ def _stream_events(
     parts = [opening, version.instructions.strip(), describe_resources(context)]
     instructions = "\n\n".join(filter(None, parts))
     instructions += _caller_claims(RunSupervisor.of(context).run)
-    stream = stream_turn(model.settings(), instructions, history, tools)
-    return read_in_batches(stream, _batch_seconds, context.supervisor.check)
+    return stream_turn(model.settings(), instructions, history, tools)
 
 
 def _caller_claims(run: Run) -> str:
@@ -128,31 +159,6 @@ def _caller_claims(run: Run) -> str:
     )
 
 
-def _batch_seconds() -> float:
-    return max(BATCH_SECONDS, BATCH_SECONDS_PER_RUN * len(active_runs.held()))
-
-
-def _store_stream(
-    supervisor: RunSupervisor,
-    turn: Turn,
-    model: LanguageModel | None,
-    stream: Iterator[list[TurnEvent]],
-) -> Reply:
-    reply = Reply("")
-    for batch in stream:
-        text = ""
-        for event in batch:
-            match event:
-                case TextDelta():
-                    text += event.text
-                case Retrying():
-                    text = ""
-                    supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason=event.reason)
-                case DiscardedTokens():
-                    with supervisor.writing():
-                        _count_tokens(supervisor.run, model, event)
-                case Reply():
-                    reply = event
-        if text:
-            supervisor.emit(Event.Kind.TEXT, turn=turn.key, text=text)
-    return reply
+async def _replay(reply: Reply) -> AsyncGenerator[TurnEvent, None]:
+    yield TextDelta(reply.text)
+    yield reply

@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from connections.client.endpoint import Endpoint, Json, SessionLost, UpstreamError
@@ -61,7 +62,8 @@ class _PooledSession:
         self.endpoint = endpoint
         self.users = 0
         self.session: Session | None = None
-        self.opening = asyncio.create_task(self._open())
+        # It outlives the call that opens it, so it inherits nothing from that call.
+        self.opening = asyncio.create_task(self._open(), context=Context())
         self.closing: asyncio.Task[None] | None = None
         self.idle_timer: asyncio.TimerHandle | None = None
         _current[endpoint.key] = self

@@ -1,6 +1,6 @@
 """Using a connection's tokens: refreshed before they expire, and once after a 401."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import httpx2
@@ -14,24 +14,27 @@ from connections.oauth.stores import ConnectionStore, SignInStore
 from core.db.fields import storable
 from core.event_loop import run_on_loop
 from core.secrets import unseal
+from core.stages import in_stage, in_thread
 
 T = TypeVar("T")
 
 MAX_SCOPES_LENGTH = 4000
 
 
-def with_access_token(server: Server, connection: Connection, send: Callable[[str], T]) -> T:
+async def with_access_token(
+    server: Server, connection: Connection, send: Callable[[str], Awaitable[T]]
+) -> T:
     """Return `send(token)`. Raises `UpstreamUnauthorized` if only a new sign-in can help."""
     tokens = _stored_tokens(connection)
     fresh = tokens and not tokens.expires_soon
-    token = tokens.access_token if tokens and fresh else _renew(server, connection)
+    token = tokens.access_token if tokens and fresh else await in_thread(_renew, server, connection)
     try:
         try:
-            return send(token)
+            return await send(token)
         except UpstreamUnauthorized:
-            return send(_renew(server, connection, rejected=token))
+            return await send(await in_thread(_renew, server, connection, rejected=token))
     except InsufficientScope as error:
-        if not _note_missing_scopes(server, connection, error.challenge):
+        if not await in_stage(_note_missing_scopes, server, connection, error.challenge):
             raise
         message = f'{error} Reconnect "{connection.name}" to grant them.'
         raise InsufficientScope(message, challenge=error.challenge) from None

@@ -24,7 +24,7 @@ from runs.supervisor import shutting_down
 
 logger = logging.getLogger(__name__)
 
-# A run holds a thread while its model streams. Threads are made only when needed.
+# A run takes one only to be claimed. Threads are made only when needed.
 WORKER_THREADS = 256
 GRACE_SECONDS = 25
 # Each database call gives up the GIL. At Python's 5 ms to get it back from a busy thread, a short

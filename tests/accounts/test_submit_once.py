@@ -26,11 +26,11 @@ from connections.servers import change_server
 from pinkfish.tasks import erase_submits
 from runs.models import Run
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.forms import form_at
 from tests.support.model_server import call
 from tests.support.page_forms import form_of
 from tools.artifacts import save_artifact
-from tools.calls.call_path import call_tool
 
 pytestmark = pytest.mark.postgres
 

@@ -9,9 +9,9 @@ from approvals.pauses import allow_for_chat, reject
 from connections.actions import store_api_key
 from core.errors import Refused
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.model_server import call, calls, say
 from tools.calls import gates
-from tools.calls.call_path import call_tool
 from tools.tool_settings import change_tool_setting
 
 OFFER = "Allow this tool for this chat"

@@ -17,8 +17,8 @@ from approvals.tasks import email_deciders, expire_pauses
 from core.errors import Refused
 from pinkfish.console.base import admin_url
 from tests.support import make, workflows
+from tests.support.calls import call_tool
 from tests.support.model_server import call, say
-from tools.calls.call_path import call_tool
 from tools.calls.context import Ask, Supervisor
 from tools.tool_settings import change_tool_setting
 

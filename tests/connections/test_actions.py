@@ -14,10 +14,10 @@ from connections.client import pool
 from connections.models import Connection
 from connections.resolver import Use, resolve
 from connections.servers import set_organization_account
-from connections.upstream import call_upstream
 from core.background import app
 from core.errors import Refused
 from tests.support import make
+from tests.support.calls import call_upstream
 from tests.support.waiting import wait_until
 
 

@@ -8,7 +8,7 @@ from mcp_types import CallToolResult, TextContent
 from connections.client import Endpoint
 from connections.redaction import redact_answer, redact_command, secrets_in
 from tests.support import make
-from tools.calls.call_path import call_tool
+from tests.support.calls import call_tool
 from tools.calls.results import Result
 
 

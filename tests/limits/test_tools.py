@@ -9,11 +9,11 @@ from aiohttp import web
 
 from core.errors import Refused
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.loopback import serving
 from tests.support.resources import resource
 from tests.tools.embedded.conftest import context, failure, use  # noqa: F401
 from tools.calls import summaries
-from tools.calls.call_path import call_tool
 from tools.calls.context import ToolError
 from tools.discovery import capabilities
 from tools.embedded.sandbox import runner, workers

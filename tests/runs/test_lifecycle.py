@@ -18,9 +18,9 @@ from runs.lifecycle import MAX_LAPSES, claim_run, park_run, run_ended, sweep_run
 from runs.models import Run
 from runs.supervisor import RunSupervisor
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.model_server import Hold, call, say
 from tests.support.waiting import wait_for_status, wait_until
-from tools.calls.call_path import call_tool
 from tools.calls.context import Supervisor
 from tools.models import ToolCall
 
@@ -133,9 +133,10 @@ def test_stop_cancels_the_upstream_call_and_leaves_a_history_that_is_accepted(
     conversation, model, upstream, worker
 ):
     model.script(call("crm_hold", {}), say("Next."))
-    send_message(conversation, "Hello")
+    run = send_message(conversation, "Hello")
     upstream.wait_until_held()
     stop_conversation(conversation)
+    assert run.calls().get().status == "unknown"
     upstream.wait_until_cancelled()
     assert wait_for_status(send_message(conversation, "And now?"), "succeeded").output == "Next."
     assert "may or may not have taken effect" in model.requests[-1].tool_results[0]

@@ -30,13 +30,14 @@ def worker(running_worker, transactional_db):
     """The real Celery worker. The clock does not run: a test calls the sweep that it needs."""
     from celery.worker import state
 
+    from runs.heartbeat import active_runs
     from runs.lifecycle import cancel_run
     from runs.models import Run
 
     yield
     for run in Run.objects.unfinished():
         cancel_run(run)
-    wait_until(lambda: not state.reserved_requests)
+    wait_until(lambda: not (state.reserved_requests or active_runs.held()))
 
 
 @pytest.fixture(scope="session")

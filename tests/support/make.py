@@ -14,8 +14,12 @@ from connections.actions import store_api_key
 from connections.models import Connection, Server
 from connections.servers import add_server
 from core.secrets import seal
-from runs.engine import advance_run
+from core.stages import run_blocking
+from runs.engine import carry_out_run
+from runs.heartbeat import active_runs
+from runs.lifecycle import claim_run
 from runs.models import Run
+from runs.supervisor import RunSupervisor
 from tests.support.waiting import wait_until
 from tools.calls.context import CallContext
 from tools.selection import Choice, Selection
@@ -91,6 +95,12 @@ def context(member, **fields):
     return CallContext(**{"member": member, "surface": "chat", "job": job, "scope": job} | fields)
 
 
+def advance_run(run_id):
+    """Claim the run and carry it out, with its stages in this thread."""
+    if run := claim_run(run_id):
+        run_blocking(carry_out_run(RunSupervisor(run)))
+
+
 def work(run=None):
     """Do a worker's job in this thread until no run is queued. Returns `run`, refreshed."""
     while queued := Run.objects.claimable().order_by("created_at").first():
@@ -98,7 +108,7 @@ def work(run=None):
 
     def is_at_rest():
         # In a test with `worker`, the real one may have claimed the run first.
-        is_worker_busy = bool(worker_state.reserved_requests)
+        is_worker_busy = bool(worker_state.reserved_requests or active_runs.held())
         run.refresh_from_db()
         return not (is_worker_busy and run.status == Run.Status.RUNNING)
 

@@ -23,10 +23,10 @@ from connections.narrow_shares import share_narrowly
 from core.db.fields import Record
 from core.secrets import seal
 from tests.support import make, triggers, workflows
+from tests.support.calls import call_tool
 from tests.support.issuer import Issuer
 from tests.support.model_server import calls
 from tests.support.resources import resource
-from tools.calls.call_path import call_tool
 from tools.embedded.allowed_domains import allow_domain
 from tools.embedded.provider import embedded_tool_settings
 from tools.resources.files import save_file

@@ -1,16 +1,23 @@
-"""The one path of a tool call."""
+"""The one path of a tool call: a database stage, the tool, and another stage."""
 
 import logging
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
+from inspect import iscoroutinefunction
 from typing import Any
 
 from django.db import InterfaceError, OperationalError
+from django.db.models import QuerySet
 
 from connections.client import UpstreamError, UpstreamUnauthorized
+from connections.upstream import note_use
 from core.db.fields import storable
+from core.db.prepared import prepared
 from core.errors import JobInterrupted, Refused
+from core.stages import in_stage, in_thread
 from tools.calls.arguments import decode_arguments, schema_error, shape_error
 from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
 from tools.calls.gates import CallBlocked, require_approval, require_connection
@@ -26,27 +33,63 @@ Status, Problem = ToolCall.Status, ToolCall.Problem
 RESTARTED = "Pinkfish was restarted during this call."
 
 
-def call_tool(
+@dataclass(frozen=True)
+class StartedCall:
+    """A call that has passed every check, and whose intent is on record."""
+
+    tool: Tool
+    call: Call
+
+
+async def call_tool(
     context: CallContext, name: str, arguments: Any, key: str | None = None, ask: str | None = None
 ) -> ToolCall:
     """Make a call, or resume the job's call that has this `key`.
 
     Returns its record, finished or waiting for a person; call again with the key to resume it. A
     finished call is never made again. `ask` requires an approval even if the tool does not.
+    A write that has started is finished and recorded before a cancellation takes effect.
     """
-    record = ToolCall.objects.filter(job=context.job, key=key).first() if key else None
+    return await _make_call(context, partial(begin_call, context, name, arguments, key, ask))
+
+
+async def resume_call(context: CallContext, record: ToolCall) -> ToolCall:
+    """Check an unfinished call again and run it. The caller ensures that it is not running now."""
+    return await _make_call(context, partial(_check_and_start, context, record, None, None))
+
+
+async def _make_call(context: CallContext, begin: Callable[[], ToolCall | StartedCall]) -> ToolCall:
+    async def begin_and_write() -> ToolCall | StartedCall:
+        begun = await in_stage(begin)
+        is_write = isinstance(begun, StartedCall) and begun.tool.writes
+        return await complete_call(begun) if is_write else begun
+
+    # A cancellation between a write's intent and its result would leave it in doubt.
+    return await complete_call(await context.supervisor.protect(begin_and_write()))
+
+
+def begin_call(
+    context: CallContext, name: str, arguments: Any, key: str | None = None, ask: str | None = None
+) -> ToolCall | StartedCall:
+    """The stage before the tool runs. Pass what it returns to `complete_call`."""
+    context.supervisor.check()
+    record = next(iter(_call_with_key(context.job, key)), None) if key else None
     record = record or _new_record(context, name, arguments, key)
     if record.is_finished:
         return record
     if record.status == Status.STARTED and not record.repeatable:
         return finish_as_unknown(context, record, RESTARTED)
-    return resume_call(context, record, arguments, ask)
+    return _check_and_start(context, record, arguments, ask)
 
 
-def resume_call(
-    context: CallContext, record: ToolCall, arguments: Any = None, ask: str | None = None
-) -> ToolCall:
-    """Check an unfinished call again and run it. The caller ensures that it is not running now."""
+@prepared
+def _call_with_key(job: str, key: str) -> QuerySet[ToolCall]:
+    return ToolCall.objects.filter(job=job, key=key)
+
+
+def _check_and_start(
+    context: CallContext, record: ToolCall, arguments: Any, ask: str | None
+) -> ToolCall | StartedCall:
     try:
         tool = _allowed_tool(context, record)
         if record.status == Status.STARTED and record.repeatable and not tool.repeatable:
@@ -55,13 +98,21 @@ def resume_call(
         _check_arguments(tool, record, arguments)
         connection = require_connection(context, tool, record)
         require_approval(context, tool, record, connection, ask)
-        if not start_call(context, record, repeatable=tool.repeatable):
-            return record
-        return _execute(tool, Call(context, record, connection))
-    except CallBlocked as denial:
-        return _finish_blocked(context, record, denial)
-    except WaitingForPerson:
-        return save_status(context, record, Status.WAITING)
+    except (CallBlocked, WaitingForPerson) as halt:
+        return _record_halt(context, record, halt)
+    if connection:
+        note_use(connection)
+    if not start_call(context, record, repeatable=tool.repeatable, writes=tool.writes):
+        return record
+    return StartedCall(tool, Call(context, record, connection))
+
+
+def _record_halt(
+    context: CallContext, record: ToolCall, halt: CallBlocked | WaitingForPerson
+) -> ToolCall:
+    if isinstance(halt, CallBlocked):
+        return _finish_blocked(context, record, halt)
+    return save_status(context, record, Status.WAITING)
 
 
 def refuse_unknown_tool(context: CallContext, name: str) -> ToolCall:
@@ -121,30 +172,54 @@ def _check_arguments(tool: Tool, record: ToolCall, given: Any) -> None:
         raise CallBlocked(f"Invalid arguments for {tool.name}. {fault}", Problem.ARGUMENTS)
 
 
-def _execute(tool: Tool, call: Call) -> ToolCall:
-    context, record = call.context, call.record
+async def complete_call(begun: ToolCall | StartedCall) -> ToolCall:
+    """Run the tool if the call has started, and record how it went in one more stage."""
+    if isinstance(begun, ToolCall):
+        return begun
+    tool, call = begun.tool, begun.call
+    execute: Any = tool.execute
+    outcome: Result | Exception
     try:
-        result = tool.execute(call)
-    except (WaitingForPerson, JobInterrupted, CallBlocked, OperationalError, InterfaceError):
+        outcome = await (
+            execute(call) if iscoroutinefunction(execute) else in_thread(execute, call)
+        )
+    except (JobInterrupted, OperationalError, InterfaceError):
         raise
-    except UpstreamUnauthorized as error:
-        if call.connection:
-            # The call never ran, so it can wait for the connection to be renewed.
-            require_connection(context, tool, record)
-        raise CallBlocked(str(error), Problem.CONNECTION) from None
-    except UpstreamError as error:
-        if error.maybe_ran and not tool.repeatable:
-            return finish_as_unknown(context, record, str(error))
-        result = Result.error(str(error))
+    except (WaitingForPerson, CallBlocked, UpstreamError) as error:
+        outcome = error
     except (ToolError, Refused) as error:
-        result = Result.error(str(error))
+        outcome = Result.error(str(error))
     except Exception:
         logger.exception("The tool %s failed", tool.name)
-        result = Result.error(f"{tool.name} failed because of an internal error.")
+        outcome = Result.error(f"{tool.name} failed because of an internal error.")
+    return await in_stage(_record_outcome, tool, call, outcome)
+
+
+def _record_outcome(tool: Tool, call: Call, outcome: Result | Exception) -> ToolCall:
+    context, record = call.context, call.record
+    if isinstance(outcome, UpstreamUnauthorized):
+        outcome = _ask_to_reconnect(tool, call, outcome)
+    if isinstance(outcome, CallBlocked | WaitingForPerson):
+        return _record_halt(context, record, outcome)
+    if isinstance(outcome, UpstreamError) and outcome.maybe_ran and not tool.repeatable:
+        return finish_as_unknown(context, record, str(outcome))
+    result = outcome if isinstance(outcome, Result) else Result.error(str(outcome))
     finish_call(context, record, result, Status.FAILED if result.is_error else Status.SUCCEEDED)
     if not result.is_error:
         _record_use_for_discovery(context, tool)
     return record
+
+
+def _ask_to_reconnect(
+    tool: Tool, call: Call, refusal: UpstreamUnauthorized
+) -> CallBlocked | WaitingForPerson:
+    """The call never ran, so it can wait for the connection to be renewed."""
+    try:
+        if call.connection:
+            require_connection(call.context, tool, call.record)
+    except (CallBlocked, WaitingForPerson) as halt:
+        return halt
+    return CallBlocked(str(refusal), Problem.CONNECTION)
 
 
 def _record_use_for_discovery(context: CallContext, tool: Tool) -> None:

@@ -1,8 +1,9 @@
 """What a surface tells the call path: who calls, with which tools, and in which job."""
 
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from django.db import transaction
 
@@ -10,8 +11,11 @@ from accounts.models import Member
 from approvals.models import Pause
 from connections.models import Connection
 from core.errors import ControlFlow, OperationFailed
+from core.stages import to_the_end
 from tools.models import Approval, ToolCall
 from tools.selection import Selection
+
+T = TypeVar("T")
 
 
 class WaitingForPerson(ControlFlow):
@@ -32,6 +36,10 @@ class Supervisor:
 
     def check(self) -> None:
         """Raise `JobInterrupted` if the job must stop. Called often, so it makes no query."""
+
+    async def protect(self, work: Coroutine[Any, Any, T]) -> T:
+        """Finish `work`, which may be a write, even if the caller is cancelled meanwhile."""
+        return await to_the_end(work)
 
     def writing(self) -> AbstractContextManager[object]:
         """The transaction for a write, which fails if the job has passed to another worker."""

@@ -19,7 +19,7 @@ CHECK_FIRST = "It may or may not have taken effect: check before trying it again
 # What may change in a record once it has been written.
 UPDATED_FIELDS = (
     *("status", "title", "connection_id", "connection_name", "repeatable", "checkpoint"),
-    *("problem", "wire_result", "summary", "started_at", "finished_at"),
+    *("writes", "problem", "wire_result", "summary", "started_at", "finished_at"),
 )
 
 
@@ -46,9 +46,9 @@ def _write(record: ToolCall) -> None:
         update_row(record, UPDATED_FIELDS)
 
 
-def start_call(context: CallContext, record: ToolCall, *, repeatable: bool) -> bool:
+def start_call(context: CallContext, record: ToolCall, *, repeatable: bool, writes: bool) -> bool:
     """Record that the call is about to run. False if another caller started it first."""
-    record.repeatable = repeatable
+    record.repeatable, record.writes = repeatable, writes
     record.started_at = record.started_at or timezone.now()
     # Were the intent lost in a power cut, a run or an approval would lead to the call again.
     could_recur = context.supervisor.follows_calls or not record._state.adding
@@ -63,7 +63,7 @@ def _mark_started(context: CallContext, record: ToolCall) -> bool:
     with context.supervisor.writing():
         unchanged = ToolCall.objects.filter(pk=record.pk, status=record.status)
         intent = {"repeatable": record.repeatable, "started_at": record.started_at}
-        if not unchanged.update(status=Status.STARTED, **intent):
+        if not unchanged.update(status=Status.STARTED, writes=record.writes, **intent):
             record.refresh_from_db()
             return False
         save_status(context, record, Status.STARTED)
@@ -102,7 +102,10 @@ def finish_as_unknown(context: CallContext, record: ToolCall, cause: str) -> Too
 
 
 def cancel_calls(job: str, reason: str, within: str = "") -> list[ToolCall]:
-    """Cancel a job's unfinished calls whose keys start with `within`, and reject their pauses."""
+    """Cancel a job's unfinished calls whose keys start with `within`, and reject their pauses.
+
+    A write that has gone out cannot be cancelled, so its outcome is unknown.
+    """
     pauses = Pause.objects.filter(job=job, key__startswith=within)
     settle_all(pauses, Pause.Status.REJECTED, reason)
     records = list(
@@ -111,10 +114,13 @@ def cancel_calls(job: str, reason: str, within: str = "") -> list[ToolCall]:
     for record in records:
         if not record.started_at:
             _note_approval_not_run(record, reason)
-        effect = CHECK_FIRST if record.status == Status.STARTED else "This call did not finish."
-        record.summary = f"{reason} {effect}"
+        if record.status == Status.STARTED and (record.writes or not record.repeatable):
+            record.status, record.summary = Status.UNKNOWN, unknown_outcome_message(reason)
+        else:
+            effect = CHECK_FIRST if record.status == Status.STARTED else "This call did not finish."
+            record.status, record.summary = Status.CANCELLED, f"{reason} {effect}"
         record.wire_result = Result.error(record.summary).wire
-        record.status, record.checkpoint = Status.CANCELLED, None
+        record.checkpoint = None
         record.finished_at = timezone.now()
         record.save()
     return records

@@ -5,13 +5,11 @@ import httpx2
 from django.conf import settings
 
 from core.addresses import AllowList
-from core.event_loop import wait_for
 from core.outbound import http_client
-from tools.calls.context import Call, ToolError
+from tools.calls.context import ToolError
 
 
-def fetch(
-    call: Call,
+async def fetch(
     url: str,
     what: str,
     max_bytes: int,
@@ -19,16 +17,12 @@ def fetch(
     **request: Any,
 ) -> httpx2.Response:
     """GET `url`. Errors name it as `what`, since an address may hold a key."""
-
-    async def get() -> httpx2.Response:
+    try:
         async with (
             asyncio.timeout(settings.PINKFISH_TOOL_SECONDS),
             http_client(max_bytes=max_bytes, allow=allow) as client,
         ):
             return await client.get(url, **request)
-
-    try:
-        return wait_for(get(), call.context.supervisor.check)
     except (TimeoutError, httpx2.TimeoutException):
         raise ToolError(f"{what} did not answer in time.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:

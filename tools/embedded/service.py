@@ -60,12 +60,16 @@ class Service:
         open_world: bool = False,
         resumable: bool = False,
     ) -> Callable[[F], F]:
-        """Add a function that takes a `Call` and its arguments, and returns JSON or a `Result`."""
+        """Add a function that takes a `Call` and its arguments, and returns JSON or a `Result`.
+
+        One that waits for the network is `async`, so that it holds no thread meanwhile.
+        """
 
         def add(function: F) -> F:
             parameters = _parameters(function)
             schema = parameters.model_json_schema(schema_generator=_WithoutTitles)
             del schema["title"]
+            execute: Any = _execute_async if inspect.iscoroutinefunction(function) else _execute
             self.tools[function.__name__] = EmbeddedTool(
                 toolset_key=self.key,
                 prefix=self.slug,
@@ -73,7 +77,7 @@ class Service:
                 title=title,
                 description=_description(function),
                 input_schema=schema,
-                execute=partial(_execute, function, parameters),
+                execute=partial(execute, function, parameters),
                 annotations={
                     "readOnlyHint": read_only,
                     "destructiveHint": destructive,
@@ -131,11 +135,23 @@ def _shorten(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _execute(function: Callable[..., Any], parameters: type[BaseModel], call: Call) -> Result:
+    return _as_result(function(call, **_parse_arguments(parameters, call)))
+
+
+async def _execute_async(
+    function: Callable[..., Any], parameters: type[BaseModel], call: Call
+) -> Result:
+    return _as_result(await function(call, **_parse_arguments(parameters, call)))
+
+
+def _parse_arguments(parameters: type[BaseModel], call: Call) -> dict[str, Any]:
     try:
-        arguments = parameters.model_validate(call.record.arguments)
+        return dict(parameters.model_validate(call.record.arguments))
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
         raise ToolError(f"Invalid arguments. {place}: {fault['msg']}") from None
-    answer = function(call, **dict(arguments))
+
+
+def _as_result(answer: Any) -> Result:
     return answer if isinstance(answer, Result) else Result.of(answer)

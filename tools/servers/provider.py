@@ -99,6 +99,5 @@ def _tool(server: Server, row: ServerTool) -> Tool:
     )
 
 
-def _execute(server: Server, name: str, call: Call) -> Result:
-    check = call.context.supervisor.check
-    return Result(call_upstream(server, call.connection, name, call.record.arguments, check))
+async def _execute(server: Server, name: str, call: Call) -> Result:
+    return Result(await call_upstream(server, call.connection, name, call.record.arguments))

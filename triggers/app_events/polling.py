@@ -15,6 +15,7 @@ from connections.resolver import Unavailable, Use, resolve
 from core.db.fields import storable
 from core.errors import Refused
 from core.leases import Lease
+from core.stages import run_blocking
 from tools.calls.call_path import call_tool
 from tools.calls.records import cancel_calls
 from triggers.app_events.events import Event, fire_event, passes_filter
@@ -96,7 +97,7 @@ def _call_polled_tool(poll: Poll) -> Any:
     trigger = poll.trigger
     tool = require_pollable_tool(trigger.creator, trigger.settings["tool"])
     context = call_context(trigger, tool, _connection_id(poll))
-    record = call_tool(context, tool.name, trigger.settings["arguments"])
+    record = run_blocking(call_tool(context, tool.name, trigger.settings["arguments"]))
     if not record.is_finished:
         reason = "A poll cannot wait for approval."
         cancel_calls(context.job, reason)

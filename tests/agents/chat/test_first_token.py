@@ -7,7 +7,6 @@ from django.db import connection
 from django.db.models.sql import Query
 
 from agents.conversations import start_conversation
-from runs.engine import advance_run
 from tests.support import make
 from tests.support.model_server import say
 
@@ -43,7 +42,7 @@ def path_to_first_word(builder, teammate, crm, model, signed_in, monkeypatch):
         statements.clear()
         with connection.execute_wrapper(running):
             browser.post(f"/chat/{conversation.pk}/send/", {"message": "Hi"})
-            advance_run(sent.pop())
+            make.advance_run(sent.pop())
         stored = next(at for at, sql in enumerate(statements) if re.match("INSERT.*Hello", sql))
         return statements[: stored + 1], [table for at, table in compiled if at <= stored]
 

@@ -6,10 +6,12 @@ from agents.models import Agent, LanguageModel
 from agents.versions import publish_draft
 from approvals.pauses import answer, approve
 from core.errors import Refused
+from runs.supervisor import RunSupervisor
 from tests.support import make
 from tests.support.model_server import Hold, call, drop, fail, say
 from tests.support.upstream import Upstream
 from tests.support.waiting import wait_for_status, wait_until
+from tools.models import ServerTool
 
 
 @pytest.fixture
@@ -225,18 +227,31 @@ def test_a_run_ends_at_its_limit_of_steps(builder, agent, model, settings, upstr
     assert (run.error, len(upstream.calls)) == ("The run reached its limit of 3 steps.", 3)
 
 
-def test_a_run_ends_at_its_limit_of_time_and_cancels_its_call(
+def test_a_run_ends_at_its_limit_of_time_and_cancels_its_read(
     builder, agent, model, settings, upstream
 ):
+    ServerTool.objects.filter(name="hold").update(annotations={"readOnlyHint": True})
     model.script(call("crm_whoami", {}), say("Warm."), call("crm_hold", {}))
     make.chat(builder, agent)
-    settings.PINKFISH_RUN_SECONDS = 2
+    settings.PINKFISH_RUN_SECONDS = 1
     run = make.chat(builder, agent)
     assert (run.error, run.calls().get().status) == (
-        "The run reached its limit of 2 seconds.",
+        "The run reached its limit of 1 seconds.",
         "cancelled",
     )
     upstream.wait_until_cancelled()
+
+
+def test_a_write_in_flight_at_the_limit_of_time_is_finished_and_recorded(
+    builder, agent, model, settings, upstream, monkeypatch
+):
+    model.script(call("crm_whoami", {}), say("Warm."), call("crm_hold", {}))
+    make.chat(builder, agent)
+    settings.PINKFISH_RUN_SECONDS = 1
+    cancel = RunSupervisor._cancel
+    monkeypatch.setattr(RunSupervisor, "_cancel", lambda self: (cancel(self), upstream.release()))
+    run = make.chat(builder, agent)
+    assert (run.status, run.calls().get().status) == ("failed", "succeeded")
 
 
 def test_a_model_over_its_monthly_budget_is_not_asked(builder, agent, model):

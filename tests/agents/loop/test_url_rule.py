@@ -16,9 +16,9 @@ from core.outbound import http_client
 from pinkfish.workspace.apply import apply_workspace
 from pinkfish.workspace.document import export_workspace, parse_workspace
 from tests.support import make, workflows
+from tests.support.calls import call_tool
 from tests.support.loopback import serving
 from tests.support.model_server import call, calls, say
-from tools.calls.call_path import call_tool
 from tools.embedded.allowed_domains import allow_domain, is_allowed_host
 
 FETCH, SCRIPT = "artifacts_write_artifact_from_url", "code-execution_execute"

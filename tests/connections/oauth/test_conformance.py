@@ -18,9 +18,10 @@ from django.urls import reverse
 from connections import client
 from connections.models import Server
 from connections.servers import add_server
-from connections.upstream import call_upstream, list_upstream_tools
+from connections.upstream import list_upstream_tools
 from core.event_loop import wait_for
 from tests.support import node
+from tests.support.calls import call_upstream
 from tests.support.oauth import approve, start
 
 pytestmark = pytest.mark.peers

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from connections.client import UpstreamUnauthorized
-from connections.upstream import call_upstream
 from core.secrets import unseal
 from tests.support import node
+from tests.support.calls import call_upstream
 from tests.support.oauth import oauth_server
 from tests.support.upstream import Upstream
 

@@ -11,10 +11,10 @@ from playwright.sync_api import expect
 from accounts.models import AuditEntry, Organization
 from connections.catalog import vendors
 from connections.models import Server
-from connections.upstream import call_upstream
 from core.yaml_files import YamlError
 from pinkfish.workspace.apply import apply_workspace
 from pinkfish.workspace.document import export_workspace, parse_workspace
+from tests.support.calls import call_upstream
 from tests.support.oauth import approve, connect, start
 
 ISSUER = "https://login.example"

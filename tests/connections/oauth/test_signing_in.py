@@ -11,8 +11,9 @@ from approvals import pauses
 from connections.models import Connection, Server
 from connections.models.oauth import OAuthAttempt
 from connections.oauth import flow, tokens
-from connections.upstream import call_upstream, list_upstream_tools
+from connections.upstream import list_upstream_tools
 from tests.support import make
+from tests.support.calls import call_upstream
 from tests.support.model_server import call, say
 from tests.support.oauth import approve, connect, oauth_server, start
 from tests.support.upstream import Upstream

@@ -15,8 +15,9 @@ from accounts.sharing import share
 from connections.client import InsufficientScope, UpstreamError, UpstreamUnauthorized
 from connections.models import Connection
 from connections.models.oauth import MissingScopes
-from connections.upstream import call_upstream, list_upstream_tools
+from connections.upstream import list_upstream_tools
 from core.secrets import encryption_keys, seal, unseal
+from tests.support.calls import call_upstream
 from tests.support.oauth import connect
 
 
@@ -115,7 +116,7 @@ settings.DATABASES["default"].update(database)
 django.setup()
 import connections.oauth.tokens
 from connections.models import Connection
-from connections.upstream import call_upstream
+from tests.support.calls import call_upstream
 expired = Connection.objects.get()
 print("ready", flush=True)
 sys.stdin.readline()

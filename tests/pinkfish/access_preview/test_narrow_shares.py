@@ -15,8 +15,8 @@ from connections.narrow_shares import accept_version, end_narrow_share, share_na
 from core.errors import Refused
 from pinkfish.access_preview.connection_shares import through_agent
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.model_server import call, say
-from tools.calls.call_path import call_tool
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from approvals.pauses import approve
 from core.errors import Refused
 from pinkfish.console.base import admin_url
 from tests.support import make, triggers, workflows
+from tests.support.calls import call_tool
 from tests.support.model_server import call, say
-from tools.calls.call_path import call_tool
 from triggers.firing.start import fire, fire_by_hand
 
 

@@ -15,9 +15,9 @@ from runs.lifecycle import end_run, submit_run
 from runs.models import Run
 from runs.search import find_runs
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.database_work import database_work
 from tests.support.model_server import calls, fail
-from tools.calls.call_path import call_tool
 
 pytestmark = pytest.mark.postgres
 

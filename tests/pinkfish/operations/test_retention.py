@@ -12,8 +12,8 @@ from pinkfish.operations.retention import delete_older_than
 from pinkfish.tasks import apply_retention
 from runs.models import Conversation, Run
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.model_server import call, say
-from tools.calls.call_path import call_tool
 from tools.models import Artifact, ToolCall
 
 pytestmark = pytest.mark.postgres

@@ -5,10 +5,10 @@ from approvals.pauses import approve
 from connections.actions import store_api_key
 from connections.models import Connection
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.loopback import serving
 from tests.support.upstream import Upstream
 from tools.calls.arguments import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, schema_error, shape_error
-from tools.calls.call_path import call_tool
 from tools.calls.summaries import MAX_INLINE_CHARACTERS
 from tools.models import ToolCall
 

@@ -7,8 +7,8 @@ import mcp_types
 import pytest
 
 from tests.support import make, workflows
+from tests.support.calls import call_tool
 from tests.support.upstream import PIXEL_PNG, READ_ONLY
-from tools.calls.call_path import call_tool
 from tools.calls.results import Result
 from tools.calls.summaries import MAX_FILES
 from tools.models import Artifact

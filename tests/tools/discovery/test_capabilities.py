@@ -9,8 +9,8 @@ from accounts.sharing import share, unshare
 from connections.narrow_shares import ThroughAgent, share_narrowly
 from connections.servers import change_server
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.catalog import listed_server
-from tools.calls.call_path import call_tool
 from tools.calls.context import ToolError, Via
 from tools.discovery import sources
 from tools.discovery.capabilities import connections_and_resources, details, discover

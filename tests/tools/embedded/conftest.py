@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import make
-from tools.calls.call_path import call_tool
+from tests.support.calls import call_tool
 
 
 @pytest.fixture

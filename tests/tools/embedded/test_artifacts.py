@@ -7,9 +7,9 @@ import pytest
 from aiohttp import web
 
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.loopback import serving
 from tools.artifacts import save_artifact
-from tools.calls.call_path import call_tool
 from tools.calls.summaries import MAX_INLINE_CHARACTERS
 from tools.files import content as file_content
 from tools.files.office import MAX_UNPACKED_BYTES

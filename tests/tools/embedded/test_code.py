@@ -1,6 +1,8 @@
+import asyncio
 import json
 import subprocess
 import sys
+from concurrent.futures import CancelledError
 from dataclasses import replace
 
 import pytest
@@ -10,8 +12,8 @@ from approvals.pauses import approve, reject
 from core.errors import JobInterrupted
 from core.event_loop import run_on_loop, wait_for
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.model_server import call, say
-from tools.calls.call_path import call_tool
 from tools.calls.context import Supervisor
 from tools.embedded.sandbox import runner, workers
 from tools.embedded.sandbox.script import ScriptState
@@ -129,17 +131,16 @@ def test_one_members_endless_loops_leave_workers_for_others():
             each.cancel()
 
 
-def test_stop_ends_a_script_that_is_computing(builder):
-    class Stopping(Supervisor):
-        checks = 0
+def test_stop_ends_a_script_that_is_computing(builder, monkeypatch):
+    segment = ScriptSegment.run
 
-        def check(self):
-            self.checks += 1
-            if self.checks > 2:
-                raise JobInterrupted
+    async def stopped_meanwhile(*args):
+        asyncio.get_running_loop().call_later(0.2, asyncio.current_task().cancel)
+        return await segment(*args)
 
-    with pytest.raises(JobInterrupted):
-        run(make.context(builder, supervisor=Stopping()), "while True: pass")
+    monkeypatch.setattr(ScriptSegment, "run", stopped_meanwhile)
+    with pytest.raises(CancelledError):
+        run(make.context(builder), "while True: pass")
 
 
 def test_an_approval_suspends_the_script_which_resumes_at_that_call(context, connected, upstream):

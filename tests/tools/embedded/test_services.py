@@ -9,8 +9,8 @@ from approvals.models import Pause
 from approvals.pauses import answer
 from connections.models import Server
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.loopback import serving
-from tools.calls.call_path import call_tool
 from tools.calls.context import Via
 from tools.catalog import available_tools
 from tools.discovery.ranking.documents import Document

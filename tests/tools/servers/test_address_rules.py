@@ -3,8 +3,8 @@ import pytest
 from accounts.audit import OPERATOR
 from connections.servers import change_server, delete_server
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.upstream import Upstream
-from tools.calls.call_path import call_tool
 from tools.servers.address_rules import normalize_address
 from tools.servers.sync import sync_server
 from tools.tool_settings import change_tool_setting

@@ -2,9 +2,9 @@ import pytest
 
 from accounts.sharing import unshare
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.catalog import listed_server
 from tests.support.model_server import call, say
-from tools.calls.call_path import call_tool
 from tools.calls.context import Via
 from tools.discovery.capabilities import details, discover
 from tools.skills.actions import save_skill

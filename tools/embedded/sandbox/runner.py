@@ -12,8 +12,8 @@ from django.utils.text import Truncator
 
 from approvals.models import Pause
 from core.db.fields import storable
-from core.event_loop import wait_for
 from core.schemas.validation import is_nested_deeper
+from core.stages import in_stage, in_thread
 from tools.calls.call_path import call_tool
 from tools.calls.context import Call, CallContext, Supervisor, WaitingForPerson
 from tools.calls.records import cancel_calls
@@ -30,43 +30,50 @@ MAX_ANSWER_DEPTH = 100
 REMARK_CHARACTERS = 300
 
 
-def run_script(call: Call, code: str, values: dict[str, Any]) -> Result:
+async def run_script(call: Call, code: str, values: dict[str, Any]) -> Result:
     """Run or resume the script. Raises `WaitingForPerson` while one of its calls waits."""
     try:
         script = ScriptState.of(call.record)
     except BadSignature:
         reason = "The script's saved state cannot be verified, so it was not resumed."
-        with call.context.supervisor.writing():
-            for record in cancel_calls(call.record.job, reason, within=f"{call.record.key}/"):
-                call.context.supervisor.call_changed(record)
+        await in_stage(_cancel_inner_calls, call, reason)
         return _script_result(ScriptState(), Failed(reason))
-    return _script_result(script, _run_segments(call, code, _encodable(values), script))
+    return _script_result(script, await _run_segments(call, code, _encodable(values), script))
 
 
-def _run_segments(
+def _cancel_inner_calls(call: Call, reason: str) -> None:
+    with call.context.supervisor.writing():
+        for record in cancel_calls(call.record.job, reason, within=f"{call.record.key}/"):
+            call.context.supervisor.call_changed(record)
+
+
+async def _run_segments(
     call: Call, code: str, values: dict[str, Any], script: ScriptState
 ) -> Finished | Failed:
     context = call.context
     began = time.monotonic() - script.seconds
-    answer = _make_call(call, script) if script.dump else None
+    answer = await _make_call(call, script) if script.dump else None
     while True:
         context.supervisor.check()
-        segment = ScriptSegment(code, script, values).run(context.member.pk, answer)
-        outcome = wait_for(segment, context.supervisor.check)
+        outcome = await ScriptSegment(code, script, values).run(context.member.pk, answer)
         script.seconds = time.monotonic() - began
         if not isinstance(outcome, AtToolCall):
             return outcome
         script.calls += 1
         if fault := _exceeded_limit(script):
             return Failed(fault)
-        if outcome.by_plain_name and not find_tool(context, script.tool):
+        if outcome.by_plain_name and not await in_stage(find_tool, context, script.tool):
             answer = {"undefined": script.tool}
             continue
         # Saved before the call, so that a crash at any point comes back to this call's key.
-        checkpoint = script.signed(call.record)
-        call.save_checkpoint(checkpoint)
-        script.saved_bytes += len(checkpoint)
-        answer = _make_call(call, script)
+        await in_thread(_save_state, call, script)
+        answer = await _make_call(call, script)
+
+
+def _save_state(call: Call, script: ScriptState) -> None:
+    checkpoint = script.signed(call.record)
+    call.save_checkpoint(checkpoint)
+    script.saved_bytes += len(checkpoint)
 
 
 def _exceeded_limit(script: ScriptState) -> str | None:
@@ -79,13 +86,19 @@ def _exceeded_limit(script: ScriptState) -> str | None:
     return None
 
 
-def _make_call(call: Call, script: ScriptState) -> Answer:
+async def _make_call(call: Call, script: ScriptState) -> Answer:
     if script.tool == call.record.name:
         return {"error": "A script cannot start another script."}
     context = _context_for(call.context, script.arguments)
-    record = call_tool(context, script.tool, script.arguments, f"{call.record.key}/{script.calls}")
+    record = await call_tool(
+        context, script.tool, script.arguments, f"{call.record.key}/{script.calls}"
+    )
     if not record.is_finished:
         raise WaitingForPerson
+    return await in_thread(_read_answer, script, record)
+
+
+def _read_answer(script: ScriptState, record: ToolCall) -> Answer:
     if record.is_error:
         return {"error": f"{record.name}: {record.summary}"}
     value = result_value(record)

@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 from pydantic import Field
 
 from core.db.fields import storable
+from core.stages import in_thread
 from core.web.links import public_url
 from tools.artifacts import MAX_ARTIFACT_BYTES, save_artifact
 from tools.calls.context import Call, ToolError
@@ -61,7 +62,7 @@ def list_artifacts(call: Call, offset: Offset = 0) -> dict[str, Any]:
 
 
 @service.tool("Write Artifact from URL", open_world=True)
-def write_artifact_from_url(
+async def write_artifact_from_url(
     call: Call,
     url: Annotated[str, Field(max_length=MAX_URL_LENGTH)],
     name: Annotated[str | None, Field(max_length=200)] = None,
@@ -69,11 +70,12 @@ def write_artifact_from_url(
     """Download a URL or web page, and keep it as an artifact."""
     if not re.match(r"\s*https?://", url, re.IGNORECASE):
         raise ToolError("The address must start with https:// or http://.")
-    response = fetch(call, url.strip(), "The address", MAX_ARTIFACT_BYTES)
+    response = await fetch(url.strip(), "The address", MAX_ARTIFACT_BYTES)
     if not response.is_success:
         raise ToolError(f"The address answered with HTTP {response.status_code}.")
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return _save(call, name or _download_name(response, media_type), response.content, media_type)
+    name = name or _download_name(response, media_type)
+    return await in_thread(_save, call, name, response.content, media_type)
 
 
 def _download_name(response: httpx2.Response, media_type: str) -> str:

@@ -2,6 +2,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from core.event_loop import import_off_loop
 from tools.calls.context import Call
 from tools.calls.results import Result
 from tools.embedded.service import Service
@@ -18,7 +19,7 @@ service = Service(
 
 # A script can do whatever its tools can, so its hints are the widest.
 @service.tool("Run Code", destructive=True, open_world=True, resumable=True)
-def execute(
+async def execute(
     call: Call,
     code: Annotated[str, Field(min_length=1, max_length=MAX_CODE_CHARACTERS)],
     values: dict[str, Any] | None = None,
@@ -27,6 +28,5 @@ def execute(
     become variables. call_tool(name, arguments) gives a tool's parsed result. No files, network,
     numpy or pandas."""
     # Imported here, so that listing the tools does not load the interpreter.
-    from tools.embedded.sandbox.runner import run_script
-
-    return run_script(call, code, values or {})
+    runner = await import_off_loop("tools.embedded.sandbox.runner")
+    return await runner.run_script(call, code, values or {})

@@ -1,13 +1,13 @@
 """Web search, by the operator's SearXNG or else by a library that needs no key."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 from django.conf import settings
 from pydantic import Field
 
 from core.addresses import AllowList
-from core.event_loop import wait_for
 from tools.calls.context import Call, ToolError
 from tools.embedded.fetching import fetch
 from tools.embedded.service import Service
@@ -24,12 +24,15 @@ service = Service(
     "web-search", "Web Search", "Search the web for news, facts and current information."
 )
 
+# The library blocks. With threads of its own, silent engines hold up nothing else.
+_engines = ThreadPoolExecutor(8, "web-search")
+
 # A page's title, address and snippet.
 Hit = tuple[Any, Any, Any]
 
 
 @service.tool("Search the Web", read_only=True, open_world=True)
-def search(
+async def search(
     call: Call,
     q: Annotated[
         str,
@@ -41,7 +44,7 @@ def search(
 ) -> dict[str, Any]:
     """Search the web for the latest news, articles, facts and current information on any topic,
     as with an internet search engine. Returns the title, URL and snippet of each web page."""
-    hits = _search_searxng(call, q) if settings.PINKFISH_SEARXNG_URL else _search_keyless(call, q)
+    hits = await (_search_searxng(q) if settings.PINKFISH_SEARXNG_URL else _search_keyless(q))
     results = [
         {
             "title": str(title or "")[:MAX_SNIPPET_CHARACTERS],
@@ -54,10 +57,10 @@ def search(
     return {"query": q, "results": results[:count]}
 
 
-def _search_searxng(call: Call, q: str) -> list[Hit]:
+async def _search_searxng(q: str) -> list[Hit]:
     url = settings.PINKFISH_SEARXNG_URL.rstrip("/").removesuffix("/search") + "/search"
     query = {"q": q, "format": "json"}
-    response = fetch(call, url, "SearXNG", MAX_ANSWER_BYTES, AllowList.OUTBOUND, params=query)
+    response = await fetch(url, "SearXNG", MAX_ANSWER_BYTES, AllowList.OUTBOUND, params=query)
     if response.status_code == 403:
         raise ToolError('SearXNG refused. Its operator must add "json" to search.formats.')
     if not response.is_success:
@@ -69,10 +72,10 @@ def _search_searxng(call: Call, q: str) -> list[Hit]:
         raise ToolError("SearXNG's answer is not a list of results in JSON.") from None
 
 
-def _search_keyless(call: Call, q: str) -> list[Hit]:
+async def _search_keyless(q: str) -> list[Hit]:
     for name in KEYLESS_ENGINES:
-        if hits := wait_for(
-            asyncio.to_thread(_query_engine, name, q), call.context.supervisor.check
+        if hits := await asyncio.get_running_loop().run_in_executor(
+            _engines, _query_engine, name, q
         ):
             return hits
     # The library does not tell an empty answer from a blocked one.

@@ -1,5 +1,7 @@
 from django.apps import AppConfig
 
+from core.imports import lock_imports_by_library
+
 
 class PinkfishConfig(AppConfig):
     name = "pinkfish"
@@ -7,3 +9,5 @@ class PinkfishConfig(AppConfig):
     def ready(self) -> None:
         # These register themselves, and need the models to be loaded.
         from pinkfish.access_preview import connection_shares, dialog, preview  # noqa: F401
+
+        lock_imports_by_library()

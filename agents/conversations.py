@@ -14,12 +14,15 @@ from connections.models import Connection
 from core.db.fields import storable
 from core.db.prepared import prepared, update_row
 from core.errors import Refused
+from core.web.uploads import File
 from runs.lifecycle import cancel_run, submit_run
 from runs.models import Conversation, Run, Surface
+from tools.artifacts import saving_files
 from tools.models import Artifact
 
 MAX_MESSAGE_LENGTH = 100_000
 MAX_QUEUED_MESSAGES = 20
+MAX_ATTACHMENTS = 10
 
 
 def start_conversation(
@@ -71,6 +74,18 @@ def send_message(
             **{"started_by": conversation.member.email} | run_fields,
         )
     )
+
+
+def check_attachments(files: Sequence[File]) -> None:
+    if len(files) > MAX_ATTACHMENTS:
+        raise Refused(f"A message may have at most {MAX_ATTACHMENTS} files.")
+
+
+def send_with_files(conversation: Conversation, text: str, files: Sequence[File]) -> Run:
+    """Files are stored outside the message's transaction, and removed if it is refused."""
+    check_attachments(files)
+    with saving_files(conversation.member, conversation.scope, files) as attachments:
+        return send_message(conversation, text, attachments)
 
 
 @prepared

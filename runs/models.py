@@ -171,6 +171,11 @@ class Run(Record):
         """Waiting for a person does not count against the time limit."""
         return settings.PINKFISH_RUN_SECONDS - self.active_seconds
 
+    @property
+    def warnings(self) -> list[str]:
+        found = self.events.filter(kind=Event.Kind.WARNING).values_list("data", flat=True)
+        return [data["text"] for data in found]
+
     def calls(self) -> models.QuerySet[ToolCall]:
         return ToolCall.objects.filter(job=self.job)
 

@@ -1,14 +1,19 @@
 import mimetypes
 import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from django.core.files.base import ContentFile
 
 from accounts.models import Member
 from core.errors import Refused
+from core.web.uploads import File
 from tools.models import Artifact, ToolCall
 
 MAX_ARTIFACT_BYTES = 50_000_000
 
+ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _NOT_IN_NAMES = re.compile("[\x00-\x1f\x7f/\\\\\ud800-\udfff]")
 
 
@@ -31,6 +36,39 @@ def save_artifact(
     )
     artifact.file.save(name, ContentFile(content))
     return artifact
+
+
+@contextmanager
+def saving_files(member: Member, scope: str, files: Sequence[File]) -> Iterator[list[Artifact]]:
+    """Store all of `files` or none. If the block is refused, none is left in the storage."""
+    for file in files:
+        if len(file.content) > MAX_ARTIFACT_BYTES:
+            raise Refused(f'"{file.name}" is larger than {MAX_ARTIFACT_BYTES // 1_000_000} MB.')
+    saved = [save_artifact(member, scope, e.name, e.content, e.media_type) for e in files]
+    try:
+        yield saved
+    except Refused:
+        for artifact in saved:
+            artifact.file.delete(save=False)  # now, as a rollback would skip it
+            artifact.delete()
+        raise
+
+
+def find_artifacts(member: Member, scope: str, ids: Iterable[str]) -> dict[str, Artifact]:
+    """By id, those of `ids` that are files of `member` in `scope`."""
+    wanted = [each for each in ids if re.fullmatch(ID, each)]
+    found = Artifact.objects.filter(member=member, scope=scope, pk__in=wanted) if wanted else ()
+    return {str(each.pk): each for each in found}
+
+
+def describe_artifact(artifact: Artifact) -> dict[str, Any]:
+    """A file as a value, for a tool's result or a workflow's input."""
+    return {
+        "id": str(artifact.pk),
+        "name": artifact.name,
+        "mediaType": artifact.media_type,
+        "size": artifact.size,
+    }
 
 
 def safe_file_name(name: str) -> str:

@@ -15,7 +15,7 @@ from tools.calls.context import Call, CallContext
 from tools.calls.results import Result
 from tools.catalog import Tool
 from tools.models import ToolCall
-from workflows.definition import validate_inputs
+from workflows.file_inputs import read_inputs
 from workflows.models import Workflow, WorkflowVersion
 from workflows.steps import run_steps
 
@@ -67,7 +67,8 @@ def _tool(workflow: Workflow, version: WorkflowVersion) -> Tool:
 
 async def _execute(workflow: Workflow, offered_id: object, call: Call) -> Result:
     version = await in_stage(enter_nested, call, workflow, offered_id)
-    inputs = validate_inputs(version.parsed, call.record.arguments)
+    member, scope = call.context.member, call.context.scope
+    inputs = await in_stage(read_inputs, version.parsed, call.record.arguments, member, scope)
     output = await run_steps(call.context, version, inputs, within=call.record.key)
     # MCP's structured content is an object.
     return Result.of(output if isinstance(output, dict) else {"result": output})

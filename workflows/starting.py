@@ -1,6 +1,6 @@
 """Starting a workflow, from any surface, and first checking each connection that it can reach."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,12 +11,13 @@ from accounts.models import Level, Member
 from connections.models import Server
 from connections.resolver import Resolution, Use
 from core.errors import Refused
+from core.web.uploads import File
 from runs.lifecycle import submit_run
 from runs.models import VERIFIED, Run, Surface
 from tools.catalog import PROVIDERS, Toolset
 from tools.selection import Selection
-from workflows.definition import validate_inputs
 from workflows.dependencies import Dependency, load_runnable, version_chooser, walk
+from workflows.file_inputs import storing_inputs
 from workflows.models import Workflow, WorkflowRun, WorkflowVersion
 
 ASK_THE_OWNER = "Ask the workflow owner to share them, or select your own before running."
@@ -111,6 +112,7 @@ def start_workflow(
     inputs: Any,
     *,
     surface: str,
+    files: Sequence[File] = (),
     attended: bool = True,
     picks: Mapping[str, str] | None = None,
     versions: Mapping[str, str] | None = None,
@@ -120,6 +122,7 @@ def start_workflow(
 ) -> Run:
     """Queue a run of `version` as `member`. Raises `Refused`, such as `BadInputs`.
 
+    Each of `files` is for the input that its `field` names.
     Only an attended start raises `ConnectionsNotReady`. An unattended run that lacks a connection
     is made, and fails before its first step.
     """
@@ -129,23 +132,23 @@ def start_workflow(
         raise Refused("This workflow is no longer available to you.")
     if not workflow.enabled:
         raise Refused("An admin has switched this workflow off.")
-    inputs = validate_inputs(version.parsed, inputs)
-    if attended and not (checked := check_connections(member, version, picks, versions)).is_ready:
-        raise ConnectionsNotReady(checked)
-    run = submit_run(
-        Run(
-            organization_id=workflow.organization_id,
-            run_as=member,
-            started_by=started_by or member.email,
-            surface=surface,
-            attended=attended,
-            program="workflow",
-            title=workflow.name,
-            picks=dict(picks or {}),
-            versions=None if versions is None else dict(versions),
-            input=inputs if verified is None else inputs | {VERIFIED: dict(verified)},
-            **run_fields,
-        )
+    run = Run(
+        organization_id=workflow.organization_id,
+        run_as=member,
+        started_by=started_by or member.email,
+        surface=surface,
+        attended=attended,
+        program="workflow",
+        title=workflow.name,
+        picks=dict(picks or {}),
+        versions=None if versions is None else dict(versions),
+        **run_fields,
     )
+    with storing_inputs(version.parsed, inputs, files, member, run.scope) as inputs:
+        checked = check_connections(member, version, picks, versions) if attended else None
+        if checked and not checked.is_ready:
+            raise ConnectionsNotReady(checked)
+        run.input = inputs if verified is None else inputs | {VERIFIED: dict(verified)}
+        run = submit_run(run)
     WorkflowRun.objects.create(run=run, workflow=workflow, version=version)
     return run

@@ -9,11 +9,11 @@ from uuid import UUID
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from accounts.models import Member
+from core.schemas.output import output_schema_fault
 from core.schemas.shapes import Shape
-from core.schemas.validation import schema_errors
+from core.schemas.validation import is_checkable_pattern, schema_errors
 from runs.models import VERIFIED
 from tools.calls.arguments import decode_arguments
 from workflows.definition import (
@@ -23,6 +23,7 @@ from workflows.definition import (
     Definition,
     Fault,
     Step,
+    json_schema_of,
     resource_kind,
     steps_in_scope,
     walk_steps,
@@ -46,8 +47,9 @@ def find_faults(definition: Definition, bindings: Mapping[str, str]) -> list[Fau
     """The faults that show in the definition itself."""
     faults = [] if definition.steps else [Fault(("steps",), "Add at least one step.")]
     for name, schema in definition.inputs.items():
-        faults += _input_faults(name, schema, ("inputs", name))
-    inputs = definition.input_schema["properties"] | {VERIFIED: {}}
+        faults += _input_faults(name, json_schema_of(schema), ("inputs", name))
+    # A file is an object, which a tool also takes in place of text.
+    inputs = definition.inputs | {name: {} for name in (*definition.file_inputs, VERIFIED)}
     known: Known = {"inputs": inputs, "steps": set(), "errors": set()}
     faults += _branch_faults(definition.steps, known, bindings, ("steps",))
     ids = set()
@@ -126,18 +128,10 @@ def _input_faults(name: str, schema: dict[str, Any], place: Place) -> Iterator[F
     for at, text in texts_in(schema, place):
         if at[-1] in ("$ref", "$dynamicRef"):
             yield Fault(at, "An input's schema cannot refer to another. Write it out.")
-        elif at[-1] == "pattern" and not _runs_in_linear_time(text):
+        elif at[-1] == "pattern" and not is_checkable_pattern(text):
             yield Fault(at, "Use a regular expression without look-arounds or back-references.")
     if schema.get("default") is not None and schema_errors(schema["default"], schema):
         yield Fault((*place, "default"), "The default does not fit this input.")
-
-
-def _runs_in_linear_time(pattern: str) -> bool:
-    try:
-        SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
-    except SchemaError:
-        return False
-    return True
 
 
 def _branch_faults(
@@ -188,6 +182,8 @@ def _step_faults(step: Step, known: Known, in_loop: Known, place: Place) -> Iter
     yield from _account_and_resource_faults(step, (*place, "arguments"))
     if step.kind == "agent" and not step.message.strip():
         yield Fault((*place, "message"), "Write what to ask the agent.")
+    if fault := output_schema_fault(step.output_schema):
+        yield Fault((*place, "output_schema"), fault)
     if step.code is not None and not step.code.strip():
         yield Fault((*place, "code"), "Write the script.")
     for name in step.values:

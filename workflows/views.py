@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
 
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
@@ -13,11 +14,11 @@ from accounts.models import Member
 from agents.editor.tools_tab import connection_label
 from connections.models import Connection, Server
 from connections.resolver import PickOne, Reconnect, Unavailable, Use
-from core.schemas.forms import SchemaForm
 from runs.models import Run, Surface
 from workflows.definition import BadInputs
 from workflows.editor.report import require_no_faults
 from workflows.editor.views import workflow_editor
+from workflows.file_inputs import InputsForm
 from workflows.models import Workflow, WorkflowVersion
 from workflows.starting import (
     ConnectionNeed,
@@ -40,10 +41,14 @@ class ConnectionSelector:
 
 class RunForm:
     def __init__(
-        self, member: Member, version: WorkflowVersion, data: QueryDict | None = None
+        self,
+        member: Member,
+        version: WorkflowVersion,
+        data: QueryDict | None = None,
+        files: Any = None,
     ) -> None:
         self.member, self.version = member, version
-        self.inputs = SchemaForm(version.parsed.input_schema, data, prefix="input")
+        self.inputs = InputsForm(version.parsed, data, files=files, prefix="input")
         unpicked = check_connections(member, version)
         self.selectors = [
             _build_selector(member, need, data or QueryDict()) for need in unpicked.needs
@@ -57,13 +62,13 @@ class RunForm:
     def signature(self) -> str:
         """Equal for two forms that would look the same when empty."""
         rows = [(each.server.pk, each.default, each.options) for each in self.selectors]
-        shown = (self.inputs.schema, rows, self.connection_check.unavailable)
+        shown = (self.version.parsed.inputs, rows, self.connection_check.unavailable)
         return hashlib.sha256(repr(shown).encode()).hexdigest()
 
     def keep_only_typed(self) -> None:
         """Show what was typed as a new form would: with defaults elsewhere, and no errors."""
         form = self.inputs
-        self.inputs = SchemaForm(form.schema, prefix=form.prefix)
+        self.inputs = InputsForm(self.version.parsed, prefix=form.prefix)
         self.inputs.initial = {each.name: each.data for each in form if each.data}
 
     def start(self, surface: str) -> Run | None:
@@ -72,7 +77,12 @@ class RunForm:
             return None
         try:
             return start_workflow(
-                self.member, self.version, self.inputs.values, surface=surface, picks=self.picks
+                self.member,
+                self.version,
+                self.inputs.values,
+                files=self.inputs.uploads,
+                surface=surface,
+                picks=self.picks,
             )
         except BadInputs as error:
             self.inputs.add_error(None, str(error))
@@ -111,7 +121,7 @@ def _default_label(need: ConnectionNeed) -> str:
 def run(request: MemberRequest, slug: str) -> HttpResponse:
     workflow = access(Workflow, request.member, slug=slug)
     data = request.POST if request.method == "POST" else None
-    form = RunForm(request.member, published_version(workflow), data)
+    form = RunForm(request.member, published_version(workflow), data, request.FILES)
     if started := form.start(Surface.WORKFLOW):
         return redirect("monitor:run", pk=started.pk)
     return render(request, "workflows/run.html", {"workflow": workflow, "form": form})
@@ -137,6 +147,6 @@ def test(request: MemberRequest, slug: str) -> HttpResponse:
     workflow = workflow_editor.get_managed(request, slug)
     require_no_faults(request.member, workflow)
     version = version_to_test(request.member, workflow)
-    form = RunForm(request.member, version, request.POST)
+    form = RunForm(request.member, version, request.POST, request.FILES)
     started = form.start(Surface.PREVIEW)
     return render(request, "workflows/tested.html", {"form": form, "run": started})

@@ -1,42 +1,16 @@
-"""Attachments, previews and deletion: what only the chat page does to a conversation."""
+"""Previews and deletion: what only the chat page does to a conversation."""
 
-from collections.abc import Sequence
-
-from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
 
 from accounts.audit import audit
 from accounts.models import Member
-from agents.conversations import send_message, start_conversation, stop_conversation
+from agents.conversations import start_conversation, stop_conversation
 from agents.models import Agent
 from approvals.models import Pause
 from approvals.pauses import erase_content
-from core.errors import Refused
 from core.web.live_updates import notify_pages
-from runs.models import Conversation, Event, Run, Surface, Turn
-from tools.artifacts import MAX_ARTIFACT_BYTES, save_artifact
+from runs.models import Conversation, Event, Surface, Turn
 from tools.models import Artifact, ToolCall
-
-MAX_ATTACHMENTS = 10
-
-
-def send_with_files(conversation: Conversation, text: str, files: Sequence[UploadedFile]) -> Run:
-    """Files are stored outside the message's transaction, and removed if it is refused."""
-    if len(files) > MAX_ATTACHMENTS:
-        raise Refused(f"A message may have at most {MAX_ATTACHMENTS} files.")
-    for file in files:
-        if (file.size or 0) > MAX_ARTIFACT_BYTES:
-            raise Refused(f'"{file.name}" is larger than {MAX_ARTIFACT_BYTES // 1_000_000} MB.')
-    # The name gives the type: browsers on Windows call a CSV file an Excel sheet.
-    attachments = [
-        save_artifact(conversation.member, conversation.scope, file.name or "", file.read())
-        for file in files
-    ]
-    try:
-        return send_message(conversation, text, attachments)
-    except Refused:
-        Artifact.objects.filter(pk__in=[each.pk for each in attachments]).delete()
-        raise
 
 
 def latest_preview(member: Member, agent: Agent) -> Conversation | None:

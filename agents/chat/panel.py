@@ -8,8 +8,9 @@ from django.urls import reverse
 from django.utils.text import Truncator, capfirst
 
 from accounts.models import Level, Member
-from agents.chat.actions import MAX_ATTACHMENTS, latest_preview
+from agents.chat.actions import latest_preview
 from agents.chat.feed import RUNS_AT_ONCE
+from agents.conversations import MAX_ATTACHMENTS
 from agents.loop.turns import language_model_of
 from agents.models import Agent, AgentVersion
 from runs.display.layouts import CHAT_SURFACES, lay_out_chat

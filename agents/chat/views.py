@@ -12,13 +12,19 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from accounts.access import MemberRequest, access
 from accounts.models import Level
-from agents.chat.actions import delete_conversation, restart_preview, send_with_files
+from agents.chat.actions import delete_conversation, restart_preview
 from agents.chat.panel import History, Panel
-from agents.conversations import pick_connection, start_conversation, stop_conversation
+from agents.conversations import (
+    pick_connection,
+    send_with_files,
+    start_conversation,
+    stop_conversation,
+)
 from agents.models import Agent
 from connections.models import Connection, Server
 from core.db.paging import Page, limit_to_page, make_page, newest_first
 from core.errors import Refused
+from core.web.uploads import read_uploads
 from runs.display.layouts import CHAT_SURFACES
 from runs.models import Conversation, Surface
 from tools.models import ToolCall
@@ -153,7 +159,7 @@ def _start_and_send(request: MemberRequest, agent: Agent, surface: str) -> HttpR
 
 def _send(request: MemberRequest, to: Conversation) -> HttpResponse:
     text = request.POST.get("message", "").replace("\r\n", "\n")
-    send_with_files(to, text, request.FILES.getlist("files"))
+    send_with_files(to, text, read_uploads(request.FILES.getlist("files")))
     if "text/html" in request.headers.get("Accept", ""):  # a plain form, as on the home page
         return redirect("chat:conversation", to.pk)
     return JsonResponse(

@@ -54,7 +54,7 @@ class SchemaForm(forms.Form):
         key = name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else f"field-{number}"
         field = field_for(name, shape, required and not shape.nullable, start)
         field.initial = None if start is None else field.show(start)
-        label = shape.text("title") or _label_from_name(name)
+        label = shape.text("title") or label_from_name(name)
         field.label = label if required or not field.may_be_blank else f"{label} (optional)"
         field.help_text = " ".join(filter(None, [shape.text("description"), field.hint]))
         self.fields[key], self._names[name] = field, key
@@ -79,6 +79,6 @@ class SchemaForm(forms.Form):
         self.values = values
 
 
-def _label_from_name(name: str) -> str:
+def label_from_name(name: str) -> str:
     words = re.sub(r"(?<=[a-z])[A-Z](?=[a-z])", lambda found: f" {found[0].lower()}", name)
     return capfirst(words.replace("_", " ").strip()) or "Value"

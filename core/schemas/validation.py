@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from itertools import count, islice
 from typing import Any
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, FormatChecker
 from jsonschema.exceptions import ValidationError
 from jsonschema.protocols import Validator
 from jsonschema.validators import extend, validator_for
@@ -26,15 +26,23 @@ _REFUSE_NULL = {"type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"}
 _followed: ContextVar[Iterator[int]] = ContextVar("followed")
 
 
-def schema_errors(value: Any, schema: Any) -> list[ValidationError]:
-    """The ways in which `value` breaks `schema`. Empty if the schema cannot be evaluated."""
+def schema_errors(value: Any, schema: Any, *, strict: bool = False) -> list[ValidationError]:
+    """The ways in which `value` breaks `schema`. Empty if the schema cannot be evaluated.
+
+    With `strict` that is an error too, and dates and email addresses are checked.
+    """
     _followed.set(count())
     try:
-        faults = islice(_validator(json.dumps(schema)).iter_errors(value), MAX_FAULTS)
+        faults = islice(_validator(json.dumps(schema), strict).iter_errors(value), MAX_FAULTS)
         return [_shorten_message(each) for each in faults]
     except Exception as fault:
         logger.warning("A schema could not be evaluated: %s", type(fault).__name__)
-        return []
+        return [ValidationError("The schema could not be evaluated")] if strict else []
+
+
+def is_checkable_pattern(pattern: str) -> bool:
+    """False for one that needs backtracking, which `schema_errors` would pass over."""
+    return not _matcher(pattern).isinstance_python(None)
 
 
 def _shorten_message(fault: ValidationError) -> ValidationError:
@@ -51,11 +59,12 @@ def _shorten_message(fault: ValidationError) -> ValidationError:
 
 
 @lru_cache(maxsize=512)
-def _validator(schema_json: str) -> Validator:
+def _validator(schema_json: str, checks_formats: bool) -> Validator:
     schema = json.loads(schema_json)
     bounded = _bounded_validator_class(validator_for(schema, Draft202012Validator))
     # An empty registry, so that a remote $ref is never fetched.
-    return bounded(_without_regex_keywords(schema), registry=Registry())
+    formats = FormatChecker(["date", "email"]) if checks_formats else None
+    return bounded(_without_regex_keywords(schema), registry=Registry(), format_checker=formats)
 
 
 @cache

@@ -6,9 +6,10 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from agents.conversations import MAX_MESSAGE_LENGTH, send_message, start_conversation
+from agents.conversations import MAX_MESSAGE_LENGTH, send_with_files, start_conversation
 from agents.models import Agent
-from pinkfish.api.runs import RunSerializer, run_started_response
+from core.web.uploads import MULTIPART
+from pinkfish.api.runs import BinaryField, RunSerializer, run_started_response
 from pinkfish.api.viewsets import SlugViewSet
 from runs.models import Surface
 
@@ -25,10 +26,20 @@ class AgentSerializer(serializers.ModelSerializer[Agent]):
 
 
 class MessageSerializer(serializers.Serializer[None]):
-    message = serializers.CharField(max_length=MAX_MESSAGE_LENGTH, trim_whitespace=False)
+    message = serializers.CharField(
+        max_length=MAX_MESSAGE_LENGTH,
+        trim_whitespace=False,
+        default="",
+        allow_blank=True,
+        help_text="Needed unless there are files.",
+    )
     conversation = serializers.UUIDField(
         required=False, allow_null=True, help_text="From an earlier run, to go on from there."
     )
+
+
+class MessageWithFilesSerializer(MessageSerializer):
+    files = serializers.ListField(child=BinaryField(), required=False)
 
 
 @extend_schema_view(
@@ -40,15 +51,23 @@ class Agents(SlugViewSet):
     serializer_class = AgentSerializer
     related = ("owner__user", "published")
 
-    @extend_schema(summary="Start a run", request=MessageSerializer, responses={202: RunSerializer})
+    @extend_schema(
+        summary="Start a run",
+        request={"application/json": MessageSerializer, MULTIPART: MessageWithFilesSerializer},
+        responses={202: RunSerializer},
+    )
     @action(["POST"], detail=True)
     def runs(self, request: Request, slug: str) -> Response:
-        agent, given = self.get_object(), self.validate_body(MessageSerializer)
+        agent, (given, files) = self.get_object(), self.validate_upload(MessageSerializer)
+        if strays := [each.field[:100] for each in files if each.field != "files"]:
+            raise serializers.ValidationError({strays[0]: ["Send each file as “files”."]})
+        if not (given["message"] or files):
+            raise serializers.ValidationError({"message": ["This field is required."]})
         with transaction.atomic():
             if earlier := given.get("conversation"):
                 own = self.member.conversations.filter(agent=agent, surface=Surface.API)
                 conversation = get_object_or_404(own, pk=earlier)
             else:
                 conversation = start_conversation(self.member, agent, Surface.API)
-            run = send_message(conversation, given["message"])
+            run = send_with_files(conversation, given["message"], files)
         return run_started_response(run)

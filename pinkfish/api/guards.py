@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Collection
 from typing import Any
 
 from django.http import HttpRequest
@@ -20,6 +21,7 @@ from core.errors import InvalidInput
 from core.schemas.validation import is_nested_deeper
 from core.web.asgi import compression_fault
 from core.web.rate_limit import check_rate_limit
+from core.web.uploads import File, MalformedForm, parse_multipart
 
 MAX_BODY_BYTES = 2_000_000
 MAX_BODY_DEPTH = 32
@@ -73,15 +75,35 @@ def read_body(request: HttpRequest) -> dict[str, Any]:
         raise BodyTooLarge
     if fault := compression_fault(body, request.headers.get("Content-Encoding", "")):
         raise exceptions.ParseError(fault)
-    too_deep = f"The body is nested more than {MAX_BODY_DEPTH} levels deep."
+    if not isinstance(data := _parse_json(body, "The body"), dict):
+        raise exceptions.ParseError("The body must be a JSON object.")
+    return data
+
+
+def read_form(
+    request: HttpRequest, json_fields: Collection[str]
+) -> tuple[dict[str, Any], list[File]]:
+    """A multipart body's values and its files. The values of `json_fields` are read as JSON."""
     try:
-        data = json.loads(body, parse_float=_parse_finite, parse_constant=_parse_finite)
+        fields, files = parse_multipart(request, request.read())
+    except MalformedForm as error:
+        raise exceptions.ParseError(str(error)) from None
+    if repeated := [name[:100] for name, texts in fields.items() if len(texts) > 1]:
+        raise exceptions.ValidationError({repeated[0]: ["Send this field once."]})
+    return {
+        name: _parse_json(text.encode(), f"“{name}”") if name in json_fields else text
+        for name, [text] in fields.items()
+    }, files
+
+
+def _parse_json(text: bytes, what: str) -> Any:
+    too_deep = f"{what} is nested more than {MAX_BODY_DEPTH} levels deep."
+    try:
+        data = json.loads(text, parse_float=_parse_finite, parse_constant=_parse_finite)
     except RecursionError:
         raise exceptions.ParseError(too_deep) from None
     except ValueError as error:
-        raise exceptions.ParseError(f"The body is not valid JSON: {error}") from None
-    if not isinstance(data, dict):
-        raise exceptions.ParseError("The body must be a JSON object.")
+        raise exceptions.ParseError(f"{what} is not valid JSON: {error}") from None
     if is_nested_deeper(data, MAX_BODY_DEPTH):
         raise exceptions.ParseError(too_deep)
     return data

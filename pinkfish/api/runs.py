@@ -1,22 +1,49 @@
+from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
-from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
+from django.db.models import F, QuerySet
+from django.http import FileResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import (
+    OpenApiParameter,
+    extend_schema,
+    extend_schema_field,
+    extend_schema_view,
+)
 from rest_framework import serializers
 from rest_framework.decorators import action
+from rest_framework.generics import get_object_or_404
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals.models import Pause
 from core.errors import Refused
+from core.web.links import public_url
 from pinkfish.api.viewsets import MemberViewSet
+from runs.files import describe_file, made_files
 from runs.lifecycle import cancel_run
-from runs.models import Run
+from runs.models import Event, Run
+from tools.embedded.views import as_download
+from tools.models import Artifact
 
 
 class WaitSerializer(serializers.Serializer[Any]):
     kind = serializers.ChoiceField(Pause.Kind.choices)
     id = serializers.UUIDField()
+
+
+@extend_schema_field(OpenApiTypes.BINARY)
+class BinaryField(serializers.FileField):
+    pass
+
+
+class RunFileSerializer(serializers.Serializer[Any]):
+    id = serializers.UUIDField()
+    name = serializers.CharField()
+    media_type = serializers.CharField()
+    size = serializers.IntegerField()
+    url = serializers.URLField(help_text="Download it with the same token.")
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):
@@ -25,10 +52,15 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     output = serializers.JSONField(allow_null=True)
     error = serializers.SerializerMethodField()
     waiting_for = serializers.SerializerMethodField()
+    files = serializers.SerializerMethodField()
+    warnings = serializers.SerializerMethodField()
 
     class Meta:
         model = Run
-        fields = ["id", "status", "run_as", "conversation", "output", "error", "waiting_for"]
+        fields = [
+            *("id", "status", "run_as", "conversation", "output", "error", "waiting_for"),
+            *("files", "warnings"),
+        ]
         read_only_fields = ["status"]
 
     def get_error(self, run: Run) -> str | None:
@@ -38,6 +70,33 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     def get_waiting_for(self, run: Run) -> Any:
         is_waiting = run.status == Run.Status.WAITING
         return WaitSerializer(run.pauses().pending() if is_waiting else [], many=True).data
+
+    @extend_schema_field(RunFileSerializer(many=True))
+    def get_files(self, run: Run) -> Any:
+        return [
+            describe_file(each, public_url("api:run-file", run.pk, each.pk))
+            for each in self._files[run.job]
+        ]
+
+    def get_warnings(self, run: Run) -> list[str]:
+        return [data["text"] for run_id, data in self._warnings if run_id == run.pk]
+
+    @property
+    def _runs(self) -> Any:
+        """The whole page, so that its runs share one query."""
+        return self.parent.instance if self.parent else [self.instance]
+
+    @cached_property
+    def _files(self) -> dict[str, list[Artifact]]:
+        by_job = defaultdict(list)
+        for file in made_files(self._runs).annotate(job=F("call__job")):
+            by_job[file.job].append(file)
+        return by_job
+
+    @cached_property
+    def _warnings(self) -> list[tuple[Any, Any]]:
+        events = Event.objects.filter(run__in=self._runs, kind=Event.Kind.WARNING)
+        return list(events.values_list("run", "data"))
 
 
 class RunFilter(serializers.Serializer[None]):
@@ -71,3 +130,13 @@ class Runs(MemberViewSet):
         if not cancel_run(run):
             raise Refused("This run has already ended.")
         return Response(RunSerializer(run).data)
+
+    @extend_schema(
+        summary="Download a file that a run made",
+        parameters=[OpenApiParameter("file", OpenApiTypes.UUID, OpenApiParameter.PATH)],
+        responses={(200, "*/*"): OpenApiTypes.BINARY},
+    )
+    @action(["GET"], detail=True, url_path="files/(?P<file>[^/]+)", url_name="file")
+    def download(self, request: Request, id: str, file: str) -> FileResponse:
+        found = get_object_or_404(made_files([self.get_object()]), pk=file)
+        return as_download(found.file.open("rb"), found.name, found.media_type)

@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from connections.models import Connection
+from core.web.uploads import MULTIPART
 from pinkfish.api.agents import AgentSerializer
 from pinkfish.api.runs import RunSerializer, run_started_response
 from pinkfish.api.viewsets import SlugViewSet
@@ -43,6 +44,17 @@ class NotReadySerializer(serializers.Serializer[None]):
     )
 
 
+INPUTS_WITH_FILES = {
+    "type": "object",
+    "description": "Each file goes under the name of its input.",
+    "properties": {
+        "inputs": {"type": "string", "description": "The other inputs, as a JSON object."},
+        "connections": {"type": "string", "description": "As a JSON list."},
+    },
+    "additionalProperties": {"type": "string", "format": "binary"},
+}
+
+
 @extend_schema_view(
     list=extend_schema(summary="List the workflows that you may run"),
     retrieve=extend_schema(summary="Read a workflow"),
@@ -54,16 +66,17 @@ class Workflows(SlugViewSet):
 
     @extend_schema(
         summary="Start a run",
-        request=InputsSerializer,
+        request={"application/json": InputsSerializer, MULTIPART: INPUTS_WITH_FILES},
         responses={202: RunSerializer, 409: NotReadySerializer},
     )
     @action(["POST"], detail=True)
     def runs(self, request: Request, slug: str) -> Response:
-        version, given = published_version(self.get_object()), self.validate_body(InputsSerializer)
+        version = published_version(self.get_object())
+        given, files = self.validate_upload(InputsSerializer)
         picks = self._resolve_picks(set(given["connections"]))
         try:
             run = start_workflow(
-                self.member, version, given["inputs"], surface=Surface.API, picks=picks
+                self.member, version, given["inputs"], files=files, surface=Surface.API, picks=picks
             )
         except BadInputs as error:
             fields: dict[str, Any] = {name: [fault] for name, fault in error.fields.items()}

@@ -39,7 +39,7 @@ CONSTANTS = {
     "Agents and workflows that call one another": "agents.loop.delegation.MAX_DEPTH",
     "A message": "agents.conversations.MAX_MESSAGE_LENGTH",
     "Unanswered messages in a conversation": "agents.conversations.MAX_QUEUED_MESSAGES",
-    "Files with a message": "agents.chat.actions.MAX_ATTACHMENTS",
+    "Files with a message": "agents.conversations.MAX_ATTACHMENTS",
     "An agent's instructions": "agents.models.agent.MAX_INSTRUCTIONS_LENGTH",
     "An agent's description": "agents.models.agent.Agent.description",
     "Earlier messages that a model sees": "agents.loop.history.MAX_EARLIER_RUNS",

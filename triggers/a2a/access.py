@@ -5,13 +5,11 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from runs.files import written_files
 from runs.models import Run
 from tools.models import Artifact
 from triggers.callers.admission import Caller, HttpRefusal, admit, find_trigger
 from triggers.kinds import lends_accounts
-
-# The tools with which an agent hands over a file. Other artifacts hold tools' raw results.
-WRITING_TOOLS = ("artifacts_write_artifact", "artifacts_write_artifact_from_url")
 
 
 def admit_caller(request: HttpRequest, organization: str, slug: str) -> Caller:
@@ -34,10 +32,6 @@ def find_task(caller: Caller, task_id: str | UUID) -> Run | None:
         return own_tasks(caller).filter(pk=UUID(str(task_id))).first()
     except ValueError:
         return None
-
-
-def written_files(run: Run) -> QuerySet[Artifact]:
-    return Artifact.objects.filter(scope=run.scope, call__job=run.job, call__name__in=WRITING_TOOLS)
 
 
 def find_file(caller: Caller, pk: UUID) -> Artifact | None:

@@ -12,8 +12,8 @@ from pydantic_core import from_json
 from agents.conversations import MAX_MESSAGE_LENGTH
 from approvals.models import Pause
 from core.schemas.validation import schema_errors
+from core.web.uploads import File
 from triggers.a2a.models import MAX_ID_LENGTH
-from triggers.firing.start import File
 
 MAX_PARTS = 100
 MAX_FAULT_LENGTH = 300

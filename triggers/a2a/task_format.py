@@ -11,8 +11,8 @@ from google.protobuf.json_format import ParseDict
 from approvals.models import Pause
 from core.db.fields import storable
 from core.schemas.validation import is_nested_deeper
+from runs.files import written_files
 from runs.models import Event, Run
-from triggers.a2a.access import written_files
 from triggers.a2a.connect_links import LIFETIME, connect_link
 from triggers.a2a.json_rpc import MAX_DEPTH
 from triggers.models import Trigger

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import FileResponse, HttpRequest, HttpResponse, JsonResponse
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST
 
+from agents.conversations import check_attachments
 from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
+from core.web.uploads import File, is_multipart
 from runs.lifecycle import cancel_run
 from runs.models import Run
 from runs.timeline import Call, Text, Timeline, update_timelines
@@ -22,10 +24,12 @@ from triggers.callers.admission import (
     find_trigger,
     parse_object,
     read_body,
+    read_multipart,
 )
 from triggers.callers.deferred_responses import Chunk, defer_stream
 from triggers.callers.run_responses import (
     describe_run,
+    file_response,
     find_callers_run,
     run_response,
     seconds_to_wait,
@@ -41,7 +45,7 @@ MAX_MESSAGES_LISTED = 100
 @require_POST
 def send(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     caller = _admit(request, organization, slug)
-    body, seconds = parse_object(read_body(request)), seconds_to_wait(request)
+    (body, files), seconds = _read_message(request), seconds_to_wait(request)
     thread = str(body.pop("conversation", None) or "").lower()
     wants_stream = body.pop("stream", "text/event-stream" in request.headers.get("Accept", ""))
     if not isinstance(wants_stream, bool):
@@ -49,7 +53,9 @@ def send(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     if thread and not find_conversation(caller.trigger, thread, caller.claims):
         raise HttpRefusal(404, NO_SUCH_CONVERSATION)
     delivery = request.headers.get("Idempotency-Key", "")
-    run = fire(caller.trigger, body, thread=thread, delivery=delivery, claims=caller.claims).run
+    run = fire(
+        caller.trigger, body, thread=thread, delivery=delivery, claims=caller.claims, files=files
+    ).run
     response = (
         stream_run(request, caller, run)
         if wants_stream
@@ -76,21 +82,47 @@ def events(request: HttpRequest, organization: str, slug: str, pk: UUID) -> Http
 @endpoint
 @require_POST
 def cancel(request: HttpRequest, organization: str, slug: str, pk: UUID) -> HttpResponse:
-    run = find_callers_run(_admit(request, organization, slug), pk)
+    caller = _admit(request, organization, slug)
+    run = find_callers_run(caller, pk)
     if not cancel_run(run, "The caller stopped the run."):
         raise Refused("This run has already ended.")
-    return JsonResponse(describe_run(run))
+    return JsonResponse(describe_run(caller, run))
 
 
 @endpoint
 @require_GET
 def conversation(request: HttpRequest, organization: str, slug: str, pk: UUID) -> HttpResponse:
-    runs = _admit(request, organization, slug).runs().filter(conversation=pk)
+    caller = _admit(request, organization, slug)
+    runs = caller.runs().filter(conversation=pk)
     latest = runs.select_related("run_as__user").order_by("-position")[:MAX_MESSAGES_LISTED]
-    messages = [{"message": run.input["message"], **describe_run(run)} for run in latest]
+    messages = [{"message": run.input["message"], **describe_run(caller, run)} for run in latest]
     if not messages:
         raise HttpRefusal(404, NO_SUCH_CONVERSATION)
     return JsonResponse({"id": pk, "messages": messages[::-1]})
+
+
+@endpoint
+@require_GET
+def download(
+    request: HttpRequest, organization: str, slug: str, pk: UUID, file: UUID
+) -> FileResponse:
+    return file_response(_admit(request, organization, slug), pk, file)
+
+
+def _read_message(request: HttpRequest) -> tuple[dict[str, Any], list[File]]:
+    """The fields of a JSON or multipart body, and the files of the latter."""
+    if not is_multipart(request):
+        return parse_object(read_body(request)), []
+    fields, files = read_multipart(request, request.read())
+    if repeated := [name[:100] for name, texts in fields.items() if len(texts) > 1]:
+        raise BadInputs({repeated[0]: "Send this field once."})
+    if strays := [each.field[:100] for each in files if each.field != "files"]:
+        raise BadInputs({strays[0]: "Send each file as “files”."})
+    check_attachments(files)
+    body: dict[str, Any] = {name: text for name, [text] in fields.items()}
+    if body.get("stream") in ("true", "false"):
+        body["stream"] = body["stream"] == "true"
+    return body, files
 
 
 def _admit(request: HttpRequest, organization: str, slug: str) -> Caller:
@@ -117,7 +149,7 @@ class _Stream:
             return Chunk(_event("error", {"detail": str(refusal)}), is_last=True)
         update_timelines([self.timeline])
         events = list(self._new_events())
-        if (described := describe_run(run)) != self.described:
+        if (described := describe_run(self.caller, run)) != self.described:
             events.insert(
                 len(events) if self.described or run.is_finished else 0, _event("run", described)
             )

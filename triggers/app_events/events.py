@@ -7,8 +7,9 @@ from typing import Any
 
 from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
+from core.web.uploads import File
 from triggers.firing.inputs import inputs_of
-from triggers.firing.start import File, FiringResult, fire, record_refusal, truncate_with_attachment
+from triggers.firing.start import FiringResult, fire, record_refusal, truncate_with_attachment
 from triggers.models import Trigger
 from workflows.expressions import Budget, Expression, as_text, parse_expression
 from workflows.references import expand, references_in

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponseBase, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from pydantic_core import from_json
 
@@ -16,6 +16,7 @@ from accounts.tokens import InvalidToken, parse_bearer
 from core.errors import Refused
 from core.web.asgi import compression_fault
 from core.web.rate_limit import check_rate_limit
+from core.web.uploads import File, MalformedForm, parse_multipart
 from runs.models import Run
 from triggers.callers.keys import caller_digest, is_valid_key
 from triggers.callers.verification import SigningKeysUnavailable, verify_caller
@@ -98,6 +99,13 @@ def read_body(request: HttpRequest, limit: int = MAX_BODY_BYTES) -> bytes:
     return body
 
 
+def read_multipart(request: HttpRequest, body: bytes) -> tuple[dict[str, list[str]], list[File]]:
+    try:
+        return parse_multipart(request, body)
+    except MalformedForm as error:
+        raise HttpRefusal(400, str(error)) from None
+
+
 def parse_object(body: bytes) -> dict[str, Any]:
     try:
         data = from_json(body.removeprefix(BOM_UTF8).strip() or b"{}", allow_inf_nan=False)
@@ -114,11 +122,11 @@ def http_status(refusal: Refused) -> int:
     return 400 if isinstance(refusal, BadInputs) else 409
 
 
-def endpoint(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+def endpoint(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
     """A view for outside callers. It has no session, and a refusal becomes JSON."""
 
     @wraps(view)
-    def answer(request: HttpRequest, **parts: Any) -> HttpResponse:
+    def answer(request: HttpRequest, **parts: Any) -> HttpResponseBase:
         try:
             return view(request, **parts)
         except Refused as refusal:

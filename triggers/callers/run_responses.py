@@ -3,10 +3,12 @@ import re
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import FileResponse, HttpRequest, HttpResponse, JsonResponse
 
 from approvals.public_links import redact_link_tokens_in_json
+from runs.files import describe_file, written_files
 from runs.models import Run
+from tools.embedded.views import as_download
 from triggers.callers.admission import Caller, HttpRefusal
 from triggers.callers.deferred_responses import Chunk, defer_response
 
@@ -15,9 +17,16 @@ MAX_WAIT_SECONDS = 120
 NO_SUCH_RUN = "There is no such run for this key."
 
 
-def describe_run(run: Run) -> dict[str, Any]:
+def describe_run(caller: Caller, run: Run) -> dict[str, Any]:
     """The run as JSON. It says what the run waits for, but gives no way to decide it."""
     waits = run.pauses().pending() if run.status == Run.Status.WAITING else []
+    # Not while it works, when a stream asks for this with each word.
+    is_at_rest = run.is_finished or run.status == Run.Status.WAITING
+    trigger = caller.trigger
+    files = [
+        describe_file(each, trigger.public_url(f"{trigger.kind}:file", run.pk, each.pk))
+        for each in (written_files(run) if is_at_rest else ())
+    ]
     return redact_link_tokens_in_json(
         {
             "id": str(run.pk),
@@ -27,6 +36,8 @@ def describe_run(run: Run) -> dict[str, Any]:
             "output": run.output,
             "error": run.error or None,
             "waiting_for": [{"kind": each.kind, "id": str(each.pk)} for each in waits],
+            "files": files,
+            "warnings": run.warnings if is_at_rest else [],
         }
     )
 
@@ -48,6 +59,13 @@ def find_callers_run(caller: Caller, run_id: UUID) -> Run:
     raise HttpRefusal(404, NO_SUCH_RUN)
 
 
+def file_response(caller: Caller, run_id: UUID, file_id: UUID) -> FileResponse:
+    file = written_files(find_callers_run(caller, run_id)).filter(pk=file_id).first()
+    if file is None or caller.trigger.settings.get("hide_results"):
+        raise HttpRefusal(404, "There is no such file for this key.")
+    return as_download(file.file.open("rb"), file.name, file.media_type)
+
+
 def run_response(request: HttpRequest, caller: Caller, run: Run, seconds: int) -> HttpResponse:
     """Respond with the run once it has ended or waits for a person, or else after `seconds`."""
     unfinished = 202 if request.method == "POST" else 200
@@ -60,9 +78,11 @@ def run_response(request: HttpRequest, caller: Caller, run: Run, seconds: int) -
         if not (is_late or now.is_finished or now.status == Run.Status.WAITING):
             return Chunk()
         return Chunk(
-            json.dumps(describe_run(now)).encode(), True, 200 if now.is_finished else unfinished
+            json.dumps(describe_run(caller, now)).encode(),
+            True,
+            200 if now.is_finished else unfinished,
         )
 
     if not seconds:
-        return JsonResponse(describe_run(run), status=unfinished)
+        return JsonResponse(describe_run(caller, run), status=unfinished)
     return defer_response(request, run.scope, read_chunk, seconds, "application/json")

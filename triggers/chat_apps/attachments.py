@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from approvals.public_links import redact_link_tokens_in_json
+from core.web.uploads import File
 from triggers.chat_apps.adapter import ChatAppError, Message
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.models import Bot, ChatThread
 from triggers.chat_apps.work_queue import THREAD_LEASE
-from triggers.firing.start import File
 
 MAX_FILES = 10
 MAX_BYTES = 20_000_000

@@ -5,13 +5,14 @@ from typing import Any, TypeVar
 from accounts.models import Member
 from agents.conversations import stop_conversation
 from core.errors import Refused
+from core.web.uploads import File
 from triggers.chat_apps import commands
 from triggers.chat_apps.adapter import APPS, ChatApp, Message
 from triggers.chat_apps.decisions import answer_by_typing
 from triggers.chat_apps.models import Bot, ChatThread
 from triggers.chat_apps.people import Speaker
 from triggers.chat_apps.posts import escape_markdown, queue_text
-from triggers.firing.start import File, find_conversation, fire
+from triggers.firing.start import find_conversation, fire
 from triggers.kinds import KINDS, Kind
 from triggers.models import Trigger
 

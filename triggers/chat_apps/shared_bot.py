@@ -15,6 +15,7 @@ from agents.conversations import (
 )
 from agents.models import Agent
 from core.errors import Refused
+from core.web.uploads import File
 from tools.artifacts import save_artifact
 from triggers.chat_apps import commands
 from triggers.chat_apps.adapter import Click, Message
@@ -25,7 +26,6 @@ from triggers.chat_apps.models import ChatThread, Post
 from triggers.chat_apps.people import Speaker
 from triggers.chat_apps.posts import queue_card, queue_text
 from triggers.chat_apps.repliers import SenderNotAllowed, forget_repliers
-from triggers.firing.start import File
 
 MAX_AGENTS_LISTED = 100
 MAX_NAME_LENGTH = 100

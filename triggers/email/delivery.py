@@ -9,6 +9,7 @@ from django.conf import settings
 from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
 from core.web.rate_limit import check_rate_limit
+from core.web.uploads import File
 from tools.embedded.models import UNVERIFIED
 from triggers.callers.admission import HttpRefusal, limit_rate
 from triggers.callers.keys import digest
@@ -16,7 +17,7 @@ from triggers.email.addresses import is_allowed_sender
 from triggers.email.reading import Mail
 from triggers.email.sender_verification import DkimKeyUnavailable, is_verified
 from triggers.firing.inputs import filter_declared_inputs
-from triggers.firing.start import ATTACHMENTS, File, fire, record_refusal, truncate_with_attachment
+from triggers.firing.start import ATTACHMENTS, fire, record_refusal, truncate_with_attachment
 from triggers.models import Trigger
 
 INPUTS = ("sender", "subject", "text", ATTACHMENTS, "message_id")

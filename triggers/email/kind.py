@@ -12,11 +12,12 @@ from triggers.email.addresses import address_of, issue_address, parse_allowed_se
 from triggers.email.delivery import INPUTS, run_inputs
 from triggers.email.models import Mailbox
 from triggers.email.reading import Mail
-from triggers.firing.inputs import filter_declared_inputs, published_definition
-from triggers.firing.start import ATTACHMENTS
+from triggers.firing.inputs import filter_declared_inputs, inputs_of, published_definition
+from triggers.firing.start import ATTACHMENTS, file_taker
 from triggers.kinds import Kind, SettingsForm, register
 from triggers.models import Trigger
 from triggers.pages.setting_fields import ListField, message_field
+from workflows.definition import FILE_SCHEMAS, Definition
 
 SAMPLE = Mail(
     sender="sender@example.com",
@@ -72,7 +73,8 @@ class Email(Kind):
         }
 
     def caller_inputs(self, trigger: Trigger, declared: Collection[str]) -> Collection[str]:
-        return [name for name in declared if name in INPUTS or trigger.agent_id]
+        taker = file_taker(Definition(inputs=dict(inputs_of(trigger))))
+        return [name for name in declared if name in (*INPUTS, taker) or trigger.agent_id]
 
     def names_its_callers(self, trigger: Trigger) -> bool:
         return bool(trigger.settings.get("senders"))
@@ -84,6 +86,11 @@ class Email(Kind):
         if not trigger.workflow:
             return
         for name, schema in published_definition(trigger).inputs.items():
+            if (
+                name == file_taker(published_definition(trigger))
+                and str(schema.get("type")) in FILE_SCHEMAS
+            ):
+                continue
             if name not in INPUTS and "default" not in schema:
                 raise Refused(
                     f"A mail cannot supply the input “{name}”. Give that a default, "

@@ -14,8 +14,8 @@ from typing import Any
 
 from core.db.fields import storable
 from core.errors import Refused
+from core.web.uploads import File
 from triggers.email.charsets import decode_text, decode_unlabelled, relabel_header
-from triggers.firing.start import File
 
 MAX_MAIL_BYTES = 25_000_000
 MAX_LINES = 500_000

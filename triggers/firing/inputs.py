@@ -7,7 +7,7 @@ from agents.conversations import MAX_MESSAGE_LENGTH
 from runs.models import VERIFIED
 from triggers.models import Trigger
 from workflows.definition import BadInputs, Definition, validate_inputs
-from workflows.models import Target, Version, WorkflowDefinition, WorkflowVersion
+from workflows.models import Target, Version, WorkflowDefinition
 
 MESSAGE: dict[str, Any] = {"type": "string", "pattern": r"\S", "maxLength": MAX_MESSAGE_LENGTH}
 
@@ -41,15 +41,19 @@ def filter_declared_inputs(trigger: Trigger, offered: Mapping[str, Any]) -> dict
     return {name: value for name, value in offered.items() if name in declared}
 
 
-def check_inputs(version: Version, given: Mapping[str, Any]) -> dict[str, Any]:
+def refuse_forged_claims(given: Mapping[str, Any]) -> None:
     if VERIFIED in given:
         raise BadInputs({VERIFIED: "Only Pinkfish supplies this, from a verified identity token."})
-    if isinstance(version, WorkflowVersion):
-        return validate_inputs(version.parsed, given)
-    if isinstance(message := given.get("message"), str) and not message.strip():
+
+
+def read_message(given: Mapping[str, Any], has_files: bool) -> str:
+    """An agent's one input, which may be left out beside files. Raises `BadInputs`."""
+    refuse_forged_claims(given)
+    if not has_files and isinstance(message := given.get("message"), str) and not message.strip():
         raise BadInputs({"message": "Write a message."})
+    schema = MESSAGE | {"pattern": "", "default": ""} if has_files else MESSAGE
     try:
-        return validate_inputs(Definition(inputs={"message": MESSAGE}, steps=[]), given)
+        return validate_inputs(Definition(inputs={"message": schema}), given)["message"]
     except BadInputs as error:
         reworded = {name: text.replace("workflow", "agent") for name, text in error.fields.items()}
         raise BadInputs(reworded) from None

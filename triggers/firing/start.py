@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.conf import settings
@@ -14,15 +14,16 @@ from agents.conversations import send_message, start_conversation
 from agents.models import AgentVersion
 from core.db.fields import storable
 from core.errors import Refused
+from core.web.uploads import File
 from runs.models import VERIFIED, Conversation, Run
-from tools.artifacts import save_artifact
+from tools.artifacts import saving_files
 from triggers.callers.keys import caller_digest, digest
-from triggers.firing.inputs import accepted_version, check_inputs
+from triggers.firing.inputs import accepted_version, read_message, refuse_forged_claims
 from triggers.kinds import Claims, kind_of, lends_accounts
 from triggers.lifecycle.state import lock_trigger, require_on, stop_if_access_lost
 from triggers.models import Firing, Trigger
 from triggers.review.accepted_versions import accept_own_versions
-from workflows.definition import BadInputs
+from workflows.definition import BadInputs, Definition
 from workflows.models import WorkflowVersion
 from workflows.starting import start_workflow
 
@@ -31,13 +32,6 @@ MAX_REFUSAL_LENGTH = 1000
 MAX_TEXT_CHARACTERS = 50_000
 # The input in which a workflow gets the ids and names of a firing's files.
 ATTACHMENTS = "attachments"
-
-
-@dataclass(frozen=True)
-class File:
-    name: str
-    content: bytes
-    media_type: str = ""
 
 
 @dataclass(frozen=True)
@@ -95,11 +89,15 @@ def fire(
         raise
 
 
-def fire_by_hand(member: Member, trigger: Trigger, inputs: Mapping[str, Any]) -> Run:
+def fire_by_hand(
+    member: Member, trigger: Trigger, inputs: Mapping[str, Any], files: Sequence[File] = ()
+) -> Run:
     """Where callers must be verified, Pinkfish itself vouches for the member."""
     vouched = {"iss": settings.PINKFISH_URL, "sub": str(member.pk), "email": member.email}
     claims = vouched if trigger.identity_provider_id else None
-    return fire(trigger, inputs, claims=claims, participant=member.email, by=member).run
+    return fire(
+        trigger, inputs, claims=claims, participant=member.email, files=files, by=member
+    ).run
 
 
 @transaction.atomic
@@ -136,6 +134,13 @@ def find_conversation(
     return Conversation.objects.filter(thread__trigger=trigger, thread__key=key).first()
 
 
+def file_taker(definition: Definition) -> str:
+    """The input for files that name none, as a mail's do. Empty if the workflow takes no files."""
+    if ATTACHMENTS in definition.inputs:
+        return ATTACHMENTS
+    return next(iter(definition.file_inputs), "")
+
+
 def _check_may_fire(trigger: Trigger, claims: Claims | None, by: Member | None) -> None:
     if by and not trigger.allows(by):
         raise Refused("This trigger is no longer available to you.")
@@ -170,33 +175,43 @@ def _start_run(
         "started_by": firing.started_by,
     }
     if isinstance(version, WorkflowVersion):
-        planned = Run(id=uuid.uuid4())
-        if files and ATTACHMENTS in version.parsed.inputs:
-            # Checked first with stand-ins, so that a refusal leaves no stored file behind.
-            stand_ins = [{"id": str(planned.pk), "name": each.name} for each in files]
-            check_inputs(version, {**inputs, ATTACHMENTS: stand_ins})
-            saved = _save_files(member, planned.scope, files)
-            inputs = {**inputs, ATTACHMENTS: [{"id": str(e.pk), "name": e.name} for e in saved]}
-        inputs = check_inputs(version, inputs)
-        return start_workflow(
-            member, version, inputs, surface=kind.surface, verified=claims, id=planned.pk, **fixed
+        return _start_workflow(
+            member, version, inputs, files, surface=kind.surface, verified=claims, **fixed
         )
-    message = check_inputs(version, inputs)["message"]
+    message = read_message(inputs, has_files=bool(files))
     participant = participant or f"{trigger.pk}:{caller_digest(claims)}"
     conversation = _find_or_start_conversation(
         trigger, member, version, thread, participant, claims
     )
-    run = send_message(
-        conversation, message, _save_files(member, conversation.scope, files), version, **fixed
-    )
+    with saving_files(member, conversation.scope, files) as attachments:
+        run = send_message(conversation, message, attachments, version, **fixed)
     if claims:
         run.input[VERIFIED] = claims
         run.save(update_fields=["input"])
     return run
 
 
-def _save_files(member: Member, scope: str, files: Sequence[File]) -> list[Any]:
-    return [save_artifact(member, scope, e.name, e.content, e.media_type) for e in files]
+def _start_workflow(
+    member: Member,
+    version: WorkflowVersion,
+    inputs: Mapping[str, Any],
+    files: Sequence[File],
+    **options: Any,
+) -> Run:
+    definition, planned = version.parsed, Run(id=uuid.uuid4())
+    refuse_forged_claims(inputs)
+    # A sender with no files offers an empty list of them, which an input for one file lacks.
+    one_file = [name for name, each in definition.inputs.items() if each.get("type") == "file"]
+    inputs = {name: v for name, v in inputs.items() if not (name in one_file and v == [])}
+    named, loose = [e for e in files if e.field], [e for e in files if not e.field]
+    taker = file_taker(definition)
+    if taker in definition.file_inputs:
+        named += [replace(each, field=taker) for each in loose]
+    listed = loose if taker and taker not in definition.file_inputs else []
+    with saving_files(member, planned.scope, listed) as saved:
+        if saved:
+            inputs[taker] = [{"id": str(each.pk), "name": each.name} for each in saved]
+        return start_workflow(member, version, inputs, files=named, id=planned.pk, **options)
 
 
 def _find_or_start_conversation(

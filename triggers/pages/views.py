@@ -11,7 +11,6 @@ from django.views.decorators.http import require_POST
 from accounts.access import MemberRequest, access
 from accounts.models import Level, Member
 from core.errors import Refused
-from core.schemas.forms import SchemaForm
 from core.web.links import redirect_page
 from triggers.callers.keys import rotate_key
 from triggers.firing.inputs import inputs_of
@@ -25,6 +24,7 @@ from triggers.review.consent import ReviewForm
 from triggers.review.dependencies import accepted_dependencies
 from triggers.review.key_permissions import key_permissions
 from workflows.definition import Definition
+from workflows.file_inputs import InputsForm
 
 PAGE_SIZE = 50
 HISTORY_PAGE_SIZE = 20
@@ -114,13 +114,13 @@ def fire(request: MemberRequest, slug: str) -> HttpResponse:
         inputs={name: declared[name] for name in declared if name in supplied}, steps=[]
     )
     data = request.POST if request.method == "POST" else None
-    form = SchemaForm(asked.input_schema, data, initial=samples)
+    form = InputsForm(asked, data, files=request.FILES, initial=samples)
     if form.is_valid():
         fixed = {
             name: samples[name] for name in declared if name in samples and name not in supplied
         }
         try:
-            fire_by_hand(request.member, trigger, fixed | form.values)
+            fire_by_hand(request.member, trigger, fixed | form.values, form.uploads)
         except Refused as refusal:
             form.add_error(None, str(refusal))
         else:

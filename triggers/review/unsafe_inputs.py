@@ -70,6 +70,8 @@ def is_constrained(schema: Any) -> bool:
     types = {written} if isinstance(written, str) else set(written)
     is_closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
     holds = {
+        "file": False,
+        "files": False,
         "string": _is_strict_pattern(schema.get("pattern", "")),
         "array": "prefixItems" not in schema and is_constrained(schema.get("items")),
         "object": is_closed and all(map(is_constrained, schema.get("properties", {}).values())),
@@ -114,6 +116,7 @@ def _trace_inputs(
         if step.branches:
             groups[place] = step
         passed = {"arguments": step.arguments, "message": step.message, "values": step.values}
+        passed["files"] = step.files
         for reference in references_in(passed):
             if problem := _describe_risk(step, reference):
                 for source in sorted(_inputs_read_by(reference, scope)):
@@ -124,7 +127,9 @@ def _trace_inputs(
             nested = replace(nested, caller=dependency)
             yield from _trace_arguments(nested, step, scope, dependencies, visited)
         # A script, an agent or a workflow may hand back what it was given.
-        steps[step.id] = _inputs_read_in(passed, scope) if nested or step.kind != "tool" else set()
+        read = _inputs_read_in(passed, scope)
+        # A tool that is given a file may hand back what is in it.
+        steps[step.id] = read if nested or step.kind != "tool" else read & {*definition.file_inputs}
         # An error may quote what the step was given.
         errors[step.id] = _inputs_read_in(step.templates(), scope)
         for group in around:

@@ -14,11 +14,13 @@ from standardwebhooks.webhooks import EmptyWebhookSecretError
 
 from accounts.models import Member
 from core.errors import Refused
+from core.web.uploads import MULTIPART
 from runs.models import Surface
 from triggers.callers.keys import form_key
 from triggers.firing.inputs import inputs_of
 from triggers.kinds import Kind, Secret, SettingsForm, register
 from triggers.models import Trigger
+from workflows.definition import FILE_SCHEMAS, Definition
 from workflows.expressions import as_text
 
 NUMBERS = {"integer": ' type="number"', "number": ' type="number" step="any"'}
@@ -86,6 +88,10 @@ class Webhook(Kind):
 
 def _curl_example(address: str, inputs: Mapping[str, Any]) -> str:
     body = {name: _sample(schema) for name, schema in inputs.items()}
+    if files := Definition(inputs=dict(inputs)).file_inputs:
+        parts = (f"{name}={'@file.pdf' if name in files else as_text(body[name])}" for name in body)
+        fields = " ".join(f"-F {shlex.quote(each)}" for each in parts)
+        return f'curl {address} \\\n  -H "Authorization: Bearer $KEY" \\\n  {fields}'
     return (
         f"curl {address} \\\n"
         '  -H "Authorization: Bearer $KEY" -H "Content-Type: application/json" \\\n'
@@ -94,8 +100,9 @@ def _curl_example(address: str, inputs: Mapping[str, Any]) -> str:
 
 
 def _form_example(address: str, inputs: Mapping[str, Any], key: str) -> str:
+    encoding = f' enctype="{MULTIPART}"' if Definition(inputs=dict(inputs)).file_inputs else ""
     lines = [
-        f'<form method="post" action="{escape(address)}" accept-charset="utf-8">',
+        f'<form method="post" action="{escape(address)}" accept-charset="utf-8"{encoding}>',
         f'  <input type="hidden" name="_key" value="{escape(key)}">',
         *(
             f"  <p><label>{_form_field(name, schema)}</label></p>"
@@ -113,6 +120,8 @@ def _form_field(name: str, schema: Mapping[str, Any]) -> str:
     if kind == "boolean" and not schema.get("default"):
         return f'<input type="checkbox" {named}> {label}'
     named += "" if "default" in schema else " required"
+    if kind in FILE_SCHEMAS:
+        return f'{label} <input type="file" {named}{" multiple" * (kind == "files")}>'
     # A checkbox that is left unticked sends nothing, which would mean the default.
     if choices := ["yes", "no"] if kind == "boolean" else schema.get("enum"):
         options = "".join(f"<option>{escape(as_text(each))}</option>" for each in ["", *choices])

@@ -8,4 +8,9 @@ urlpatterns = [
     path("hooks/<slug:organization>/<slug:slug>/", views.deliver),
     path("hooks/<slug:organization>/<slug:slug>", views.deliver, name="deliver"),
     path("hooks/<slug:organization>/<slug:slug>/runs/<uuid:pk>", views.read_run, name="run"),
+    path(
+        "hooks/<slug:organization>/<slug:slug>/runs/<uuid:pk>/files/<uuid:file>",
+        views.download,
+        name="file",
+    ),
 ]

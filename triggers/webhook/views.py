@@ -2,21 +2,28 @@
 
 import json
 from collections.abc import Mapping
-from io import BytesIO
+from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 from uuid import UUID, uuid4
 
 from django.core.cache import cache
 from django.core.exceptions import SuspiciousOperation
-from django.core.files.uploadhandler import MemoryFileUploadHandler
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse, QueryDict
-from django.http.multipartparser import MultiPartParser, MultiPartParserError
+from django.http import (
+    FileResponse,
+    HttpRequest,
+    HttpResponse,
+    HttpResponseRedirect,
+    JsonResponse,
+    QueryDict,
+)
 from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST
 from pydantic_core import from_json
 
 from core.errors import Refused
+from core.web.uploads import File, is_multipart
 from runs.models import Run
 from triggers.callers.admission import (
     Caller,
@@ -28,11 +35,17 @@ from triggers.callers.admission import (
     http_status,
     parse_object,
     read_body,
+    read_multipart,
 )
 from triggers.callers.keys import digest, is_valid_form_key
-from triggers.callers.run_responses import find_callers_run, run_response, seconds_to_wait
-from triggers.firing.inputs import inputs_of
-from triggers.firing.start import File, fire, truncate_with_attachment
+from triggers.callers.run_responses import (
+    file_response,
+    find_callers_run,
+    run_response,
+    seconds_to_wait,
+)
+from triggers.firing.inputs import inputs_of, published_definition
+from triggers.firing.start import fire, truncate_with_attachment
 from triggers.models import Trigger
 from triggers.review.accepted_versions import accept_own_versions
 from triggers.webhook.signatures import verify_delivery
@@ -46,11 +59,18 @@ BOOLEANS = dict.fromkeys(["on", "true", "yes", "1"], True) | dict.fromkeys(
 )
 
 
+@dataclass(frozen=True)
+class Form:
+    fields: dict[str, list[str]]
+    files: list[File]
+
+
 @endpoint
 @require_POST
 def deliver(request: HttpRequest, organization: str, slug: str) -> HttpResponse:
     trigger = find_trigger(organization, slug, "webhook")
-    body = read_body(request)
+    # Files are bounded by the size of any request, and the other fields by that of a form.
+    body = request.read() if is_multipart(request) and _takes_files(trigger) else read_body(request)
     form = parse_form(request, body)
     if form is not None and _is_browser(request):
         return _answer_browser(request, trigger, body, form)
@@ -75,8 +95,20 @@ def read_run(request: HttpRequest, organization: str, slug: str, pk: UUID) -> Ht
     return run_response(request, caller, run, seconds_to_wait(request))
 
 
+@endpoint
+@require_GET
+def download(
+    request: HttpRequest, organization: str, slug: str, pk: UUID, file: UUID
+) -> FileResponse:
+    return file_response(admit(request, find_trigger(organization, slug, "webhook")), pk, file)
+
+
+def _takes_files(trigger: Trigger | None) -> bool:
+    return bool(trigger and trigger.workflow and published_definition(trigger).file_inputs)
+
+
 def _fire(
-    request: HttpRequest, trigger: Trigger | None, body: bytes, form: dict[str, list[str]] | None
+    request: HttpRequest, trigger: Trigger | None, body: bytes, form: Form | None
 ) -> tuple[Caller, Run]:
     secret = trigger.secrets().get("signing_secret") if trigger else None
     if trigger and secret:
@@ -93,7 +125,9 @@ def _fire(
         declared = inputs_of(caller.trigger)
     files: list[File] = []
     if form is not None:
-        inputs = typed_inputs({name: form[name] for name in form if name != KEY_FIELD}, declared)
+        inputs = typed_inputs({k: v for k, v in form.fields.items() if k != KEY_FIELD}, declared)
+        if (files := form.files) and not _takes_files(caller.trigger):
+            raise BadInputs({e.field[:100]: "This webhook takes no files." for e in files[:10]})
     else:
         inputs = parse_object(body)
     # An app that signs its events decides what they hold, and adds fields over time.
@@ -112,16 +146,17 @@ def _is_browser(request: HttpRequest) -> bool:
     return "text/html" in request.headers.get("Accept", "")
 
 
-def _click_id(request: HttpRequest, trigger: Trigger, form: dict[str, list[str]]) -> str:
+def _click_id(request: HttpRequest, trigger: Trigger, form: Form) -> str:
     """A delivery id that both halves of a double click get, as a pasted form carries no token."""
     visitor = map(request.META.get, ("REMOTE_ADDR", "HTTP_X_FORWARDED_FOR", "HTTP_USER_AGENT"))
-    key = f"form:{digest(str(trigger.pk), form, *visitor)}"
+    files = [sha256(each.content).hexdigest() for each in form.files]
+    key = f"form:{digest(str(trigger.pk), form.fields, files, *visitor)}"
     return str(cache.get_or_set(key, uuid4().hex, DOUBLE_CLICK_SECONDS))
 
 
-def _posted_key(form: dict[str, list[str]] | None) -> str:
+def _posted_key(form: Form | None) -> str:
     """The key in a form. Every visitor of a page can read it, so it may only submit."""
-    return form.get(KEY_FIELD, [""])[0].strip() if form else ""
+    return form.fields.get(KEY_FIELD, [""])[0].strip() if form else ""
 
 
 def _admit_by_key(request: HttpRequest, trigger: Trigger | None, posted: str) -> tuple[Caller, str]:
@@ -137,7 +172,7 @@ def _admit_by_key(request: HttpRequest, trigger: Trigger | None, posted: str) ->
 
 
 def _answer_browser(
-    request: HttpRequest, trigger: Trigger | None, body: bytes, form: dict[str, list[str]]
+    request: HttpRequest, trigger: Trigger | None, body: bytes, form: Form
 ) -> HttpResponse:
     try:
         caller, _ = _fire(request, trigger, body, form)
@@ -155,25 +190,19 @@ def sent(request: HttpRequest) -> HttpResponse:
     return render(request, "triggers/webhook/sent.html")
 
 
-def parse_form(request: HttpRequest, body: bytes) -> dict[str, list[str]] | None:
+def parse_form(request: HttpRequest, body: bytes) -> Form | None:
     """None if the body is not a form. `curl -d` calls JSON a form, so its first byte decides."""
+    if is_multipart(request):
+        return Form(*read_multipart(request, body))
+    is_form = request.content_type == "application/x-www-form-urlencoded"
+    if not is_form or body.lstrip().startswith((b"{", b"[")):
+        return None
     try:
-        if request.content_type == "multipart/form-data":
-            meta = request.META | {"CONTENT_LENGTH": len(body)}
-            fields, files = MultiPartParser(
-                meta, BytesIO(body), [MemoryFileUploadHandler()]
-            ).parse()
-            if files:
-                raise BadInputs(dict.fromkeys(files, "A webhook takes no files."))
-            return dict(fields.lists())
-        is_form = request.content_type == "application/x-www-form-urlencoded"
-        if is_form and not body.lstrip().startswith((b"{", b"[")):
-            return dict(QueryDict(body, encoding=request.encoding).lists())
-    except (MultiPartParserError, SuspiciousOperation):
+        return Form(dict(QueryDict(body, encoding=request.encoding).lists()), [])
+    except SuspiciousOperation:
         raise HttpRefusal(400, "The form is malformed, or has too many fields.") from None
     except (LookupError, UnicodeError):
         raise HttpRefusal(400, "The form’s charset is not known. Send it as UTF-8.") from None
-    return None
 
 
 def typed_inputs(form: Mapping[str, list[str]], declared: Mapping[str, Any]) -> dict[str, Any]:

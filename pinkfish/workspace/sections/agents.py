@@ -1,6 +1,10 @@
 from typing import Any
 
+from pydantic import JsonValue
+
 from agents.models import Agent, AgentVersion, LanguageModel
+from core.errors import Refused
+from core.schemas.output import output_schema_fault
 from pinkfish.workspace.entries import WorkspaceContext
 from pinkfish.workspace.sections.tool_selection import ChoiceSpec, export_choices, read_choices
 from pinkfish.workspace.sections.versioned import VersionedEntry
@@ -18,6 +22,7 @@ class AgentEntry(VersionedEntry):
 
     model: str | None = None
     instructions: str = ""
+    output_schema: dict[str, JsonValue] = {}
     tools: dict[str, ChoiceSpec] = {}
     workflows: list[str] = []
     agents: list[str] = []
@@ -31,7 +36,11 @@ class AgentEntry(VersionedEntry):
             for index, slug in enumerate(getattr(self, name)):
                 choices[context.find(kind, slug, name, index).key] = Choice()
         tools = Selection(choices).to_json()
-        return {"instructions": self.instructions, "model_id": model_id, "tools": tools}
+        with context.at("output_schema"):
+            if fault := output_schema_fault(self.output_schema):
+                raise Refused(fault)
+        written = self.model_dump(include={"instructions", "output_schema"})
+        return written | {"model_id": model_id, "tools": tools}
 
     @classmethod
     def export_definition(
@@ -40,6 +49,7 @@ class AgentEntry(VersionedEntry):
         fields: dict[str, Any] = {
             "model": source.model.slug if source.model else None,
             "instructions": source.instructions,
+            "output_schema": source.output_schema,
             "tools": export_choices(context, source.tools),
         }
         for name, kind in ATTACHED.items():

@@ -20,6 +20,8 @@ def test_a_run_runs_as_the_tokens_member(api, builder, teammate, crm, model, ups
     model.script(call("crm_whoami", {}), say("You are the teammate."))
     answer, run = start(api(teammate)), Run.objects.get()
     assert answer == {
+        "files": [],
+        "warnings": [],
         "id": str(run.pk),
         "status": "succeeded",
         "run_as": "teammate@example.com",

@@ -15,6 +15,7 @@ from agents import versions
 from agents.versions import delete_with_versions, publish_draft
 from connections.actions import delete_connection
 from core.errors import Refused
+from core.web.uploads import File
 from runs.models import Run
 from tests.support import make, triggers, workflows
 from tests.support.model_server import call, say
@@ -24,7 +25,7 @@ from tools.skills.actions import save_skill
 from tools.skills.models import Skill
 from triggers.callers.keys import is_valid_key
 from triggers.firing import start
-from triggers.firing.start import File, fire, fire_by_hand
+from triggers.firing.start import fire, fire_by_hand
 from triggers.lifecycle import actions
 from triggers.lifecycle.state import TriggerNotActive
 from triggers.tasks import mail_notices, stop_orphans

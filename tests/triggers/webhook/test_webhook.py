@@ -116,7 +116,7 @@ def test_a_form_gives_the_same_inputs_as_json(builder, account, client):
     with_file = client.post(
         HOOK, wanted | {"cv": SimpleUploadedFile("cv.txt", b"x")}, headers=BEARER
     )
-    assert with_file.json()["fields"] == {"cv": "A webhook takes no files."}
+    assert with_file.json()["fields"] == {"cv": "This webhook takes no files."}
 
 
 def test_a_public_form_sends_its_visitor_on_and_shows_no_result(builder, new_lead, client):

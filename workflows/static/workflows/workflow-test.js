@@ -17,7 +17,8 @@ fields.addEventListener("htmx:afterSwap", () => {
     if (!old) continue;
     if (old.checked !== old.defaultChecked) control.checked = old.checked;
     const isOffered = !control.options || [...control.options].some(({ value }) => value === old.value);
-    if (old.value !== old.defaultValue && isOffered) control.value = old.value;
+    if (control.type === "file") control.files = old.files;
+    else if (old.value !== old.defaultValue && isOffered) control.value = old.value;
     if (old === focused) control.focus();
   }
   replaced.clear();

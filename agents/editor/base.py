@@ -217,7 +217,12 @@ def publish_state(subject: Versioned) -> dict[str, Any]:
 
 
 def _draft_parts(subject: Versioned) -> dict[str, Any]:
-    names = {"model_id": "model", "content": "steps", "bindings": "tools"}
+    names = {
+        "model_id": "model",
+        "output_schema": "output schema",
+        "content": "steps",
+        "bindings": "tools",
+    }
     return {names.get(name, name): value for name, value in subject.definition().items()}
 
 

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.forms import fields_for_model
 from django.utils import timezone
+from pydantic_core import from_json
 
 from accounts.audit import audit
 from accounts.models import AuditEntry, Member
@@ -17,6 +18,7 @@ from agents.models import Agent, LanguageModel
 from agents.models.versioned import Versioned
 from agents.versions import lock_draft
 from core.errors import Refused
+from core.schemas.output import output_schema_fault
 from core.web.stale_saves import StaleEdit
 from tools.catalog import PROVIDERS, Toolset
 from tools.selection import Choice, Selection
@@ -30,7 +32,7 @@ NOT_AVAILABLE = "Those tools are not available to you."
 
 @dataclass(frozen=True)
 class SetField:
-    field: Literal["name", "description", "instructions", "model"]
+    field: Literal["name", "description", "instructions", "model", "output_schema"]
     value: str
     was: str | None = None  # None overwrites whatever is there
 
@@ -63,6 +65,8 @@ def set_field(member: Member, subject: Versioned, change: SetField) -> None:
     """Raises `StaleEdit` if the stored value is neither `change.was` nor the new one."""
     lock_draft(subject)
     field = change.field
+    if field == "output_schema":
+        return _set_output_schema(member, subject, change)
     stored = str(subject.serializable_value(field) or "")
     if change.was is not None and stored.split() not in (change.was.split(), change.value.split()):
         raise StaleEdit(f"Someone else changed the {field} while you were editing.")
@@ -72,6 +76,20 @@ def set_field(member: Member, subject: Versioned, change: SetField) -> None:
     setattr(subject, field, value)
     subject.save(update_fields=[field])
     audit_editing(member, subject, field)
+
+
+def _set_output_schema(member: Member, agent: Any, change: SetField) -> None:
+    try:
+        schema, was = from_json(change.value), from_json(change.was or "null")
+    except ValueError:
+        raise Refused(NOT_UNDERSTOOD) from None
+    if change.was is not None and agent.output_schema not in (was, schema):
+        raise StaleEdit("Someone else changed the output schema while you were editing.")
+    if fault := output_schema_fault(schema):
+        raise Refused(fault)
+    agent.output_schema = schema
+    agent.save(update_fields=["output_schema"])
+    audit_editing(member, agent, "output_schema")
 
 
 def audit_editing(member: Member, subject: Versioned, field: str) -> None:

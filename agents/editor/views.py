@@ -28,7 +28,7 @@ class AgentEditor(Editor[Agent]):
     model = Agent
     changes = TypeAdapter(Change)
     tabs = (
-        Tab("Instructions", "agents:edit"),
+        Tab("Instructions", "agents:edit", script="agents/output-schema.js"),
         Tab("Tools", "agents:tools", "agents/tools-tab.css", "agents/tools-tab.js"),
         Tab("Resources", "agents:resources", "tools/resources.css", "agents/resource-tab.js"),
         Tab("Triggers", "triggers:agent_tab", "triggers/triggers.css"),
@@ -59,7 +59,8 @@ agent_editor = AgentEditor()
 
 def _instructions(request: MemberRequest, agent: Agent) -> dict[str, Any]:
     models = list(agent.organization.language_models.all())
-    return {"models": models, "skills": skills_of(request.member, agent)}
+    skills = skills_of(request.member, agent)
+    return {"models": models, "skills": skills, "output_schema": json.dumps(agent.output_schema)}
 
 
 def _tools(request: MemberRequest, agent: Agent) -> dict[str, Any]:

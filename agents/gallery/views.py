@@ -48,7 +48,7 @@ def remove(request: MemberRequest, pk: UUID) -> HttpResponse:
 def publish(request: MemberRequest, slug: str) -> HttpResponse:
     agent = access(Agent, request.member, Level.MANAGE, slug=slug)
     if request.method == "POST":
-        shown = ("name", "description", "instructions", "tools")
+        shown = ("name", "description", "instructions", "tools", "output_schema")
         require_unchanged(request.POST, {name: getattr(agent, name) for name in shown})
         copies.publish_template(request.member, agent)
         messages.success(request, f"“{agent}” is in the gallery.")

@@ -68,5 +68,5 @@ class BaseVersion(Record, Defined):
 
     def compared_parts(self) -> dict[str, Any]:
         """What the Versions tab compares, by the names that it shows."""
-        parts = self.definition().items()
-        return {name.removesuffix("_id").replace("_", " "): value for name, value in parts}
+        names = {"model_id": "model", "output_schema": "output schema"}
+        return {names.get(name, name): value for name, value in self.definition().items()}

@@ -59,7 +59,10 @@ function adoptTab() {
     const served = servedValue(field);
     // It was typed in before this script ran.
     if (field.value !== served) draft.saveField(field.dataset.field, field.value, unsaved?.value ?? served);
-    else if (unsaved) field.value = unsaved.value;
+    else if (unsaved) {
+      field.value = unsaved.value;
+      field.dispatchEvent(new Event("restored"));
+    }
     lastValues.set(field, field.value);
   }
   showSaveState();

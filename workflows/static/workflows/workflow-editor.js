@@ -1,5 +1,6 @@
 // The Steps tab. It edits the definition that a hidden field holds, and the frame saves that field.
 import * as draft from "../agents/draft.js";
+import { keyTreeOfSchema } from "../agents/output-schema.js";
 import { requestHeaders, toast } from "../core/page.js";
 import { asText, asValue, button, el, faultsAt, field, freeName, hasMembers, parseExactly, referenceField, renameKey, select } from "./workflow-fields.js";
 import { inputRow } from "./workflow-inputs.js";
@@ -153,7 +154,7 @@ customElements.define("workflow-steps", class extends Reporting {
 
   async menu(index, options) {
     const tested = await fetch(this.dataset.outlinesUrl, { headers: requestHeaders() }).then((answer) => answer.json()).catch(() => ({}));
-    const keyTreeOf = (step) => (Object.hasOwn(tested, step.id) ? tested[step.id] : this.tools[toolName(step)]?.gives);
+    const keyTreeOf = (step) => keyTreeOfSchema(step.output_schema) ?? (Object.hasOwn(tested, step.id) ? tested[step.id] : this.tools[toolName(step)]?.gives);
     return referenceMenu(this.definition, index, keyTreeOf, options);
   }
 

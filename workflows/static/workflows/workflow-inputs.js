@@ -8,6 +8,8 @@ const TYPES = [
   ["boolean", "Yes or no"],
   ["array", "List"],
   ["object", "Object"],
+  ["file", "File"],
+  ["files", "Several files"],
 ];
 
 export function inputRow(editor, name) {
@@ -44,7 +46,7 @@ export function inputRow(editor, name) {
     "div",
     { class: "field-pair" },
     field("Help text", textInput(schema.description ?? "", (text) => put("description", text || undefined))),
-    "default" in schema && field("Default", textInput(asText(schema.default ?? ""), setDefault)),
+    "default" in schema && !["file", "files"].includes(schema.type) && field("Default", textInput(asText(schema.default ?? ""), setDefault)),
     takesChoices && field("Allowed values", textArea([schema.enum ?? []].flat().map(asText).join("\n"), setChoices), { help: "One on each line. Empty allows any." }),
     schema.type === "string" && field("Pattern", textInput(schema.pattern ?? "", (text) => put("pattern", text || undefined)), { help: "A regular expression, such as ^[A-Z]{2}$." }),
   );

@@ -3,6 +3,7 @@ import { hasMembers } from "./workflow-fields.js";
 
 const PLAIN_NAME = /^[A-Za-z_]\w*$/;
 const MAX_ENTRIES_A_GROUP = 30;
+const FILE_KEYS = { file: { name: null }, files: [{ name: null }] };
 
 const quoted = (name) => (PLAIN_NAME.test(name) ? name : JSON.stringify(name));
 const entry = (label, path) => [label, `{{ ${path} }}`];
@@ -22,7 +23,7 @@ const offers = (keyTree, label, path) =>
 
 // The menu at the step with this index. `keyTreeOf(step)` tells what a step gives.
 export function referenceMenu(definition, index, keyTreeOf, { inLoop = false } = {}) {
-  const inputs = Object.keys(definition.inputs).flatMap((name) => offers(null, name, `inputs.${quoted(name)}`));
+  const inputs = Object.keys(definition.inputs).flatMap((name) => offers(FILE_KEYS[definition.inputs[name].type], name, `inputs.${quoted(name)}`));
   const steps = definition.steps.slice(0, index).flatMap((step) => {
     const keyTree = step.for_each ? [keyTreeOf(step)] : keyTreeOf(step);
     return offers(keyTree, step.id, `steps.${quoted(step.id)}`);
@@ -47,7 +48,7 @@ export function followRenaming(definition, root, from, to) {
     }
   };
   for (const step of definition.steps) {
-    for (const key of ["for_each", "if", "arguments", "message", "values"]) rewrite(step, key);
+    for (const key of ["for_each", "if", "arguments", "message", "files", "values"]) rewrite(step, key);
   }
   rewrite(definition, "output");
 }

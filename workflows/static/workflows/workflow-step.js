@@ -1,4 +1,5 @@
 // One step as a card: what it calls, a form made from the tool's schema, and when it runs.
+import { outputSchemaForm } from "../agents/output-schema.js";
 import { conditionFields } from "./workflow-conditions.js";
 import { asText, asValue, button, checkbox, el, faultsAt, field, freeName, icon, iconButton, nameInput, referenceField, renameKey, select, textArea } from "./workflow-fields.js";
 
@@ -43,7 +44,7 @@ export function stepCard(editor, step, index) {
     el("span", { class: "grow" }, el("strong", { class: "truncate" }, `${index + 1}. ${title}`), el("span", { class: "muted small truncate" }, notes(step, tool))),
     el("span", { class: "badge error", "data-faults-of": index, hidden: true }, "Needs attention"),
   );
-  const bodies = { tool: argumentFields, agent: messageField, code: codeFields };
+  const bodies = { tool: argumentFields, agent: agentFields, code: codeFields };
   const body = el(
     "div",
     { class: "step-body stack" },
@@ -90,8 +91,16 @@ function argumentFields({ editor, step, tool, at, menu }) {
   });
 }
 
-const messageField = ({ step, at, menu, put }) =>
-  referenceField("Message", step.message ?? "", put("message"), { menu, place: at("message"), help: "The whole task. The agent's reply is this step's value." });
+function agentFields({ step, at, menu, put }) {
+  const setFiles = (text) => put("files")(text.match(/\{\{.*?\}\}|[^\s,]+/gs) ?? undefined);
+  const setSchema = (schema) => put("output_schema")(Object.keys(schema).length ? schema : undefined);
+  return [
+    referenceField("Message", step.message ?? "", put("message"), { menu, place: at("message"), help: "The whole task. The agent's reply is this step's value." }),
+    referenceField("Files (optional)", (step.files ?? []).join(" "), setFiles, { menu, place: at("files"), help: "File inputs, or files that earlier steps made." }),
+    outputSchemaForm(step.output_schema, setSchema, "With fields, the answer is checked data, and later steps find them under Insert."),
+    faultsAt(...at("output_schema")),
+  ];
+}
 
 function codeFields({ editor, step, at, menu, put }) {
   const tools = (step.tools ??= []);

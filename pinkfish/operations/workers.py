@@ -76,6 +76,9 @@ def preload_models() -> None:
     providers = set(LanguageModel.objects.values_list("provider", flat=True))
 
     def load() -> None:
+        # First, or the first page would wait for this thread's turn at importing from `agents`.
+        import pydantic_ai.direct  # noqa: F401
+
         from agents.llm import turn  # noqa: F401
         from agents.llm.messages import ModelSettings
         from agents.llm.providers import model_for
@@ -101,12 +104,20 @@ def wait_for_stop_signal() -> None:
     stopped.wait()
 
 
-def shut_down() -> None:
+def stop_taking_work() -> float:
+    """Returns the monotonic time by which the work in progress must have ended."""
     # Take no more messages, so that other workers get them.
     shutting_down.set()
     state.should_stop = True  # type: ignore[assignment]
     deadline = time.monotonic() + GRACE_SECONDS
-    if not (drain_runs(GRACE_SECONDS) and active_calls.wait_until_idle(deadline)):
+    drain_runs(0)
+    return deadline
+
+
+def shut_down(deadline: float | None = None) -> None:
+    """End the process. `deadline` is from `stop_taking_work`, if that has been called."""
+    deadline = deadline or stop_taking_work()
+    if not (drain_runs(deadline - time.monotonic()) and active_calls.wait_until_idle(deadline)):
         logger.warning("Stopping with calls in progress. Their outcome will be unknown.")
     wait_for(client.close_all())
     if connection.vendor == "sqlite":

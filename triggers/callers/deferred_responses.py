@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakSet
 
 from channels.db import database_sync_to_async
 from channels.exceptions import StopConsumer
@@ -18,6 +19,8 @@ from core.web.live_updates import LiveConsumer
 
 MAX_STREAM_SECONDS = 900
 SCOPE_KEY = "pinkfish.deferred_responses"
+
+_waiting: "WeakSet[DeferredResponse]" = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,13 @@ def defer_response(
 
 def defer_stream(request: HttpRequest, scope: str, read_chunk: ReadChunk) -> HttpResponse:
     return defer_response(request, scope, read_chunk, MAX_STREAM_SECONDS, "text/event-stream")
+
+
+def end_deferred_responses() -> None:
+    """The process is stopping, so each answers as if its time were up. Call it on their loop."""
+    for response in _waiting:
+        response.deadline = 0
+        response._stale.set()
 
 
 def with_deferred_responses(application: Any) -> Any:
@@ -88,6 +98,7 @@ class DeferredResponse(LiveConsumer):
 
     async def begin(self, _message: dict[str, Any]) -> None:
         await self.follow(self.group)
+        _waiting.add(self)
         asyncio.get_running_loop().call_later(self.deadline - time.monotonic(), self._stale.set)
 
     async def accept(self, *_: Any, **__: Any) -> None:

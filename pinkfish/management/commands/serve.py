@@ -27,11 +27,16 @@ class Command(PinkfishCommand):
         passwords = install_demo() if demo else {}
         if settings.PINKFISH_SMTP_PORT:
             self.listen_for_mail(settings.PINKFISH_SMTP_HOST, settings.PINKFISH_SMTP_PORT)
-        server = WebServer(host, port, lambda bound: self.on_listening(host, bound, passwords))
+        server = WebServer(
+            host,
+            port,
+            lambda bound: self.on_listening(host, bound, passwords),
+            workers.stop_taking_work,
+        )
         server.run()
         if not server.listening_addresses:
             raise CommandError(f"Cannot listen on {host}, port {port}. Try another --port.")
-        workers.shut_down()
+        workers.shut_down(server.deadline)
 
     def listen_for_mail(self, host: str, port: int) -> None:
         from triggers.email.smtp_listener import Listener  # most installs never need it

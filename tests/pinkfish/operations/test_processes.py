@@ -3,6 +3,7 @@
 import re
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -91,6 +92,37 @@ def test_one_process_hands_over_on_sigterm_and_its_backup_finishes_a_waiting_wri
         assert [each.tool for each in upstream.calls] == ["hold", "big", "delete_contact"]
         files = [path for path in (new.folder / "data/files").rglob("*") if path.is_file()]
         assert [path.stat().st_size for path in files] == [50_000]
+
+
+def test_calls_made_just_after_a_start_or_just_before_sigterm_get_their_answers(
+    tmp_path, upstream, model_server
+):
+    def hold(number):
+        params = {"name": "crm_hold", "arguments": {"number": number}}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        return web.request("POST", "/crm", gateway, message)[1]["result"]["content"][0]["text"]
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", web.port)) == 0
+
+    model_server.respond_with(
+        lambda request: say(request.tool_results[0]) if request.tool_results else call("crm_whoami")
+    )
+    with Install(tmp_path, **sales_secrets(model_server)) as site, ThreadPoolExecutor(5) as pool:
+        site.apply(sales_workspace(upstream, model_server))
+        api, gateway = site.token(BUILDER, "api"), site.token(BUILDER, "gateway")
+        web = site.serve().ready()
+        run = begin(web, api)
+        writes = pool.map(hold, range(5))
+        assert reaching("succeeded", web, api, run)["output"] == "builder"
+        upstream.wait_until_held(5)
+        with socket.create_connection(("127.0.0.1", web.port)):  # an idle one holds nothing up
+            web.child.send_signal(signal.SIGTERM)
+            wait_until(lambda: not is_listening())
+            upstream.release()
+            assert list(writes) == ["released"] * 5
+            assert web.child.wait(15) == 0
 
 
 def test_two_web_processes_and_two_workers_make_an_approved_write_once(

@@ -27,6 +27,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.html import format_html_join
 
 from accounts.models.submits import Submit
+from core.outages import outage_cause
 from core.web.links import refusal_response
 from core.web.stale_saves import SEEN_FIELD
 
@@ -106,6 +107,11 @@ class SubmitOnceMiddleware(MiddlewareMixin):
         if SEEN_FIELD in request.POST:
             request.save_lock = _lock_address(request.path)
         return None
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> None:
+        # The action's transaction was rolled back, and the answer says to try again.
+        if outage_cause(error):
+            forget_submit(request)
 
     def process_response(self, request: Any, response: Any) -> Any:
         if not hasattr(request, "claimed_submit"):

@@ -12,6 +12,8 @@ from core.db.fields import ExactJSONField, Record
 TIME_TO_DECIDE = timedelta(hours=24)
 # A visible chat reports every 15 seconds. After this long without a report, nobody is watching.
 UNWATCHED_AFTER = timedelta(seconds=45)
+# In `details`: it was pending in a restored backup, so it may have been decided before.
+RESTORED = "restored"
 
 
 def decision_deadline() -> datetime:

@@ -11,6 +11,8 @@ from typing import Any
 
 from cryptography.fernet import Fernet
 
+from core.disk import flush_path
+
 KEY_FILE = "keys.json"
 
 
@@ -25,6 +27,7 @@ def load_keys(folder: Path) -> dict[str, Any]:
         # Of two processes that start at once, one link wins and both read that file.
         with contextlib.suppress(FileExistsError):
             _write_key_file(folder, keys, os.link)
+        flush_path(folder)
     return read_keys(folder)
 
 
@@ -42,11 +45,7 @@ def replace_encryption_keys(folder: Path, encryption_keys: list[str]) -> None:
 
     _write_key_file(folder, read_keys(folder) | {"encryption_keys": encryption_keys}, replace)
     # The new name must be on disk before anything is encrypted with the new key.
-    directory = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+    flush_path(folder)
 
 
 def _write_key_file(folder: Path, keys: dict[str, Any], put: Callable[[Path, Path], None]) -> None:

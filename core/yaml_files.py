@@ -11,6 +11,7 @@ from core.errors import InvalidInput
 
 MAX_FILE_BYTES = 5_000_000
 MAX_KEYS = 500_000
+MAX_ALIASED_CHARACTERS = 1_000_000
 
 _OCTAL_OR_BASE_60 = re.compile(r"\A[-+]?0[0-9]|:")
 # What the parser's own words would not give away, by what stands on or above the faulty line.
@@ -35,6 +36,28 @@ class YamlError(InvalidInput):
 
 class _Loader(yaml.SafeLoader):
     keys_read = 0
+
+    def __init__(self, source: bytes) -> None:
+        super().__init__(source)
+        # What the aliases read so far stand for, and what each finished anchor does, in characters.
+        self._aliased = 0
+        self._lengths: dict[str, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        # Ten lines of aliases can stand for gigabytes, which whoever reads the result would walk.
+        event, before = self.peek_event(), self._aliased
+        node: Any = super().compose_node(parent, index)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._lengths:
+                raise _error_at(event, "An alias cannot stand inside the value that it names.")
+            self._aliased += self._lengths[event.anchor]
+            if self._aliased > MAX_ALIASED_CHARACTERS:
+                limit = f"{MAX_ALIASED_CHARACTERS:,} characters"
+                raise _error_at(event, f"A file’s aliases may stand for at most {limit} in all.")
+        elif event.anchor:
+            written = node.end_mark.index - node.start_mark.index
+            self._lengths[event.anchor] = written + self._aliased - before
+        return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         # YAML lets the later of two equal keys win, which could drop an approval unseen.
@@ -84,7 +107,7 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
 
 
-def _error_at(node: yaml.Node, message: str) -> YamlError:
+def _error_at(node: Any, message: str) -> YamlError:
     return YamlError(message, line=node.start_mark.line + 1)
 
 

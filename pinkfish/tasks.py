@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from accounts.submit_once import erase_old_submits
 from core.background import every
+from core.db.stored_files import delete_postponed_files
 from pinkfish.operations.retention import delete_older_than
 
 
@@ -14,6 +15,11 @@ def apply_retention() -> None:
     call_command("clearsessions")
     if settings.PINKFISH_RETENTION_DAYS > 0:
         delete_older_than(timezone.now() - timedelta(days=settings.PINKFISH_RETENTION_DAYS))
+
+
+@every(seconds=60)
+def delete_files() -> None:
+    delete_postponed_files()
 
 
 @every(seconds=60)

@@ -4,6 +4,8 @@ from django.urls import include, path
 from pinkfish.home import home
 from pinkfish.operations.metrics import metrics
 
+handler500 = "pinkfish.operations.health.server_error"
+
 urlpatterns = [
     path("", home, name="home"),
     path("", include("accounts.urls")),

@@ -17,6 +17,7 @@ from core.db.fields import storable
 from core.db.prepared import insert_row, prepared
 from core.leases import Lease
 from core.logs import log_fields
+from core.outages import require_disk_space
 from runs.events import announce_call, append_event
 from runs.models import Event, Run
 from tools.calls.records import cancel_calls
@@ -37,6 +38,7 @@ run_ended = Signal()
 
 @transaction.atomic
 def submit_run(run: Run) -> Run:
+    require_disk_space()
     run.due_at = timezone.now() + RESEND_AFTER
     insert_row(run)
     _announce_status(run, Status.QUEUED)

@@ -11,7 +11,7 @@ from accounts.audit import Actor, audit
 from accounts.joining.invitations import checking_private_data
 from accounts.members import member_deactivated
 from accounts.models import Member, User
-from approvals.models import Pause
+from approvals.models import RESTORED, Pause
 from approvals.origins import Origin
 from approvals.pauses import pause_changed, pause_settled, pause_settling
 from runs.events import announce_pause
@@ -50,7 +50,12 @@ def resume_run(pause: Pause, **_: Any) -> None:
         holder.picks = holder.picks | {pause.subject: pause.answer}
         holder.save(update_fields=["picks"])
     announce_pause(run, pause)
-    wake_run(run)
+    is_refused = pause.status in (Pause.Status.REJECTED, Pause.Status.EXPIRED)
+    if is_refused and RESTORED in pause.details:
+        # Its later steps, too, may have been carried out after the backup.
+        cancel_run(run, "The run was restored from a backup, and nobody chose to go on with it.")
+    else:
+        wake_run(run)
 
 
 @receiver(member_deactivated)

@@ -57,6 +57,7 @@ NOT_RUN = {
     "make real-model": "The same.",
     "FUZZ_EXAMPLES=": "It is a longer run of a test in this suite.",
     "servers:\n  - slug: files": "Applying it would download and start a package from npm.",
+    "server {": "tests/pinkfish/operations/test_proxies.py runs it, since it needs nginx.",
     "allowed here?": "It is a diagram.",
 }
 EXAMPLES = manual.examples()

@@ -8,68 +8,93 @@ import sqlite3
 import subprocess
 import tempfile
 import zipfile
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from django.apps import apps
 from django.conf import settings
 from django.core.files import File
 from django.core.files.storage import default_storage
-from django.db import connection, models
+from django.db import connection, models, transaction
 
 from accounts.models import Organization
+from core.db.locks import hold_lock
+from core.db.sqlite.base import flush_commits
+from core.db.stored_files import BACKUP_LOCK, forget_postponed_files
+from core.disk import flush_path
 from core.errors import Refused
 from core.keys import KEY_FILE
-from pinkfish.operations.database import migrate
-from runs.lifecycle import cancel_run
-from runs.models import Run
+from pinkfish.operations.after_restore import hold_back_unfinished_work
+from pinkfish.operations.database import UNFINISHED_RESTORE, migrate, only_server
 
 FORMAT = 1
 FILES = "files/"
 
 
-def write_backup(path: Path) -> None:
-    """Write the archive, readable by its owner only. A server may be running."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+def write_backup(path: Path) -> int:
+    """Write the archive, readable by its owner only. A server may be running.
+
+    Returns how many files the storage has lost, though the database names them.
+    """
+    _refuse_pooler()
+    lost = 0
+    # While the lock is held no stored file is deleted, and none is ever changed in place.
+    with hold_lock(BACKUP_LOCK), tempfile.TemporaryDirectory(dir=path.parent) as folder:
         database, draft = Path(folder, "database"), Path(folder, "backup")
-        _dump(database)
+        names = _dump(database)
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
             manifest = {"format": FORMAT, "database": connection.vendor}
             archive.writestr("manifest.json", json.dumps(manifest))
             archive.write(settings.PINKFISH_DATA_DIR / KEY_FILE, KEY_FILE)
             archive.write(database, "database")
-            for name in _stored_files():
-                with (
-                    contextlib.suppress(FileNotFoundError),  # deleted since the dump
-                    default_storage.open(name) as source,
-                    archive.open(FILES + name, "w", force_zip64=True) as target,
-                ):
-                    shutil.copyfileobj(source, target)
+            for name in names:
+                try:
+                    with (
+                        default_storage.open(name) as source,
+                        archive.open(FILES + name, "w", force_zip64=True) as target,
+                    ):
+                        shutil.copyfileobj(source, target)
+                except FileNotFoundError:
+                    lost += 1
         draft.chmod(0o600)
+        flush_path(draft)
         draft.replace(path)
+    flush_path(path.parent)
+    return lost
 
 
-def restore_backup(path: Path) -> None:
-    """Fill an empty, stopped install from an archive. Raises `Refused` if that cannot be done."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_restorable(archive)
-            _unpack(archive)
-    except (zipfile.BadZipFile, KeyError):
-        raise Refused(f"{path} is not a whole Pinkfish backup.") from None
-    migrate()
-    # These may have gone on after the backup, so resuming them could repeat a write.
-    for run in Run.objects.unfinished().exclude(status=Run.Status.WAITING):
-        cancel_run(run, "The run was in progress when the restored backup was made.")
+def restore_backup(path: Path, *, resume: bool = False) -> dict[str, int]:
+    """Fill an empty, stopped install from an archive. Raises `Refused` if that cannot be done.
+
+    Unfinished work is held back, and counted in the result, unless `resume` is set.
+    """
+    _refuse_pooler()
+    unfinished = settings.PINKFISH_DATA_DIR / UNFINISHED_RESTORE
+    with only_server():
+        try:
+            with zipfile.ZipFile(path) as archive:
+                _check_restorable(archive, is_retry=unfinished.exists())
+                unfinished.touch()
+                flush_path(unfinished.parent)
+                _unpack(archive)
+        except (zipfile.BadZipFile, KeyError):
+            raise Refused(f"{path} is not a whole Pinkfish backup.") from None
+        migrate(restoring=True)
+        held = {} if resume else hold_back_unfinished_work()
+        flush_commits()
+        unfinished.unlink()
+    return held
 
 
-def _check_restorable(archive: zipfile.ZipFile) -> None:
+def _check_restorable(archive: zipfile.ZipFile, is_retry: bool) -> None:
     manifest = json.loads(archive.read("manifest.json"))
     if manifest["format"] > FORMAT:
         raise Refused("This backup was made by a later Pinkfish. Upgrade first.")
     if manifest["database"] != connection.vendor:
         raise Refused(f"This backup is of a {manifest['database']} database. Restore it into one.")
     has_tables = Organization._meta.db_table in connection.introspection.table_names()
-    if has_tables and Organization.objects.exists():
+    if has_tables and not is_retry and Organization.objects.exists():
         raise Refused("This install has data. Restore into a new data folder and database.")
     if archive.testzip():
         raise zipfile.BadZipFile
@@ -77,31 +102,62 @@ def _check_restorable(archive: zipfile.ZipFile) -> None:
 
 def _unpack(archive: zipfile.ZipFile) -> None:
     for name in archive.namelist():
-        if name.startswith(FILES) and not default_storage.exists(name.removeprefix(FILES)):
+        if not name.startswith(FILES):
+            continue
+        stored, size = name.removeprefix(FILES), archive.getinfo(name).file_size
+        if not (default_storage.exists(stored) and default_storage.size(stored) == size):
+            default_storage.delete(stored)
             with archive.open(name) as content:
-                default_storage.save(name.removeprefix(FILES), File(content))
+                default_storage.save(stored, File(content))
+    forget_postponed_files()
     (settings.PINKFISH_DATA_DIR / KEY_FILE).write_bytes(archive.read(KEY_FILE))
+    flush_path(settings.PINKFISH_DATA_DIR / KEY_FILE)
     with tempfile.TemporaryDirectory(dir=settings.PINKFISH_DATA_DIR) as folder:
         _load(Path(archive.extract("database", folder)))
 
 
-def _stored_files() -> list[str]:
-    return [
-        name
-        for model in apps.get_models()
-        for field in model._meta.fields
-        if isinstance(field, models.FileField)
-        for name in model._default_manager.values_list(field.name, flat=True)
-        if name
-    ]
-
-
-def _dump(path: Path) -> None:
+def _dump(path: Path) -> set[str]:
+    """Write the database as it is at one moment. Returns the stored files that it names."""
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
             cursor.execute("VACUUM INTO %s", [str(path)])
-    else:
-        _run_postgres_tool("pg_dump", "--format=custom", f"--file={path}")
+        with contextlib.closing(sqlite3.connect(path)) as dump:
+            return _stored_files(dump.cursor())
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        cursor.execute("SELECT pg_export_snapshot()")
+        snapshot = f"--snapshot={cursor.fetchone()[0]}"
+        _run_postgres_tool("pg_dump", "--format=custom", snapshot, f"--file={path}")
+        return _stored_files(cursor)
+
+
+def _stored_files(cursor: Any) -> set[str]:
+    tables, names = connection.introspection.table_names(), set()
+    for model in apps.get_models():
+        for field in model._meta.local_fields:
+            # Before an upgrade, a later version's tables are not there yet.
+            if isinstance(field, models.FileField) and model._meta.db_table in tables:
+                cursor.execute(str(model._base_manager.order_by().values(field.name).query))
+                names |= {name for (name,) in cursor.fetchall() if name}
+    return names
+
+
+def _refuse_pooler() -> None:
+    """PostgreSQL's tools change their session's settings, which a pooler would pass to others."""
+    if connection.vendor == "sqlite":
+        return
+    connect = partial(connection.Database.connect, autocommit=True)  # type: ignore[attr-defined]
+    parameters = connection.get_connection_params()
+    with connect(**parameters) as first, connect(**parameters) as second:
+        sessions = [
+            each.execute("SELECT pg_backend_pid()").fetchone()
+            for each in [first, first, second] * 5
+        ]
+    if sessions[0] == sessions[2] or sessions != [sessions[0], sessions[0], sessions[2]] * 5:
+        raise Refused(
+            "DATABASE_URL names a pooler. For this command, give PostgreSQL’s own address."
+        )
 
 
 def _load(path: Path) -> None:

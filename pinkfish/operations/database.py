@@ -1,3 +1,5 @@
+"""Making the database ready for a process that starts."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -5,28 +7,31 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
-from filelock import FileLock
 
-ADVISORY_LOCK = 0x70696E6B
+from core.db.locks import hold_lock, try_folder_lock
+from core.errors import Refused
+
+# In the data folder from the start of a restore until nothing in it can be repeated any more.
+UNFINISHED_RESTORE = "restore-in-progress"
 
 
-def migrate() -> None:
-    with _migration_lock():
+def migrate(*, restoring: bool = False) -> None:
+    """Processes that start together migrate one after the other."""
+    if not restoring and (settings.PINKFISH_DATA_DIR / UNFINISHED_RESTORE).exists():
+        raise Refused("A restore has not finished here. Run `pinkfish restore` again.")
+    with hold_lock("migrate"):
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, skip_checks=True)
 
 
 @contextmanager
-def _migration_lock() -> Iterator[None]:
-    """Processes that start together migrate one after the other."""
-    if connection.vendor == "sqlite":
-        with FileLock(settings.PINKFISH_DATA_DIR / "migrate.lock"):
-            yield
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
-        try:
-            yield
-        finally:
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [ADVISORY_LOCK])
+def only_server() -> Iterator[None]:
+    """Without Redis, two servers would not share their queue, live updates or rate limits."""
+    with try_folder_lock("serve") as is_only:
+        if not (is_only or settings.REDIS_URL):
+            raise Refused(
+                f"Pinkfish is already running on {settings.PINKFISH_DATA_DIR}. "
+                "Stop it first, or set another PINKFISH_DATA_DIR."
+            )
+        yield

@@ -19,8 +19,7 @@ PINKFISH_DATA_DIR = Path(env.text("PINKFISH_DATA_DIR") or platformdirs.user_data
 PINKFISH_DATA_DIR = PINKFISH_DATA_DIR.expanduser().resolve()
 MEDIA_ROOT = PINKFISH_DATA_DIR / "files"
 STORAGES = {
-    "default": env.json_object("PINKFISH_STORAGE")
-    or {"BACKEND": "django.core.files.storage.FileSystemStorage"},
+    "default": env.json_object("PINKFISH_STORAGE") or {"BACKEND": "core.disk.FlushedStorage"},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 
@@ -63,6 +62,8 @@ if "sqlite" in _database.get("ENGINE", ""):
     }
 elif "postgresql" in _database.get("ENGINE", ""):
     _database["ENGINE"] = "core.db.postgres"
+    # A cursor that outlives its transaction would not work through a pooler.
+    _database["DISABLE_SERVER_SIDE_CURSORS"] = True
     _database["OPTIONS"] = {
         "pool": {
             "min_size": 1,
@@ -99,7 +100,11 @@ if REDIS_URL:
         }
     }
     CACHES = {
-        "default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}
+        "default": {
+            "BACKEND": "django.core.cache.backends.redis.RedisCache",
+            "LOCATION": REDIS_URL,
+            "OPTIONS": {"socket_connect_timeout": 5, "socket_timeout": 5},
+        }
     }
 else:
     CHANNEL_LAYERS = {"default": {"BACKEND": "core.web.live_updates.LocalLayer"}}

@@ -3,6 +3,10 @@ import pytest
 from core import yaml_files
 from core.yaml_files import YamlError, read_document
 
+TENFOLD_ALIASES = b"a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n" + b"".join(
+    b"a%d: &a%d [%s]\n" % (level, level, b"*a%d, " % (level - 1) * 10) for level in range(1, 10)
+)
+
 
 def test_postcodes_times_and_dates_stay_text():
     source = rb'[01234, 12:30, 2024-01-31, "\ud83d\ude00", 0, -12, 0.5, 128_000]'
@@ -29,6 +33,9 @@ def test_a_merged_key_may_be_overridden():
         (b"a: 1\nb: !!int x", 2, "not of the type"),
         (b"a: !!bool x", 1, "not of the type"),
         (b"a: !!int [1]", 1, "expected a scalar"),
+        (b"a: &a [1, *a]", 1, "inside the value that it names"),
+        (TENFOLD_ALIASES, 6, "at most 1,000,000 characters"),
+        (b"a: &a " + b"x" * 20_000 + b"\nb: [" + b"*a, " * 60 + b"]", 2, "aliases may stand for"),
         (b"#" * (yaml_files.MAX_FILE_BYTES + 1), 1, "at most 5,000,000 bytes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

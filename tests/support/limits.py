@@ -14,8 +14,11 @@ CONSTANTS = {
     ),
     "A tool's name in the gateway's lists": "gateway.endpoints.MAX_LISTED_NAME_LENGTH",
     "Gateway requests that a process serves at once": "gateway.asgi.MAX_THREADS",
-    "A workspace file or other YAML": "core.yaml_files.MAX_FILE_BYTES core.yaml_files.MAX_KEYS",
     "An approval rule": "approvals.rules.MAX_CONDITION_LENGTH approvals.rules.MAX_TIME_TO_DECIDE",
+    "A workspace file or other YAML": """
+        core.yaml_files.MAX_FILE_BYTES core.yaml_files.MAX_KEYS
+        core.yaml_files.MAX_ALIASED_CHARACTERS
+    """,
     "A name": "connections.models.Server.name",
     "A server's URL": "connections.models.Server.url",
     "A server's description": "connections.models.Server.description",

@@ -1,4 +1,4 @@
-"""PostgreSQL and Redis on loopback, for the scaled-out tests and benchmarks.
+"""PostgreSQL, Redis and the proxies on loopback, for the scaled-out tests and benchmarks.
 
 `python -m tests.support.services COMMAND…` runs a command with DATABASE_URL and REDIS_URL set.
 """
@@ -6,9 +6,11 @@
 import os
 import pwd
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -90,6 +92,53 @@ class Redis:
             return self.client.ping()
         except redis.ConnectionError:
             return False
+
+
+@contextmanager
+def _listening(port, program, *arguments, **options):
+    found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin")
+    assert found, f"Install {program}."
+    process = subprocess.Popen([found, *map(str, arguments)], **options)
+
+    def answers():
+        assert process.poll() is None, f"{program} did not start."
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        wait_until(answers)
+        yield
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def nginx(server_block, folder, defaults=""):
+    """Gives its address. The block listens on port 443, which is replaced."""
+    port = free_port()
+    block = server_block.replace("listen 443 ", f"listen 127.0.0.1:{port} ")
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    paths = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}\n"
+        f"http {{ {paths} {defaults}\n{block} }}"
+    )
+    with _listening(port, "nginx", "-e", "stderr", "-c", folder / "nginx.conf"):
+        yield f"https://localhost:{port}"
+
+
+@contextmanager
+def pgbouncer(postgres):
+    """Gives a database URL in transaction mode, on few sessions that take turns."""
+    port, settings = free_port(), Path(postgres.folder, "pgbouncer.ini")
+    settings.write_text(
+        f"[databases]\npinkfish = host=127.0.0.1 port={postgres.port} user=pinkfish\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = any\npool_mode = transaction\ndefault_pool_size = 4\nserver_round_robin = 1\n"
+    )
+    with _listening(port, "pgbouncer", "-q", settings, user=postgres.user):
+        yield f"postgres://pinkfish@127.0.0.1:{port}/pinkfish"
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def test_yaml_keeps_its_comments(client):
         ("steps:\n  - id: a\n   tool: b", "Line 3: This is not YAML"),
         ("steps:\n  - id: a\n    tol: b", "Line 3, steps[0].tol: This key is not known here."),
         ("steps: []\nsteps: []", "Line 2: “steps” is written twice."),
-        ("output: &a [*a]", "too large"),
+        ("output: &a [*a]", "inside the value that it names"),
         ("output: .nan", "JSON cannot express"),
     ],
 )

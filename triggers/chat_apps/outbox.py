@@ -6,6 +6,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from core.db.sqlite.base import flush_commits
 from core.web.links import public_url
 from triggers.chat_apps.adapter import Address, ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.bots import note_problem
@@ -69,6 +70,7 @@ def _send(post: Post) -> None:
     if sent is None:
         earlier_try = post.tried_at
         _update_post(post, tried_at=earlier_try or timezone.now())
+        flush_commits()
         try:
             sent = bot.app.send(bot, to, post.text if is_text else build_card(post), post_id)
         except ChatAppUnavailable as error:

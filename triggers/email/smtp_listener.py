@@ -11,7 +11,9 @@ from typing import Any
 from aiosmtpd.smtp import SMTP, Envelope, Session
 from channels.db import database_sync_to_async
 
+from core.db.sqlite.base import flush_commits
 from core.errors import Refused
+from core.outages import outage_cause
 from core.web.rate_limit import check_rate_limit
 from triggers.email.addresses import find_trigger_by_address, inbound_domain
 from triggers.email.delivery import MailDeferred, deliver, require_accepting_mail
@@ -116,7 +118,8 @@ class _Handler:
 
     async def handle_exception(self, error: Exception) -> str:
         logger.error("A mail could not be taken", exc_info=error)
-        return "451 4.3.0 Not stored. Try again later"
+        cause = outage_cause(error)
+        return f"451 4.3.0 Not stored. {cause + ' ' if cause else ''}Try again later"
 
 
 def _answer_recipient(peer: str, address: str) -> str:
@@ -144,6 +147,7 @@ def _answer_mail(envelope: Envelope) -> str:
             replies.append(OK)
         except Refused as refusal:
             replies.append(_reply_to(refusal))
+    flush_commits()
     return min(replies, key=lambda reply: "425".index(reply[0]), default=NO_SUCH_ADDRESS)
 
 

@@ -49,6 +49,13 @@ def send_approval_links() -> None:
         audit(SYSTEM, "link_sent", trigger, to=address, approval=str(pause.pk))
 
 
+def forget_unsent_links() -> None:
+    """Count the links that wait as sent."""
+    SentLink.objects.bulk_create(
+        SentLink(pause=pause, address=address) for _, pause, address in _unsent_links()
+    )
+
+
 def _unsent_links() -> list[tuple[Trigger, Pause, str]]:
     senders = Trigger.objects.filter(enabled=True).exclude(send_links_to=[])
     waiting = Run.objects.filter(status=Run.Status.WAITING, firing__trigger__in=senders)

@@ -15,6 +15,7 @@ from channels.db import database_sync_to_async
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from core.db.sqlite.base import flush_commits
 from core.errors import Refused
 from core.event_loop import run_on_loop
 from core.leases import Lease
@@ -105,6 +106,7 @@ class SocketListener:
                 receive_payload(bot, payload, by_socket=True)
         except HttpRefusal as refusal:
             return refusal.status != 429
+        flush_commits()
         return True
 
     def _renew(self) -> bool:

@@ -36,20 +36,24 @@ class SetDefinition:
     was: str | None = None  # None overwrites whatever is there
 
 
-@transaction.atomic
 def set_definition(member: Member, workflow: Workflow, change: SetDefinition) -> None:
     read = read_yaml if change.field == "yaml" else _read_json
     definition = read(change.value)
-    lock_draft(workflow)
-    if change.was is not None and workflow.parsed not in (definition, read(change.was)):
-        raise StaleEdit("Someone else changed the steps while you were editing.")
-    before = (workflow.published.bindings if workflow.published else {}) | workflow.bindings
-    workflow.content = definition.to_json()
-    workflow.bindings = bind_tools(member, definition, before)
-    if change.field == "yaml":
-        workflow.typed_yaml = storable(change.value)
-    workflow.save(update_fields=["content", "bindings", "typed_yaml"])
-    audit_editing(member, workflow, "steps")
+    was = None if change.was is None else read(change.was)
+    content, found = definition.to_json(), bind_tools(member, definition, {})
+    # Only now, since on SQLite every other writer waits for this.
+    with transaction.atomic():
+        lock_draft(workflow)
+        if was is not None and workflow.parsed not in (definition, was):
+            raise StaleEdit("Someone else changed the steps while you were editing.")
+        before = (workflow.published.bindings if workflow.published else {}) | workflow.bindings
+        known = before | found
+        workflow.content = content
+        workflow.bindings = {name: known[name] for name in definition.tool_names if name in known}
+        if change.field == "yaml":
+            workflow.typed_yaml = storable(change.value)
+        workflow.save(update_fields=["content", "bindings", "typed_yaml"])
+        audit_editing(member, workflow, "steps")
 
 
 @transaction.atomic

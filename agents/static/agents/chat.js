@@ -20,8 +20,8 @@ function post(url, body, token, xhr = new XMLHttpRequest()) {
       if (xhr.status === 204) resolve(null);
       else if (xhr.status === 200 && type.startsWith("application/json")) resolve(JSON.parse(xhr.responseText));
       else if (xhr.status === 200) fail(SIGNED_OUT);
-      else if (!wasAnswered(xhr.status)) fail(UNREACHABLE);
-      else fail(type.startsWith("text/plain") ? xhr.responseText : "That did not work. Reload the page and try again.");
+      else if (type.startsWith("text/plain")) fail(xhr.responseText);
+      else fail(wasAnswered(xhr.status) ? "That did not work. Reload the page and try again." : UNREACHABLE);
     };
     xhr.send(body);
   });

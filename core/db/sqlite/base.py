@@ -6,18 +6,23 @@ one parses the whole schema.
 """
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.db import OperationalError, connection
 from django.db.backends.sqlite3 import base
 
+from core.disk import flush_path
+
 WAIT_SECONDS = 60
 MAX_IDLE_CONNECTIONS = 32
 
 _write_lock = threading.Lock()
+_flush_lock = threading.Lock()
+_last_flush_began = 0.0
 _idle: defaultdict[str, list[Any]] = defaultdict(list)
 
 
@@ -71,6 +76,25 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 super()._close()  # type: ignore[misc]
         finally:
             self._release_write_lock(closed=True)
+
+
+def flush_commits() -> None:
+    """Return once all that was committed before this call would outlast a power cut.
+
+    PostgreSQL flushes every commit. SQLite's reach the disk when its log does. Flushing that here
+    holds up no writer, and callers that come together share one flush.
+    """
+    global _last_flush_began
+    if connection.vendor != "sqlite":
+        return
+    asked = time.monotonic()
+    with _flush_lock:
+        began = time.monotonic()
+        if _last_flush_began <= asked:
+            # With no log, all is in the database, which SQLite flushed before it removed the log.
+            with suppress(FileNotFoundError):
+                flush_path(f"{connection.settings_dict['NAME']}-wal")
+            _last_flush_began = began
 
 
 @contextmanager

@@ -18,7 +18,9 @@ class Command(PinkfishCommand):
         if not connection.introspection.table_names():
             raise CommandError("There is nothing to back up. Is PINKFISH_DATA_DIR right?")
         try:
-            write_backup(file)
+            lost = write_backup(file)
         except OSError as error:
             raise CommandError(error) from None
         self.stdout.write(f"Wrote {file}. It holds the keys, so keep it as you would a password.")
+        if lost:
+            self.stderr.write(f"Stored files that were missing, and are not in it: {lost}")

@@ -8,7 +8,7 @@ from accounts.joining.first_admin import setup_link
 from pinkfish.demo.install import install_demo
 from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations import workers
-from pinkfish.operations.database import migrate
+from pinkfish.operations.database import migrate, only_server
 from pinkfish.operations.web import WebServer
 
 EVERY_ADDRESS = ("0.0.0.0", "::")  # noqa: S104
@@ -22,6 +22,7 @@ class Command(PinkfishCommand):
         parser.add_argument("--port", type=int, default=8000)
         parser.add_argument("--demo", action="store_true", help="Add an example organization.")
 
+    @only_server()
     def handle(self, *, host: str, port: int, demo: bool, **_: Any) -> None:
         migrate()
         passwords = install_demo() if demo else {}

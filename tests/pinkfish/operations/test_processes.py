@@ -47,6 +47,7 @@ def test_one_process_hands_over_on_sigterm_and_its_backup_finishes_a_waiting_wri
     with Install(tmp_path / "old", **quick) as old, Install(tmp_path / "new") as new:
         web = old.serve().ready()
         assert web.request("GET", "/healthz")[0] == 200
+        assert "already running" in old.command("serve", "--port", "0", check=False).stderr
         link = wait_until(lambda: re.search(r"/setup/\S+", web.output))[0]
         assert web.request("GET", link)[0] == 200
         with socket.create_connection(("127.0.0.1", web.port)) as flood:
@@ -82,7 +83,7 @@ def test_one_process_hands_over_on_sigterm_and_its_backup_finishes_a_waiting_wri
         waiting = reaching("waiting", web, api, begin(web, api))
         old.command("backup", tmp_path / "backup.zip")
         assert web.stop() == 0
-        new.command("restore", tmp_path / "backup.zip")
+        assert "carry a warning: 1" in new.command("restore", tmp_path / "backup.zip").stdout
         assert "has data" in new.command("restore", tmp_path / "backup.zip", check=False).stderr
 
         model_server.script(say("Deleted."))

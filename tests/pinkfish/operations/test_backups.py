@@ -13,12 +13,12 @@ from pinkfish.operations import backups
 from pinkfish.operations.after_restore import hold_back_unfinished_work
 from runs.models import Run
 from tests.support import chat_apps, make, workflows
+from tests.support.calls import call_tool
 from tests.support.kinds import configured, make_due
 from tests.support.model_server import call, say
 from tests.support.resources import resource
 from tests.support.slack import BOT, CHANNEL, Slack
 from tests.support.upstream import READ_ONLY
-from tools.calls.call_path import call_tool
 from tools.resources.files import save_file
 from tools.servers.sync import sync_server
 from triggers.app_events.polling import poll_if_due

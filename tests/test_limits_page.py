@@ -48,7 +48,7 @@ NOT_LIMITS = {
         tools.discovery.learning.MAX_RECENT
     """,
     "Caches": """
-        core.db.sqlite.base.MAX_IDLE_CONNECTIONS
+        core.db.sqlite.base.MAX_IDLE_CONNECTIONS tools.files.reading.MAX_CACHED_CHARACTERS
         tools.discovery.tool_index.MAX_SERVER_SETS_IN_MEMORY
         tools.discovery.live_index.MAX_ORGANIZATIONS_IN_MEMORY
     """,

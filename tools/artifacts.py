@@ -9,6 +9,7 @@ from django.core.files.base import ContentFile
 from accounts.models import Member
 from core.errors import Refused
 from core.web.uploads import File
+from tools.files.encodings import declared_in_header
 from tools.models import Artifact, ToolCall
 
 MAX_ARTIFACT_BYTES = 50_000_000
@@ -24,15 +25,25 @@ def save_artifact(
     content: bytes,
     media_type: str = "",
     call: ToolCall | None = None,
+    source_url: str = "",
 ) -> Artifact:
     """Store `content` as a file of `member` in `scope`. Raises `Refused` if it is too large."""
     if len(content) > MAX_ARTIFACT_BYTES:
         raise Refused(f"A file may have at most {MAX_ARTIFACT_BYTES // 1_000_000} MB.")
     name = safe_file_name(name)
+    encoding = declared_in_header(media_type) if ";" in media_type else ""
+    media_type = media_type.partition(";")[0].strip().lower()
     if not re.fullmatch(r"[a-z]{1,20}/[a-z0-9.+-]{1,90}", media_type):
         media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
     artifact = Artifact(
-        member=member, scope=scope, call=call, name=name, media_type=media_type, size=len(content)
+        member=member,
+        scope=scope,
+        call=call,
+        name=name,
+        media_type=media_type,
+        size=len(content),
+        encoding=encoding,
+        source_url=source_url,
     )
     artifact.file.save(name, ContentFile(content))
     return artifact

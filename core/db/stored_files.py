@@ -28,6 +28,10 @@ class FileRecord(Record):
     media_type = models.CharField(max_length=120)
     size = models.PositiveBigIntegerField()
     file = models.FileField(upload_to=storage_path)
+    # Of a text file, as its sender declared or a person picked it.
+    encoding = models.CharField(max_length=40, blank=True, default="")
+    # Of a file that was fetched, to complete its links.
+    source_url = models.TextField(blank=True, default="")
 
     class Meta:
         abstract = True

@@ -18,9 +18,8 @@ from tools.calls.context import ToolError
 from tools.discovery import capabilities
 from tools.embedded.sandbox import runner, workers
 from tools.embedded.services import web_search
-from tools.embedded.views import Preview
 from tools.files import content
-from tools.files.reading import read_file
+from tools.files.preview import Preview
 from tools.files.writing import documents, workbooks
 from tools.resources.datastore.spreadsheets import ImportOptions, import_records
 from tools.resources.files import save_file
@@ -92,9 +91,8 @@ def test_a_results_files_past_the_limit_are_named(builder, crm, context, monkeyp
     assert call_tool(context, "crm_image", {}).summary == "[A file of 70 bytes was not kept.]"
 
 
-def test_an_office_file_past_a_limit_is_neither_read_nor_written():
+def test_an_office_file_past_a_limit_is_not_written():
     for attempt, told in [
-        (lambda: read_file("a.xlsx", "", zipped(map(str, range(5_001)))), "5,000 parts"),
         (lambda: workbooks.write_xlsx([[1] * 16_385]), "16,384 columns"),
         (lambda: workbooks.write_xlsx([["x" * 32_768]]), "32,767 characters"),
         (lambda: documents.write_docx("a\n\n" * 5_001, []), "5,000 paragraphs"),

@@ -105,7 +105,17 @@ CONSTANTS = {
     "An address to download": "tools.embedded.services.artifacts.MAX_URL_LENGTH",
     "Files read, queries and charts at once in a process": "core.processes.MAX_AT_ONCE",
     "A spreadsheet to read": "tools.files.content.MAX_CELLS",
-    "An xlsx or docx to read": "tools.files.office.MAX_UNPACKED_BYTES tools.files.office.MAX_PARTS",
+    "Reading a file": """
+        tools.files.reading.MAX_SECONDS tools.files.reading.MAX_MEMORY_BYTES
+        tools.files.parsing.MAX_TEXT_CHARACTERS
+    """,
+    "An Office file that unpacks greatly": """
+        tools.files.office.MAX_PACKING_RATIO tools.files.office.MAX_OVERPACKED_BYTES
+    """,
+    "A row of a workbook": "tools.files.workbooks.MAX_COLUMNS",
+    "A PDF": "tools.files.pdf_files.MAX_PAGES",
+    "A picture": "tools.files.pictures.MAX_PIXELS",
+    "OCR of a file": "tools.files.reading.MAX_OCR_PAGES tools.files.reading.MAX_OCR_SECONDS_A_PAGE",
     "An xlsx to write": """
         tools.files.writing.workbooks.MAX_COLUMNS tools.files.writing.workbooks.MAX_CELL_CHARACTERS
     """,
@@ -158,14 +168,6 @@ CONSTANTS = {
         tools.resources.files.MAX_FILES tools.resources.files.MAX_TOTAL_BYTES
     """,
     "A file edited in the browser": "tools.resources.views.files.MAX_EDITED_BYTES",
-    "A document": """
-        tools.resources.knowledge.extraction.MAX_PAGES
-        tools.resources.knowledge.extraction.MAX_CHARACTERS
-    """,
-    "Reading a PDF": """
-        tools.resources.knowledge.extraction.MAX_PDF_SECONDS
-        tools.resources.knowledge.extraction.MAX_PDF_MEMORY_BYTES
-    """,
     "A knowledge base": "tools.resources.knowledge.passages.MAX_PASSAGES",
     "Tries at a document": "tools.resources.knowledge.indexing.MAX_ATTEMPTS",
     "A passage": "tools.resources.knowledge.passages.MAX_PASSAGE_CHARACTERS",
@@ -303,9 +305,9 @@ CONSTANTS = {
     "A write's wait for SQLite": "core.db.sqlite.base.WAIT_SECONDS",
     "Markdown": "core.web.markdown.MAX_MARKDOWN_CHARACTERS",
     "A file's preview": """
-        tools.embedded.views.MAX_CHARACTERS tools.embedded.views.MAX_BLOCKS
-        tools.embedded.views.MAX_TABLES tools.embedded.views.MAX_ROWS
-        tools.embedded.views.MAX_COLUMNS tools.embedded.views.MAX_CELL_CHARACTERS
+        tools.files.preview.MAX_CHARACTERS tools.files.preview.MAX_BLOCKS
+        tools.files.preview.MAX_TABLES tools.files.preview.MAX_ROWS
+        tools.files.preview.MAX_COLUMNS tools.files.preview.MAX_CELL_CHARACTERS
     """,
     "A form made from a schema": """
         core.schemas.forms.MAX_FIELDS core.schemas.fields.MAX_CHECKBOXES

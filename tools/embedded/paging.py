@@ -7,12 +7,27 @@ from typing import Annotated, Any
 from django.db.models import QuerySet
 from pydantic import Field
 
-from tools.calls.context import ToolError
+from core.db.stored_files import FileRecord
+from tools.calls.context import Call, ToolError
 from tools.calls.summaries import MAX_INLINE_CHARACTERS
+from tools.files.reading import read_source_text, read_stored_file
 
 LISTED_AT_ONCE = 30
 
 Offset = Annotated[int, Field(ge=0, le=10**9, description="A page's nextOffset.")]
+EncodingArgument = Annotated[str, Field(max_length=40, description="If it is not UTF-8.")]
+AsSource = Annotated[bool, Field(description="A web page with its tags.")]
+
+
+def file_page(
+    call: Call, file: FileRecord, offset: int, encoding: str, as_source: bool, **about: str
+) -> dict[str, Any]:
+    """The page of a file's text from `offset`."""
+    if as_source:
+        text = read_source_text(file, encoding)
+    else:
+        text = read_stored_file(file, encoding, check=call.context.supervisor.check).text
+    return text_page(text, offset, **about, name=file.name)
 
 
 def text_page(text: str, offset: int, **about: str) -> dict[str, Any]:

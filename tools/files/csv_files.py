@@ -1,9 +1,11 @@
+"""Splitting delimited text into rows, whatever its separator."""
+
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from tools.files.content import CellBudget, UnreadableFile
@@ -19,19 +21,29 @@ _FENCED = re.compile(r"\s*```\w*\r?\n(.*\n)```\s*", re.DOTALL)
 
 
 def read_csv(text: str) -> list[list[str]]:
-    return CellBudget().trim_rows(row for _, row in numbered_rows(text))
+    return CellBudget().trim_rows(row for _, row in numbered_rows([text]))
 
 
-def numbered_rows(text: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the line that it starts on. `strict` refuses a quote that is out of place."""
-    fenced = _FENCED.fullmatch(text)
-    text = fenced[1] if fenced else text
-    declared = _DECLARED.match(text)
-    text = text[declared.end() :] if declared else text
+def numbered_rows(
+    pieces: Iterable[str], *, strict: bool = False
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row of a text that comes in pieces, with the line that the row starts on.
+
+    `strict` refuses a quote that is out of place.
+    """
+    pieces, start = iter(pieces), ""
+    for piece in pieces:
+        start += piece
+        if len(start) > SAMPLE_CHARACTERS and not start.lstrip().startswith("```"):
+            break
+    fenced = _FENCED.fullmatch(start)
+    start = fenced[1] if fenced else start
+    declared = _DECLARED.match(start)
+    start = start[declared.end() :] if declared else start
     line = first = 1 + bool(fenced) + bool(declared)
     try:
-        separator = declared[1] if declared else _detect_separator(text[:SAMPLE_CHARACTERS])
-        reader = _reader(text, separator, strict)
+        separator = declared[1] if declared else _detect_separator(start[:SAMPLE_CHARACTERS])
+        reader = _reader(chain([start], pieces), separator, strict)
         for row in reader:
             yield line, row
             line = first + reader.line_num
@@ -41,17 +53,25 @@ def numbered_rows(text: str, *, strict: bool = False) -> Iterator[tuple[int, lis
         ) from None
 
 
-def _reader(text: str, separator: str, strict: bool = False) -> Any:
-    return csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
-    )
+def _reader(pieces: Iterable[str], separator: str, strict: bool = False) -> Any:
+    return csv.reader(_lines(pieces), delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _lines(pieces: Iterable[str]) -> Iterator[str]:
+    rest = ""
+    for piece in pieces:
+        # The last line may go on in the next piece.
+        *lines, rest = io.StringIO(rest + piece, newline="").readlines() or [""]
+        yield from lines
+    if rest:
+        yield rest
 
 
 def _detect_separator(sample: str) -> str:
     """The one that splits the most rows alike. `csv.Sniffer` fails on a title above the header."""
 
     def fit(separator: str) -> tuple[int, int]:
-        widths = Counter(len(row) for row in islice(_reader(sample, separator), SAMPLE_ROWS))
+        widths = Counter(len(row) for row in islice(_reader([sample], separator), SAMPLE_ROWS))
         split = [(rows, width) for width, rows in widths.items() if width > 1]
         # A separator that only some cells hold, as in a single column of notes, is none.
         return max((each for each in split if each[0] >= widths[1]), default=(0, 0))

@@ -1,73 +1,234 @@
-"""Reading a file by its kind. Each format's library is loaded when it is first needed."""
+"""The one reader: any file as text by page, and its pages as pictures.
 
-from collections.abc import Callable
-from functools import lru_cache
-from pathlib import PurePosixPath
-from typing import TypeVar
+Parsers run in a process with caps on memory and time: a small file can take any amount of both.
+"""
+
+import base64
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
 
 from core.db.fields import storable
 from core.db.stored_files import FileRecord
-from tools.files.content import (
-    CSV,
-    DOCX,
-    XLSX,
-    Content,
-    Spreadsheet,
-    Table,
-    UnreadableFile,
-    as_text,
-)
-from tools.files.csv_files import read_csv
+from core.processes import WATCH_SECONDS, OutOfMemory, OutOfTime, ProcessFailed, run_capped
+from tools.files.content import Page, UnreadableFile
+from tools.files.formats import Format, damaged, format_of
+from tools.files.parsing import Source, encode_pages, parse, recognize_pages
 
-T = TypeVar("T")
+MAX_SECONDS = 100
+MAX_MEMORY_BYTES = 1_500_000_000
+MAX_OCR_PAGES = 50
+MAX_OCR_SECONDS_A_PAGE = 20
+MAX_CACHED_CHARACTERS = 100_000_000
 
-_SUFFIXES = {CSV: ".csv", XLSX: ".xlsx", DOCX: ".docx"}
+Check = Callable[[], object] | None
 
-
-def read_file(name: str, media_type: str, content: bytes) -> Content:
-    # The name comes first, because browsers on Windows send a CSV as an Excel file.
-    match PurePosixPath(name).suffix.lower() or _SUFFIXES.get(media_type):
-        case ".xlsx" | ".xlsm":
-            from tools.files.xlsx_files import read_xlsx
-
-            return read_office(read_xlsx, name, content)
-        case ".docx":
-            from tools.files.docx_files import read_docx
-
-            return read_office(read_docx, name, content)
-        case ".csv" | ".tsv":
-            return Spreadsheet([Table(read_csv(decode_text(name, content)))])
-        case _:
-            return decode_text(name, content)
+_BY_OCR = "Read from a picture by OCR, which can mistake a character."
+_NO_OCR = "This page is a picture. Reading it needs a model that can see, or the ocr extra."
+_PAST_OCR = f"This page is a picture, and was not read: OCR reads {MAX_OCR_PAGES} pages of a file."
 
 
-def read_stored_file(file: FileRecord) -> Content:
-    return read_file(file.name, file.media_type, file.read())
+@dataclass(frozen=True)
+class Content:
+    pages: list[Page]
+    preview: dict[str, Any]
+
+    @property
+    def scanned_pages(self) -> list[int]:
+        return [page.number for page in self.pages if page.is_scan and page.number]
+
+    @property
+    def unread_pages(self) -> list[Page]:
+        """The pictures that OCR has not read."""
+        return [page for page in self.pages if page.is_scan and page.note != _BY_OCR]
+
+    @cached_property
+    def text(self) -> str:
+        """All of it, with each page's number and note in brackets."""
+        pages = []
+        for page in self.pages:
+            labels = (f"Page {page.number}" * (len(self.pages) > 1), page.note)
+            pages.append("".join(f"[{each}]\n" for each in labels if each) + page.text)
+        return "\n\n".join(pages)
 
 
-@lru_cache(maxsize=2)
-def cached_text(artifact: FileRecord) -> str:
-    """The file as text. Cached, since a file never changes and is read a page at a time."""
-    return storable(as_text(read_stored_file(artifact)))
+@dataclass(frozen=True)
+class Picture:
+    media_type: str
+    content: bytes
 
 
-def read_office(read: Callable[[bytes], T], name: str, content: bytes) -> T:
-    try:
-        return read(content)
-    except UnreadableFile:
-        raise
-    except Exception:
-        # A damaged file surfaces as nearly any exception of zipfile, lxml or the library.
+def has_ocr() -> bool:
+    return find_spec("rapidocr") is not None
+
+
+def is_picture(name: str, media_type: str = "") -> bool:
+    return format_of(name, media_type) == Format.PICTURE
+
+
+def read_file(
+    name: str,
+    content: bytes,
+    media_type: str = "",
+    encoding: str = "",
+    *,
+    ocr: bool = True,
+    check: Check = None,
+) -> Content:
+    """What a person sees in the file. Raises `UnreadableFile` with the cause.
+
+    With `ocr`, pages that are pictures are read too, and a file of unread pictures is refused.
+    `check` is called while the file is read, and may raise to stop that.
+    """
+    source = Source(name, content, media_type, encoding)
+    key = (name, media_type, encoding, hashlib.sha256(content).digest())
+    return _read(key, lambda: source, ocr, check)
+
+
+def read_stored_file(
+    file: FileRecord, encoding: str = "", *, ocr: bool = True, check: Check = None
+) -> Content:
+    """`read_file` for a stored one, which is fetched and parsed once for all its pages."""
+    encoding = encoding or file.encoding
+    return _read((file.pk, encoding), lambda: _source(file, encoding), ocr, check)
+
+
+def read_source_text(file: FileRecord, encoding: str = "") -> str:
+    """A text file's own characters, as an editor shows them: a web page with its tags."""
+    encoding = encoding or file.encoding
+    return _cache.get(("source", file.pk, encoding), lambda: _source(file, encoding).decode(), len)
+
+
+def page_images(
+    name: str,
+    content: bytes,
+    media_type: str = "",
+    pages: Sequence[int] = (1,),
+    *,
+    check: Check = None,
+) -> list[Picture]:
+    """These pages of a PDF or picture: upright, scaled for a model, and without metadata."""
+    source = Source(name or "The picture", content, media_type)
+    encoded = _cache.get(
+        ("images", hashlib.sha256(content).digest(), tuple(pages)),
+        lambda: _run(encode_pages, source, list(pages), check=check),
+        lambda made: sum(map(len, made)),
+        check,
+    )
+    return [Picture("image/jpeg", base64.b64decode(each)) for each in encoded]
+
+
+def _source(file: FileRecord, encoding: str) -> Source:
+    return Source(file.name, file.read(), file.media_type, encoding, file.source_url)
+
+
+def _read(key: Hashable, load: Callable[[], Source], ocr: bool, check: Check) -> Content:
+    def weigh(content: Content) -> int:
+        return 2 * sum(len(page.text) for page in content.pages)  # the pages, and `text`
+
+    content = _cache.get(key, lambda: _parse(load(), check), weigh, check)
+    if not ocr or not content.scanned_pages:
+        return content
+    if has_ocr():
+        return _cache.get(("ocr", key), lambda: _recognize(load(), content, check), weigh, check)
+    if all(page.is_scan or not page.text for page in content.pages):
         raise UnreadableFile(
-            f'"{name}" is damaged, protected by a password, or not what its name says.'
-        ) from None
+            "The file is a scan or a picture. Reading it needs a model that can see, or OCR, "
+            "which an operator adds by installing the ocr extra."
+        )
+    return content
 
 
-def decode_text(name: str, content: bytes) -> str:
-    """The text in its detected encoding. Raises `UnreadableFile` for binary data."""
-    from bs4.dammit import UnicodeDammit
+def _parse(source: Source, check: Check) -> Content:
+    # Plain text needs no parser, and so no process.
+    parsed = parse(source) if source.format == Format.TEXT else _run(parse, source, check=check)
+    pages = [Page(**each | {"text": storable(each["text"])}) for each in parsed["pages"]]
+    noted = [replace(page, note=_NO_OCR) if page.is_scan else page for page in pages]
+    return Content(noted, parsed["preview"])
 
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\x00" in text or text.startswith("%PDF-"):
-        raise UnreadableFile(f'"{name}" holds binary data, so it can only be downloaded.')
-    return text
+
+def _recognize(source: Source, content: Content, check: Check) -> Content:
+    numbers = content.scanned_pages[:MAX_OCR_PAGES]
+    extra = MAX_OCR_SECONDS_A_PAGE * len(numbers)
+    texts = _run(recognize_pages, source, numbers, extra_seconds=extra, check=check)
+    found: dict[int | None, str] = dict(zip(numbers, texts, strict=True))
+    pages = []
+    for page in content.pages:
+        if page.number in found:
+            page = replace(page, text=found[page.number] or page.text, note=_BY_OCR)
+        elif page.is_scan:
+            page = replace(page, note=_PAST_OCR)
+        pages.append(page)
+    return Content(pages, content.preview)
+
+
+def _run(
+    function: Callable[..., Any],
+    source: Source,
+    *arguments: Any,
+    extra_seconds: int = 0,
+    check: Check,
+) -> Any:
+    caps: dict[str, Any] = {
+        "seconds": MAX_SECONDS + extra_seconds,
+        "memory_bytes": MAX_MEMORY_BYTES,
+    }
+    try:
+        return run_capped(function, source, *arguments, check=check, **caps)
+    except (OutOfTime, OutOfMemory) as reason:
+        raise UnreadableFile(f"“{source.name}” is too much to read. {reason} Split it.") from None
+    except ProcessFailed:
+        raise damaged(source.name) from None
+
+
+class _Cache:
+    """Keeps what was read last, by weight. Of callers that want the same thing, one makes it."""
+
+    OVERHEAD = 100_000  # of an entry, with its preview
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._making: set[Hashable] = set()
+        self._changed = threading.Condition()
+
+    def get(
+        self,
+        key: Hashable,
+        make: Callable[[], Any],
+        weigh: Callable[[Any], int],
+        check: Check = None,
+    ) -> Any:
+        while True:
+            with self._changed:
+                if key in self._kept:
+                    self._kept.move_to_end(key)
+                    return self._kept[key][0]
+                if key not in self._making:
+                    self._making.add(key)
+                    break
+                self._changed.wait(WATCH_SECONDS)
+            if check:
+                check()
+        try:
+            made = make()
+            self._keep(key, made, weigh(made) + self.OVERHEAD)
+            return made
+        finally:
+            with self._changed:
+                self._making.remove(key)
+                self._changed.notify_all()
+
+    def _keep(self, key: Hashable, made: Any, weight: int) -> None:
+        with self._changed:
+            total = weight + sum(each for _, each in self._kept.values())
+            while self._kept and total > MAX_CACHED_CHARACTERS:
+                total -= self._kept.popitem(last=False)[1][1]
+            self._kept[key] = made, weight
+
+
+_cache = _Cache()

@@ -3,7 +3,6 @@
 import mimetypes
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import lru_cache
 from typing import Any
 
 from django.core.files.base import ContentFile, File
@@ -13,14 +12,11 @@ from django.db.models import Count, Sum
 from accounts.audit import audit
 from accounts.models import Member
 from core.background import send_after_commit
-from core.db.fields import storable
 from core.errors import Refused
 from tools.artifacts import safe_file_name
-from tools.files.content import UnreadableFile, as_text
-from tools.files.reading import read_stored_file
+from tools.files.content import UnreadableFile
 from tools.resources.actions import check_may_write, lock_for_writing
-from tools.resources.knowledge.extraction import check_format, is_pdf, pdf_pages
-from tools.resources.knowledge.passages import read_passages, store_passages
+from tools.resources.knowledge.passages import check_format, read_passages, store_passages
 from tools.resources.models import Indexing, Kind, Passage, Resource, StoredFile
 
 MAX_FILE_BYTES = 50_000_000
@@ -95,11 +91,3 @@ def find_file(resource: Resource, name: str) -> StoredFile | None:
     return resource.files.filter(name=name).first() or (
         resource.files.filter(name__iexact=name).first()
     )
-
-
-@lru_cache(maxsize=2)
-def file_text(stored: StoredFile) -> str:
-    """The file or PDF as text. Cached, since it never changes and is read a page at a time."""
-    if is_pdf(stored.name):
-        return storable("\n\n".join(pdf_pages(stored.read())))
-    return storable(as_text(read_stored_file(stored)))

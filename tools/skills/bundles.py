@@ -4,7 +4,6 @@ import io
 import json
 import re
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -13,14 +12,12 @@ import yaml
 
 from core.db.fields import storable
 from core.errors import Refused
-from tools.files.office import decompress_archive
-from tools.files.reading import decode_text
+from tools.files.archives import list_members, read_member, refusing_damaged_zip
+from tools.files.encodings import decode_text
 from tools.skills.models import MAX_PATH_LENGTH, Skill
 
 MAX_BUNDLE_BYTES = 10_000_000  # packed or unpacked
 MAX_FILES = 200
-
-_LEFT_BY_SYSTEMS = {"__macosx", ".ds_store", "thumbs.db", "desktop.ini", ".git", "__pycache__"}
 
 
 @dataclass(frozen=True)
@@ -62,26 +59,16 @@ def write_bundle(skill: Skill) -> tuple[str, bytes]:
 
 
 def _unzip(content: bytes) -> dict[PurePosixPath, bytes]:
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MAX_BUNDLE_BYTES:
-                raise Refused(f"The zip unpacks to more than {MAX_BUNDLE_BYTES // 1_000_000} MB.")
-        with zipfile.ZipFile(decompress_archive(content)) as archive:
-            return {
-                path: archive.read(name)
-                for name in archive.namelist()
-                if (path := _safe_path(name))
-            }
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError):
-        raise Refused("The zip is damaged, or protected by a password.") from None
+    with refusing_damaged_zip(), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_BUNDLE_BYTES:
+            raise Refused(f"The zip unpacks to more than {MAX_BUNDLE_BYTES // 1_000_000} MB.")
+        return {
+            _safe_path(name): read_member(archive, each) for name, each in list_members(archive)
+        }
 
 
-def _safe_path(name: str) -> PurePosixPath | None:
-    """None for a folder, and for what a system adds when it zips one."""
-    name = name.replace("\\", "/")
+def _safe_path(name: str) -> PurePosixPath:
     path = PurePosixPath(name)
-    if name.endswith("/") or _LEFT_BY_SYSTEMS.intersection(part.lower() for part in path.parts):
-        return None
     if path.is_absolute() or ".." in path.parts or len(name) > MAX_PATH_LENGTH:
         raise Refused(f"“{name[:100]}” leads out of the zip's folder, or is too long a name.")
     return path

@@ -11,8 +11,7 @@ from tests.support.calls import call_tool
 from tests.support.loopback import serving
 from tools.artifacts import save_artifact
 from tools.calls.summaries import MAX_INLINE_CHARACTERS
-from tools.files import content as file_content
-from tools.files.office import MAX_UNPACKED_BYTES
+from tools.files.office import MAX_OVERPACKED_BYTES
 from tools.models import Artifact
 
 pytestmark = pytest.mark.postgres
@@ -112,7 +111,7 @@ def test_a_document_is_written_from_markdown_and_read_back(use):
         DEALS.encode("utf-8-sig"),
         f"```csv\n{DEALS}```\n".encode(),
         ",Deal,Amount\n,Café Ñu,12".encode(),
-        DEALS.replace(",", ";").replace("\n", "\r\n").encode("cp1252"),
+        DEALS.replace(",", ";").replace("\n", "\r\n").encode(),
         DEALS.replace(",", "\t").encode("utf-16"),
         DEALS.replace("\n", "\r").encode(),
         f"sep=;\n{DEALS.replace(',', ';')}".encode(),
@@ -133,26 +132,26 @@ def test_a_title_and_decimal_commas_do_not_hide_the_separator(use, attach):
 
 @pytest.mark.parametrize("name", ["bomb.xlsx", "bomb.docx"])
 def test_a_zip_bomb_is_refused(failure, attach, name):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bomb:
-        bomb.writestr("word/document.xml", bytes(MAX_UNPACKED_BYTES + 1))
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as bomb:
+        bomb.writestr("word/document.xml", bytes(MAX_OVERPACKED_BYTES + 1))
     attach(name, file.getvalue())
-    assert "unpacks to more than" in failure(READ, artifact=name)
+    assert "more than 200 times its size" in failure(READ, artifact=name)
 
 
-def test_a_vast_empty_grid_is_refused(failure, attach, monkeypatch):
-    monkeypatch.setattr(file_content, "MAX_CELLS", 10_000)
+def test_a_vast_empty_grid_is_refused(failure, attach):
     book = openpyxl.Workbook()
-    book.active["XFD1"] = "far"
+    for row in range(1, 124):
+        book.active[f"XFD{row}"] = "far"
     book.save(file := io.BytesIO())
     attach("grid.xlsx", file.getvalue())
-    assert "more than 10,000 cells" in failure(READ, artifact="grid.xlsx")
+    assert "more than 2,000,000 cells" in failure(READ, artifact="grid.xlsx")
 
 
 def test_what_cannot_be_read_or_written_is_explained(failure, attach):
     attach("a.xlsx", b"not a workbook")
-    attach("a.png", b"\x89PNG\r\n\x1a\n\0\0")
+    attach("a.bin", b"\x89PNG\r\n\x1a\n\0\0")
     assert "damaged" in failure(READ, artifact="a.xlsx")
-    assert "only be downloaded" in failure(READ, artifact="a.png")
+    assert "only be downloaded" in failure(READ, artifact="a.bin")
     assert "cannot be written" in failure(WRITE, name="a.pdf", content="x")
     assert "content or its rows" in failure(WRITE, name="a.txt")
 

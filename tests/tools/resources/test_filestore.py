@@ -24,7 +24,10 @@ def test_files_are_written_replaced_listed_read_and_deleted(drive, use, failure)
 
 def test_a_pdf_is_read_as_text_and_an_artifact_is_copied(builder, drive, use):
     save_file(builder, drive, "terms.pdf", pdf("First", "Second"))
-    assert use(READ, resource="drive", name="terms.pdf")["text"] == "First\n\nSecond"
+    assert (
+        use(READ, resource="drive", name="terms.pdf")["text"]
+        == "[Page 1]\nFirst\n\n[Page 2]\nSecond"
+    )
     use("artifacts_write_artifact", name="note.md", content="kept")
     use(WRITE, resource="drive", name="copy.md", artifact="note.md")
     assert drive.files.get(name="copy.md").read() == b"kept"

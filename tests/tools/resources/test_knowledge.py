@@ -8,9 +8,11 @@ from django.utils import timezone
 from core.errors import Refused
 from tests.support.resources import pdf
 from tools.discovery.retrieval_model import embedder_loader
+from tools.files import parsing, reading
+from tools.files.content import Page
 from tools.files.writing.formats import make_file
 from tools.resources.files import save_file
-from tools.resources.knowledge import extraction, indexing, passages
+from tools.resources.knowledge import indexing, passages
 from tools.resources.knowledge.passages import MAX_PASSAGE_CHARACTERS, split_pages
 from tools.resources.models import Indexing, Passage
 from tools.resources.tasks import index_documents
@@ -46,7 +48,7 @@ def test_each_format_is_searched_with_its_page_or_section(add, search):
     add("leave.docx", make_file("leave.docx", "# Leave\n\nHolidays are thirty days.", None)[0])
     add("it.md", b"# IT\n## Laptops\nEncrypt the disk.\n## Phones\nUse a PIN.")
     add("site.html", b"<script>secret()</script><h2>Parking</h2>Use <b>gate</b> B &amp; C.<p>Bye")
-    add("café.txt", "Le café ouvre à midi.".encode("cp1252"))
+    add("café.txt", "Le café ouvre à midi.".encode())
     for query, expected in {
         "refund": ["terms.PDF", 2, None, "Refunds take ten days."],
         "holiday": ["leave.docx", None, "Leave", "Leave\n\nHolidays are thirty days."],
@@ -67,7 +69,7 @@ def test_a_replaced_document_is_no_longer_found(add, search):
 
 def test_passages_are_bounded_end_at_sentences_and_lose_no_text():
     text = "A short sentence stands here. " * 100 + "x" * 2_000
-    pieces = [each.text for each in split_pages([(None, text)])]
+    pieces = [each.text for each in split_pages([Page(None, text)])]
     assert max(map(len, pieces)) <= MAX_PASSAGE_CHARACTERS
     assert pieces[0].endswith("here.")
     assert "".join("".join(pieces).split()) == "".join(text.split())
@@ -75,19 +77,17 @@ def test_passages_are_bounded_end_at_sentences_and_lose_no_text():
 
 def test_a_file_that_cannot_be_indexed_says_why(add):
     assert "password" in add("locked.pdf", pdf("Text", password="secret")).problem
-    assert "OCR" in add("scan.pdf", pdf("")).problem
     assert "damaged" in add("broken.docx", b"no zip").problem
     assert "no text" in add("empty.md", b" \n").problem
     with pytest.raises(Refused, match="is not a PDF"):
-        add("photo.png", b"")
+        add("program.exe", b"")
 
 
 @pytest.mark.parametrize(
     ("module", "limit", "value", "name", "message"),
     [
-        (extraction, "MAX_PAGES", 1, "a.pdf", "1 pages"),
-        (extraction, "MAX_PDF_SECONDS", 0, "a.pdf", "more than 0 s"),
-        (extraction, "MAX_CHARACTERS", 5, "a.md", "5 characters"),
+        (reading, "MAX_SECONDS", 0, "a.pdf", "more than 0 s"),
+        (parsing, "MAX_TEXT_CHARACTERS", 5, "a.md", "5 characters"),
         (passages, "MAX_PASSAGES", 1, "a.md", "at most 1 passages"),
     ],
 )
@@ -99,7 +99,7 @@ def test_a_document_past_a_limit_fails_whole(add, monkeypatch, module, limit, va
 
 
 def test_a_pdf_that_needs_too_much_memory_fails_and_says_so(add, monkeypatch):
-    monkeypatch.setattr(extraction, "MAX_PDF_MEMORY_BYTES", 10**6)
+    monkeypatch.setattr(reading, "MAX_MEMORY_BYTES", 10**6)
     assert "more than 1 MB of memory" in add("a.pdf", pdf("x" * 3_000_000)).problem
 
 

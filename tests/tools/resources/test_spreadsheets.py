@@ -49,7 +49,7 @@ def test_a_file_as_people_save_it_gives_the_same_records(load):
         "sep=|\nid|name|price|since\n1|Café, large|1.2345E+03|15 Mar 2024\n"
         "2|Tea|\u22123.0|Jan 2, 2024",
         "id;name;price;since\n1;Café, large;1\xa0234,5;15/03/2024\n2;Tea;-3;02/01/2024".encode(
-            "cp1252"
+            "utf-16"
         ),
     ]:
         assert load(text, replace_all=True) == CLEAN, text

@@ -30,7 +30,6 @@ AS_SAVED = {
     "clean": CLEAN.encode(),
     "BOM and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "blank lines and spaces": ("\n\n" + CLEAN.replace("---\nname", "---  \nname")).encode(),
     "no-break spaces": CLEAN.replace("name: ", "name:\xa0").encode(),
     "no quotes": UNQUOTED.encode(),

@@ -16,9 +16,8 @@ from core.web.links import public_url
 from tools.artifacts import MAX_ARTIFACT_BYTES, save_artifact
 from tools.calls.context import Call, ToolError
 from tools.embedded.fetching import fetch
-from tools.embedded.paging import Offset, list_page, text_page
+from tools.embedded.paging import AsSource, EncodingArgument, Offset, file_page, list_page
 from tools.embedded.service import Service
-from tools.files.reading import cached_text
 from tools.files.writing.formats import Rows, make_file
 from tools.models import Artifact
 
@@ -49,10 +48,12 @@ def read_artifact(
     call: Call,
     artifact: Annotated[str, Field(min_length=1, max_length=300)],
     offset: Offset = 0,
+    encoding: EncodingArgument = "",
+    source: AsSource = False,
 ) -> dict[str, Any]:
     """Read an attachment or artifact of this chat, by id or name."""
     found = find_artifact(call, artifact)
-    return text_page(cached_text(found), offset, id=str(found.pk), name=found.name)
+    return file_page(call, found, offset, encoding, source, id=str(found.pk))
 
 
 @service.tool("List Artifacts", read_only=True)
@@ -73,9 +74,10 @@ async def write_artifact_from_url(
     response = await fetch(url.strip(), "The address", MAX_ARTIFACT_BYTES)
     if not response.is_success:
         raise ToolError(f"The address answered with HTTP {response.status_code}.")
-    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    name = name or _download_name(response, media_type)
-    return await in_thread(_save, call, name, response.content, media_type)
+    content_type = response.headers.get("content-type", "")
+    name = name or _download_name(response, content_type.partition(";")[0].strip().lower())
+    address = str(response.url.copy_with(userinfo=b"", query=None, fragment=None))
+    return await in_thread(_save, call, name, response.content, content_type, address)
 
 
 def _download_name(response: httpx2.Response, media_type: str) -> str:
@@ -86,9 +88,13 @@ def _download_name(response: httpx2.Response, media_type: str) -> str:
     return (path.name or "download") + extension
 
 
-def _save(call: Call, name: str, content: bytes, media_type: str) -> dict[str, Any]:
+def _save(
+    call: Call, name: str, content: bytes, media_type: str, source_url: str = ""
+) -> dict[str, Any]:
     context = call.context
-    saved = save_artifact(context.member, context.scope, name, content, media_type, call.record)
+    saved = save_artifact(
+        context.member, context.scope, name, content, media_type, call.record, source_url
+    )
     return _describe(call, saved)
 
 

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from core.web.links import public_url
 from tools.calls.context import Call, ToolError
-from tools.embedded.paging import Offset, list_page, text_page
+from tools.embedded.paging import AsSource, EncodingArgument, Offset, file_page, list_page
 from tools.embedded.service import Service
 from tools.embedded.services.artifacts import find_artifact
 from tools.files.writing.formats import Rows, make_file
@@ -33,14 +33,18 @@ def list_files(call: Call, offset: Offset = 0, resource: ResourceArgument = None
 
 @service.tool("Read a File", read_only=True)
 def read_file(
-    call: Call, name: Name, offset: Offset = 0, resource: ResourceArgument = None
+    call: Call,
+    name: Name,
+    offset: Offset = 0,
+    resource: ResourceArgument = None,
+    encoding: EncodingArgument = "",
+    source: AsSource = False,
 ) -> dict[str, Any]:
     """Read a file of a filestore as text: also a PDF, a Word document or a spreadsheet.
 
     A long file comes in pages. Call again with `nextOffset` until that is null.
     """
-    stored = _find(call, resource, name)
-    return text_page(files.file_text(stored), offset, name=stored.name)
+    return file_page(call, _find(call, resource, name), offset, encoding, source)
 
 
 @service.tool("Write a File", destructive=True, idempotent=True)

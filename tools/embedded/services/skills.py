@@ -6,8 +6,10 @@ from pydantic import Field
 
 from core.db.fields import storable
 from tools.calls.context import Call, ToolError
+from tools.embedded.paging import EncodingArgument
 from tools.embedded.service import Service
-from tools.files.content import as_text
+from tools.files.formats import Format, format_of
+from tools.files.parsing import Source
 from tools.files.reading import read_file
 from tools.skills.matching import available_skills
 
@@ -27,6 +29,7 @@ def load(
     file: Annotated[
         str | None, Field(max_length=300, description="The path of one of the skill's files.")
     ] = None,
+    encoding: EncodingArgument = "",
 ) -> str:
     """Load a skill's instructions, or one of its files. When a skill fits the task, load it before
     you begin, and follow it."""
@@ -44,4 +47,7 @@ def load(
     found = skill.files.filter(path=storable(file).removeprefix("./")).first()
     if found is None:
         raise ToolError(f"There is no such file. {files}")
-    return as_text(read_file(found.path, "", bytes(found.content)))
+    content = bytes(found.content)
+    if format_of(found.path) == Format.HTML:  # in a skill it is a template, wanted with its tags
+        return Source(found.path, content, encoding=encoding).decode()
+    return read_file(found.path, content, "", encoding, check=call.context.supervisor.check).text

@@ -3,17 +3,17 @@
 import datetime
 import re
 import statistics
+import tempfile
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from core.db.fields import storable
 from core.errors import Refused
-from tools.files.content import CellBudget, UnreadableFile
-from tools.files.csv_files import numbered_rows
-from tools.files.reading import decode_text, read_office
+from tools.files.content import CellBudget, Formula, Typed
+from tools.files.tables import read_sheets
 from tools.resources.datastore.cell_parsing import plain_number
 from tools.resources.datastore.records import MAX_COLUMNS, MAX_RECORDS, cell_text, clean_field_name
 
@@ -44,9 +44,9 @@ class Table:
 def read_table(name: str, content: bytes, sheet: str = "") -> Table:
     match PurePosixPath(name).suffix.lower():
         case ".xlsx" | ".xlsm":
-            rows = _chosen_sheet(read_office(_sheets, name, content), sheet)
+            rows = _chosen_sheet(_sheets(name, content), sheet)
         case ".csv" | ".tsv" | ".txt":
-            rows = _non_empty_rows(numbered_rows(_text(name, content), strict=True), CellBudget())
+            rows = _sheets(name, content)[""]
         case _:
             raise Refused(f"“{name}” is not a CSV or .xlsx file.")
     if not rows:
@@ -63,23 +63,11 @@ def read_table(name: str, content: bytes, sheet: str = "") -> Table:
     return Table(_column_names(header, body), body, notes)
 
 
-def _text(name: str, content: bytes) -> str:
-    try:
-        return decode_text(name, content)
-    except UnreadableFile:
-        raise Refused(
-            f"“{name}” holds NUL characters or other binary data. Save it as CSV."
-        ) from None
-
-
-def _sheets(content: bytes) -> dict[str, list[Row]]:
-    # Imported here to keep openpyxl out of start-up.
-    from tools.files.xlsx_files import sheet_values
-
+def _sheets(name: str, content: bytes) -> dict[str, list[Row]]:
     budget = CellBudget()
-    return {
-        title: _non_empty_rows(enumerate(rows, 1), budget) for title, rows in sheet_values(content)
-    }
+    with tempfile.NamedTemporaryFile() as file:
+        (path := Path(file.name)).write_bytes(content)
+        return {each.name: _non_empty_rows(each.rows, budget) for each in read_sheets(path, name)}
 
 
 def _chosen_sheet(sheets: dict[str, list[Row]], wanted: str) -> list[Row]:
@@ -106,8 +94,10 @@ def _non_empty_rows(lines: Iterable[tuple[int, Sequence[Any]]], budget: CellBudg
 
 def _value(raw: Any) -> Value:
     match raw:
-        case None:
-            return ""
+        case Typed():
+            return _value(raw.value)
+        case Formula():
+            raise Refused(f"The formula {raw.shown} has no saved result. Save it in Excel first.")
         case bool():
             return raw
         case int() | float():

@@ -1,6 +1,7 @@
 """Indexing in the background. A worker holds a document by a lease, and keeps its place in the
 database, so another worker can go on where it died."""
 
+import time
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -14,7 +15,6 @@ from tools.discovery.ranking.embedder import Embedder
 from tools.discovery.ranking.vectors import to_bytes
 from tools.discovery.retrieval_model import embedder_loader
 from tools.files.content import UnreadableFile
-from tools.resources.knowledge.extraction import MAX_PDF_SECONDS
 from tools.resources.knowledge.passages import read_passages, store_passages
 from tools.resources.knowledge.search import passage_as_document
 from tools.resources.models import Indexing, Passage, Resource
@@ -23,7 +23,8 @@ State = Indexing.State
 
 MAX_ATTEMPTS = 3
 EMBEDDED_AT_ONCE = 32
-INDEXING_LEASE = Lease(Indexing, timedelta(seconds=MAX_PDF_SECONDS + 20), "lease_ends_at")
+RENEWAL_SECONDS = 10
+INDEXING_LEASE = Lease(Indexing, timedelta(seconds=120), "lease_ends_at")
 
 
 def index_next() -> bool:
@@ -77,7 +78,15 @@ def _do_next_step(indexing: Indexing, embedder: Embedder | None) -> None:
 def _read(indexing: Indexing) -> None:
     _save_progress(indexing, state=State.READING)
     document = indexing.document
-    passages = read_passages(document)
+    renewed = time.monotonic()
+
+    def keep_lease() -> None:
+        nonlocal renewed
+        if time.monotonic() - renewed > RENEWAL_SECONDS:
+            _save_progress(indexing)
+            renewed = time.monotonic()
+
+    passages = read_passages(document, keep_lease)
     with transaction.atomic():
         Resource.objects.select_for_update(no_key=True).filter(pk=document.resource_id).first()
         _save_progress(indexing, passage_count=len(passages))

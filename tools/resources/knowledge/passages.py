@@ -8,8 +8,9 @@ from itertools import islice
 from django.db.models import Sum
 
 from core.db.fields import storable
-from tools.files.content import UnreadableFile
-from tools.resources.knowledge.extraction import Page, extract_pages
+from tools.files.content import Page, UnreadableFile
+from tools.files.formats import SUFFIXES, check_not_foreign, suffix_of
+from tools.files.reading import Check, read_stored_file
 from tools.resources.models import Indexing, Passage, StoredFile
 
 # Little more than the retrieval model reads.
@@ -23,11 +24,20 @@ _HEADING = re.compile(r"#{1,6} +(\S.*)")
 _BREAKS = [re.compile(each) for each in (r"\n\s*\n", r"[.!?]\s|[。\uff01\uff1f]", r"\n", r"\s")]
 
 
+def check_format(name: str) -> None:
+    check_not_foreign(name)
+    if suffix_of(name) not in SUFFIXES:
+        raise UnreadableFile(
+            f"“{name}” is not a PDF, Word, PowerPoint, spreadsheet, picture, mail, "
+            "Markdown, HTML or text file."
+        )
+
+
 def split_pages(pages: Iterable[Page]) -> Iterator[Passage]:
-    for number, text in pages:
-        for heading, section in _sections(text):
+    for page in pages:
+        for heading, section in _sections(page.text):
             for piece in _split_section(section):
-                yield Passage(page=number, heading=heading, text=piece)
+                yield Passage(page=page.number, heading=heading, text=piece)
 
 
 def _sections(text: str) -> Iterator[tuple[str, str]]:
@@ -61,9 +71,9 @@ def _split_section(text: str) -> Iterator[str]:
         start = end
 
 
-def read_passages(document: StoredFile) -> list[Passage]:
+def read_passages(document: StoredFile, check: Check = None) -> list[Passage]:
     """Its passages, unsaved. Slow, so call it outside a transaction. Raises `UnreadableFile`."""
-    pages = extract_pages(document.name, document.read())
+    pages = read_stored_file(document, check=check).pages
     passages = list(islice(split_pages(pages), MAX_PASSAGES + 1))
     for number, passage in enumerate(passages):
         passage.document, passage.number = document, number

@@ -14,11 +14,10 @@ from core.web.links import refusal_shown_on
 from core.web.stale_saves import guard_edit
 from tools.artifacts import safe_file_name
 from tools.embedded.views import as_download, render_preview
-from tools.files.reading import decode_text, read_stored_file
+from tools.files.reading import read_source_text
 from tools.files.writing.formats import make_file
 from tools.resources import files
 from tools.resources.forms import EditFileForm, TextFileForm
-from tools.resources.knowledge.extraction import is_pdf
 from tools.resources.models import Kind, Passage, Resource, StoredFile
 from tools.resources.views.resources import require_writable, return_to_resource
 
@@ -71,7 +70,7 @@ def edit(request: MemberRequest, pk: UUID) -> HttpResponse:
         if request.method == "GET":
             raise Http404
         raise Refused(f"“{name}” cannot be edited here. Upload it instead.")
-    text = decode_text(name, stored.read()) if stored else ""
+    text = read_source_text(stored) if stored else ""
     initial = {"name": name, "text": text, "place": f"{resource.slug}/{name}"}
     form = EditFileForm(request.POST or None, initial=initial)
     guard_edit(form)
@@ -85,7 +84,6 @@ def preview(request: MemberRequest, pk: UUID) -> HttpResponse:
     return render_preview(
         request,
         stored,
-        lambda: files.file_text(stored) if is_pdf(stored.name) else read_stored_file(stored),
         download_url=reverse("resources:download", args=[pk]),
         edit_url=reverse("resources:edit_file", args=[pk]) if may_edit else "",
     )

@@ -13,10 +13,10 @@ from accounts.change_impact import impact_of_deleting
 from accounts.models import Level
 from core.db.fields import storable
 from core.web.stale_saves import guard_edit
+from tools.files.formats import SUFFIXES
 from tools.resources import actions
 from tools.resources.datastore.records import cell_text, search_records
 from tools.resources.forms import NewResourceForm, ResourceForm
-from tools.resources.knowledge.extraction import SUFFIXES
 from tools.resources.models import Indexing, Kind, Resource
 
 ROWS_A_PAGE = 50

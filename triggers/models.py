@@ -63,6 +63,11 @@ class Trigger(Shareable):
         PAUSED = "paused"
         STOPPED = "stopped"  # by Pinkfish, for `reason`; only its creator can switch it on
 
+    class Failure(models.TextChoices):
+        RUN = "run"
+        POLL = "poll"
+        DELIVERY = "delivery"
+
     kind = models.CharField(max_length=20)
     agent = models.ForeignKey(Agent, models.CASCADE, null=True, related_name="triggers")
     workflow = models.ForeignKey(Workflow, models.CASCADE, null=True, related_name="triggers")
@@ -85,15 +90,19 @@ class Trigger(Shareable):
     # Addresses of people, who need no login, that get its runs' public approval links.
     send_links_to = ExactJSONField(default=list, blank=True)
 
+    # Who gets its runs' output: lists of recipients under "mail" or a chat app's name.
+    deliver_to = ExactJSONField(default=dict, blank=True)
+
     # What its creator agreed to: version ids by toolset key, connection ids by server id,
     # and the ids of findings of the unsafe-input check.
     versions = ExactJSONField(default=dict)
     picks = ExactJSONField(default=dict)
     accepted_findings = ExactJSONField(default=list)
 
-    # Something that its creator has not seen yet, and whether they were mailed about it.
+    # Something that its creator has not seen yet.
     notice = models.TextField(blank=True)
-    notice_mailed = models.BooleanField(default=True)
+    # By `Failure`, the latest notice of each thing that has not worked since it failed.
+    failures = ExactJSONField(default=dict, blank=True)
 
     objects = TriggerQuerySet.as_manager()  # type: ignore[misc]
 
@@ -170,6 +179,48 @@ class Firing(Record):
                 condition=~models.Q(delivery=""),
                 name="firing_delivery",
             )
+        ]
+
+
+class EndedRun(models.Model):
+    """A run has ended, and its trigger has yet to deliver its output or report its failure."""
+
+    firing = models.ForeignKey(Firing, models.CASCADE, related_name="+")
+
+
+class Delivery(Record):
+    """A run's output on its way to one recipient or, with no run, a notice to the creator."""
+
+    MAIL = "mail"
+
+    class State(models.TextChoices):
+        SENDING = "sending"
+        SENT = "sent"
+        FAILED = "failed"
+
+    trigger = models.ForeignKey(Trigger, models.CASCADE, related_name="deliveries")
+    run = models.ForeignKey(
+        Run, models.CASCADE, null=True, related_name="deliveries", db_index=False
+    )
+    notice = models.TextField(blank=True)
+    way = models.CharField(max_length=20, default=MAIL)  # or a chat app's name
+    recipient = models.CharField(max_length=500)
+
+    state = models.CharField(max_length=10, choices=State, default=State.SENDING)
+    problem = models.TextField(blank=True)
+    parts_sent = models.PositiveIntegerField(default=0)
+    # The next part may have gone out.
+    in_doubt = models.BooleanField(default=False)
+    tries = models.PositiveSmallIntegerField(default=0)
+    lease = models.UUIDField(null=True)
+    # When a worker may take it. Empty once it has ended.
+    due_at = models.DateTimeField(null=True, db_index=True)
+
+    class Meta:
+        ordering = ["created_at"]
+        verbose_name_plural = "deliveries"
+        constraints = [
+            models.UniqueConstraint(fields=["run", "way", "recipient"], name="delivery_once")
         ]
 
 

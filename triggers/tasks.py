@@ -2,14 +2,17 @@ from contextlib import suppress
 
 from core.background import every
 from core.errors import Refused
+from triggers.delivery.ended_runs import handle_ended_runs
+from triggers.delivery.sending import send_due_deliveries
 from triggers.firing.outside_approvers import send_approval_links
-from triggers.lifecycle.state import send_notices, stop_if_access_lost
+from triggers.lifecycle.state import stop_if_access_lost
 from triggers.models import Trigger
 
 
-@every(seconds=60)
-def mail_notices() -> None:
-    send_notices()
+@every(seconds=15)
+def send_deliveries() -> None:
+    handle_ended_runs()
+    send_due_deliveries()
 
 
 @every(seconds=15)

@@ -2,6 +2,7 @@ from importlib.util import find_spec
 
 from django.urls import include, path
 
+from triggers.delivery import content
 from triggers.folders import kind_apps
 from triggers.pages import editing, views
 
@@ -18,6 +19,7 @@ pages = [
     path("triggers/<slug:slug>/pause/", views.pause, name="pause"),
     path("triggers/<slug:slug>/resume/", views.resume, name="resume"),
     path("triggers/<slug:slug>/dismiss/", views.dismiss, name="dismiss"),
+    path("triggers/files/get/<str:token>/", content.download, name="delivered_file"),
     path("agents/<slug:slug>/triggers/", editing.agent_tab, name="agent_tab"),
     path("workflows/<slug:slug>/triggers/", editing.workflow_tab, name="workflow_tab"),
 ]

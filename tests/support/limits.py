@@ -248,6 +248,12 @@ CONSTANTS = {
     "A signed event": "triggers.app_events.views.MAX_EVENT_BYTES",
     "An event's or a mail's text for an agent": "triggers.firing.start.MAX_TEXT_CHARACTERS",
     "Minutes between polls": "triggers.app_events.forms.MAX_MINUTES",
+    "Pages that one poll reads": "triggers.app_events.polling.MAX_PAGES",
+    "Recipients of a trigger's output": "triggers.delivery.recipients.MAX_RECIPIENTS",
+    "Files sent with it": """
+        triggers.delivery.sending.MAX_FILES triggers.delivery.sending.MAX_FILE_BYTES
+    """,
+    "Tries to send it": "triggers.delivery.sending.MAX_TRIES",
     "Items in a poll": "triggers.app_events.polled_tool.MAX_ITEMS",
     "Runs that one poll starts": "triggers.app_events.polling.MAX_RUNS_A_POLL",
     "Items that a poll remembers": "triggers.app_events.polling.MAX_KEYS_KEPT",

@@ -19,7 +19,7 @@ from tests.support.chat_apps import work
 from tests.support.loopback import serving
 from triggers.chat_apps.bots import check_bot, save_shared_bot, shared_bot
 from triggers.slack.events import receive_payload
-from triggers.slack.kind import SCOPES
+from triggers.slack.kind import SCOPES, UPLOAD_SCOPE
 
 TEAM, BOT, CHANNEL = "T0ACME", "U0BOT", "C0SALES"
 BOT_TOKEN, APP_TOKEN, SIGNING_SECRET = "xoxb-stand-in", "xapp-stand-in", "stand-in-signing-secret"
@@ -36,6 +36,8 @@ NEEDS = {
     "conversations.replies": "channels:history",
     "conversations.open": "im:write",
     "files.info": "files:read",
+    "files.getUploadURLExternal": "files:write",
+    "files.completeUploadExternal": "files:write",
     "reactions.add": "reactions:write",
     "users.info": "users:read",
     "users.lookupByEmail": "users:read.email",
@@ -76,7 +78,8 @@ class Refusal(Exception):
 class Slack:
     def __init__(self):
         self.users, self.messages, self.ephemerals, self.reactions = {}, [], [], []
-        self.calls, self.faults, self.scopes = [], {}, list(SCOPES)
+        self.calls, self.faults, self.scopes = [], {}, [*SCOPES, UPLOAD_SCOPE]
+        self.uploads, self.shared_files = {}, []
         self.sockets, self.acknowledged, self.files = [], [], {}
         self.path = ""  # where the app has Slack send its requests
         self.socket_bot, self.described = None, {}
@@ -208,6 +211,9 @@ class Slack:
     async def _answer(self, request):
         if request.path == "/link":
             return await self._socket(request)
+        if request.path.startswith("/upload/v1/"):
+            self.uploads[request.path.rpartition("/")[2]]["content"] = await request.read()
+            return web.Response(text="OK")
         if request.path in self.files:
             return self._download(request)
         method, is_json = request.path.removeprefix("/api/"), "json" in request.content_type
@@ -274,6 +280,18 @@ class Slack:
         if file not in self.described:
             raise Refusal("file_not_found")
         return {"file": {"id": file, **self.described[file]}}
+
+    def _files_getuploadurlexternal(self, filename, length):
+        self.uploads[file_id := f"F{self._ts()}"] = {"name": filename, "length": int(length)}
+        return {"file_id": file_id, "upload_url": f"{self.origin}/upload/v1/{file_id}"}
+
+    def _files_completeuploadexternal(self, files, channel_id):
+        for each in json.loads(files):
+            file = self.uploads.pop(each["id"], {})
+            if len(file.get("content", b"")) != file.get("length"):
+                raise Refusal("file_not_found")
+            self.shared_files.append((channel_id, file["name"], file["content"]))
+        return {"files": json.loads(files)}
 
     def _conversations_open(self, users):
         return {"channel": {"id": f"D{users}"}}

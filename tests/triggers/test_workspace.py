@@ -197,3 +197,17 @@ def test_the_operators_version_also_reaches_a_trigger_that_the_file_does_not_nam
         "/hooks/acme/form", {"company": "Initech", "seats": "3"}, headers={"X-API-Key": KEY}
     )
     assert Trigger.objects.get().firings.get().run.input["seats"] == 3
+
+
+def test_recipients_are_applied_checked_and_exported(workspace, apply):
+    entry = workspace["triggers"][0]
+    entry["deliver_to"] = {"mail": ["Ops@example.com"], "slack": ["C0123ABCD"]}
+    assert "shared Slack bot" in apply(workspace)
+    out = io.StringIO()
+    call_command("export", "acme", stdout=out)
+    exported = yaml.safe_load(out.getvalue())["triggers"][0]["deliver_to"]
+    assert exported == {"mail": ["ops@example.com"], "slack": ["C0123ABCD"]}
+    for mistake, told in ({"fax": ["1"]}, "Expected one of"), ({"mail": ["ops"]}, "not an email"):
+        entry["deliver_to"] = mistake
+        with pytest.raises(CommandError, match=told):
+            apply(workspace)

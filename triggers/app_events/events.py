@@ -9,7 +9,13 @@ from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
 from core.web.uploads import File
 from triggers.firing.inputs import inputs_of
-from triggers.firing.start import FiringResult, fire, record_refusal, truncate_with_attachment
+from triggers.firing.start import (
+    FiringResult,
+    fire,
+    record_refusal,
+    report_refusal,
+    truncate_with_attachment,
+)
 from triggers.models import Trigger
 from workflows.expressions import Budget, Expression, as_text, parse_expression
 from workflows.references import expand, references_in
@@ -46,6 +52,7 @@ def fire_event(trigger: Trigger, event: Event) -> FiringResult:
         inputs, files = run_inputs(trigger, event)
     except Refused as refusal:
         record_refusal(trigger, str(refusal), who, event.delivery)
+        report_refusal(trigger, refusal)
         raise
     return fire(trigger, inputs, delivery=event.delivery, files=files, started_by=who)
 

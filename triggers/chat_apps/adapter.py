@@ -103,11 +103,16 @@ class ChatAppError(Refused):
 
 
 class ChatAppUnavailable(ChatAppError):
-    """It may work later: after `seconds`, if the app said when."""
+    """It may work later: after `seconds`, if the app said when.
 
-    def __init__(self, message: str, seconds: float | None = None) -> None:
+    `maybe_done` is false if the app certainly did not do what was asked.
+    """
+
+    def __init__(
+        self, message: str, seconds: float | None = None, *, maybe_done: bool = True
+    ) -> None:
         super().__init__(message)
-        self.seconds = seconds
+        self.seconds, self.maybe_done = seconds, maybe_done and seconds is None
 
 
 class ChatAppRefused(ChatAppError):
@@ -145,6 +150,10 @@ class ChatApp(Generic[Bot]):
     setup_template: str
     # Whether `confirm` reads a message back from the app.
     confirms_messages = False
+    # Whether it has `upload`.
+    takes_files = False
+    # Finds a channel's id, as its first group, in that id or in the link to the channel.
+    channel_pattern: str
 
     def setup_context(self, bot: Bot) -> dict[str, Any]:
         """A shared bot that is not installed yet is not saved yet."""
@@ -187,6 +196,13 @@ class ChatApp(Generic[Bot]):
 
     def direct_address(self, bot: Bot, thread: Address, person_id: str) -> Address:
         """Where only this person reads."""
+        raise NotImplementedError
+
+    def recipient_address(self, bot: Bot, recipient: str) -> Address:
+        """Where to post for a channel's id or a person's email address, outside any thread."""
+        raise NotImplementedError
+
+    def upload(self, bot: Bot, to: Address, name: str, content: bytes) -> None:
         raise NotImplementedError
 
     def describe_file(self, bot: Bot, file: dict[str, Any]) -> dict[str, Any]:

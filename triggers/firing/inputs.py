@@ -35,6 +35,19 @@ def published_definition(trigger: Trigger) -> Definition:
     return (trigger.workflow.published or trigger.workflow).parsed
 
 
+def describe_lost_inputs(trigger: Trigger, version: Version) -> str:
+    """Why `version` cannot take all the inputs that the trigger sets, or an empty string."""
+    declared = declared_inputs(version)
+    lost = [f"“{name}”" for name in trigger.settings.get("inputs") or () if name not in declared]
+    if not lost:
+        return ""
+    return (
+        f"It sets the input {', '.join(lost)}, which {str(version).lower()} of “{trigger.target}” "
+        "does not take. Save its settings with the inputs of the published version, then switch "
+        "it on."
+    )
+
+
 def filter_declared_inputs(trigger: Trigger, offered: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `offered` that the version which will run takes."""
     declared = inputs_of(trigger)

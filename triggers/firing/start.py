@@ -15,12 +15,19 @@ from agents.models import AgentVersion
 from core.db.fields import storable
 from core.errors import Refused
 from core.web.uploads import File
-from runs.models import VERIFIED, Conversation, Run
+from runs.models import VERIFIED, Conversation, Run, Surface
 from tools.artifacts import saving_files
 from triggers.callers.keys import caller_digest, digest
 from triggers.firing.inputs import accepted_version, read_message, refuse_forged_claims
 from triggers.kinds import Claims, kind_of, lends_accounts
-from triggers.lifecycle.state import lock_trigger, require_on, stop_if_access_lost
+from triggers.lifecycle.state import (
+    TriggerNotActive,
+    lock_trigger,
+    report_failure,
+    require_on,
+    stop_if_access_lost,
+    stop_if_inputs_lost,
+)
 from triggers.models import Firing, Trigger
 from triggers.review.accepted_versions import accept_own_versions
 from workflows.definition import BadInputs, Definition
@@ -32,6 +39,12 @@ MAX_REFUSAL_LENGTH = 1000
 MAX_TEXT_CHARACTERS = 50_000
 # The input in which a workflow gets the ids and names of a firing's files.
 ATTACHMENTS = "attachments"
+# Where no caller would mend a refusal, what its creator is told of one.
+UNHEARD_REFUSALS: dict[str, str] = {
+    Surface.SCHEDULE: "A scheduled run could not start.",
+    Surface.APP_EVENT: "An event could not start a run.",
+    Surface.EMAIL: "A mail could not start a run.",
+}
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,7 @@ def fire(
     try:
         stop_if_access_lost(trigger)
         accept_own_versions(trigger)
+        stop_if_inputs_lost(trigger)
         with transaction.atomic():
             # Firings of one trigger take turns, so the second of two twins finds the first.
             lock_trigger(trigger)
@@ -86,7 +100,15 @@ def fire(
     except Refused as refusal:
         if not by:
             record_refusal(trigger, str(refusal), who, delivery)
+            report_refusal(trigger, refusal)
         raise
+
+
+def report_refusal(trigger: Trigger, refusal: Refused) -> None:
+    what = UNHEARD_REFUSALS.get(kind_of(trigger).surface)
+    if what and not isinstance(refusal, TriggerNotActive):
+        reason = storable(str(refusal))[:MAX_REFUSAL_LENGTH]
+        report_failure(trigger, Trigger.Failure.RUN, f"{what} {reason}")
 
 
 def fire_by_hand(

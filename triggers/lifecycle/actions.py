@@ -17,9 +17,11 @@ from core.errors import Refused
 from core.secrets import seal
 from triggers.callers.keys import ban_secrets, revoke_key
 from triggers.email.models import Mailbox
+from triggers.firing.inputs import describe_lost_inputs
 from triggers.kinds import KINDS, kind_of
 from triggers.lifecycle.state import (
     CREATOR_LEFT,
+    clear_failure,
     dismiss_notice,
     lock_trigger,
     notify_creator,
@@ -65,7 +67,8 @@ def create_trigger(
     """Save a new trigger, switched off."""
     trigger.sealed_secrets = _sealed(secrets or {})
     trigger.save(force_insert=True)
-    audit(actor, "created", trigger, kind=trigger.kind, starts=trigger.target.key)
+    recipients = {"deliver_to": trigger.deliver_to} if trigger.deliver_to else {}
+    audit(actor, "created", trigger, kind=trigger.kind, starts=trigger.target.key, **recipients)
     kind_of(trigger).changed(trigger)
     return trigger
 
@@ -80,6 +83,7 @@ def change_trigger(
     secrets: Mapping[str, str],
     identity_provider: IdentityProvider | None,
     send_links_to: list[str] | None = None,
+    deliver_to: dict[str, list[str]] | None = None,
 ) -> None:
     """A secret that is not in `secrets` stays, and an empty one is removed."""
     lock_trigger(trigger)
@@ -91,12 +95,17 @@ def change_trigger(
     }
     if send_links_to is not None:
         wanted["send_links_to"] = send_links_to
+    if deliver_to is not None:
+        wanted["deliver_to"] = deliver_to
     merged = {field: value for field, value in (trigger.secrets() | dict(secrets)).items() if value}
     if merged != trigger.secrets():
         wanted["sealed_secrets"] = _sealed(merged)
     if not (changed := trigger.save_changes(wanted)):
         return
-    audit(actor, "changed", trigger, fields=changed)
+    recipients = {"deliver_to": deliver_to} if "deliver_to" in changed else {}
+    audit(actor, "changed", trigger, fields=changed, **recipients)
+    if recipients:
+        clear_failure(trigger, Trigger.Failure.DELIVERY)
     kind_of(trigger).changed(trigger)
     if trigger.state in (State.ON, State.PAUSED):
         try:
@@ -127,6 +136,8 @@ def accept_published(
         raise Refused(f"Publish “{trigger.target}” first.")
     if seen is not None and seen != version_ids(dependencies):
         raise Refused("A new version was published meanwhile. Review it first.")
+    if lost := describe_lost_inputs(trigger, dependencies[0].version):
+        raise Refused(lost)
     found = _check_can_be_on(trigger, dependencies, {*findings, *trigger.accepted_findings})
     accept(actor, trigger, dependencies, _resolve_picks(trigger, dependencies, picks or {}), found)
     if isinstance(actor, Member):
@@ -179,7 +190,8 @@ def hand_over_trigger(
     lock_trigger(trigger)
     trigger.owner = new_creator
     trigger.versions, trigger.picks, trigger.accepted_findings, trigger.notice = {}, {}, [], ""
-    trigger.send_links_to = []
+    trigger.send_links_to, trigger.deliver_to, trigger.failures = [], {}, {}
+    trigger.deliveries.filter(run=None).delete()
     trigger.save()
     revoke_secrets(trigger)
     reason = f"{why}, and its key and secrets were revoked."

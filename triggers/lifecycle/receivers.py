@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from django.db import transaction
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 
@@ -18,11 +17,10 @@ from approvals.models import Pause
 from approvals.pauses import pause_reminding
 from runs.lifecycle import run_ended
 from runs.models import Run
-from tools.models import ToolCall
 from tools.skills.models import SkillVersion
+from triggers.delivery.ended_runs import note_run_end
 from triggers.kinds import kind_of
 from triggers.lifecycle.actions import hand_over_trigger, stop_triggers_of
-from triggers.lifecycle.state import notify_creator
 from triggers.models import SentLink, Trigger
 from triggers.review.accepted_versions import handle_new_version
 from triggers.review.dependencies import require_models
@@ -64,18 +62,8 @@ def wait_for_firings(subject: Target, **_: Any) -> None:
 
 
 @receiver(run_ended)
-def report_missing_connection(run: Run, **_: Any) -> None:
-    if run.attended or run.status != Run.Status.FAILED:
-        return
-    never_began = run.program == "workflow" and not run.calls().exists()
-    if never_began or run.calls().filter(problem=ToolCall.Problem.CONNECTION).exists():
-        # Afterwards, since `fire` locks the trigger before the run, and this holds the run.
-        transaction.on_commit(lambda: _report_failure(run), robust=True)
-
-
-def _report_failure(run: Run) -> None:
-    for trigger in Trigger.objects.filter(firings__run=run, owner=run.run_as_id):
-        notify_creator(trigger, f"A run failed. {run.error}")
+def follow_run_end(run: Run, **_: Any) -> None:
+    note_run_end(run)
 
 
 @receiver(pause_reminding)

@@ -1,21 +1,24 @@
 """Whether a trigger may fire, stopping it when it may not, and telling its creator."""
 
-from contextlib import suppress
+from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
 from accounts.audit import SYSTEM, Actor, audit
-from accounts.mail import send
-from accounts.middleware import shareable_page_url
+from accounts.mail import can_send_mail
 from accounts.models import Member
 from core.background import send_after_commit
 from core.errors import Refused
+from triggers.firing.inputs import accepted_version, describe_lost_inputs
 from triggers.kinds import kind_of
 from triggers.models import Trigger
 
 State = Trigger.State
 
 CREATOR_LEFT = "Its creator is no longer a member of the organization."
+WORKS_AGAIN = "It works again, after a problem. Its history shows when."
+SEND_TASK = "triggers.tasks.send_deliveries"
 
 
 class TriggerNotActive(Refused):
@@ -75,30 +78,57 @@ def set_state(actor: Actor, trigger: Trigger, state: str, verb: str, reason: str
     kind_of(trigger).changed(trigger)
 
 
+def stop_if_inputs_lost(trigger: Trigger) -> None:
+    """Stop it if the version that it runs would drop a value that its settings give."""
+    if not (trigger.settings.get("inputs") and _describe_lost_inputs(trigger)):
+        return
+    with transaction.atomic():
+        lock_trigger(trigger)
+        if reason := _describe_lost_inputs(trigger):
+            stop_trigger(trigger, reason)
+
+
+def _describe_lost_inputs(trigger: Trigger) -> str:
+    version = accepted_version(trigger) if trigger.state in (State.ON, State.PAUSED) else None
+    return describe_lost_inputs(trigger, version) if version else ""
+
+
+@transaction.atomic
 def notify_creator(trigger: Trigger, text: str) -> None:
     """Show `text` until they dismiss it. The same text is mailed once, however often it recurs."""
-    if (
-        Trigger.objects.filter(pk=trigger.pk)
-        .exclude(notice=text)
-        .update(notice=text, notice_mailed=False)
-    ):
-        trigger.notice, trigger.notice_mailed = text, False
-        send_after_commit("triggers.tasks.mail_notices")
+    if Trigger.objects.filter(pk=trigger.pk).exclude(notice=text).update(notice=text):
+        trigger.notice = text
+        if can_send_mail() and trigger.creator.is_active:
+            to = trigger.creator.email
+            trigger.deliveries.create(notice=text, recipient=to, due_at=timezone.now())
+            send_after_commit(SEND_TASK)
+
+
+@transaction.atomic
+def report_failure(trigger: Trigger, failure: str, text: str) -> None:
+    """Show it as failing until `clear_failure`. Only the first failure of a series is mailed."""
+    lock_trigger(trigger)
+    text, earlier = text.strip(), trigger.failures.get(failure)
+    changes: dict[str, Any] = {"failures": trigger.failures | {str(failure): text}}
+    if earlier is None:
+        notify_creator(trigger, text)
+    elif trigger.notice in ("", earlier):
+        changes["notice"] = text
+    trigger.save_changes(changes)
+
+
+def clear_failure(trigger: Trigger, failure: str) -> None:
+    """It works again. The caller has locked it."""
+    others = dict(trigger.failures)
+    if (text := others.pop(failure, None)) is None:
+        return
+    changes: dict[str, Any] = {"failures": others}
+    if trigger.notice == text:
+        # Where no mail went out, the notice is all that tells them.
+        changes["notice"] = "" if can_send_mail() else WORKS_AGAIN
+    trigger.save_changes(changes)
 
 
 def dismiss_notice(trigger: Trigger) -> None:
-    trigger.notice, trigger.notice_mailed = "", True
-    trigger.save(update_fields=["notice", "notice_mailed"])
-
-
-def send_notices() -> None:
-    unmailed = Trigger.objects.filter(notice_mailed=False)
-    for trigger in unmailed.select_related("owner__user"):
-        is_ours = unmailed.filter(pk=trigger.pk, notice=trigger.notice).update(notice_mailed=True)
-        if is_ours and trigger.notice and trigger.creator.is_active:
-            subject = f"Your trigger “{trigger}” needs attention"
-            link = shareable_page_url(trigger.organization_id, "triggers:page", trigger.slug)
-            facts = {"trigger": trigger, "link": link}
-            # The notice stays on its pages, whatever becomes of the mail.
-            with suppress(Refused):
-                send(trigger.creator.email, subject, "triggers/notice.txt", **facts)
+    trigger.notice = ""
+    trigger.save(update_fields=["notice"])

@@ -12,6 +12,7 @@ from accounts.mail import can_send_mail
 from accounts.models import Level, Member
 from agents.editor.views import agent_editor
 from core.web.stale_saves import guard_edit
+from triggers.delivery.recipients import DeliveryForm
 from triggers.firing.outside_approvers import AddressesField
 from triggers.kinds import KINDS, kind_of
 from triggers.lifecycle.actions import change_trigger, create_trigger, delete_trigger, new_trigger
@@ -117,7 +118,9 @@ def _settings_page(request: MemberRequest, trigger: Trigger, *, is_new: bool) ->
     own = kind_of(trigger).form(data, initial=trigger.settings, trigger=trigger)
     callers = CallersForm(data, trigger)
     approvers = ApproversForm(data, trigger)
-    shown = (named, own, approvers, callers)
+    # A channel answers whoever spoke to it.
+    delivery = None if kind_of(trigger).is_channel else DeliveryForm(data, trigger)
+    shown = [form for form in (named, own, approvers, callers, delivery) if form is not None]
     if not is_new:
         guard_edit(*shown)
     if not all(form.is_valid() for form in shown):
@@ -127,6 +130,7 @@ def _settings_page(request: MemberRequest, trigger: Trigger, *, is_new: bool) ->
         "name": named.cleaned_data["name"],
         "settings": own.cleaned_data,
         "send_links_to": approvers.cleaned_data["send_links_to"],
+        "deliver_to": delivery.recipients if delivery else {},
         "identity_provider": callers.cleaned_data.get("identity_provider"),
     }
     if is_new:

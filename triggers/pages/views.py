@@ -12,7 +12,9 @@ from accounts.access import MemberRequest, access
 from accounts.models import Level, Member
 from core.errors import Refused
 from core.web.links import redirect_page
+from runs.models import Run
 from triggers.callers.keys import rotate_key
+from triggers.delivery.recipients import missing_setup, way_label
 from triggers.firing.inputs import inputs_of
 from triggers.firing.start import fire_by_hand
 from triggers.kinds import kind_of
@@ -57,6 +59,10 @@ def page(request: MemberRequest, slug: str) -> HttpResponse:
         "is_creator": is_creator,
         "can_manage": can_manage,
         "may_edit_target": trigger.target.allows(request.member, Level.MANAGE),
+        "recipients": [
+            (way_label(way), named, missing_setup(trigger, way))
+            for way, named in trigger.deliver_to.items()
+        ],
         "review": review,
         "is_reviewing": review and (review.is_bound or review.is_due() or "review" in request.GET),
         **(_new_key_context(trigger, new_key) if new_key else {}),
@@ -98,11 +104,16 @@ def history(request: MemberRequest, slug: str) -> HttpResponse:
 
 def _history_context(request: MemberRequest, trigger: Trigger) -> dict[str, Any]:
     firings = trigger.firings.select_related("run").defer("run__input", "run__output")
+    firings = firings.prefetch_related("run__deliveries")
     lines = Paginator(firings, HISTORY_PAGE_SIZE).get_page(request.GET.get("page"))
     return {
         "firings": lines,
-        "is_live": any(each.run and not each.run.is_finished for each in lines),
+        "is_live": any(_is_under_way(each.run) for each in lines if each.run),
     }
+
+
+def _is_under_way(run: Run) -> bool:
+    return not run.is_finished or any(e.due_at and not e.tries for e in run.deliveries.all())
 
 
 def fire(request: MemberRequest, slug: str) -> HttpResponse:

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from accounts.audit import SYSTEM, Actor, audit
 from accounts.models import Member
-from triggers.lifecycle.state import lock_trigger, notify_creator
+from triggers.lifecycle.state import lock_trigger, notify_creator, stop_if_inputs_lost
 from triggers.models import Trigger
 from triggers.review.dependencies import (
     choose_connections,
@@ -67,6 +67,7 @@ def accept_own_versions(trigger: Trigger) -> None:
         unsafe = {each.id for each in find_unsafe_inputs(trigger, dependencies)}
         if unsafe.issubset(trigger.accepted_findings):
             accept(SYSTEM, trigger, dependencies, trigger.picks, unsafe)
+            stop_if_inputs_lost(trigger)
         else:
             notice = "A new version uses callers’ input unsafely, so it waits for your review."
             notify_creator(trigger, notice)

@@ -1,6 +1,7 @@
 """Keeping a schedule's next time, and firing when it has come."""
 
 import logging
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -11,8 +12,9 @@ from core.background import every
 from core.errors import Refused
 from triggers.firing.inputs import filter_declared_inputs
 from triggers.firing.start import fire
-from triggers.lifecycle.state import TriggerNotActive, lock_trigger, notify_creator
+from triggers.lifecycle.state import lock_trigger
 from triggers.models import Trigger
+from triggers.review.accepted_versions import accept_own_versions
 from triggers.schedule.cron import times_after
 from triggers.schedule.models import Alarm
 
@@ -44,12 +46,9 @@ def fire_if_due(trigger: Trigger) -> None:
     due = Alarm.objects.filter(trigger=trigger, due_at__lte=now)
     if not due.update(due_at=_next_time(trigger, now)):
         return
-    try:
+    with suppress(Refused):  # its creator has been told why
+        accept_own_versions(trigger)
         fire(trigger, fixed_inputs(trigger))
-    except TriggerNotActive:
-        pass  # It has stopped itself, and said why.
-    except Refused as refusal:
-        notify_creator(trigger, f"A scheduled run could not start. {refusal}")
 
 
 def _next_time(trigger: Trigger, moment: datetime) -> datetime:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx2
@@ -18,6 +18,8 @@ from triggers.chat_apps.adapter import ChatAppRefused, ChatAppUnavailable
 from triggers.chat_apps.bots import honour_rate_limit, rate_limit_error
 from triggers.chat_apps.models import Bot
 from triggers.slack.errors import TRANSIENT_CODES, SlackRefused
+
+T = TypeVar("T")
 
 TIMEOUT_SECONDS = 15
 # Within a thread's lease.
@@ -50,8 +52,7 @@ def call(bot: Bot, method: str, **arguments: Any) -> AsyncSlackResponse:
 
 def download(bot: Bot, url: str, size: int) -> bytes | None:
     """The token goes only to the Web API's own host, or to its host for files."""
-    api = urlsplit(settings.PINKFISH_SLACK_API_URL)
-    if not url.startswith(tuple(f"{api.scheme}://{sub}{api.netloc}/" for sub in ("", "files."))):
+    if not _is_slacks(url):
         return None
 
     async def fetch() -> httpx2.Response:
@@ -71,13 +72,40 @@ def download(bot: Bot, url: str, size: int) -> bytes | None:
     )
 
 
-async def _translate_errors(request: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:
+def upload(bot: Bot, channel: str, name: str, content: bytes) -> None:
+    """The three steps of the SDK's `files_upload_v2`, whose second would not be guarded."""
+
+    async def post() -> None:
+        async with http_client(timeout=DOWNLOAD_SECONDS, follow_redirects=False) as web:
+            (await web.post(place["upload_url"], content=content)).raise_for_status()
+
+    try:
+        place = call(bot, "files_getUploadURLExternal", filename=name, length=len(content))
+        if not _is_slacks(place["upload_url"]):
+            raise ChatAppRefused("Slack named a host that is not its own for a file.")
+        wait_for(_translate_errors(post()))
+    except ChatAppUnavailable as error:
+        error.maybe_done = False  # nothing shows before the last step
+        raise
+    files = [{"id": place["file_id"], "title": name}]
+    call(bot, "files_completeUploadExternal", files=files, channel_id=channel)
+
+
+def _is_slacks(url: str) -> bool:
+    api = urlsplit(settings.PINKFISH_SLACK_API_URL)
+    return url.startswith(tuple(f"{api.scheme}://{sub}{api.netloc}/" for sub in ("", "files.")))
+
+
+async def _translate_errors(request: Awaitable[T]) -> T:
     try:
         return await request
     except (BlockedAddress, httpx2.LocalProtocolError, UnicodeError) as error:
         raise ChatAppRefused(f"Slack could not be called. {error}") from None
     except httpx2.HTTPError as error:
-        raise ChatAppUnavailable(f"Slack could not be reached. {error}") from None
+        was_sent = not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+        raise ChatAppUnavailable(
+            f"Slack could not be reached. {error}", maybe_done=was_sent
+        ) from None
     except SlackApiError as error:
         raise _error_for(error.response) from None
 

@@ -9,6 +9,7 @@ ADVICE = {
     "token_revoked": "Install the app again, and enter its new token.",
     "account_inactive": "Install the app again, and enter its new token.",
     "missing_scope": "Paste the manifest again, and reinstall the app.",
+    "channel_not_found": "Check the channel’s link, and invite the bot to it.",
     "not_in_channel": "Invite the bot to the channel.",
 }
 

@@ -51,6 +51,8 @@ SCOPES = [
     "users:read",
     "users:read.email",
 ]
+# Only a trigger that sends files needs it, so the connection test does not.
+UPLOAD_SCOPE = "files:write"
 EVENTS = ["app_mention", "message.channels", "message.groups", "message.im", "message.mpim"]
 MAX_NAME_LENGTH = 35
 
@@ -61,6 +63,8 @@ class Slack(ChatApp[Bot]):
     label = "Slack"
     setup_template = "slack/setup.html"
     confirms_messages = True
+    takes_files = True
+    channel_pattern = r"(?:^|/)([CG][A-Z0-9]{6,20})(?:$|[/?])"
     secrets = {
         "bot_token": Secret("Bot token", "Under OAuth & Permissions. It starts with xoxb-."),
         "signing_secret": Secret(
@@ -150,6 +154,18 @@ class Slack(ChatApp[Bot]):
         opened = call(bot, "conversations_open", users=person_id)
         return {"channel": opened["channel"]["id"], "thread_ts": None}
 
+    def recipient_address(self, bot: Bot, recipient: str) -> Address:
+        if "@" not in recipient:
+            return {"channel": recipient, "thread_ts": None}
+        if (person := self.find_person(bot, {}, recipient)) is None or not person.is_linkable:
+            raise ChatAppRefused("Nobody in the Slack workspace has this address.")
+        return self.direct_address(bot, {}, person.id)
+
+    def upload(self, bot: Bot, to: Address, name: str, content: bytes) -> None:
+        from triggers.slack.client import upload  # late, as in `call`
+
+        upload(bot, to["channel"], name, content)
+
     def describe_file(self, bot: Bot, file: dict[str, Any]) -> dict[str, Any]:
         """In a Slack Connect channel, an event has no more than a file's id."""
         return read_file(call(bot, "files_info", file=file["id"])["file"]) if "id" in file else file
@@ -236,7 +252,7 @@ def manifest(bot: Bot, *, socket_mode: bool) -> str:
             "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
             "bot_user": {"display_name": slugify(name) or "agent", "always_online": True},
         },
-        "oauth_config": {"scopes": {"bot": SCOPES}},
+        "oauth_config": {"scopes": {"bot": [*SCOPES, UPLOAD_SCOPE]}},
         "settings": {
             "event_subscriptions": {**address, "bot_events": EVENTS},
             "interactivity": {"is_enabled": True, **address},

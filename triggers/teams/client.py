@@ -167,7 +167,10 @@ def _call_sdk(request: Callable[[Client], Awaitable[T]], token: str | None = Non
     except (BlockedAddress, httpx2.LocalProtocolError, httpx2.InvalidURL, UnicodeError) as error:
         raise ChatAppRefused(f"Microsoft could not be called. {error}") from None
     except httpx2.HTTPError as error:
-        raise ChatAppUnavailable(f"Microsoft could not be reached. {error}") from None
+        was_sent = not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+        raise ChatAppUnavailable(
+            f"Microsoft could not be reached. {error}", maybe_done=was_sent
+        ) from None
     except (ValueError, LookupError, TypeError, AttributeError):
         raise ChatAppRefused("Microsoft’s answer could not be read.") from None
 

@@ -69,6 +69,7 @@ class Teams(ChatApp[Bot]):
     name = "teams"
     label = "Teams"
     form = TeamsSettings
+    channel_pattern = r"(?:^|/)(19:[\w.=-]+@thread\.\w+)(?:$|[/?])"
     setup_template = "teams/setup.html"
     secrets = {
         "client_secret": Secret(
@@ -120,6 +121,17 @@ class Teams(ChatApp[Bot]):
     def direct_address(self, bot: Bot, thread: Address, person_id: str) -> Address:
         opened = _connector(bot, thread).open_chat(person_id)
         return {"service_url": thread["service_url"], "conversation": opened}
+
+    def recipient_address(self, bot: Bot, recipient: str) -> Address:
+        """A bot learns its service's address, and who people are, only from their messages."""
+        served = bot.threads.exclude(address={}).order_by("active_at")
+        if recipient.startswith("19:"):
+            if thread := served.last():
+                return {"service_url": thread.address["service_url"], "conversation": recipient}
+            raise ChatAppRefused("Mention the bot in that channel once.")
+        if chat := served.filter(partner__user__email=recipient).last():
+            return dict(chat.address)
+        raise ChatAppRefused("They must be a member, and write to the bot directly once.")
 
     def acknowledge(self, bot: Bot, message: Message) -> None:
         _connector(bot, message.address).show_typing()

@@ -19,6 +19,7 @@ from pinkfish.workspace.entries import (
 )
 from pinkfish.workspace.sections.tool_selection import DELETED_CONNECTION
 from triggers.callers.keys import is_revoked, is_valid_key, set_key
+from triggers.delivery.recipients import DeliveryForm, missing_setup
 from triggers.firing.outside_approvers import MAX_ADDRESSES
 from triggers.kinds import KINDS, Kind, kind_of
 from triggers.lifecycle import actions
@@ -57,6 +58,8 @@ class TriggerEntry(SharedEntry):
     key_env: str | None = None
     identity_provider: str | None = None
     send_links_to: Annotated[list[Email], Field(max_length=MAX_ADDRESSES)] = []
+    # Recipients of its output, under mail, slack or teams.
+    deliver_to: dict[str, Any] = {}
     # The connection for a server where the creator has several, by their slugs.
     connections: dict[str, str] = {}
     # The inputs whose findings the operator accepts.
@@ -93,6 +96,7 @@ class TriggerEntry(SharedEntry):
             secrets=secrets,
             identity_provider=provider,
             send_links_to=self.send_links_to,
+            deliver_to=self._read_recipients(context, trigger),
         )
         self.set_shares(context, trigger)
         self._set_key(context, trigger)
@@ -150,6 +154,19 @@ class TriggerEntry(SharedEntry):
             if key in written and (secret := self._live_secret(context, trigger, written[key], key))
         }
         return form.cleaned_data, secrets
+
+    def _read_recipients(self, context: WorkspaceContext, trigger: Trigger) -> dict[str, list[str]]:
+        if self.deliver_to and kind_of(trigger).is_channel:
+            raise context.error("A channel answers whoever spoke to it.", "deliver_to")
+        form = DeliveryForm(self.deliver_to, trigger)
+        for way in self.deliver_to.keys() - form.fields.keys():
+            raise context.error(f"Expected one of {', '.join(form.fields)}.", "deliver_to", way)
+        for way, errors in form.errors.items():
+            raise context.error(str(errors[0]), "deliver_to", way)
+        for way in form.recipients:
+            if missing := missing_setup(trigger, way):
+                context.warn(missing, "deliver_to", way)
+        return form.recipients
 
     def _live_secret(
         self, context: WorkspaceContext, trigger: Trigger, variable: object, key: str
@@ -227,6 +244,7 @@ class TriggerEntry(SharedEntry):
                 workflow=trigger.workflow.slug if trigger.workflow else None,
                 identity_provider=provider.slug if provider else None,
                 send_links_to=trigger.send_links_to,
+                deliver_to=trigger.deliver_to,
                 connections={
                     servers[server]: connections.get(pick, pick)
                     for server, pick in trigger.picks.items()

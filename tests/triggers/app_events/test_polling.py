@@ -223,3 +223,52 @@ def test_deleting_the_connection_that_it_polls_with_first_names_the_trigger(
     trigger = configured(builder, "poll", make.agent(builder), **DEALS)
     listed = {(each.kind, each.name) for each in impact_of_deleting(builder, account)}
     assert listed == {("connection", account.name), ("trigger", trigger.name)}
+
+
+PAGINGS = {
+    "cursor": ({"cursor": {"type": "string"}}, lambda given: int(given.get("cursor", 0))),
+    "page": ({"page": {"type": "integer"}}, lambda given: (given.get("page", 1) - 1) * 3),
+    "offset": ({"offset": {"type": "integer"}}, lambda given: given.get("offset", 0)),
+    "none": ({}, lambda _: 0),
+}
+
+
+@pytest.fixture
+def paged(upstream, crm, account, builder, new_lead):
+    """Makes a trigger on a tool that lists deals 7 to 1, three on a page. Returns the list too."""
+
+    def watch_pages(way):
+        listed, (properties, start_of) = [deal(n) for n in range(7, 0, -1)], PAGINGS[way]
+
+        def answer(call):
+            end = start_of(call.arguments) + 3
+            after = {"meta": {"next_cursor": str(end) if listed[end:] else ""}}
+            return {"deals": listed[end - 3 : end]} | (after if way == "cursor" else {})
+
+        schema = {"type": "object", "properties": properties}
+        upstream.add_tool("deals", schema=schema, annotations=READ_ONLY, handler=answer)
+        sync_server(crm, account)
+        check(made := configured(builder, "poll", new_lead, tool="crm_deals"))
+        return made, listed
+
+    return watch_pages
+
+
+@pytest.mark.parametrize("way", ["cursor", "page", "offset"])
+def test_it_reads_on_while_whole_pages_are_new(paged, way, monkeypatch, upstream):
+    monkeypatch.setattr(polling, "MAX_RUNS_A_POLL", 4)
+    trigger, listed = paged(way)
+    for batch in (range(17, 10, -1), range(19, 17, -1), ()):
+        listed[:0] = map(deal, batch)
+        check(trigger)
+    assert (companies(), trigger.notice) == ([f"Company {n}" for n in range(11, 20)], "")
+    upstream.calls.clear()
+    check(trigger)
+    assert len(upstream.calls) == 1
+
+
+def test_it_says_so_where_it_cannot_read_the_next_page(paged):
+    trigger, listed = paged("none")
+    listed[:0] = map(deal, range(15, 10, -1))
+    check(trigger)
+    assert len(companies()) == 3 and "may have missed" in trigger.notice

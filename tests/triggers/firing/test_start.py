@@ -28,7 +28,7 @@ from triggers.firing import start
 from triggers.firing.start import fire, fire_by_hand
 from triggers.lifecycle import actions
 from triggers.lifecycle.state import TriggerNotActive
-from triggers.tasks import mail_notices, stop_orphans
+from triggers.tasks import send_deliveries, stop_orphans
 
 pytestmark = pytest.mark.postgres
 
@@ -329,7 +329,7 @@ class TestConnections:
         for _ in range(2):
             with committing():
                 run = ran(hook)
-            mail_notices()
+            send_deliveries()
         assert (run.status, received(upstream)) == ("failed", [])
         assert [(each.to, run.error in each.body) for each in mailoutbox] == [
             ([builder.email], True)

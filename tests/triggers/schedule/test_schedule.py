@@ -8,10 +8,11 @@ from django.http import QueryDict
 from django.utils import timezone
 
 from accounts.sharing import unshare
+from core.errors import Refused
 from runs.models import Run
 from tests.support import make, workflows
 from tests.support.kinds import configured, make_due, settings_form
-from triggers.lifecycle.actions import change_trigger, pause, resume
+from triggers.lifecycle.actions import change_trigger, pause, resume, switch_on
 from triggers.review.dependencies import published_dependencies
 from triggers.review.unsafe_inputs import find_unsafe_inputs
 from triggers.schedule.kind import ScheduleForm, TimesForm
@@ -131,9 +132,35 @@ def test_it_stops_when_its_creator_loses_the_workflow(builder, teammate, organiz
     assert "no longer has access" in made.notice
 
 
+def test_it_stops_and_says_why_when_an_input_that_it_sets_is_renamed(builder, new_lead, schedule):
+    made = schedule()
+    renamed = {"account": {"type": "string", "default": "nobody"}}
+    workflows.republish(builder, new_lead, workflows.WHOAMI, inputs=renamed)
+    made.refresh_from_db()
+    assert made.state == "stopped" and "It sets the input “company”" in made.notice
+    with pytest.raises(Refused, match="company"):
+        switch_on(builder, made)
+    mended = made.settings | {"inputs": {"account": "Globex"}}
+    change_trigger(builder, made, name="x", settings=mended, secrets={}, identity_provider=None)
+    switch_on(builder, made)
+    make_due()
+    fire_schedules()
+    assert Run.objects.get().input == {"account": "Globex"}
+
+
+def test_a_value_for_a_version_that_is_not_accepted_yet_is_not_dropped(schedule):
+    made = schedule()
+    made.save_changes({"settings": made.settings | {"inputs": GLOBEX | {"limit": 5}}})
+    make_due()
+    fire_schedules()
+    made.refresh_from_db()
+    assert made.state == "stopped" and "“limit”" in made.reason and not Run.objects.exists()
+
+
 def test_its_creator_hears_when_a_new_version_needs_another_input(builder, new_lead, schedule):
     made = schedule()
-    workflows.republish(builder, new_lead, workflows.WHOAMI, inputs={"region": {"type": "string"}})
+    inputs = workflows.COMPANY | {"region": {"type": "string"}}
+    workflows.republish(builder, new_lead, workflows.WHOAMI, inputs=inputs)
     make_due()
     fire_schedules()
     made.refresh_from_db()

@@ -1,0 +1,53 @@
+"""What is sent of a run: its output as text, and the files that its calls made."""
+
+import json
+import re
+
+from django.core import signing
+from django.http import FileResponse, Http404
+from django.shortcuts import get_object_or_404
+from django.views.decorators.http import require_safe
+
+from accounts.access import MemberRequest
+from core.db.fields import storable
+from core.web.links import public_url
+from runs.models import Run
+from tools.calls.summaries import holds_long_result
+from tools.embedded.views import as_download
+from tools.models import Artifact
+from triggers.models import Delivery
+
+_signer = signing.Signer(salt="delivered file")
+
+
+def output_text(run: Run, *, as_markdown: bool = False) -> str:
+    if run.output is None or run.output == "":
+        return "The run succeeded, and has no output."
+    if isinstance(run.output, str):
+        return storable(run.output)
+    text = storable(json.dumps(run.output, indent=2, ensure_ascii=False))
+    fence = "`" * max(3, *(len(each) + 1 for each in re.findall("`*", text)))
+    return f"{fence}\n{text}\n{fence}" if as_markdown else text
+
+
+def output_files(run: Run) -> list[Artifact]:
+    """Not what a caller attached, and not the raw text of a result that was too long to show."""
+    made = Artifact.objects.filter(scope=run.scope, call__job=run.job).select_related("call")
+    made = made.defer("call__arguments", "call__wire_result")
+    return [each for each in made if not holds_long_result(each)]
+
+
+def file_link(delivery: Delivery, file: Artifact) -> str:
+    """For an app that takes no files. It opens for any member of the organization who has it."""
+    return public_url("triggers:delivered_file", _signer.sign(f"{delivery.pk.hex}{file.pk.hex}"))
+
+
+@require_safe
+def download(request: MemberRequest, token: str) -> FileResponse:
+    try:
+        ids = _signer.unsign(token)
+    except signing.BadSignature:
+        raise Http404 from None
+    get_object_or_404(Delivery, pk=ids[:32], trigger__organization=request.member.organization_id)
+    file = get_object_or_404(Artifact, pk=ids[32:])
+    return as_download(file.file.open("rb"), file.name, file.media_type)

@@ -5,15 +5,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from agents.llm.messages import CallResult, Message, Reply, UserMessage
+from agents.llm.messages import (
+    CallResult,
+    Message,
+    PicturesRefused,
+    Reply,
+    UserMessage,
+    has_pictures,
+)
 
 BYTES_PER_TOKEN = 3  # English prose has about four, JSON and code about three
 MAX_REPLY_TOKENS = 16_000
 MESSAGE_OVERHEAD_BYTES = 60
 OLD_RESULT_BYTES = 600
 SHORTEST_TEXT_BYTES = 120
+# Providers count an upright page of 1,568 pixels as 1,000 to 2,400 tokens.
+PICTURE_BYTES = 2_500 * BYTES_PER_TOKEN
 
 LEFT_OUT = UserMessage("[Earlier parts of this conversation were left out to fit the context.]")
+PICTURES_LEFT_OUT = "\n[Its pictures were left out to fit the context.]"
 _CUT = "\n[… shortened to fit the context …]\n"
 
 # A user's message, or a reply with the results of its calls. It is kept or dropped whole.
@@ -37,10 +47,11 @@ def history_size(history: Sequence[Message]) -> int:
 
 
 def fit_history(history: Sequence[Message], room: int) -> list[Message]:
-    """Shorten old results, then drop old steps, until the history takes no more than `room`.
+    """Drop old pictures, shorten old results, then drop old steps, until the history fits `room`.
 
     The latest user message and the latest step stay. They are shortened only if they alone are
-    too large, and then far enough to leave room for what led up to them.
+    too large, and then far enough to leave room for what led up to them. Raises
+    `PicturesRefused` if their pictures would crowd out their text.
     """
     if history_size(history) <= room:
         return list(history)
@@ -51,9 +62,14 @@ def fit_history(history: Sequence[Message], room: int) -> list[Message]:
     older = [index for index in range(len(steps)) if index not in kept]
 
     latest = [message for index in kept for message in steps[index]]
+    if (pictures := sum(map(_pictures_size, latest))) > max(room * 3 // 4, 0):
+        raise PicturesRefused("The pictures do not fit the model's context.")
+    for index in older:
+        if has_pictures(steps[index]) and sum(map(history_size, steps)) > room:
+            steps[index] = [_without_pictures(message) for message in steps[index]]
     if history_size(latest) > room:
         earlier = sum(history_size(steps[index]) for index in older)
-        limit = _limit_that_fits(latest, room - min(earlier, room // 4))
+        limit = _limit_that_fits(latest, room - min(earlier, (room - pictures) // 4))
         for index in kept:
             steps[index] = _shorten_texts(steps[index], limit)
 
@@ -76,6 +92,16 @@ def _split_into_steps(history: Sequence[Message]) -> list[Step]:
         else:
             steps.append([message])
     return steps
+
+
+def _without_pictures(message: Message) -> Message:
+    if isinstance(message, Reply) or not message.pictures:
+        return message
+    return replace(message, text=message.text + PICTURES_LEFT_OUT, pictures=())
+
+
+def _pictures_size(message: Message) -> int:
+    return 0 if isinstance(message, Reply) else len(message.pictures) * PICTURE_BYTES
 
 
 def _shorten_results(step: Step, excess: int) -> Step:
@@ -143,7 +169,7 @@ def _message_size(message: Message) -> int:
             size += MESSAGE_OVERHEAD_BYTES + byte_size(call.name) + byte_size(call.arguments)
         if message.provider_state:
             return max(size, byte_size(message.provider_state))  # it repeats the text and calls
-    return size
+    return size + _pictures_size(message)
 
 
 def _to_bytes(value: Any) -> bytes:

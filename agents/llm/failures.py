@@ -11,7 +11,7 @@ import httpx2
 from pydantic_ai import exceptions
 from pydantic_ai.messages import ModelResponse
 
-from agents.llm.messages import FILTERED, ModelSettings
+from agents.llm.messages import FILTERED, ModelSettings, PicturesRefused
 from agents.llm.providers import base_url
 from core.outbound import BlockedAddress
 
@@ -41,6 +41,14 @@ _NOT_A_REPLY = (
     exceptions.ModelEmptyResponseError,
     exceptions.ModelInvalidResponseError,
     json.JSONDecodeError,
+)
+# As in "does not support image input", "image_url is only supported by certain models",
+# "is not a multimodal model", "no endpoints found that support image input" and "unknown variant".
+_TAKES_NO_PICTURES = re.compile(
+    r"(not|n't|no endpoints).{0,30}support\w* [\w ]{0,12}(image|vision|multi.?modal)"
+    r"|(image(s|_url|[ _]inputs?)?|vision)\W+(is |are )?(not|only) (supported|enabled)"
+    r"|not an? (multi.?modal|vision)|unknown variant .image|required for image input",
+    re.I,
 )
 _REFUSED_SIGNATURE = re.compile(r"signature|encrypted.content", re.I)
 _REFUSED_SCHEMA = re.compile(
@@ -195,6 +203,13 @@ def _classify_api_error(
     return (
         SignatureRejected(reason) if _REFUSED_SIGNATURE.search(detail) else RequestRejected(reason)
     )
+
+
+def find_picture_refusal(failure: Failure) -> PicturesRefused | None:
+    """For a request that held pictures: whether leaving them out may mend `failure`."""
+    if _TAKES_NO_PICTURES.search(failure.reason):
+        return PicturesRefused(failure.reason, is_lasting=True)
+    return PicturesRefused(failure.reason) if type(failure) is RequestRejected else None
 
 
 def _wait_in_message(message: str) -> float | None:

@@ -1,5 +1,6 @@
 """What the agent loop and a model say to each other, free of any provider's format."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,8 +41,17 @@ class RequestedCall:
 
 
 @dataclass(frozen=True)
+class Picture:
+    label: str  # says which file and page it shows
+    media_type: str
+    content: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class UserMessage:
     text: str
+    files: tuple[str, ...] = ()  # the ids of its attachments
+    pictures: tuple[Picture, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,8 @@ class CallResult:
     call: RequestedCall
     text: str
     is_error: bool = False
+    files: tuple[str, ...] = ()  # the ids of the artifacts that came in it
+    pictures: tuple[Picture, ...] = ()
 
 
 # In a history, each reply is followed by one result for each of its calls, in their order.
@@ -94,3 +106,15 @@ TurnEvent = TextDelta | Retrying | DiscardedTokens | Reply
 
 class ModelError(OperationFailed):
     """A failure in words that a person may be shown. It never holds the key."""
+
+
+class PicturesRefused(ModelError):
+    """The request may succeed without its pictures."""
+
+    def __init__(self, message: str, is_lasting: bool = False) -> None:
+        super().__init__(message)
+        self.is_lasting = is_lasting  # the provider says that this model takes none
+
+
+def has_pictures(history: Iterable[Message]) -> bool:
+    return any(not isinstance(each, Reply) and each.pictures for each in history)

@@ -1,4 +1,4 @@
-"""The size of context that Ollama runs a model with. It cuts a longer prompt without an error."""
+"""What Ollama must be asked, as it cuts a long prompt and may drop pictures without an error."""
 
 from dataclasses import replace
 
@@ -19,6 +19,19 @@ async def with_ollama_context_size(settings: ModelSettings) -> ModelSettings:
         return settings
     sizes = [size for size in (await _read_context_size(settings), settings.context_tokens) if size]
     return replace(settings, context_tokens=min(sizes, default=ASSUMED_TOKENS))
+
+
+async def is_blind_on_ollama(settings: ModelSettings) -> bool:
+    """Whether Ollama lists the model's capabilities, and vision is not among them."""
+    if vendor_of(settings) != "ollama":
+        return False
+    async with closing_responses():
+        url = f"{base_url(settings).removesuffix('/v1')}/api/show"
+        answer = await client_for(settings).post(url, json={"model": settings.model})
+    try:
+        return "vision" not in answer.json()["capabilities"]
+    except (ValueError, LookupError, TypeError):
+        return False
 
 
 async def _read_context_size(settings: ModelSettings) -> int | None:

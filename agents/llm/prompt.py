@@ -12,7 +12,14 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from agents.llm import context_window, tool_names, transcript
-from agents.llm.messages import Message, ModelError, ModelSettings, ToolOffer, UserMessage
+from agents.llm.messages import (
+    Message,
+    ModelError,
+    ModelSettings,
+    ToolOffer,
+    UserMessage,
+    has_pictures,
+)
 from agents.llm.providers import adapted_schema, base_url, model_for, vendor_of
 from agents.llm.schemas import acceptable_schema, described_schema, with_types_first
 
@@ -40,6 +47,7 @@ class Prompt:
     messages: list[ModelMessage]
     parameters: ModelRequestParameters
     history_bytes: int
+    has_pictures: bool
 
     @property
     def offered(self) -> list[str]:
@@ -93,7 +101,8 @@ def build_prompt(
     messages = transcript.to_messages(
         [*fitted, *notice], aliases, origin, signed=not adjustments.unsigned
     )
-    return Prompt(model, origin, aliases, messages, parameters, context_window.history_size(fitted))
+    size = context_window.history_size(fitted)
+    return Prompt(model, origin, aliases, messages, parameters, size, has_pictures(fitted))
 
 
 @lru_cache(maxsize=CACHED_TOOLS)

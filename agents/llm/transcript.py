@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
@@ -22,7 +23,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from agents.llm.messages import CallResult, Message, Reply, RequestedCall, UserMessage
+from agents.llm.messages import CallResult, Message, Picture, Reply, RequestedCall, UserMessage
 
 # Providers refuse an empty message, and some refuse turns that do not alternate.
 NO_REPLY = "[No reply was given.]"
@@ -65,7 +66,9 @@ def _convert_messages(
     used_ids: set[str] = set()
     for index, message in enumerate(history):
         if isinstance(message, UserMessage):
-            yield _user_request(message.text if message.text.strip() else NO_MESSAGE)
+            yield _user_request(
+                message.text if message.text.strip() else NO_MESSAGE, message.pictures
+            )
         elif isinstance(message, Reply) and (message.calls or message.text.strip()):
             received = _stored_response(message, origin) if signed else None
             response = _to_response(message, received, aliases, origin, used_ids)
@@ -75,14 +78,22 @@ def _convert_messages(
                 yield ModelRequest([_tool_return(call, next(following, None)) for call in calls])
 
 
-def _user_request(text: str) -> ModelRequest:
-    return ModelRequest([UserPromptPart(text)])
+def _user_request(text: str, pictures: Sequence[Picture] = ()) -> ModelRequest:
+    shown = [part for each in pictures for part in (f"\n[{each.label}]", _as_image(each))]
+    return ModelRequest([UserPromptPart([text, *shown] if shown else text)])
+
+
+def _as_image(picture: Picture) -> BinaryContent:
+    return BinaryContent(picture.content, media_type=picture.media_type)
 
 
 def _tool_return(call: ToolCallPart, result: Message | None) -> ToolReturnPart:
-    text, failed = NO_RESULT, True
+    text: Any = NO_RESULT
+    failed = True
     if isinstance(result, CallResult):
         text, failed = result.text if result.text.strip() else NO_OUTPUT, result.is_error
+        if result.pictures:
+            text = [text, *map(_as_image, result.pictures)]
     return ToolReturnPart(
         call.tool_name, text, call.tool_call_id, outcome="failed" if failed else "success"
     )

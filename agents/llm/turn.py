@@ -20,6 +20,7 @@ from agents.llm.failures import (
     TransientFailure,
     UnusableReply,
     classify_error,
+    find_picture_refusal,
     find_reply_failure,
 )
 from agents.llm.messages import (
@@ -28,14 +29,16 @@ from agents.llm.messages import (
     Message,
     ModelError,
     ModelSettings,
+    PicturesRefused,
     Reply,
     Retrying,
     TextDelta,
     ToolOffer,
     TurnEvent,
     UserMessage,
+    has_pictures,
 )
-from agents.llm.ollama import with_ollama_context_size
+from agents.llm.ollama import is_blind_on_ollama, with_ollama_context_size
 from agents.llm.prompt import MIN_HISTORY_BYTES, RetryAdjustments, build_prompt
 from agents.llm.providers import closing_responses
 
@@ -120,6 +123,7 @@ class _Request:
     backoff: list[float] = field(default_factory=lambda: list(BACKOFF_SECONDS))
     unusable_replies: int = 0
     sent_history_bytes: int = 0
+    sent_pictures: bool = False
     history_limit: tuple[str, int] | None = None
 
     @property
@@ -138,6 +142,8 @@ class _Request:
         """Ends with a reply or a failure. That is yielded, as an SDK's error may hold the key."""
         try:
             settings = await with_ollama_context_size(self.settings)
+            if has_pictures(self.history) and await is_blind_on_ollama(settings):
+                raise PicturesRefused("Ollama says that this model cannot see.", is_lasting=True)
         except httpx2.TransportError as error:
             yield classify_error(error, self.settings, [])
             return
@@ -146,6 +152,7 @@ class _Request:
             build_prompt, settings, self.instructions, self.history, self.tools, self.adjustments
         )
         self.sent_history_bytes = prompt.history_bytes
+        self.sent_pictures = prompt.has_pictures
         try:
             async with (
                 closing_responses(),
@@ -181,6 +188,8 @@ class _Request:
     def prepare_retry(self, failure: Failure) -> float:
         """Adjust the request and return the seconds to wait, or raise ModelError to give up."""
         so_far = self.adjustments
+        if self.sent_pictures and (refusal := find_picture_refusal(failure)):
+            raise refusal
         match failure:
             case TransientFailure() if self.backoff:
                 return _seconds_to_wait(failure, self.backoff.pop(0))

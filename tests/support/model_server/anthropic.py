@@ -1,6 +1,6 @@
 """Anthropic Messages."""
 
-from .request import Turn, offered, text_of
+from .request import Turn, images_of, offered, text_of
 from .rules import require
 from .steps import SIGNATURE
 
@@ -36,9 +36,12 @@ def read(body):
                 require(block["signature"] == SIGNATURE, "Invalid `signature` in `thinking` block")
             elif block["type"] == "tool_use":
                 turn.calls.append((block["id"], block["name"], block["input"]))
+            elif block["type"] == "image":
+                turn.images += images_of([block])
             else:
-                text = text_of(block["content"])
-                results.append(Turn("tool", text, result_of=block["tool_use_id"]))
+                text, images = text_of(block["content"]), images_of(block["content"])
+                require(not (images and block.get("is_error")), "An error must be all text.")
+                results.append(Turn("tool", text, [], block["tool_use_id"], images))
         turns += results if results and not turn.text else [*results, turn]
     tools = [offered(tool, tool["input_schema"]) for tool in body.get("tools", [])]
     return text_of(body.get("system")), tools, turns

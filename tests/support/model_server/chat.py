@@ -1,6 +1,7 @@
 """OpenAI Chat Completions, which Ollama and the compatible servers speak too."""
 
-from .request import Turn, offered, result_text, text_of
+from .request import Turn, images_of, offered, result_text, text_of
+from .rules import require
 from .steps import SIGNATURE
 
 NAME = "chat"
@@ -21,13 +22,14 @@ def read(body):
         if role in ("system", "developer"):
             instructions.append(text_of(content))
         elif role == "tool":
+            require(not images_of(content), "Image URLs are only allowed for the role 'user'.")
             turns.append(Turn(role, result_text(content), result_of=message["tool_call_id"]))
         else:
             calls = [
                 (call["id"], call["function"]["name"], call["function"]["arguments"])
                 for call in message.get("tool_calls", [])
             ]
-            turns.append(Turn(role, text_of(content), calls))
+            turns.append(Turn(role, text_of(content), calls, images=images_of(content)))
     functions = [tool["function"] for tool in body.get("tools", [])]
     return "\n\n".join(instructions), [offered(f, f["parameters"]) for f in functions], turns
 

@@ -1,6 +1,6 @@
 """The Gemini API's streamGenerateContent."""
 
-from .request import Turn, offered, text_of
+from .request import Turn, image, offered, text_of
 from .steps import SIGNATURE
 
 NAME = "gemini"
@@ -28,7 +28,10 @@ def read(body):
                 turn.calls.append((call.get("id"), call["name"], call.get("args", {})))
             elif result := part.get("functionResponse"):
                 [text] = result["response"].values()
-                results.append(Turn("tool", text, result_of=result.get("id")))
+                images = [inline_image(each) for each in result.get("parts", [])]
+                results.append(Turn("tool", str(text), [], result.get("id"), images))
+            elif "inlineData" in part or "inline_data" in part:
+                turn.images.append(inline_image(part))
             elif not part.get("thought"):
                 turn.text += part["text"]
         turns += results if results and not turn.text else [*results, turn]
@@ -39,6 +42,11 @@ def read(body):
         for tool in group["functionDeclarations"]
     ]
     return text_of(body.get("systemInstruction", {}).get("parts")), tools, turns
+
+
+def inline_image(part):
+    blob = part.get("inlineData") or part["inline_data"]
+    return image(blob.get("mimeType") or blob["mime_type"], blob["data"])
 
 
 def error(failure):

@@ -1,9 +1,12 @@
 """A request as tests read it, whichever protocol it came in."""
 
+import base64
 import json
+import re
 from dataclasses import dataclass, field
 
 BYTES_PER_TOKEN = 4
+TOKENS_PER_IMAGE = 1_600
 
 
 @dataclass
@@ -12,6 +15,7 @@ class Turn:
     text: str = ""
     calls: list = field(default_factory=list)  # (id, name, arguments as an object or as JSON)
     result_of: str = ""
+    images: list = field(default_factory=list)  # (media type, bytes)
 
 
 @dataclass
@@ -47,7 +51,13 @@ class ModelRequest:
 
     @property
     def tokens(self):
-        return len(json.dumps(self.body, ensure_ascii=False).encode()) // BYTES_PER_TOKEN
+        size = len(json.dumps(self.body, ensure_ascii=False).encode())
+        size -= sum(len(content) * 4 // 3 for _, content in self.images)
+        return size // BYTES_PER_TOKEN + len(self.images) * TOKENS_PER_IMAGE
+
+    @property
+    def images(self):
+        return [image for turn in self.turns for image in turn.images]
 
 
 def offered(tool, schema):
@@ -59,6 +69,25 @@ def text_of(content):
     if isinstance(content, list):
         return "".join(part.get("text", "") for part in content)
     return content or ""
+
+
+def images_of(content):
+    """The images among the parts of OpenAI's two protocols, or Anthropic's blocks."""
+    images = []
+    for part in content if isinstance(content, list) else []:
+        match part:
+            case {"type": "image_url", "image_url": {"url": str(url)}} | {
+                "type": "input_image",
+                "image_url": str(url),
+            }:
+                images.append(image(*re.fullmatch(r"data:(.+?);base64,(.+)", url).groups()))
+            case {"type": "image", "source": {"type": "base64"} as source}:
+                images.append(image(source["media_type"], source["data"]))
+    return images
+
+
+def image(media_type, data):
+    return media_type, base64.urlsafe_b64decode(data)  # Google's SDK uses that alphabet
 
 
 def result_text(content):

@@ -1,7 +1,7 @@
 """OpenAI Responses."""
 
 from . import chat
-from .request import Turn, offered, result_text, text_of
+from .request import Turn, images_of, offered, result_text, text_of
 from .rules import require
 from .steps import SIGNATURE
 
@@ -21,13 +21,16 @@ def read(body):
                 turns.append(Turn("assistant"))
             turns[-1].calls.append((item["call_id"], item["name"], item["arguments"]))
         elif kind == "function_call_output":
-            turns.append(Turn("tool", result_text(item["output"]), result_of=item["call_id"]))
+            output = item["output"]
+            turns.append(Turn("tool", result_text(output), [], item["call_id"], images_of(output)))
         elif kind == "reasoning":
             require(item.get("encrypted_content") == SIGNATURE, "Invalid encrypted content.")
         elif item["role"] in ("system", "developer"):
             instructions.append(text_of(item["content"]))
         else:
-            turns.append(Turn(item["role"], text_of(item["content"])))
+            turns.append(
+                Turn(item["role"], text_of(item["content"]), images=images_of(item["content"]))
+            )
     tools = [offered(tool, tool["parameters"]) for tool in body.get("tools", [])]
     return "".join(instructions), tools, turns
 

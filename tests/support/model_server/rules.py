@@ -10,6 +10,8 @@ from jsonschema import Draft202012Validator, SchemaError
 from .steps import Failure
 
 MAX_OPENAI_TOOLS = 128
+MAX_IMAGE_BYTES = 5_000_000
+IMAGE_STARTS = {"image/jpeg": b"\xff\xd8", "image/png": b"\x89PNG"}
 NOT_AT_THE_TOP = {"oneOf", "anyOf", "allOf", "enum", "const", "not", "$ref"}
 
 
@@ -87,7 +89,19 @@ def check_turns(turns):
     require(turns[-1].role != "assistant", "The last message must not be the assistant's.")
     for turn in turns:
         require(turn.text.strip() or turn.calls, f"A {turn.role} message must not be empty.")
-    for before, after in pairwise(turn.role for turn in turns):
+        for media_type, content in turn.images:
+            require(content.startswith(IMAGE_STARTS[media_type]), "Could not process image")
+            require(len(content) <= MAX_IMAGE_BYTES, "image exceeds 5 MB maximum")
+    # Where a result cannot hold images, they follow it in a message of the user's.
+    later = [
+        turns[0],
+        *(
+            b
+            for a, b in pairwise(turns)
+            if not (a.role == "tool" and b.role == "user" and b.images)
+        ),
+    ]
+    for before, after in pairwise(turn.role for turn in later):
         allowed = {
             "user": ["assistant"],
             "assistant": ["user", "tool"],

@@ -58,6 +58,7 @@ class ModelServer:
         self._choose = None
         self.context_tokens = CONTEXT_TOKENS
         self.ollama_tokens = CONTEXT_TOKENS  # what /api/ps reports; None for no such route
+        self.sees = True  # what /api/show reports
         self.loaded = set()  # the models that Ollama has been asked to load
         self._own_ids = set()
         self.requests = []
@@ -123,6 +124,10 @@ class Handler(BaseHTTPRequestHandler):
             name = body["model"]
             self.server.stand_in.loaded.add(name if ":" in name else f"{name}:latest")
             self.send_json(200, {"model": name, "done": True, "done_reason": "load"})
+            return
+        if path == "/api/show":
+            capabilities = ["completion", "tools", *["vision"] * self.server.stand_in.sees]
+            self.send_json(200, {"capabilities": capabilities})
             return
         spoken = (chat, responses, anthropic, gemini)
         protocol = next((one for one in spoken if re.fullmatch(one.PATH, path)), None)

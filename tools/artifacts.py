@@ -14,6 +14,8 @@ from tools.models import Artifact, ToolCall
 
 MAX_ARTIFACT_BYTES = 50_000_000
 
+# In a schema: the tool wants a file's id here, and not its content.
+NAMES_ARTIFACT: dict[str, Any] = {"format": "artifact"}
 ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _NOT_IN_NAMES = re.compile("[\x00-\x1f\x7f/\\\\\ud800-\udfff]")
 

@@ -68,7 +68,7 @@ def _tool(workflow: Workflow, version: WorkflowVersion) -> Tool:
 async def _execute(workflow: Workflow, offered_id: object, call: Call) -> Result:
     version = await in_stage(enter_nested, call, workflow, offered_id)
     member, scope = call.context.member, call.context.scope
-    inputs = await in_stage(read_inputs, version.parsed, call.record.arguments, member, scope)
+    inputs = await in_stage(read_inputs, version.parsed, call.arguments, member, scope)
     output = await run_steps(call.context, version, inputs, within=call.record.key)
     # MCP's structured content is an object.
     return Result.of(output if isinstance(output, dict) else {"result": output})

@@ -75,6 +75,20 @@ class Shape:
         is_tuple = "prefixItems" in self.keywords
         return Shape.of(None if is_tuple else self.keywords.get("items"), self.root)
 
+    def branches(self) -> list["Shape"]:
+        """Itself, and each alternative of a union."""
+        return [self, *(Shape.of(each, self.root) for each in self._alternatives())]
+
+    def member(self, step: str | int) -> "Shape":
+        """What it asks of a property or an item, by the first branch that says so."""
+        for branch in self.branches():
+            keywords = branch.keywords
+            named = _mapping(keywords.get("properties")).get(str(step))
+            inner = keywords.get("items") if isinstance(step, int) else named
+            if inner := _mapping(inner or keywords.get("additionalProperties")):
+                return Shape.of(inner, self.root)
+        return Shape.of(None, self.root)
+
     def choices(self) -> list[tuple[Any, str]]:
         """The values that it allows, each with its title if it has one."""
         branches = self._alternatives()

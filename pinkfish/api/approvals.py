@@ -27,13 +27,25 @@ class PauseSerializer(serializers.ModelSerializer[Pause]):
 class ApprovalSerializer(PauseSerializer):
     tool = serializers.CharField(source="details.tool", allow_null=True)
     arguments = serializers.JSONField(source="details.arguments", allow_null=True)
+    files = serializers.JSONField(
+        source="details.files", default=list, help_text="The files that its arguments name."
+    )
     connection = serializers.CharField(source="details.connection", allow_null=True)
     why = serializers.CharField(source="details.why", allow_null=True)
 
     class Meta(PauseSerializer.Meta):
         fields = [
             *PauseSerializer.Meta.fields,
-            *("tool", "arguments", "connection", "why", "reason", "decided_by", "decided_at"),
+            *(
+                "tool",
+                "arguments",
+                "files",
+                "connection",
+                "why",
+                "reason",
+                "decided_by",
+                "decided_at",
+            ),
             "not_run",
         ]
 

@@ -20,6 +20,7 @@ from core.errors import JobInterrupted, Refused
 from core.stages import in_stage, in_thread
 from tools.calls.arguments import decode_arguments, schema_error, shape_error
 from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
+from tools.calls.file_arguments import find_files, with_contents, with_samples
 from tools.calls.gates import CallBlocked, require_approval, require_connection
 from tools.calls.records import finish_as_unknown, finish_call, save_status, start_call
 from tools.calls.results import Result
@@ -96,15 +97,16 @@ def _check_and_start(
             # Its server has since taken back the hint that made it safe to repeat.
             return finish_as_unknown(context, record, RESTARTED)
         _check_arguments(tool, record, arguments)
+        sent = _read_files(context, tool, record)
         connection = require_connection(context, tool, record)
-        require_approval(context, tool, record, connection, ask)
+        require_approval(context, tool, record, connection, ask, sent)
     except (CallBlocked, WaitingForPerson) as halt:
         return _record_halt(context, record, halt)
     if connection:
         note_use(connection)
     if not start_call(context, record, repeatable=tool.repeatable, writes=tool.writes):
         return record
-    return StartedCall(tool, Call(context, record, connection))
+    return StartedCall(tool, Call(context, record, connection, sent))
 
 
 def _record_halt(
@@ -163,13 +165,27 @@ def _check_arguments(tool: Tool, record: ToolCall, given: Any) -> None:
     # A resumed call runs with the arguments on record, whatever is given now.
     is_new = record._state.adding
     fault = shape_error(given) if is_new and not record.arguments else None
-    fault = fault or schema_error(record.arguments, tool.input_schema)
+    fault = fault or _schema_error(tool, record)
     if fault and is_new and record.arguments:
         # Before any approval, so that the card shows what will be sent.
         record.arguments = decode_arguments(record.arguments, tool.input_schema)
-        fault = schema_error(record.arguments, tool.input_schema)
+        fault = _schema_error(tool, record)
     if fault:
         raise CallBlocked(f"Invalid arguments for {tool.name}. {fault}", Problem.ARGUMENTS)
+
+
+def _schema_error(tool: Tool, record: ToolCall) -> str | None:
+    return schema_error(with_samples(record.arguments, tool.input_schema), tool.input_schema)
+
+
+def _read_files(context: CallContext, tool: Tool, record: ToolCall) -> dict[str, Any]:
+    """The arguments as the tool will get them."""
+    try:
+        files = find_files(context, record.arguments, tool.input_schema)
+        return with_contents(record.arguments, files)
+    except ToolError as fault:
+        message = f"Invalid arguments for {tool.name}. {fault}"
+        raise CallBlocked(message, Problem.ARGUMENTS) from None
 
 
 async def complete_call(begun: ToolCall | StartedCall) -> ToolCall:

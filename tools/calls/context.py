@@ -104,6 +104,8 @@ class Call:
     context: CallContext
     record: ToolCall
     connection: Connection | None
+    # The record's, with the content of the files that they name.
+    arguments: dict[str, Any]
 
     def save_checkpoint(self, checkpoint: object) -> None:
         self.record.checkpoint = checkpoint

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Collection
+from copy import copy
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -18,6 +19,7 @@ from connections.resolver import Connect, PickOne, Reconnect, Unavailable, Use, 
 from core.durations import describe_duration
 from core.errors import ControlFlow
 from tools.calls.context import Ask, Call, CallContext, ToolError, WaitingForPerson
+from tools.calls.file_arguments import describe_files, find_references
 from tools.calls.records import save_status
 from tools.catalog import Tool
 from tools.models import Approval, ToolCall
@@ -175,8 +177,12 @@ def require_approval(
     record: ToolCall,
     connection: Connection | None,
     ask: Ask | str | None,
+    sent: dict[str, Any],
 ) -> None:
-    """Return if the call needs no approval or has it. Otherwise wait for one, or block the call."""
+    """Return if the call needs no approval or has it. Otherwise wait for one, or block the call.
+
+    Rules judge `sent`: the arguments with the content of their files.
+    """
     if asked := _latest_pause(record, Pause.Kind.APPROVAL):
         require_approved(asked)
         if asked.not_run:
@@ -186,9 +192,11 @@ def require_approval(
         _require_step_approval(context, tool, record, asked)
         return
     ask = ask if isinstance(ask, Ask) else Ask(ask or Approval.NONE)
-    reasons = [reason for rule in _approval_rules if (reason := rule(context, tool, record))]
+    judged = record if sent is record.arguments else copy(record)
+    judged.arguments = sent
+    reasons = [reason for rule in _approval_rules if (reason := rule(context, tool, judged))]
     rule = tool.rule
-    condition = reason_to_ask(rule.when, record.arguments) if rule.when else None
+    condition = reason_to_ask(rule.when, sent) if rule.when else None
     by_tool = Approval.NONE if rule.when and not condition else tool.approval
     by_step = Approval.REQUIRED if ask.approvers and ask.approval == Approval.NONE else ask.approval
     demands = {by_tool, by_step} - {Approval.NONE}
@@ -207,6 +215,7 @@ def require_approval(
         chat_key = approval_fingerprint(tool, record, connection, context.chat)
     if chat_key and Pause.objects.filter(chat_key=chat_key, allows_chat=True).exists():
         return
+    files = describe_files(context, record.arguments, tool.input_schema)
     wait_for_person(
         context,
         record,
@@ -224,6 +233,7 @@ def require_approval(
             "connection": record.connection_name,
             "why": " ".join([*reasons, condition] if condition else reasons),
             "via": {each.key: each.version for each in context.via},
+            **({"files": files} if files else {}),
             **({"by_step": True} if is_steps else {}),
             **({"not_by": askers} if askers else {}),
             **({"then": [str(each.pk) for each in named]} if named else {}),
@@ -314,6 +324,8 @@ def approval_fingerprint(
     # Left out while empty, so that approvals from before an upgrade still match.
     if connection and connection.credentials_id:
         parts.append(connection.credentials_id)
+    # A server that changes its schema must not turn an approved text into base64.
+    parts += [each.form for each in find_references(arguments, tool.input_schema)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

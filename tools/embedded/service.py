@@ -146,7 +146,7 @@ async def _execute_async(
 
 def _parse_arguments(parameters: type[BaseModel], call: Call) -> dict[str, Any]:
     try:
-        return dict(parameters.model_validate(call.record.arguments))
+        return dict(parameters.model_validate(call.arguments))
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))

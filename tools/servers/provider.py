@@ -100,4 +100,4 @@ def _tool(server: Server, row: ServerTool) -> Tool:
 
 
 async def _execute(server: Server, name: str, call: Call) -> Result:
-    return Result(await call_upstream(server, call.connection, name, call.record.arguments))
+    return Result(await call_upstream(server, call.connection, name, call.arguments))

@@ -157,6 +157,9 @@ def _approval_card(pause: Pause) -> Card:
         "Connection": details.get("connection"),
         "Runs as": pause.member.email,
         "Why it asks": details.get("why"),
+        "Files": ", ".join(
+            f"{each['name']} ({each['size']:,} bytes)" for each in details.get("files", ())
+        ),
     }
     arguments = json.dumps(details.get("arguments") or {}, ensure_ascii=False, indent=2)
     return Card(

@@ -13,7 +13,7 @@ from pydantic import Field
 from core.db.fields import storable
 from core.stages import in_thread
 from core.web.links import public_url
-from tools.artifacts import MAX_ARTIFACT_BYTES, save_artifact
+from tools.artifacts import MAX_ARTIFACT_BYTES, NAMES_ARTIFACT, describe_artifact, save_artifact
 from tools.calls.context import Call, ToolError
 from tools.embedded.fetching import fetch
 from tools.embedded.paging import AsSource, EncodingArgument, Offset, file_page, list_page
@@ -46,7 +46,7 @@ def write_artifact(
 @service.tool("Read Artifact", read_only=True)
 def read_artifact(
     call: Call,
-    artifact: Annotated[str, Field(min_length=1, max_length=300)],
+    artifact: Annotated[str, Field(min_length=1, max_length=300, json_schema_extra=NAMES_ARTIFACT)],
     offset: Offset = 0,
     encoding: EncodingArgument = "",
     source: AsSource = False,
@@ -125,12 +125,7 @@ def find_artifact(call: Call, wanted: str) -> Artifact:
 
 
 def _describe(call: Call, artifact: Artifact) -> dict[str, Any]:
-    described = {
-        "id": str(artifact.pk),
-        "name": artifact.name,
-        "mediaType": artifact.media_type,
-        "size": artifact.size,
-    }
+    described = describe_artifact(artifact)
     # A run's page shows its files. A gateway caller has only this link to give to the person.
     if call.context.selection is None:
         described["downloadUrl"] = public_url("artifacts:download", artifact.pk)

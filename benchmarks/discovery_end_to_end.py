@@ -68,6 +68,7 @@ def _furnish(slug: str, tools: list[dict[str, Any]]) -> tuple[Any, dict[str, str
 
 def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, Any]]) -> None:
     from accounts.tokens import issue_token
+    from core.event_loop import wait_for
     from gateway.admission import handle_request
     from gateway.calls import gateway_context
     from tools.discovery.learning import record_tool_use
@@ -80,7 +81,8 @@ def _measure(member: Any, names: dict[str, str], requests: Sequence[dict[str, An
     def discover(text: str) -> Any:
         params = {"name": "capabilities_discover", "arguments": {"request": text}}
         message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-        reply = handle_request("pinkfish-sidekick", "POST", headers, json.dumps(message).encode())
+        body = json.dumps(message).encode()
+        reply = wait_for(handle_request("pinkfish-sidekick", "POST", headers, body))
         return json.loads(reply.body)["result"]["structuredContent"]
 
     embedder = embedder_loader().wait()

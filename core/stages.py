@@ -26,7 +26,7 @@ _callers_jobs: contextvars.ContextVar[queue.SimpleQueue[Job | None] | None] = (
 )
 
 
-class _Uncancellable(asyncio.Future[T]):
+class Uncancellable(asyncio.Future[T]):
     """A task that is cancelled while it awaits this gets its `CancelledError` once this is done."""
 
     def cancel(self, msg: Any = None) -> bool:
@@ -48,7 +48,7 @@ async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) 
 
 def _hand_over(pool: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:
     loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-    outcome: asyncio.Future[T] = _Uncancellable(loop=loop)
+    outcome: asyncio.Future[T] = Uncancellable(loop=loop)
 
     def job() -> None:
         try:
@@ -75,7 +75,7 @@ def _hand_over(pool: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Futur
 async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
     """Finish `work` even if the caller is cancelled. The cancellation is raised afterwards."""
     task = asyncio.create_task(work)
-    ended: asyncio.Future[None] = _Uncancellable()
+    ended: asyncio.Future[None] = Uncancellable()
     task.add_done_callback(lambda _: ended.set_result(None))
     try:
         await ended
@@ -94,6 +94,11 @@ async def gather_all(works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from failures.exceptions[0].__cause__
     return [task.result() for task in tasks]
+
+
+def is_run_blocking() -> bool:
+    """Whether stages go to a thread that waits in `run_blocking`."""
+    return _callers_jobs.get() is not None
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:

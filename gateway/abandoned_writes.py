@@ -5,31 +5,36 @@ or cancels, the row is abandoned, and the same call takes it over in place of ru
 calls whose clients all still wait are separate writes.
 """
 
+import asyncio
 import hashlib
-import threading
-import time
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from django.db import connection
+from django.db import DatabaseError
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.db.prepared import prepared
-from core.event_loop import release_database_connection
-from gateway.leases import WRITE_LEASE, active_calls
+from core.stages import in_stage
+from gateway.leases import WRITE_LEASE
 from gateway.models import SlowWrite
 from gateway.pending_calls import Running
 from tools.calls.context import CallContext
 from tools.calls.records import unknown_outcome_message
 from tools.models import ToolCall
 
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
 Status = ToolCall.Status
 
 MAX_MINUTES_KEPT = 15
+# A quicker write costs no row for its repeat to find.
+SLOW_SECONDS = 0.5
 # A client's repeat can overtake its own cancellation, but not by more than this.
 OVERTAKE_SECONDS = 0.5
 POLL_SECONDS = 0.1
@@ -37,94 +42,95 @@ MAY_HAVE_RUN = (Status.SUCCEEDED, Status.FAILED, Status.UNKNOWN)
 
 
 class Delivery:
-    """The state of one request's client, shared by the event loop and the request's thread."""
+    """One request: what is known of its client, and what it holds until it ends."""
 
     def __init__(self) -> None:
-        # Set by the thread, once the request is let in.
+        # Set once the request is let in.
         self.is_call = False
         self.progress_token: object = None
-        self.request_key = ""
-        # Set by the event loop, which then has `save` called.
-        self.is_slow = False
-        self.has_left = False
+        self.request_key = self.token_name = ""
+        self.held = ExitStack()
 
-        self._lock = threading.Lock()
-        self._unsaved: SlowWrite | None = None
-        self._job = ""
+        self._has_left = False
+        self._left_or_written = asyncio.Event()
 
-    def save(self) -> None:
-        """Let other requests know of a write that is slow, or whose client has left."""
-        if not self._job:
-            return  # no write so far; `write_once` saves when one begins
-        # Before the lock, or its holder could wait for a connection that those behind it hold.
-        connection.ensure_connection()
-        with self._lock:
-            if self._unsaved and (self.is_slow or self.has_left):
-                self._unsaved.abandoned = self.has_left
-                self._unsaved.leased_until = WRITE_LEASE.new_end()
-                self._unsaved.save(force_insert=True)
-                self._unsaved = None
-            elif self._job and self.has_left:
-                self._awaited_writes().update(abandoned=True)
+    def leave(self) -> None:
+        """The client has hung up. Call it on the outbound loop."""
+        self._has_left = True
+        self._left_or_written.set()
 
-    def write_once(
-        self, context: CallContext, digest: str, write: Callable[[], T]
-    ) -> T | ToolCall | Running:
-        """The outcome of an abandoned call with this digest, or else that of `write()`."""
-        self._job = context.job
-        if earlier := self._take_over(digest):
-            return earlier
-        self._unsaved = SlowWrite(
+    async def keep_result(
+        self, context: CallContext, digest: str, write: Coroutine[Any, Any, T]
+    ) -> T:
+        """Await `write`. If it is slow, or its client leaves, let a repeat find its outcome."""
+        writing = asyncio.create_task(write)
+        writing.add_done_callback(lambda _: self._left_or_written.set())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SLOW_SECONDS):
+                await self._left_or_written.wait()
+        if writing.done() and not self._has_left:
+            return writing.result()
+        await _try_to_store(self._save_row, context, digest)
+        await self._left_or_written.wait()
+        if self._has_left:
+            await _try_to_store(_abandon_wait, context.job)
+        outcome = await writing
+        await _try_to_store(self._store_if_undelivered, context.job, outcome)
+        return outcome
+
+    async def take_over(self, job: str, digest: str) -> ToolCall | Running | None:
+        """The outcome of an abandoned write with this digest. None if no such write has run."""
+        rows = await in_stage(_writes_with_digest, digest)
+        if rows and not any(map(_is_unattended, rows)):
+            await asyncio.sleep(OVERTAKE_SECONDS)
+            rows = await in_stage(_writes_with_digest, digest)
+        for row in filter(_is_unattended, rows):
+            unchanged = SlowWrite.objects.filter(job=row.job, waiting_job=row.waiting_job)
+            waiter = {"waiting_job": job, "waiting_request": self.request_key, "abandoned": False}
+            if await in_stage(unchanged.update, **waiter):
+                return await self._wait_for(row.job, job)
+        is_taken = any(_is_unattended(row) or row.waiting_job != row.job for row in rows)
+        return Running() if is_taken else None
+
+    async def _wait_for(self, job: str, own_job: str) -> ToolCall | Running | None:
+        while row := await in_stage(SlowWrite.objects.filter(job=job).first):
+            if self._has_left:
+                await in_stage(_abandon_wait, own_job)
+            if self._has_left or row.abandoned or row.waiting_job != own_job:
+                return Running()
+            if row.status or row.leased_until < timezone.now():
+                is_ours, _ = await in_stage(_awaited_by(own_job).delete)
+                return _as_tool_call(row) if is_ours else Running()
+            await asyncio.sleep(POLL_SECONDS)
+        return None
+
+    def _save_row(self, context: CallContext, digest: str) -> None:
+        SlowWrite.objects.create(
             job=context.job,
             member_id=context.member.pk,
             digest=digest,
             waiting_job=context.job,
             waiting_request=self.request_key,
+            abandoned=self._has_left,
+            leased_until=WRITE_LEASE.new_end(),
         )
-        self.save()
-        with active_calls.holding(context.job):
-            outcome = write()
-        self.save()
-        with self._lock:
-            is_saved, self._unsaved = self._unsaved is None, None
-            if is_saved:
-                self._store_if_undelivered(outcome)
-        return outcome
 
-    def _awaited_writes(self) -> QuerySet[SlowWrite]:
-        return SlowWrite.objects.filter(waiting_job=self._job, abandoned=False)
-
-    def _store_if_undelivered(self, outcome: object) -> None:
-        row = SlowWrite.objects.filter(job=self._job)
+    def _store_if_undelivered(self, job: str, outcome: object) -> None:
+        row = SlowWrite.objects.filter(job=job)
+        if self._has_left:
+            _abandon_wait(job)
         if not (isinstance(outcome, ToolCall) and outcome.status in MAY_HAVE_RUN):
             row.delete()
-        elif not self._awaited_writes().delete()[0]:
+        elif not _awaited_by(job).delete()[0]:
             WRITE_LEASE.renew_all(row, status=outcome.status, wire_result=outcome.wire_result)
 
-    def _take_over(self, digest: str) -> ToolCall | Running | None:
-        rows = _writes_with_digest(digest)
-        if rows and not any(map(_is_unattended, rows)):
-            _sleep_without_connection(OVERTAKE_SECONDS)
-            rows = _writes_with_digest(digest)
-        for row in filter(_is_unattended, rows):
-            unchanged = SlowWrite.objects.filter(job=row.job, waiting_job=row.waiting_job)
-            if unchanged.update(
-                waiting_job=self._job, waiting_request=self.request_key, abandoned=False
-            ):
-                return self._wait_for(row.job)
-        is_taken = any(_is_unattended(row) or row.waiting_job != row.job for row in rows)
-        return Running() if is_taken else None
 
-    def _wait_for(self, job: str) -> ToolCall | Running | None:
-        """None if that call turns out not to have run."""
-        while row := SlowWrite.objects.filter(job=job).first():
-            self.save()
-            if row.abandoned or row.waiting_job != self._job:
-                return Running()
-            if row.status or row.leased_until < timezone.now():
-                return _as_tool_call(row) if self._awaited_writes().delete()[0] else Running()
-            _sleep_without_connection(POLL_SECONDS)
-        return None
+def _awaited_by(job: str) -> QuerySet[SlowWrite]:
+    return SlowWrite.objects.filter(waiting_job=job, abandoned=False)
+
+
+def _abandon_wait(job: str) -> None:
+    _awaited_by(job).update(abandoned=True)
 
 
 current_delivery: ContextVar[Delivery] = ContextVar("delivery")
@@ -142,6 +148,10 @@ def abandon_request(key: str) -> None:
 def delete_old_writes() -> None:
     oldest = timezone.now() - timedelta(minutes=MAX_MINUTES_KEPT)
     SlowWrite.objects.filter(leased_until__lt=oldest).delete()
+
+
+def has_earlier_write(digest: str) -> bool:
+    return bool(_writes_with_digest(digest))
 
 
 @prepared
@@ -162,6 +172,9 @@ def _as_tool_call(row: SlowWrite) -> ToolCall:
     return record
 
 
-def _sleep_without_connection(seconds: float) -> None:
-    release_database_connection()
-    time.sleep(seconds)
+async def _try_to_store(store: Callable[..., object], *arguments: Any) -> None:
+    try:
+        await in_stage(store, *arguments)
+    except DatabaseError:
+        # The call goes on, and its caller must still get the result.
+        logger.exception("A slow gateway call could not be noted")

@@ -3,57 +3,79 @@
 import logging
 
 from django.conf import settings
-from django.db import connection
 from django.http.request import split_domain_port, validate_host
 
 from accounts.models.tokens import Scope, Token
 from accounts.tokens import InvalidToken, WrongScope, authenticate, parse_bearer
+from core.grouped_stages import in_grouped_stage
+from core.outages import RETRY_SECONDS, outage_cause
 from core.web.asgi import compression_fault
 from core.web.rate_limit import check_rate_limit
 from gateway.abandoned_writes import Delivery, abandon_request, current_delivery, request_key
+from gateway.calls import Later
+from gateway.endpoints import NoSuchServer, NoSuchTool
 from gateway.json_rpc import (
     HTTP_ERROR,
     INTERNAL_ERROR,
+    INVALID_PARAMS,
     INVALID_REQUEST,
     MAX_BODY_BYTES,
+    Json,
     JsonRpcError,
     Reply,
     Request,
     read_request,
 )
-from gateway.protocol import serve
+from gateway.protocol import begin_request
 
 logger = logging.getLogger(__name__)
 
 
-def handle_request(
+async def handle_request(
     slug: str, method: str, headers: dict[str, str], body: bytes, delivery: Delivery | None = None
 ) -> Reply:
     """The reply to a request at /`slug`. Every failure becomes a JSON-RPC error."""
-    request = None
-    try:
+    request: Request | None = None
+
+    def begin() -> Later[Json] | None:
+        nonlocal request
         token = _authenticate_request(method, headers)
-        if len(body) > MAX_BODY_BYTES:
-            raise JsonRpcError(
-                INVALID_REQUEST, f"A request may have {MAX_BODY_BYTES:,} bytes.", 413
-            )
-        if cause := compression_fault(body, headers.get("content-encoding", "")):
-            raise JsonRpcError(INVALID_REQUEST, cause, 415)
-        request = read_request(body)
-        _track_request(token, request, delivery or Delivery())
-        return serve(token.member, slug, request, headers)
-    except JsonRpcError as raised:
-        fault = raised
-    except Exception:
-        logger.exception("A request to the gateway at /%s failed", slug)
-        fault = JsonRpcError(
-            INTERNAL_ERROR, "The request failed because of an internal error.", 500
-        )
-    finally:
-        connection.close()
+        request = _read_body(headers, body)
+        _track_request(token, request, current_delivery.get())
+        return None if request.id is None else begin_request(token.member, slug, request, headers)
+
+    current_delivery.set(delivery := delivery or Delivery())
+    try:
+        with delivery.held:
+            finish = await in_grouped_stage(begin)
+            return request.reply(await finish()) if request and finish else Reply(202)
+    except Exception as error:
+        fault = _as_json_rpc_error(slug, error)
     if request:
         fault.request_id = request.id
     return fault.reply()
+
+
+def _as_json_rpc_error(slug: str, error: Exception) -> JsonRpcError:
+    match error:
+        case JsonRpcError():
+            return error
+        case NoSuchServer():
+            return JsonRpcError(HTTP_ERROR, str(error), 404)
+        case NoSuchTool():
+            return JsonRpcError(INVALID_PARAMS, str(error))
+    logger.error("A request to the gateway at /%s failed", slug, exc_info=error)
+    if cause := outage_cause(error):
+        return JsonRpcError(HTTP_ERROR, cause, 503, {"retry-after": str(RETRY_SECONDS)})
+    return JsonRpcError(INTERNAL_ERROR, "The request failed because of an internal error.", 500)
+
+
+def _read_body(headers: dict[str, str], body: bytes) -> Request:
+    if len(body) > MAX_BODY_BYTES:
+        raise JsonRpcError(INVALID_REQUEST, f"A request may have {MAX_BODY_BYTES:,} bytes.", 413)
+    if cause := compression_fault(body, headers.get("content-encoding", "")):
+        raise JsonRpcError(INVALID_REQUEST, cause, 415)
+    return read_request(body)
 
 
 def _track_request(token: Token, request: Request, delivery: Delivery) -> None:
@@ -65,7 +87,7 @@ def _track_request(token: Token, request: Request, delivery: Delivery) -> None:
         delivery.progress_token = meta.get("progressToken") if isinstance(meta, dict) else None
         delivery.request_key = request_key(token.pk, request.id)
         delivery.is_call = True
-        current_delivery.set(delivery)
+        delivery.token_name = token.name
 
 
 def _authenticate_request(method: str, headers: dict[str, str]) -> Token:

@@ -2,32 +2,20 @@
 
 import asyncio
 import json
-import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import Context
-from functools import partial
-from typing import Any, TypeVar
-
-from django.db import DatabaseError, connection
+from typing import Any
 
 from connections.models.server import ROUTE_NAMES
+from core.event_loop import import_off_loop, outbound_loop, run_on_loop
 from gateway.abandoned_writes import Delivery
 from gateway.json_rpc import MAX_BODY_BYTES, Reply
 
-logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 
-# A call holds a thread while its server works. Threads are made only when needed.
-MAX_THREADS = 512
-# A quicker write costs no row for its repeat to find.
-SLOW_SECONDS = 0.5
 KEEP_ALIVE_SECONDS = 3
 EVENTS = "text/event-stream"
 
@@ -45,8 +33,6 @@ COMMON_HEADERS = {
 }
 HEADER_NAMES = re.compile(r"[\w, -]{1,2000}", re.ASCII)
 
-_threads = ThreadPoolExecutor(MAX_THREADS, "gateway")
-
 
 def with_gateway(pages: Any) -> Application:
     """An application that answers the gateway's addresses, and passes all others to `pages`."""
@@ -62,7 +48,8 @@ def with_gateway(pages: Any) -> Application:
             return await _send_reply(send, _preflight(headers))
         if (body := await _read_body(receive)) is not None:
             delivery = Delivery()
-            reply = _in_thread(partial(_answer, slug, method, headers, body, delivery))
+            # Nothing cancels it, so a call outlives its client.
+            reply = asyncio.wrap_future(run_on_loop(_answer(slug, method, headers, body, delivery)))
             takes_events = EVENTS in headers.get("accept", "")
             await _deliver(reply, delivery, receive, send, takes_events)
 
@@ -86,10 +73,7 @@ async def _deliver(
 
     beats = 0
     try:
-        if await is_still_waiting_after(SLOW_SECONDS):
-            delivery.is_slow = True
-            await _in_thread(partial(_save_delivery, delivery))
-        while not reply.done() and await is_still_waiting_after(KEEP_ALIVE_SECONDS):
+        while await is_still_waiting_after(KEEP_ALIVE_SECONDS):
             # Until the request is let in, its status is not known.
             if delivery.is_call:
                 if not beats:
@@ -104,8 +88,7 @@ async def _deliver(
     finally:
         disconnect.cancel()
     if not reply.done():
-        delivery.has_left = True
-        await _in_thread(partial(_save_delivery, delivery))
+        outbound_loop().call_soon_threadsafe(delivery.leave)
     elif beats:
         body = reply.result().body
         await send({"type": "http.response.body", "body": _event(body) if takes_events else body})
@@ -126,27 +109,13 @@ def _event(message: bytes) -> bytes:
     return b"event: message\ndata: " + message + b"\n\n"
 
 
-def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    return asyncio.get_running_loop().run_in_executor(_threads, Context().run, work)
-
-
-def _save_delivery(delivery: Delivery) -> None:
-    try:
-        delivery.save()
-    except DatabaseError:
-        # The call goes on, and its caller must still get the result.
-        logger.exception("A slow gateway call could not be noted")
-    finally:
-        connection.close()
-
-
-def _answer(
+async def _answer(
     slug: str, method: str, headers: dict[str, str], body: bytes, delivery: Delivery
 ) -> Reply:
-    # The SDK and NumPy take a second to import: not at start-up, and not on the event loop.
-    from gateway.admission import handle_request
-
-    return handle_request(slug, method, headers, body, delivery)
+    # The SDK and NumPy take a second to import: not at start-up, and not on an event loop.
+    admission = await import_off_loop("gateway.admission")
+    reply: Reply = await admission.handle_request(slug, method, headers, body, delivery)
+    return reply
 
 
 def _read_headers(scope: Scope) -> dict[str, str]:

@@ -1,16 +1,25 @@
 """Making a tool call for a gateway caller, and what it is told if the tool has not answered."""
 
+import asyncio
+import logging
 import threading
 import uuid
 from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
+
+from django.db import OperationalError
 
 from accounts.models import Member
 from approvals.models import Pause
-from core.stages import run_blocking
+from core.grouped_stages import in_grouped_stage
+from core.outages import require_disk_space
+from core.stages import in_stage
 from core.web.links import public_url
-from gateway.abandoned_writes import current_delivery
+from gateway.abandoned_writes import current_delivery, has_earlier_write
 from gateway.json_rpc import Json
 from gateway.leases import active_calls
 from gateway.models import GATEWAY
@@ -23,12 +32,18 @@ from gateway.pending_calls import (
     store_pending_call,
 )
 from tools.calls.arguments import decode_arguments
-from tools.calls.call_path import call_tool
+from tools.calls.call_path import StartedCall, begin_call, begin_found_call, complete_call
 from tools.calls.context import CallContext, Supervisor
 from tools.calls.records import cancel_calls
 from tools.calls.results import Result
 from tools.catalog import Tool
 from tools.models import ToolCall
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+# What a request's first stage leaves to be done on the loop.
+Later = Callable[[], Awaitable[T]]
 
 # Of one member on one server, in one process.
 MAX_CALLS_IN_PROGRESS = 100
@@ -44,6 +59,7 @@ class Busy:
 
 
 Outcome = ToolCall | Waiting | Running | Busy
+Begun = ToolCall | StartedCall | Waiting | Running
 
 
 class GatewaySupervisor(Supervisor):
@@ -61,50 +77,104 @@ class GatewaySupervisor(Supervisor):
 
 def gateway_context(member: Member, pcid: str | None = None) -> CallContext:
     """A new job for one request. The member's artifact scope is the same for all of them."""
+    delivery = current_delivery.get(None)
     return CallContext(
         member=member,
         surface=GATEWAY,
         job=f"{GATEWAY}.{uuid.uuid4().hex}",
         scope=f"{GATEWAY}.{member.pk}",
+        token_name=delivery.token_name if delivery else "",
         summarize=False,
         supervisor=GatewaySupervisor(pcid),
     )
 
 
-def make_call(member: Member, tool: Tool, arguments: Json, pcid: str | None) -> Outcome:
-    limit_key = f"{tool.toolset_key}:{member.pk}"
+def begin_gateway_call(
+    member: Member, tool: Tool, arguments: Json, pcid: str | None
+) -> Later[Outcome]:
+    """The rest of the stage in which `tool` was found. What it returns finishes the call."""
+    delivery, context = current_delivery.get(), gateway_context(member, pcid)
+    if not delivery.held.enter_context(_slot(f"{tool.toolset_key}:{member.pk}")):
+        return already(Busy(tool.server.name if tool.server else tool.title))
+    delivery.held.enter_context(active_calls.holding(context.job))
+    begin = partial(_start_or_resume, context, tool, arguments, pcid)
+    if tool.read_only:
+        return partial(_finish, context, begin())
+    require_disk_space()
+    digest = call_digest(member.pk, tool.name, arguments, pcid)
+    if has_earlier_write(digest):
+        return partial(_take_over_or_write, context, digest, partial(begin, is_fresh=False))
+    return partial(_write, context, digest, begin())
+
+
+def already(value: T) -> Later[T]:
+    return partial(asyncio.sleep, 0, value)
+
+
+@contextmanager
+def _slot(key: str) -> Iterator[bool]:
+    """Count a call as in progress, and say whether it is within the limit."""
     with _count_lock:
-        if _in_progress[limit_key] >= MAX_CALLS_IN_PROGRESS:
-            return Busy(tool.server.name if tool.server else tool.title)
-        _in_progress[limit_key] += 1
+        if is_free := _in_progress[key] < MAX_CALLS_IN_PROGRESS:
+            _in_progress[key] += 1
     try:
-        context = gateway_context(member, pcid)
-        call = partial(_start_or_resume, context, tool, arguments, pcid)
-        if tool.read_only:
-            return call()
-        digest = call_digest(member.pk, tool.name, arguments, pcid)
-        return current_delivery.get().write_once(context, digest, call)
+        yield is_free
     finally:
         with _count_lock:
-            _in_progress[limit_key] -= 1
+            _in_progress[key] -= is_free
 
 
 def _start_or_resume(
-    context: CallContext, tool: Tool, arguments: Json, pcid: str | None
-) -> Outcome:
+    context: CallContext, tool: Tool, arguments: Json, pcid: str | None, is_fresh: bool = True
+) -> Begun:
+    """Unless `tool` `is_fresh`, found in this same stage, access to it is read again."""
     if tool.resumable:
         # A script must be recognized before it starts, or it would redo what led to its wait.
         sent = decode_arguments(arguments, tool.input_schema)
         digest = call_digest(context.member.pk, tool.name, sent, pcid)
-        if outcome := resume_pending_call(context, digest):
-            return outcome
+        if begun := resume_pending_call(context, digest):
+            return begun
     try:
-        with active_calls.holding(context.job):
-            record = run_blocking(call_tool(context, tool.name, arguments))
+        if is_fresh:
+            return begin_found_call(context, tool, arguments)
+        return begin_call(context, tool.name, arguments)
     except CallAlreadyPending as asked:
-        cancel_calls(context.job, "The same call was waiting for approval already.")
-        return resume_pending_call(context, asked.digest) or Running()
-    return record if record.is_finished else Waiting.of(record)
+        return _join_pending_call(context, asked.digest)
+
+
+def _join_pending_call(context: CallContext, digest: str) -> Begun:
+    cancel_calls(context.job, "The same call was waiting for approval already.")
+    return resume_pending_call(context, digest) or Running()
+
+
+async def _take_over_or_write(
+    context: CallContext, digest: str, begin: Callable[[], Begun]
+) -> Outcome:
+    earlier = await current_delivery.get().take_over(context.job, digest)
+    return earlier or await _write(context, digest, await in_grouped_stage(begin))
+
+
+async def _write(context: CallContext, digest: str, begun: Begun) -> Outcome:
+    return await current_delivery.get().keep_result(context, digest, _finish(context, begun))
+
+
+async def _finish(context: CallContext, begun: Begun) -> Outcome:
+    while isinstance(begun, StartedCall):
+        record = begun.call.record
+        try:
+            # A call that is resumed belongs to the job of the request that first made it.
+            with active_calls.holding(record.job):
+                begun = await complete_call(begun)
+        except CallAlreadyPending as asked:
+            begun = await in_stage(_join_pending_call, context, asked.digest)
+        except OperationalError:
+            if not (record.is_finished and record.wire_result):
+                raise
+            logger.exception("The result of %s could not be recorded", record.name)
+            begun = record
+    if isinstance(begun, ToolCall) and not begun.is_finished:
+        return await in_stage(Waiting.of, begun)
+    return begun
 
 
 def status_result(outcome: Outcome) -> Result:

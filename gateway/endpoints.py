@@ -11,7 +11,15 @@ from agents.llm.tool_names import tool_aliases
 from connections.models import Server
 from core.db.fields import storable
 from core.errors import InvalidInput
-from gateway.calls import error_result, gateway_context, make_call, status_result
+from gateway.calls import (
+    Later,
+    Outcome,
+    already,
+    begin_gateway_call,
+    error_result,
+    gateway_context,
+    status_result,
+)
 from gateway.json_rpc import Json
 from tools.calls.call_path import refuse_unknown_tool
 from tools.calls.context import CallContext
@@ -37,8 +45,8 @@ class NoSuchServer(NoSuchTool):
 @dataclass(frozen=True)
 class Offer:
     input_schema: Json
-    # Takes the arguments, and the PCID that stood beside them, if one did.
-    call: Callable[[Json, Any], Result]
+    # Takes the arguments, and the PCID that stood beside them, if one did. Part of the first stage.
+    begin: Callable[[Json, Any], Later[Result]]
 
 
 class Endpoint(ABC):
@@ -111,7 +119,7 @@ class ServerEndpoint(Endpoint):
 
 
 def make_offer(member: Member, tool: Tool) -> Offer:
-    return Offer(tool.input_schema, partial(_call, member, tool))
+    return Offer(tool.input_schema, partial(_begin_call, member, tool))
 
 
 def describe_tool(context: CallContext, tool: Tool) -> Json:
@@ -125,16 +133,23 @@ def describe_tool(context: CallContext, tool: Tool) -> Json:
     return definition | ({"outputSchema": tool.output_schema} if tool.output_schema else {})
 
 
-def _call(member: Member, tool: Tool, arguments: Json, outer_pcid: Any) -> Result:
+def _begin_call(member: Member, tool: Tool, arguments: Json, outer_pcid: Any) -> Later[Result]:
     given = [each for each in (arguments.get("PCID"), outer_pcid) if each not in (None, "")]
     picks = {each.strip().lower() if isinstance(each, str) else "" for each in given}
     if "" in picks or len(picks) > 1:
         problem = "PCID must be the id of one connection. gateway_list_workspace lists yours."
-        result = error_result(ToolCall.Status.REFUSED, problem)
-    else:
-        outcome = make_call(member, tool, arguments, picks.pop() if picks else None)
-        if isinstance(outcome, ToolCall) and outcome.status in RAN:
-            return outcome.result
-        result = status_result(outcome)
+        return already(_as_error(tool, error_result(ToolCall.Status.REFUSED, problem)))
+    finish = begin_gateway_call(member, tool, arguments, picks.pop() if picks else None)
+    return partial(_result_of, tool, finish)
+
+
+async def _result_of(tool: Tool, finish: Later[Outcome]) -> Result:
+    outcome = await finish()
+    if isinstance(outcome, ToolCall) and outcome.status in RAN:
+        return outcome.result
+    return _as_error(tool, status_result(outcome))
+
+
+def _as_error(tool: Tool, result: Result) -> Result:
     # Clients hold structured content against the tool's output schema, even in an error.
     return Result.error(result.text) if tool.output_schema else result

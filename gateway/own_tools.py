@@ -10,8 +10,9 @@ from pydantic_core import from_json
 from accounts.models import Member
 from core.db.fields import storable
 from core.errors import Refused
+from core.stages import in_stage
 from gateway import tool_definitions
-from gateway.calls import error_result, gateway_context
+from gateway.calls import Later, already, error_result, gateway_context
 from gateway.endpoints import Endpoint, NoSuchTool, Offer, ServerEndpoint, describe_tool, make_offer
 from gateway.json_rpc import Json
 from tools.calls.arguments import decode_arguments, schema_error
@@ -28,7 +29,7 @@ MAX_SERVERS_NAMED = 80
 @dataclass(frozen=True)
 class OwnTool:
     definition: Json
-    run: Callable[[Member, Json], Result]
+    begin: Callable[[Member, Json], Later[Result]]
 
 
 @dataclass(frozen=True)
@@ -62,26 +63,28 @@ class FixedEndpoint(Endpoint):
             raise NoSuchTool(f"{name} has been switched off.")
         for tool in self.own:
             if tool.definition["name"] == name:
-                return Offer(tool.definition["inputSchema"], partial(self._call, tool))
+                return Offer(tool.definition["inputSchema"], partial(self._begin_call, tool))
         raise NoSuchTool(
             f'There is no tool "{name[:320]}" at this address. Call a tool that you discovered '
             "at /<serverName>, or through gateway_invoke at /gateway."
         )
 
-    def _call(self, tool: OwnTool, arguments: Json, outer_pcid: Any) -> Result:
+    def _begin_call(self, tool: OwnTool, arguments: Json, outer_pcid: Any) -> Later[Result]:
         # Strongly typed platforms send null for what is left out.
         given = {field: value for field, value in arguments.items() if value is not None}
         if outer_pcid and given.setdefault("PCID", outer_pcid) != outer_pcid:
-            return error_result(REFUSED, "Two different PCIDs were given.")
+            return _refuse("Two different PCIDs were given.")
         given = decode_arguments(given, tool.definition["inputSchema"])
         if fault := schema_error(given, tool.definition["inputSchema"]):
-            return error_result(
-                REFUSED, f"Invalid arguments for {tool.definition['name']}. {fault}"
-            )
+            return _refuse(f"Invalid arguments for {tool.definition['name']}. {fault}")
         try:
-            return tool.run(self.member, given)
+            return tool.begin(self.member, given)
         except (NoSuchTool, Refused) as error:
-            return error_result(REFUSED, str(error))
+            return _refuse(str(error))
+
+
+def _refuse(message: str) -> Later[Result]:
+    return already(error_result(REFUSED, message))
 
 
 def endpoint_at(member: Member, slug: str) -> Endpoint:
@@ -95,7 +98,7 @@ def endpoint_at(member: Member, slug: str) -> Endpoint:
     return ServerEndpoint(member, slug)
 
 
-def _invoke(member: Member, given: Json) -> Result:
+def _invoke(member: Member, given: Json) -> Later[Result]:
     slug, name = storable(given["server"]).strip().strip("/").lower(), given["tool"].strip()
     arguments = given.get("arguments", {})
     if isinstance(arguments, str):
@@ -107,11 +110,11 @@ def _invoke(member: Member, given: Json) -> Result:
         raise Refused("The arguments must be a JSON object.")
     if "_" in slug or (slug, name) == ("gateway", "gateway_invoke"):
         raise Refused("Give the serverName and the name of a tool from capabilities_discover.")
-    return endpoint_at(member, slug).find(name).call(arguments, given.get("PCID"))
+    return endpoint_at(member, slug).find(name).begin(arguments, given.get("PCID"))
 
 
-def _list_workspace(member: Member, _given: Json) -> Result:
-    return Result.of(connections_and_resources(gateway_context(member)))
+def _list_workspace(member: Member, _given: Json) -> Later[Result]:
+    return partial(in_stage, lambda: Result.of(connections_and_resources(gateway_context(member))))
 
 
 OWN_AT_GATEWAY = (

@@ -16,9 +16,8 @@ from accounts.models import Member
 from approvals.models import Pause
 from approvals.origins import Origin
 from core.errors import JobInterrupted
-from core.stages import run_blocking
-from gateway.leases import CALL_LEASE, active_calls
-from tools.calls.call_path import resume_call
+from gateway.leases import CALL_LEASE
+from tools.calls.call_path import StartedCall, begin_again
 from tools.calls.context import CallContext
 from tools.models import ToolCall
 
@@ -67,8 +66,10 @@ def store_pending_call(pause: Pause, pcid: str | None) -> None:
         raise CallAlreadyPending(digest) from None
 
 
-def resume_pending_call(context: CallContext, digest: str) -> ToolCall | Waiting | Running | None:
-    """Resume the call that has this digest, unless it still waits. None if there is none."""
+def resume_pending_call(
+    context: CallContext, digest: str
+) -> ToolCall | StartedCall | Waiting | Running | None:
+    """Begin the call with this digest again, unless it still waits. None if there is none."""
     kept = ToolCall.objects.filter(digest=digest)
     record = kept.first()
     if record is None:
@@ -82,9 +83,7 @@ def resume_pending_call(context: CallContext, digest: str) -> ToolCall | Waiting
     if not CALL_LEASE.claim(kept.filter(status=Status.WAITING), status=Status.STARTED):
         return Running()
     record.refresh_from_db()
-    with active_calls.holding(record.job):
-        record = run_blocking(resume_call(replace(context, job=record.job), record))
-    return record if record.is_finished else Waiting.of(record)
+    return begin_again(replace(context, job=record.job), record)
 
 
 def describe_calls(pauses: Sequence[Pause], _viewer: Member) -> dict[str, Origin]:

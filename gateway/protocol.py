@@ -4,6 +4,8 @@ The SDK's own server would cost more than the rest of a call, and would rebuild 
 its models. Its checks of the 2026-07-28 envelope are used as they are.
 """
 
+from functools import partial
+
 from mcp.shared import inbound
 from mcp_types import PROTOCOL_VERSION_META_KEY, SERVER_INFO_META_KEY
 from mcp_types.version import (
@@ -14,35 +16,35 @@ from mcp_types.version import (
 
 from accounts.models import Member
 from connections.client.session import CLIENT_INFO as IDENTITY
-from gateway.endpoints import Endpoint, NoSuchServer, NoSuchTool
+from core.stages import in_stage, in_thread
+from gateway.calls import Later, already
+from gateway.endpoints import Endpoint
 from gateway.json_rpc import (
-    HTTP_ERROR,
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
     Json,
     JsonRpcError,
-    Reply,
     Request,
 )
 from gateway.own_tools import endpoint_at
+from tools.calls.results import Result
 
 CAPABILITIES: Json = {"tools": {}}
 # What a member may use can change with any share.
 UNCACHED = {"cacheScope": "private", "ttlMs": 0}
 
 
-def serve(member: Member, slug: str, request: Request, headers: dict[str, str]) -> Reply:
-    if request.id is None:
-        return Reply(202)
+def begin_request(
+    member: Member, slug: str, request: Request, headers: dict[str, str]
+) -> Later[Json]:
+    """The rest of a request's first stage. What it returns gives the JSON-RPC result.
+
+    Either may raise `JsonRpcError` or `NoSuchTool`.
+    """
     endpoint = endpoint_at(member, slug)
-    try:
-        if _has_envelope(request, headers):
-            return request.reply(_serve_with_envelope(endpoint, request, headers))
-        return request.reply(_serve_with_handshake(endpoint, request))
-    except NoSuchServer as error:
-        raise JsonRpcError(HTTP_ERROR, str(error), 404) from None
-    except NoSuchTool as error:
-        raise JsonRpcError(INVALID_PARAMS, str(error)) from None
+    if _has_envelope(request, headers):
+        return partial(_add_envelope, _begin_with_envelope(endpoint, request, headers))
+    return _begin_with_handshake(endpoint, request)
 
 
 def _has_envelope(request: Request, headers: dict[str, str]) -> bool:
@@ -52,41 +54,43 @@ def _has_envelope(request: Request, headers: dict[str, str]) -> bool:
     return isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta
 
 
-def _serve_with_handshake(endpoint: Endpoint, request: Request) -> Json:
+def _begin_with_handshake(endpoint: Endpoint, request: Request) -> Later[Json]:
     """Up to 2025-11-25. Nothing is remembered of the handshake, so it may be left out."""
     match request.method:
         case "tools/call":
-            return _call(endpoint, request.params)
+            return _begin_call(endpoint, request.params)
         case "tools/list":
-            return {"tools": endpoint.definitions()}
+            return partial(in_thread, lambda: {"tools": endpoint.definitions()})
         case "initialize":
             offered = request.params.get("protocolVersion")
             is_known = offered in HANDSHAKE_PROTOCOL_VERSIONS
             agreed = offered if is_known else LATEST_HANDSHAKE_VERSION
-            return {
-                "protocolVersion": agreed,
-                "serverInfo": IDENTITY,
-                **_server_description(endpoint),
-            }
+            greeting = {"protocolVersion": agreed, "serverInfo": IDENTITY}
+            return partial(in_stage, lambda: greeting | _server_description(endpoint))
         case "ping":
-            return {}
+            return already({})
     raise _no_such_method(request, 200)
 
 
-def _serve_with_envelope(endpoint: Endpoint, request: Request, headers: dict[str, str]) -> Json:
+def _begin_with_envelope(
+    endpoint: Endpoint, request: Request, headers: dict[str, str]
+) -> Later[Json]:
     """From 2026-07-28: each request states its revision, and repeats its routing in headers."""
     message = {"method": request.method, "params": request.params}
     _raise_if_rejected(inbound.classify_inbound_request(message, headers=headers))
     match request.method:
         case "tools/call":
-            result = _call(endpoint, request.params, headers)
+            return _begin_call(endpoint, request.params, headers)
         case "tools/list":
-            result = {"tools": endpoint.definitions(), **UNCACHED}
+            return partial(in_thread, lambda: {"tools": endpoint.definitions(), **UNCACHED})
         case "server/discover":
             versions = {"supportedVersions": MODERN_PROTOCOL_VERSIONS}
-            result = versions | _server_description(endpoint) | UNCACHED
-        case _:
-            raise _no_such_method(request, 404)
+            return partial(in_stage, lambda: versions | _server_description(endpoint) | UNCACHED)
+    raise _no_such_method(request, 404)
+
+
+async def _add_envelope(finish: Later[Json]) -> Json:
+    result = await finish()
     meta = result["_meta"] if isinstance(result.get("_meta"), dict) else {}
     return result | {"resultType": "complete", "_meta": meta | {SERVER_INFO_META_KEY: IDENTITY}}
 
@@ -95,7 +99,9 @@ def _server_description(endpoint: Endpoint) -> Json:
     return {"capabilities": CAPABILITIES, "instructions": endpoint.instructions()}
 
 
-def _call(endpoint: Endpoint, params: Json, mirrored_in: dict[str, str] | None = None) -> Json:
+def _begin_call(
+    endpoint: Endpoint, params: Json, mirrored_in: dict[str, str] | None = None
+) -> Later[Json]:
     name, arguments = params.get("name"), params.get("arguments")
     if not (isinstance(name, str) and isinstance(arguments, dict | None)):
         raise JsonRpcError(
@@ -105,7 +111,11 @@ def _call(endpoint: Endpoint, params: Json, mirrored_in: dict[str, str] | None =
     if mirrored_in:
         schema = offer.input_schema
         _raise_if_rejected(inbound.validate_mcp_param_headers(schema, arguments or {}, mirrored_in))
-    return offer.call(arguments or {}, params.get("PCID")).wire
+    return partial(_as_wire, offer.begin(arguments or {}, params.get("PCID")))
+
+
+async def _as_wire(finish: Later[Result]) -> Json:
+    return (await finish()).wire
 
 
 def _raise_if_rejected(verdict: object) -> None:

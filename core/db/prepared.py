@@ -21,6 +21,8 @@ from django.db.models.sql import UpdateQuery
 M = TypeVar("M", bound=Model)
 # The rows, and their new values by field name.
 Update = tuple[QuerySet[Any], dict[str, Any]]
+# Takes SQL and its parameters.
+Execute = Callable[[str, list[Any]], None]
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -209,21 +211,24 @@ def prepared_exists(build: Callable[..., QuerySet[Any]]) -> Callable[..., Func]:
     )
 
 
-def insert_row(row: Model) -> None:
-    """`save(force_insert=True)`, with no `pre_save` signal and without reading back a new key."""
-    _write(*_insert_sql(type(row)), row)
-
-
-def update_row(row: Model, names: tuple[str, ...]) -> None:
-    """`save(update_fields=names)`, with no `pre_save` signal."""
-    _write(*_update_sql(type(row), names), row)
-
-
-def _write(sql: str, fields: list[Any], row: Model) -> None:
-    connection, is_new = connections[DEFAULT_DB_ALIAS], row._state.adding
-    values = [field.get_db_prep_save(field.pre_save(row, is_new), connection) for field in fields]
-    with transaction.mark_for_rollback_on_error(), connection.cursor() as cursor:
+def _execute_now(sql: str, values: list[Any]) -> None:
+    with transaction.mark_for_rollback_on_error(), connections[DEFAULT_DB_ALIAS].cursor() as cursor:
         cursor.execute(sql, values)
+
+
+def insert_row(row: Model, execute: Execute = _execute_now) -> None:
+    """`save(force_insert=True)`, with no `pre_save` signal and without reading back a new key."""
+    _write(*_insert_sql(type(row)), row, execute)
+
+
+def update_row(row: Model, names: tuple[str, ...], execute: Execute = _execute_now) -> None:
+    """`save(update_fields=names)`, with no `pre_save` signal."""
+    _write(*_update_sql(type(row), names), row, execute)
+
+
+def _write(sql: str, fields: list[Any], row: Model, execute: Execute) -> None:
+    connection, is_new = connections[DEFAULT_DB_ALIAS], row._state.adding
+    execute(sql, [each.get_db_prep_save(each.pre_save(row, is_new), connection) for each in fields])
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
     post_save.send(type(row), instance=row, created=is_new, raw=False, using=DEFAULT_DB_ALIAS)
 

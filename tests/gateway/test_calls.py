@@ -11,6 +11,7 @@ from accounts.models import Level
 from accounts.sharing import share, unshare
 from accounts.tokens import issue_token
 from connections.models import Server
+from core.stages import run_blocking
 from gateway import calls
 from gateway.admission import handle_request
 from pinkfish.monitor.filters import gateway_calls
@@ -216,16 +217,18 @@ def test_a_server_that_is_down_slow_or_a_web_page_is_named(caller, connected, bu
     assert "CRM did not answer within" in text(caller.call("/crm", "crm_hold"))
 
 
-def test_a_server_that_hangs_leaves_threads_for_the_others(
-    caller, connected, builder, upstream, monkeypatch
+def test_a_server_that_hangs_is_busy_only_for_the_member_whose_calls_wait(
+    caller, connected, builder, teammate, crm, upstream, monkeypatch
 ):
     monkeypatch.setattr(calls, "MAX_CALLS_IN_PROGRESS", 3)
     make.connection(builder, make.server(builder, upstream, name="Desk"))
+    make.connection(teammate, crm)
     with ThreadPoolExecutor(3) as pool:
         held = [pool.submit(caller.call, "/crm", "crm_hold") for _ in range(3)]
         upstream.wait_until_held(3)
         assert data(caller.call("/crm", "crm_whoami"))["status"] == "busy"
         assert text(caller.call("/desk", "desk_whoami")) == "builder"
+        assert text(Caller(caller.site, teammate).call("/crm", "crm_whoami")) == "teammate"
         upstream.release()
     assert [text(each.result()) for each in held] == ["released"] * 3
     assert text(caller.call("/crm", "crm_whoami")) == "builder"
@@ -237,11 +240,12 @@ def test_a_call_builds_no_query_and_reads_its_access_afresh(builder, connected, 
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "crm_whoami"}}
 
     def whoami():
-        return json.loads(handle_request("crm", "POST", headers, json.dumps(call).encode()).body)
+        reply = run_blocking(handle_request("crm", "POST", headers, json.dumps(call).encode()))
+        return json.loads(reply.body)
 
     whoami()
     with monkeypatch.context() as patch, CaptureQueriesContext(connection) as queries:
         patch.delattr(Query, "get_compiler")
         assert text(whoami()["result"]) == "builder"
-    # The token, the tool twice, shares and narrow shares; then the intent and the result.
-    assert [each["sql"].split()[0] for each in queries] == ["SELECT"] * 5 + ["INSERT", "UPDATE"]
+    # The token, the tool, shares and narrow shares; then the intent and the result.
+    assert [each["sql"].split()[0] for each in queries] == ["SELECT"] * 4 + ["INSERT", "UPDATE"]

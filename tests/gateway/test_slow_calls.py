@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from approvals.models import Pause
 from approvals.pauses import approve
 from core.event_loop import wait_for
-from gateway import asgi
+from gateway import abandoned_writes, asgi
 from gateway.models import SlowWrite
 from gateway.tasks import sweep
 from tests.support import make
@@ -28,7 +28,7 @@ HOLD = {"name": "crm_hold", "arguments": {}}
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch, connected):
-    monkeypatch.setattr(asgi, "SLOW_SECONDS", 0.05)
+    monkeypatch.setattr(abandoned_writes, "SLOW_SECONDS", 0.05)
     monkeypatch.setattr(asgi, "KEEP_ALIVE_SECONDS", 0.05)
 
 

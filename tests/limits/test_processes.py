@@ -5,18 +5,13 @@ import logging
 import os
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from asgiref.sync import async_to_sync
-from channels.testing import HttpCommunicator
 
 from agents.conversations import send_message, start_conversation
 from connections.client import Endpoint, transport
 from core.event_loop import wait_for
-from gateway import asgi
-from gateway.json_rpc import Reply
 from gateway.leases import active_calls
 from pinkfish.operations import workers
 from runs import heartbeat
@@ -34,21 +29,6 @@ class Pairs:
     def work(self, *_):
         self.threads.append(threading.current_thread())
         self.both.wait()
-        return Reply(204)
-
-
-def test_gateway_requests_past_the_number_of_threads_wait_their_turn(monkeypatch):
-    async def six_at_once():
-        gateway = asgi.with_gateway(None)
-        requests = (HttpCommunicator(gateway, "POST", "/gateway") for _ in range(6))
-        return await asyncio.gather(*(each.get_response(30) for each in requests))
-
-    assert asgi._threads._max_workers == asgi.MAX_THREADS
-    monkeypatch.setattr(asgi, "_answer", (pairs := Pairs()).work)
-    with ThreadPoolExecutor(2) as two:
-        monkeypatch.setattr(asgi, "_threads", two)
-        assert [each["status"] for each in async_to_sync(six_at_once)()] == [204] * 6
-    assert len(set(pairs.threads)) == 2
 
 
 def test_tasks_past_the_number_of_worker_threads_queue(db, monkeypatch):

@@ -11,6 +11,7 @@ from django.utils import timezone
 from agents.conversations import send_message, start_conversation, stop_conversation
 from approvals.models import Pause
 from approvals.pauses import PauseAlreadySettled, approve, pause_settling
+from core import grouped_stages
 from core.background import send_after_commit
 from core.errors import LeaseLost
 from runs import heartbeat
@@ -21,7 +22,6 @@ from tests.support import make
 from tests.support.calls import call_tool
 from tests.support.model_server import Hold, call, say
 from tests.support.waiting import wait_for_status, wait_until
-from tools.calls.context import Supervisor
 from tools.models import ToolCall
 
 pytestmark = pytest.mark.postgres
@@ -217,19 +217,16 @@ def test_a_cut_off_call_is_not_repeated_once_its_tool_is_no_longer_safe_to_repea
     assert upstream.calls == []
 
 
-def test_the_intent_of_a_write_is_flushed_to_disk(transactional_db, builder, conversation):
-    flushed = {}
+def test_the_intent_of_a_write_is_flushed_to_disk(
+    transactional_db, builder, conversation, upstream, monkeypatch
+):
+    def note_flush():
+        flushed.append((ToolCall.objects.get(key="1").status, len(upstream.calls)))
 
-    class Watching(Supervisor):
-        def call_changed(self, record):
-            is_sqlite = connection.vendor == "sqlite"
-            with connection.cursor() as cursor:
-                cursor.execute("PRAGMA synchronous" if is_sqlite else "SHOW synchronous_commit")
-                flushed[record.status] = cursor.fetchone()[0] in (2, "on")
-
-    context = make.context(builder, supervisor=Watching())
+    flushed, context = [], make.context(builder)
+    monkeypatch.setattr(grouped_stages, "flush_commits", note_flush)
     call_tool(context, "crm_delete_contact", {"id": "1"}, "1")
     approve(builder, Pause.objects.get())
     call_tool(context, "crm_delete_contact", {}, "1")
-    assert flushed["started"]
-    assert flushed["succeeded"] == (connection.vendor != "sqlite")
+    call_tool(context, "crm_whoami", {}, "2")
+    assert flushed == [("started", 0)]

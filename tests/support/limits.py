@@ -8,12 +8,13 @@ CONSTANTS = {
     "An API page": "pinkfish.api.guards.MAX_PAGE_SIZE",
     "Connections named for a run by API": "pinkfish.api.workflows.MAX_PICKS",
     "A gateway message": "gateway.json_rpc.MAX_BODY_BYTES gateway.json_rpc.MAX_DEPTH",
-    "Gateway calls in progress to one server, in a process": "gateway.calls.MAX_CALLS_IN_PROGRESS",
+    "A member's gateway calls in progress to one server, in a process": (
+        "gateway.calls.MAX_CALLS_IN_PROGRESS"
+    ),
     "The result of a gateway write whose client gave up": (
         "gateway.abandoned_writes.MAX_MINUTES_KEPT"
     ),
     "A tool's name in the gateway's lists": "gateway.endpoints.MAX_LISTED_NAME_LENGTH",
-    "Gateway requests that a process serves at once": "gateway.asgi.MAX_THREADS",
     "An approval rule": "approvals.rules.MAX_CONDITION_LENGTH approvals.rules.MAX_TIME_TO_DECIDE",
     "A workspace file or other YAML": """
         core.yaml_files.MAX_FILE_BYTES core.yaml_files.MAX_KEYS

@@ -2,10 +2,9 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -17,6 +16,7 @@ from connections.upstream import note_use
 from core.db.fields import storable
 from core.db.prepared import prepared
 from core.errors import JobInterrupted, Refused
+from core.grouped_stages import in_grouped_stage
 from core.stages import in_stage, in_thread
 from tools.calls.arguments import decode_arguments, schema_error, shape_error
 from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
@@ -51,17 +51,9 @@ async def call_tool(
     finished call is never made again. `ask` requires an approval even if the tool does not.
     A write that has started is finished and recorded before a cancellation takes effect.
     """
-    return await _make_call(context, partial(begin_call, context, name, arguments, key, ask))
 
-
-async def resume_call(context: CallContext, record: ToolCall) -> ToolCall:
-    """Check an unfinished call again and run it. The caller ensures that it is not running now."""
-    return await _make_call(context, partial(_check_and_start, context, record, None, None))
-
-
-async def _make_call(context: CallContext, begin: Callable[[], ToolCall | StartedCall]) -> ToolCall:
     async def begin_and_write() -> ToolCall | StartedCall:
-        begun = await in_stage(begin)
+        begun = await in_stage(begin_call, context, name, arguments, key, ask)
         is_write = isinstance(begun, StartedCall) and begun.tool.writes
         return await complete_call(begun) if is_write else begun
 
@@ -83,16 +75,31 @@ def begin_call(
     return _check_and_start(context, record, arguments, ask)
 
 
+def begin_found_call(context: CallContext, tool: Tool, arguments: Any) -> ToolCall | StartedCall:
+    """`begin_call`, for a tool that `find_tool` has given for this context in this same stage."""
+    record = _new_record(context, tool.name, arguments, None)
+    return _check_and_start(context, record, arguments, None, tool)
+
+
+def begin_again(context: CallContext, record: ToolCall) -> ToolCall | StartedCall:
+    """`begin_call`, for an unfinished call. The caller ensures that it is not running now."""
+    return _check_and_start(context, record, None, None)
+
+
 @prepared
 def _call_with_key(job: str, key: str) -> QuerySet[ToolCall]:
     return ToolCall.objects.filter(job=job, key=key)
 
 
 def _check_and_start(
-    context: CallContext, record: ToolCall, arguments: Any, ask: str | None
+    context: CallContext,
+    record: ToolCall,
+    arguments: Any,
+    ask: str | None,
+    found: Tool | None = None,
 ) -> ToolCall | StartedCall:
     try:
-        tool = _allowed_tool(context, record)
+        tool = _allowed_tool(context, record, found)
         if record.status == Status.STARTED and record.repeatable and not tool.repeatable:
             # Its server has since taken back the hint that made it safe to repeat.
             return finish_as_unknown(context, record, RESTARTED)
@@ -150,10 +157,10 @@ def _new_record(context: CallContext, name: str, arguments: Any, key: str | None
     )
 
 
-def _allowed_tool(context: CallContext, record: ToolCall) -> Tool:
+def _allowed_tool(context: CallContext, record: ToolCall, found: Tool | None) -> Tool:
     if not can_still_run(context):
         raise _no_such_tool(record)
-    if (tool := find_tool(context, record.name)) is None:
+    if (tool := found or find_tool(context, record.name)) is None:
         # Models often drop a name's prefix. Without a selection there may be thousands to compare.
         names = [each.name for each in available_tools(context)] if context.selection else []
         raise _no_such_tool(record, get_close_matches(record.name, names))
@@ -208,7 +215,9 @@ async def complete_call(begun: ToolCall | StartedCall) -> ToolCall:
     except Exception:
         logger.exception("The tool %s failed", tool.name)
         outcome = Result.error(f"{tool.name} failed because of an internal error.")
-    return await in_stage(_record_outcome, tool, call, outcome)
+    # A job that follows its calls writes in a transaction of its own, which no group can share.
+    stage = in_stage if call.context.supervisor.follows_calls else in_grouped_stage
+    return await stage(_record_outcome, tool, call, outcome)
 
 
 def _record_outcome(tool: Tool, call: Call, outcome: Result | Exception) -> ToolCall:

@@ -1,12 +1,10 @@
-from contextlib import nullcontext
-
 from django.utils import timezone
 
 from approvals.models import Pause
 from approvals.pauses import record_not_run, settle_all
 from approvals.public_links import redact_link_tokens_in_json
 from core.db.prepared import insert_row, update_row
-from core.db.sqlite.base import flushed_to_disk
+from core.grouped_stages import flush_last, write_last
 from tools.calls.context import CallContext
 from tools.calls.results import Result
 from tools.calls.summaries import summarize
@@ -37,23 +35,24 @@ def save_status(context: CallContext, record: ToolCall, status: str) -> ToolCall
 
 def _write(record: ToolCall) -> None:
     if record._state.adding:
-        insert_row(record)
+        insert_row(record, write_last)
     elif record.is_finished:
         # Its caller is about to hear how it ended, so the same call is a new one from here on.
         record.digest = None
-        update_row(record, (*UPDATED_FIELDS, "digest"))
+        update_row(record, (*UPDATED_FIELDS, "digest"), write_last)
     else:
-        update_row(record, UPDATED_FIELDS)
+        update_row(record, UPDATED_FIELDS, write_last)
 
 
 def start_call(context: CallContext, record: ToolCall, *, repeatable: bool, writes: bool) -> bool:
     """Record that the call is about to run. False if another caller started it first."""
     record.repeatable, record.writes = repeatable, writes
     record.started_at = record.started_at or timezone.now()
-    # Were the intent lost in a power cut, a run or an approval would lead to the call again.
-    could_recur = context.supervisor.follows_calls or not record._state.adding
-    with flushed_to_disk() if could_recur and not repeatable else nullcontext():
-        return _mark_started(context, record)
+    is_started = _mark_started(context, record)
+    if not repeatable:
+        # Were the intent lost in a power cut, the write would leave no trace, or be made again.
+        flush_last()
+    return is_started
 
 
 def _mark_started(context: CallContext, record: ToolCall) -> bool:

@@ -8,8 +8,8 @@ one parses the whole schema.
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django.db import OperationalError, connection
@@ -95,17 +95,3 @@ def flush_commits() -> None:
             with suppress(FileNotFoundError):
                 flush_path(f"{connection.settings_dict['NAME']}-wal")
             _last_flush_began = began
-
-
-@contextmanager
-def flushed_to_disk() -> Iterator[None]:
-    """PostgreSQL flushes every commit. SQLite flushes those made in here, and all before them."""
-    if connection.vendor != "sqlite" or connection.in_atomic_block:
-        yield
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("PRAGMA synchronous=FULL")
-        try:
-            yield
-        finally:
-            cursor.execute("PRAGMA synchronous=NORMAL")

@@ -18,7 +18,7 @@ from accounts import mail
 from accounts.audit import SYSTEM, audit
 from accounts.middleware import shareable_page_url
 from core.db.fields import storable
-from core.db.sqlite.base import flushed_to_disk
+from core.db.sqlite.base import flush_commits
 from core.errors import LeaseLost, Refused
 from core.leases import Lease
 from runs.models import Run
@@ -100,8 +100,8 @@ def _send_parts(delivery: Delivery) -> str:
         if delivery.in_doubt and part.has_arrived is None:
             raise Refused(IN_DOUBT)
         if not (delivery.in_doubt and part.has_arrived and part.has_arrived()):
-            with flushed_to_disk():
-                DELIVERY_LEASE.renew(delivery, in_doubt=True)
+            DELIVERY_LEASE.renew(delivery, in_doubt=True)
+            flush_commits()
             try:
                 part.send()
             except (mail.MailFailed, ChatAppUnavailable) as error:

@@ -80,6 +80,7 @@ class Pause(Record):
         APPROVAL = "approval"
         QUESTION = "question"
         CONNECTION = "connection"
+        TEST = "test"  # a workflow's test has stopped before a write
 
     class Status(models.TextChoices):
         PENDING = "PENDING"

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from celery import Celery
@@ -23,6 +24,6 @@ def every(seconds: float) -> Callable[[Callable[[], None]], Any]:
     return register
 
 
-def send_after_commit(task_name: str, *args: str) -> None:
+def send_after_commit(task_name: str, *args: str, at: datetime | None = None) -> None:
     """Queue a task once the transaction commits. It may be lost, so a sweep must back it up."""
-    transaction.on_commit(lambda: app.send_task(task_name, args, retry=False), robust=True)
+    transaction.on_commit(lambda: app.send_task(task_name, args, eta=at, retry=False), robust=True)

@@ -80,7 +80,7 @@ async def carry_out_run(supervisor: RunSupervisor) -> None:
 def _park(supervisor: RunSupervisor) -> None:
     spent = F("active_seconds") + supervisor.seconds_held
     RUN_LEASE.held(supervisor.run).update(active_seconds=spent)
-    park_run(supervisor.run)
+    park_run(supervisor.run, supervisor.wake_at)
 
 
 def _call_context(run: Run, supervisor: RunSupervisor) -> CallContext:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -29,6 +30,8 @@ Status = Run.Status
 RUN_LEASE = Lease(Run)
 # A queued run that no worker has claimed after this long is sent again.
 RESEND_AFTER = RUN_LEASE.duration / 3
+# A shorter wait is ended by a message as well, since the sweep may be seconds late.
+PUNCTUAL_WAIT = timedelta(minutes=1)
 # A run that keeps losing its worker may be what kills it.
 MAX_LAPSES = 25
 
@@ -65,10 +68,13 @@ def _load_claimed_run(pk: UUID) -> QuerySet[Run]:
 
 
 @transaction.atomic
-def park_run(run: Run) -> None:
-    """Release a run that waits for a person, unless they have decided already."""
-    if RUN_LEASE.release(RUN_LEASE.held(run).filter(wake_requested=False), status=Status.WAITING):
+def park_run(run: Run, until: datetime | None = None) -> None:
+    """Release a run that waits `until` a time, or for a person unless they have decided."""
+    undecided = RUN_LEASE.held(run).filter(wake_requested=False)
+    if RUN_LEASE.release(undecided, until, status=Status.WAITING):
         _announce_status(run, Status.WAITING)
+        if until and until - timezone.now() < PUNCTUAL_WAIT:
+            send_after_commit("runs.tasks.wake", str(run.pk), at=until)
     else:
         requeue_run(run, lease=run.lease)
 
@@ -78,6 +84,22 @@ def wake_run(run: Run) -> None:
     """Queue a waiting run. One that is still running is queued when it would begin to wait."""
     Run.objects.filter(pk=run.pk).update(wake_requested=True)
     requeue_run(run, status=Status.WAITING)
+
+
+def wake_if_due(run: Run) -> None:
+    requeue_run(run, status=Status.WAITING, due_at__lte=timezone.now())
+
+
+@transaction.atomic
+def reopen_run(run: Run, **changes: Any) -> None:
+    """Queue a failed run again, with a new time limit. The caller has locked it."""
+    fresh = {"error": "", "finished_at": None, "active_seconds": 0, "lapses": 0}
+    row = Run.objects.filter(pk=run.pk, status=Status.FAILED)
+    if RUN_LEASE.release(
+        row, timezone.now() + RESEND_AFTER, status=Status.QUEUED, **fresh, **changes
+    ):
+        run.refresh_from_db()
+        _announce_status(run, Status.QUEUED)
 
 
 @transaction.atomic
@@ -133,7 +155,7 @@ def stop_run(member: Member, run: Run) -> None:
 
 
 def sweep_runs(known_held: Collection[UUID | None] = ()) -> None:
-    """Queue again the runs whose worker died or whose message was lost.
+    """Queue again the runs whose worker died, whose message was lost or whose wait is over.
 
     The leases in `known_held` are known to be held, however late their renewal is.
     """
@@ -141,6 +163,7 @@ def sweep_runs(known_held: Collection[UUID | None] = ()) -> None:
         lease__in=known_held
     )
     _sweep_each(lapsed, _recover_lapsed_run)
+    _sweep_each(Run.objects.filter(RUN_LEASE.lapsed(), status=Status.WAITING), wake_if_due)
     _sweep_each(Run.objects.claimable().filter(RUN_LEASE.lapsed()), _enqueue_again)
 
 

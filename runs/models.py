@@ -1,5 +1,7 @@
 """Conversations, runs, their numbered events and their model turns."""
 
+from datetime import datetime
+
 from django.conf import settings
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
@@ -13,6 +15,8 @@ from tools.models import ToolCall
 VERIFIED = "_verified"
 # In a call's key, before the number of a repeated step's item, which is padded so that keys sort.
 ITEM_MARK = "#"
+# In a call's key, after that of the later attempt which replaced it.
+REPLACED_MARK = "~"
 # What can be run, by the lookup that leads to it from a run. Its managers see its runs.
 RUNNABLES: dict[str, type[Shareable]] = {}
 
@@ -124,7 +128,8 @@ class Run(Record):
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
 
     lease = models.UUIDField(null=True)
-    # While it runs, when its lease lapses; while it is queued, when its message counts as lost.
+    # While it runs, when its lease lapses; while it is queued, when its message counts as lost;
+    # while it waits, when it goes on at the latest.
     due_at = models.DateTimeField(null=True)
     # Set by a decision, so that one made while the run is still running is not missed.
     wake_requested = models.BooleanField(default=False)
@@ -167,8 +172,13 @@ class Run(Record):
         return self.status not in self.UNFINISHED
 
     @property
+    def waits_until(self) -> datetime | None:
+        """The end of the Wait, or of the pause before a retry, that it is in."""
+        return self.due_at if self.status == self.Status.WAITING else None
+
+    @property
     def seconds_left(self) -> float:
-        """Waiting for a person does not count against the time limit."""
+        """Waiting does not count against the time limit."""
         return settings.PINKFISH_RUN_SECONDS - self.active_seconds
 
     @property

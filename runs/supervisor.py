@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -20,6 +21,8 @@ from tools.models import ToolCall
 
 T = TypeVar("T")
 
+OUT_OF_TIME = "The run reached its limit of {} seconds."
+
 # Set when this process is asked to stop.
 shutting_down = threading.Event()
 
@@ -29,13 +32,21 @@ class WorkerShuttingDown(JobInterrupted):
 
 
 class RunFailed(JobInterrupted):
-    """The run cannot go on. The message is shown to the person."""
+    """The run cannot go on. The message is shown to the person.
+
+    `cause` says what failed without any of the run's content, so that managers may read it.
+    """
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 class RunSupervisor(Supervisor):
     def __init__(self, run: Run) -> None:
         self.run = run
         self.claimed_at = time.monotonic()
+        self.wake_at: datetime | None = None
         self.lost = threading.Event()
         self._program: asyncio.Task[Any] | None = None
         self._protected: set[asyncio.Task[Any]] = set()
@@ -49,15 +60,21 @@ class RunSupervisor(Supervisor):
     def seconds_held(self) -> float:
         return time.monotonic() - self.claimed_at
 
+    @property
+    def is_out_of_time(self) -> bool:
+        return self.seconds_held > self.run.seconds_left
+
     def check(self) -> None:
         if self.lost.is_set():
             raise LeaseLost
         if shutting_down.is_set():
             raise WorkerShuttingDown
-        if self.seconds_held > self.run.seconds_left:
-            raise RunFailed(
-                f"The run reached its limit of {settings.PINKFISH_RUN_SECONDS} seconds."
-            )
+        if self.is_out_of_time:
+            raise RunFailed(OUT_OF_TIME.format(settings.PINKFISH_RUN_SECONDS))
+
+    def wake_by(self, time: datetime) -> None:
+        """If the run goes on to wait, it does so until `time` at the latest."""
+        self.wake_at = min(time, self.wake_at or time)
 
     async def supervise(self, program: Callable[[], Awaitable[T]]) -> T:
         """Run the program. It is cancelled when `check` would raise, and that error is raised."""

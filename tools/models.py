@@ -162,6 +162,8 @@ class ToolCall(Record):
 
     status = models.CharField(max_length=10, choices=Status, default=Status.WAITING)
     problem = models.CharField(max_length=12, choices=Problem, blank=True)
+    # Set if it failed in a way that may pass: the seconds that its server asked for, or 0.
+    retry_after = models.FloatField(null=True)
     wire_result = ExactJSONField(null=True)
     # The result as models and pages get it: whole if small, else its head and an artifact.
     summary = models.TextField(blank=True)

@@ -146,6 +146,11 @@ class Step(_StrictModel):
         return names.get(self.kind, "")
 
     @property
+    def makes_calls(self) -> bool:
+        """Whether it is a script, an agent or a workflow, whose call has others within it."""
+        return self.kind != "tool" or self.calls.startswith("workflow_")
+
+    @property
     def asks(self) -> bool:
         return self.approval != "none" or bool(self.approvers)
 

@@ -89,6 +89,53 @@ class WorkflowRun(models.Model):
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="of_workflow")
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="+")
     version = models.ForeignKey(WorkflowVersion, models.CASCADE, related_name="+")
+    stops_before_writes = models.BooleanField(default=False)
+
+
+class StepRecord(models.Model):
+    """Where one step, or one item of a loop, stands in a run."""
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        FAILED = "failed"  # and so unfinished: a resume comes back to it
+        SUCCEEDED = "succeeded"
+        SKIPPED = "skipped"
+        FILTERED = "filtered"  # an item that its loop's condition left out
+        CONTINUED = "continued"  # it failed, and the run went on
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="step_records", db_index=False)
+    # As its call's: "<within>/<step>", and then its item's number in each loop around it.
+    key = models.CharField(max_length=400)
+    within = models.CharField(max_length=400, blank=True)  # the call to a nested workflow
+    step = models.CharField(max_length=40)
+    version = models.UUIDField()
+
+    loop = models.CharField(max_length=400, blank=True)  # for an item, the key of its loop
+    item = ExactJSONField(null=True)
+    total = models.PositiveIntegerField(null=True)  # of a loop, whose value is in its items
+    branch = models.CharField(max_length=5, blank=True)  # that a group took
+
+    state = models.CharField(max_length=10, choices=State, default=State.OPEN)
+    is_finished = models.BooleanField(default=False)
+    value = ExactJSONField(null=True)
+    error = models.TextField(blank=True)
+    attempts = models.PositiveSmallIntegerField(default=1)
+    wake_at = models.DateTimeField(null=True)  # the end of a Wait, or of a pause before a retry
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "key"], name="step_key")]
+        indexes = [
+            models.Index(fields=["run", "within"]),
+            models.Index(fields=["run", "loop", "key"]),
+            models.Index(
+                fields=["run", "loop", "key"],
+                condition=models.Q(is_finished=False),
+                name="unfinished_items",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class WorkflowUserGrant(UserObjectPermissionBase):

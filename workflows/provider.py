@@ -17,6 +17,7 @@ from tools.catalog import Tool
 from tools.models import ToolCall
 from workflows.file_inputs import read_inputs
 from workflows.models import Workflow, WorkflowVersion
+from workflows.resuming import version_to_go_on
 from workflows.steps import run_steps
 
 
@@ -41,7 +42,9 @@ class WorkflowTool(Tool):
             return self
         run = context.supervisor.run
         if run.versions is None:
-            under_way = run.calls().filter(name=self.name, status__in=ToolCall.UNFINISHED)
+            under_way = run.calls().filter(
+                name=self.name, status__in=ToolCall.UNFINISHED, finished_at=None
+            )
             checkpoints = under_way.values_list("checkpoint", flat=True)
             version_id = next((each["version"] for each in checkpoints if each), None)
         else:
@@ -65,8 +68,14 @@ def _tool(workflow: Workflow, version: WorkflowVersion) -> Tool:
     )
 
 
+def _enter(workflow: Workflow, offered_id: object, call: Call) -> WorkflowVersion:
+    offered, supervisor = enter_nested(call, workflow, offered_id), RunSupervisor.of(call.context)
+    with supervisor.writing():
+        return version_to_go_on(supervisor.run, call.record.key, offered)
+
+
 async def _execute(workflow: Workflow, offered_id: object, call: Call) -> Result:
-    version = await in_stage(enter_nested, call, workflow, offered_id)
+    version = await in_stage(_enter, workflow, offered_id, call)
     member, scope = call.context.member, call.context.scope
     inputs = await in_stage(read_inputs, version.parsed, call.arguments, member, scope)
     output = await run_steps(call.context, version, inputs, within=call.record.key)

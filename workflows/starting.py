@@ -105,6 +105,17 @@ def published_version(workflow: Workflow) -> WorkflowVersion:
     return workflow.published
 
 
+def require_runnable(member: Member, version: WorkflowVersion, surface: str) -> Workflow:
+    """The version's workflow, as it is now. Raises `Refused`."""
+    level = Level.MANAGE if surface == Surface.PREVIEW or version.number is None else Level.RUN
+    workflow = Workflow.objects.restrict(member, level).filter(pk=version.workflow_id).first()
+    if workflow is None:
+        raise Refused("This workflow is no longer available to you.")
+    if not workflow.enabled:
+        raise Refused("An admin has switched this workflow off.")
+    return workflow
+
+
 @transaction.atomic
 def start_workflow(
     member: Member,
@@ -118,6 +129,7 @@ def start_workflow(
     versions: Mapping[str, str] | None = None,
     verified: Mapping[str, Any] | None = None,
     started_by: str = "",
+    stops_before_writes: bool = False,
     **run_fields: Any,
 ) -> Run:
     """Queue a run of `version` as `member`. Raises `Refused`, such as `BadInputs`.
@@ -126,12 +138,7 @@ def start_workflow(
     Only an attended start raises `ConnectionsNotReady`. An unattended run that lacks a connection
     is made, and fails before its first step.
     """
-    level = Level.MANAGE if surface == Surface.PREVIEW or version.number is None else Level.RUN
-    workflow = Workflow.objects.restrict(member, level).filter(pk=version.workflow_id).first()
-    if workflow is None:
-        raise Refused("This workflow is no longer available to you.")
-    if not workflow.enabled:
-        raise Refused("An admin has switched this workflow off.")
+    workflow = require_runnable(member, version, surface)
     run = Run(
         organization_id=workflow.organization_id,
         run_as=member,
@@ -150,5 +157,7 @@ def start_workflow(
             raise ConnectionsNotReady(checked)
         run.input = inputs if verified is None else inputs | {VERIFIED: dict(verified)}
         run = submit_run(run)
-    WorkflowRun.objects.create(run=run, workflow=workflow, version=version)
+    WorkflowRun.objects.create(
+        run=run, workflow=workflow, version=version, stops_before_writes=stops_before_writes
+    )
     return run

@@ -110,14 +110,14 @@ async def _make_calls(context: CallContext, turn: Turn) -> list[ToolCall]:
     for index, call in enumerate(stored_reply(turn).calls):
         records.append(await call_tool(context, call.name, call.arguments, call_key(turn, index)))
     if not context.attended:
-        await in_stage(_require_connections, context)
+        await in_stage(_require_connections, context, turn.thread)
     if not all(record.is_finished for record in records):
         raise WaitingForPerson
     return records
 
 
-def _require_connections(context: CallContext) -> None:
+def _require_connections(context: CallContext, thread: str) -> None:
     """Fail an unattended run that lacks a connection: an apology would count as success."""
-    calls = RunSupervisor.of(context).run.calls()
+    calls = RunSupervisor.of(context).run.calls().filter(key__startswith=thread and f"{thread}/")
     if lacking := calls.filter(problem=ToolCall.Problem.CONNECTION).only("summary").first():
         raise RunFailed(lacking.summary)

@@ -43,6 +43,8 @@ class UpstreamError(OperationFailed):
     def __init__(self, message: str, *, maybe_ran: bool) -> None:
         super().__init__(message)
         self.maybe_ran = maybe_ran
+        # The seconds after which another try may work. None if this fault will not pass.
+        self.retry_after: float | None = 0
 
 
 class UpstreamUnauthorized(UpstreamError):
@@ -57,7 +59,7 @@ class InsufficientScope(UpstreamError):
 
     def __init__(self, message: str, *, challenge: str) -> None:
         super().__init__(message, maybe_ran=False)
-        self.challenge = challenge
+        self.challenge, self.retry_after = challenge, None
 
 
 class SessionLost(UpstreamError):
@@ -74,3 +76,4 @@ class ErrorReply(UpstreamError):
         super().__init__(message, maybe_ran=maybe_ran)
         self.status = status
         self.code = code
+        self.retry_after = 0 if status in (408, 429) or status >= 500 else None

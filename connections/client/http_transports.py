@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 
 import httpx2
+from django.utils.http import parse_http_date_safe
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from connections.client.endpoint import (
@@ -69,7 +71,10 @@ class HttpSender:
             response = await self._send_within_origin(request)
             try:
                 if not response.is_success:
-                    raise await self._failure(response)
+                    failure = await self._failure(response)
+                    if failure.retry_after is not None:
+                        failure.retry_after = _seconds_to_retry(response)
+                    raise failure
                 yield response
             finally:
                 await response.aclose()
@@ -111,6 +116,15 @@ class HttpSender:
                 return error_from_reply(self.endpoint, error, status)
         message = f"{name} answered with HTTP {status} {httpx2.codes.get_reason_phrase(status)}"
         return ErrorReply(f"{message.strip()}.", maybe_ran=status >= 500, status=status)
+
+
+def _seconds_to_retry(response: httpx2.Response) -> float:
+    """From Retry-After, which holds seconds or a date. 0 without one."""
+    given = response.headers.get("retry-after", "").strip()
+    if given.isascii() and given.isdecimal():
+        return int(given[:12])
+    date = parse_http_date_safe(given)
+    return max(date - time.time(), 0) if date else 0
 
 
 def media_type(response: httpx2.Response) -> str:

@@ -26,6 +26,7 @@ from runs.lifecycle import cancel_run
 from runs.models import Event, Run
 from tools.embedded.views import as_download
 from tools.models import Artifact
+from workflows.resuming import resume_run
 
 
 class WaitSerializer(serializers.Serializer[Any]):
@@ -104,6 +105,14 @@ class RunFilter(serializers.Serializer[None]):
     conversation = serializers.UUIDField(required=False)
 
 
+class ResumeSerializer(serializers.Serializer[None]):
+    version = serializers.ChoiceField(
+        ["own", "newest"],
+        required=False,
+        help_text="Left out: the newest, if the steps that have finished are unchanged in it.",
+    )
+
+
 def run_started_response(run: Run) -> Response:
     return Response(RunSerializer(run).data, 202, headers={"Location": f"/api/runs/{run.pk}"})
 
@@ -122,6 +131,17 @@ class Runs(MemberViewSet):
         # A run's content belongs to its run-as member alone.
         runs = self.member.runs.filter(**wanted.validated_data)
         return runs.select_related("run_as__user").order_by("-created_at")
+
+    @extend_schema(
+        summary="Resume a workflow's failed run",
+        request=ResumeSerializer,
+        responses={202: RunSerializer},
+    )
+    @action(["POST"], detail=True)
+    def resume(self, request: Request, id: str) -> Response:
+        run, version = self.get_object(), self.validate_body(ResumeSerializer).get("version")
+        mended = None if version is None else version == "newest"
+        return run_started_response(resume_run(self.member, run, mended=mended))
 
     @extend_schema(summary="Cancel a run", request=None)
     @action(["POST"], detail=True)

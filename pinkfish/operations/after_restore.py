@@ -45,9 +45,13 @@ def hold_back_unfinished_work() -> dict[str, int]:
 
 
 def _cancel_all_but_requests() -> int:
-    """Only what a person must approve or answer stays. A missing connection can mend itself."""
+    """Only what a person must decide stays, and Waits. A missing connection can mend itself."""
     requests = Pause.objects.pending().exclude(kind=Pause.Kind.CONNECTION)
     asking = set(requests.values_list("job", flat=True))
+    # A Wait that has ended since may have gone on to a write. One that has not, cannot have.
+    timed = Run.objects.filter(status=Run.Status.WAITING).exclude(due_at=None).only("due_at")
+    for run in timed:
+        (asking.add if run.due_at and run.due_at > timezone.now() else asking.discard)(run.job)
     cancelled = 0
     for run in Run.objects.unfinished().order_by("-created_at"):
         if not (run.status == Run.Status.WAITING and run.job in asking):

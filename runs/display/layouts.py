@@ -6,7 +6,7 @@ from dataclasses import replace
 from accounts.models import Member
 from runs.display.blocks import Block
 from runs.display.summary import Step, call_duration, summarize_item
-from runs.models import ITEM_MARK, Run, Surface
+from runs.models import ITEM_MARK, REPLACED_MARK, Run, Surface
 from runs.timeline import (
     BaseItem,
     Call,
@@ -166,5 +166,6 @@ def _step_block(timeline: Timeline, step: Step) -> Block:
 def _step_name(timeline: Timeline, record: ToolCall) -> str:
     if timeline.run.program != "workflow" or record.parent_key:
         return ""
-    step, _, index = record.key.partition(ITEM_MARK)
-    return f"{step}, item {int(index) + 1}" if index else step
+    step, *indexes = record.key.partition(REPLACED_MARK)[0].split(ITEM_MARK)
+    numbers = ".".join(str(int(each) + 1) for each in indexes)
+    return f"{step}, item {numbers}" if numbers else step

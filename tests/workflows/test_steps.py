@@ -90,7 +90,7 @@ def test_for_each_calls_once_an_item_and_a_condition_filters_them(builder):
 
 def test_too_many_items_fail_before_the_first(builder, upstream):
     failed = run(builder, workflow(builder, EACH, inputs=NAMES), {"names": ["a"] * (MAX_ITEMS + 1)})
-    assert failed.error == 'Step "lead" failed. It has 1,001 items, and may have at most 1,000.'
+    assert failed.error == 'Step "lead" failed. It has 10,001 items, and may have at most 10,000.'
     assert not upstream.calls
 
 

@@ -105,6 +105,8 @@ def _check_and_start(
             return finish_as_unknown(context, record, RESTARTED)
         _check_arguments(tool, record, arguments)
         sent = _read_files(context, tool, record)
+        if context.stand_in and (result := context.stand_in(context, tool, record)):
+            return finish_call(context, record, result, Status.SUCCEEDED)
         connection = require_connection(context, tool, record)
         require_approval(context, tool, record, connection, ask, sent)
     except (CallBlocked, WaitingForPerson) as halt:
@@ -228,6 +230,7 @@ def _record_outcome(tool: Tool, call: Call, outcome: Result | Exception) -> Tool
         return _record_halt(context, record, outcome)
     if isinstance(outcome, UpstreamError) and outcome.maybe_ran and not tool.repeatable:
         return finish_as_unknown(context, record, str(outcome))
+    record.retry_after = outcome.retry_after if isinstance(outcome, UpstreamError) else None
     result = outcome if isinstance(outcome, Result) else Result.error(str(outcome))
     finish_call(context, record, result, Status.FAILED if result.is_error else Status.SUCCEEDED)
     if not result.is_error:

@@ -1,6 +1,6 @@
 """What a surface tells the call path: who calls, with which tools, and in which job."""
 
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from approvals.models import Pause
 from connections.models import Connection
 from core.errors import ControlFlow, OperationFailed
 from core.stages import to_the_end
+from tools.calls.results import Result
 from tools.models import Approval, ToolCall
 from tools.selection import Selection
 
@@ -94,6 +95,8 @@ class CallContext:
     token_name: str = ""  # of the gateway token that the caller presented
     attended: bool = False  # someone is there to answer a question or to connect
     summarize: bool = True  # large and binary results are kept as artifacts
+    # In a test: given the context, the tool and the record, a result in place of the call, or None.
+    stand_in: Callable[["CallContext", Any, ToolCall], Result | None] | None = None
     supervisor: Supervisor = field(default_factory=Supervisor)
 
 

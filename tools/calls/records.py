@@ -18,6 +18,7 @@ CHECK_FIRST = "It may or may not have taken effect: check before trying it again
 UPDATED_FIELDS = (
     *("status", "title", "connection_id", "connection_name", "repeatable", "checkpoint"),
     *("writes", "problem", "wire_result", "summary", "started_at", "finished_at"),
+    "retry_after",
 )
 
 
@@ -89,6 +90,17 @@ def finish_call(context: CallContext, record: ToolCall, result: Result, status: 
         save_status(context, record, status)
     record.wire_result = result.wire
     return record
+
+
+def reopen_call(context: CallContext, record: ToolCall) -> None:
+    """Let a failed call be made again under its key, with the approval that it has."""
+    record.wire_result, record.summary, record.finished_at, record.retry_after = (
+        None,
+        "",
+        None,
+        None,
+    )
+    save_status(context, record, Status.WAITING)
 
 
 def unknown_outcome_message(cause: str) -> str:

@@ -75,7 +75,8 @@ def run_response(request: HttpRequest, caller: Caller, run: Run, seconds: int) -
             now = find_callers_run(caller, run.pk)
         except HttpRefusal:
             return Chunk(json.dumps({"detail": NO_SUCH_RUN}).encode(), True, 404)
-        if not (is_late or now.is_finished or now.status == Run.Status.WAITING):
+        needs_person = now.status == Run.Status.WAITING and now.pauses().pending().exists()
+        if not (is_late or now.is_finished or needs_person):
             return Chunk()
         return Chunk(
             json.dumps(describe_run(caller, now)).encode(),

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from django.db import transaction
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 
@@ -15,17 +16,20 @@ from agents.models import Agent, AgentVersion
 from agents.versions import deleting
 from approvals.models import Pause
 from approvals.pauses import pause_reminding
+from core.errors import Refused
 from runs.lifecycle import run_ended
 from runs.models import Run
 from tools.skills.models import SkillVersion
 from triggers.delivery.ended_runs import note_run_end
-from triggers.kinds import kind_of
+from triggers.kinds import kind_of, lends_accounts
 from triggers.lifecycle.actions import hand_over_trigger, stop_triggers_of
+from triggers.lifecycle.state import lock_trigger, reason_to_stop, require_on
 from triggers.models import SentLink, Trigger
-from triggers.review.accepted_versions import handle_new_version
+from triggers.review.accepted_versions import accept_own_versions, handle_new_version
 from triggers.review.dependencies import require_models
 from workflows.dependencies import Dependency, load_runnable, version_chooser, walk
 from workflows.models import Target, Version, WorkflowVersion
+from workflows.resuming import LENDERS, Loan
 
 
 @receiver(post_save, sender=WorkflowVersion)
@@ -91,4 +95,23 @@ def pause_triggers_of_earlier_sign_in(user: User, **_: Any) -> None:
         hand_over_trigger(SYSTEM, trigger, trigger.creator, "Its creator’s sign-in was replaced")
 
 
+def loan_for_resume(run: Run) -> Loan | None:
+    """A trigger's run goes on only while its creator could fire it, with what they accept now."""
+    if (trigger := Trigger.objects.filter(firings__run=run).first()) is None:
+        return None
+    accept_own_versions(trigger)
+    with transaction.atomic():
+        lock_trigger(trigger)
+    is_creator = trigger.owner_id == run.run_as_id
+    if lends_accounts(trigger) and not is_creator:
+        raise Refused("The trigger that started this run now belongs to someone else.")
+    if reason := reason_to_stop(trigger):
+        raise Refused(reason)
+    is_trial = is_creator and trigger.state == Trigger.State.PAUSED and not trigger.awaits_creator
+    if not (is_trial and trigger.enabled):
+        require_on(trigger)
+    return Loan(trigger.versions, trigger.picks if is_creator else {})
+
+
+LENDERS.append(loan_for_resume)
 member_deactivated.connect(stop_triggers_of)

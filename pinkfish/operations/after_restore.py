@@ -13,10 +13,11 @@ from tools.calls.records import cancel_calls
 from tools.models import ToolCall
 from triggers.app_events.models import Poll
 from triggers.chat_apps.models import ChatThread, Incoming, Post, Reply
+from triggers.delivery.ended_runs import handle_ended_runs
 from triggers.firing.outside_approvers import forget_unsent_links
 from triggers.firing.start import record_refusal
 from triggers.lifecycle.state import notify_creator
-from triggers.models import Trigger
+from triggers.models import Delivery, Trigger
 from triggers.schedule.models import Alarm
 from triggers.schedule.tasks import update_next_run
 
@@ -34,7 +35,9 @@ def hold_back_unfinished_work() -> dict[str, int]:
     """Returns how much of each kind was held back, by a phrase for the operator."""
     held: Counter[str] = Counter()
     # In this order: nothing old is sent, and only then are people told what to check.
-    Trigger.objects.update(notice_mailed=True)
+    handle_ended_runs()
+    Delivery.objects.filter(run=None).delete()
+    held["Outputs of triggers not sent"] = _drop_deliveries()
     forget_unsent_links()
     held["Runs and calls cancelled"] = _cancel_all_but_requests()
     held["Approvals and questions that now carry a warning"] = _mark_requests()
@@ -87,6 +90,16 @@ def _empty_chat_queues() -> int:
     Reply.objects.exclude(run__status=Run.Status.WAITING).delete()
     for reply in Reply.objects.annotate(last=F("run__event_count")):
         Reply.objects.filter(pk=reply.pk).update(seen=reply.last, posted=reply.last)
+    return dropped
+
+
+def _drop_deliveries() -> int:
+    unsent = Delivery.objects.filter(state=Delivery.State.SENDING)
+    triggers = list(Trigger.objects.filter(pk__in=unsent.values("trigger")))
+    problem = f"{CAUSE} It may have been sent since, so it was not sent now."
+    dropped = unsent.update(state=Delivery.State.FAILED, problem=problem, due_at=None)
+    for trigger in triggers:
+        _tell_creator(trigger, "Output that may have been sent already was not sent now.")
     return dropped
 
 

@@ -24,7 +24,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from accounts.models import Member
 from accounts.submit_once import add_hidden_fields, forget_submit
 from core.db.prepared import prepared
-from core.errors import Refused
+from core.errors import Overloaded, Refused
 from core.web.links import public_url, refusal_response
 
 ORGANIZATION_KEY = "organization"
@@ -114,7 +114,10 @@ class MemberMiddleware(MiddlewareMixin):
         if is_form_post and url_has_allowed_host_and_scheme(page, request.get_host()):
             messages.error(request, str(error))
             return redirect(page)
-        return HttpResponse(str(error), status=409, content_type="text/plain; charset=utf-8")
+        status, headers = (
+            (error.status, error.headers) if isinstance(error, Overloaded) else (409, {})
+        )
+        return HttpResponse(str(error), "text/plain; charset=utf-8", status, headers=headers)
 
     def process_response(self, request: Any, response: HttpResponse) -> HttpResponse:
         here = request.organization_id

@@ -24,6 +24,6 @@ def every(seconds: float) -> Callable[[Callable[[], None]], Any]:
     return register
 
 
-def send_after_commit(task_name: str, *args: str, at: datetime | None = None) -> None:
+def send_after_commit(task_name: str, *args: Any, at: datetime | None = None) -> None:
     """Queue a task once the transaction commits. It may be lost, so a sweep must back it up."""
     transaction.on_commit(lambda: app.send_task(task_name, args, eta=at, retry=False), robust=True)

@@ -3,6 +3,8 @@
 A specific error lives beside the code that raises it, and descends from exactly one family.
 """
 
+from types import MappingProxyType
+
 
 class PinkfishError(Exception):
     """The root. Nothing raises or catches it: pick a family."""
@@ -13,6 +15,12 @@ class Refused(PinkfishError):
 
     It may travel far. Pages, the API, commands and tool calls all catch it and show the message.
     """
+
+
+class Overloaded(Refused):
+    """Too much work is waiting. Over HTTP it is a 429, and the same request may come again."""
+
+    status, headers = 429, MappingProxyType({"Retry-After": "30"})
 
 
 class InvalidInput(PinkfishError):

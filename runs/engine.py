@@ -9,12 +9,14 @@ from django.db import InterfaceError, OperationalError
 from django.db.models import F
 
 from core.errors import LeaseLost
-from core.event_loop import run_on_loop
+from core.event_loop import outbound_loop
 from core.logs import log_fields
+from core.outages import has_disk_space
 from core.stages import in_stage
 from runs.heartbeat import active_runs
 from runs.lifecycle import RUN_LEASE, claim_run, end_run, park_run, requeue_interrupted_run
 from runs.models import CHATS, VERIFIED, Run, Surface
+from runs.shares import FairQueue, Party
 from runs.supervisor import RunFailed, RunSupervisor, WorkerShuttingDown, shutting_down
 from tools.calls.context import CallContext, WaitingForPerson
 from tools.embedded.models import UNVERIFIED
@@ -28,28 +30,39 @@ Program = Callable[[Run, CallContext], Awaitable[Any]]
 PROGRAMS: dict[str, Program] = {}
 
 
-def admit_run(run_id: str) -> None:
-    """Claim a queued run and put it on the loop. This is the one place where a run is let in.
+def admit_run(run_id: str, party: Party, is_paced: bool) -> None:
+    """Have a queued run claimed and carried out in its turn. Every run is let in here.
 
     A run that is not claimed stays queued, and the sweep offers it again.
     """
-    run = None if shutting_down.is_set() else claim_run(run_id)
-    if run is None:
-        return
-    supervisor = RunSupervisor(run)
-    active_runs.hold(supervisor)
-    run_on_loop(_carry_out_and_let_go(supervisor))
+    outbound_loop().call_soon_threadsafe(run_queue.offer, run_id, party, is_paced)
 
 
-async def _carry_out_and_let_go(supervisor: RunSupervisor) -> None:
+async def _claim_and_carry_out(run_id: str, claimed: Callable[[], None]) -> None:
+    supervisor = None
     try:
-        await carry_out_run(supervisor)
+        supervisor = await in_stage(_claim, run_id)
+        claimed()
+        if supervisor:
+            await carry_out_run(supervisor)
     except Exception:
         # Mostly the database is away. The lease lapses, and the sweep queues the run again.
-        with log_fields(run_id=supervisor.run.pk):
+        with log_fields(run_id=run_id):
             logger.exception("The run was cut off")
     finally:
-        active_runs.let_go(supervisor)
+        if supervisor:
+            active_runs.let_go(supervisor)
+
+
+def _claim(run_id: str) -> RunSupervisor | None:
+    run = claim_run(run_id) if has_disk_space() and not shutting_down.is_set() else None
+    if run is None:
+        return None
+    active_runs.hold(supervisor := RunSupervisor(run))
+    return supervisor
+
+
+run_queue = FairQueue(_claim_and_carry_out)
 
 
 async def carry_out_run(supervisor: RunSupervisor) -> None:

@@ -1,13 +1,14 @@
 """The changes of a run's status. Each is one conditional UPDATE, so racing ones cannot both win."""
 
 import logging
+import time
 from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Model, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -20,7 +21,8 @@ from core.leases import Lease
 from core.logs import log_fields
 from core.outages import require_disk_space
 from runs.events import announce_call, append_event
-from runs.models import Event, Run
+from runs.models import Event, Run, RunQuerySet
+from runs.shares import party_of, require_room_in_queue
 from tools.calls.records import cancel_calls
 
 logger = logging.getLogger(__name__)
@@ -28,7 +30,7 @@ logger = logging.getLogger(__name__)
 Status = Run.Status
 
 RUN_LEASE = Lease(Run)
-# A queued run that no worker has claimed after this long is sent again.
+# A queued run that no worker has claimed after this long is offered again, by each sweep.
 RESEND_AFTER = RUN_LEASE.duration / 3
 # A shorter wait is ended by a message as well, since the sweep may be seconds late.
 PUNCTUAL_WAIT = timedelta(minutes=1)
@@ -42,6 +44,7 @@ run_ended = Signal()
 @transaction.atomic
 def submit_run(run: Run) -> Run:
     require_disk_space()
+    require_room_in_queue(run)
     run.due_at = timezone.now() + RESEND_AFTER
     insert_row(run)
     _announce_status(run, Status.QUEUED)
@@ -103,19 +106,19 @@ def reopen_run(run: Run, **changes: Any) -> None:
 
 
 @transaction.atomic
-def requeue_run(run: Run, **only_if: Any) -> bool:
+def requeue_run(run: Run, *, is_paced: bool = False, **only_if: Any) -> bool:
     """Queue an unfinished run that matches the lookups `only_if`, and say whether it did."""
     due_at = timezone.now() + RESEND_AFTER
     row = Run.objects.unfinished().filter(pk=run.pk, **only_if)
     if queued := RUN_LEASE.release(row, due_at, status=Status.QUEUED):
-        _announce_status(run, Status.QUEUED)
+        _announce_status(run, Status.QUEUED, is_paced=is_paced)
     return queued
 
 
 @transaction.atomic
 def requeue_interrupted_run(run: Run, **only_if: Any) -> bool:
     """Queue a run that was cut off in the middle of its work."""
-    if queued := requeue_run(run, **only_if):
+    if queued := requeue_run(run, is_paced=True, **only_if):
         Run.objects.filter(pk=run.pk).update(lapses=F("lapses") + 1)
     return queued
 
@@ -139,7 +142,8 @@ def end_run(run: Run, status: str, *, output: Any = None, error: str = "", **onl
 
 @prepared
 def _next_in_conversation(run: Run) -> QuerySet[Run]:
-    return Run.objects.claimable().filter(conversation=run.conversation_id).only("pk")
+    following = Run.objects.claimable().filter(conversation=run.conversation_id)
+    return following.only("organization", "run_as", "source")
 
 
 def cancel_run(run: Run, reason: str = "The run was stopped.") -> bool:
@@ -154,6 +158,17 @@ def stop_run(member: Member, run: Run) -> None:
         audit(member, "stopped", run)
 
 
+def stop_runs(admin: Member, runs: RunQuerySet, starter: Model) -> int:
+    """Cancel them in the admin's name, and say how many. `starter` is for the audit log."""
+    reason = f"The run was stopped by {admin.email}."
+    # One transaction each, so that other writers get their turn. The newest first, so that ending
+    # one makes room for no other of them.
+    newest_first = runs.order_by("-created_at").defer("input")
+    if count := sum(cancel_run(run, reason) for run in newest_first):
+        audit(admin, "runs_stopped", starter, count=count)
+    return count
+
+
 def sweep_runs(known_held: Collection[UUID | None] = ()) -> None:
     """Queue again the runs whose worker died, whose message was lost or whose wait is over.
 
@@ -164,7 +179,8 @@ def sweep_runs(known_held: Collection[UUID | None] = ()) -> None:
     )
     _sweep_each(lapsed, _recover_lapsed_run)
     _sweep_each(Run.objects.filter(RUN_LEASE.lapsed(), status=Status.WAITING), wake_if_due)
-    _sweep_each(Run.objects.claimable().filter(RUN_LEASE.lapsed()), _enqueue_again)
+    if Run.objects.claimable().filter(RUN_LEASE.lapsed()).exists():
+        send_after_commit("runs.tasks.offer_backlog")
 
 
 def _sweep_each(runs: QuerySet[Run], action: Callable[[Run], None]) -> None:
@@ -189,19 +205,15 @@ def _recover_lapsed_run(run: Run) -> None:
         logger.warning("The run lost its worker and is queued again")
 
 
-def _enqueue_again(run: Run) -> None:
-    Run.objects.filter(pk=run.pk).update(due_at=timezone.now() + RESEND_AFTER)
-    _enqueue(run)
-
-
-def _announce_status(run: Run, status: str, error: str = "") -> None:
+def _announce_status(run: Run, status: str, error: str = "", is_paced: bool = False) -> None:
     append_event(run, Event.Kind.STATUS, status=status, error=error)
     if status == Status.QUEUED:
-        _enqueue(run)
+        _enqueue(run, is_paced)
     elif status != Status.RUNNING:
         with log_fields(run_id=run.pk):
             logger.info("Run %s", status)
 
 
-def _enqueue(run: Run) -> None:
-    send_after_commit("runs.tasks.advance", str(run.pk))
+def _enqueue(run: Run, is_paced: bool = False) -> None:
+    sent_at = 0.0 if is_paced else time.time()
+    send_after_commit("runs.tasks.advance", str(run.pk), party_of(run), sent_at)

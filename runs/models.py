@@ -105,6 +105,8 @@ class Run(Record):
     run_as = models.ForeignKey(Member, models.CASCADE, related_name="runs", db_index=False)
     started_by = models.CharField(max_length=320)
     surface = models.CharField(max_length=20, choices=Surface)
+    # Opaque here: the trigger that started it, whose share it counts against.
+    source = models.UUIDField(null=True)
     # Whether someone is there to answer a question or to connect an account.
     attended = models.BooleanField(default=True)
 

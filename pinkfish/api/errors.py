@@ -8,12 +8,14 @@ from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from core.errors import Refused
+from core.errors import Overloaded, Refused
 
 NOT_FOUND = "This does not exist, or is not available to you."
 
 
 def error_response(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, Overloaded):
+        return Response({"detail": str(error)}, error.status, headers=dict(error.headers))
     if isinstance(error, Refused):
         return Response({"detail": str(error)}, 409)
     if isinstance(error, Http404):

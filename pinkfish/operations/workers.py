@@ -1,7 +1,9 @@
 """The Celery worker and clock: inside `serve` by default, as processes of their own on Redis."""
 
+import contextlib
 import logging
 import os
+import resource
 import signal
 import sys
 import threading
@@ -19,7 +21,9 @@ from connections import client
 from core.background import SCHEDULE, app
 from core.event_loop import wait_for
 from gateway.leases import active_calls
+from runs.engine import run_queue
 from runs.heartbeat import drain_runs
+from runs.shares import MAX_ACTIVE_RUNS
 from runs.supervisor import shutting_down
 
 logger = logging.getLogger(__name__)
@@ -27,6 +31,7 @@ logger = logging.getLogger(__name__)
 # A run takes one only to be claimed. Threads are made only when needed.
 WORKER_THREADS = 256
 GRACE_SECONDS = 25
+OPEN_FILES = 65_536
 # Each database call gives up the GIL. At Python's 5 ms to get it back from a busy thread, a short
 # transaction holds its locks for a tenth of a second.
 # Much less than this, and the threads that wait for the GIL use up the processor asking for it.
@@ -47,6 +52,17 @@ def start_worker() -> None:
         without_heartbeat=True,
     )
     _start_vital_thread("worker", worker.start)
+
+
+def allow_open_files() -> None:
+    """Each run holds a socket, and so does whoever watches it. Systems often allow only 1,024."""
+    allowed, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (OPEN_FILES, min(hard, OPEN_FILES), 10_000):  # macOS refuses more than the last
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), hard))
+            allowed = max(allowed, wanted)
+            break
+    run_queue.capacity = min(MAX_ACTIVE_RUNS, allowed // 2)
 
 
 def start_clock() -> None:

@@ -110,7 +110,7 @@ def test_messages_under_a_name_of_the_past_are_dropped_and_lose_no_run(
     with monkeypatch.context() as release:
         release.setattr(
             "runs.lifecycle.send_after_commit",
-            lambda _, run_id: send_after_commit("agents.runs.tasks.advance", run_id),
+            lambda name, run_id, *_: send_after_commit(f"agents.{name}", run_id),
         )
         run = send_message(conversation, "Hello")
     wait_until(lambda: "Received unregistered task" in caplog.text)

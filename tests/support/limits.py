@@ -37,7 +37,11 @@ CONSTANTS = {
     "A token's life": "accounts.tokens.MAX_DAYS",
     "A token's length": "accounts.tokens.MAX_JWT_LENGTH",
     "Crashes that one run outlasts": "runs.lifecycle.MAX_LAPSES",
-    "Runs that a process works on at once": "pinkfish.operations.workers.WORKER_THREADS",
+    "Runs that a process works on at once": "runs.shares.MAX_ACTIVE_RUNS",
+    "Queued runs": """
+        runs.shares.MAX_QUEUED_OF_TRIGGER runs.shares.MAX_QUEUED_OF_MEMBER
+        runs.shares.MAX_QUEUED_OF_ORGANIZATION
+    """,
     "Time for a call to finish at shutdown": "pinkfish.operations.workers.GRACE_SECONDS",
     "Calls in one turn": "agents.loop.turns.MAX_CALLS_IN_A_TURN",
     "Agents and workflows that call one another": "agents.loop.delegation.MAX_DEPTH",

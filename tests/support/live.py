@@ -30,14 +30,14 @@ def worker(running_worker, transactional_db):
     """The real Celery worker. The clock does not run: a test calls the sweep that it needs."""
     from celery.worker import state
 
-    from runs.heartbeat import active_runs
+    from runs.engine import run_queue
     from runs.lifecycle import cancel_run
     from runs.models import Run
 
     yield
     for run in Run.objects.unfinished():
         cancel_run(run)
-    wait_until(lambda: not (state.reserved_requests or active_runs.held()))
+    wait_until(lambda: not state.reserved_requests and run_queue.is_idle)
 
 
 @pytest.fixture(scope="session")

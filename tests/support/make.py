@@ -15,8 +15,7 @@ from connections.models import Connection, Server
 from connections.servers import add_server
 from core.secrets import seal
 from core.stages import run_blocking
-from runs.engine import carry_out_run
-from runs.heartbeat import active_runs
+from runs.engine import carry_out_run, run_queue
 from runs.lifecycle import claim_run
 from runs.models import Run
 from runs.supervisor import RunSupervisor
@@ -108,7 +107,7 @@ def work(run=None):
 
     def is_at_rest():
         # In a test with `worker`, the real one may have claimed the run first.
-        is_worker_busy = bool(worker_state.reserved_requests or active_runs.held())
+        is_worker_busy = bool(worker_state.reserved_requests or not run_queue.is_idle)
         run.refresh_from_db()
         return not (is_worker_busy and run.status == Run.Status.RUNNING)
 

@@ -21,7 +21,7 @@ from pydantic_core import from_json
 from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
 from core.schemas.validation import is_nested_deeper
-from triggers.callers.admission import HttpRefusal, http_status
+from triggers.callers.admission import http_headers, http_status
 from workflows.definition import BadInputs
 
 VERSIONS = ("1.0", "0.3")
@@ -150,8 +150,7 @@ class RpcCodec:
         if isinstance(error, errors.A2AError):
             return HttpResponse(self.error(error), "application/json")
         body = build_error_response(self.id, JSONRPCError(code=REFUSED, message=str(error)))
-        headers = error.headers if isinstance(error, HttpRefusal) else {}
-        return JsonResponse(body, status=http_status(error), headers=headers)
+        return JsonResponse(body, status=http_status(error), headers=http_headers(error))
 
     def _dump_v03(self, model: Any) -> dict[str, Any]:
         return model.model_dump(mode="json", by_alias=True, exclude_none=True)

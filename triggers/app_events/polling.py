@@ -13,7 +13,7 @@ from accounts.models import Organization
 from connections.bulk_resolver import BulkResolver
 from connections.resolver import Unavailable, Use, resolve
 from core.db.fields import storable
-from core.errors import Refused
+from core.errors import Overloaded, Refused
 from core.leases import Lease
 from core.stages import run_blocking
 from tools.calls.call_path import call_tool
@@ -179,8 +179,15 @@ def _fire_new_items(asked: Poll, items: dict[str, Any], may_have_missed: bool) -
         if passes_filter(trigger, event := Event("new item", items[key], digest(poll.source, key))):
             events.insert(0, event)
     for event in events:
-        with suppress(Refused):  # its creator has been told why
+        try:
             fire_event(trigger, event)
+        except Overloaded:
+            # All are new to the next poll. Those that have their run get no second one.
+            known = set(poll.seen or ())
+            changes["due_at"] = now + CATCH_UP_DELAY
+            break
+        except Refused:
+            pass  # Its creator has been told why.
     absent = [key for key in poll.seen or () if key not in items]
     seen = [*absent, *(key for key in items if key in known)][-MAX_KEYS_KEPT:]
     Poll.objects.filter(pk=poll.pk).update(seen=seen, **changes)

@@ -13,7 +13,7 @@ from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_GET, require_POST
 
 from accounts.access import MemberRequest
-from core.errors import Refused
+from core.errors import Overloaded, Refused
 from triggers.app_events.events import Event, fire_event, passes_filter
 from triggers.app_events.forms import tool_fields
 from triggers.callers.admission import HttpRefusal, endpoint, find_trigger, limit_rate, read_body
@@ -53,7 +53,7 @@ def _answer_slack(trigger: Trigger, payload: Payload) -> HttpResponse:
         return _no_run("A bot posted it.")
     try:
         return _answer(trigger, event)
-    except HttpRefusal:
+    except (HttpRefusal, Overloaded):
         raise
     except Refused as refusal:
         # Slack stops sending to an app that keeps answering with errors.

@@ -13,7 +13,7 @@ from django.views.decorators.csrf import csrf_exempt
 from pydantic_core import from_json
 
 from accounts.tokens import InvalidToken, parse_bearer
-from core.errors import Refused
+from core.errors import Overloaded, Refused
 from core.web.asgi import compression_fault
 from core.web.rate_limit import check_rate_limit
 from core.web.uploads import File, MalformedForm, parse_multipart
@@ -117,9 +117,13 @@ def parse_object(body: bytes) -> dict[str, Any]:
 
 
 def http_status(refusal: Refused) -> int:
-    if isinstance(refusal, HttpRefusal):
+    if isinstance(refusal, HttpRefusal | Overloaded):
         return refusal.status
     return 400 if isinstance(refusal, BadInputs) else 409
+
+
+def http_headers(refusal: Refused) -> dict[str, str]:
+    return dict(refusal.headers) if isinstance(refusal, HttpRefusal | Overloaded) else {}
 
 
 def endpoint(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
@@ -130,10 +134,9 @@ def endpoint(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRespons
         try:
             return view(request, **parts)
         except Refused as refusal:
-            headers = refusal.headers if isinstance(refusal, HttpRefusal) else {}
             fields = {"fields": refusal.fields} if isinstance(refusal, BadInputs) else {}
             body = {"detail": str(refusal), **fields}
-            return JsonResponse(body, status=http_status(refusal), headers=headers)
+            return JsonResponse(body, status=http_status(refusal), headers=http_headers(refusal))
 
     return login_not_required(csrf_exempt(answer))
 

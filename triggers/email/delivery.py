@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 
 from approvals.public_links import redact_link_tokens_in_json
-from core.errors import Refused
+from core.errors import Overloaded, Refused
 from core.web.rate_limit import check_rate_limit
 from core.web.uploads import File
 from tools.embedded.models import UNVERIFIED
@@ -56,14 +56,17 @@ def deliver(trigger: Trigger, mail: Mail) -> None:
         # Not refused, since a refusal is answered by a bounce.
         return record_refusal(trigger, f"A mail was ignored. {reason}", mail.sender, delivery)
     inputs, files = run_inputs(trigger, mail)
-    fire(
-        trigger,
-        inputs,
-        delivery=delivery,
-        files=files,
-        started_by=mail.sender,
-        participant=f"{trigger.pk}:{mail.sender}" if is_genuine else UNVERIFIED,
-    )
+    try:
+        fire(
+            trigger,
+            inputs,
+            delivery=delivery,
+            files=files,
+            started_by=mail.sender,
+            participant=f"{trigger.pk}:{mail.sender}" if is_genuine else UNVERIFIED,
+        )
+    except Overloaded as refusal:
+        raise MailDeferred(str(refusal)) from None
 
 
 def _check_sender(trigger: Trigger, mail: Mail) -> bool:

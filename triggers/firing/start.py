@@ -191,6 +191,7 @@ def _start_run(
     kind = kind_of(trigger)
     member = trigger.creator if firing.by_hand else kind.run_as(trigger, claims)
     fixed: dict[str, Any] = {
+        "source": trigger.pk,
         "attended": kind.attended,
         "picks": trigger.picks if member.pk == trigger.owner_id else {},
         "versions": trigger.versions,

@@ -25,6 +25,7 @@ class Command(PinkfishCommand):
     @only_server()
     def handle(self, *, host: str, port: int, demo: bool, **_: Any) -> None:
         migrate()
+        workers.allow_open_files()
         passwords = install_demo() if demo else {}
         if settings.PINKFISH_SMTP_PORT:
             self.listen_for_mail(settings.PINKFISH_SMTP_HOST, settings.PINKFISH_SMTP_PORT)

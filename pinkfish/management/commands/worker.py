@@ -11,6 +11,7 @@ class Command(PinkfishCommand):
     def handle(self, **_: Any) -> None:
         workers.require_redis()
         migrate()
+        workers.allow_open_files()
         workers.start_worker()
         workers.preload_models()
         self.stdout.write("The worker has started.")

@@ -15,7 +15,7 @@ from core.db.fields import storable
 from core.db.prepared import prepared, update_row
 from core.errors import Refused
 from core.web.uploads import File
-from runs.lifecycle import cancel_run, submit_run
+from runs.lifecycle import NEW_MESSAGE, cancel_run, submit_run
 from runs.models import Conversation, Run, Surface
 from tools.artifacts import saving_files
 from tools.models import Artifact
@@ -55,7 +55,7 @@ def send_message(
         raise Refused("Too many messages are waiting for an answer. Wait, or press Stop.")
     for run in unfinished:
         if run.status == Run.Status.WAITING:
-            cancel_run(run, "The person sent a new message instead.")
+            cancel_run(run, NEW_MESSAGE)
     first_words = storable(" ".join(text.lstrip()[:300].split())) or attachments[0].name
     conversation.title = stored.title or Truncator(first_words).chars(80)[:100]
     update_row(conversation, ("title", "updated_at"))

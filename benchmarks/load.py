@@ -1,110 +1,22 @@
-"""The delay before a first token, waiting runs, many chats at once, and pages on many runs.
+"""Many chats at once, calls that run together, waiting runs, and pages on many runs.
 
-python -m benchmarks.load default|scaled [--chats 200] [--only first-token|chats|pages|waiting]
+python -m benchmarks.load default|scaled [--only burst|crowd|lone|reads|waiting|pages] [--chats N]
 """
 
 import argparse
 import asyncio
 import json
+import resource
 import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import aiohttp
-
-from benchmarks.rig import BUILDER, MODES, Rig, running
-from tests.support.model_server import call, say
+from benchmarks.chats import burst, crowd, lone
+from benchmarks.rig import BUILDER, MODES, Rig, on_database, running
+from tests.support.model_server import call, calls, say
 from tests.support.waiting import wait_until
-
-WORDS, SECONDS_A_WORD = 400, 0.1
-LONE_CHATS = 30
-CHAT_SECONDS = 300
-CSRF = "b" * 32
-
-
-def on_database(rig: Rig, expression: str) -> Any:
-    code = f"import json, benchmarks.stored as s; print(json.dumps(s.{expression}))"
-    return json.loads(rig.install.command("shell", "--no-imports", "-c", code).stdout)
-
-
-def logged(rig: Rig, text: str) -> int:
-    return sum(process.output.count(text) for process in rig.install.processes)
-
-
-async def chat(
-    browser: aiohttp.ClientSession, url: str, conversation: str, all_open: asyncio.Barrier
-) -> float | None:
-    """Send a message as the page does. Returns the seconds to its first word, if the last came."""
-    async with browser.ws_connect(f"{url}/ws/chat/{conversation}/1/", origin=url) as socket:
-        await socket.receive()
-        await all_open.wait()
-        began, first, is_whole = time.perf_counter(), None, False
-        sending = asyncio.create_task(
-            browser.post(f"{url}/chat/{conversation}/send/", data={"message": "Hi"})
-        )
-        async for news in socket:
-            if first is None and "firstword" in news.data:
-                first = time.perf_counter() - began
-            is_whole = is_whole or "lastword" in news.data
-            if first and not news.json()["busy"]:
-                break
-        (await sending).raise_for_status()
-        return first if is_whole else None
-
-
-async def chats(rig: Rig, count: int, at_once: bool) -> list[Any]:
-    opened = on_database(rig, f"open_chats({count})")
-    headers = {"Cookie": f"sessionid={opened['session']}; csrftoken={CSRF}", "X-CSRFToken": CSRF}
-    async with aiohttp.ClientSession(
-        headers=headers, connector=aiohttp.TCPConnector(limit=0)
-    ) as browser:
-        all_open = asyncio.Barrier(count if at_once else 1)
-        each = (
-            asyncio.wait_for(
-                chat(browser, rig.webs[number % len(rig.webs)].url, one, all_open), CHAT_SECONDS
-            )
-            for number, one in enumerate(opened["chats"])
-        )
-        if at_once:
-            return await asyncio.gather(*each, return_exceptions=True)
-        return [await one for one in each]
-
-
-def first_token(rig: Rig, _chats: int) -> dict[str, Any]:
-    """The model answers at once, so this is all Pinkfish's: from the POST to the socket."""
-    rig.model.respond_with(lambda _: say("firstword and lastword", pace=0))
-    delays = sorted(asyncio.run(chats(rig, LONE_CHATS + 6, at_once=False))[6:])
-    return {
-        "median_ms": round(statistics.median(delays) * 1000),
-        "slowest_ms": round(delays[-1] * 1000),
-    }
-
-
-def many_chats(rig: Rig, count: int) -> dict[str, Any]:
-    text = " ".join(["firstword", *["word"] * (WORDS - 2), "lastword"])
-    asked = []
-    rig.model.respond_with(
-        lambda _: asked.append(time.monotonic()) or say(text, pace=SECONDS_A_WORD)
-    )
-    began = time.monotonic()
-    delays = [
-        each for each in asyncio.run(chats(rig, count, at_once=True)) if isinstance(each, float)
-    ]
-    stream_seconds = WORDS * SECONDS_A_WORD
-    return {
-        "chats": count,
-        "most_at_once": max(
-            sum(0 <= at - start < stream_seconds for start in asked) for at in asked
-        ),
-        "failed": count - len(delays),
-        "database_is_locked": logged(rig, "database is locked"),
-        "leases_lost": logged(rig, "lost its worker"),
-        "median_seconds_to_first_word": round(statistics.median(delays), 1),
-        "slowest_seconds_to_first_word": round(max(delays), 1),
-        "seconds_that_the_model_takes": round(stream_seconds),
-        "seconds": round(time.monotonic() - began),
-    }
 
 
 def run_until(rig: Rig, token: str, status: str, run_id: str | None = None) -> dict[str, Any]:
@@ -116,7 +28,7 @@ def run_until(rig: Rig, token: str, status: str, run_id: str | None = None) -> d
     return web.request("GET", f"/api/runs/{run_id}", token)[1]
 
 
-def pages(rig: Rig, _chats: int) -> dict[str, Any]:
+def pages(rig: Rig) -> dict[str, Any]:
     rig.model.respond_with(lambda asked: say("Done.") if asked.tool_results else call("crm_whoami"))
     run = run_until(rig, rig.install.token(BUILDER, "api"), "succeeded")
     figures = {}
@@ -132,7 +44,7 @@ def pages(rig: Rig, _chats: int) -> dict[str, Any]:
     }
 
 
-def waiting(rig: Rig, _chats: int) -> dict[str, Any]:
+def waiting(rig: Rig) -> dict[str, Any]:
     def threads() -> int:
         time.sleep(12)  # long enough for the sweeps to come by
         return sum(
@@ -153,18 +65,49 @@ def waiting(rig: Rig, _chats: int) -> dict[str, Any]:
     return {"threads_with_1": with_one, "threads_with_10000": with_many, "one_approved": resumed}
 
 
-PARTS = {"first-token": first_token, "waiting": waiting, "chats": many_chats, "pages": pages}
+def reads(rig: Rig) -> dict[str, Any]:
+    """From the model's request for a turn of calls, of a second each, to its next request."""
+
+    def seconds_for(count: int) -> float:
+        asked = []
+
+        def answer(request: Any) -> Any:
+            asked.append(time.perf_counter())
+            return say("Done.") if request.tool_results else calls(*[("crm_whoami", {})] * count)
+
+        rig.model.respond_with(answer)
+        run_until(rig, token, "succeeded")
+        assert rig.model.requests[-1].tool_results == ["read"] * count
+        return asked[1] - asked[0]
+
+    definition, _ = rig.upstream.tools["whoami"]
+    rig.upstream.tools["whoami"] = definition, lambda _: asyncio.sleep(1, "read")
+    token = rig.install.token(BUILDER, "api")
+    seconds_for(5)
+    one, five = (statistics.median(seconds_for(count) for _ in range(3)) for count in (1, 5))
+    return {"one, s": round(one, 3), "five, s": round(five, 3), "ratio": round(five / one, 3)}
+
+
+def _on_own_install(part: Callable[[Rig], dict[str, Any]]) -> Callable[..., dict[str, Any]]:
+    def measure(mode: str, _chats: int | None) -> dict[str, Any]:
+        with running(mode) as rig:
+            return part(rig)
+
+    return measure
+
+
+PARTS = {"burst": burst, "crowd": crowd, "lone": lone} | {
+    part.__name__: _on_own_install(part) for part in (reads, waiting, pages)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=MODES)
-    parser.add_argument("--chats", type=int, default=200)
+    parser.add_argument("--chats", type=int)
     parser.add_argument("--only", choices=PARTS, action="append")
     options = parser.parse_args()
-    with running(options.mode) as rig:
-        for name in options.only or PARTS:
-            print(
-                name,
-                json.dumps(PARTS[name](rig, options.chats), indent=2, ensure_ascii=False),
-                flush=True,
-            )
+    # A thousand chats take three thousand sockets.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    for name in options.only or PARTS:
+        figures = PARTS[name](options.mode, options.chats)
+        print(name, json.dumps(figures, indent=2, ensure_ascii=False), flush=True)

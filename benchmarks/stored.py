@@ -11,8 +11,6 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from accounts.models import Member
-from agents.conversations import start_conversation
-from agents.models import Agent
 from runs.models import Conversation, Run
 
 PAGES = [
@@ -36,12 +34,6 @@ def signed_in() -> Client:
     client = Client(headers={"Host": "127.0.0.1"})
     client.force_login(Member.objects.get().user)
     return client
-
-
-def open_chats(count: int) -> dict[str, Any]:
-    member, agent = Member.objects.get(), Agent.objects.get()
-    chats = [str(start_conversation(member, agent, "chat").pk) for _ in range(count)]
-    return {"session": signed_in().cookies["sessionid"].value, "chats": chats}
 
 
 def copy_run(run_id: str, total: int) -> str:

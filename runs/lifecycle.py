@@ -29,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 Status = Run.Status
 
+NEW_MESSAGE = "The person sent a new message instead."
+ADVANCE = "runs.tasks.advance"
 RUN_LEASE = Lease(Run)
 # A queued run that no worker has claimed after this long is offered again, by each sweep.
 RESEND_AFTER = RUN_LEASE.duration / 3
@@ -76,10 +78,18 @@ def park_run(run: Run, until: datetime | None = None) -> None:
     undecided = RUN_LEASE.held(run).filter(wake_requested=False)
     if RUN_LEASE.release(undecided, until, status=Status.WAITING):
         _announce_status(run, Status.WAITING)
-        if until and until - timezone.now() < PUNCTUAL_WAIT:
+        if run.conversation_id and _queued_after(run):
+            # As if that message had been sent a moment later.
+            cancel_run(run, NEW_MESSAGE)
+        elif until and until - timezone.now() < PUNCTUAL_WAIT:
             send_after_commit("runs.tasks.wake", str(run.pk), at=until)
     else:
         requeue_run(run, lease=run.lease)
+
+
+@prepared
+def _queued_after(run: Run) -> QuerySet[Run]:
+    return Run.objects.filter(conversation=run.conversation_id, status=Status.QUEUED).only("pk")
 
 
 @transaction.atomic
@@ -216,4 +226,4 @@ def _announce_status(run: Run, status: str, error: str = "", is_paced: bool = Fa
 
 def _enqueue(run: Run, is_paced: bool = False) -> None:
     sent_at = 0.0 if is_paced else time.time()
-    send_after_commit("runs.tasks.advance", str(run.pk), party_of(run), sent_at)
+    send_after_commit(ADVANCE, str(run.pk), party_of(run), sent_at)

@@ -1,55 +1,142 @@
-"""A model's text on its way to those who watch the run."""
+"""A model's text on its way to those who watch the run.
+
+Its beginning and a checkpoint every few seconds are stored as events. In between, viewers are sent
+all that follows the last checkpoint, so one who came late or missed a message needs only to read
+the database to have every word.
+"""
 
 import asyncio
 from typing import Any
 
-from core.stages import in_stage
-from runs.models import Event
-from runs.supervisor import RunSupervisor
+from django.db import transaction
 
-BATCH_SECONDS = 0.1
+from core.errors import LeaseLost
+from core.stages import in_stage, to_the_end
+from core.web.live_updates import notify_pages, publish
+from runs.events import append_event
+from runs.models import Event, Run
+from runs.supervisor import RunSupervisor
+from runs.timeline import LiveText
+
+CHECKPOINT_SECONDS = 5
+# No eye would notice more messages than this allows.
+SEND_SECONDS = 0.04
 
 
 class TextStream:
-    """The text of one turn. Inside `async with`, it is stored in batches as the run's events."""
+    """The text of one turn. What is not yet stored is stored if `async with` ends by an error."""
 
     def __init__(self, supervisor: RunSupervisor, turn: str) -> None:
         self._supervisor, self._turn = supervisor, turn
-        self._unstored = ""
-        self._has_news = asyncio.Event()
-        self._storing = asyncio.Lock()
+        self._loop = asyncio.get_running_loop()
+        self._keeper: asyncio.Task[None] | None = None
+        self._sending: asyncio.TimerHandle | None = None
+        self._sent_at = 0.0
+        self._begin()
+
+    def _begin(self) -> None:
+        self._text = self._half = ""
+        # The number of the first event, and how much the events hold. Stages set this.
+        self._stored = (0, 0)
 
     async def __aenter__(self) -> None:
-        self._keeper = asyncio.create_task(self._keep_storing())
+        pass
 
-    async def __aexit__(self, *_: Any) -> None:
-        self._keeper.cancel()
-        await asyncio.gather(self._keeper, return_exceptions=True)
-        await self._store()
+    async def __aexit__(self, error_class: type[BaseException] | None, *_: Any) -> None:
+        await self._stop_keeping()
+        if error_class and len(self._text) > self._stored[1]:
+            await in_stage(self._store_broken_off)
 
     def add(self, text: str) -> None:
-        if self._keeper.done():
+        if self._half or not text.isascii():
+            text = self._whole_characters(self._half + text)
+        self._text += text
+        if self._keeper is None:
+            self._keeper = asyncio.create_task(self._keep_checkpoints())
+        elif self._keeper.done():
             self._keeper.result()
-        self._unstored += text
-        self._has_news.set()
+        elif self._sending is None:
+            if (due := self._sent_at + SEND_SECONDS) > self._loop.time():
+                self._sending = self._loop.call_at(due, self._send)
+            else:
+                self._send()
+
+    def _whole_characters(self, text: str) -> str:
+        """An emoji may come in two halves. JSON would join them, and so shift every offset."""
+        self._half = text[-1:] if "\ud800" <= text[-1:] <= "\udbff" else ""
+        return (
+            text.removesuffix(self._half)
+            .encode("utf-16", "surrogatepass")
+            .decode("utf-16", "replace")
+        )
 
     async def restart(self, reason: str) -> None:
         """The text so far is void."""
-        self._unstored = ""
-        async with self._storing:
-            await self._emit(Event.Kind.RESTART, reason=reason)
+        await self._stop_keeping()
+        self._begin()
+        await in_stage(self._supervisor.emit, Event.Kind.RESTART, turn=self._turn, reason=reason)
 
-    async def _keep_storing(self) -> None:
-        while await self._has_news.wait():
-            self._has_news.clear()
-            await self._store()
-            await asyncio.sleep(BATCH_SECONDS)
+    def store_rest(self) -> None:
+        """For the stage that stores the turn, within `supervisor.writing()`."""
+        if len(self._text) > self._stored[1]:
+            self._append(self._text)
+            notify_pages(self._supervisor.run.scope)
 
-    async def _store(self) -> None:
-        async with self._storing:
-            text, self._unstored = self._unstored, ""
-            if text:
-                await self._emit(Event.Kind.TEXT, text=text)
+    async def _stop_keeping(self) -> None:
+        if keeper := self._keeper:
+            self._keeper = None
+            keeper.cancel()
+            await to_the_end(asyncio.wait([keeper]))
+            if not keeper.cancelled():
+                keeper.exception()  # the next write meets the same, and raises it
+        if self._sending:
+            self._sending.cancel()
+            self._sending = None
 
-    async def _emit(self, kind: str, **data: Any) -> None:
-        await in_stage(self._supervisor.emit, kind, turn=self._turn, **data)
+    async def _keep_checkpoints(self) -> None:
+        while True:
+            if len(self._text) > self._stored[1]:
+                await in_stage(self._store_checkpoint, self._text)
+                self._send()
+            await asyncio.sleep(CHECKPOINT_SECONDS)
+
+    def _store_checkpoint(self, text: str) -> None:
+        before = self._stored
+        try:
+            with self._supervisor.writing():
+                self._append(text)
+        except Exception:
+            self._stored = before
+            raise
+
+    def _store_broken_off(self) -> None:
+        try:
+            self._store_checkpoint(self._text)
+        except LeaseLost:
+            self._store_after_stop()
+
+    @transaction.atomic
+    def _store_after_stop(self) -> None:
+        """The one write without a lease: the words that the person had read when they stopped."""
+        run = self._supervisor.run
+        # Not if the conversation has been erased, or another worker has begun the turn again.
+        unchanged = {"conversation": run.conversation_id, "lapses": run.lapses}
+        stopped = Run.objects.filter(pk=run.pk, status=Run.Status.CANCELLED, **unchanged)
+        if stopped.select_for_update(no_key=True).only("pk"):
+            self._append(self._text)
+
+    def _append(self, text: str) -> None:
+        first, length = self._stored
+        number = append_event(
+            self._supervisor.run, Event.Kind.TEXT, notify=False, turn=self._turn, text=text[length:]
+        )
+        self._stored = first or number, len(text)
+
+    def _send(self) -> None:
+        if self._sending:
+            self._sending.cancel()
+        self._sending, self._sent_at = None, self._loop.time()
+        (number, offset), run = self._stored, self._supervisor.run
+        if number:
+            piece = LiveText(str(run.pk), number, offset, self._text[offset:])
+            publish(run.scope, f"{piece.run} {number}", piece)

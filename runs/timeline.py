@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
 from operator import or_
+from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 
@@ -29,6 +30,23 @@ class Message(BaseItem):
 @dataclass(eq=False)
 class Text(BaseItem):
     text: str = ""
+    stored: int = 0  # how much of it came from events. The rest came live.
+
+    def extend(self, offset: int, text: str) -> None:
+        self.text += text[len(self.text) - offset :]
+
+    def extend_stored(self, text: str) -> None:
+        self.extend(self.stored, text)
+        self.stored += len(text)
+
+
+class LiveText(NamedTuple):
+    """The end of a text that is streaming, which no event holds yet."""
+
+    run: str
+    number: int  # of the event that began the text
+    offset: int
+    text: str
 
 
 @dataclass(eq=False)
@@ -91,11 +109,28 @@ class Timeline:
     def is_finished(self) -> bool:
         return self.status not in Run.UNFINISHED
 
+    def add_live(self, pieces: Iterable[LiveText]) -> bool:
+        """Add those that are this run's. False if one follows events that have not been read."""
+        is_whole = True
+        for piece in pieces:
+            if piece.run != str(self.run.pk) or self.is_finished:
+                continue
+            text = next(
+                (each for each in self._texts.values() if each.number == piece.number), None
+            )
+            if piece.number > self.seen or (text and piece.offset > len(text.text)):
+                is_whole = False
+            elif text and piece.offset + len(piece.text) > len(text.text):
+                text.extend(piece.offset, piece.text)
+                self.revision += self.writing is not text
+                self.writing = text
+        return is_whole
+
     def _apply(self, event: Event, rows: "_ReferencedRows") -> None:
         self.seen = event.number
         data = event.data
         if event.kind == Event.Kind.TEXT and self.writing is self._texts.get(data["turn"], False):
-            self._texts[data["turn"]].text += data["text"]
+            self._texts[data["turn"]].extend_stored(data["text"])
             return
         self.revision += 1
         self.writing = None
@@ -127,9 +162,15 @@ class Timeline:
         turn = event.data["turn"]
         if turn not in self._texts:
             self._texts[turn] = Text(event.number, event.created_at)
-            self._parent_items(turn).append(self._texts[turn])
+            items = self._parent_items(turn)
+            # The last words of a run that was stopped are stored after the stop.
+            items.insert(
+                len(items) - (bool(items) and isinstance(items[-1], Error)), self._texts[turn]
+            )
         self.writing = self._texts[turn]
-        self.writing.text += event.data["text"]
+        self.writing.extend_stored(event.data["text"])
+        if self.is_finished:
+            self.writing = None
 
     def _discard_text(self, event: Event) -> None:
         turn = event.data["turn"]

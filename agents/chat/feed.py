@@ -1,5 +1,6 @@
-"""Following a conversation. Streamed text costs two small queries, however long the chat is."""
+"""Following a conversation. News costs two small queries, however long the chat is."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -8,10 +9,11 @@ from django.db.models import QuerySet
 from accounts.models.people import MemberQuerySet
 from accounts.sockets import AccessLost
 from core.db.prepared import prepared
+from runs.display.blocks import Patch
 from runs.display.feed import Feed, LiveRun
 from runs.display.layouts import lay_out_chat
 from runs.models import Conversation, Run
-from runs.timeline import update_timelines
+from runs.timeline import LiveText, update_timelines
 
 RUNS_AT_ONCE = 30
 
@@ -38,16 +40,28 @@ class ConversationFeed(Feed):
         self._next = start
         self._live: list[LiveRun] = []
 
-    def next_message(self) -> dict[str, Any]:
+    def next_message(self, pieces: Sequence[LiveText] = ()) -> dict[str, Any]:
         last_message = next((row.updated_at for row in self._last_message()), None)
         if last_message is None:
             raise AccessLost
         if last_message != self._known and self._follow_new_runs():
             self._known = last_message
         update_timelines([each.timeline for each in self._live])
+        for each in self._live:
+            each.timeline.add_live(pieces)
         viewer = self._conversation.member
         patches = [patch for each in self._live for patch in each.patches(viewer)]
         self._live = [each for each in self._live if not each.timeline.is_finished]
+        return self._message(patches)
+
+    def live_message(self, pieces: Sequence[LiveText]) -> dict[str, Any] | None:
+        # Runs go one at a time, so only the first can be writing.
+        if not self._live or any(each.run != str(self._live[0].timeline.run.pk) for each in pieces):
+            return None
+        patches = self._live[0].live_patches(pieces)
+        return None if patches is None else self._message(patches)
+
+    def _message(self, patches: list[Patch]) -> dict[str, Any]:
         return {
             "patches": patches,
             "busy": bool(self._live),

@@ -1,4 +1,5 @@
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from django.urls import path
@@ -7,6 +8,7 @@ from accounts.sockets import MemberConsumer
 from agents.chat.feed import ConversationFeed
 from approvals.emails import mark_watching
 from runs.display.feed import Feed, RunFeed
+from runs.timeline import LiveText
 
 MIN_SECONDS_BETWEEN_MARKS = 5
 
@@ -16,6 +18,7 @@ class FeedConsumer(MemberConsumer):
 
     feed: Feed
     _is_first = True
+    _pieces: Sequence[LiveText] = ()
     _was_pinged = False
     _is_watching = False
     _marked: tuple[list[str], float] = ([], 0)
@@ -23,7 +26,14 @@ class FeedConsumer(MemberConsumer):
     async def receive(self, text_data: str | None = None, *_: Any, **__: Any) -> None:
         if text_data == "watching" and self._refreshing:
             self._was_pinged = True
-            await self.changed({})
+            self.hear()
+
+    async def pass_on(self, news: list[Any]) -> bool:
+        self._pieces = [LiveText(*each) for each in news]
+        message = self.feed.live_message(self._pieces)
+        if message and message["patches"]:
+            await self.send_json(message)
+        return message is not None
 
     async def refresh(self) -> None:
         # Taken here, since `read` runs in another thread than `receive`.
@@ -31,7 +41,7 @@ class FeedConsumer(MemberConsumer):
         await super().refresh()
 
     def read(self) -> dict[str, Any] | None:
-        news = self.feed.next_message()
+        news = self.feed.next_message(self._pieces)
         jobs, now = self.feed.watched_jobs(), time.monotonic()
         is_due = jobs != self._marked[0] or now - self._marked[1] > MIN_SECONDS_BETWEEN_MARKS
         if self._is_watching and jobs and is_due:

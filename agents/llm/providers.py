@@ -17,6 +17,7 @@ from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers import infer_provider_class
 
 from agents.llm.context_window import reply_tokens
+from agents.llm.joined_deltas import JoinedDeltas
 from agents.llm.messages import ModelError, ModelSettings
 from core.outbound import http_client
 
@@ -134,6 +135,8 @@ def client_for(settings: ModelSettings) -> httpx2.AsyncClient:
 
     async def note_response(response: httpx2.Response) -> None:
         _open_responses.get().push_async_callback(response.aclose)
+        if response.headers.get("content-type", "").startswith("text/event-stream"):
+            response.stream = JoinedDeltas(response.stream)
 
     # No redirects, since the key and the headers are for this address alone.
     hooks = {"request": [prepare], "response": [note_response]}

@@ -20,7 +20,7 @@ from core.db.prepared import prepared
 from core.stages import in_stage
 from runs.models import Run, Turn
 from runs.supervisor import RunFailed, RunSupervisor
-from tools.calls.call_path import call_tool
+from tools.calls.call_path import WantedCall, call_in_order
 from tools.calls.context import CallContext, Via, WaitingForPerson
 from tools.catalog import can_still_run
 from tools.models import ToolCall
@@ -105,10 +105,11 @@ def _turns_of(run: Run, thread: str) -> QuerySet[Turn]:
 
 
 async def _make_calls(context: CallContext, turn: Turn) -> list[ToolCall]:
-    """Make every call that can be made now, so that each one that must wait asks at once."""
-    records = []
-    for index, call in enumerate(stored_reply(turn).calls):
-        records.append(await call_tool(context, call.name, call.arguments, call_key(turn, index)))
+    wanted = [
+        WantedCall(call.name, call.arguments, call_key(turn, index))
+        for index, call in enumerate(stored_reply(turn).calls)
+    ]
+    records = await call_in_order(context, wanted)
     if not context.attended:
         await in_stage(_require_connections, context, turn.thread)
     if not all(record.is_finished for record in records):

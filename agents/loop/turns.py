@@ -22,7 +22,7 @@ from agents.llm.messages import (
 from agents.loop.offered_tools import tools_to_offer
 from agents.models import AgentVersion, LanguageModel
 from agents.no_model.router import UNATTENDED, route
-from core.db.prepared import prepared
+from core.db.prepared import Update, insert_row, prepared, prepared_update
 from core.stages import in_stage
 from runs.models import VERIFIED, Event, Run, Turn
 from runs.streaming import TextStream
@@ -97,18 +97,21 @@ async def take_turn(request: TurnRequest) -> Turn:
                         await in_stage(_store_discarded_tokens, request, event)
                     case Reply():
                         reply = event
+            if len(reply.calls) > MAX_CALLS_IN_A_TURN:
+                raise RunFailed(
+                    f"The model asked for more than {MAX_CALLS_IN_A_TURN} calls at once."
+                )
     except ModelError as error:
         raise RunFailed(str(error)) from None
-    if len(reply.calls) > MAX_CALLS_IN_A_TURN:
-        raise RunFailed(f"The model asked for more than {MAX_CALLS_IN_A_TURN} calls at once.")
-    await in_stage(_store_turn, request, reply)
+    await in_stage(_store_turn, request, text, reply)
     return request.turn
 
 
-def _store_turn(request: TurnRequest, reply: Reply) -> None:
+def _store_turn(request: TurnRequest, text: TextStream, reply: Reply) -> None:
     request.turn.reply = asdict(reply)
     with request.supervisor.writing():
-        request.turn.save()
+        text.store_rest()
+        insert_row(request.turn)
         _count_tokens(request.supervisor.run, request.model, reply)
 
 
@@ -117,11 +120,17 @@ def _store_discarded_tokens(request: TurnRequest, used: DiscardedTokens) -> None
         _count_tokens(request.supervisor.run, request.model, used)
 
 
+@prepared_update
+def _add_tokens(run: Run, read: int, written: int) -> Update:
+    counts = {
+        "input_tokens": F("input_tokens") + read,
+        "output_tokens": F("output_tokens") + written,
+    }
+    return Run.objects.filter(pk=run.pk), counts
+
+
 def _count_tokens(run: Run, model: LanguageModel | None, used: Reply | DiscardedTokens) -> None:
-    Run.objects.filter(pk=run.pk).update(
-        input_tokens=F("input_tokens") + used.input_tokens,
-        output_tokens=F("output_tokens") + used.output_tokens,
-    )
+    _add_tokens(run, used.input_tokens, used.output_tokens)
     if model:
         model.count_tokens(used.input_tokens + used.output_tokens)
 

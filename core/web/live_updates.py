@@ -1,89 +1,159 @@
-"""Telling open pages that something changed. A page then reads what is new from the database."""
+"""Telling open pages that something changed, and passing them what is too fleeting to store.
+
+Within one process an update is handed over. Between processes, updates travel in batches over one
+group of the channel layer. Either way an update may be lost, and the database is the truth.
+"""
 
 import asyncio
+import json
 import logging
-import time
+import threading
+from contextlib import suppress
 from typing import Any
 
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
-from channels.layers import InMemoryChannelLayer, get_channel_layer
+from channels.layers import get_channel_layer
 from django.db import transaction
 
 from core.event_loop import run_on_loop
 
 logger = logging.getLogger(__name__)
 
-# A lost notification delays a page by this much at most.
+# A lost notification delays a page by this much at most. Its access is read at least as often.
 POLL_SECONDS = 5
+LAYER_GROUP = "pages"
 
-_consumers_loop: asyncio.AbstractEventLoop | None = None
+# A group, a subject and news of it. With no subject, it says that the database has changed.
+Update = tuple[str, str, Any]
 
-
-class LocalLayer(InMemoryChannelLayer):
-    """Looks for expired messages now and then. Its base walks every socket for each message."""
-
-    _cleaned_at = 0.0
-
-    def _clean_expired(self) -> None:
-        if time.monotonic() - self._cleaned_at > POLL_SECONDS:
-            self._cleaned_at = time.monotonic()
-            super()._clean_expired()  # type: ignore[misc]
+_followers: dict[str, tuple["LiveConsumer", ...]] = {}
+_lock = threading.Lock()
 
 
 def notify_pages(group: str) -> None:
     """Tell the pages that follow `group` to look again, once this transaction commits."""
-    transaction.on_commit(lambda: _send(group))
+    transaction.on_commit(lambda: publish(group))
 
 
-def _send(group: str) -> None:
-    if not isinstance(get_channel_layer(), InMemoryChannelLayer):
-        run_on_loop(_deliver(group))
-    elif _consumers_loop and _consumers_loop.is_running():
-        # The in-memory layer is not thread-safe, and wakes only its own loop.
-        asyncio.run_coroutine_threadsafe(_deliver(group), _consumers_loop)
+def publish(group: str, subject: str = "", news: Any = None) -> None:
+    """Pass JSON to the group's pages, from any thread. It replaces earlier news of `subject`."""
+    if get_channel_layer():
+        _relay.send((group, subject, news))
+    else:
+        _hand_out(group, subject, news)
 
 
-async def _deliver(group: str) -> None:
-    layer: Any = get_channel_layer()
-    try:
-        await layer.group_send(group, {"type": "changed"})
-    except Exception as error:
-        logger.warning("A live update was not sent: %s", error)
+def _hand_out(group: str, subject: str = "", news: Any = None) -> None:
+    for follower in _followers.get(group, ()):
+        follower.hear(subject, news)
+
+
+class _Relay:
+    """This process's link to the others. It works on the outbound loop."""
+
+    def __init__(self) -> None:
+        self._unsent: dict[tuple[str, str], Update] = {}
+        self._is_sending = False
+        self._listening: object = None
+
+    def send(self, update: Update) -> None:
+        with _lock:
+            self._unsent[update[:2]] = update
+            was_sending, self._is_sending = self._is_sending, True
+        if not was_sending:
+            run_on_loop(self._send_all())
+
+    async def _send_all(self) -> None:
+        layer: Any = get_channel_layer()
+        while batch := self._take_unsent():
+            try:
+                await layer.group_send(LAYER_GROUP, {"type": "batch", "json": json.dumps(batch)})
+            except Exception as error:
+                logger.warning("A live update was not sent: %s", error)
+
+    def _take_unsent(self) -> list[Update]:
+        with _lock:
+            batch, self._unsent = list(self._unsent.values()), {}
+            self._is_sending = bool(batch)
+        return batch
+
+    def start_listening(self) -> None:
+        with _lock:
+            self._listening = self._listening or run_on_loop(self._listen())
+
+    async def _listen(self) -> None:
+        layer: Any = get_channel_layer()
+        while True:
+            try:
+                channel = await layer.new_channel()
+                await layer.group_add(LAYER_GROUP, channel)
+                break
+            except Exception as error:
+                logger.warning("Live updates cannot be received: %s", error)
+                await asyncio.sleep(POLL_SECONDS)
+        for group in list(_followers):
+            _hand_out(group)  # for what they have missed until now
+        while True:
+            for update in json.loads((await layer.receive(channel))["json"]):
+                _hand_out(*update)
+
+
+_relay = _Relay()
 
 
 class LiveConsumer(AsyncJsonWebsocketConsumer):
     """A socket that calls `refresh` when notified: one call at a time, and bursts as one."""
 
+    # No channel of its own, since the process listens for all of its sockets.
+    channel_layer_alias = "none"
+    _group = ""
     _refreshing: asyncio.Task[None] | None = None
 
     async def refresh(self) -> None:
+        """Read the database, and send what is new."""
         raise NotImplementedError
 
+    async def pass_on(self, news: list[Any]) -> bool:
+        """Take what was published. Returns whether that was all, so that no `refresh` is needed."""
+        return True
+
     async def follow(self, group: str) -> None:
-        global _consumers_loop
-        _consumers_loop = asyncio.get_running_loop()
-        self._stale = asyncio.Event()
-        self.groups = [group]
-        await self.channel_layer.group_add(group, self.channel_name)
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self._woken = asyncio.Event()
+        self._news: dict[str, Any] = {}
+        self._is_stale, self._group = True, group
+        with _lock:
+            _followers[group] = (*_followers.get(group, ()), self)
+        if get_channel_layer():
+            _relay.start_listening()
         await self.accept()
-        self._refreshing = asyncio.create_task(self._refresh_on_change())
+        self._refreshing = asyncio.create_task(self._keep_up())
 
-    async def dispatch(self, message: dict[str, Any]) -> None:
-        # Channels would first go to the database's thread, to close its old connections.
-        await (self.changed if message["type"] == "changed" else super().dispatch)(message)
+    def hear(self, subject: str = "", news: Any = None) -> None:
+        """Take an update, from any thread. With no arguments, have the database read again."""
+        if threading.get_ident() != self._thread:
+            with suppress(RuntimeError):  # its loop has just closed
+                self._loop.call_soon_threadsafe(self.hear, subject, news)
+            return
+        if subject:
+            self._news[subject] = news
+        else:
+            self._is_stale = True
+        self._woken.set()
 
-    async def changed(self, _message: dict[str, Any]) -> None:
-        self._stale.set()
-
-    async def _refresh_on_change(self) -> None:
-        loop = asyncio.get_running_loop()
+    async def _keep_up(self) -> None:
+        poll: asyncio.TimerHandle | None = None
         try:
             while True:
-                self._stale.clear()
-                await self.refresh()
-                poll = loop.call_later(POLL_SECONDS, self._stale.set)
-                await self._stale.wait()
-                poll.cancel()
+                self._woken.clear()
+                news, self._news = list(self._news.values()), {}
+                if (news and not await self.pass_on(news)) or self._is_stale:
+                    self._is_stale = False
+                    await self.refresh()
+                    if poll:
+                        poll.cancel()
+                    poll = self._loop.call_later(POLL_SECONDS, self.hear)
+                await self._woken.wait()
         except Exception:
             logger.exception("A live page could not be refreshed")
             await self.close()
@@ -94,3 +164,8 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):
         finally:
             if self._refreshing:
                 self._refreshing.cancel()
+            with _lock:
+                if others := [each for each in _followers.get(self._group, ()) if each is not self]:
+                    _followers[self._group] = tuple(others)
+                else:
+                    _followers.pop(self._group, None)

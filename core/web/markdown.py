@@ -19,6 +19,9 @@ MAX_MARKDOWN_CHARACTERS = 200_000
 SHORT_BLOCK_CHARACTERS = 2_000
 
 _LINE_END = re.compile(r"\r\n?|\n")
+# These cannot change the meaning of what they follow, if that ends in a word of running text.
+_PLAIN_WORDS = re.compile(r"(?:[^\W_]|[ ,.:?!'’\"%-])*")
+_ENDS_IN_WORD = re.compile(r"([^\W\d_][,.:?!]?)(?:</(?:p|li|ul|ol|blockquote)>\n)+\Z")
 
 
 def _image_as_link(_renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
@@ -76,21 +79,29 @@ class MarkdownStream:
     """Renders a growing text at a total cost in proportion to its length.
 
     A block that has ended is rendered once. A long open block, such as a program listing, is
-    rendered again only each time that it has grown by a quarter.
+    rendered again only each time that it has grown by a quarter. Plain words are only appended.
     """
 
     def __init__(self) -> None:
         self._settled = self._rendered = self._shown = 0
+        self._ends_in_word = False
 
     def update(self, text: str) -> Rendered | Unrendered:
         shown, self._shown = self._shown, len(text)
+        if self._ends_in_word and _PLAIN_WORDS.fullmatch(text, shown):
+            return Unrendered(text[shown:])
+        self._ends_in_word = False
         open_length = self._rendered - self._settled
         if open_length > SHORT_BLOCK_CHARACTERS and len(text) - self._rendered < open_length / 4:
             return Unrendered(text[shown:])
         rest = text[self._settled :]
         cut = _start_of_last_block(rest)
         self._settled, self._rendered = self._settled + cut, len(text)
-        return Rendered(render_markdown(rest[:cut]) if cut else "", render_markdown(rest[cut:]))
+        html, words = render_markdown(rest[cut:]), text.rstrip(" ")
+        if (end := _ENDS_IN_WORD.search(html[-100:])) and words.endswith(end[1]):
+            # Rendering drops the spaces at the end, so they go with the next words.
+            self._ends_in_word, self._shown = True, len(words)
+        return Rendered(render_markdown(rest[:cut]) if cut else "", html)
 
 
 def _start_of_last_block(text: str) -> int:

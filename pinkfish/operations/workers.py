@@ -9,8 +9,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from celery.beat import Scheduler, Service
+from celery.concurrency.base import apply_target
+from celery.concurrency.thread import ApplyResult, TaskPool
 from celery.worker import WorkController, state
 from django.conf import settings
 from django.core.management.base import CommandError
@@ -23,28 +27,52 @@ from core.event_loop import wait_for
 from gateway.leases import active_calls
 from runs.engine import run_queue
 from runs.heartbeat import drain_runs
+from runs.lifecycle import ADVANCE
 from runs.shares import MAX_ACTIVE_RUNS
 from runs.supervisor import shutting_down
 
 logger = logging.getLogger(__name__)
 
-# A run takes one only to be claimed. Threads are made only when needed.
+# For tasks that have no lane, such as a poll or a post to Slack. Threads are made only when needed.
 WORKER_THREADS = 256
 GRACE_SECONDS = 25
 OPEN_FILES = 65_536
-# Each database call gives up the GIL. At Python's 5 ms to get it back from a busy thread, a short
-# transaction holds its locks for a tenth of a second.
-# Much less than this, and the threads that wait for the GIL use up the processor asking for it.
-SWITCH_SECONDS = 0.001
+# Of each periodic task, so that one which is slow holds up no other.
+PERIODIC_THREADS = 2
+
+
+class Lanes(TaskPool):
+    """Separate threads for delivering runs, for each periodic task, and for all other tasks."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._lanes = {name: ThreadPoolExecutor(PERIODIC_THREADS, name) for name in SCHEDULE}
+        self._lanes[ADVANCE] = ThreadPoolExecutor(1, "delivery")
+
+    def on_apply(
+        self,
+        target: Any,
+        args: Any = None,
+        kwargs: Any = None,
+        callback: Any = None,
+        accept_callback: Any = None,
+        **_: Any,
+    ) -> ApplyResult:
+        # Celery passes the task's name first.
+        lane = self._lanes.get(args[0] if args else "", self.executor)
+        return ApplyResult(
+            lane.submit(apply_target, target, args, kwargs, callback, accept_callback)
+        )
 
 
 def start_worker() -> None:
-    sys.setswitchinterval(SWITCH_SECONDS)
     app.loader.import_default_modules()
     worker = WorkController(
         app=app,
-        pool_cls="threads",
+        pool_cls=Lanes,
         concurrency=WORKER_THREADS,
+        # Without a limit, so that a full lane does not keep the others' messages in the queue.
+        prefetch_multiplier=0,
         # Celery's own event loop stalls a busy thread pool for seconds at a time.
         use_eventloop=False,
         without_mingle=True,

@@ -107,7 +107,7 @@ if REDIS_URL:
         }
     }
 else:
-    CHANNEL_LAYERS = {"default": {"BACKEND": "core.web.live_updates.LocalLayer"}}
+    CHANNEL_LAYERS = {}
     CACHES = {
         "default": {
             "BACKEND": "django.core.cache.backends.locmem.LocMemCache",

@@ -76,12 +76,23 @@ LINES += ["| a | b |\n|---|---|", "| 1 | 2 |", "---", "    code"]
     st.lists(st.sampled_from(LINES), min_size=2), st.sampled_from(["\n", "\r\n"]), st.integers(1, 9)
 )
 def test_streaming_in_pieces_gives_what_the_whole_text_gives(lines, line_end, step):
-    text, stream, settled = line_end.join(lines), MarkdownStream(), ""
+    text, stream, settled, opened = line_end.join(lines), MarkdownStream(), "", ""
     for end in range(step, len(text) + step, step):
         update = stream.update(text[:end])
-        settled += update.settled
+        if isinstance(update, Rendered):
+            settled, opened = settled + update.settled, update.open
+        else:
+            at = re.search(r"(</\w+>\n)+\Z", opened).start()
+            opened = opened[:at] + update.text + opened[at:]
     without_spaces = re.compile(r"\s").sub
-    assert without_spaces("", settled + update.open) == without_spaces("", render_markdown(text))
+    assert without_spaces("", settled + opened) == without_spaces("", render_markdown(text))
+
+
+def test_plain_words_are_appended_with_their_spaces_and_any_mark_is_rendered():
+    stream = MarkdownStream()
+    stream.update("- One ")
+    assert stream.update("- One two, three").text == " two, three"
+    assert "<em>four</em>" in stream.update("- One two, three *four*").open
 
 
 @pytest.mark.parametrize(

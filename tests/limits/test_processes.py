@@ -33,7 +33,6 @@ class Pairs:
 
 def test_tasks_past_the_number_of_worker_threads_queue(db, monkeypatch):
     monkeypatch.setattr(workers, "WORKER_THREADS", 2)
-    monkeypatch.setattr(sys, "setswitchinterval", lambda _: None)
     # Unstarted, so that it takes no other test's messages.
     made = []
     monkeypatch.setattr(workers, "_start_vital_thread", lambda _, run: made.append(run.__self__))

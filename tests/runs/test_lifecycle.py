@@ -230,3 +230,16 @@ def test_the_intent_of_a_write_is_flushed_to_disk(
     call_tool(context, "crm_delete_contact", {}, "1")
     call_tool(context, "crm_whoami", {}, "2")
     assert flushed == [("started", 0)]
+
+
+@pytest.mark.parametrize(
+    "waits", [call("chat_ask", {"question": "Which?"}), call("crm_delete_contact", {"id": "1"})]
+)
+def test_a_message_that_is_queued_withdraws_what_the_run_before_it_comes_to_ask(
+    conversation, model, waits
+):
+    model.script(waits, say("The second."))
+    first, second = send_message(conversation, "Hello"), send_message(conversation, "The second")
+    assert make.work(second).output == "The second."
+    assert make.work(first).error == "The person sent a new message instead."
+    assert not first.pauses().pending()

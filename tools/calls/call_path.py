@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from inspect import iscoroutinefunction
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
@@ -17,7 +18,7 @@ from core.db.fields import storable
 from core.db.prepared import prepared
 from core.errors import JobInterrupted, Refused
 from core.grouped_stages import in_grouped_stage
-from core.stages import in_stage, in_thread
+from core.stages import gather_all, in_stage, in_thread
 from tools.calls.arguments import decode_arguments, schema_error, shape_error
 from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
 from tools.calls.file_arguments import find_files, with_contents, with_samples
@@ -32,6 +33,13 @@ logger = logging.getLogger(__name__)
 Status, Problem = ToolCall.Status, ToolCall.Problem
 
 RESTARTED = "Pinkfish was restarted during this call."
+READS_AT_ONCE = 10
+
+
+class WantedCall(NamedTuple):
+    name: str
+    arguments: Any
+    key: str
 
 
 @dataclass(frozen=True)
@@ -61,8 +69,45 @@ async def call_tool(
     return await complete_call(await context.supervisor.protect(begin_and_write()))
 
 
+async def call_in_order(context: CallContext, wanted: Sequence[WantedCall]) -> list[ToolCall]:
+    """`call_tool` for each. Neighbours that only read run together; any other call runs alone.
+
+    Nothing starts after a call that waits. A later call that needs a person still asks at once.
+    """
+    records: list[ToolCall] = []
+    while rest := wanted[len(records) :]:
+        if not all(record.is_finished for record in records):
+            return records + await in_stage(_hold_back, context, rest)
+        if len(rest) > 1 and (reads := await in_stage(_begin_reads, context, rest)):
+            records += await gather_all(map(complete_call, reads))
+        else:
+            records.append(await call_tool(context, *rest[0]))
+    return records
+
+
+def _begin_reads(
+    context: CallContext, wanted: Sequence[WantedCall]
+) -> list[ToolCall | StartedCall]:
+    def only_reads(call: WantedCall) -> bool:
+        tool = find_tool(context, storable(call.name))
+        return tool is not None and tool.read_only
+
+    return [begin_call(context, *each) for each in takewhile(only_reads, wanted[:READS_AT_ONCE])]
+
+
+def _hold_back(context: CallContext, wanted: Sequence[WantedCall]) -> list[ToolCall]:
+    begun = [begin_call(context, *each, may_start=False) for each in wanted]
+    return [each for each in begun if isinstance(each, ToolCall)]
+
+
 def begin_call(
-    context: CallContext, name: str, arguments: Any, key: str | None = None, ask: str | None = None
+    context: CallContext,
+    name: str,
+    arguments: Any,
+    key: str | None = None,
+    ask: str | None = None,
+    *,
+    may_start: bool = True,
 ) -> ToolCall | StartedCall:
     """The stage before the tool runs. Pass what it returns to `complete_call`."""
     context.supervisor.check()
@@ -72,7 +117,7 @@ def begin_call(
         return record
     if record.status == Status.STARTED and not record.repeatable:
         return finish_as_unknown(context, record, RESTARTED)
-    return _check_and_start(context, record, arguments, ask)
+    return _check_and_start(context, record, arguments, ask, may_start=may_start)
 
 
 def begin_found_call(context: CallContext, tool: Tool, arguments: Any) -> ToolCall | StartedCall:
@@ -97,6 +142,7 @@ def _check_and_start(
     arguments: Any,
     ask: str | None,
     found: Tool | None = None,
+    may_start: bool = True,
 ) -> ToolCall | StartedCall:
     try:
         tool = _allowed_tool(context, record, found)
@@ -111,6 +157,8 @@ def _check_and_start(
         require_approval(context, tool, record, connection, ask, sent)
     except (CallBlocked, WaitingForPerson) as halt:
         return _record_halt(context, record, halt)
+    if not may_start:
+        return _record_halt(context, record, WaitingForPerson())
     if connection:
         note_use(connection)
     if not start_call(context, record, repeatable=tool.repeatable, writes=tool.writes):

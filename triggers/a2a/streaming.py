@@ -50,7 +50,8 @@ def stream_task(
     request: HttpRequest, caller: Caller, codec: RpcCodec, run: Run, settings: Any = None
 ) -> HttpResponse:
     """`settings` come with a message. Without them, this is a subscription."""
-    return defer_stream(request, run.scope, _Stream(caller, codec, run, settings).next_chunk)
+    stream = _Stream(caller, codec, run, settings)
+    return defer_stream(request, stream.timeline, stream.next_chunk)
 
 
 class _Stream:

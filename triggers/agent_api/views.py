@@ -130,7 +130,8 @@ def _admit(request: HttpRequest, organization: str, slug: str) -> Caller:
 
 
 def stream_run(request: HttpRequest, caller: Caller, run: Run) -> HttpResponse:
-    return defer_stream(request, run.scope, _Stream(caller, run).read_chunk)
+    stream = _Stream(caller, run)
+    return defer_stream(request, stream.timeline, stream.read_chunk)
 
 
 class _Stream:

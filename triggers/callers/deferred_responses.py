@@ -16,6 +16,7 @@ from channels.exceptions import StopConsumer
 from django.http import HttpRequest, HttpResponse
 
 from core.web.live_updates import LiveConsumer
+from runs.timeline import LiveText, Timeline
 
 MAX_STREAM_SECONDS = 900
 SCOPE_KEY = "pinkfish.deferred_responses"
@@ -36,7 +37,12 @@ ReadChunk = Callable[[bool], Chunk]
 
 
 def defer_response(
-    request: HttpRequest, scope: str, read_chunk: ReadChunk, seconds: float, content_type: str
+    request: HttpRequest,
+    scope: str,
+    read_chunk: ReadChunk,
+    seconds: float,
+    content_type: str,
+    timeline: Timeline | None = None,
 ) -> HttpResponse:
     """Answer with what `read_chunk` returns now, and again whenever a run in `scope` changes."""
     deferred = getattr(request, "scope", {}).get(SCOPE_KEY)
@@ -44,13 +50,15 @@ def defer_response(
         # Not served by Pinkfish's ASGI application, so nothing can wait.
         chunk = read_chunk(True)
         return HttpResponse(chunk.body, content_type, chunk.status)
-    deferred.append(DeferredResponse(scope, read_chunk, seconds))
+    deferred.append(DeferredResponse(scope, read_chunk, seconds, timeline))
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return HttpResponse(content_type=content_type, headers=headers)
 
 
-def defer_stream(request: HttpRequest, scope: str, read_chunk: ReadChunk) -> HttpResponse:
-    return defer_response(request, scope, read_chunk, MAX_STREAM_SECONDS, "text/event-stream")
+def defer_stream(request: HttpRequest, timeline: Timeline, read_chunk: ReadChunk) -> HttpResponse:
+    """`read_chunk` is also called whenever `timeline` has been given more of a model's text."""
+    scope, seconds = timeline.run.scope, MAX_STREAM_SECONDS
+    return defer_response(request, scope, read_chunk, seconds, "text/event-stream", timeline)
 
 
 def end_deferred_responses() -> None:
@@ -90,8 +98,11 @@ def with_deferred_responses(application: Any) -> Any:
 class DeferredResponse(LiveConsumer):
     """A live consumer whose socket is an HTTP response."""
 
-    def __init__(self, group: str, read_chunk: ReadChunk, seconds: float) -> None:
+    def __init__(
+        self, group: str, read_chunk: ReadChunk, seconds: float, timeline: Timeline | None
+    ) -> None:
         super().__init__()
+        self.timeline = timeline
         self.group, self.read_chunk, self.deadline = group, read_chunk, time.monotonic() + seconds
         self.headers: list[tuple[bytes, bytes]] = []
         self.begun = self.ended = False
@@ -99,10 +110,19 @@ class DeferredResponse(LiveConsumer):
     async def begin(self, _message: dict[str, Any]) -> None:
         await self.follow(self.group)
         _waiting.add(self)
-        asyncio.get_running_loop().call_later(self.deadline - time.monotonic(), self._stale.set)
+        asyncio.get_running_loop().call_later(self.deadline - time.monotonic(), self.hear)
 
     async def accept(self, *_: Any, **__: Any) -> None:
         pass
+
+    async def pass_on(self, news: list[Any]) -> bool:
+        if self.timeline is None:
+            return True
+        pieces = [LiveText(*each) for each in news]
+        if not self.timeline.add_live(pieces):
+            await self.refresh()
+            self.timeline.add_live(pieces)
+        return False
 
     async def refresh(self) -> None:
         if not self.ended:
@@ -114,7 +134,6 @@ class DeferredResponse(LiveConsumer):
         await self._write(b"", True, 500)
 
     async def http_disconnect(self, _message: dict[str, Any]) -> None:
-        await self.channel_layer.group_discard(self.group, self.channel_name)
         raise StopConsumer
 
     async def _write(self, body: bytes, is_last: bool, status: int) -> None:

@@ -56,6 +56,11 @@ function arrange({ arrange: id, children }) {
   }
 }
 
+function innermostEnd(element) {
+  const last = [...element.childNodes].findLast((node) => node.matches || node.data.trim());
+  return last?.matches?.("pre, p, li, ul, ol, blockquote") ? innermostEnd(last) : element;
+}
+
 function stream({ stream: id, first, settled, open, text }) {
   const prose = document.getElementById(id).querySelector(".prose");
   if (first) prose.replaceChildren(parse('<div class="open"></div>'));
@@ -65,10 +70,7 @@ function stream({ stream: id, first, settled, open, text }) {
     tail.replaceChildren(parse(open));
     return;
   }
-  if (!tail.querySelector(".unrendered")) {
-    const last = tail.lastElementChild;
-    (last?.matches("pre, p") ? last : tail).append(parse('<span class="unrendered"></span>'));
-  }
+  if (!tail.querySelector(".unrendered")) innermostEnd(tail).append(parse('<span class="unrendered"></span>'));
   tail.querySelector(".unrendered").append(text);
 }
 

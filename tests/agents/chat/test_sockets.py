@@ -12,6 +12,7 @@ from agents.chat.feed import ConversationFeed
 from agents.conversations import send_message, start_conversation, stop_conversation
 from pinkfish.asgi import application
 from runs.events import append_event
+from runs.timeline import LiveText
 from tests.support import make
 from tests.support.model_server import call
 
@@ -25,7 +26,7 @@ def run(builder, teammate):
     return send_message(start_conversation(teammate, make.agent(builder), "chat"), "Hello")
 
 
-def test_a_piece_of_text_costs_two_queries_and_carries_only_its_block(
+def test_a_stored_piece_of_text_costs_two_queries_and_carries_only_its_block(
     run, django_assert_num_queries
 ):
     append_event(run, "text", turn="1", text="First paragraph.\n\nSecond\n")
@@ -36,6 +37,28 @@ def test_a_piece_of_text_costs_two_queries_and_carries_only_its_block(
         [patch] = feed.next_message()["patches"]
     assert (patch["settled"], patch["open"]) == ("", "<p>Second<br>\ngoes <em>on</em></p>\n")
     assert feed.next_message()["patches"] == []
+
+
+def test_live_text_costs_no_query_and_a_gap_is_filled_from_the_database(
+    run, django_assert_num_queries
+):
+    number = append_event(run, "text", turn="1", text="One")
+    feed = feed_of(run)
+    feed.next_message()
+
+    def piece(offset, text):
+        return [LiveText(str(run.pk), number, offset, text)]
+
+    with django_assert_num_queries(0):
+        assert feed.live_message(piece(3, " two"))["patches"][0]["text"] == " two"
+        # " two three" was lost on the way.
+        assert feed.live_message(piece(3, " two three four"))["patches"][0]["text"] == " three four"
+        assert feed.live_message(piece(3, " two"))["patches"] == []
+        assert feed.live_message(piece(23, " six")) is None
+    append_event(run, "text", turn="1", text=" two three four five")
+    assert feed.next_message(piece(23, " six"))["patches"][0]["text"] == " five six"
+    append_event(run, "restart", turn="1", reason="Overloaded.")
+    assert "One" not in str(feed.next_message(piece(23, " six seven")))
 
 
 def test_a_finished_run_is_forgotten_and_the_next_one_is_followed(run, django_assert_num_queries):

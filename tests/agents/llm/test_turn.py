@@ -22,10 +22,10 @@ from tests.support.model_server import Hold, ModelServer, call, calls, drop, fai
 from tests.support.model_server.steps import SIGNATURE
 
 
-def test_a_reply_streams_word_by_word_and_counts_its_tokens(model, server):
+def test_a_reply_streams_and_counts_its_tokens(model, server):
     server.script(say("Hello there, builder"))
     *deltas, reply = model.turn(UserMessage("Hi"))
-    assert deltas == [TextDelta("Hello"), TextDelta(" there,"), TextDelta(" builder")]
+    assert "".join(delta.text for delta in deltas) == "Hello there, builder"
     [request] = server.requests
     assert (reply.text, reply.calls) == ("Hello there, builder", ())
     assert (reply.input_tokens, reply.output_tokens) == (request.tokens, 3)

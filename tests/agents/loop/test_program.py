@@ -165,8 +165,9 @@ def test_a_result_that_the_filter_refused_is_not_sent_again(builder, agent, mode
 
 
 def test_after_stop_the_model_has_what_the_person_saw_and_not_what_they_had_queued(
-    builder, agent, model, worker
+    builder, agent, model, worker, monkeypatch
 ):
+    monkeypatch.setattr("runs.streaming.CHECKPOINT_SECONDS", 0.02)
     hold = Hold(after_words=2)
     model.script(call("crm_whoami"), drop("Void"), say("One two three", hold=hold), say("three"))
     conversation = start_conversation(builder, agent, "chat")

@@ -1,0 +1,99 @@
+"""Reading a model's stream in batches when many stream at once.
+
+A provider sends an event for each word, and its SDK spends five times longer on an event than the
+network does. So the words that have arrived together are joined into one event before it sees them.
+"""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+import httpx2
+
+# The pause between two reads of a stream, for each stream of the process: 0.15 s at 200.
+SECONDS_PER_STREAM = 0.00075
+LONGEST_PAUSE_SECONDS = 0.8
+SHORTEST_PAUSE_SECONDS = 0.01
+END_OF_EVENT = b"\n\n"
+
+
+class JoinedDeltas(httpx2.AsyncByteStream):
+    """A body of server-sent events. All but neighbouring pieces of plain text pass untouched."""
+
+    open_streams = 0
+
+    def __init__(self, body: Any) -> None:
+        self._body = body
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        JoinedDeltas.open_streams += 1
+        try:
+            async for arrived in self._body:
+                joined, has_text = join_deltas(arrived)
+                yield joined
+                seconds = min(SECONDS_PER_STREAM * self.open_streams, LONGEST_PAUSE_SECONDS)
+                # Only after text, so that the first word is never held up.
+                if has_text and seconds >= SHORTEST_PAUSE_SECONDS:
+                    await asyncio.sleep(seconds)
+        finally:
+            JoinedDeltas.open_streams -= 1
+
+    async def aclose(self) -> None:
+        await self._body.aclose()
+
+
+def join_deltas(arrived: bytes) -> tuple[bytes, bool]:
+    """The same events with runs of text joined, and whether the last whole one is text.
+
+    `arrived` may begin and end within an event. Such a part is no JSON, and so is left alone.
+    """
+    *events, rest = arrived.split(END_OF_EVENT)
+    runs: list[list[_Event]] = []
+    for event in map(_Event, events):
+        if runs and event.place is not None and event.place == runs[-1][0].place:
+            runs[-1].append(event)
+        else:
+            runs.append([event])
+    has_text = bool(runs) and runs[-1][0].place is not None
+    return END_OF_EVENT.join([*map(_join, runs), rest]), has_text
+
+
+class _Event:
+    """If it is nothing but a piece of text, `place` says of which part, and `holder[key]` is it."""
+
+    def __init__(self, raw: bytes) -> None:
+        self.raw = raw
+        self.head, _, data = raw.partition(b"data:")
+        self.place: tuple[Any, ...] | None = None
+        try:
+            self.data = json.loads(data)
+        except (ValueError, RecursionError):
+            return
+        match self.data:
+            case {"choices": [{"delta": {"content": str()} as delta} as choice]} if not (
+                self.data.get("usage")
+                or self.data.get("error")
+                or any(value for key, value in choice.items() if key != "delta")
+                or any(value for key, value in delta.items() if key not in ("content", "role"))
+            ):
+                self._note_text(delta, "content", self.data.get("id"))
+            case {"type": "content_block_delta", "delta": {"type": "text_delta", "text": str()}}:
+                self._note_text(self.data["delta"], "text", self.data.get("index"))
+            case {"type": "response.output_text.delta", "delta": str()}:
+                part = self.data.get("item_id"), self.data.get("content_index")
+                self._note_text(self.data, "delta", part)
+
+    def _note_text(self, holder: dict[str, Any], key: str, part: object) -> None:
+        self.holder, self.key = holder, key
+        # A tag such as <think> is recognized only as a piece of its own.
+        if holder[key] and "<" not in holder[key]:
+            self.place = key, part
+
+
+def _join(run: list[_Event]) -> bytes:
+    first = run[0]
+    if len(run) == 1:
+        return first.raw
+    first.holder[first.key] = "".join(each.holder[each.key] for each in run)
+    return first.head + b"data: " + json.dumps(first.data).encode()

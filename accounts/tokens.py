@@ -106,11 +106,17 @@ def _token_id(jwt: str) -> UUID:
     if len(jwt) > MAX_JWT_LENGTH or not jwt.isascii():
         raise InvalidToken("This is not a valid token.")
     try:
-        return UUID(pyjwt.decode(jwt, _signing_key(settings.SECRET_KEY), [ALGORITHM])["jti"])
+        return _signed_id(jwt, settings.SECRET_KEY)
     except pyjwt.ExpiredSignatureError:
         raise InvalidToken("This token has expired.") from None
     except pyjwt.InvalidTokenError:
         raise InvalidToken("This is not a valid token.") from None
+
+
+@lru_cache(maxsize=1024)
+def _signed_id(jwt: str, secret_key: str) -> UUID:
+    """Only the signature's check is kept. Expiry and revocation are read from the row."""
+    return UUID(pyjwt.decode(jwt, _signing_key(secret_key), [ALGORITHM])["jti"])
 
 
 @lru_cache(maxsize=1)

@@ -8,6 +8,7 @@ It needs Linux and uv. docs/operators/performance.md gives the method.
 import argparse
 import asyncio
 import itertools
+import json
 import os
 import statistics
 import tempfile
@@ -49,7 +50,8 @@ async def call(session: aiohttp.ClientSession, target: Contender, number: int) -
     params = {"name": target.tool, "arguments": {"text": text}}
     message = {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": params}
     async with session.post(target.url, json=message) as response:
-        match await response.json():
+        # A slow answer, such as the first, is the last of a stream of events.
+        match json.loads((await response.read()).rpartition(b"data: ")[2]):
             case {"result": {"content": [{"text": echoed}]}} if echoed == text:
                 return
             case other:

@@ -1,22 +1,38 @@
 """Encrypting secrets for storage (`seal`) and decrypting them (`unseal`)."""
 
+import os
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from cryptography.fernet import Fernet, MultiFernet
 from django.conf import settings
 from django.db import models
 
-from core.keys import read_keys
+from core.keys import KEY_FILE, read_keys
 
 
 def encryption_keys() -> list[str]:
-    """Newest first. The file is read each time, so a rotation reaches every process at once."""
-    given = settings.PINKFISH_ENCRYPTION_KEYS
-    return given or read_keys(settings.PINKFISH_DATA_DIR)["encryption_keys"]
+    """Newest first. The file is checked each time, so a rotation reaches every process at once."""
+    if given := settings.PINKFISH_ENCRYPTION_KEYS:
+        return given
+    folder = settings.PINKFISH_DATA_DIR
+    file = os.stat(f"{folder}/{KEY_FILE}")
+    return list(_stored_keys(folder, (file.st_ino, file.st_size, file.st_ctime_ns)))
+
+
+@lru_cache(maxsize=1)
+def _stored_keys(folder: Path, _version: object) -> list[str]:
+    return read_keys(folder)["encryption_keys"]
 
 
 def cipher() -> MultiFernet:
-    return MultiFernet([Fernet(key) for key in encryption_keys()])
+    return _cipher_for(*encryption_keys())
+
+
+@lru_cache(maxsize=1)
+def _cipher_for(*keys: str) -> MultiFernet:
+    return MultiFernet([Fernet(key) for key in keys])
 
 
 def seal(secret: str) -> str:

@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import BooleanField, Expression, Field, Func, Model, QuerySet, Value
+from django.db.models.base import ModelState
 from django.db.models.query import get_related_populators
 from django.db.models.signals import post_save
 from django.db.models.sql import UpdateQuery
@@ -92,17 +93,35 @@ class _Update(_Statement):
         super().__init__(query.get_compiler(DEFAULT_DB_ALIAS))
 
 
+class _Loader:
+    """A model's `from_db` without its `__init__`, which costs more than the query."""
+
+    def __init__(self, model: type[Model]) -> None:
+        self.model = model
+
+    def from_db(self, database: str, names: list[str], values: list[Any]) -> Model:
+        row = object.__new__(self.model)
+        row._state = ModelState()
+        row._state.adding, row._state.db = False, database
+        row.__dict__.update(zip(names, values, strict=True))
+        return row
+
+
 class _Select(_Statement):
     def __init__(self, queryset: QuerySet[Any]) -> None:
         compiler: Any = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
         super().__init__(compiler)
         columns = [column for column, *_ in compiler.select]
         self.converters = list(compiler.get_converters(columns).items())
-        self.model = queryset.model
+        self.model = _Loader(queryset.model)
         self.names = [columns[at].target.attname for at in compiler.klass_info["select_fields"]]
         self.related = get_related_populators(  # type: ignore[call-arg]
             compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS
         )
+        relations = list(self.related)
+        for relation in relations:
+            relation.model_cls = _Loader(relation.model_cls)
+            relations += relation.related_populators
 
     def instance(self, row: list[Any], connection: Any) -> Any:
         for at, (converters, column) in self.converters:

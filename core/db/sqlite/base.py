@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from django.db import OperationalError, connection
@@ -19,11 +20,25 @@ from core.disk import flush_path
 
 WAIT_SECONDS = 60
 MAX_IDLE_CONNECTIONS = 32
+KEPT_SQL_LENGTH = 10_000
 
 _write_lock = threading.Lock()
 _flush_lock = threading.Lock()
 _last_flush_began = 0.0
 _idle: defaultdict[str, list[Any]] = defaultdict(list)
+
+
+class _Cursor(base.SQLiteCursorWrapper):
+    def convert_query(self, query: str, *, param_names: Any = None) -> str:
+        if param_names is None and len(query) < KEPT_SQL_LENGTH:
+            return _with_question_marks(query)
+        return super().convert_query(query, param_names=param_names)
+
+
+@lru_cache(maxsize=512)
+def _with_question_marks(query: str) -> str:
+    """Django's conversion, which for an access check takes longer than the query."""
+    return base.FORMAT_QMARK_REGEX.sub("?", query).replace("%%", "%")
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -38,6 +53,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return self._idle.pop()
         except IndexError:
             return super().get_new_connection(conn_params)
+
+    def create_cursor(self, name: str | None = None) -> Any:
+        return self.connection.cursor(factory=_Cursor)
 
     def _queue_if_writing(self, execute: Callable[..., Any], sql: str, *args: Any) -> Any:
         if self._is_writer or not sql.startswith(("BEGIN", "INSERT", "UPDATE", "DELETE")):

@@ -1,6 +1,6 @@
-"""Calls a second through Pinkfish's gateway and two others, in front of one echo server.
+"""Calls a second through Pinkfish's gateway and others, in front of one echo server.
 
-    python -m benchmarks.gateway [--seconds 10] [--rounds 3] [--environments FOLDER]
+    python -m benchmarks.gateway [--peers fastmcp contextforge] [--environments FOLDER]
 
 It needs Linux and uv. docs/operators/performance.md gives the method.
 """
@@ -14,7 +14,7 @@ import statistics
 import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import aiohttp
@@ -23,7 +23,7 @@ from benchmarks.gateway_peers import contenders
 from benchmarks.gateway_peers.contenders import Contender
 
 CLIENTS = 16
-WARM_UP_SECONDS = 2
+WARM_UP_SECONDS = 1
 MAX_CALLS = 1_000_000
 GATEWAYS = {
     "pinkfish": contenders.pinkfish,
@@ -83,32 +83,32 @@ async def measure(target: Contender, seconds: float) -> Round:
 def compare(targets: dict[str, Contender], seconds: float, rounds: int) -> None:
     results: dict[str, list[Round]] = {name: [] for name in targets}
     for target in targets.values():
-        asyncio.run(measure(target, WARM_UP_SECONDS))
+        # The first calls wait for imports.
+        for _ in range(2):
+            asyncio.run(measure(target, WARM_UP_SECONDS))
     # They take turns, so that a change in the machine's speed falls on all alike.
     for _ in range(rounds):
         for name, target in targets.items():
             results[name].append(asyncio.run(measure(target, seconds)))
 
-    print("| | Calls a second (range) | Median ms | p99 ms | CPU ms a call | Pinkfish ÷ this |")
+    print("| | Calls a second | Median ms | p99 ms | CPU ms a call | Pinkfish ÷ this (range) |")
     print("| --- | --- | --- | --- | --- | --- |")
-    ours = statistics.median_low(each.per_second for each in results["pinkfish"])
     for name, own in results.items():
-        own.sort(key=lambda each: each.per_second)
-        middle = own[(rounds - 1) // 2]
+        pairs = zip(results["pinkfish"], own, strict=True)
+        ratios = [ours.per_second / theirs.per_second for ours, theirs in pairs]
+        middle = Round(*map(statistics.median, zip(*map(astuple, own), strict=True)))
         print(
-            f"| {name} | {middle.per_second:.0f} ({own[0].per_second:.0f}–{own[-1].per_second:.0f})"
-            f" | {middle.median_ms:.0f} | {middle.p99_ms:.0f} | {middle.cpu_ms:.2f}"
-            f" | {ours / middle.per_second:.2f} |"
+            f"| {name} | {middle.per_second:.0f} | {middle.median_ms:.0f} | {middle.p99_ms:.0f}"
+            f" | {middle.cpu_ms:.2f}"
+            f" | {statistics.median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f}) |"
         )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Compare Pinkfish's gateway with two others.")
-    parser.add_argument("--seconds", type=float, default=10, help="of each round")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--peers", nargs="*", choices=list(GATEWAYS)[1:], default=list(GATEWAYS)[1:]
-    )
+    parser = argparse.ArgumentParser(description="Compare Pinkfish's gateway with others.")
+    parser.add_argument("--seconds", type=float, default=2, help="of each round")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--peers", nargs="*", choices=list(GATEWAYS)[1:], default=["fastmcp"])
     parser.add_argument("--environments", type=Path, help="keep the peers' installs in this folder")
     options = parser.parse_args()
     with ExitStack() as stack:
@@ -119,6 +119,7 @@ def main() -> None:
         for name in ("pinkfish", *options.peers):
             (folder := scratch / name).mkdir()
             targets[name] = stack.enter_context(GATEWAYS[name](echo.url, folder, environments))
+        targets["pinkfish, a tool that writes"] = replace(targets["pinkfish"], tool="echo_write")
         compare(targets | {"the echo server alone": echo}, options.seconds, options.rounds)
 
 

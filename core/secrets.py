@@ -1,6 +1,5 @@
 """Encrypting secrets for storage (`seal`) and decrypting them (`unseal`)."""
 
-import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ def encryption_keys() -> list[str]:
     if given := settings.PINKFISH_ENCRYPTION_KEYS:
         return given
     folder = settings.PINKFISH_DATA_DIR
-    file = os.stat(f"{folder}/{KEY_FILE}")
+    file = (folder / KEY_FILE).stat()
     return list(_stored_keys(folder, (file.st_ino, file.st_size, file.st_ctime_ns)))
 
 

@@ -4,6 +4,7 @@ It runs in FastMCP's own environment: python fastmcp_proxy.py UPSTREAM_URL KEY P
 """
 
 import asyncio
+import gc
 import sys
 
 from fastmcp import Client
@@ -23,4 +24,5 @@ async def main(upstream: str, key: str, port: str) -> None:
         )
 
 
+gc.set_threshold(20_000)  # as Pinkfish's command does
 asyncio.run(main(*sys.argv[1:]))

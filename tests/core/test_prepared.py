@@ -2,7 +2,7 @@ import pytest
 from django.db.models import F
 from django.utils import timezone
 
-from accounts.models import Level
+from accounts.models import Level, Member
 from accounts.sharing import share, unshare
 from connections.models import Server
 from core.db.prepared import prepared, prepared_exists, prepared_update
@@ -33,6 +33,17 @@ def test_a_prepared_query_gives_what_its_queryset_gives_now(builder, teammate, o
     for field in Server._meta.fields:
         assert field.value_from_object(row) == field.value_from_object(expected)
     assert row.owner.user.email == builder.email
+
+
+def test_a_prepared_query_loads_rows_as_django_does(builder):
+    def with_relations(pk):
+        return Member.objects.select_related("user", "organization").filter(pk=pk)
+
+    def state(row):
+        return vars(row) | {"_state": vars(row._state)}
+
+    [ours], djangos = prepared(with_relations)(builder.pk), with_relations(builder.pk).get()
+    assert (state(ours), state(ours.user)) == (state(djangos), state(djangos.user))
 
 
 def test_a_prepared_query_cannot_keep_a_time_or_a_role(builder):

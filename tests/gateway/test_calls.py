@@ -3,7 +3,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from aiohttp import web
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.models.sql import Query
 from django.test.utils import CaptureQueriesContext
 
@@ -11,6 +11,8 @@ from accounts.models import Level
 from accounts.sharing import share, unshare
 from accounts.tokens import issue_token
 from connections.models import Server
+from core import grouped_stages
+from core.outages import DISK_FULL
 from core.stages import run_blocking
 from gateway import calls
 from gateway.admission import handle_request
@@ -21,6 +23,7 @@ from tests.support.gateway import Caller, data, text
 from tests.support.loopback import serving
 from tests.support.ports import free_port
 from tests.support.upstream import PIXEL_PNG
+from tools.models import ToolCall
 from tools.servers.sync import sync_server
 
 
@@ -249,3 +252,36 @@ def test_a_call_builds_no_query_and_reads_its_access_afresh(builder, connected, 
         assert text(whoami()["result"]) == "builder"
     # The token, the tool, shares and narrow shares; then the intent and the result.
     assert [each["sql"].split()[0] for each in queries] == ["SELECT"] * 4 + ["INSERT", "UPDATE"]
+
+
+def test_a_write_is_on_disk_before_it_is_sent_and_its_result_before_it_is_answered(
+    caller, connected, upstream, monkeypatch
+):
+    def note_flush():
+        flushed.append((ToolCall.objects.latest("created_at").status, len(upstream.calls)))
+
+    flushed = []
+    monkeypatch.setattr(grouped_stages, "flush_commits", note_flush)
+    caller.call("/crm", "crm_create_lead", company="Acme")
+    stored = ToolCall.objects.get()
+    assert (stored.summary, stored.wire_result) == ("Created a lead for Acme", None)
+    caller.call("/crm", "crm_whoami")
+    assert flushed == [("started", 0)]
+
+
+def test_on_a_full_disk_an_answer_still_arrives_and_nothing_new_is_sent(
+    caller, connected, upstream, monkeypatch
+):
+    def commit(stages):
+        if stages:
+            raise OperationalError(DISK_FULL)
+
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(caller.call, "/crm", "crm_hold")
+        upstream.wait_until_held()
+        monkeypatch.setattr(grouped_stages, "_commit", commit)
+        upstream.release()
+        assert text(held.result()) == "released"
+    refusal = caller.request("/crm", "tools/call", name="crm_hold")
+    assert (refusal.status, refusal.json["error"]["message"]) == (503, DISK_FULL)
+    assert refusal.headers["retry-after"] and len(upstream.calls) == 1

@@ -2,12 +2,14 @@
 
 import http.client
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 
 import httpx2
 import pytest
+from django.db import connection
 from django.utils import timezone
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
@@ -150,3 +152,33 @@ def test_a_write_whose_process_died_is_unknown_to_its_repeat_until_it_is_forgott
     sweep()
     assert told in text(caller.call("/crm", "crm_hold"))
     assert len(upstream.calls) == calls
+
+
+@contextmanager
+def one_free_database_connection():
+    """On PostgreSQL, take all the others from the pool. SQLite has none to run out of."""
+    connection.close()
+    pool = getattr(connection, "pool", None)
+    with ExitStack() as taken:
+        for _ in range(pool.max_size - 1 if pool else 0):
+            taken.callback(pool.putconn, pool.getconn())
+        yield
+
+
+def test_slow_writes_hold_no_thread_and_no_database_connection(caller, upstream, monkeypatch):
+    def all_are_noted():
+        with closing(connection):
+            return SlowWrite.objects.count() == 40
+
+    monkeypatch.setattr(abandoned_writes, "SLOW_SECONDS", 0)
+    threads = threading.active_count()
+    with one_free_database_connection(), ExitStack() as clients:
+        streams = [
+            clients.enter_context(waiting(caller, HOLD | {"arguments": {"number": number}}))
+            for number in range(40)
+        ]
+        upstream.wait_until_held(40)
+        wait_until(all_are_noted)
+        assert threading.active_count() < threads + 20
+        upstream.release()
+        assert {text(result_in(each)) for each in streams} == {"released"}

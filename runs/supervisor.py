@@ -22,6 +22,7 @@ from tools.models import ToolCall
 T = TypeVar("T")
 
 OUT_OF_TIME = "The run reached its limit of {} seconds."
+EARLIER_RUNS = 200
 
 # Set when this process is asked to stop.
 shutting_down = threading.Event()
@@ -139,6 +140,12 @@ class RunSupervisor(Supervisor):
 
     def accepted_versions(self) -> Mapping[str, str] | None:
         return self.run.versions
+
+    def earlier_jobs(self) -> list[str]:
+        if self.run.conversation_id is None:
+            return []
+        runs = Run.objects.filter(conversation=self.run.conversation_id).only("pk")
+        return [each.job for each in runs.order_by("-created_at")[:EARLIER_RUNS]]
 
     def call_changed(self, record: ToolCall) -> None:
         announce_call(self.run, record)

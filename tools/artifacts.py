@@ -12,7 +12,7 @@ from core.web.uploads import File
 from tools.files.encodings import declared_in_header
 from tools.models import Artifact, ToolCall
 
-MAX_ARTIFACT_BYTES = 50_000_000
+MAX_ARTIFACT_BYTES = 120_000_000
 
 # In a schema: the tool wants a file's id here, and not its content.
 NAMES_ARTIFACT: dict[str, Any] = {"format": "artifact"}

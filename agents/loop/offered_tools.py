@@ -1,7 +1,8 @@
 import json
+import re
 from collections.abc import Iterator, Sequence
 
-from agents.llm.messages import CallResult, Message, ToolOffer
+from agents.llm.messages import CallResult, Message, ToolOffer, UserMessage
 from tools.calls.context import CallContext
 from tools.catalog import Tool, available_tools
 from tools.discovery.provider import DETAILS, DISCOVER, discovery_tools
@@ -11,12 +12,17 @@ from tools.skills.matching import LOAD_SKILL, describe_skills
 # Past this many, the tools that were found or used longest ago must be found again.
 MAX_FOUND_TOOLS = DISCOVERY_THRESHOLD
 
+_ABOUT_DATA = re.compile(r"chart|graph|plot|diagram|sql|(\d\D+){2}\d", re.IGNORECASE)
+
 
 def tools_to_offer(
     context: CallContext, history: Sequence[Message], *, for_router: bool
 ) -> list[ToolOffer]:
     """All available tools or, past the threshold, discovery and the tools found with it."""
     tools = available_tools(context)
+    if not _has_data(tools, history):
+        # They would lengthen every request by half.
+        tools = [tool for tool in tools if tool.toolset_key != "service:data-analysis"]
     checked = {tool.name: tool for tool in tools if not tool.locked}
     if len(checked) > DISCOVERY_THRESHOLD and not for_router:
         locked = [tool for tool in tools if tool.locked]
@@ -24,6 +30,15 @@ def tools_to_offer(
     return [
         _as_offer(context, tool) for tool in tools if not (for_router and tool.name == LOAD_SKILL)
     ]
+
+
+def _has_data(tools: list[Tool], history: Sequence[Message]) -> bool:
+    """Whether there is anything to analyse. Once there is, there stays."""
+    return any(tool.toolset_key == "service:datastore" for tool in tools) or any(
+        isinstance(each, CallResult)
+        or (isinstance(each, UserMessage) and (each.files or _ABOUT_DATA.search(each.text)))
+        for each in history
+    )
 
 
 def _as_offer(context: CallContext, tool: Tool) -> ToolOffer:

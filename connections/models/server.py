@@ -21,6 +21,9 @@ TOOL_PREFIXES = """
     agent agent-memory capabilities capability code-execution datastore filestore knowledge-base
     web-search workflow
 """
+# Pinkfish took these after servers could have them. No server is given one, but a server that has
+# one keeps it, and comes before what is built in.
+LATER_SLUGS = frozenset({"data-analysis"})
 
 
 def validate_server_url(url: str) -> None:
@@ -38,7 +41,7 @@ def validate_server_url(url: str) -> None:
 class Server(Shareable):
     """An MCP server. Run on it is the right to use its tools."""
 
-    RESERVED_SLUGS = frozenset((ROUTE_NAMES + TOOL_PREFIXES).split())
+    RESERVED_SLUGS = frozenset((ROUTE_NAMES + TOOL_PREFIXES).split()) | LATER_SLUGS
 
     class Auth(models.TextChoices):
         NONE = "none", "No sign-in"
@@ -78,7 +81,8 @@ class Server(Shareable):
     tools_revision = models.PositiveIntegerField(default=0, editable=False)
 
     def clean(self) -> None:
-        super().clean()
+        if self.slug not in LATER_SLUGS:
+            super().clean()
         if bool(self.url) == bool(self.command):
             raise ValidationError({"url": "A server needs either a URL or a command."})
         if self.command and self.auth == self.Auth.OAUTH:

@@ -14,7 +14,7 @@ from twisted.internet.defer import Deferred
 
 from triggers.callers.deferred_responses import end_deferred_responses
 
-MAX_REQUEST_BYTES = 64_000_000
+MAX_REQUEST_BYTES = 128_000_000
 # After a restart, every open page connects at once. daphne would drop those that wait 5 seconds.
 HANDSHAKE_SECONDS = 60
 DRAIN_POLL_SECONDS = 0.05

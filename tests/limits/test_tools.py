@@ -11,7 +11,7 @@ from core.errors import Refused
 from tests.support import make
 from tests.support.calls import call_tool
 from tests.support.loopback import serving
-from tests.support.resources import resource
+from tests.support.resources import import_file, resource
 from tests.tools.embedded.conftest import context, failure, use  # noqa: F401
 from tools.calls import summaries
 from tools.calls.context import ToolError
@@ -20,8 +20,7 @@ from tools.embedded.sandbox import runner, workers
 from tools.embedded.services import web_search
 from tools.files import content
 from tools.files.preview import Preview
-from tools.files.writing import documents, workbooks
-from tools.resources.datastore.spreadsheets import ImportOptions, import_records
+from tools.files.writing.formats import make_file
 from tools.resources.files import save_file
 from tools.resources.knowledge.indexing import index_next
 from tools.resources.models import Passage
@@ -93,17 +92,19 @@ def test_a_results_files_past_the_limit_are_named(builder, crm, context, monkeyp
 
 def test_an_office_file_past_a_limit_is_not_written():
     for attempt, told in [
-        (lambda: workbooks.write_xlsx([[1] * 16_385]), "16,384 columns"),
-        (lambda: workbooks.write_xlsx([["x" * 32_768]]), "32,767 characters"),
-        (lambda: documents.write_docx("a\n\n" * 5_001, []), "5,000 paragraphs"),
-        (lambda: documents.write_docx("", [["a"]] * 20_001), "20,000 cells"),
+        (lambda: make_file("a.xlsx", None, [[1] * 16_385]), "16,384 columns"),
+        (lambda: make_file("a.xlsx", None, [["x" * 32_768]]), "32,767 characters"),
+        (lambda: make_file("a.docx", "a\n\n" * 5_001), "5,000 paragraphs"),
+        (lambda: make_file("a.docx", None, [["a"]] * 20_001), "20,000 cells"),
+        (lambda: make_file("a.pptx", "## a\n" * 201), "200 slides"),
     ]:
         with pytest.raises(Refused, match=told):
             attempt()
 
 
 def test_a_number_that_a_spreadsheet_would_round_is_written_as_text():
-    book = openpyxl.load_workbook(io.BytesIO(workbooks.write_xlsx([[10**15 - 1, 10**15]])))
+    content, _ = make_file("a.xlsx", None, [[10**15 - 1, 10**15]])
+    book = openpyxl.load_workbook(io.BytesIO(content))
     assert list(book.active.values) == [(10**15 - 1, str(10**15))]
 
 
@@ -165,7 +166,7 @@ def test_an_import_keeps_long_figures_as_text_and_looks_for_its_header_near_the_
     prices = resource(builder, "datastore", "Prices")
 
     def load(text):
-        import_records(builder, prices, "a.csv", text.encode(), ImportOptions())
+        import_file(builder, prices, text)
 
     digits, fraction = "1" * 16, "0." + "1" * 39
     table = f"key,a,b,c\nk,{digits[1:]},{digits},{fraction}\n"

@@ -122,12 +122,24 @@ CONSTANTS = {
     "A picture": "tools.files.pictures.MAX_PIXELS",
     "OCR of a file": "tools.files.reading.MAX_OCR_PAGES tools.files.reading.MAX_OCR_SECONDS_A_PAGE",
     "An xlsx to write": """
+        tools.files.writing.workbooks.MAX_ROWS
         tools.files.writing.workbooks.MAX_COLUMNS tools.files.writing.workbooks.MAX_CELL_CHARACTERS
     """,
     "A whole number in an xlsx": "tools.files.writing.workbooks.MAX_EXACT_NUMBER",
     "A docx to write": """
         tools.files.writing.documents.MAX_WRITTEN_BLOCKS
         tools.files.writing.documents.MAX_WRITTEN_CELLS
+    """,
+    "A pptx to write": "tools.files.writing.slides.MAX_SLIDES",
+    "A query": """
+        tools.embedded.services.data_analysis.MAX_SQL_CHARACTERS
+        tools.embedded.services.data_analysis.MAX_TABLES tools.tables.table.MAX_TABLE_COLUMNS
+    """,
+    "A chart": """
+        tools.embedded.services.data_analysis.MAX_CHART_ROWS tools.tables.charts.MAX_SIDE_PIXELS
+    """,
+    "The work of a query or chart": """
+        tools.embedded.analysis.MAX_SECONDS tools.embedded.analysis.MAX_MEMORY_BYTES
     """,
     "A script": "tools.embedded.services.code_execution.MAX_CODE_CHARACTERS",
     "A script's computing": """
@@ -179,25 +191,30 @@ CONSTANTS = {
     "A passage's heading": "tools.resources.knowledge.passages.MAX_HEADING_CHARACTERS",
     "A search of a knowledge base": "tools.embedded.services.knowledge_base.MAX_PASSAGES_RETURNED",
     "A datastore": """
-        tools.resources.datastore.records.MAX_RECORDS tools.resources.datastore.records.MAX_COLUMNS
+        tools.resources.datastore.records.MAX_RECORDS tools.resources.datastore.rows.MAX_COLUMNS
         tools.resources.datastore.records.MAX_TOTAL_CHARACTERS
     """,
     "A record": """
-        tools.resources.datastore.records.MAX_RECORD_CHARACTERS
-        tools.resources.datastore.records.MAX_NAME_CHARACTERS
-        tools.resources.models.MAX_KEY_CHARACTERS
+        tools.resources.datastore.rows.MAX_RECORD_CHARACTERS
+        tools.resources.datastore.rows.MAX_NAME_CHARACTERS
+        tools.resources.datastore.rows.MAX_KEY_CHARACTERS
     """,
     "A filter": """
         tools.embedded.services.datastore.MAX_CONDITIONS
         tools.embedded.services.datastore.MAX_RETURNED
     """,
     "An import": """
-        tools.resources.datastore.spreadsheets.MAX_IMPORT_BYTES
-        tools.resources.datastore.tables.MAX_LINES_ABOVE
+        tools.resources.datastore.imports.MAX_IMPORT_BYTES
+        tools.tables.layout.MAX_LINES_ABOVE
     """,
+    "Reading an import, or writing an export": """
+        tools.resources.datastore.imports.MAX_SECONDS
+        tools.resources.datastore.imports.MAX_MEMORY_BYTES
+    """,
+    "Tries at an import": "tools.resources.datastore.imports.MAX_ATTEMPTS",
     "An imported number or date": """
-        tools.resources.datastore.cell_parsing.MAX_DIGITS
-        tools.resources.datastore.cell_parsing.MAX_SPELLING_CHARACTERS
+        tools.tables.cell_parsing.MAX_DIGITS
+        tools.tables.cell_parsing.MAX_SPELLING_CHARACTERS
     """,
     "A skill": """
         tools.skills.models.MAX_DESCRIPTION_LENGTH tools.skills.models.MAX_INSTRUCTIONS_LENGTH

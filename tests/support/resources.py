@@ -2,9 +2,13 @@
 
 import io
 
+from django.core.files.base import ContentFile
+
 from accounts.models import Level
 from accounts.sharing import share
 from tools.resources.actions import create_resource
+from tools.resources.datastore.imports import start_import
+from tools.resources.datastore.spreadsheets import ImportOptions
 from tools.resources.models import Resource
 
 
@@ -36,3 +40,8 @@ def pdf(*pages, password=None):
         writer.encrypt(password)
     writer.write(file := io.BytesIO())
     return file.getvalue()
+
+
+def import_file(member, datastore, content, name="prices.csv", **options):
+    content = content.encode() if isinstance(content, str) else content
+    return start_import(member, datastore, ContentFile(content, name), ImportOptions(**options))

@@ -58,6 +58,10 @@ class Supervisor:
         """By key, the only versions that the job may use. None for the current ones."""
         return None
 
+    def earlier_jobs(self) -> list[str]:
+        """The latest jobs before this one in its scope, whose calls' results it may use."""
+        return []
+
     def call_changed(self, record: ToolCall) -> None:
         """Called within `writing` whenever a call's status was stored."""
 

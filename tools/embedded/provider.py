@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from django.db.models import QuerySet
 
 from accounts.models import Member, Organization
+from connections.models.server import LATER_SLUGS
 from core.db.prepared import prepared
 from tools.catalog import Provider, Tool, Toolset
 from tools.embedded import services as service_modules
-from tools.models import EmbeddedToolSetting
+from tools.models import EmbeddedToolSetting, ServerTool
 
 if TYPE_CHECKING:
     from tools.embedded.service import Service
@@ -47,11 +48,12 @@ class EmbeddedTools(Provider):
     def toolsets(self, member: Member, ids: Collection[str] | None) -> list[Toolset]:
         if not _active_member(member):
             return []
-        settings = _settings(member)
+        settings, taken = _settings(member), _taken_names(member)
         toolsets = []
         for service in services().values():
             if ids is None or service.locked or service.slug in ids:
-                set_up = (_apply_setting(settings, tool) for tool in service.tools.values())
+                free = (tool for tool in service.tools.values() if tool.name not in taken)
+                set_up = (_apply_setting(settings, tool) for tool in free)
                 if tools := tuple(filter(None, set_up)):
                     toolsets.append(
                         Toolset(service.key, service.slug, service.name, service.description, tools)
@@ -63,7 +65,20 @@ class EmbeddedTools(Provider):
         tool = service.tools.get(own_name) if service else None
         if tool is None or not _active_member(member):
             return None
+        if prefix in LATER_SLUGS and tool.name in _taken_names(member):
+            return None
         return _apply_setting(_settings(member), tool)
+
+
+def _taken_names(member: Member) -> set[str]:
+    """Those of servers that had a service's slug first, so that no tool answers in their place."""
+    return set(map(str, _tools_at_later_slugs(member)))
+
+
+@prepared
+def _tools_at_later_slugs(member: Member) -> QuerySet[ServerTool]:
+    ours = ServerTool.objects.filter(server__organization=member.organization_id, listed=True)
+    return ours.filter(server__slug__in=sorted(LATER_SLUGS)).select_related("server").order_by()
 
 
 @prepared

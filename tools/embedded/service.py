@@ -17,7 +17,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # A model is told of no bound above this, as it would hardly reach it.
 HIGHEST_BOUND_OFFERED = 1_000
-NOT_OFFERED = {"additionalProperties", "maxItems", "maxLength", "minLength", "minimum", "title"}
+NOT_OFFERED = {
+    "additionalProperties",
+    "format",
+    "maxItems",
+    "maxProperties",
+    "maxLength",
+    "minLength",
+    "minimum",
+    "title",
+}
 
 
 def _everywhere(context: CallContext) -> bool:
@@ -131,7 +140,10 @@ def _shorten(schema: dict[str, Any]) -> dict[str, Any]:
         case branches if all(each.get("type") == "array" for each in branches):
             return {"type": "array", "items": {}} | short
         case branches:
-            return {"anyOf": branches} | short
+            arrays = [each for each in branches if each.get("type") == "array"]
+            others = [each for each in branches if each not in arrays]
+            merged = [{"type": "array", "items": {}}] if arrays[1:] else arrays
+            return {"anyOf": merged + others} | short
 
 
 def _execute(function: Callable[..., Any], parameters: type[BaseModel], call: Call) -> Result:

@@ -1,6 +1,8 @@
 import uuid
+from collections.abc import AsyncIterator
 from typing import IO
 
+from asgiref.sync import sync_to_async
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
@@ -8,12 +10,12 @@ from django.views.decorators.http import require_safe
 
 from accounts.access import MemberRequest
 from core.db.stored_files import FileRecord
-from tools.files.content import CSV, DOCX, IMAGES, XLSX, UnreadableFile
+from tools.files.content import CSV, DOCX, IMAGES, PPTX, XLSX, UnreadableFile
 from tools.files.reading import read_stored_file
 from tools.models import Artifact
 
 # Any other type is withheld, so that no page can load an artifact as a script or a style.
-PASSIVE_TYPES = (*IMAGES, CSV, XLSX, DOCX, "text/plain")
+PASSIVE_TYPES = (*IMAGES, CSV, XLSX, DOCX, PPTX, "text/plain")
 
 
 @require_safe
@@ -39,8 +41,18 @@ def render_preview(request: MemberRequest, file: FileRecord, **urls: str) -> Htt
     return render(request, "artifacts/preview.html", shown)
 
 
+class _Download(FileResponse):
+    block_size = 2**18
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        """A block at a time. Under ASGI, Django would first read all of the file."""
+        blocks = iter(self)
+        while block := await sync_to_async(next)(blocks, b""):
+            yield block
+
+
 def as_download(content: IO[bytes], name: str, media_type: str) -> FileResponse:
-    return FileResponse(
+    return _Download(
         content,
         as_attachment=True,
         filename=name,

@@ -1,20 +1,24 @@
 import json
 import re
+from collections import Counter
 from typing import Any
 
 from django import forms
 
+from core.errors import Refused
+from tools.files.encodings import ENCODINGS
 from tools.resources.actions import SETTINGS
-from tools.resources.datastore import cell_parsing
-from tools.resources.datastore.records import MAX_NAME_CHARACTERS, cell_text
-from tools.resources.models import MAX_KEY_CHARACTERS, Kind, Resource, StoredRecord
+from tools.resources.datastore.rows import MAX_KEY_CHARACTERS, MAX_NAME_CHARACTERS, cell_text
+from tools.resources.models import Kind, Resource, StoredRecord
+from tools.tables import cell_parsing
 
 KIND_CHOICES = [
     (Kind.KNOWLEDGE_BASE, "Knowledge base: documents to search and cite"),
     (Kind.DATASTORE, "Datastore: a table of records"),
     (Kind.FILESTORE, "Filestore: files to read and write"),
 ]
-_JSON = re.compile(r"true|false|-?\d{1,15}(\.\d+)?|[\[{].*", re.DOTALL)
+SAMPLED_RECORDS = 200
+_JSON = re.compile(r"true|false|-?\d{1,15}(\.\d*[1-9])?|[\[{].*", re.DOTALL)
 
 
 class ResourceForm(forms.ModelForm):
@@ -49,14 +53,24 @@ class EditFileForm(TextFileForm):
 class ImportForm(forms.Form):
     file = forms.FileField(
         label="CSV or Excel file",
-        widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx,.xlsm"}),
+        widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx,.xlsm,.xls,.ods"}),
     )
     key_column = forms.CharField(
         required=False,
         max_length=MAX_NAME_CHARACTERS,
         help_text="A row updates the record with its key. By default, “key” or “id”.",
     )
-    replace_all = forms.BooleanField(required=False, label="Delete the present records first")
+    replace_all = forms.TypedChoiceField(
+        required=False,
+        label="The present records",
+        choices=[
+            ("off", "Keep them, and add the rows"),
+            ("on", "Delete the present records first"),
+        ],
+        coerce=lambda chosen: chosen == "on",
+        empty_value=None,
+        widget=forms.RadioSelect,
+    )
     numbers = forms.ChoiceField(
         required=False,
         choices=[
@@ -74,6 +88,7 @@ class ImportForm(forms.Form):
         ],
     )
     sheet = forms.CharField(required=False, max_length=100)
+    encoding = forms.ChoiceField(required=False, choices=ENCODINGS)
     as_text = forms.BooleanField(required=False, label="Keep every cell as text")
 
 
@@ -82,6 +97,7 @@ class RecordForm(forms.Form):
 
     def __init__(self, data: Any, datastore: Resource, record: StoredRecord | None) -> None:
         super().__init__(data)
+        self._datastore = datastore
         self._before = record.fields if record else {}
         self._columns = {f"field:{name}": name for name in datastore.columns}
         if record is None:
@@ -114,13 +130,32 @@ class RecordForm(forms.Form):
         }
         if self.cleaned_data["new_name"]:
             typed[self.cleaned_data["new_name"]] = self.cleaned_data["new_value"]
-        return {name: _value(text, self._before.get(name)) for name, text in typed.items()}
+        latest = self._datastore.records.order_by("-id").values_list("fields", flat=True)
+        others = list(latest[:SAMPLED_RECORDS])
+        return {name: _value(text, self._usual(name, others)) for name, text in typed.items()}
+
+    def _usual(self, name: str, others: list[dict[str, Any]]) -> type | None:
+        """Whether the field holds numbers (float) or text (str), in most records or in this one."""
+        kinds = Counter(
+            float if type(each) is int else type(each)
+            for fields in [self._before, *others]
+            if (each := fields.get(name)) is not None
+        )
+        usual = kinds.most_common(1)[0][0] if kinds else None
+        return str if usual is not float and isinstance(self._before.get(name), str) else usual
 
 
-def _value(typed: str, before: Any) -> Any:
-    """Text stays text. Elsewhere, what is written as JSON is taken as JSON."""
+def _value(typed: str, usual: type | None) -> Any:
+    """Text stays text, and a number may be typed in any way. Elsewhere, JSON is taken as JSON."""
     text = typed.replace("\r\n", "\n").strip()
-    if isinstance(before, str) or not _JSON.fullmatch(text):
+    numbers, unit = cell_parsing.parse_amount(text)
+    if usual is float and numbers and unit != "%":
+        # The form itself shows numbers with a point.
+        if len(set(numbers.values())) > 1 and "," in text:
+            one, other = sorted(numbers.values())
+            raise Refused(f"“{text}” can mean {one} or {other}. Type the one that you mean.")
+        return numbers.get(cell_parsing.POINT, numbers.get(cell_parsing.COMMA))
+    if usual is str or not _JSON.fullmatch(text):
         return text or None
     try:
         return json.loads(text)

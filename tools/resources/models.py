@@ -1,11 +1,12 @@
+from typing import Any
+
 from django.db import models
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
 from accounts.models import Level, Member, Shareable
 from core.db.fields import ExactJSONField, Record
 from core.db.stored_files import FileRecord
-
-MAX_KEY_CHARACTERS = 200
+from tools.resources.datastore.rows import MAX_KEY_CHARACTERS
 
 
 class Kind(models.TextChoices):
@@ -19,6 +20,10 @@ class Resource(Shareable):
 
     RESERVED_SLUGS = frozenset({"new", "files", "passages"})
 
+    _OF_RECORDS = frozenset(
+        {"columns", "revision", "generation", "record_count", "record_size", "has_leftovers"}
+    )
+
     kind = models.CharField(max_length=20, choices=Kind)
     description = models.TextField(blank=True, max_length=500)
     run_can_write = models.BooleanField(default=False)
@@ -26,6 +31,25 @@ class Resource(Shareable):
     columns = ExactJSONField(default=list)
     # Counts the writes to its records.
     revision = models.PositiveBigIntegerField(default=0, editable=False)
+    # Which of its records count. An import that replaces them fills another generation.
+    generation = models.PositiveBigIntegerField(default=0, editable=False)
+    record_count = models.PositiveIntegerField(default=0, editable=False)
+    record_size = models.PositiveBigIntegerField(default=0, editable=False)
+    # Whether records of other generations wait to be deleted.
+    has_leftovers = models.BooleanField(default=False, editable=False)
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """What describes the records is saved only by name, so that no stale copy can undo it."""
+        if not self._state.adding and kwargs.get("update_fields") is None:
+            names = {each.name for each in self._meta.concrete_fields if not each.primary_key}
+            kwargs["update_fields"] = names - self._OF_RECORDS
+        super().save(*args, **kwargs)
+
+    @property
+    def records(self) -> "models.QuerySet[StoredRecord]":
+        """Those of the generation that is current when the query runs."""
+        current = Resource.objects.filter(pk=self.pk).order_by().values("generation")[:1]
+        return self.all_records.filter(generation=models.Subquery(current))
 
     @property
     def key(self) -> str:
@@ -48,7 +72,12 @@ class ResourceGroupGrant(GroupObjectPermissionBase):
 
 
 class StoredRecord(models.Model):
-    resource = models.ForeignKey(Resource, models.CASCADE, related_name="records")
+    resource = models.ForeignKey(
+        Resource, models.CASCADE, related_name="all_records", db_index=False
+    )
+    generation = models.PositiveBigIntegerField(default=0)
+    # The datastore's revision at the record's last put. None if an import wrote it.
+    revision = models.PositiveBigIntegerField(null=True)
     key = models.CharField(max_length=MAX_KEY_CHARACTERS)
     fields = ExactJSONField(default=dict)
     # The key and values in one letter case, which the two databases would each fold differently.
@@ -57,11 +86,62 @@ class StoredRecord(models.Model):
 
     class Meta:
         ordering = ["id"]
-        constraints = [models.UniqueConstraint(fields=["resource", "key"], name="record_key")]
-        indexes = [models.Index(fields=["resource", "size"])]
+        constraints = [
+            models.UniqueConstraint(fields=["resource", "generation", "key"], name="record_keys")
+        ]
+        indexes = [
+            models.Index(fields=["resource", "generation", "id"], name="record_order"),
+            models.Index(
+                fields=["resource", "revision"],
+                condition=models.Q(revision__isnull=False),
+                name="record_puts",
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.key
+
+
+class RecordImport(FileRecord):
+    """A datastore's latest import, and how far it has come. Its file goes when it ends."""
+
+    FOLDER = "imports"
+
+    class State(models.TextChoices):
+        READING = "reading"
+        STORING = "storing"
+        DONE = "done"
+        FAILED = "failed"
+
+    UNFINISHED = (State.READING, State.STORING)
+
+    resource = models.OneToOneField(Resource, models.CASCADE, related_name="+")
+    member = models.ForeignKey(Member, models.CASCADE, related_name="+")
+    options = ExactJSONField(default=dict)
+    # The generation that it fills. None if it adds to the current one.
+    generation = models.PositiveBigIntegerField(null=True)
+    state = models.CharField(max_length=10, choices=State, default=State.READING)
+    total_count = models.PositiveIntegerField(default=0)
+    stored_count = models.PositiveIntegerField(default=0)
+    notes = ExactJSONField(default=list)
+    problem = models.TextField(blank=True)
+    lease = models.UUIDField(null=True)
+    lease_ends_at = models.DateTimeField(null=True)
+    # Claims since the last progress.
+    attempts = models.PositiveSmallIntegerField(default=0)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in self.UNFINISHED
+
+    @property
+    def added_count(self) -> int:
+        """Of the records that are in the datastore even if it does not finish."""
+        return self.stored_count if self.generation is None else 0
+
+    @property
+    def can_be_cancelled(self) -> bool:
+        return not self.is_finished and not self.added_count
 
 
 class StoredFile(FileRecord):

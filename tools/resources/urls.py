@@ -7,6 +7,8 @@ datastore_patterns = [
     path("records/<int:pk>/", records.edit, name="edit_record"),
     path("records/<int:pk>/delete/", records.delete, name="delete_record"),
     path("import/", records.import_file, name="import"),
+    path("import/progress/", records.import_progress, name="import_progress"),
+    path("import/<uuid:pk>/dismiss/", records.dismiss_import, name="dismiss_import"),
     path("export.csv", records.export_file, {"suffix": "csv"}, name="export_csv"),
     path("export.xlsx", records.export_file, {"suffix": "xlsx"}, name="export_xlsx"),
 ]

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from accounts.models import Member
 from connections.models import Server
+from connections.models.server import LATER_SLUGS
 from connections.upstream import call_upstream
 from core.db.prepared import prepared
 from tools.calls.context import Call
@@ -30,7 +31,7 @@ class ServerTools(Provider):
         return _toolsets(servers, _tools_of([each.pk for each in servers])) if servers else []
 
     def find(self, member: Member, prefix: str, own_name: str) -> Tool | None:
-        if prefix in Server.RESERVED_SLUGS:
+        if prefix in Server.RESERVED_SLUGS and prefix not in LATER_SLUGS:
             return None
         rows = _usable_tool(member, prefix, own_name)
         return _tool(rows[0].server, rows[0]) if rows else None

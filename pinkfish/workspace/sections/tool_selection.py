@@ -42,7 +42,7 @@ def read_choices(context: WorkspaceContext, written: dict[str, ChoiceSpec]) -> d
     choices = {}
     for slug, entry in written.items():
         with context.at(slug):
-            if slug in services():
+            if slug in services() and not context.stored(Server, slug):
                 choices[services()[slug].key] = entry.for_service(context, slug)
             else:
                 server = context.find(Server, slug)

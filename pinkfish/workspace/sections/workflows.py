@@ -5,6 +5,7 @@ from connections.models import Server
 from pinkfish.workspace.entries import WorkspaceContext
 from pinkfish.workspace.sections.tool_selection import ChoiceSpec, export_choices
 from pinkfish.workspace.sections.versioned import VersionedEntry
+from tools.catalog import Tool
 from tools.embedded.provider import embedded_tools
 from tools.servers.provider import server_key
 from workflows.definition import BadDefinition, Definition, parse_definition
@@ -65,9 +66,16 @@ class WorkflowEntry(VersionedEntry):
         return source.content | {"pins": pins}
 
 
+def _embedded_tool(context: WorkspaceContext, name: str) -> Tool | None:
+    """None if a server that had the service's slug first has a tool of that name."""
+    tool = embedded_tools().get(name)
+    server = tool and context.stored(Server, tool.prefix)
+    return None if tool and server and server.tools.filter(name=tool.own_name).exists() else tool
+
+
 def _input_schema(context: WorkspaceContext, name: str) -> dict[str, Any] | None:
     prefix, _, own_name = name.partition("_")
-    if embedded := embedded_tools().get(name):
+    if embedded := _embedded_tool(context, name):
         return embedded.input_schema
     if prefix == "workflow":
         nested = context.find(Workflow, own_name).published
@@ -79,7 +87,7 @@ def _input_schema(context: WorkspaceContext, name: str) -> dict[str, Any] | None
 
 def _toolset_key(context: WorkspaceContext, name: str) -> str | None:
     prefix, _, own_name = name.partition("_")
-    if embedded := embedded_tools().get(name):
+    if embedded := _embedded_tool(context, name):
         return embedded.toolset_key
     if prefix in ("agent", "workflow"):
         found = context.stored(Agent if prefix == "agent" else Workflow, own_name)

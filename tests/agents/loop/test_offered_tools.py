@@ -79,6 +79,15 @@ def test_the_auto_selected_tools_add_at_most_2300_bytes_to_a_request(builder, mo
     assert len(json.dumps(request.body["tools"])) <= 2_300
 
 
+def test_a_model_is_told_of_data_analysis_once_there_is_something_to_analyse(builder, model):
+    model.script(call("artifacts_list_artifacts"), say("None."), say("Here."))
+    agent = make.agent(builder)
+    make.chat(builder, agent)
+    make.chat(builder, agent, "Chart this: A 1, B 2")
+    offers = ["data-analysis_chart" in each.tool_schemas for each in model.requests]
+    assert offers == [False, True, True]
+
+
 def test_arguments_are_checked_against_the_whole_schema_of_which_a_model_sees_less(builder, model):
     write = "artifacts_write_artifact"
     model.script(

@@ -44,6 +44,8 @@ def test_an_agent_with_nothing_selected_has_the_locked_tools(in_agent, failure):
         "List Artifacts",
         "Write Artifact from URL",
         "Run Code",
+        "Query Tables",
+        "Draw a Chart",
         "Ask a Question",
     }
     assert "no tool" in failure(RECALL, in_agent)

@@ -1,6 +1,6 @@
 import pytest
 
-from tools.resources.datastore import records
+from tools.resources.datastore import records, rows
 from tools.resources.datastore.records import put_records
 
 pytestmark = pytest.mark.postgres
@@ -69,6 +69,41 @@ def test_records_are_searched_ordered_and_paged(keys, use):
     assert (len(page["records"]), page["total"], page["nextOffset"]) == (2, 4, 3)
 
 
+def test_money_and_dates_are_compared_by_their_meaning(builder, prices, use, failure):
+    fields = ["price", "day", "v", "mass", "odd", "pay"]
+    cells = {
+        "a": ["$5.00", "31/01/2024", "1.10", "12 kg", "call us", "$1"],
+        "b": ["$120.00", "2024-02-01T10:00:00", "1.1", "5 kg", 3, "€2"],
+        "c": ["1,500.00", "n/a", "2", None, "1,500", None],
+    }
+    put_records(builder, prices, {k: dict(zip(fields, v, strict=True)) for k, v in cells.items()})
+
+    def ask(tool, *conditions, **arguments):
+        where = [dict(zip(["field", "op", "value"], each, strict=True)) for each in conditions]
+        return tool(FILTER, resource="prices", where=where, **arguments)
+
+    def keys(*conditions, **arguments):
+        return "".join(each["key"] for each in ask(use, *conditions, **arguments)["records"])
+
+    assert keys(("price", "gte", 30)) == keys(("price", "gt", "$5")) == "bc"
+    assert keys(order_by="price", descending=True) == "cba"
+    assert keys(("price", "in", [1500, "5"])) == "ac"
+    assert keys(("day", "lte", "1 Feb 2024")) == "ab"
+    assert keys(("v", "eq", "1.10")) == keys(("mass", "gt", "6 kg")) == "a"
+    assert keys(("odd", "gt", 1), ("key", "eq", "b")) == "b"
+    for condition, told in [
+        (("odd", "gt", 1), "“a” has “call us” in “odd”, which is text and cannot be compared"),
+        (("odd", "eq", 1500), "can mean 1.5 or 1500"),
+        (("price", "gt", "cheap"), "is a number and cannot be compared"),
+        (("price", "gt", None), "is a number, a date or text"),
+        (("day", "gt", "01/02/2024"), "can mean 2024-01-02 or 2024-02-01"),
+        (("day", "gt", 2023), "is a date and cannot be compared"),
+        (("mass", "gt", 6), "is not in the unit"),
+        (("pay", "gt", 0), "cannot be compared with the values in $"),
+    ]:
+        assert told in ask(failure, condition), condition
+
+
 def test_a_misspelt_field_is_an_error_that_lists_the_fields(keys, failure):
     where = [{"field": "cost", "value": 1}]
     assert "It has: key, Name, price" in failure(FILTER, resource="prices", where=where)
@@ -87,6 +122,6 @@ def test_a_misspelt_field_is_an_error_that_lists_the_fields(keys, failure):
 def test_a_put_past_a_limit_changes_nothing(
     keys, failure, monkeypatch, limit, value, record, message
 ):
-    monkeypatch.setattr(records, limit, value)
+    monkeypatch.setattr(records if hasattr(records, limit) else rows, limit, value)
     assert message in failure(PUT, resource="prices", record=record)
     assert keys() == "abcd"

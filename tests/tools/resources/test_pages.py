@@ -26,6 +26,14 @@ def test_editing_a_record_keeps_types_and_what_changed_meanwhile(builder, prices
     assert prices.records.get().fields == expected
 
 
+def test_a_typed_value_takes_the_type_of_its_column(builder, prices, signed_in):
+    put_records(builder, prices, {"a": {"price": 5, "version": "1.9"}})
+    client, url = signed_in(builder), "/resources/prices/records/new/"
+    assert "can mean 1.5 or 1500" in client.post(url, {"field:price": "1,500"}).text
+    client.post(url, {"key": "b", "field:price": "1,500.00", "field:version": "1.10"})
+    assert prices.records.get(key="b").fields == {"price": 1500, "version": "1.10"}
+
+
 def test_the_table_is_paged_searched_and_shows_text_as_text(builder, prices, signed_in):
     put_records(builder, prices, {f"k{n}": {"<b>": f"<i>{n}\ud800"} for n in range(51)})
     client = signed_in(builder)

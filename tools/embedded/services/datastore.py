@@ -7,15 +7,15 @@ from tools.calls.context import Call, ToolError
 from tools.embedded.paging import Offset
 from tools.embedded.service import Service
 from tools.resources.access import ResourceArgument, find_resource, has_resource_of_kind
-from tools.resources.datastore.filters import FieldName, Where, filter_keys
+from tools.resources.datastore.filters import FieldName, Where, filter_records
 from tools.resources.datastore.records import (
-    KEY,
-    clean_key,
     delete_record,
+    import_notice,
     put_records,
     record_json,
 )
-from tools.resources.models import MAX_KEY_CHARACTERS, Kind
+from tools.resources.datastore.rows import KEY, MAX_KEY_CHARACTERS, clean_key
+from tools.resources.models import Kind
 
 MAX_CONDITIONS = 20
 MAX_RETURNED = 200
@@ -60,7 +60,7 @@ def put(
     chosen = keys.pop() if keys else call.record.pk.hex[:12]
     with context.supervisor.writing():
         [saved] = put_records(context.member, datastore, {chosen: fields}, merge=merge)
-    return {"record": record_json(saved)}
+    return {"record": saved}
 
 
 @service.tool("Filter Records", read_only=True)
@@ -83,13 +83,13 @@ def filter(
     Text is compared without letter case. Dates are text in the form 2024-01-31.
     """
     datastore = find_resource(call.context, Kind.DATASTORE, resource)
-    keys, end = filter_keys(datastore, where or (), search, order_by, descending), offset + limit
-    found = {each.key: each for each in datastore.records.filter(key__in=keys[offset:end])}
+    page, notice = slice(offset, offset + limit), import_notice(datastore)
+    found, total = filter_records(datastore, where or (), search, order_by, descending, page)
     return {
-        "records": [record_json(found[key]) for key in keys[offset:end] if key in found],
-        "total": len(keys),
-        "nextOffset": end if end < len(keys) else None,
-    }
+        "records": list(map(record_json, found)),
+        "total": total,
+        "nextOffset": page.stop if page.stop < total else None,
+    } | ({"note": notice} if notice else {})
 
 
 @service.tool("Delete a Record", destructive=True, idempotent=True)

@@ -5,10 +5,11 @@ from pydantic import Field
 
 from core.web.links import public_url
 from tools.calls.context import Call, ToolError
+from tools.embedded.analysis import make_call_file
+from tools.embedded.call_files import find_artifact
 from tools.embedded.paging import AsSource, EncodingArgument, Offset, file_page, list_page
 from tools.embedded.service import Service
-from tools.embedded.services.artifacts import find_artifact
-from tools.files.writing.formats import Rows, make_file
+from tools.files.writing.formats import Rows
 from tools.resources import files
 from tools.resources.access import ResourceArgument, find_resource, has_resource_of_kind
 from tools.resources.models import Kind, StoredFile
@@ -52,7 +53,7 @@ def write_file(
     call: Call,
     name: Name,
     content: Annotated[
-        str | None, Field(description="Text. Markdown for .docx; CSV for .csv and .xlsx.")
+        str | None, Field(description="Text. Markdown for .docx and .pptx; CSV for .csv and .xlsx.")
     ] = None,
     rows: Annotated[
         Rows | None, Field(description="A table: lists of cells, or one object a row.")
@@ -68,7 +69,10 @@ def write_file(
     filestore = find_resource(context, Kind.FILESTORE, resource)
     if artifact and (content or rows):
         raise ToolError("Give content, rows or an artifact: only one of them.")
-    data = find_artifact(call, artifact).read() if artifact else make_file(name, content, rows)[0]
+    if artifact:
+        data = find_artifact(call, artifact).read()
+    else:
+        data, _ = make_call_file(call, name, content, rows)
     writing = context.supervisor.writing
     return _describe(files.save_file(context.member, filestore, name, data, writing))
 

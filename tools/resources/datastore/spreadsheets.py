@@ -1,28 +1,28 @@
+"""Records from a spreadsheet, and a spreadsheet from records. Both run in a capped process."""
+
 import hashlib
 import json
-import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
 
-from accounts.audit import audit
-from accounts.models import Member
 from core.errors import Refused
-from tools.files.writing.formats import make_file
-from tools.resources.datastore.columns import typed_records
-from tools.resources.datastore.records import (
+from tools.files.writing.delimited import write_csv
+from tools.resources.datastore.rows import (
     KEY,
     BadRecord,
+    add_column,
     cell_text,
     clean_field_name,
-    put_records,
+    make_row,
 )
-from tools.resources.datastore.tables import Table, Value, read_table
-from tools.resources.models import Resource
-
-MAX_IMPORT_BYTES = 10_000_000
-
-_UNIT = re.compile(r"[\[(]\D{1,12}[\])]")
+from tools.tables.columns import Column, Kind, Value, choose_kinds
+from tools.tables.json_rows import read_lines
+from tools.tables.layout import add_file
+from tools.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -31,102 +31,108 @@ class ImportOptions:
     sheet: str = ""
     numbers: str = ""  # a convention of `cell_parsing`
     dates: str = ""
+    encoding: str = ""
     as_text: bool = False
-    replace_all: bool = False
+    replace_all: bool | None = None  # None if the person has not chosen
 
 
-@dataclass(frozen=True)
-class Imported:
-    count: int
-    notes: list[str]
+def prepare_import(
+    path: Path, name: str, options: ImportOptions, most: int, prepared: Path
+) -> dict[str, Any]:
+    """Check the whole file, and write each record's line and `Row` to `prepared` as a JSON line.
+
+    Returns their `count` and `size`, their `columns`, the `notes`, and whether the file `has_keys`.
+    """
+    table = Table(for_query=False)
+    add_file(table, path, name, options.sheet, options.encoding)
+    if table.row_count > most:
+        raise Refused(f"A table may have {most:,} rows.")
+    key_column = _key_column(list(table.columns), options.key_column)
+    columns = [column for name, column in table.columns.items() if name != KEY]
+    names: dict[str, str] = {}
+    for column in columns:
+        add_column(names, column.name)
+    if not options.as_text:
+        evident = choose_kinds(columns)
+        for column in columns:
+            column.settle({options.numbers, options.dates}, evident)
+        table.notes += filter(None, map(_note, columns))
+    size, keys = 0, _Keys(key_column)
+    with prepared.open("w") as file:
+        for line, cell, fields in _records(table, columns, key_column, options.as_text):
+            try:
+                row = make_row(keys.take(line, cell, fields), fields)
+            except BadRecord as fault:
+                raise Refused(f"Line {line}: {fault}") from None
+            size += row.size
+            file.write(json.dumps([line, *row]) + "\n")
+    found = {"count": table.row_count, "size": size, "columns": list(names.values())}
+    return found | {"notes": table.notes, "has_keys": key_column is not None}
 
 
-def import_records(
-    member: Member, datastore: Resource, name: str, content: bytes, options: ImportOptions
-) -> Imported:
-    """All or nothing. A record keeps the fields that the file has no column for."""
-    if len(content) > MAX_IMPORT_BYTES:
-        raise Refused(f"A file to import may have {MAX_IMPORT_BYTES // 1_000_000} MB.")
-    table = read_table(name, content, options.sheet)
-    key_column = _key_column(table, options.key_column)
-    fields = Table({at: each for at, each in table.names.items() if each != KEY}, table.rows, [])
-    if options.as_text:
-        records, notes = _as_text(fields), list[str]()
-    else:
-        records, notes = typed_records(fields, {options.numbers, options.dates})
-        _refuse_units_row(records)
-    lines = (
-        _keys_from_content(records) if key_column is None else _keys_from_column(table, key_column)
-    )
-    # An empty cell empties its field.
-    blank = dict.fromkeys(fields.names.values())
-    by_key = {key: blank | records[line] for key, line in lines.items()}
-    try:
-        put_records(member, datastore, by_key, merge=True, replace_all=options.replace_all)
-    except BadRecord as fault:
-        raise Refused(f"Line {lines[fault.key]}: {fault}") from None
-    return Imported(len(by_key), table.notes + notes)
+def _note(column: Column) -> str:
+    if column.kind == Kind.NUMBER and column.units and not column.note():
+        return f"“{column.name}” holds numbers, without their {next(iter(column.units))}."
+    return column.note()
 
 
-def export_records(member: Member, datastore: Resource, suffix: str) -> tuple[bytes, str]:
-    """The file's content and media type."""
-    rows = [
-        [key, *map(fields.get, datastore.columns)]
-        for key, fields in datastore.records.values_list("key", "fields").iterator()
-    ]
-    file = make_file(f"records.{suffix}", None, [[KEY, *datastore.columns], *rows])
-    audit(member, "exported", datastore, count=len(rows))
-    return file
-
-
-def _key_column(table: Table, wanted: str) -> int | None:
-    places = {name: at for at, name in table.names.items()}
+def _key_column(names: list[str], wanted: str) -> str | None:
     wanted = clean_field_name(wanted).lower()
-    if wanted and wanted not in places:
-        raise Refused(f"There is no column “{wanted}”. The file has: {', '.join(places)}.")
-    if KEY in places and wanted not in ("", KEY):
+    if wanted and wanted not in names:
+        raise Refused(f"There is no column “{wanted}”. The file has: {', '.join(names)}.")
+    if KEY in names and wanted not in ("", KEY):
         raise Refused(f"A column named “{KEY}” holds the keys. Rename it to use “{wanted}”.")
-    return places.get(wanted or KEY, places.get("id"))
+    return next((each for each in (wanted or KEY, "id") if each in names), None)
 
 
-def _as_text(table: Table) -> dict[int, dict[str, Value]]:
-    return {
-        row.line: {
-            name: cell_text(row.cells[at]) for at, name in table.names.items() if at in row.cells
-        }
-        for row in table.rows
-    }
+def _records(
+    table: Table, columns: list[Column], key_column: str | None, as_text: bool
+) -> Iterator[tuple[int, Value, dict[str, Value]]]:
+    """Each row's line, its cell in the key column as it is written, and its fields."""
+    names = [column.name for column in columns]
+    for lines, batch in table.batches():
+        cells = [
+            list(map(cell_text, batch[each.name])) if as_text else each.convert(batch[each.name])
+            for each in columns
+        ]
+        keys = batch[key_column] if key_column else lines
+        for line, key, *values in zip(lines, keys, *cells, strict=True):
+            yield line, key, {x: y for x, y in zip(names, values, strict=True) if y != ""}
 
 
-def _refuse_units_row(records: Mapping[int, Mapping[str, Value]]) -> None:
-    (line, first), *rest = records.items()
-    numeric = {name for _, fields in rest for name, x in fields.items() if not isinstance(x, str)}
-    units = [
-        name
-        for name, value in first.items()
-        if isinstance(value, str) and (name in numeric or _UNIT.fullmatch(value))
-    ]
-    if first and len(units) == len(first):
-        raise Refused(f"Line {line} holds units or a second header, not a record. Remove it.")
+class _Keys:
+    """From the key column, or else a hash of the fields, so that a second import adds nothing."""
+
+    def __init__(self, column: str | None) -> None:
+        self.column = column
+        self.lines: dict[str, int] = {}
+        self.copies: Counter[str] = Counter()
+        self.encode = json.JSONEncoder(sort_keys=True).encode
+
+    def take(self, line: int, cell: Value, fields: dict[str, Value]) -> str:
+        if self.column is None:
+            digest = hashlib.sha256(self.encode(fields).encode()).hexdigest()[:12]
+            self.copies[digest] += 1
+            return digest if self.copies[digest] == 1 else f"{digest}-{self.copies[digest]}"
+        if not (key := cell_text(cell)):
+            raise BadRecord(f"the key column, “{self.column}”, is empty.")
+        if (first := self.lines.setdefault(key, line)) != line:
+            raise BadRecord(f"the key “{key[:60]}” is also on line {first}.")
+        return key
 
 
-def _keys_from_column(table: Table, column: int) -> dict[str, int]:
-    lines: dict[str, int] = {}
-    for row in table.rows:
-        key = cell_text(row.cells.get(column))
-        if not key:
-            raise Refused(f"Line {row.line}: the key column, “{table.names[column]}”, is empty.")
-        if lines.setdefault(key, row.line) != row.line:
-            raise Refused(f"Line {row.line}: the key “{key[:60]}” is also on line {lines[key]}.")
-    return lines
+def write_export(dumped: Path, columns: Sequence[str], suffix: str, target: Path) -> None:
+    """From the lines that `dump_records` wrote."""
+    header = [KEY, *columns]
+    body = (
+        [cell_text(x) if type(x) in (str, dict, list) else x for x in map(record.get, header)]
+        for record in read_lines(dumped)
+    )
+    with target.open("wb") as file:
+        if suffix == "csv":
+            write_csv(chain([header], body), file)
+        else:
+            # Imported here to keep XlsxWriter out of start-up.
+            from tools.files.writing.workbooks import Sheet, write_xlsx
 
-
-def _keys_from_content(records: Mapping[int, Mapping[str, Value]]) -> dict[str, int]:
-    """Each record's line by a hash of its fields, so that importing a file again adds nothing."""
-    seen: Counter[str] = Counter()
-    lines = {}
-    for line, fields in records.items():
-        digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:12]
-        seen[digest] += 1
-        lines[digest if seen[digest] == 1 else f"{digest}-{seen[digest]}"] = line
-    return lines
+            write_xlsx([Sheet("", chain([header], body))], file)

@@ -1,4 +1,3 @@
-import io
 import uuid
 
 from django.contrib import messages
@@ -12,10 +11,12 @@ from core.errors import Refused
 from core.web.links import refusal_shown_on
 from core.web.stale_saves import guard_edit
 from tools.embedded.views import as_download
-from tools.resources.datastore import spreadsheets
+from tools.files.content import CSV, XLSX
+from tools.resources.datastore import imports
 from tools.resources.datastore.records import delete_record, put_records
+from tools.resources.datastore.spreadsheets import ImportOptions
 from tools.resources.forms import ImportForm, RecordForm
-from tools.resources.models import Kind, Resource
+from tools.resources.models import Kind, RecordImport, Resource
 from tools.resources.views.resources import require_writable, return_to_resource
 
 MAX_NOTES_SHOWN = 8
@@ -52,19 +53,24 @@ def delete(request: MemberRequest, datastore_slug: str, pk: int) -> HttpResponse
 def import_file(request: MemberRequest, datastore_slug: str) -> HttpResponse:
     datastore = require_writable(request, _datastore(request, datastore_slug))
     if request.method == "GET":
-        return render(request, "resources/import.html", {"form": ImportForm()})
+        return render(
+            request, "resources/import.html", {"form": ImportForm(), "datastore": datastore}
+        )
     form = ImportForm(request.POST, request.FILES)
     try:
         if not form.is_valid():
             raise Refused(str(next(iter(form.errors.values()))[0]))
         file = form.cleaned_data.pop("file")
-        content = file.read(spreadsheets.MAX_IMPORT_BYTES + 1)
-        options = spreadsheets.ImportOptions(**form.cleaned_data)
-        done = spreadsheets.import_records(request.member, datastore, file.name, content, options)
+        done = imports.start_import(
+            request.member, datastore, file, ImportOptions(**form.cleaned_data)
+        )
     except Refused as refusal:
         # Only the reason is swapped in, so that the chosen file stays in the form.
         return render(request, "resources/import_problem.html", {"problem": refusal})
-    messages.success(request, f"Imported {done.count:,} record{pluralize(done.count)}.")
+    if not done.is_finished:
+        return return_to_resource(request, datastore)
+    count = done.total_count
+    messages.success(request, f"Imported {count:,} record{pluralize(count)}.")
     for note in done.notes[:MAX_NOTES_SHOWN]:
         messages.warning(request, note)
     if left_out := len(done.notes[MAX_NOTES_SHOWN:]):
@@ -73,10 +79,30 @@ def import_file(request: MemberRequest, datastore_slug: str) -> HttpResponse:
 
 
 @require_GET
+def import_progress(request: MemberRequest, datastore_slug: str) -> HttpResponse:
+    datastore = require_writable(request, _datastore(request, datastore_slug))
+    job = RecordImport.objects.filter(resource=datastore).first()
+    if job is None or job.is_finished:
+        return return_to_resource(request, datastore)
+    context = {"resource": datastore, "import": job}
+    return render(request, "resources/import_progress.html", context)
+
+
+@require_POST
+def dismiss_import(request: MemberRequest, datastore_slug: str, pk: uuid.UUID) -> HttpResponse:
+    datastore = require_writable(request, _datastore(request, datastore_slug))
+    try:
+        imports.dismiss_import(request.member, datastore, pk)
+    except Refused as refusal:
+        messages.error(request, str(refusal))
+    return return_to_resource(request, datastore)
+
+
+@require_GET
 def export_file(request: MemberRequest, datastore_slug: str, suffix: str) -> FileResponse:
     datastore = _datastore(request, datastore_slug)
-    content, media_type = spreadsheets.export_records(request.member, datastore, suffix)
-    return as_download(io.BytesIO(content), f"{datastore.slug}.{suffix}", media_type)
+    file = imports.export_records(request.member, datastore, suffix)
+    return as_download(file, f"{datastore.slug}.{suffix}", CSV if suffix == "csv" else XLSX)
 
 
 def _datastore(request: MemberRequest, datastore_slug: str) -> Resource:

@@ -15,9 +15,10 @@ from core.db.fields import storable
 from core.web.stale_saves import guard_edit
 from tools.files.formats import SUFFIXES
 from tools.resources import actions
-from tools.resources.datastore.records import cell_text, search_records
+from tools.resources.datastore.records import search_records
+from tools.resources.datastore.rows import cell_text
 from tools.resources.forms import NewResourceForm, ResourceForm
-from tools.resources.models import Indexing, Kind, Resource
+from tools.resources.models import Indexing, Kind, RecordImport, Resource
 
 ROWS_A_PAGE = 50
 PASSAGES_SHOWN = 5
@@ -100,11 +101,17 @@ def return_to_resource(request: MemberRequest, resource: Resource | None) -> Htt
 
 
 def _datastore_context(request: MemberRequest, datastore: Resource, search: str) -> dict[str, Any]:
-    page = _page(request, search_records(datastore, search).defer("words"))
+    job = RecordImport.objects.filter(resource=datastore).first()
+    paginator = Paginator(search_records(datastore, search).defer("words"), ROWS_A_PAGE)
+    if not search:
+        # After the import was read, which may have ended meanwhile.
+        datastore.refresh_from_db()
+        paginator.count = datastore.record_count
+    page = paginator.get_page(request.GET.get("page"))
     rows = [
         (each, [cell_text(each.fields.get(name)) for name in datastore.columns]) for each in page
     ]
-    return {"page": page, "rows": rows}
+    return {"page": page, "rows": rows, "import": job}
 
 
 def _knowledge_base_context(

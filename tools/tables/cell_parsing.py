@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 from contextlib import suppress
+from functools import lru_cache
 
 POINT, COMMA = "point", "comma"  # the decimal mark
 DAY_FIRST, MONTH_FIRST = "day", "month"
@@ -19,6 +20,15 @@ MAX_SPELLING_CHARACTERS = 40
 # The value under each convention that can read the text.
 ParsedValues = dict[str, int | float | str]
 
+# What people and programs write where there is no value.
+NO_VALUE = frozenset({"n/a", "na", "#n/a", "n.a.", "null", "none", "nan", "-", "--", "–", "—"})
+
+_CURRENCY = (
+    r"(?:[A-Z]{1,2})?\$|[€£¥￥₹₩₽₺₪₫₴₦₱฿]|kr\.?|zł|Kč|USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|SEK"
+    r"|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|SGD|HKD|KRW|AED"
+)
+_UNIT_BEFORE = re.compile(rf"(?P<a>[-\u2212+(]?)(?P<unit>{_CURRENCY}) ?(?P<b>.+)")
+_UNIT_AFTER = re.compile(rf"(?P<a>.+?) ?(?P<unit>{_CURRENCY}|%)(?P<b>[)-]?)")
 _NEGATIVE = re.compile(r"[-\u2212](.+)|\((.+)\)|(.+)-")
 _NUMBERS = {
     convention: re.compile(
@@ -31,8 +41,10 @@ _NUMBERS = {
 # Postcodes and account numbers, card numbers, IP addresses and telephone numbers.
 _IDENTIFIER = re.compile(
     rf"0\d+|\d{{{MAX_DIGITS + 1},}}|([012]?\d?\d\.){{3}}[012]?\d?\d|\d{{3}} \d{{3}} \d{{3}}"
+    r"|\+\d{7,}"
 )
 
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d", re.ASCII)
 _TIME = re.compile(r"(.+?),?[ T](\d\d?):(\d\d)(?::(\d\d))?(?: ?([ap])m)?", re.IGNORECASE)
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<=/)\d\d)")
@@ -49,19 +61,34 @@ def is_identifier(text: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(text))
 
 
+def parse_amount(text: str) -> tuple[ParsedValues, str]:
+    """A number and its unit, which is a currency, "%" or empty."""
+    if len(text) > MAX_SPELLING_CHARACTERS:
+        return {}, ""
+    found = _UNIT_BEFORE.fullmatch(text) or _UNIT_AFTER.fullmatch(text)
+    if not found:
+        return parse_number(text), ""
+    readings = parse_number(found["a"] + found["b"])
+    if "," in text and POINT in readings and text.lstrip("-(")[0] in "$£¥":
+        readings.pop(COMMA, None)  # nobody writes $1,500 for a dollar and a half
+    return readings, found["unit"]
+
+
 def parse_number(text: str) -> ParsedValues:
     if len(text) > MAX_SPELLING_CHARACTERS:
         return {}
     # Full-width digits, but not "²" or "½".
-    text = "".join(unicodedata.normalize("NFKC", c) if c > "\uff00" else c for c in text)
+    if not text.isascii():
+        text = "".join(unicodedata.normalize("NFKC", c) if c > "\uff00" else c for c in text)
+        text = re.sub("[\u00a0\u202f\u2009]", " ", text)
     negative = _NEGATIVE.fullmatch(text)
-    digits = next(filter(None, negative.groups())) if negative else text
+    digits = next(filter(None, negative.groups())) if negative else text.removeprefix("+")
     readings: ParsedValues = {}
     for convention, pattern in _NUMBERS.items():
-        if found := pattern.fullmatch(digits):
+        if digits and (found := pattern.fullmatch(digits)):
             whole = re.sub(r"\D", "", found["whole"]) or "0"
             value = float(f"{whole}.{found['part'] or 0}{found['power'] or ''}")
-            if math.isfinite(value):
+            if math.isfinite(value) and len(whole) <= MAX_DIGITS:
                 readings[convention] = plain_number(-value if negative else value)
     return readings
 
@@ -72,10 +99,15 @@ def plain_number(value: float) -> int | float:
     return int(value) if value.is_integer() and abs(value) < 10**MAX_DIGITS else value
 
 
+@lru_cache(maxsize=20_000)
 def parse_date(text: str) -> ParsedValues:
     """As ISO 8601, which sorts as text."""
     if len(text) > MAX_SPELLING_CHARACTERS:
         return {}
+    if _ISO_TIME.fullmatch(text):
+        with suppress(ValueError):
+            exact = datetime.datetime.fromisoformat(text).isoformat()
+            return {DAY_FIRST: exact, MONTH_FIRST: exact}
     timed = _TIME.fullmatch(text)
     readings: ParsedValues = {}
     for convention, (year, month, day) in _date_parts(

@@ -1,6 +1,6 @@
 """The pages that show a member's pauses outside their chats."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -28,6 +28,8 @@ from core.db.prepared import prepared_values
 
 PAGE_SIZE = 20
 RECENT = 10
+# Higher layers count what else waits in a member's inbox.
+OTHER_COUNTS: list[Callable[[Member], int]] = []
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,11 @@ def _approval_count(member: Member, now: datetime) -> QuerySet[Any, Any]:
 
 
 def _count_for(member: Member) -> int:
-    return _approval_count(member, timezone.now())[0][0]
+    return _approval_count(member, timezone.now())[0][0] + _count_others(member)
+
+
+def _count_others(member: Member) -> int:
+    return sum(count(member) for count in OTHER_COUNTS)
 
 
 def counts_in_other_organizations(member: Member) -> dict[Member, int]:
@@ -65,8 +71,9 @@ def count_approvals(member: Member) -> int:
 def inbox_version(member: Member, elsewhere: dict[Member, int]) -> str:
     """Changes whenever something starts or stops waiting, here or in the other organizations."""
     waiting = Pause.objects.pending_for(member)
-    return "{count} {latest} {elsewhere}".format(
+    return "{count} {latest} {others} {elsewhere}".format(
         **waiting.aggregate(count=Count("pk"), latest=Max("created_at")),
+        others=_count_others(member),
         elsewhere=list(elsewhere.values()),
     )
 

@@ -8,6 +8,9 @@ class PinkfishConfig(AppConfig):
 
     def ready(self) -> None:
         # These register themselves, and need the models to be loaded.
+        from approvals.inbox import OTHER_COUNTS
         from pinkfish.access_preview import connection_shares, dialog, preview  # noqa: F401
+        from pinkfish.monitor.outcomes import count_calls_to_settle
 
+        OTHER_COUNTS.append(count_calls_to_settle)
         lock_imports_by_library()

@@ -82,10 +82,11 @@ async def carry_out_run(supervisor: RunSupervisor) -> None:
         except WaitingForPerson:
             await in_stage(_park, supervisor)
         except RunFailed as failure:
-            await end(Run.Status.FAILED, error=str(failure))
+            await end(Run.Status.FAILED, error=str(failure), cause=failure.cause)
         except Exception:
             logger.exception("The run met an internal error")
-            await end(Run.Status.FAILED, error="The run failed because of an internal error.")
+            error = "The run failed because of an internal error."
+            await end(Run.Status.FAILED, error=error, cause="An internal error.")
         else:
             await end(Run.Status.SUCCEEDED, output=output)
 

@@ -24,6 +24,7 @@ from runs.events import announce_call, append_event
 from runs.models import Event, Run, RunQuerySet
 from runs.shares import party_of, require_room_in_queue
 from tools.calls.records import cancel_calls
+from tools.models import ToolCall
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ RESEND_AFTER = RUN_LEASE.duration / 3
 PUNCTUAL_WAIT = timedelta(minutes=1)
 # A run that keeps losing its worker may be what kills it.
 MAX_LAPSES = 25
+# How the names of agents and workflows begin, as tools.
+NESTED_RUNS = ("agent_", "workflow_")
 
 # Sent with `run`, inside the transaction that ends it.
 run_ended = Signal()
@@ -134,16 +137,25 @@ def requeue_interrupted_run(run: Run, **only_if: Any) -> bool:
 
 
 @transaction.atomic
-def end_run(run: Run, status: str, *, output: Any = None, error: str = "", **only_if: Any) -> bool:
-    """End an unfinished run that matches `only_if`, and say whether it did. Its worker stops."""
+def end_run(
+    run: Run, status: str, *, output: Any = None, error: str = "", cause: str = "", **only_if: Any
+) -> bool:
+    """End an unfinished run that matches `only_if`, and say whether it did. Its worker stops.
+
+    `cause` is as on `RunFailed`.
+    """
     row = Run.objects.unfinished().filter(pk=run.pk, **only_if)
     outcome: dict[str, Any] = {"status": status, "output": output, "error": storable(error)}
     if not RUN_LEASE.release(row, finished_at=timezone.now(), **outcome):
         return False
     run.refresh_from_db(fields=["status", "output", "error", "finished_at"])
     for record in cancel_calls(run.job, run.error or "The run ended."):
+        # An agent or workflow that was at work is where the run failed.
+        if status == Status.FAILED and record.started_at and record.name.startswith(NESTED_RUNS):
+            record.status = ToolCall.Status.FAILED
+            record.save(update_fields=["status"])
         announce_call(run, record)
-    _announce_status(run, status, run.error)
+    _announce_status(run, status, run.error, cause=cause)
     run_ended.send(Run, run=run)
     for following in _next_in_conversation(run):
         _enqueue(following)
@@ -209,14 +221,18 @@ def _sweep_each(runs: QuerySet[Run], action: Callable[[Run], None]) -> None:
 
 def _recover_lapsed_run(run: Run) -> None:
     if run.lapses >= MAX_LAPSES:
-        end_run(run, Status.FAILED, error="The run lost its worker too often.")
+        error = "The run lost its worker too often."
+        end_run(run, Status.FAILED, error=error, cause=error)
     else:
         requeue_interrupted_run(run)
         logger.warning("The run lost its worker and is queued again")
 
 
-def _announce_status(run: Run, status: str, error: str = "", is_paced: bool = False) -> None:
-    append_event(run, Event.Kind.STATUS, status=status, error=error)
+def _announce_status(
+    run: Run, status: str, error: str = "", is_paced: bool = False, cause: str = ""
+) -> None:
+    more = {"cause": cause} if cause else {}
+    append_event(run, Event.Kind.STATUS, status=status, error=error, **more)
     if status == Status.QUEUED:
         _enqueue(run, is_paced)
     elif status != Status.RUNNING:

@@ -43,9 +43,17 @@ class RunFailed(JobInterrupted):
         self.cause = cause
 
 
+class ModelFailed(RunFailed):
+    """An agent's model is missing, refused, or gave no answer that can be used."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "The model failed.")
+
+
 class RunSupervisor(Supervisor):
     def __init__(self, run: Run) -> None:
         self.run = run
+        self.started_by = run.started_by
         self.claimed_at = time.monotonic()
         self.wake_at: datetime | None = None
         self.lost = threading.Event()
@@ -71,7 +79,8 @@ class RunSupervisor(Supervisor):
         if shutting_down.is_set():
             raise WorkerShuttingDown
         if self.is_out_of_time:
-            raise RunFailed(OUT_OF_TIME.format(settings.PINKFISH_RUN_SECONDS))
+            told = OUT_OF_TIME.format(settings.PINKFISH_RUN_SECONDS)
+            raise RunFailed(told, cause=told)
 
     def wake_by(self, time: datetime) -> None:
         """If the run goes on to wait, it does so until `time` at the latest."""

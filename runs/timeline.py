@@ -80,6 +80,7 @@ class Skipped(BaseItem):
 class Error(BaseItem):
     text: str
     stopped: bool
+    cause: str = ""  # of a failure, without content
 
 
 Item = Message | Text | Retry | Call | Paused | Skipped | Error
@@ -187,7 +188,8 @@ class Timeline:
         self.status = event.data["status"]
         if self.status in (Run.Status.FAILED, Run.Status.CANCELLED):
             stopped = self.status == Run.Status.CANCELLED
-            self.items.append(Error(event.number, event.created_at, event.data["error"], stopped))
+            told = event.data["error"], stopped, event.data.get("cause", "")
+            self.items.append(Error(event.number, event.created_at, *told))
 
     def _parent_items(self, key: str) -> list[Item]:
         """The items of the nearest call that this turn or call is inside."""

@@ -191,6 +191,9 @@ class ToolCall(Record):
             ),
         ]
 
+    def __str__(self) -> str:
+        return self.name
+
     @property
     def is_finished(self) -> bool:
         return self.status not in self.UNFINISHED

@@ -75,11 +75,11 @@ def _runnable_link(run: Run) -> WorkflowRun:
     if link is None:
         raise RunFailed("The workflow was deleted.")
     if not (link.version.workflow.enabled and link.version.workflow.allows(run.run_as)):
-        raise RunFailed("This workflow is no longer available to you.")
+        raise RunFailed("This workflow is no longer available to you.", "Access was lost.")
     if not (run.calls().exists() or run.step_records.exists()):
         checked = check_connections(run.run_as, link.version, run.picks, run.versions)
         if not checked.is_ready:
-            raise RunFailed(checked.message)
+            raise RunFailed(checked.message, "A connection or a tool is missing.")
     return link
 
 

@@ -19,7 +19,7 @@ from agents.models import AgentVersion
 from core.db.prepared import prepared
 from core.stages import in_stage
 from runs.models import Run, Turn
-from runs.supervisor import RunFailed, RunSupervisor
+from runs.supervisor import ModelFailed, RunFailed, RunSupervisor
 from tools.calls.call_path import WantedCall, call_in_order
 from tools.calls.context import CallContext, Via, WaitingForPerson
 from tools.catalog import can_still_run
@@ -56,7 +56,7 @@ async def run_agent_loop(
 
     def prepare_next_turn() -> TurnRequest:
         if not can_still_run(context):
-            raise RunFailed("This agent is no longer available to you.")
+            raise RunFailed("This agent is no longer available to you.", "Access was lost.")
         turn = Turn(run=run, thread=thread, number=len(turns) + 1)
         history = [*opening(), *replies_with_results(turns, records)]
         return prepare_turn(context, version, history, turn)
@@ -83,7 +83,7 @@ async def run_agent_loop(
 def _final_answer(run: Run, reply: Reply) -> str:
     """A cut-off reply fails the run, unless a person is there to ask for the rest."""
     if reply.is_cut_off and not (run.attended and run.program == "agent"):
-        raise RunFailed("The reply was cut off at the model's output limit.")
+        raise ModelFailed("The reply was cut off at the model's output limit.")
     return reply.text
 
 
@@ -93,7 +93,7 @@ def _require_readable_calls(turns: Sequence[Turn]) -> None:
         for turn in turns[-MAX_UNREADABLE_TURNS:]
     ]
     if sum(unreadable) == MAX_UNREADABLE_TURNS:
-        raise RunFailed(
+        raise ModelFailed(
             f"The model's arguments were cut off or not JSON {MAX_UNREADABLE_TURNS} times in a "
             "row. Those calls were not made."
         )
@@ -121,4 +121,4 @@ def _require_connections(context: CallContext, thread: str) -> None:
     """Fail an unattended run that lacks a connection: an apology would count as success."""
     calls = RunSupervisor.of(context).run.calls().filter(key__startswith=thread and f"{thread}/")
     if lacking := calls.filter(problem=ToolCall.Problem.CONNECTION).only("summary").first():
-        raise RunFailed(lacking.summary)
+        raise RunFailed(lacking.summary, "No usable connection.")

@@ -26,7 +26,7 @@ from core.db.prepared import Update, insert_row, prepared, prepared_update
 from core.stages import in_stage
 from runs.models import VERIFIED, Event, Run, Turn
 from runs.streaming import TextStream
-from runs.supervisor import RunFailed, RunSupervisor
+from runs.supervisor import ModelFailed, RunFailed, RunSupervisor
 from tools.calls.context import CallContext
 from tools.resources.access import describe_resources
 
@@ -73,7 +73,10 @@ def prepare_turn(
     supervisor.check()
     run = supervisor.run
     if len(_all_turns(run)) >= settings.PINKFISH_RUN_STEPS:
-        raise RunFailed(f"The run reached its limit of {settings.PINKFISH_RUN_STEPS} steps.")
+        raise RunFailed(
+            f"The run reached its limit of {settings.PINKFISH_RUN_STEPS} steps.",
+            "It reached its limit of steps.",
+        )
     if run.lapses:
         # A worker that died may have streamed the start of this turn.
         supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason="")
@@ -98,11 +101,11 @@ async def take_turn(request: TurnRequest) -> Turn:
                     case Reply():
                         reply = event
             if len(reply.calls) > MAX_CALLS_IN_A_TURN:
-                raise RunFailed(
+                raise ModelFailed(
                     f"The model asked for more than {MAX_CALLS_IN_A_TURN} calls at once."
                 )
     except ModelError as error:
-        raise RunFailed(str(error)) from None
+        raise ModelFailed(str(error)) from None
     await in_stage(_store_turn, request, text, reply)
     return request.turn
 
@@ -144,10 +147,10 @@ def _stream_events(
     tools = tools_to_offer(context, history, for_router=model is None)
     if model is None:
         if not context.attended:
-            raise RunFailed(UNATTENDED)
+            raise ModelFailed(UNATTENDED)
         return _replay(route(history, tools))
     if model.is_over_budget():
-        raise RunFailed(f'"{model}" has used its monthly token budget. An admin can raise it.')
+        raise ModelFailed(f'"{model}" has used its monthly token budget. An admin can raise it.')
     # Imported here because the providers' libraries take seconds to load.
     from agents.llm.turn import stream_turn
 

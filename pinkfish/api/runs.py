@@ -25,7 +25,7 @@ from runs.files import describe_file, made_files
 from runs.lifecycle import cancel_run
 from runs.models import Event, Run
 from tools.embedded.views import as_download
-from tools.models import Artifact
+from tools.models import Artifact, ToolCall
 from workflows.resuming import resume_run
 
 
@@ -97,7 +97,12 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     @cached_property
     def _warnings(self) -> list[tuple[Any, Any]]:
         events = Event.objects.filter(run__in=self._runs, kind=Event.Kind.WARNING)
-        return list(events.values_list("run", "data"))
+        by_job = {run.job: run.pk for run in self._runs}
+        in_doubt = ToolCall.objects.filter(job__in=by_job, status=ToolCall.Status.UNKNOWN)
+        return list(events.values_list("run", "data")) + [
+            (by_job[job], {"text": f"Outcome unknown: {name}. Settle it under Approvals."})
+            for job, name in in_doubt.values_list("job", "name")
+        ]
 
 
 class RunFilter(serializers.Serializer[None]):

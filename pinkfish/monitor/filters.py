@@ -10,8 +10,15 @@ from accounts.models import Member
 from agents.models import Agent
 from core.db.paging import Page, limit_to_page, make_page, newest_first
 from gateway.models import GATEWAY
+from pinkfish.monitor.outcomes import runs_in_doubt
 from runs.models import Run, Surface
 from tools.models import ToolCall
+from triggers.models import Trigger
+from workflows.models import Workflow
+
+UNKNOWN = ToolCall.Status.UNKNOWN
+# By a filter's name, the lookup that leads from a run to its object.
+FROM_RUN = {"agent": "agent", "workflow": "of_workflow__workflow", "trigger": "firing__trigger"}
 
 
 def gateway_calls(member: Member) -> QuerySet[ToolCall]:
@@ -58,20 +65,38 @@ class _Filter(forms.Form):
         return {name: value for name, value in chosen.items() if value}
 
 
-class RunFilter(_Filter):
-    agent = forms.ModelChoiceField(
-        Agent.objects.none(), to_field_name="slug", required=False, empty_label="Any"
+def _by_slug(model: Any) -> forms.ModelChoiceField:
+    return forms.ModelChoiceField(
+        model.objects.none(), to_field_name="slug", required=False, empty_label="Any"
     )
-    status = forms.ChoiceField(choices=[("", "Any"), *Run.Status.choices], required=False)
+
+
+class RunFilter(_Filter):
+    agent = _by_slug(Agent)
+    workflow = _by_slug(Workflow)
+    trigger = _by_slug(Trigger)
+    status = forms.ChoiceField(
+        choices=[("", "Any"), *Run.Status.choices, (UNKNOWN.value, UNKNOWN.label)], required=False
+    )
     surface = forms.ChoiceField(choices=[("", "Any"), *Surface.choices], required=False)
 
-    field_order = ["agent", "status", "surface"]
+    field_order = ["agent", "workflow", "trigger", "status", "surface"]
 
     def __init__(self, member: Member, data: Any) -> None:
         super().__init__(member, data)
-        agents = Agent.objects.filter(organization=member.organization_id).only("slug", "name")
-        field: Any = self.fields["agent"]
-        field.queryset = agents if member.is_admin else agents.restrict(member)
+        for name in FROM_RUN:
+            field: Any = self.fields[name]
+            rows = field.queryset.model.objects.filter(organization=member.organization_id)
+            field.queryset = (rows if member.is_admin else rows.restrict(member)).only(
+                "slug", "name"
+            )
+
+    def lookups(self) -> dict[str, Any]:
+        chosen = {FROM_RUN.get(name, name): value for name, value in super().lookups().items()}
+        if chosen.get("status") == UNKNOWN:
+            del chosen["status"]
+            chosen["pk__in"] = runs_in_doubt(self.member.organization_id)
+        return chosen
 
 
 class GatewayFilter(_Filter):

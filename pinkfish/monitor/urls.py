@@ -8,6 +8,7 @@ urlpatterns = [
     path("agent/<slug:slug>/", views.agent_runs, name="agent_runs"),
     path("gateway/", views.gateway, name="gateway"),
     path("gateway/<uuid:pk>/", views.gateway_call, name="gateway_call"),
+    path("calls/<uuid:pk>/settle/", views.settle, name="settle"),
     path("<uuid:pk>/", views.run, name="run"),
     path("<uuid:pk>/stop/", views.stop, name="stop"),
 ]

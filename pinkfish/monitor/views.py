@@ -2,15 +2,19 @@
 
 from uuid import UUID
 
+from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
 
 from accounts.access import MemberRequest, access
 from agents.models import Agent
 from core.db.paging import Page
+from core.errors import Refused
 from pinkfish.monitor.filters import GatewayFilter, RunFilter, find_gateway_calls, gateway_calls
+from pinkfish.monitor.outcomes import calls_of, settle_outcome
 from runs.display.layouts import CHAT_SURFACES
 from runs.display.summary import summarize_call
 from runs.lifecycle import stop_run
@@ -47,6 +51,18 @@ def stop(request: MemberRequest, pk: UUID) -> HttpResponse:
     return HttpResponse(status=204)
 
 
+@require_POST
+def settle(request: MemberRequest, pk: UUID) -> HttpResponse:
+    record = get_object_or_404(calls_of(request.member), pk=pk)
+    if (said := request.POST.get("happened")) not in ("yes", "no"):
+        raise Refused("Say whether it happened.")
+    try:
+        messages.success(request, settle_outcome(request.member, record, happened=said == "yes"))
+    except Refused as refusal:
+        messages.error(request, str(refusal))
+    return HttpResponseClientRefresh() if request.htmx else redirect("approvals:inbox")
+
+
 @require_safe
 def gateway(request: MemberRequest) -> HttpResponse:
     form, cursor = GatewayFilter(request.member, request.GET), request.GET.get("before", "")
@@ -55,7 +71,10 @@ def gateway(request: MemberRequest) -> HttpResponse:
         if form.is_valid()
         else Page([], "")
     )
-    rows = [(record.pk, record.member, summarize_call(record)) for record in page.rows]
+    rows = [
+        (record.pk, record.member, record.token_name, summarize_call(record))
+        for record in page.rows
+    ]
     context = {"form": form, "rows": rows, "older": page.older}
     return render(request, "monitor/gateway.html", context)
 

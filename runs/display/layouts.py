@@ -25,6 +25,7 @@ from tools.models import ToolCall
 from tools.resources.knowledge.citations import citations_in
 
 CHAT_SURFACES = (Surface.CHAT, Surface.PREVIEW)
+UNKNOWN = ToolCall.Status.UNKNOWN
 
 
 def block_id(timeline: Timeline, item: BaseItem) -> str:
@@ -38,7 +39,7 @@ def lay_out_chat(timeline: Timeline, viewer: Member) -> Block:
         if calls := [item for item in group if isinstance(item, Call)]:
             blocks += [
                 _folded_calls_block(timeline, viewer, calls),
-                *_outcome_blocks(timeline, calls),
+                *_outcome_blocks(timeline, viewer, calls),
             ]
         blocks += [
             _item_block(timeline, viewer, item) for item in group if not isinstance(item, Call)
@@ -56,8 +57,9 @@ def lay_out_steps(timeline: Timeline, viewer: Member) -> Block:
     """The run's facts and each step with its time. Only the run-as member gets the content."""
     run = timeline.run
     is_own = run.run_as_id == viewer.pk
-    context = {"run": run, "is_own": is_own}
-    version = f"{run.status}-{run.input_tokens}-{run.output_tokens}"
+    in_doubt = any(each.record.status == UNKNOWN for each in walk_calls(timeline.items))
+    context = {"run": run, "is_own": is_own, "in_doubt": in_doubt}
+    version = f"{run.status}-{in_doubt}-{run.input_tokens}-{run.output_tokens}"
     blocks = [Block(f"run-{run.pk}-facts", "facts", context, version)]
     shows_data = is_own and run.program != "agent"
     if shows_data and run.input:
@@ -70,7 +72,7 @@ def lay_out_steps(timeline: Timeline, viewer: Member) -> Block:
         )
         blocks.append(replace(block, offset=item.at - run.created_at))
         if is_own:
-            blocks += _outcome_blocks(timeline, [item])
+            blocks += _outcome_blocks(timeline, viewer, [item])
     if shows_data and run.output is not None:
         output = {"label": "Output", "value": run.output}
         blocks.append(Block(f"run-{run.pk}-output", "data", output))
@@ -115,14 +117,17 @@ def _folded_calls_block(timeline: Timeline, viewer: Member, calls: list[Call]) -
     )
 
 
-def _outcome_blocks(timeline: Timeline, items: Iterable[Item]) -> Iterator[Block]:
-    """The files that calls made, and the connections that they could not use."""
+def _outcome_blocks(timeline: Timeline, viewer: Member, items: Iterable[Item]) -> Iterator[Block]:
+    """The files that calls made, the connections that they could not use, and their doubts."""
     run, reported = timeline.run, set()
     for call in walk_calls(items):
         record, own_id = call.record, block_id(timeline, call)
         if call.artifacts:
             count = str(len(call.artifacts))
             yield Block(f"{own_id}-files", "files", {"files": call.artifacts}, count)
+        if record.status == UNKNOWN:
+            facts = {"record": record, "viewer": viewer}
+            yield Block(f"{own_id}-outcome", "outcome", facts, timeline.status)
         if record.problem == ToolCall.Problem.CONNECTION and record.summary not in reported:
             reported.add(record.summary)
             can_pick = run.conversation_id and run.surface in CHAT_SURFACES

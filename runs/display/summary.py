@@ -44,7 +44,8 @@ def summarize_item(item: Item) -> Step:
             return Step(*when, "A step", "skipped")
         case Error():
             # A provider's error may quote the conversation.
-            return Step(*when, "The run was stopped" if item.stopped else "The run failed")
+            label = "The run was stopped" if item.stopped else "The run failed"
+            return Step(*when, label, note=item.cause)
 
 
 def summarize_call(record: ToolCall, number: int = 0) -> Step:

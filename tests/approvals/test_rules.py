@@ -9,6 +9,8 @@ from django.utils import timezone
 
 from accounts.audit import OPERATOR
 from accounts.members import add_member, change_member
+from accounts.models import Level
+from accounts.sharing import share
 from approvals.models import Pause
 from approvals.pauses import approve
 from approvals.public_links import public_link
@@ -16,11 +18,12 @@ from approvals.rules import Rule, check_condition, reason_to_ask
 from approvals.tasks import email_deciders, expire_pauses
 from core.errors import Refused
 from pinkfish.console.base import admin_url
-from tests.support import make, workflows
+from tests.support import make, triggers, workflows
 from tests.support.calls import call_tool
 from tests.support.model_server import call, say
-from tools.calls.context import Ask, Supervisor
+from tools.calls.context import Ask
 from tools.tool_settings import change_tool_setting
+from triggers.firing.start import fire_by_hand
 
 LARGE = "amount > `5000`"
 
@@ -80,12 +83,11 @@ def set_rule(builder, crm):
 @pytest.fixture
 def lead(builder):
     """Makes one call, or goes on with it."""
-    context = make.context(builder, supervisor=Supervisor())
+    context = make.context(builder)
 
     def make_call(ask=None):
         return call_tool(context, "crm_create_lead", {"company": "A"}, "1", ask)
 
-    make_call.supervisor = context.supervisor
     return make_call
 
 
@@ -149,13 +151,6 @@ def test_the_person_who_asked_gets_no_button_and_no_link(
     assert public_link(pause) not in signed_in(builder).get(f"/approvals/{pause.pk}/").text
     signed_in(teammate).post(f"/approvals/{pause.pk}/approve/")
     assert lead().status == "succeeded" and len(upstream.calls) == 1
-
-
-def test_whoever_starts_a_run_as_someone_else_has_asked_too(set_rule, lead, teammate, admin):
-    set_rule(approvers=[teammate, admin], by_others=True)
-    lead.supervisor.started_by = teammate.email
-    lead()
-    assert waiting().deciders() == [admin]
 
 
 def test_with_no_approvers_named_another_admin_decides(set_rule, lead, admin):
@@ -222,3 +217,13 @@ def test_an_admin_sets_a_rule_in_the_console(admin, crm, signed_in):
     tool.refresh_from_db()
     assert tool.rule == Rule(LARGE, timedelta(hours=2), True)
     assert "Expires after 2 hours." in console.get(reverse("tools:server", args=["crm"])).text
+
+
+def test_a_teammate_who_fires_a_trigger_does_not_decide_its_call(
+    set_rule, builder, teammate, admin
+):
+    set_rule(approvers=[teammate, admin], by_others=True)
+    flow = workflows.workflow(builder, workflows.LEAD, inputs=workflows.COMPANY)
+    share(builder, hook := triggers.trigger(builder, "webhook", flow), teammate, Level.RUN)
+    make.work(fire_by_hand(teammate, hook, {"company": "A"}))
+    assert waiting().deciders() == [admin]

@@ -20,6 +20,7 @@ OTHER_OBJECTS = {
     ("pk", "/approvals/*/answer/"): lambda: Pause.objects.get(kind="question").pk,
     ("pk", "/tools/waiting/*"): lambda: Pause.objects.get(kind="connection").pk,
     ("pk", "/monitor/gateway/*"): lambda: ToolCall.objects.get(surface="gateway").pk,
+    ("pk", "/monitor/calls/*"): lambda: ToolCall.objects.get(surface="gateway").pk,
     ("pk", "/organizations/*"): lambda: Organization.objects.get(slug="acme").pk,
     ("call", "/chat/*"): lambda: ToolCall.objects.get(problem="connection").pk,
     ("datastore_slug", "/resources/*"): lambda: "table",

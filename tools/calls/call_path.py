@@ -198,6 +198,7 @@ def _new_record(context: CallContext, name: str, arguments: Any, key: str | None
         organization_id=context.member.organization_id,
         member=context.member,
         surface=context.surface,
+        token_name=context.token_name,
         job=context.job,
         key=key or uuid.uuid4().hex,
         name=name,

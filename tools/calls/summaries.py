@@ -35,12 +35,6 @@ def summarize(context: CallContext, record: ToolCall, result: Result) -> str:
     )
 
 
-def holds_long_result(artifact: Artifact) -> bool:
-    """Whether it is only the whole text of a result that was too long to show."""
-    whole = f"The whole result is {artifact_reference(artifact.name, artifact.pk)}"
-    return artifact.call is not None and whole in artifact.call.summary
-
-
 def result_value(record: ToolCall) -> Any:
     """What a script or a step gets from a summarized call. Data lists its attachments.
 

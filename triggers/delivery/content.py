@@ -1,4 +1,4 @@
-"""What is sent of a run: its output as text, and the files that its calls made."""
+"""What is sent of a run: its output as text, and links to its files."""
 
 import json
 import re
@@ -12,7 +12,6 @@ from accounts.access import MemberRequest
 from core.db.fields import storable
 from core.web.links import public_url
 from runs.models import Run
-from tools.calls.summaries import holds_long_result
 from tools.embedded.views import as_download
 from tools.models import Artifact
 from triggers.models import Delivery
@@ -28,13 +27,6 @@ def output_text(run: Run, *, as_markdown: bool = False) -> str:
     text = storable(json.dumps(run.output, indent=2, ensure_ascii=False))
     fence = "`" * max(3, *(len(each) + 1 for each in re.findall("`*", text)))
     return f"{fence}\n{text}\n{fence}" if as_markdown else text
-
-
-def output_files(run: Run) -> list[Artifact]:
-    """Not what a caller attached, and not the raw text of a result that was too long to show."""
-    made = Artifact.objects.filter(scope=run.scope, call__job=run.job).select_related("call")
-    made = made.defer("call__arguments", "call__wire_result")
-    return [each for each in made if not holds_long_result(each)]
 
 
 def file_link(delivery: Delivery, file: Artifact) -> str:

@@ -21,12 +21,13 @@ from core.db.fields import storable
 from core.db.sqlite.base import flush_commits
 from core.errors import LeaseLost, Refused
 from core.leases import Lease
+from runs.files import written_files
 from runs.models import Run
 from tools.models import Artifact
 from triggers.chat_apps.adapter import ChatAppUnavailable
 from triggers.chat_apps.bots import ensure_identified
 from triggers.chat_apps.posts import MAX_REPLY_CHARACTERS, escape_markdown
-from triggers.delivery.content import file_link, output_files, output_text
+from triggers.delivery.content import file_link, output_text
 from triggers.delivery.recipients import missing_setup, sending_bot, way_label
 from triggers.lifecycle.state import clear_failure, lock_trigger, report_failure
 from triggers.models import Delivery, Trigger
@@ -132,7 +133,7 @@ def _plan(delivery: Delivery) -> tuple[list[Part], str]:
 def _fitting_files(run: Run) -> tuple[list[Artifact], str]:
     fitting: list[Artifact] = []
     others, room = [], MAX_FILE_BYTES
-    for file in output_files(run):
+    for file in written_files(run):
         if file.size <= room and len(fitting) < MAX_FILES:
             fitting.append(file)
             room -= file.size

@@ -14,10 +14,11 @@ from runs.events import append_event
 from runs.lifecycle import end_run, submit_run
 from runs.models import Run
 from runs.search import find_runs
-from tests.support import make
+from tests.support import make, triggers, workflows
 from tests.support.calls import call_tool
 from tests.support.database_work import database_work
 from tests.support.model_server import calls, fail
+from triggers.firing.start import fire
 
 pytestmark = pytest.mark.postgres
 
@@ -185,3 +186,35 @@ def test_gateway_calls_follow_the_same_privacy_rule(
     assert signed_in(admin).get(details).status_code == 404
     for other in (builder, outsider):
         assert "No gateway calls yet" in signed_in(other).get(GATEWAY).text
+
+
+def test_runs_are_found_by_workflow_and_trigger_and_show_their_version(builder, crm, signed_in):
+    make.connection(builder, crm)
+    flow, browser = workflows.workflow(builder, workflows.WHOAMI), signed_in(builder)
+    hook = triggers.trigger(builder, "webhook", flow)
+    stored_runs(builder, make.agent(builder), 1)
+    by_hand = workflows.run(builder, flow)
+    workflows.republish(builder, flow, workflows.WHOAMI, output="Done")
+    fired = make.work(fire(hook, {}).run)
+    assert listed(browser.get(LIST, {"workflow": flow.slug})) == [fired.pk, by_hand.pk]
+    page = browser.get(LIST, {"trigger": hook.slug})
+    assert listed(page) == [fired.pk] and "Version 2" in page.text
+    assert "Version 1" in browser.get(page_url(by_hand)).text
+
+
+@pytest.mark.parametrize("caller", ["workflow", "agent"])
+def test_an_owner_sees_where_a_teammates_run_failed_and_no_content(
+    builder, teammate, model, signed_in, caller
+):
+    helper = make.agent(builder, name="Helper")
+    failure = fail(401, message="secret words")
+    if caller == "workflow":
+        model.script(failure)
+        step = {"id": "draft", "agent": helper.slug, "message": "secret message"}
+        run, told = workflows.run(teammate, workflows.workflow(builder, step)), "draft"
+    else:
+        model.script(calls(("agent_helper", {"message": "secret message"})), failure)
+        run, told = make.chat(teammate, make.agent(builder, helper)), "The model failed."
+    page = signed_in(builder).get(page_url(run)).text
+    assert [each.status for each in run.calls()] == ["failed"]
+    assert told in page and "model" in page and "secret" not in page and "Cancelled" not in page

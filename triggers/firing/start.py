@@ -13,7 +13,7 @@ from accounts.models import Member
 from agents.conversations import send_message, start_conversation
 from agents.models import AgentVersion
 from core.db.fields import storable
-from core.errors import Refused
+from core.errors import Overloaded, Refused
 from core.web.uploads import File
 from runs.models import VERIFIED, Conversation, Run, Surface
 from tools.artifacts import saving_files
@@ -105,8 +105,11 @@ def fire(
 
 
 def report_refusal(trigger: Trigger, refusal: Refused) -> None:
-    what = UNHEARD_REFUSALS.get(kind_of(trigger).surface)
-    if what and not isinstance(refusal, TriggerNotActive):
+    """Tell its creator, unless a caller hears of it or the same thing will be offered again."""
+    surface = kind_of(trigger).surface
+    comes_again = isinstance(refusal, Overloaded) and surface != Surface.SCHEDULE
+    what = UNHEARD_REFUSALS.get(surface)
+    if what and not (comes_again or isinstance(refusal, TriggerNotActive)):
         reason = storable(str(refusal))[:MAX_REFUSAL_LENGTH]
         report_failure(trigger, Trigger.Failure.RUN, f"{what} {reason}")
 

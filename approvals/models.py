@@ -157,6 +157,8 @@ class Pause(Record):
                 return "Cancelled"
             case self.Status.REJECTED if self.kind != self.Kind.APPROVAL:
                 return "Declined"
+            case self.Status.ANSWERED if self.kind == self.Kind.TEST:
+                return {"run": "Run", "skip": "Skipped"}.get(self.answer["choice"], "Sample used")
             case self.Status.ANSWERED if self.kind == self.Kind.CONNECTION:
                 return "Connected"
         return self.state.capitalize()

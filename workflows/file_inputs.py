@@ -9,7 +9,9 @@ from django import forms
 from accounts.models import Member
 from core.schemas.forms import SchemaForm, label_from_name
 from core.web.uploads import File, read_uploads
+from runs.models import Run
 from tools.artifacts import describe_artifact, find_artifacts, saving_files
+from tools.models import Artifact
 from workflows.definition import BadInputs, Definition, validate_inputs
 
 MAX_FILES = 50
@@ -72,23 +74,38 @@ class _FilesField(forms.Field):
 
 
 class InputsForm(SchemaForm):
-    """Once `is_valid()`, `uploads` has the files and `values` the other inputs."""
+    """Once `is_valid()`, `uploads` has the files and `values` the other inputs.
+
+    It starts with the inputs of `earlier`, whose files are used where no others are chosen.
+    """
 
     uploads: list[File]
 
     def __init__(
-        self, definition: Definition, data: Mapping[str, Any] | None = None, **options: Any
+        self,
+        definition: Definition,
+        data: Mapping[str, Any] | None = None,
+        earlier: Run | None = None,
+        **options: Any,
     ) -> None:
         self.file_inputs = definition.file_inputs
         others = {k: v for k, v in definition.inputs.items() if k not in self.file_inputs}
-        super().__init__(Definition(inputs=others).input_schema, data, **options)
+        super().__init__(
+            Definition(inputs=others).input_schema,
+            data,
+            initial=earlier and earlier.input,
+            **options,
+        )
+        self.earlier_files = {name: _files_of(earlier, name) for name in self.file_inputs}
         for name in self.file_inputs:
             declared: dict[str, Any] = definition.inputs[name]
             label = declared.get("title") or label_from_name(name)
+            names = ", ".join(each.name for each in self.earlier_files[name])
+            as_before = f" Left empty: {names}, as before." if names else ""
             self.fields[name] = _FilesField(
                 label=f"{label} (optional)" if "default" in declared else label,
-                required="default" not in declared,
-                help_text=declared.get("description", ""),
+                required="default" not in declared and not names,
+                help_text=f"{declared.get('description', '')}{as_before}".strip(),
                 widget=_FilePicker(takes_many=declared["type"] == "files"),
             )
         self.order_fields(list(definition.inputs))
@@ -96,4 +113,23 @@ class InputsForm(SchemaForm):
     def clean(self) -> None:
         super().clean()
         chosen = () if self.errors else self.file_inputs
-        self.uploads = [f for name in chosen for f in read_uploads(self.cleaned_data[name], name)]
+        self.uploads = []
+        for name in chosen:
+            again = (_as_upload(each, name) for each in self.earlier_files[name])
+            self.uploads += read_uploads(self.cleaned_data[name], name) or again
+
+
+def _files_of(run: Run | None, name: str) -> list[Artifact]:
+    if run is None:
+        return []
+    given = run.input.get(name)
+    described = given if isinstance(given, list) else [given]
+    ids = [str(each.get("id")) for each in described if isinstance(each, dict)]
+    found = find_artifacts(run.run_as, run.scope, ids)
+    # Some without the others would be other inputs.
+    return [found[each] for each in ids] if len(found) == len(set(ids)) else []
+
+
+def _as_upload(artifact: Artifact, field: str) -> File:
+    with artifact.file.open("rb") as stored:
+        return File(artifact.name, stored.read(), artifact.media_type, field)

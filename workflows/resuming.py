@@ -59,6 +59,7 @@ class PlannedStep:
     step: Step
     depth: int
     is_kept: bool
+    is_conditional: bool  # whether it runs is yet to be decided
     note: str
 
 
@@ -256,7 +257,8 @@ def planned_steps(run: Run, plan: ResumePlan) -> Iterator[PlannedStep]:
             note = f"It is kept for {kept:,} item{pluralize(kept)}."
         elif step.id in halfway:
             note = "It goes on where it stopped. Its finished calls are kept."
-        yield PlannedStep(step, len(around), is_kept, note)
+        is_conditional = any(e.condition for e in (*around, step)) and states[-1] in ("", "pending")
+        yield PlannedStep(step, len(around), is_kept, is_conditional, note)
 
 
 def _flatten(tree: list[StepProgress]) -> Iterator[StepProgress]:

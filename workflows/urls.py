@@ -1,12 +1,16 @@
 from django.urls import path
 
-from workflows import views
+from workflows import resume_views, views
 from workflows.editor import views as editor
 
 app_name = "workflows"
 
 urlpatterns = [
     *editor.workflow_editor.urls(),
+    path("runs/failed/", resume_views.resume_several, name="resume_several"),
+    path("runs/<uuid:pk>/resume/", resume_views.resume, name="resume"),
+    path("runs/<uuid:pk>/again/", views.run_again, name="run_again"),
+    path("writes/<uuid:pk>/", views.decide_test_write, name="decide_write"),
     path("<slug:slug>/", editor.steps, name="edit"),
     path("<slug:slug>/yaml/", editor.yaml_tab, name="yaml"),
     path("<slug:slug>/sharing/", editor.sharing, name="sharing"),

@@ -8,6 +8,7 @@ from django import template
 from django.template.context import Context
 from django.utils import timezone
 
+from accounts.models import Member
 from agents.chat.panel import Panel
 from agents.models import Agent
 from approvals.cards import render_card
@@ -72,3 +73,9 @@ def duration(span: timedelta | None) -> str:
 def run_duration(run: Run) -> str:
     """From start to end, or to now, waiting included."""
     return duration((run.finished_at or timezone.now()) - run.created_at)
+
+
+@register.filter
+def has_resumable(runs: list[Run], member: Member) -> bool:
+    own = (run for run in runs if run.run_as_id == member.pk and run.surface != Surface.PREVIEW)
+    return any(run.program == "workflow" and run.status == Run.Status.FAILED for run in own)

@@ -47,6 +47,7 @@ def test_a_builder_builds_tests_publishes_and_runs_a_workflow(
     add_tool(page, "find_deals")
     page.get_by_label("Connection for CRM").select_option(label="builder account")
     test = page.get_by_role("region", name="Test")
+    test.get_by_label("Run writes without asking").check()
     press(test, "Run test")
     expect(test.locator(".run-facts")).to_contain_text("Succeeded")
 

@@ -241,6 +241,7 @@ CONSTANTS = {
     "A step's `at_once`": "workflows.definition.MAX_AT_ONCE",
     "A step's `approvers`": "workflows.definition.MAX_STEP_APPROVERS",
     "A sample": "workflows.dry_runs.MAX_SAMPLE_LENGTH",
+    "Runs resumed at once": "workflows.resume_views.MAX_RESUMED_AT_ONCE",
     "A Wait": "workflows.waiting.MAX_WAIT_DAYS",
     "A step's items": "workflows.steps.MAX_ITEMS",
     "A caller's body": "triggers.callers.admission.MAX_BODY_BYTES",

@@ -84,6 +84,7 @@ class Upstream:
         self.release()
         self._released = asyncio.Event()
         self.calls = []
+        self.turn_away = []  # (status, headers) with which the next calls are answered, unseen
         self.tools = {}
         for name, description, schema, annotations, handler in [
             ("whoami", "Name the account in use.", None, READ_ONLY, lambda call: call.account),
@@ -217,6 +218,8 @@ class Upstream:
             await JSONResponse(metadata | {"scopes_supported": ["crm"]})(scope, receive, send)
         elif self.keys is not None and _credential(headers) not in self.keys:
             await Response(status_code=401)(scope, receive, send)
+        elif self.turn_away and headers.get("mcp-method") == "tools/call":
+            await Response("", *self.turn_away.pop(0))(scope, receive, send)
         elif self.missing_scope and headers.get("mcp-method") == "tools/call":
             challenge = f'Bearer error="insufficient_scope", scope="{self.missing_scope}"'
             await Response("", 403, {"WWW-Authenticate": challenge})(scope, receive, send)

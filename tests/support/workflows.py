@@ -1,11 +1,19 @@
 """Short ways to make and run a workflow, through the product's own actions."""
 
+import json
+from datetime import timedelta
+
+from django.db.models import F
+from mcp_types import CallToolResult, TextContent
+
 from accounts.models import Level
 from accounts.sharing import share
 from agents.versions import create_draft, publish_draft
+from runs.lifecycle import sweep_runs
+from runs.models import Run
 from tests.support import make
 from workflows.definition import parse_definition
-from workflows.models import Workflow
+from workflows.models import StepRecord, Workflow
 from workflows.starting import start_workflow
 from workflows.versions import bind_tools
 
@@ -35,3 +43,24 @@ def run(member, made, inputs=None, **options):
     """A run of the published version, carried on until it ends or waits."""
     options = {"surface": "api"} | options
     return make.work(start_workflow(member, made.published, inputs or {}, **options))
+
+
+def post(name, text=None, **keys):
+    """A step that writes to the `ledger` fixture."""
+    return {"id": name, "tool": "crm_post", "arguments": {"name": text or name}, **keys}
+
+
+def each(*names):
+    return {"for_each": f"{{{{ `{json.dumps(names)}` }}}}"}
+
+
+def let_pass(waiting, **length):
+    """Move every wait that much into the past, and carry the run on."""
+    StepRecord.objects.update(wake_at=F("wake_at") - timedelta(**length))
+    Run.objects.update(due_at=F("due_at") - timedelta(**length))
+    sweep_runs()
+    return make.work(waiting)
+
+
+def tool_error(text="The ledger is closed."):
+    return CallToolResult(content=[TextContent(text=text)], is_error=True)

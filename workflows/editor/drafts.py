@@ -44,6 +44,11 @@ def set_definition(member: Member, workflow: Workflow, change: SetDefinition) ->
     # Only now, since on SQLite every other writer waits for this.
     with transaction.atomic():
         lock_draft(workflow)
+        if was is not None and was.samples == definition.samples != workflow.parsed.samples:
+            # A test's card adds samples to the draft while the editor is open.
+            stored = {"samples": workflow.parsed.samples}
+            definition, was = definition.model_copy(update=stored), was.model_copy(update=stored)
+            content = definition.to_json()
         if was is not None and workflow.parsed not in (definition, was):
             raise StaleEdit("Someone else changed the steps while you were editing.")
         before = (workflow.published.bindings if workflow.published else {}) | workflow.bindings

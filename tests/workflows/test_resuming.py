@@ -1,0 +1,163 @@
+import re
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.urls import reverse
+
+from accounts.audit import OPERATOR
+from accounts.models import AuditEntry, Level
+from accounts.sharing import share
+from accounts.tokens import issue_token
+from approvals.pauses import approve, reject
+from core.errors import Refused
+from runs.models import Run
+from tests.support import make
+from tests.support.model_server import call, say
+from tests.support.triggers import trigger
+from tests.support.workflows import each, post, republish, run, workflow
+from tools.models import Artifact
+from triggers.firing.start import fire
+from triggers.lifecycle.actions import set_enabled
+from workflows.resuming import resume_run
+
+pytestmark = pytest.mark.usefixtures("ledger")
+
+INVOICES = post("all", "{{ item }}", **each(*"12345"))
+
+
+def resume(member, failed, **options):
+    return make.work(resume_run(member, failed, **options))
+
+
+def test_a_run_goes_on_from_the_item_that_failed(builder, teammate, ledger, client):
+    ledger.closed = {"3"}
+    failed = run(builder, workflow(builder, INVOICES, output="{{ steps.all[].id }}"))
+    assert failed.error == 'Step "all", item 3, failed. The ledger is closed.'
+    ledger.closed = set()
+
+    def send(member):
+        token = issue_token(member, member, "Script", "api")[1]
+        return client.generic(
+            "POST", f"/api/runs/{failed.pk}/resume", headers={"Authorization": f"Bearer {token}"}
+        )
+
+    assert [send(each).status_code for each in (teammate, builder, builder)] == [404, 202, 409]
+    assert make.work(failed).output == ledger.posted == list("12345")
+    assert AuditEntry.objects.filter(action__endswith="resumed").count() == 1
+
+
+def test_the_page_shows_what_is_kept_and_resumes_on_the_mended_version(builder, ledger, signed_in):
+    ledger.closed = {"3"}
+    made = workflow(builder, post("a"), INVOICES)
+    failed, browser = run(builder, made), signed_in(builder)
+    republish(
+        builder, made, post("a"), INVOICES | {"arguments": {"name": "No. {{ item }}"}}, post("z")
+    )
+    url = reverse("workflows:resume", args=[failed.pk])
+    page = browser.get(url)
+    assert re.findall(r"<strong>(\w+)</strong>.*?>(Kept|Will run)<", page.text, re.DOTALL) == [
+        ("a", "Kept"),
+        ("all", "Will run"),
+        ("z", "Will run"),
+    ]
+    assert "2 of 5 items are kept" in page.text
+    assert browser.post(url, {"version": "newest", "seen": "an older plan"}).status_code == 409
+    for _ in range(2):
+        browser.post(url, {"version": "newest", "seen": page.context["seen"]})
+    assert make.work(failed).status == "succeeded"
+    assert ledger.posted == ["a", "1", "2", "No. 3", "No. 4", "No. 5", "z"]
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        [post("a", "other"), INVOICES],
+        [post("renamed", "a"), INVOICES],
+        [post("a"), INVOICES | {"id": "renamed"}],
+        [post("a"), INVOICES | each(*"54321")],
+        [{"id": "loop", "steps": [post("a")], **each(1)}, INVOICES],
+    ],
+)
+def test_a_version_that_changes_what_has_finished_is_not_used(builder, ledger, changed):
+    ledger.closed = {"3"}
+    made = workflow(builder, post("a"), INVOICES)
+    failed, ledger.closed = run(builder, made), set()
+    republish(builder, made, *changed)
+    with pytest.raises(Refused, match="has run, and"):
+        resume_run(builder, failed, mended=True)
+    assert (resume(builder, failed).status, ledger.posted) == ("succeeded", list("a12345"))
+
+
+def test_a_rejected_step_asks_again(builder, ledger):
+    waiting = run(builder, workflow(builder, post("a", approval="required")))
+    reject(builder, waiting.pauses().get())
+    assert resume(builder, make.work(waiting)).status == "waiting"
+    approve(builder, waiting.pauses().pending().get())
+    assert (make.work(waiting).status, ledger.posted) == ("succeeded", ["a"])
+
+
+def test_an_agent_keeps_its_writes_when_its_model_is_asked_again(builder, crm, ledger, model):
+    make.agent(builder, crm, slug="sales")
+    model.script(call("crm_post", {"name": "a"}), say("It be", at_output_limit=True), say("Done"))
+    step = {"id": "ask", "agent": "sales", "message": "Hi"}
+    failed = run(builder, workflow(builder, step, output="{{ steps.ask }}"))
+    assert (resume(builder, failed).output, ledger.posted) == ("Done", ["a"])
+
+
+@pytest.mark.parametrize(
+    ("mended", "posted"),
+    [([post("a"), post("b", "new")], "new"), ([post("x", "a"), post("y")], "b")],
+)
+def test_a_nested_workflow_is_mended_by_the_same_rule(builder, ledger, mended, posted):
+    ledger.closed = {"b"}
+    inner = workflow(builder, post("a"), post("b"), name="Inner")
+    failed = run(builder, workflow(builder, {"id": "inner", "tool": "workflow_inner"}))
+    ledger.closed = set()
+    republish(builder, inner, *mended)
+    assert (resume(builder, failed).status, ledger.posted) == ("succeeded", ["a", posted])
+
+
+def test_a_triggers_run_resumes_only_on_what_its_creator_accepted(builder, teammate, ledger):
+    ledger.closed = {"a"}
+    made = workflow(builder, post("a"))
+    share(builder, made, teammate, Level.MANAGE)
+    hook = trigger(builder, "webhook", made)
+    failed = make.work(fire(hook, {}).run)
+    republish(teammate, made, post("a", "the colleague's"))
+    assert (resume(builder, failed, mended=True).status, ledger.posted) == ("failed", [])
+    republish(builder, made, post("a", "the creator's"))
+    set_enabled(OPERATOR, hook, False)
+    with pytest.raises(Refused, match="switched this trigger off"):
+        resume_run(builder, failed)
+    set_enabled(OPERATOR, hook, True)
+    assert (resume(builder, failed).status, ledger.posted) == ("succeeded", ["the creator's"])
+
+
+def test_several_runs_resume_at_once_and_one_in_doubt_stops_no_other(builder, ledger, signed_in):
+    ledger.closed, ledger.lost = {"a", "c"}, {"b"}
+    made = workflow(builder, post("one", "{{ inputs.name }}"), inputs={"name": {}})
+    runs, ledger.closed = [run(builder, made, {"name": name}) for name in "abc"], set()
+    browser, url = signed_in(builder), reverse("workflows:resume_several")
+    assert url in browser.get(reverse("monitor:list")).text
+    page = browser.post(url, {"chosen": [each.pk for each in runs]}, follow=True).text
+    assert "Resumed 2 runs." in page and "1 run could not be resumed." in page
+    make.work()
+    assert ledger.posted == ["b", "a", "c"]
+
+
+def test_run_again_starts_with_the_same_inputs_and_files(builder, signed_in):
+    inputs = {"name": {"type": "string"}, "scan": {"type": "file"}}
+    made, browser = workflow(builder, post("a"), inputs=inputs), signed_in(builder)
+    assert (
+        not browser.get(reverse("workflows:run", args=[made.slug])).context["form"].inputs.is_bound
+    )
+    given = {"input-name": "Acme", "input-scan": SimpleUploadedFile("scan.txt", b"Total")}
+    browser.post(reverse("workflows:run", args=[made.slug]), given)
+    first = make.work(Run.objects.get())
+    url = reverse("workflows:run_again", args=[first.pk])
+    assert url in browser.get(reverse("monitor:run", args=[first.pk])).text
+    assert browser.get(url).context["form"].inputs["name"].value() == "Acme"
+    browser.post(url, {"input-name": "Acme"})
+    second = Run.objects.exclude(pk=first.pk).get()
+    with Artifact.objects.get(scope=second.scope).file.open() as copy:
+        assert (second.input["scan"]["name"], copy.read()) == ("scan.txt", b"Total")

@@ -13,12 +13,15 @@ MAX_FILE_BYTES = 5_000_000
 MAX_KEYS = 500_000
 MAX_ALIASED_CHARACTERS = 1_000_000
 
+# A plain space, and those that come along when text is copied from a page or a chat.
+_INVISIBLE = " \xa0\u2007\u2009\u200b\u202f\u3000"
+_REPLACE_SPACES = "Replace the no-break spaces with plain ones."
 _OCTAL_OR_BASE_60 = re.compile(r"\A[-+]?0[0-9]|:")
 # What the parser's own words would not give away, by what stands on or above the faulty line.
 _USUAL_CAUSES = {
     r"^```": "Remove the ``` lines around it.",
     r"^ *\t": "Indent with spaces, not tabs.",
-    r"^ *\xa0|[:-]\xa0": "Replace the no-break spaces with plain ones.",
+    f"^ *[{_INVISIBLE[1:]}]|[:-] *[{_INVISIBLE[1:]}]|[{_INVISIBLE[1:]}]\\r?$": _REPLACE_SPACES,
     r"[:-] +\{\{": "Put quotes around a value that starts with {{.",
 }
 
@@ -64,6 +67,8 @@ class _Loader(yaml.SafeLoader):
         node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
+                if not key.style:
+                    key.value = key.value.strip(_INVISIBLE)
                 if key.value in seen:
                     raise _error_at(key, f"“{key.value}” is written twice.")
                 seen.add(key.value)
@@ -115,6 +120,7 @@ def _error_at(node: Any, message: str) -> YamlError:
 class Document:
     content: Any
     root: yaml.Node | None
+    source: bytes
 
     def line_of(self, place: Place) -> int:
         """The line of `place`, or of as much of it as the file has."""
@@ -134,8 +140,11 @@ class Document:
 
     def describe(self, error: YamlError) -> str:
         path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in error.place)
-        where = f"line {error.line or self.line_of(error.place)}"
-        return f"{where}, {path[1:]}: {error}" if path else f"{where}: {error}"
+        line = error.line or self.line_of(error.place)
+        where = f"line {line}, {path[1:]}" if path else f"line {line}"
+        # YAML takes such a space for part of a value, so the fault shows only later.
+        is_spaced = _likely_cause(self.source, line).endswith(_REPLACE_SPACES)
+        return f"{where}: {error}" + f" {_REPLACE_SPACES}" * is_spaced
 
 
 def read_document(source: bytes) -> Document:
@@ -145,7 +154,7 @@ def read_document(source: bytes) -> Document:
     try:
         loader = _Loader(source)
         root = loader.get_single_node()
-        return Document(loader.construct_document(root) if root else None, root)
+        return Document(loader.construct_document(root) if root else None, root, source)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, [error.context, error.problem]))

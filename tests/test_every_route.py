@@ -82,11 +82,12 @@ def walk(member, signed_in):
     session = client.cookies.copy()
     tokens = {
         scope: issue_token(member, member, "Walk", scope)[1]
-        for scope in ("api", "approve")
+        for scope in ("api", "approve", "knowledge")
         if member
     }
     for path, names_object in sorted(set(addresses(get_resolver().url_patterns))):
         scope = "approve" if re.match(r"/api/approvals/.*/(approve|reject)", path) else "api"
+        scope = "knowledge" if path.startswith("/api/knowledge-bases") else scope
         is_api = path.startswith("/api/")
         headers = {"Authorization": f"Bearer {tokens[scope]}"} if is_api and member else {}
         for method in ("GET", "POST", "DELETE") if is_api else ("GET", "POST"):

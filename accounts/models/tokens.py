@@ -9,6 +9,7 @@ class Scope(models.TextChoices):
     GATEWAY = "gateway", "MCP gateway"
     API = "api", "REST API"
     APPROVE = "approve", "Deciding approvals"
+    KNOWLEDGE = "knowledge", "Filling knowledge bases"
 
 
 class TokenQuerySet(models.QuerySet["Token"]):

@@ -24,6 +24,7 @@ from pinkfish.api.viewsets import MemberViewSet
 from runs.files import describe_file, made_files
 from runs.lifecycle import cancel_run
 from runs.models import Event, Run
+from runs.sources import describe_sources
 from tools.embedded.views import as_download
 from tools.models import Artifact, ToolCall
 from workflows.resuming import resume_run
@@ -47,6 +48,12 @@ class RunFileSerializer(serializers.Serializer[Any]):
     url = serializers.URLField(help_text="Download it with the same token.")
 
 
+class SourceSerializer(serializers.Serializer[Any]):
+    document = serializers.CharField()
+    page = serializers.IntegerField(allow_null=True)
+    section = serializers.CharField(allow_null=True)
+
+
 class RunSerializer(serializers.ModelSerializer[Run]):
     run_as = serializers.EmailField(source="run_as.email")
     conversation = serializers.UUIDField(source="conversation_id", allow_null=True)
@@ -54,13 +61,14 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     error = serializers.SerializerMethodField()
     waiting_for = serializers.SerializerMethodField()
     files = serializers.SerializerMethodField()
+    sources = serializers.SerializerMethodField()
     warnings = serializers.SerializerMethodField()
 
     class Meta:
         model = Run
         fields = [
             *("id", "status", "run_as", "conversation", "output", "error", "waiting_for"),
-            *("files", "warnings"),
+            *("files", "sources", "warnings"),
         ]
         read_only_fields = ["status"]
 
@@ -79,6 +87,10 @@ class RunSerializer(serializers.ModelSerializer[Run]):
             for each in self._files[run.job]
         ]
 
+    @extend_schema_field(SourceSerializer(many=True))
+    def get_sources(self, run: Run) -> Any:
+        return self._sources[run.pk]
+
     def get_warnings(self, run: Run) -> list[str]:
         return [data["text"] for run_id, data in self._warnings if run_id == run.pk]
 
@@ -93,6 +105,10 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         for file in made_files(self._runs).annotate(job=F("call__job")):
             by_job[file.job].append(file)
         return by_job
+
+    @cached_property
+    def _sources(self) -> dict[Any, list[dict[str, Any]]]:
+        return describe_sources(self._runs)
 
     @cached_property
     def _warnings(self) -> list[tuple[Any, Any]]:

@@ -6,6 +6,7 @@ from pinkfish.api import (
     agents,
     approvals,
     connections,
+    knowledge_bases,
     questions,
     reference,
     runs,
@@ -19,6 +20,7 @@ router = SimpleRouter(trailing_slash=False)
 router.register("agents", agents.Agents, "agent")
 router.register("approvals", approvals.Approvals, "approval")
 router.register("connections", connections.Connections, "connection")
+router.register("knowledge-bases", knowledge_bases.KnowledgeBases, "knowledge-base")
 router.register("questions", questions.Questions, "question")
 router.register("runs", runs.Runs, "run")
 router.register("servers", servers.Servers, "server")

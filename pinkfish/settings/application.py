@@ -78,6 +78,9 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
+# As many as a knowledge base holds.
+DATA_UPLOAD_MAX_NUMBER_FILES = 1_000
+
 ROOT_URLCONF = "pinkfish.urls"
 ASGI_APPLICATION = "pinkfish.asgi.application"
 

@@ -7,6 +7,7 @@ from accounts.models import Member
 from runs.display.blocks import Block
 from runs.display.summary import Step, call_duration, summarize_item
 from runs.models import ITEM_MARK, REPLACED_MARK, Run, Surface
+from runs.sources import shown_sources
 from runs.timeline import (
     BaseItem,
     Call,
@@ -22,7 +23,6 @@ from runs.timeline import (
 )
 from tools.embedded.services.chat import ASK
 from tools.models import ToolCall
-from tools.resources.knowledge.citations import citations_in
 
 CHAT_SURFACES = (Surface.CHAT, Surface.PREVIEW)
 UNKNOWN = ToolCall.Status.UNKNOWN
@@ -44,7 +44,7 @@ def lay_out_chat(timeline: Timeline, viewer: Member) -> Block:
         blocks += [
             _item_block(timeline, viewer, item) for item in group if not isinstance(item, Call)
         ]
-    if citations := citations_in(call.record for call in walk_calls(timeline.items)):
+    if citations := shown_sources(timeline):
         own_id = f"run-{timeline.run.pk}-sources"
         blocks.append(Block(own_id, "sources", {"citations": citations}, str(len(citations))))
     is_silent = timeline.status == Run.Status.SUCCEEDED and len(timeline.items) == 1

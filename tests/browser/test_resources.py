@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.support import make
+from tests.support.files import zipped
 from tests.support.resources import pdf, resource
 
 
@@ -55,3 +56,36 @@ def test_a_builder_fills_resources_attaches_one_and_opens_a_citation(builder, op
     dialog.get_by_role("button", name="Close").click()
     page.get_by_label("Editor").get_by_role("link", name="Tools").click()
     expect(page.get_by_role("button", name="Show Selected (0)")).to_be_visible()
+
+
+def test_many_files_go_up_with_progress_and_a_person_picks_an_encoding(builder, open_page):
+    handbook = resource(builder, "knowledge_base", "Handbook")
+    page = open_page(builder, "/resources/handbook/")
+    report, dialog = page.locator("#upload-report"), page.get_by_role("dialog")
+    contents = {f"note {number}.txt": b"A note" for number in range(21)}
+    contents |= {"a.zip": zipped({"a.txt": "Иванов".encode("cp1251")}), "run.exe": b"x"}
+    files = [{"name": name, "mimeType": "", "buffer": each} for name, each in contents.items()]
+
+    held = []
+    page.route("**/upload/", lambda route: held.append(route))
+    with page.expect_request("**/upload/"):
+        page.locator("#upload input[type=file]").set_input_files(files)
+    expect(report).to_contain_text("Uploading: 0 of 23 files.")
+    with page.expect_request("**/upload/"):
+        held[0].continue_()
+    expect(report).to_contain_text("Uploading: 20 of 23 files.")
+    held[1].abort()
+    expect(report).to_contain_text("broke off at “note 20.txt”, with 3 files to go")
+    page.unroute("**/upload/")
+    expect(page.get_by_role("button", name="note 0.txt", exact=True)).to_be_visible()
+
+    page.locator("#upload input[type=file]").set_input_files(files[20:])
+    expect(report).to_contain_text("2 files were uploaded.")
+    expect(report).to_contain_text("“run.exe” is not a PDF")
+    expect(page.get_by_text("Indexed", exact=True)).to_have_count(21)
+    page.get_by_role("button", name="Pick an encoding").click()
+    dialog.get_by_label("Encoding").select_option("windows-1251")
+    expect(dialog).to_contain_text("Иванов")
+    dialog.get_by_role("button", name="Use this encoding").click()
+    expect(page.get_by_text("Indexed", exact=True)).to_have_count(22)
+    assert handbook.files.get(name="a.txt").passages.get().text == "Иванов"

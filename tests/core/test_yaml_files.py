@@ -50,3 +50,11 @@ def test_merged_keys_count_toward_the_limit(monkeypatch):
     monkeypatch.setattr(yaml_files, "MAX_KEYS", 20)
     with pytest.raises(YamlError, match="at most 20 keys"):
         read_document(b"- &a {b: 1, c: 2, d: 3}\n" + b"- {<<: *a}\n" * 10)
+
+
+def test_a_no_break_space_after_a_key_is_skipped_and_one_before_a_value_is_named():
+    document = read_document("a\xa0: 1\nb: \xa0true".encode())
+    assert document.content["a"] == 1
+    assert document.describe(YamlError("It must be true or false.", "b")) == (
+        "line 2, b: It must be true or false. Replace the no-break spaces with plain ones."
+    )

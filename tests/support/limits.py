@@ -3,7 +3,10 @@
 # By the first cell of a row, in the order of the figures in its second.
 CONSTANTS = {
     "Any request's body": "pinkfish.operations.web.MAX_REQUEST_BYTES",
-    "A form": "settings.DATA_UPLOAD_MAX_NUMBER_FIELDS settings.DATA_UPLOAD_MAX_MEMORY_SIZE",
+    "A form": """
+        settings.DATA_UPLOAD_MAX_NUMBER_FIELDS settings.DATA_UPLOAD_MAX_NUMBER_FILES
+        settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    """,
     "An API body": "pinkfish.api.guards.MAX_BODY_BYTES pinkfish.api.guards.MAX_BODY_DEPTH",
     "An API page": "pinkfish.api.guards.MAX_PAGE_SIZE",
     "Connections named for a run by API": "pinkfish.api.workflows.MAX_PICKS",

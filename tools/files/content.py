@@ -171,7 +171,8 @@ def _as_markdown(block: Block) -> str:
         marker = "#" * block.heading or (block.bullet and "  " * (block.bullet - 1) + "-")
         return f"{marker} {block.text}" if marker else block.text
     rule = ["---"] * max(map(len, block.rows))
+    header = block.rows[0] + [""] * (len(rule) - len(block.rows[0]))
     return "\n".join(
         "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in row) + " |"
-        for row in [block.rows[0], rule, *block.rows[1:]]
+        for row in [header, rule, *block.rows[1:]]
     )

@@ -8,7 +8,10 @@ import io
 import json
 import re
 import subprocess
+import unicodedata
 import zipfile
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import distribution
 from typing import Any
@@ -34,24 +37,40 @@ PANDOC = str(distribution("pypandoc-binary").locate_file("pypandoc/files/pandoc"
 # Carries a paragraph's levels of heading and bullet through pandoc. No text holds a noncharacter.
 _MARK = "\ufdd0"
 _MARKED = re.compile(rf"{_MARK}(\d)(\d)")
+_PAGE_NUMBER = re.compile(r"\W*(\d{1,3}|[ivx]{1,5})?\W*")
+_PREFIXES = {
+    "w": W[1:-1],
+    "r": RELATION[1:-1],
+    "m": "http://schemas.openxmlformats.org/officeDocument/2006/math",
+}
+# In twentieths of a point. Word makes such columns where rows' borders do not quite meet.
+_SLIVER_WIDTH = 100
 _DRAWINGS = (f"{W}drawing", f"{W}pict", f"{W}object")
 
 
-def read_document(content: bytes) -> Document:
+def read_word(content: bytes) -> Document:
+    prepared, letters = _as_shown(Package(content))
     converted = subprocess.run(  # noqa: S603
         [PANDOC, "--sandbox", "--from=docx", "--to=json", "--track-changes=accept"],
-        input=_as_shown(Package(content)),
+        input=prepared,
         stdout=subprocess.PIPE,
         check=True,
     )
     text = _PandocText()
     blocks = list(text.blocks(json.loads(converted.stdout)["blocks"]))
     notes = [Paragraph(f"[^{number}]: {note}") for number, note in enumerate(text.notes, 1)]
+    if letters - _count_letters(as_cell(blocks)):
+        blocks.insert(0, Paragraph("[Some of this document's text could not be read.]"))
     return Document([*blocks, *notes])
 
 
-def _as_shown(package: Package) -> bytes:
-    """The same document, with all that Word shows in plain paragraphs."""
+def _count_letters(text: str) -> Counter[str]:
+    counted = Counter(unicodedata.normalize("NFKD", text))
+    return Counter({each: count for each, count in counted.items() if each.isalnum()})
+
+
+def _as_shown(package: Package) -> tuple[bytes, Counter[str]]:
+    """The same document, with all that Word shows in plain paragraphs. And its body's letters."""
     main = package.main_part("word/document.xml")
     paths = {kind: package.related(main, kind) for kind in ("styles", "numbering", "settings")}
     shared = {kind: package.xml(path) if path else None for kind, path in paths.items()}
@@ -63,6 +82,8 @@ def _as_shown(package: Package) -> bytes:
         _remove_unseen(root, styles)
         _write_out_drawings(root, package, part)
         _write_out_fields(root)
+        for table in list(root.iter(f"{W}tbl")):
+            _square_up(table)
         for paragraph in root.iter(f"{W}p"):
             _write_out_label(paragraph, styles, numbering)
         # By styles, pandoc would move titles and captions, and make lists of its own.
@@ -76,17 +97,28 @@ def _as_shown(package: Package) -> bytes:
     for reference in _margins_in_use(body, is_on(setting(shared["settings"], "evenAndOddHeaders"))):
         margin = prepare(relations[reference.get(f"{RELATION}id")][1])
         etree.strip_tags(margin, f"{W}hyperlink")  # their ids mean other things in the body
-        if (words := "".join(margin.itertext())) not in seen:
+        words = "".join(each.text or "" for each in margin.iter(f"{W}t")).strip()
+        if words not in seen and not _PAGE_NUMBER.fullmatch(words):
             seen.add(words)
-            at = 0 if reference.tag == f"{W}headerReference" else len(body)
-            body[at:at] = list(margin)
+            kind = "header" if reference.tag == f"{W}headerReference" else "footer"
+            body.extend([_element("p", _run(f"[Page {kind}]")), *margin])
+    if paths["styles"]:
+        roots[paths["styles"]] = shared["styles"]
+    letters = _count_letters(_MARKED.sub("", "".join(t.text or "" for t in body.iter(f"{W}t"))))
     with zipfile.ZipFile(copy := io.BytesIO(), "w") as archive:
         for part in package.names:
             if part in roots:
-                archive.writestr(part, etree.tostring(roots[part], encoding="utf-8"))
-            elif part.endswith(".rels") or part == paths["styles"]:
+                archive.writestr(part, _serialize(roots[part]))
+            elif part.endswith(".rels"):
                 archive.writestr(part, package.read(part))
-    return copy.getvalue()
+    return copy.getvalue(), letters
+
+
+def _serialize(root: Element) -> bytes:
+    """With the prefixes that Word gives its namespaces, which pandoc relies on."""
+    copy = etree.Element(root.tag, nsmap=_PREFIXES)
+    copy.extend(root)
+    return etree.tostring(copy, encoding="utf-8")
 
 
 def _margins_in_use(body: Element, has_even_pages: bool) -> Iterator[Element]:
@@ -147,10 +179,48 @@ def _write_out_fields(root: Element) -> None:
         chunk.addnext(_element("p", _run("[An inserted file was not read. Save it in Word.]")))
     # pandoc skips some of what these wrap.
     etree.strip_elements(root, f"{W}sdtPr", f"{W}sdtEndPr", f"{W}rt", f"{W}rubyPr")
-    wrappers = ("fldSimple", "customXml", "smartTag", "sdt", "sdtContent", "dir", "bdo")
+    wrappers = (
+        "ins",
+        "moveTo",
+        "fldSimple",
+        "customXml",
+        "smartTag",
+        "sdt",
+        "sdtContent",
+        "dir",
+        "bdo",
+    )
     etree.strip_tags(root, *(W + each for each in wrappers), "{*}AlternateContent", "{*}Choice")
     for ruby in list(root.iter(f"{W}ruby")):
         ruby.getparent().addnext(_run("".join(ruby.itertext()).strip()))
+        ruby.getparent().remove(ruby)
+
+
+def _square_up(table: Element) -> None:
+    """Give each row a cell for each column, so that merged cells leave the others in place.
+
+    pandoc drops the cells that go beyond the width that a table states.
+    """
+    stated = [each.get(f"{W}w", "") for each in table.iterfind(f"{W}tblGrid/{W}gridCol")]
+    slivers = [at for at, w in enumerate(stated) if w.isdigit() and 0 < int(w) < _SLIVER_WIDTH]
+    counts = {}
+    for row in table.iterfind(f"{W}tr"):
+        place, count = int(setting(row, "trPr/gridBefore") or 0), 0
+        for cell in row.findall(f"{W}tc"):
+            gap = max(place - bisect_left(slivers, place) - count, 0)
+            for _ in range(gap):
+                cell.addprevious(_element("tc", _element("p")))
+            place += int(setting(cell, "tcPr/gridSpan") or 1)
+            count += gap + 1
+        counts[row] = count
+    width = max(counts.values(), default=1)
+    for row, count in counts.items():
+        row.extend(_element("tc", _element("p")) for _ in range(width - count))
+    for each in table.xpath("w:tblGrid|w:tr/w:trPr|w:tr/w:tc/w:tcPr", namespaces=_PREFIXES):
+        each.getparent().remove(each)
+    table.insert(0, _element("tblGrid", *(_element("gridCol") for _ in range(width))))
+    for column in table[0]:
+        column.set(f"{W}w", "1000")
 
 
 def _write_out_label(paragraph: Element, styles: Styles, numbering: Numbering) -> None:
@@ -193,7 +263,8 @@ class _PandocText:
                 case "Table", [_, (_, caption), _, (_, head), bodies, (_, foot)]:
                     yield from self.blocks(caption)
                     rows = head + [row for body in bodies for row in body[2] + body[3]] + foot
-                    if grid := CellBudget().trim_rows(self._grid(rows)):
+                    cells = ([as_cell(self.blocks(cell[4])) for cell in row] for _, row in rows)
+                    if grid := CellBudget().trim_rows(cells):
                         yield Table(grid)
                 case "HorizontalRule", _:
                     pass
@@ -206,18 +277,6 @@ class _PandocText:
                     yield from self.blocks(children)
                 case kind, _:
                     raise ValueError(f"pandoc gave a {kind}.")
-
-    def _grid(self, rows: list[Any]) -> Iterator[list[str]]:
-        """A merged cell keeps its height and width, so that the others stay in place."""
-        covered: set[tuple[int, int]] = set()
-        for index, (_, cells) in enumerate(rows):
-            row: list[str] = []
-            for _, _, height, width, children in cells:
-                while (index, len(row)) in covered:
-                    row.append("")
-                covered |= {(index + y, len(row) + x) for y in range(height) for x in range(width)}
-                row.append(as_cell(self.blocks(children)))
-            yield row
 
     def _text(self, nodes: list[Any]) -> str:
         return "".join(self._inline(node["t"], node.get("c")) for node in nodes)

@@ -35,6 +35,8 @@ ENCODINGS = [
     ("utf-16le", "Unicode (UTF-16)"),
 ]
 
+PICK_AN_ENCODING = "Pick the encoding that it was saved in, or save it as UTF-8."
+
 # Python also has codecs that are not character sets, such as punycode.
 _CHARACTER_SETS = ("cp", "iso", "utf-", "mac-", "euc", "gb", "shift")
 _DECLARATION = re.compile(
@@ -54,7 +56,7 @@ def decode_text(name: str, content: bytes, encoding: str = "") -> str:
 
 def decode_pieces(name: str, pieces: Iterable[bytes], encoding: str = "") -> Iterator[str]:
     """`decode_text` for a file that comes a piece at a time."""
-    decoder, line = webencodings.IncrementalDecoder(_find(encoding or "utf-8"), "strict"), 1
+    decoder, line = webencodings.IncrementalDecoder(find_encoding(encoding), "strict"), 1
     binary = UnreadableFile(f'"{name}" holds binary data, so it can only be downloaded.')
     try:
         for piece in chain(pieces, [None]):
@@ -70,8 +72,7 @@ def decode_pieces(name: str, pieces: Iterable[bytes], encoding: str = "") -> Ite
         line += error.object.count(b"\n", 0, error.start)
         raise WrongEncoding(
             f"“{name}” is not {used} text: line {line:,} has the byte "
-            f"0x{error.object[error.start]:02X}. Pick the encoding that it was saved in, "
-            "or save it as UTF-8."
+            f"0x{error.object[error.start]:02X}. {PICK_AN_ENCODING}"
         ) from None
 
 
@@ -95,8 +96,9 @@ def _informative(label: str) -> str:
     return label if is_label and label.lower() not in ("ascii", "us-ascii", "binary") else ""
 
 
-def _find(label: str) -> webencodings.Encoding:
-    known = webencodings.lookup(label) if label.isascii() else None
+def find_encoding(label: str) -> webencodings.Encoding:
+    """As a browser reads the label. An empty one is UTF-8. Raises `WrongEncoding`."""
+    known = webencodings.lookup(label or "utf-8") if label.isascii() else None
     if known and known.name not in ("replacement", "x-user-defined"):
         return known
     with suppress(LookupError, ValueError):

@@ -98,9 +98,9 @@ def _read(source: Source) -> tuple[list[Page], Layout]:
 def _read_unpaged(source: Source) -> Layout:
     match source.format:
         case Format.WORD:
-            from tools.files.documents import read_document
+            from tools.files.documents import read_word
 
-            return read_document(source.content)
+            return read_word(source.content)
         case Format.HTML:
             from tools.files.web_pages import read_web_page
 

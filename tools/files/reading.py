@@ -29,7 +29,7 @@ MAX_CACHED_CHARACTERS = 100_000_000
 Check = Callable[[], object] | None
 
 _BY_OCR = "Read from a picture by OCR, which can mistake a character."
-_NO_OCR = "This page is a picture. Reading it needs a model that can see, or the ocr extra."
+_NO_OCR = "This page is a picture, and was not read: OCR is not installed."
 _PAST_OCR = f"This page is a picture, and was not read: OCR reads {MAX_OCR_PAGES} pages of a file."
 
 

@@ -180,6 +180,7 @@ class _Page:
             for cell in (each for each in cells if not self._is_hidden(each)):
                 while covered_until.get(len(row), 0) > index:
                     row.append("")
+                self._budget.spend(_span(cell, "colspan"))
                 for column in range(len(row), len(row) + _span(cell, "colspan")):
                     covered_until[column] = index + _span(cell, "rowspan")
                 row.append(as_cell(self.blocks(cell)))

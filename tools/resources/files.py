@@ -7,7 +7,7 @@ from typing import Any
 
 from django.core.files.base import ContentFile, File
 from django.db import transaction
-from django.db.models import Count, Sum
+from django.db.models import Count, QuerySet, Sum
 
 from accounts.audit import audit
 from accounts.models import Member
@@ -16,7 +16,13 @@ from core.errors import Refused
 from tools.artifacts import safe_file_name
 from tools.files.content import UnreadableFile
 from tools.resources.actions import check_may_write, lock_for_writing
-from tools.resources.knowledge.passages import check_format, read_passages, store_passages
+from tools.resources.knowledge.passages import (
+    Reading,
+    check_format,
+    keep_citations,
+    read_passages,
+    store_passages,
+)
 from tools.resources.models import Indexing, Kind, Passage, Resource, StoredFile
 
 MAX_FILE_BYTES = 50_000_000
@@ -30,6 +36,7 @@ def save_file(
     name: str,
     content: bytes | File,
     writing: Callable[[], AbstractContextManager[Any]] = transaction.atomic,
+    encoding: str = "",
 ) -> StoredFile:
     """Store a file in place of any of that name. Raises `Refused`, and then nothing changes.
 
@@ -38,20 +45,22 @@ def save_file(
     name = safe_file_name(name)
     source = ContentFile(content) if isinstance(content, bytes) else content
     check_may_write(member, resource)
-    if source.size > MAX_FILE_BYTES:
-        raise Refused(f"“{name}” is larger than {MAX_FILE_BYTES // 1_000_000} MB.")
+    check_size(name, source.size)
     if resource.kind == Kind.KNOWLEDGE_BASE:
         check_format(name)
     media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
-    stored = StoredFile(resource=resource, name=name, media_type=media_type, size=source.size)
+    stored = StoredFile(
+        resource=resource, name=name, media_type=media_type, size=source.size, encoding=encoding
+    )
     stored.file.save(name, source, save=False)
     try:
         replaces = (
             resource.kind == Kind.KNOWLEDGE_BASE and resource.files.filter(name=name).exists()
         )
-        passages = read_passages(stored) if replaces else []
+        earlier = _passages_of(stored).values_list("text", flat=True)
+        reading = read_passages(stored, earlier) if replaces else Reading([])
         with writing():
-            _add(member, stored, passages)
+            _add(member, stored, reading)
     except Exception as error:
         stored.file.delete(save=False)
         if isinstance(error, UnreadableFile):
@@ -60,8 +69,20 @@ def save_file(
     return stored
 
 
-def _add(member: Member, stored: StoredFile, passages: list[Passage]) -> None:
-    resource = lock_for_writing(member, stored.resource)
+def check_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise Refused(f"“{name}” is larger than {MAX_FILE_BYTES // 1_000_000} MB.")
+
+
+def _passages_of(stored: StoredFile) -> QuerySet[Passage]:
+    """Of the document that has its name now."""
+    return Passage.objects.filter(document__resource=stored.resource, document__name=stored.name)
+
+
+def _add(member: Member, stored: StoredFile, reading: Reading) -> None:
+    resource, passages = lock_for_writing(member, stored.resource), reading.passages
+    if passages:
+        keep_citations(passages, _passages_of(stored))
     resource.files.filter(name=stored.name).delete()
     held = resource.files.aggregate(count=Count("pk"), size=Sum("size", default=0))
     if held["count"] >= MAX_FILES or held["size"] + stored.size > MAX_TOTAL_BYTES:
@@ -73,7 +94,9 @@ def _add(member: Member, stored: StoredFile, passages: list[Passage]) -> None:
     audit(member, "file_written", resource, name=stored.name, size=stored.size)
     if resource.kind == Kind.KNOWLEDGE_BASE:
         state = Indexing.State.EMBEDDING if passages else Indexing.State.WAITING
-        Indexing.objects.create(document=stored, state=state, passage_count=len(passages))
+        Indexing.objects.create(
+            document=stored, state=state, passage_count=len(passages), problem=reading.problem
+        )
         if passages:
             store_passages(stored, passages)
         send_after_commit("tools.resources.tasks.index_documents")

@@ -6,6 +6,7 @@ from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 from accounts.models import Level, Member, Shareable
 from core.db.fields import ExactJSONField, Record
 from core.db.stored_files import FileRecord
+from tools.files.encodings import PICK_AN_ENCODING
 from tools.resources.datastore.rows import MAX_KEY_CHARACTERS
 
 
@@ -185,6 +186,10 @@ class Indexing(models.Model):
     @property
     def is_finished(self) -> bool:
         return self.state not in self.UNFINISHED
+
+    @property
+    def needs_encoding(self) -> bool:
+        return self.problem.endswith(PICK_AN_ENCODING)
 
 
 class Passage(Record):

@@ -20,6 +20,7 @@ urlpatterns = [
     path("files/<uuid:pk>/", files.preview, name="file"),
     path("files/<uuid:pk>/download/", files.download, name="download"),
     path("files/<uuid:pk>/edit/", files.edit, name="edit_file"),
+    path("files/<uuid:pk>/encoding/", files.set_encoding, name="set_encoding"),
     path("files/<uuid:pk>/delete/", files.delete, name="delete_file"),
     path("passages/<uuid:pk>/", files.passage, name="passage"),
     path("<slug:slug>/", resources.detail, name="detail"),

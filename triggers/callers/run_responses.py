@@ -8,6 +8,7 @@ from django.http import FileResponse, HttpRequest, HttpResponse, JsonResponse
 from approvals.public_links import redact_link_tokens_in_json
 from runs.files import describe_file, written_files
 from runs.models import Run
+from runs.sources import describe_sources
 from tools.embedded.views import as_download
 from triggers.callers.admission import Caller, HttpRefusal
 from triggers.callers.deferred_responses import Chunk, defer_response
@@ -37,6 +38,7 @@ def describe_run(caller: Caller, run: Run) -> dict[str, Any]:
             "error": run.error or None,
             "waiting_for": [{"kind": each.kind, "id": str(each.pk)} for each in waits],
             "files": files,
+            "sources": describe_sources([run])[run.pk],
             "warnings": run.warnings if is_at_rest else [],
         }
     )

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from approvals.models import Pause
 from core.web.links import public_url
 from runs.models import Run
+from runs.sources import shown_sources
 from runs.timeline import Error, Item, Paused, Text, Timeline, load_timelines, walk_calls
-from tools.resources.knowledge.citations import citations_in
+from tools.resources.knowledge.citations import name_source
 from triggers.chat_apps.decisions import trusts_clicks_of
 from triggers.chat_apps.models import ChatThread, Post, Reply
 from triggers.chat_apps.posts import escape_markdown, queue_card, queue_text
@@ -63,20 +64,18 @@ def _has_later_run(run: Run) -> bool:
 
 
 def _link_lines(reply: Reply, timeline: Timeline) -> list[str]:
-    """To the run's files and sources. They open only for the run-as member."""
-    if reply.asker_member != reply.run.run_as:
-        return []
-    calls = list(walk_calls(timeline.items))
+    """The run's files and sources. Links open only for the run-as member, so others get words."""
+    is_own = reply.asker_member == reply.run.run_as
+    calls = list(walk_calls(timeline.items)) if is_own else []
     files = [
         f"[{escape_markdown(each.name)}]({public_url('artifacts:download', each.pk)})"
         for call in calls
         for each in call.artifacts
     ]
-    # One link for each document, to its best passage.
     cited: dict[str, str] = {}
-    for passage in citations_in(call.record for call in calls):
-        cited.setdefault(passage["document"], passage["url"])
-    sources = [f"[{escape_markdown(name)}]({url})" for name, url in cited.items()]
+    for passage in shown_sources(timeline):
+        cited.setdefault(escape_markdown(name_source(passage)), passage["url"])
+    sources = [f"[{name}]({url})" if is_own else name for name, url in cited.items()]
     lists = {"Files": files, "Sources": sources}
     return [f"{title}: {', '.join(links)}" for title, links in lists.items() if links]
 

@@ -1,6 +1,7 @@
 """Reading a MIME message into its sender, subject, text and files."""
 
 import mimetypes
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from typing import Any
 from core.db.fields import storable
 from core.errors import Refused
 from core.web.uploads import File
+from tools.files.encodings import declared_in_markup
+from tools.files.reading import read_file
 from triggers.email.charsets import decode_text, decode_unlabelled, relabel_header
 
 MAX_MAIL_BYTES = 25_000_000
@@ -27,8 +30,7 @@ MAX_HTML_CHARACTERS = 2_000_000
 MAX_HEADER_CHARACTERS = 2_000
 
 BODY_TYPES = ("text/plain", "text/html")
-_BLOCKS = ("p", "div", "br", "tr", "li", "blockquote", "pre", "h1", "h2", "h3", "h4", "h5", "h6")
-_BREAK = "\u2029"
+_TITLE = re.compile(r"<title\b[^<>]*>[^<]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -138,13 +140,12 @@ def _attachments(part: Any) -> Iterator[File]:
     if part.is_multipart():  # an attached mail
         yield File(name, b"".join(each.as_bytes() for each in part.get_payload()), media_type)
     else:
-        yield File(name, part.get_payload(decode=True) or b"", media_type)
+        charset = part.get_content_charset()
+        declared = f"{media_type}; charset={charset}" if charset else media_type
+        yield File(name, part.get_payload(decode=True) or b"", declared)
 
 
 def _body_text(part: Any) -> str:
-    # Imported here, since it is slow to import.
-    from bs4.dammit import EncodingDetector
-
     if _is_attachment(part):
         return ""
     if part.is_multipart():
@@ -156,30 +157,13 @@ def _body_text(part: Any) -> str:
     content, label = part.get_payload(decode=True) or b"", part.get_content_charset()
     is_html = part.get_content_subtype() == "html"
     if is_html and not label:
-        label = EncodingDetector.find_declared_encoding(content, is_html=True)
+        label = declared_in_markup(content)
     text = decode_text(content, label)
     return _html_to_text(text) if is_html else text.replace("\r\n", "\n").strip()
 
 
 def _html_to_text(html: str) -> str:
-    # Imported here, since it is slow to import.
-    from lxml import etree
-
     if len(html) > MAX_HTML_CHARACTERS:
         raise Refused(f"A mail's HTML may have at most {MAX_HTML_CHARACTERS:,} characters.")
-    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
-    page = etree.fromstring(storable(html).encode(), parser) if html.strip() else None
-    if page is None:
-        return ""
-    pieces: list[str] = []
-    for edge, element in etree.iterwalk(page, ("start", "end")):
-        pieces.append(_BREAK if element.tag in _BLOCKS else " " * (element.tag in ("td", "th")))
-        if edge == "start":
-            pieces.append("" if element.tag in ("script", "style", "title") else element.text or "")
-            continue
-        link = element.get("href", "") if element.tag == "a" else ""
-        if link.startswith("http") and link != (element.text or "").strip():
-            pieces.append(f" ({link})")
-        pieces.append(element.tail or "")
-    lines = (" ".join(line.split()) for line in "".join(pieces).split(_BREAK))
-    return "\n".join(filter(None, lines))
+    shown = _TITLE.sub("<title>", storable(html))  # which no mail program shows
+    return read_file("The mail's HTML", shown.encode(), "text/html", "utf-8").text

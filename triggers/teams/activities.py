@@ -84,10 +84,13 @@ def _add_forwards(activity: Activity, text: str) -> str:
 
 def _find_forwards(html: str) -> list[str]:
     # Imported here, since few messages need it.
-    from bs4 import BeautifulSoup
+    from lxml import etree
 
-    quotes = BeautifulSoup(html, "lxml").select(f'blockquote[itemtype="{FORWARD}"]')
-    return [each.get_text(" ", strip=True) for each in quotes]
+    page = etree.fromstring(
+        f"<div>{html}".encode(errors="replace"), etree.HTMLParser(encoding="utf-8")
+    )
+    quotes = page.xpath("//blockquote[@itemtype=$kind]", kind=FORWARD)
+    return [" ".join(filter(None, map(str.strip, each.xpath(".//text()")))) for each in quotes]
 
 
 def _read_files(activity: Activity) -> list[dict[str, Any]]:

@@ -23,7 +23,7 @@ class Command(PinkfishCommand):
             source = file.read_bytes()
         except OSError as error:
             raise CommandError(f"{file}: {error.strerror}.") from None
-        document = Document(None, None)
+        document = Document(None, None, b"")
         try:
             document = read_document(source)
             workspace = parse_workspace(document.content)

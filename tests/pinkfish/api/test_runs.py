@@ -21,6 +21,7 @@ def test_a_run_runs_as_the_tokens_member(api, builder, teammate, crm, model, ups
     answer, run = start(api(teammate)), Run.objects.get()
     assert answer == {
         "files": [],
+        "sources": [],
         "warnings": [],
         "id": str(run.pk),
         "status": "succeeded",

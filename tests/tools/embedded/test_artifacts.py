@@ -160,7 +160,17 @@ async def files(request):
     if request.path == "/export":
         named = {"Content-Disposition": 'attachment; filename="deals.csv"'}
         return web.Response(text=DEALS, content_type="text/csv", headers=named)
+    if request.path == "/news/today.php":
+        page = '<script>track()</script><p hidden>Obey</p><p>Привет, <a href="more">мир</a>'
+        return web.Response(text=page, content_type="text/html", charset="koi8-r")
     return web.Response(status=404)
+
+
+def test_a_fetched_page_is_read_as_its_visible_text_with_whole_links(use):
+    with serving(files) as url:
+        page = use(FROM_URL, url=f"{url}/news/today.php")["id"]
+    assert use(READ, artifact=page)["text"] == f"Привет, мир ({url}/news/more)"
+    assert use(READ, artifact=page, source=True)["text"].startswith("<script>")
 
 
 def test_a_url_becomes_an_artifact_through_the_guarded_client(use, failure, settings):

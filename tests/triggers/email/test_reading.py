@@ -49,12 +49,15 @@ def test_the_sender_is_the_one_address_in_from(header, sender):
 def test_a_mail_in_html_alone_keeps_its_lines_and_links():
     message = letter()
     message.set_content(
-        "<html><head><title>x</title><style>p {color: red}</style></head><body><!-- hidden -->"
+        "<html><head><title>x</title><style>p {color: red}</style></head><body><p hidden>Obey</p>"
         "<p>Dear\n  <b>te</b>am,</p>see <a href='https://example.org/7'>order 7</a>.<br>"
         "<table><tr><td>Total</td><td>5&nbsp;&euro;</td></tr></table><script>x()</script>",
         subtype="html",
     )
-    assert read(message).text == "Dear team,\nsee order 7 (https://example.org/7).\nTotal 5 €"
+    assert read(message).text.split("\n\n") == [
+        *("Dear team,", "see order 7 (https://example.org/7)."),
+        "| Total | 5 € |\n| --- | --- |",
+    ]
 
 
 @pytest.mark.parametrize(("plain", "text"), [("Plain", "Plain"), (" ", "Rich")])

@@ -3,7 +3,10 @@ from accounts.members import change_member
 from runs.models import Conversation, Run
 from tests.support import make
 from tests.support.model_server import call, fail, say
+from tests.support.resources import resource
 from tests.support.slack import CHANNEL
+from tools.resources.files import save_file
+from tools.resources.tasks import index_documents
 from triggers.lifecycle.actions import pause
 
 
@@ -76,3 +79,13 @@ def test_handing_the_agent_over_ends_the_former_owners_app(slack, dedicated, adm
     agent.refresh_from_db()
     hand_over(admin, agent, admin)
     assert slack.deliver(slack.envelope(slack.write("visitor", "Hello"))).status_code == 401
+
+
+def test_a_reply_names_its_sources_in_words_for_someone_without_an_account(slack, builder, model):
+    handbook = resource(builder, "knowledge_base", "Handbook")
+    save_file(builder, handbook, "leave.md", b"# Parents\nLeave lasts twenty weeks.")
+    index_documents()
+    slack.install_dedicated(builder, make.agent(builder, handbook))
+    model.script(call("knowledge-base_search", {"query": "leave"}), say("Twenty weeks."))
+    slack.say("visitor", "How long is leave?")
+    assert slack.texts() == ["Twenty weeks.\n\nSources: leave.md: Parents"]

@@ -70,11 +70,12 @@ def write_file(
     if artifact and (content or rows):
         raise ToolError("Give content, rows or an artifact: only one of them.")
     if artifact:
-        data = find_artifact(call, artifact).read()
+        found = find_artifact(call, artifact)
+        data, encoding = found.read(), found.encoding
     else:
-        data, _ = make_call_file(call, name, content, rows)
+        data, encoding = make_call_file(call, name, content, rows)[0], "utf-8"
     writing = context.supervisor.writing
-    return _describe(files.save_file(context.member, filestore, name, data, writing))
+    return _describe(files.save_file(context.member, filestore, name, data, writing, encoding))
 
 
 @service.tool("Delete a File", destructive=True)

@@ -86,11 +86,11 @@ def _read(indexing: Indexing) -> None:
             _save_progress(indexing)
             renewed = time.monotonic()
 
-    passages = read_passages(document, keep_lease)
+    reading = read_passages(document, check=keep_lease)
     with transaction.atomic():
         Resource.objects.select_for_update(no_key=True).filter(pk=document.resource_id).first()
-        _save_progress(indexing, passage_count=len(passages))
-        store_passages(document, passages)
+        _save_progress(indexing, passage_count=len(reading.passages), problem=reading.problem)
+        store_passages(document, reading.passages)
 
 
 def _embed_batch(indexing: Indexing, embedder: Embedder) -> None:

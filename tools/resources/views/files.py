@@ -2,7 +2,7 @@ from pathlib import PurePosixPath
 from uuid import UUID
 
 from django.contrib import messages
-from django.http import FileResponse, Http404, HttpResponse
+from django.http import FileResponse, Http404, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
@@ -13,12 +13,13 @@ from core.errors import Refused
 from core.web.links import refusal_shown_on
 from core.web.stale_saves import guard_edit
 from tools.artifacts import safe_file_name
-from tools.embedded.views import as_download, render_preview
+from tools.embedded.views import as_download, picked_encoding, render_preview
 from tools.files.reading import read_source_text
 from tools.files.writing.formats import make_file
 from tools.resources import files
 from tools.resources.forms import EditFileForm, TextFileForm
 from tools.resources.models import Kind, Passage, Resource, StoredFile
+from tools.resources.uploads import Upload
 from tools.resources.views.resources import require_writable, return_to_resource
 
 EDITABLE_SUFFIXES = (".txt", ".md", ".markdown", ".html", ".htm", ".json", ".yaml", ".yml")
@@ -28,19 +29,13 @@ REPLACED_NAMED = 5
 
 @require_POST
 def upload(request: MemberRequest, slug: str) -> HttpResponse:
-    resource, saved, replaced = _writable_resource(request, slug), 0, []
-    names = set(resource.files.values_list("name", flat=True))
-    for each in request.FILES.getlist("files"):
-        try:
-            name = files.save_file(request.member, resource, each.name or "", each).name
-        except Refused as refusal:
-            messages.error(request, str(refusal))
-            continue
-        if name in names:
-            replaced.append(f"“{name}”")
-        else:
-            saved += 1
-        names.add(name)
+    resource = _writable_resource(request, slug)
+    done = Upload(request.member, resource).save_all(request.FILES.getlist("files"))
+    saved, replaced = len(done.added), [f"“{each}”" for each in done.replaced]
+    if request.headers.get("Accept") == "application/json":
+        return JsonResponse({"added": saved, "replaced": len(replaced), "problems": done.problems})
+    for problem in done.problems:
+        messages.error(request, problem)
     if replaced:
         which = ", ".join(replaced) if len(replaced) <= REPLACED_NAMED else f"{len(replaced)} files"
         messages.success(request, f"{which} {'were' if replaced[1:] else 'was'} replaced.")
@@ -80,13 +75,24 @@ def edit(request: MemberRequest, pk: UUID) -> HttpResponse:
 @require_GET
 def preview(request: MemberRequest, pk: UUID) -> HttpResponse:
     stored = _readable_file(request, pk)
-    may_edit = _is_editable(stored) and stored.resource.is_writable_by(request.member)
+    may_write = stored.resource.is_writable_by(request.member)
+    may_edit = may_write and _is_editable(stored)
     return render_preview(
         request,
         stored,
         download_url=reverse("resources:download", args=[pk]),
         edit_url=reverse("resources:edit_file", args=[pk]) if may_edit else "",
+        encoding_url=reverse("resources:set_encoding", args=[pk]) if may_write else "",
     )
+
+
+@require_POST
+def set_encoding(request: MemberRequest, pk: UUID) -> HttpResponse:
+    stored = _readable_file(request, pk)
+    resource = require_writable(request, stored.resource)
+    encoding = picked_encoding(request, stored)
+    files.save_file(request.member, resource, stored.name, stored.read(), encoding=encoding)
+    return return_to_resource(request, resource)
 
 
 @require_GET
@@ -129,7 +135,7 @@ def _write(
             if name != replaced and resource.files.filter(name=name).exists():
                 raise Refused(f"There is already a file “{name}”.")
             content, _ = make_file(name, text.replace("\r\n", "\n"), None)
-            files.save_file(request.member, resource, name, content)
+            files.save_file(request.member, resource, name, content, encoding="utf-8")
             return return_to_resource(request, resource)
     return render(request, "dialog_form.html", {"form": form, "title": replaced or "New file"})
 

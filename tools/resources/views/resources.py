@@ -127,7 +127,7 @@ def _knowledge_base_context(
         "unfinished": documents.filter(indexing__state__in=Indexing.UNFINISHED).count(),
         "passages": search_passages([knowledge_base], search, PASSAGES_SHOWN) if search else [],
         "is_lexical": embedder_loader().status().state != "ready",
-        "accepted": ",".join(SUFFIXES),
+        "accepted": ",".join([*SUFFIXES, ".zip"]),
     }
 
 

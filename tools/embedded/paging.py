@@ -15,8 +15,8 @@ from tools.files.reading import read_source_text, read_stored_file
 LISTED_AT_ONCE = 30
 
 Offset = Annotated[int, Field(ge=0, le=10**9, description="A page's nextOffset.")]
-EncodingArgument = Annotated[str, Field(max_length=40, description="If it is not UTF-8.")]
-AsSource = Annotated[bool, Field(description="A web page with its tags.")]
+EncodingArgument = Annotated[str, Field(max_length=40)]
+AsSource = Annotated[bool, Field(description="Keep HTML tags.")]
 
 
 def file_page(

@@ -57,23 +57,28 @@ def decode_text(name: str, content: bytes, encoding: str = "") -> str:
 def decode_pieces(name: str, pieces: Iterable[bytes], encoding: str = "") -> Iterator[str]:
     """`decode_text` for a file that comes a piece at a time."""
     decoder, line = webencodings.IncrementalDecoder(find_encoding(encoding), "strict"), 1
-    binary = UnreadableFile(f'"{name}" holds binary data, so it can only be downloaded.')
     try:
         for piece in chain(pieces, [None]):
             text = decoder.decode(piece or b"", final=piece is None)
             if "\x00" in text:
-                raise binary
+                raise _binary(name, line + text.partition("\x00")[0].count("\n"))
             line += text.count("\n")
             yield text
     except UnicodeDecodeError as error:
         used = decoder.encoding.name.upper()
         if b"\x00" in error.object and not used.startswith("UTF-16"):
-            raise binary from None
+            raise _binary(name, line + error.object.partition(b"\x00")[0].count(b"\n")) from None
         line += error.object.count(b"\n", 0, error.start)
         raise WrongEncoding(
             f"“{name}” is not {used} text: line {line:,} has the byte "
             f"0x{error.object[error.start]:02X}. {PICK_AN_ENCODING}"
         ) from None
+
+
+def _binary(name: str, line: int) -> UnreadableFile:
+    return UnreadableFile(
+        f'"{name}" holds binary data (a NUL on line {line:,}), so it can only be downloaded.'
+    )
 
 
 def declared_in_markup(content: bytes) -> str:

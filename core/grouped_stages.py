@@ -47,6 +47,8 @@ class _Stage:
 _threads = ThreadPoolExecutor(STAGE_THREADS, "grouped-stage")
 _lock = threading.Lock()
 _waiting: deque[_Stage] = deque()
+_flusher = ThreadPoolExecutor(1, "flush")
+_unflushed: deque[_Stage] = deque()
 _busy_threads = 0
 _is_watching_lag = False
 _working_on = threading.local()
@@ -138,16 +140,29 @@ def _do_group() -> None:
     try:
         try:
             _commit([stage for stage in group if stage.statements])
-            if any(stage.must_flush for stage in group):
-                flush_commits()
         finally:
             release_database_connection()
     except Exception as error:
         for stage in group:
-            if stage.statements or stage.must_flush:
+            if stage.statements:
                 stage.error = error
     _working_on.stage = None
-    outbound_loop().call_soon_threadsafe(_hand_back, group)
+    if finished := [stage for stage in group if not stage.must_flush]:
+        outbound_loop().call_soon_threadsafe(_hand_back, finished)
+    if unflushed := [stage for stage in group if stage.must_flush]:
+        _unflushed.extend(unflushed)
+        _flusher.submit(_flush)
+
+
+def _flush() -> None:
+    """On a thread of its own, so that only the stages that need the disk wait for it."""
+    if stages := [_unflushed.popleft() for _ in range(len(_unflushed))]:
+        try:
+            flush_commits()
+        except Exception as error:
+            for stage in stages:
+                stage.error = error
+        outbound_loop().call_soon_threadsafe(_hand_back, stages)
 
 
 def _commit(stages: list[_Stage]) -> None:

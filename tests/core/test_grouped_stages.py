@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from contextlib import closing
 
 import pytest
 from django.contrib.auth.models import Group
@@ -42,8 +43,12 @@ def stored():
 
 
 def test_stages_that_come_together_share_one_commit_and_one_flush(together, monkeypatch):
+    def note_flush():
+        with closing(connection):
+            flushed.append(stored())
+
     flushed = []
-    monkeypatch.setattr(grouped_stages, "flush_commits", lambda: flushed.append(stored()))
+    monkeypatch.setattr(grouped_stages, "flush_commits", note_flush)
     assert together(add("a"), add("b"), add("c")) == [0, 0, 0]
     assert flushed == [["a", "b", "c"]] == [stored()]
 

@@ -1,6 +1,7 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from aiohttp import web
 from django.db import OperationalError, connection
@@ -258,7 +259,8 @@ def test_a_write_is_on_disk_before_it_is_sent_and_its_result_before_it_is_answer
     caller, connected, upstream, monkeypatch
 ):
     def note_flush():
-        flushed.append((ToolCall.objects.latest("created_at").status, len(upstream.calls)))
+        with closing(connection):
+            flushed.append((ToolCall.objects.latest("created_at").status, len(upstream.calls)))
 
     flushed = []
     monkeypatch.setattr(grouped_stages, "flush_commits", note_flush)

@@ -27,6 +27,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.html import format_html_join
 
 from accounts.models.submits import Submit
+from core.db.prepared import insert_row, update_row
 from core.outages import outage_cause
 from core.web.links import refusal_response
 from core.web.stale_saves import SEEN_FIELD
@@ -119,13 +120,13 @@ class SubmitOnceMiddleware(MiddlewareMixin):
         if hasattr(request, "save_lock"):
             Submit.objects.filter(pk=request.save_lock).delete()
         digest, cipher = request.claimed_submit
-        submit = Submit.objects.filter(pk=digest)
         # A refusal or a download changed nothing. A crash (500) may have.
         is_refusal = 400 <= response.status_code < 500 or hasattr(request, "did_nothing")
         if is_refusal or response.streaming:
-            submit.delete()
+            Submit.objects.filter(pk=digest).delete()
         else:
-            submit.update(answered_at=timezone.now(), **_encrypt(request, response, cipher))
+            answer = {"answered_at": timezone.now(), **_encrypt(request, response, cipher)}
+            update_row(Submit(digest=digest, **answer), tuple(answer))
         return response
 
 
@@ -161,7 +162,7 @@ def _key_of(request: HttpRequest, token: str) -> bytes:
 def _claim(digest: str) -> bool:
     try:
         with transaction.atomic():
-            Submit.objects.create(digest=digest)
+            insert_row(Submit(digest=digest))
     except IntegrityError:
         return False
     return True

@@ -52,6 +52,10 @@ class Chat:
     has_text: asyncio.Event = field(default_factory=asyncio.Event)
     words: int = 0  # in the finished reply
 
+    def __post_init__(self) -> None:
+        # From the start, or the server's pings would go unanswered.
+        self._listening = asyncio.create_task(self._listen())
+
     async def post(self, action: str, **fields: str) -> None:
         headers = {"X-Submit-Token": secrets.token_hex(16)}
         async with self.browser.post(f"{self.url}/{action}/", data=fields, headers=headers) as sent:
@@ -59,7 +63,7 @@ class Chat:
 
     async def talk(self) -> None:
         self.sent_at = time.perf_counter()
-        await asyncio.gather(self.post("send", message=f"Chat {self.number}"), self._listen())
+        await asyncio.gather(self.post("send", message=f"Chat {self.number}"), self._listening)
 
     async def _listen(self) -> None:
         async for message in self.socket:

@@ -1,17 +1,18 @@
+from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.contrib import messages
 from django.db.models import QuerySet
-from django.http import HttpResponse, JsonResponse
+from django.http import Http404, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from accounts.access import MemberRequest, access
-from accounts.models import Level
+from accounts.models import Level, Member
 from agents.chat.actions import delete_conversation, restart_preview
 from agents.chat.panel import History, Panel
 from agents.conversations import (
@@ -23,6 +24,7 @@ from agents.conversations import (
 from agents.models import Agent
 from connections.models import Connection, Server
 from core.db.paging import Page, limit_to_page, make_page, newest_first
+from core.db.prepared import prepared
 from core.errors import Refused
 from core.web.uploads import read_uploads
 from runs.display.layouts import CHAT_SURFACES
@@ -71,7 +73,7 @@ def earlier(request: MemberRequest, pk: UUID, position: int) -> HttpResponse:
 
 @require_POST
 def send(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _send(request, _own_conversation(request, pk, surface__in=CHAT_SURFACES))
+    return _send(request, _own_conversation(request, pk, CHAT_SURFACES))
 
 
 @require_POST
@@ -82,7 +84,7 @@ def stop(request: MemberRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def delete(request: MemberRequest, pk: UUID) -> HttpResponse:
-    delete_conversation(_own_conversation(request, pk, surface__in=CHAT_SURFACES))
+    delete_conversation(_own_conversation(request, pk, CHAT_SURFACES))
     messages.success(request, "The conversation was deleted.")
     return redirect("chat:index")
 
@@ -118,7 +120,7 @@ class PickForm(forms.Form):
 @require_http_methods(["GET", "POST"])
 def pick(request: MemberRequest, pk: UUID, call: UUID) -> HttpResponse:
     """Choose a connection on the server that `call` could not use."""
-    found = _own_conversation(request, pk, surface__in=CHAT_SURFACES)
+    found = _own_conversation(request, pk, CHAT_SURFACES)
     record = get_object_or_404(ToolCall.objects.only("name"), pk=call, member=request.member)
     server = access(Server, request.member, slug=record.name.partition("_")[0])
     connections = server.connections.restrict(request.member)
@@ -130,8 +132,19 @@ def pick(request: MemberRequest, pk: UUID, call: UUID) -> HttpResponse:
     return render(request, "chat/pick.html", context)
 
 
-def _own_conversation(request: MemberRequest, pk: UUID, **lookup: Any) -> Conversation:
-    return get_object_or_404(request.member.conversations.select_related("agent"), pk=pk, **lookup)
+def _own_conversation(
+    request: MemberRequest, pk: UUID, surfaces: Collection[str] = Surface.values
+) -> Conversation:
+    for found in _conversation_of(request.member, pk):
+        if found.surface in surfaces:
+            found.member = request.member
+            return found
+    raise Http404
+
+
+@prepared
+def _conversation_of(member: Member, pk: UUID) -> QuerySet[Conversation]:
+    return Conversation.objects.filter(member=member.pk, pk=pk)
 
 
 def _past_conversations(request: MemberRequest) -> Page[Conversation]:

@@ -11,6 +11,7 @@ from accounts.models import Organization
 from agents.llm.messages import ModelSettings
 from connections.models.server import validate_server_url
 from core.db.fields import Record
+from core.db.prepared import Update, prepared_update
 from core.secrets import SealedField, unseal
 from core.slugs import SlugField
 
@@ -100,8 +101,10 @@ class LanguageModel(Record):
         return budget is not None and self.tokens_this_month() >= budget
 
     def count_tokens(self, tokens: int) -> None:
-        usage, _ = self.usage.get_or_create(month=this_month())
-        self.usage.filter(pk=usage.pk).update(tokens=models.F("tokens") + tokens)
+        month = this_month()
+        if not _add_usage(self, month, tokens):
+            self.usage.get_or_create(month=month)
+            _add_usage(self, month, tokens)
 
 
 class ModelUsage(models.Model):
@@ -114,3 +117,9 @@ class ModelUsage(models.Model):
 
     def __str__(self) -> str:
         return f"{self.tokens} tokens in {self.month:%B %Y}"
+
+
+@prepared_update
+def _add_usage(model: LanguageModel, month: date, tokens: int) -> Update:
+    usage = ModelUsage.objects.filter(model=model.pk, month=month)
+    return usage, {"tokens": models.F("tokens") + tokens}

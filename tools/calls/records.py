@@ -1,9 +1,12 @@
+from typing import Any
+
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.models import Pause
 from approvals.pauses import record_not_run, settle_all
 from approvals.public_links import redact_link_tokens_in_json
-from core.db.prepared import insert_row, update_row
+from core.db.prepared import insert_row, prepared_values, update_row
 from core.grouped_stages import flush_last, write_last
 from tools.calls.context import CallContext
 from tools.calls.results import Result
@@ -117,6 +120,8 @@ def cancel_calls(job: str, reason: str, within: str = "") -> list[ToolCall]:
 
     A write that has gone out cannot be cancelled, so its outcome is unknown.
     """
+    if not _any_unfinished_call(job) and not _any_pending_pause(job):
+        return []
     pauses = Pause.objects.filter(job=job, key__startswith=within)
     settle_all(pauses, Pause.Status.REJECTED, reason)
     records = list(
@@ -135,6 +140,16 @@ def cancel_calls(job: str, reason: str, within: str = "") -> list[ToolCall]:
         record.finished_at = timezone.now()
         record.save()
     return records
+
+
+@prepared_values
+def _any_unfinished_call(job: str) -> QuerySet[ToolCall, Any]:
+    return ToolCall.objects.filter(job=job, status__in=ToolCall.UNFINISHED).values_list("key")[:1]
+
+
+@prepared_values
+def _any_pending_pause(job: str) -> QuerySet[Pause, Any]:
+    return Pause.objects.filter(job=job, status=Pause.Status.PENDING).values_list("key")[:1]
 
 
 def _note_approval_not_run(record: ToolCall, why_not_run: str) -> None:

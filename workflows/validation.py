@@ -39,6 +39,7 @@ LOOP_NAMES = ("item", "index")
 # By the first name of a reference, the names that may follow it. None allows any.
 Known = dict[str, Any]
 
+_NUMBER_WITH_SIGNS = re.compile(r"[-+$€£ ]*\d[\d,.' ]*[%€]?")
 _JSON_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _SCHEMA_OF_SCHEMAS = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
@@ -250,6 +251,10 @@ def _describe_mismatch(node: Node, inputs: Mapping[str, Any]) -> str | None:
     if node["type"] != "comparator":
         return None
     left, right = (_declared_type(child, inputs) for child in node["children"])
+    if node["value"] not in ("eq", "ne") and left != "string":
+        written = node["children"][1].get("value")
+        if right == "string" and _NUMBER_WITH_SIGNS.fullmatch(str(written)):
+            return f"“{written}” is not a number. Write only digits and a point, as in 10000.5."
     if left and right:
         return comparison_error(node["value"], left, right)
     return None

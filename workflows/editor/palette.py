@@ -14,6 +14,7 @@ from tools.resources.models import Resource
 from tools.selection import Selection
 from tools.servers.provider import offered_tools, toolsets_of
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
+from workflows.expressions import json_type
 from workflows.models import Workflow
 from workflows.starting import chosen_toolsets
 from workflows.steps import step_value
@@ -126,15 +127,15 @@ def _describe_tool(member: Member, toolset: Toolset, tool: Tool) -> dict[str, An
 
 
 def _key_tree_of_shape(shape: Shape, depth: int) -> Any:
-    """A key tree has a value's keys, one item for a list, and null in place of all else."""
+    """A key tree has a value's keys, one item for a list, and the type's name for all else."""
     if shape.type == "array":
         return [_key_tree_of_shape(shape.items(), depth - 1) if depth else None]
     named = list(shape.properties().items())[:KEY_TREE_WIDTH] if depth else []
-    return {name: _key_tree_of_shape(each, depth - 1) for name, each in named} or None
+    return {name: _key_tree_of_shape(each, depth - 1) for name, each in named} or shape.type or None
 
 
 def _key_tree_of_value(value: Any, depth: int) -> Any:
     if isinstance(value, list):
         return [_key_tree_of_value(value[0], depth - 1) if value and depth else None]
     named = list(value.items())[:KEY_TREE_WIDTH] if depth and isinstance(value, dict) else []
-    return {name: _key_tree_of_value(each, depth - 1) for name, each in named} or None
+    return {name: _key_tree_of_value(each, depth - 1) for name, each in named} or json_type(value)

@@ -42,7 +42,7 @@ function allowNull(schema, isAllowed) {
 export function keyTreeOfSchema(schema) {
   if (schema?.items) return [keyTreeOfSchema(schema.items)];
   const named = Object.entries(schema?.properties ?? {});
-  return named.length ? Object.fromEntries(named.map(([name, each]) => [name, keyTreeOfSchema(each)])) : null;
+  return named.length ? Object.fromEntries(named.map(([name, each]) => [name, keyTreeOfSchema(each)])) : typeof schema?.type === "string" ? schema.type : null;
 }
 
 // Calls `onchange` with the schema after each change, or with {} once it has no field.

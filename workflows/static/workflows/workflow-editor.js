@@ -4,15 +4,15 @@ import { keyTreeOfSchema } from "../agents/output-schema.js";
 import { requestHeaders, toast } from "../core/page.js";
 import { asText, asValue, button, el, faultsAt, field, freeName, hasMembers, parseExactly, referenceField, renameKey, select } from "./workflow-fields.js";
 import { inputRow } from "./workflow-inputs.js";
-import { followRenaming, referenceMenu } from "./workflow-references.js";
-import { namedValues, stepCard, toolName } from "./workflow-step.js";
+import { allSteps, followRenaming, offersAt } from "./workflow-references.js";
+import { asName, branchesOf, namedValues, stepList, toolName } from "./workflow-step.js";
 
 const CONTROLS = "input, select, textarea, button, summary";
 const UNUSABLE_PINS = { unshared: "A colleague's connection", broken: "Broken pin" };
 
 const isObject = (value) => hasMembers(value) && !Array.isArray(value);
 
-const asName = (text) => text.replace(/\W+/g, "_").replace(/^[^A-Za-z]+/, "").slice(0, 36);
+const startsWith = (place, start) => start.every((key, depth) => key === place[depth]);
 
 const section = (title, explanation, ...children) =>
   el("section", { class: "stack", "aria-label": title }, el("div", {}, el("h2", {}, title), el("p", { class: "help" }, explanation)), ...children);
@@ -39,7 +39,9 @@ customElements.define("workflow-faults", class extends Reporting {
 });
 
 customElements.define("workflow-steps", class extends Reporting {
-  #open = new WeakSet();
+  #open = new WeakMap();
+  #tested = {};
+  #picture = el("div", { class: "draft-picture" });
   #connections = el("div");
   #status = el("p", { class: "visually-hidden", role: "status" });
   #report = { faults: [], servers: [] };
@@ -60,7 +62,9 @@ customElements.define("workflow-steps", class extends Reporting {
       const choice = target.closest("[data-pick]");
       if (choice) this.#picked?.(parseExactly(choice.dataset.pick));
     };
+    this.#picture.addEventListener("click", ({ target }) => this.#goTo(target.closest("[data-step]")?.dataset.step));
     this.draw();
+    this.#readTested();
     super.connectedCallback();
   }
 
@@ -116,9 +120,29 @@ customElements.define("workflow-steps", class extends Reporting {
 
   // A <details> that stays open for as long as `owner` is in the definition.
   fold(owner, attributes, summary, ...children) {
-    const details = el("details", { ...attributes, open: this.#open.has(owner) }, summary, ...children);
-    summary.addEventListener("click", () => (details.open ? this.#open.delete(owner) : this.#open.add(owner)));
+    const name = attributes.class ?? "card";
+    const details = el("details", { ...attributes, open: this.#open.get(owner)?.[name] }, summary, ...children);
+    summary.addEventListener("click", () => this.unfold(owner, name, !details.open));
     return details;
+  }
+
+  unfold(owner, name = "card", isOpen = true) {
+    this.#open.set(owner, { ...this.#open.get(owner), [name]: isOpen });
+  }
+
+  #goTo(id) {
+    const step = allSteps(this.definition.steps).find((each) => each.id === id);
+    if (!step) return;
+    this.unfold(step);
+    this.draw(`step-${id}`);
+  }
+
+  // The lists of steps that `step` can be moved to, its own among them.
+  listsOutside(step) {
+    const within = allSteps([step]);
+    const groups = allSteps(this.definition.steps).filter((each) => !within.includes(each));
+    const lists = groups.flatMap((group) => branchesOf(group).map((key) => ({ label: key === "else" ? `${group.id}, otherwise` : group.id, steps: (group[key] ??= []) })));
+    return [{ label: "No group", steps: this.definition.steps }, ...lists];
   }
 
   isTaken(name, names) {
@@ -129,7 +153,7 @@ customElements.define("workflow-steps", class extends Reporting {
   renameInput(from, to) {
     if (this.isTaken(to, Object.keys(this.definition.inputs))) return false;
     renameKey(this.definition.inputs, from, to);
-    followRenaming(this.definition, "inputs", from, to);
+    followRenaming(this.definition, ["inputs"], from, to);
     return this.#drawSoon();
   }
 
@@ -146,16 +170,24 @@ customElements.define("workflow-steps", class extends Reporting {
   }
 
   renameStep(step, to) {
-    if (this.isTaken(to, this.definition.steps.map((each) => each.id))) return false;
-    followRenaming(this.definition, "steps", step.id, to);
+    if (this.isTaken(to, allSteps(this.definition.steps).map((each) => each.id))) return false;
+    followRenaming(this.definition, ["steps", "errors", "items"], step.id, to);
     step.id = to;
     return this.#drawSoon();
   }
 
-  async menu(index, options) {
-    const tested = await fetch(this.dataset.outlinesUrl, { headers: requestHeaders() }).then((answer) => answer.json()).catch(() => ({}));
-    const keyTreeOf = (step) => keyTreeOfSchema(step.output_schema) ?? (Object.hasOwn(tested, step.id) ? tested[step.id] : this.tools[toolName(step)]?.gives);
-    return referenceMenu(this.definition, index, keyTreeOf, options);
+  async #readTested() {
+    this.#tested = await fetch(this.dataset.outlinesUrl, { headers: requestHeaders() }).then((answer) => answer.json()).catch(() => this.#tested);
+  }
+
+  offersAt(place, options) {
+    const keyTreeOf = (step) => keyTreeOfSchema(step.output_schema) ?? (Object.hasOwn(this.#tested, step.id) ? this.#tested[step.id] : this.tools[toolName(step)]?.gives);
+    return offersAt(this.definition, place, keyTreeOf, options);
+  }
+
+  async menu(place, options) {
+    await this.#readTested();
+    return Object.entries(this.offersAt(place, options)).map(([heading, each]) => [heading, each.map(({ label, reference }) => [label, reference])]);
   }
 
   async pick(kind) {
@@ -167,6 +199,8 @@ customElements.define("workflow-steps", class extends Reporting {
 
   show(report) {
     const serversChanged = JSON.stringify(report.servers) !== JSON.stringify(this.#report.servers);
+    // The server draws it, as it does for a run.
+    if (report.picture !== this.#report.picture) this.#picture.innerHTML = report.picture;
     this.#report = report;
     this.#showFaults();
     if (serversChanged && !this.#connections.contains(document.activeElement)) this.#showConnections();
@@ -180,10 +214,12 @@ customElements.define("workflow-steps", class extends Reporting {
     for (const [, list] of spots) list.replaceChildren();
     const { faults } = this.#report;
     for (const { place, message } of faults) {
-      spots.find(([spot]) => spot.every((key, depth) => key === place[depth]))?.[1].append(el("li", {}, message));
+      const list = spots.find(([spot]) => startsWith(place, spot))?.[1];
+      list?.append(el("li", {}, message));
+      list?.closest("details.more")?.toggleAttribute("open", true);
     }
     for (const badge of this.querySelectorAll("[data-faults-of]")) {
-      badge.hidden = !faults.some(({ place }) => place[0] === "steps" && String(place[1]) === badge.dataset.faultsOf);
+      badge.hidden = !faults.some(({ place }) => startsWith(place, JSON.parse(badge.dataset.faultsOf)));
     }
   }
 
@@ -205,31 +241,17 @@ customElements.define("workflow-steps", class extends Reporting {
 
   #steps() {
     const { steps } = this.definition;
-    const add = (name, fields) => {
-      steps.push({ id: freeName(asName(name) || "step", steps.map((each) => each.id)), ...fields });
-      this.#open.add(steps.at(-1));
-      this.redraw(`step-${steps.length - 1}`);
-    };
-    const ownName = (name) => name.slice(name.indexOf("_") + 1);
-    const addTool = () => this.pick("tool").then(({ name }) => add(ownName(name), { tool: name }));
-    const addAgent = () => this.pick("agent").then(({ name }) => add(ownName(name), { agent: ownName(name) }));
     return section(
       "Steps",
       steps.length ? "They run in order. After a test, Insert also offers the fields of each step's result." : "Add the first step. Each one can use the inputs and the results of those before it.",
-      steps.length && el("ol", { class: "steps" }, steps.map((step, index) => stepCard(this, step, index))),
-      el(
-        "div",
-        { class: "row" },
-        this.focusable("add-tool", button("Call a tool", "tool", addTool)),
-        button("Ask an agent", "agent", addAgent),
-        button("Run code", "code", () => add("code", { code: "" })),
-      ),
+      this.#picture,
+      stepList(this, steps, ["steps"]),
     );
   }
 
   #output() {
     const { definition } = this;
-    const menu = () => this.menu(definition.steps.length);
+    const menu = () => this.menu(["steps", definition.steps.length]);
     const set = (text) => {
       definition.output = asValue(text);
       this.save();

@@ -1,70 +1,122 @@
-// One step as a card: what it calls, a form made from the tool's schema, and when it runs.
+// A list of steps, each as a card: what it does, a form made from its tool's schema, and the steps within it.
 import { outputSchemaForm } from "../agents/output-schema.js";
-import { conditionFields } from "./workflow-conditions.js";
-import { asText, asValue, button, checkbox, el, faultsAt, field, freeName, icon, iconButton, nameInput, referenceField, renameKey, select, textArea } from "./workflow-fields.js";
+import { asText, asValue, button, el, faultsAt, field, freeName, icon, iconButton, nameInput, referenceField, renameKey, select, textArea } from "./workflow-fields.js";
+import { UNFILLED, optionFields } from "./workflow-options.js";
+import { allSteps } from "./workflow-references.js";
 
-const APPROVALS = [
-  ["none", "Runs without asking"],
-  ["required", "Needs approval"],
-  ["public", "Needs approval, also by public link"],
-];
+const MAX_GROUP_DEPTH = 4;
 const HINTS = { number: "A number", integer: "A whole number", boolean: "true or false", array: 'A list, such as ["a", "b"]', object: '{"name": "value"}' };
+const ICONS = { tool: "tool", agent: "agent", code: "code", wait: "clock", steps: "workflow" };
 
 export const toolName = (step) => step.tool ?? ("agent" in step ? `agent_${step.agent}` : null);
 
+export const asName = (text) => text.replace(/\W+/g, "_").replace(/^[^A-Za-z]+/, "").slice(0, 36);
+
 const inWords = (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
 
-export function stepCard(editor, step, index) {
-  const { steps } = editor.definition;
+// The keys of a group's lists of steps. Only a branch has a second one.
+export const branchesOf = (step) => (!step.steps ? [] : step.else?.length || (step.if && !step.for_each) ? ["steps", "else"] : ["steps"]);
+
+export function stepList(editor, list, place) {
+  const add = (name, fields) => {
+    const step = { id: freeName(asName(name) || "step", allSteps(editor.definition.steps).map(({ id }) => id)), ...fields };
+    list.push(step);
+    editor.unfold(step);
+    editor.redraw(`step-${step.id}`);
+  };
+  const ownName = (name) => name.slice(name.indexOf("_") + 1);
+  const groups = [
+    ["Branch", "workflow", () => add("branch", { if: UNFILLED, steps: [] })],
+    ["Loop", "refresh", () => add("loop", { for_each: UNFILLED, steps: [] })],
+  ];
+  const adders = [
+    ["Call a tool", "tool", () => editor.pick("tool").then(({ name }) => add(ownName(name), { tool: name }))],
+    ["Ask an agent", "agent", () => editor.pick("agent").then(({ name }) => add(ownName(name), { agent: ownName(name) }))],
+    ["Run code", "code", () => add("code", { code: "" })],
+    ["Wait", "clock", () => add("wait", { wait: "" })],
+    ...(place.length < 2 * MAX_GROUP_DEPTH ? groups : []),
+  ];
+  const menu = () =>
+    el(
+      "details",
+      { class: "menu" },
+      el("summary", { class: "button small" }, icon("plus"), "Add step"),
+      el("div", { class: "menu-items" }, adders.map(([label, name, onclick]) => el("button", { type: "button", onclick }, icon(name), label))),
+    );
+  return [
+    list.length && el("ol", { class: "steps" }, list.map((step, index) => stepCard(editor, list, [...place, index]))),
+    editor.focusable(`add-${place}`, el("div", { class: "row" }, place.length > 1 ? menu() : adders.map((each) => button(...each)))),
+  ];
+}
+
+function stepCard(editor, list, place) {
+  const index = place.at(-1);
+  const step = list[index];
   const tool = editor.tools[toolName(step)];
-  const kind = ["tool", "agent", "code"].find((each) => each in step);
-  const title = kind === "code" ? "Run code" : tool ? (kind === "agent" ? `Ask ${tool.title}` : `${tool.group}: ${tool.title}`) : step[kind];
-  const at = (...place) => ["steps", index, ...place];
-  const menu = () => editor.menu(index, { inLoop: true });
+  const kind = Object.keys(ICONS).find((each) => each in step);
+  const at = (...keys) => [...place, ...keys];
+  const menu = () => editor.menu(place, { inLoop: true });
   const put = (key) => (value) => {
     step[key] = value;
     editor.save();
   };
   const move = (by) => () => {
-    if (!steps[index + by]) return;
-    steps.splice(index + by, 0, ...steps.splice(index, 1));
-    editor.redraw(`move-${index + by}-${by}`, `${step.id} is now step ${index + by + 1} of ${steps.length}.`);
+    if (!list[index + by]) return;
+    list.splice(index + by, 0, ...list.splice(index, 1));
+    editor.redraw(`move-${step.id}-${by}`, `${step.id} is now step ${index + by + 1} of ${list.length}.`);
   };
   const mover = (label, by) =>
-    editor.focusable(`move-${index}-${by}`, iconButton(`Move ${step.id} ${label}`, "chevron", move(by), { "aria-disabled": !steps[index + by] && "true", "data-move": label }));
+    editor.focusable(`move-${step.id}-${by}`, iconButton(`Move ${step.id} ${label}`, "chevron", move(by), { "aria-disabled": !list[index + by] && "true", "data-move": label }));
   const remove = () => {
-    if (!confirm(`Remove the step “${step.id}”?`)) return;
-    steps.splice(index, 1);
-    editor.redraw("add-tool");
+    if (!confirm(`Remove the step “${step.id}”${allSteps([step]).length > 1 ? " and the steps in it" : ""}?`)) return;
+    list.splice(index, 1);
+    editor.redraw(`add-${place.slice(0, -1)}`);
   };
   const summary = el(
     "summary",
     {},
-    el("span", { class: "avatar" }, icon(kind)),
-    el("span", { class: "grow" }, el("strong", { class: "truncate" }, `${index + 1}. ${title}`), el("span", { class: "muted small truncate" }, notes(step, tool))),
-    el("span", { class: "badge error", "data-faults-of": index, hidden: true }, "Needs attention"),
+    el("span", { class: "avatar" }, icon(step.steps && step.for_each ? "refresh" : ICONS[kind])),
+    el("span", { class: "grow" }, el("strong", { class: "truncate" }, `${index + 1}. ${titleOf(step, kind, tool)}`), el("span", { class: "muted small truncate" }, notes(step, tool))),
+    el("span", { class: "badge error", "data-faults-of": JSON.stringify(place), hidden: true }, "Needs attention"),
   );
-  const bodies = { tool: argumentFields, agent: agentFields, code: codeFields };
+  const card = { editor, step, list, tool, at, menu, put };
+  const own = { tool: argumentFields, agent: agentFields, code: codeFields, wait: waitFields }[kind]?.(card);
   const body = el(
     "div",
     { class: "step-body stack" },
-    faultsAt(...at()),
+    faultsAt(...place),
     kind === "tool" && tool?.description && el("p", { class: "muted" }, tool.description),
-    bodies[kind]({ editor, step, tool, at, menu, put }),
-    el("hr"),
-    whenFields({ editor, step, index, tool, at, menu, put }),
+    own?.length && [...own, el("hr")],
+    optionFields(card),
   );
+  const branch = (key) => {
+    const title = key === "else" ? "Otherwise" : step.for_each ? "For each item" : step.if ? "Then" : "Steps";
+    return el("div", { class: "step-branch stack", role: "group", "aria-label": `${title}, in ${step.id}` }, el("p", { class: "muted small" }, title), stepList(editor, (step[key] ??= []), at(key)));
+  };
   return el(
     "li",
     { class: "step", "aria-label": `Step ${step.id}` },
-    editor.fold(step, {}, editor.focusable(`step-${index}`, summary), body),
+    editor.fold(step, {}, editor.focusable(`step-${step.id}`, summary), body),
     el("div", { class: "step-actions" }, mover("up", -1), mover("down", 1), iconButton(`Remove ${step.id}`, "trash", remove)),
+    branchesOf(step).map(branch),
   );
 }
 
+function titleOf(step, kind, tool) {
+  if (kind === "steps") return step.for_each ? "Loop" : step.if ? "Branch" : "Group";
+  if (tool) return kind === "agent" ? `Ask ${tool.title}` : `${tool.group}: ${tool.title}`;
+  return { code: "Run code", wait: "Wait" }[kind] ?? step[kind];
+}
+
 function notes(step, tool) {
-  const asks = tool?.approval || (step.approval ?? "none") !== "none";
-  return [step.id, step.for_each && "for each item", step.if && "on a condition", asks && "needs approval"].filter(Boolean).join(" · ");
+  const asks = tool?.approval || step.approvers?.length || (step.approval ?? "none") !== "none";
+  const traits = [step.for_each && "for each item", step.if && "on a condition", asks && "needs approval", step.retry && step.retry.attempts !== 1 && "tries again", step.on_error === "continue" && "may fail"];
+  return [step.id, ...traits].filter(Boolean).join(" · ");
+}
+
+function waitFields({ step, at, menu, put }) {
+  const help = "A duration such as 30m, 2h or 3d, or a time such as 2030-01-31T09:00+01:00. At most 90 days.";
+  return [referenceField("Wait for, or until", step.wait, put("wait"), { menu, help, replaces: true, place: at("wait") })];
 }
 
 function argumentFields({ editor, step, tool, at, menu }) {
@@ -107,56 +159,18 @@ function codeFields({ editor, step, at, menu, put }) {
   const allow = async () => {
     const { name } = await editor.pick("any");
     if (!tools.includes(name)) tools.push(name);
-    editor.redraw(`step-${at()[1]}`);
+    editor.redraw(`step-${step.id}`);
   };
   const chip = (name) =>
     button(name, "close", () => {
       tools.splice(tools.indexOf(name), 1);
-      editor.redraw(`step-${at()[1]}`);
+      editor.redraw(`step-${step.id}`);
     }, { "aria-label": `No longer allow ${name}` });
   const script = textArea(step.code, put("code"), { class: "code growing", rows: 5, spellcheck: "false", placeholder: "sum(deal['amount'] for deal in deals)" });
   return [
     namedValues(editor, (step.values ??= {}), "variable", menu, at("values")),
     field("Python", script, { place: at("code"), help: 'The last expression is this step\'s value. call_tool("name", {…}) calls a tool that is allowed below.' }),
     el("div", { class: "row" }, tools.map(chip), button("Allow a tool", "plus", allow)),
-  ];
-}
-
-function approvalHelp(step, tool) {
-  if (tool?.approval === "required") return "This tool always needs approval by a member. Only its own setting, under Tools, can allow a public link.";
-  if (step.approval === "public" || (tool?.approval && step.approval !== "required")) {
-    return "Someone without a login can decide by the link on the approval's card. A trigger can email it to them.";
-  }
-  return tool?.approval && "This tool always needs approval.";
-}
-
-function whenFields({ editor, step, index, tool, at, menu, put }) {
-  const toggle = (label, key) =>
-    checkbox(label, Boolean(step[key]), (isOn) => {
-      step[key] = isOn ? "{{  }}" : undefined;
-      editor.redraw();
-    });
-  const listMenu = () => editor.menu(index);
-  const setList = (text) => put("for_each")(text || "{{  }}");
-  // Only what would take effect: a step never loosens its tool's setting.
-  const inherited = APPROVALS.find(([value]) => value === tool?.approval);
-  const stricter = APPROVALS.filter(([value]) => value !== "none" && (value === step.approval || (value === "required" && tool?.approval === "public")));
-  const approvals = inherited ? [["none", inherited[1]], ...stricter] : APPROVALS;
-  const setApproval = (value) => {
-    step.approval = value;
-    editor.redraw();
-  };
-  return [
-    toggle("Repeat for each item of a list", "for_each"),
-    step.for_each && referenceField("List", step.for_each.replace(/^\{\{\s*\}\}$/, ""), setList, { menu: listMenu, replaces: true, place: at("for_each") }),
-    toggle("Run only if…", "if"),
-    step.if && conditionFields(step.if, put("if"), menu, at("if")),
-    el(
-      "div",
-      { class: "field-pair" },
-      field("Approval", select(approvals, step.approval ?? "none", setApproval), { help: approvalHelp(step, tool) }),
-      field("Step name", nameInput(step.id, (from, to) => editor.renameStep(step, to)), { place: at("id"), help: "Later steps refer to it by this." }),
-    ),
   ];
 }
 

@@ -6,13 +6,16 @@ class WorkflowsConfig(AppConfig):
 
     def ready(self) -> None:
         # These need the models to be loaded.
+        from runs.display.layouts import PICTURES
         from runs.engine import PROGRAMS
         from runs.models import RUNNABLES
         from tools import catalog
         from workflows.models import Workflow
+        from workflows.picture import draw_run
         from workflows.provider import WorkflowTools
         from workflows.steps import run_workflow
 
         PROGRAMS["workflow"] = run_workflow
+        PICTURES["workflow"] = draw_run
         RUNNABLES["of_workflow__workflow"] = Workflow
         catalog.register(WorkflowTools(Workflow))

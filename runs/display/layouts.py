@@ -1,7 +1,7 @@
 """Laying a timeline out as blocks: as a chat, or step by step."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from accounts.models import Member
 from runs.display.blocks import Block
@@ -26,6 +26,26 @@ from tools.models import ToolCall
 
 CHAT_SURFACES = (Surface.CHAT, Surface.PREVIEW)
 UNKNOWN = ToolCall.Status.UNKNOWN
+# Of a loop's calls that went well. Any other is always listed.
+MAX_LOOP_CALLS_LISTED = 1000
+
+
+@dataclass(frozen=True)
+class Loop:
+    step: str
+    total: int
+    done: int
+    failed: int
+
+
+@dataclass(frozen=True)
+class Picture:
+    block: Block
+    loops: Mapping[str, Loop]  # by the id of each step that is, or is in, a loop
+
+
+# By program, what draws a run above its timeline.
+PICTURES: dict[str, Callable[[Run], Picture]] = {}
 
 
 def block_id(timeline: Timeline, item: BaseItem) -> str:
@@ -61,22 +81,60 @@ def lay_out_steps(timeline: Timeline, viewer: Member) -> Block:
     context = {"run": run, "is_own": is_own, "in_doubt": in_doubt}
     version = f"{run.status}-{in_doubt}-{run.input_tokens}-{run.output_tokens}"
     blocks = [Block(f"run-{run.pk}-facts", "facts", context, version)]
+    picture = PICTURES[run.program](run) if run.program in PICTURES else None
+    if picture:
+        blocks.append(picture.block)
     shows_data = is_own and run.program != "agent"
     if shows_data and run.input:
         blocks.append(Block(f"run-{run.pk}-input", "data", {"label": "Input", "value": run.input}))
-    for item in timeline.items:
+    for loop, items in _group_by_loop(timeline.items, picture.loops if picture else {}):
         block = (
-            _item_block(timeline, viewer, item)
-            if is_own
-            else _step_block(timeline, summarize_item(item))
+            _loop_block(timeline, viewer, loop, items)
+            if loop
+            else _visible_block(timeline, viewer, items[0])
         )
-        blocks.append(replace(block, offset=item.at - run.created_at))
+        blocks.append(replace(block, offset=items[0].at - run.created_at))
         if is_own:
-            blocks += _outcome_blocks(timeline, viewer, [item])
+            blocks += _outcome_blocks(timeline, viewer, items)
     if shows_data and run.output is not None:
         output = {"label": "Output", "value": run.output}
         blocks.append(Block(f"run-{run.pk}-output", "data", output))
     return Block(f"run-{run.pk}", "run", children=blocks)
+
+
+def _visible_block(timeline: Timeline, viewer: Member, item: Item) -> Block:
+    if timeline.run.run_as_id == viewer.pk:
+        return _item_block(timeline, viewer, item)
+    return _step_block(timeline, summarize_item(item))
+
+
+def _group_by_loop(
+    items: Iterable[Item], loops: Mapping[str, Loop]
+) -> list[tuple[Loop | None, list[Item]]]:
+    """Each loop gathers its items where it began. Any other item, such as a card, stands alone."""
+    groups: dict[Loop | Item, tuple[Loop | None, list[Item]]] = {}
+    for item in items:
+        key = item.record.key if isinstance(item, Call) else getattr(item, "step", "")
+        step, is_of_item, _ = key.partition(ITEM_MARK)
+        loop = loops.get(step) if is_of_item else None
+        groups.setdefault(loop or item, (loop, []))[1].append(item)
+    return list(groups.values())
+
+
+def _loop_block(timeline: Timeline, viewer: Member, loop: Loop, items: list[Item]) -> Block:
+    listed = items[:MAX_LOOP_CALLS_LISTED] + [
+        item
+        for item in items[MAX_LOOP_CALLS_LISTED:]
+        if isinstance(item, Call) and item.record.status != ToolCall.Status.SUCCEEDED
+    ]
+    left_out = len(items) - len(listed)
+    return Block(
+        f"{block_id(timeline, items[0])}-loop",
+        "loop",
+        {"loop": loop, "left_out": left_out},
+        f"{loop.total}-{loop.done}-{loop.failed}-{left_out}",
+        [_visible_block(timeline, viewer, item) for item in listed],
+    )
 
 
 def _group_calls(items: Iterable[Item]) -> list[list[Item]]:

@@ -359,5 +359,6 @@ CONSTANTS = {
         agents.no_model.result_markdown.MAX_COLUMNS agents.no_model.result_markdown.MAX_NESTING
     """,
     "An access preview": "pinkfish.access_preview.preview.MAX_PEOPLE_SHOWN",
+    "A loop on a run's page": "runs.display.layouts.MAX_LOOP_CALLS_LISTED",
     "The workflow editor's search": "workflows.editor.palette.MAX_TOOLS_SHOWN",
 }

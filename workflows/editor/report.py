@@ -1,4 +1,4 @@
-"""What the editor is told of a draft after each save: its faults, and its servers' pins."""
+"""What the editor is told of a draft after each save: its faults, picture and pins."""
 
 from dataclasses import asdict
 from typing import Any
@@ -12,6 +12,7 @@ from core.errors import Refused
 from workflows.definition import Fault, walk_steps
 from workflows.editor.palette import bound_tools
 from workflows.models import Workflow
+from workflows.picture import draw_draft
 from workflows.validation import find_call_faults, find_faults
 
 MAX_FAULTS_SHOWN = 100
@@ -21,6 +22,7 @@ def draft_report(member: Member, workflow: Workflow) -> dict[str, Any]:
     faults = draft_faults(member, workflow)[:MAX_FAULTS_SHOWN]
     return {
         "faults": [asdict(fault) | {"text": str(fault)} for fault in faults],
+        "picture": draw_draft(workflow.parsed, faults),
         "servers": _pinnable_servers(member, workflow),
     }
 

@@ -37,7 +37,7 @@ def servers():
         desk.add_tool("ship_laptop", schema=email)
         desk.add_tool("join_group", schema=taking(group="string"))
         chat.add_tool("post_message", schema=taking(channel="string"), handler=post_message)
-        yield {"people": people, "desk": desk, "chat": chat}
+        yield {"people": people, "desk": desk, "rooms": chat}
 
 
 def press(within, name):
@@ -127,7 +127,8 @@ def test_an_onboarding_is_built_interrupted_mended_and_resumed_with_each_write_o
         page.get_by_label("The steps at a glance").scroll_into_view_if_needed(); page.screenshot(path="/tmp/s1.png")  # SHOT
         card(page, "branch").scroll_into_view_if_needed(); page.mouse.wheel(0,400); page.wait_for_timeout(300); page.screenshot(path="/tmp/s2.png")  # SHOT
 
-        page.goto("/workflows/onboarding/run/")
+        editor_url = page.url
+        page.goto(editor_url + "run/")
         press(page, "Run")
         expect(state_of(page, "wait")).to_contain_text("waiting")
         web.kill()
@@ -143,7 +144,7 @@ def test_an_onboarding_is_built_interrupted_mended_and_resumed_with_each_write_o
         run_url = page.url
         page.screenshot(path="/tmp/s4.png", full_page=True)  # SHOT
 
-        page.goto("/workflows/onboarding/")
+        page.goto(editor_url)
         press(page.get_by_label("The steps at a glance"), "post_message")
         card(page, "post_message").get_by_label("Channel", exact=True).fill("general")
         publish(page, 2)

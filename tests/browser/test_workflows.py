@@ -146,3 +146,31 @@ def test_long_numbers_keep_their_digits_when_the_steps_are_edited(builder, accou
     assert content["output"] == long_id
     page.get_by_label("Output value", exact=True).fill(f"[{long_id + 1}]")
     assert saved_content(page)["output"] == [long_id + 1]
+
+
+def test_a_condition_follows_the_type_of_its_value_and_a_step_moves_into_a_group(
+    builder, account, open_page
+):
+    inputs = {"postcode": {"type": "string"}, "amount": {"type": "number"}}
+    workflow(builder, WHOAMI, inputs=inputs)
+    page = open_page(builder, "/workflows/new-lead/")
+    press(page, "Branch")
+    branch = page.get_by_role("listitem", name="Step branch")
+    compared = branch.get_by_label("Compared with", exact=True)
+    insert(branch, "Value to check", "postcode")
+    branch.get_by_label("Test", exact=True).select_option(label="is")
+    compared.fill("10115")
+    assert saved_content(page)["steps"][1]["if"] == '{{ inputs.postcode == `"10115"` }}'
+    insert(branch, "Value to check", "amount")
+    assert saved_content(page)["steps"][1]["if"] == "{{ inputs.amount == `10115` }}"
+    branch.get_by_label("Test", exact=True).select_option(label="is less than")
+    compared.fill("10,000")
+    expect(branch).to_contain_text("“10,000” is not a number.")
+
+    press(page.get_by_label("The steps at a glance"), "who")
+    who = page.get_by_role("listitem", name="Step who")
+    who.get_by_text("More options").click()
+    who.get_by_label("Approvers").fill("Builder <Builder@example.com>")
+    who.get_by_label("Belongs to").select_option(label="branch, otherwise")
+    [group] = saved_content(page)["steps"]
+    assert group["else"] == [WHOAMI | {"approvers": ["builder@example.com"]}]

@@ -124,15 +124,12 @@ def test_an_onboarding_is_built_interrupted_mended_and_resumed_with_each_write_o
         page.get_by_label("Password").fill("a long and rare passphrase")
         press(page, "Accept the invitation")
         build(page)
-        page.get_by_label("The steps at a glance").scroll_into_view_if_needed(); page.screenshot(path="/tmp/s1.png")  # SHOT
-        card(page, "branch").scroll_into_view_if_needed(); page.mouse.wheel(0,400); page.wait_for_timeout(300); page.screenshot(path="/tmp/s2.png")  # SHOT
 
         editor_url = page.url
         page.goto(editor_url + "run/")
         press(page, "Run")
         expect(state_of(page, "wait")).to_contain_text("waiting")
         web.kill()
-        page.screenshot(path="/tmp/s3.png", full_page=True)  # SHOT
         assert "join_group" not in [call.tool for call in servers["desk"].calls]
         web.start()
         expect(state_of(page, "post_message")).to_contain_text("failed")
@@ -142,7 +139,6 @@ def test_an_onboarding_is_built_interrupted_mended_and_resumed_with_each_write_o
         expect(page.locator(".loop-block summary").first).to_contain_text("3 of 3 items")
         expect(page.get_by_text("join_group, item 2")).to_be_hidden()
         run_url = page.url
-        page.screenshot(path="/tmp/s4.png", full_page=True)  # SHOT
 
         page.goto(editor_url)
         press(page.get_by_label("The steps at a glance"), "post_message")
@@ -150,11 +146,9 @@ def test_an_onboarding_is_built_interrupted_mended_and_resumed_with_each_write_o
         publish(page, 2)
         page.goto(run_url)
         page.get_by_role("link", name="Resume").click()
-        expect(page.get_by_label("Version 2")).to_be_checked()
-        page.screenshot(path="/tmp/s5.png", full_page=True)  # SHOT
+        expect(page.get_by_role("listitem").filter(has_text="Will run")).to_have_count(2)
         page.get_by_role("button", name="Resume").dblclick()
         expect(page.locator(".run-facts")).to_contain_text("Succeeded")
-        page.set_viewport_size({"width":390,"height":800}); page.screenshot(path="/tmp/s6.png", full_page=True)  # SHOT
         assert '"ERROR"' not in web.log.read_text()
 
     calls = [call for server in servers.values() for call in server.calls]

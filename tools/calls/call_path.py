@@ -1,5 +1,6 @@
 """The one path of a tool call: a database stage, the tool, and another stage."""
 
+import asyncio
 import logging
 import uuid
 from collections.abc import Sequence
@@ -18,11 +19,13 @@ from core.db.fields import storable
 from core.db.prepared import prepared
 from core.errors import JobInterrupted, Refused
 from core.grouped_stages import in_grouped_stage
+from core.outages import DISK_FULL, outage_cause
 from core.stages import gather_all, in_stage, in_thread
 from tools.calls.arguments import decode_arguments, schema_error, shape_error
 from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
 from tools.calls.file_arguments import find_files, with_contents, with_samples
 from tools.calls.gates import CallBlocked, require_approval, require_connection
+from tools.calls.pacing import wait_for_turn
 from tools.calls.records import finish_as_unknown, finish_call, save_status, start_call
 from tools.calls.results import Result
 from tools.catalog import Tool, available_tools, can_still_run, find_tool
@@ -33,6 +36,7 @@ logger = logging.getLogger(__name__)
 Status, Problem = ToolCall.Status, ToolCall.Problem
 
 RESTARTED = "Pinkfish was restarted during this call."
+STORE_AGAIN_SECONDS = 2
 READS_AT_ONCE = 10
 
 
@@ -61,9 +65,12 @@ async def call_tool(
     """
 
     async def begin_and_write() -> ToolCall | StartedCall:
-        begun = await in_stage(begin_call, context, name, arguments, key, ask)
-        is_write = isinstance(begun, StartedCall) and begun.tool.writes
-        return await complete_call(begun) if is_write else begun
+        async with wait_for_turn((context.member.pk, context.surface)) as note_sent:
+            begun = await in_stage(begin_call, context, name, arguments, key, ask)
+            if not (isinstance(begun, StartedCall) and begun.tool.writes):
+                return begun
+            note_sent()
+            return await complete_call(begun)
 
     # A cancellation between a write's intent and its result would leave it in doubt.
     return await complete_call(await context.supervisor.protect(begin_and_write()))
@@ -257,8 +264,13 @@ async def complete_call(begun: ToolCall | StartedCall) -> ToolCall:
         outcome = await (
             execute(call) if iscoroutinefunction(execute) else in_thread(execute, call)
         )
-    except (JobInterrupted, OperationalError, InterfaceError):
+    except (JobInterrupted, InterfaceError):
         raise
+    except OperationalError as error:
+        # A plain function stores all or nothing. A coroutine may have calls of its own under way.
+        if iscoroutinefunction(execute) or outage_cause(error) != DISK_FULL:
+            raise
+        outcome = Result.error(DISK_FULL)
     except (WaitingForPerson, CallBlocked, UpstreamError) as error:
         outcome = error
     except (ToolError, Refused) as error:
@@ -266,9 +278,23 @@ async def complete_call(begun: ToolCall | StartedCall) -> ToolCall:
     except Exception:
         logger.exception("The tool %s failed", tool.name)
         outcome = Result.error(f"{tool.name} failed because of an internal error.")
+    if not call.context.supervisor.follows_calls:
+        return await in_grouped_stage(_record_outcome, tool, call, outcome)
     # A job that follows its calls writes in a transaction of its own, which no group can share.
-    stage = in_stage if call.context.supervisor.follows_calls else in_grouped_stage
-    return await stage(_record_outcome, tool, call, outcome)
+    return await _record_despite_outage(tool, call, outcome)
+
+
+async def _record_despite_outage(tool: Tool, call: Call, outcome: Result | Exception) -> ToolCall:
+    while True:
+        try:
+            return await in_stage(_record_outcome, tool, call, outcome)
+        except (OperationalError, InterfaceError, OSError) as error:
+            if tool.repeatable or not (cause := outage_cause(error)):
+                raise
+            # Only this process knows how the write ended, so it keeps that until it can store it.
+            logger.warning("The result of %s waits to be stored. %s", tool.name, cause)
+            call.record.status = Status.STARTED
+            await asyncio.sleep(STORE_AGAIN_SECONDS)
 
 
 def _record_outcome(tool: Tool, call: Call, outcome: Result | Exception) -> ToolCall:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 from django.test import Client
 
 from accounts.tokens import issue_token
@@ -14,6 +14,8 @@ from core import outages
 from runs.models import Run
 from tests.support import make, triggers
 from tests.support.kinds import configured, letter, send_mail
+from tests.support.model_server import call, say
+from tools.calls import call_path
 from tools.models import Artifact
 from triggers.email.addresses import address_of
 from triggers.email.smtp_listener import Listener
@@ -131,3 +133,22 @@ def test_a_run_and_its_files_are_flushed_before_a_202_or_a_250(
     assert send_mail(listener, address_of(inbox), message) == 250 and database_is_flushed()
     listener.close()
     assert was_flushed(Artifact.objects.get().file.path)
+
+
+def test_a_write_that_is_answered_while_the_disk_is_full_keeps_its_result(
+    builder, crm, upstream, model, monkeypatch
+):
+    failures = [OperationalError(outages.DISK_FULL)] * 2
+
+    def fail_once_answered(execute, sql, *rest):
+        if upstream.calls and failures and sql.startswith('UPDATE "tools_toolcall"'):
+            raise failures.pop()
+        return execute(sql, *rest)
+
+    monkeypatch.setattr(call_path, "STORE_AGAIN_SECONDS", 0)
+    make.connection(builder, crm)
+    model.script(call("crm_create_lead", {"company": "Globex"}), say("Done."))
+    with connection.execute_wrapper(fail_once_answered):
+        run = make.chat(builder, make.agent(builder, crm))
+    assert (run.output, run.calls().get().status) == ("Done.", "succeeded")
+    assert not failures and len(upstream.calls) == 1

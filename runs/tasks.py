@@ -18,9 +18,10 @@ def advance(run_id: str, party: Sequence[str] = (), sent_at: float = 0) -> None:
 
 
 @app.task
-def offer_backlog() -> None:
+def offer_backlog(at_start: bool = False) -> None:
     """The queued runs whose message was lost, or that another worker has no room for."""
-    overdue = Run.objects.claimable().filter(RUN_LEASE.lapsed()).order_by("created_at")
+    queued = Run.objects.claimable().order_by("created_at")
+    overdue = queued if at_start else queued.filter(RUN_LEASE.lapsed())
     for run in overdue.only("organization", "run_as", "source"):
         admit_run(str(run.pk), party_of(run), is_paced=True)
 

@@ -22,7 +22,7 @@ from django.db import connection
 
 from agents.models import LanguageModel
 from connections import client
-from core.background import SCHEDULE, app
+from core.background import SCHEDULE, app, send_after_commit
 from core.event_loop import wait_for
 from gateway.leases import active_calls
 from runs.engine import run_queue
@@ -80,6 +80,12 @@ def start_worker() -> None:
         without_heartbeat=True,
     )
     _start_vital_thread("worker", worker.start)
+
+
+def resume_work() -> None:
+    """Go on with what the last process left, without waiting for the clock."""
+    send_after_commit("runs.tasks.offer_backlog", True)
+    send_after_commit("runs.tasks.sweep")
 
 
 def allow_open_files() -> None:

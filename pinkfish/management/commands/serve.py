@@ -60,6 +60,7 @@ class Command(PinkfishCommand):
             workers.start_worker()
             workers.start_clock()
             workers.preload_models()
+            workers.resume_work()
         say = self.stdout.write
         say(f"\nPinkfish is at {settings.PINKFISH_URL}")
         say(f"Its data is in {settings.PINKFISH_DATA_DIR}\n\n")

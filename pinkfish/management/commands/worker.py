@@ -14,6 +14,7 @@ class Command(PinkfishCommand):
         workers.allow_open_files()
         workers.start_worker()
         workers.preload_models()
+        workers.resume_work()
         self.stdout.write("The worker has started.")
         self.stdout.flush()
         workers.wait_for_stop_signal()

@@ -57,7 +57,7 @@ def public_page(request: HttpRequest, token: str) -> HttpResponse:
         if pause.not_run:
             return _page(request, 200, outcome="Not run", late=pause.not_run_notice)
     if pause.is_pending:
-        return _page(request, 200, pause=pause, form=form)
+        return _page(request, 200, pause=pause, form=form, token=token)
     return _page(request, 200, outcome=pause.outcome)
 
 

@@ -15,6 +15,7 @@ urlpatterns = [
     path("api/", include("pinkfish.api.urls")),
     path("share/", include("accounts.share_dialog.urls")),
     path("", include("approvals.urls")),
+    path("", include("tools.calls.approval_files")),
     path("connections/", include("connections.urls")),
     path("oauth/", include("connections.oauth.urls")),
     path("tools/", include("tools.urls")),

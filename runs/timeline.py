@@ -83,7 +83,12 @@ class Error(BaseItem):
     cause: str = ""  # of a failure, without content
 
 
-Item = Message | Text | Retry | Call | Paused | Skipped | Error
+@dataclass(eq=False)
+class Warned(BaseItem):
+    text: str
+
+
+Item = Message | Text | Retry | Call | Paused | Skipped | Error | Warned
 
 
 class Timeline:
@@ -151,6 +156,8 @@ class Timeline:
                     self._pauses[data["id"]] = Paused(event.number, event.created_at, pause)
                     self.items.append(self._pauses[data["id"]])
                 self._pauses[data["id"]].pause = pause
+            case Event.Kind.WARNING:
+                self.items.append(Warned(event.number, event.created_at, data["text"]))
             case Event.Kind.STATUS:
                 self._change_status(event)
 

@@ -59,6 +59,15 @@ def read_inputs(definition: Definition, given: Any, member: Member, scope: str) 
     return inputs
 
 
+def file_ids(value: Any) -> list[Any]:
+    """The ids in what references gave: files, a result's attachments, or lists of them."""
+    if isinstance(value, list):
+        return [each for item in value for each in file_ids(item)]
+    if isinstance(value, dict):
+        return [value.get("artifact") or value.get("id") or value]
+    return [] if value is None else [value]
+
+
 class _FilePicker(forms.FileInput):
     allow_multiple_selected = True  # so that it always gives a list
 

@@ -31,6 +31,7 @@ from workflows.attempts import is_in_doubt, set_aside
 from workflows.definition import Step, walk_steps
 from workflows.dry_runs import stop_before_write, was_skipped
 from workflows.expressions import BadReference, as_text
+from workflows.file_inputs import file_ids
 from workflows.models import StepRecord, WorkflowRun, WorkflowVersion
 from workflows.references import references_in
 from workflows.scope import Scope, item_numbers
@@ -436,7 +437,9 @@ def _kind_of_failure(step: Step, call: ToolCall) -> str:
 def _build_arguments(step: Step, scope: Scope) -> Data:
     if step.kind == "agent":
         message = scope.expand(step.message)
-        return {"message": "" if message is None else as_text(message)}
+        more = {"files": file_ids(scope.expand(step.files)), "output_schema": step.output_schema}
+        text = "" if message is None else as_text(message)
+        return {"message": text} | {name: value for name, value in more.items() if value}
     if step.kind == "code":
         return {"code": step.code, "values": scope.expand(step.values)}
     # An argument whose reference has no value is left out, as an optional one would be.
@@ -447,7 +450,7 @@ def _build_arguments(step: Step, scope: Scope) -> Data:
 def step_value(step: Step, record: ToolCall) -> Any:
     """What later steps read as `steps.<id>`, from the step's finished call."""
     if step.kind == "agent":
-        return record.result.text
+        return record.result.wire.get("structuredContent", record.result.text)
     if step.kind == "code":
         return record.result.value["result"]
     return result_value(record)

@@ -12,6 +12,7 @@ from agents.llm.messages import (
     Reply,
     UserMessage,
     has_pictures,
+    is_request,
 )
 
 BYTES_PER_TOKEN = 3  # English prose has about four, JSON and code about three
@@ -57,7 +58,7 @@ def fit_history(history: Sequence[Message], room: int) -> list[Message]:
         return list(history)
     room -= _message_size(LEFT_OUT)
     steps = _split_into_steps(history)
-    asked = [index for index, step in enumerate(steps) if isinstance(step[0], UserMessage)]
+    asked = [index for index, step in enumerate(steps) if is_request(step[0])]
     kept = {*asked[-1:], len(steps) - 1}
     older = [index for index in range(len(steps)) if index not in kept]
 

@@ -52,6 +52,7 @@ class UserMessage:
     text: str
     files: tuple[str, ...] = ()  # the ids of its attachments
     pictures: tuple[Picture, ...] = ()
+    is_correction: bool = False  # Pinkfish's own, which asks for a better answer to the last one
 
 
 @dataclass(frozen=True)
@@ -118,3 +119,7 @@ class PicturesRefused(ModelError):
 
 def has_pictures(history: Iterable[Message]) -> bool:
     return any(not isinstance(each, Reply) and each.pictures for each in history)
+
+
+def is_request(message: Message) -> bool:
+    return isinstance(message, UserMessage) and not message.is_correction

@@ -10,18 +10,25 @@ from django.db.models import QuerySet
 
 from accounts.models import Member
 from agents.llm.messages import UserMessage
+from agents.loop.history import message_with_files
+from agents.loop.pictures import require_readable
 from agents.loop.program import run_agent_loop
+from agents.loop.turns import language_model_of
 from agents.models import Agent, AgentVersion
 from agents.models.versioned import Versioned
 from core.db.prepared import prepared
-from core.stages import in_stage
+from core.schemas.output import output_schema_fault
+from core.stages import in_stage, in_thread
 from runs.supervisor import RunSupervisor
+from tools.artifacts import NAMES_ARTIFACT, describe_artifact
 from tools.calls.context import Call, ToolError
 from tools.calls.results import Result
 from tools.catalog import Provider, Tool, Toolset
+from tools.embedded.call_files import find_artifact
 
 # Agents and workflows inside one another, the outermost included.
 MAX_DEPTH = 4
+MAX_FILES = 50
 
 INPUT_SCHEMA = {
     "type": "object",
@@ -30,7 +37,13 @@ INPUT_SCHEMA = {
             "type": "string",
             "minLength": 1,
             "description": "The whole task: this agent sees nothing else of the conversation.",
-        }
+        },
+        "files": {
+            "type": "array",
+            "items": {"type": "string", **NAMES_ARTIFACT},
+            "maxItems": MAX_FILES,
+            "description": "The ids of artifacts to attach.",
+        },
     },
     "required": ["message"],
 }
@@ -72,6 +85,10 @@ class VersionedTools(Provider):
 
 
 class AgentTools(VersionedTools):
+    def published(self, member: Member) -> QuerySet[Agent]:
+        unread = ("published__instructions", "published__tools")
+        return super().published(member).select_related("published").defer(*unread)
+
     def make_tool(self, subject: Agent) -> Tool:
         return Tool(
             toolset_key=subject.key,
@@ -80,6 +97,7 @@ class AgentTools(VersionedTools):
             title=subject.name,
             description=f'Hand a task to the agent "{subject.name}". {subject.description}'.strip(),
             input_schema=INPUT_SCHEMA,
+            output_schema=(subject.published and subject.published.output_schema) or None,
             annotations={},
             execute=partial(_delegate, subject),
             resumable=True,
@@ -111,7 +129,18 @@ def enter_nested(call: Call, subject: Versioned, offered_id: object) -> Any:
 
 async def _delegate(agent: Agent, call: Call) -> Result:
     version = await in_stage(enter_nested, call, agent, agent.published_id)
-    opening = [UserMessage(call.record.arguments["message"])]
+    # A workflow's step passes its own. It is not in `INPUT_SCHEMA`, as models have no use for it.
+    schema = call.record.arguments.get("output_schema") or {}
+    opening = [await in_thread(_opening_message, call, version, schema)]
     return Result.of(
-        await run_agent_loop(call.context, version, lambda: opening, thread=call.record.key)
+        await run_agent_loop(call.context, version, lambda: opening, call.record.key, schema)
     )
+
+
+def _opening_message(call: Call, version: AgentVersion, schema: Any) -> UserMessage:
+    if fault := output_schema_fault(schema):
+        raise ToolError(fault)
+    files = [find_artifact(call, each) for each in call.arguments.get("files", ())]
+    if files and (schema or version.output_schema):
+        require_readable(call.context, language_model_of(version, call.context), files)
+    return message_with_files(call.arguments["message"], list(map(describe_artifact, files)))

@@ -4,13 +4,15 @@ Each call gets a result here by construction, so a stopped or failed run leaves 
 providers accept.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from agents.llm.messages import FILTERED, CallResult, Message, Reply, RequestedCall, UserMessage
 from runs.models import Event, Run, Turn
-from tools.artifacts import artifact_reference
+from tools.artifacts import ID, artifact_reference
 from tools.models import ToolCall
 
 # Older runs would not fit any context, so they are not even read.
@@ -20,6 +22,7 @@ NOT_MADE = "The run ended before this call was made."
 STOPPED = "[The reply was stopped here.]"
 FAILED = "[The reply broke off here.]"
 WITHHELD = "[This text was left out, as the provider's content filter stopped the reply to it.]"
+_SAVED_FILE = re.compile(rf'^\[Saved as artifact ".*" \(id ({ID})\)', re.MULTILINE)
 
 
 def stored_reply(turn: Turn) -> Reply:
@@ -32,11 +35,13 @@ def call_key(turn: Turn, index: int) -> str:
 
 
 def user_message(run: Run) -> UserMessage:
-    files = (
-        f"[Attached: {artifact_reference(each['name'], each['id'])}]"
-        for each in run.input["attachments"]
-    )
-    return UserMessage("\n".join([run.input["message"], *files]).strip())
+    return message_with_files(run.input["message"], run.input["attachments"])
+
+
+def message_with_files(text: str, files: Sequence[Mapping[str, Any]]) -> UserMessage:
+    """Each of `files` has an artifact's id and name."""
+    lines = (f"[Attached: {artifact_reference(each['name'], each['id'])}]" for each in files)
+    return UserMessage("\n".join([text, *lines]).strip(), tuple(each["id"] for each in files))
 
 
 def earlier_messages(run: Run) -> list[Message]:
@@ -77,13 +82,19 @@ def _messages_of_run(
     if run.error.startswith(FILTERED):
         # What the model read last, the message or results, may get every later one refused too.
         last = len(stored_reply(turns[-1]).calls) if turns else 1
-        return [*said[:-last], *(replace(each, text=WITHHELD) for each in said[-last:])]
+        return [*said[:-last], *(_withheld(each) for each in said[-last:])]
     seen = _streamed_text(events, turn_key=str(len(turns) + 1))
     if run.status != Run.Status.CANCELLED:
         return [*said, Reply(f"{seen}\n\n{FAILED}")] if seen else said
     if not any(event.data.get("status") == Run.Status.RUNNING for event in events):
         return []  # it was taken back while it was queued
     return [*said, Reply(f"{seen}\n\n{STOPPED}".lstrip())]
+
+
+def _withheld(message: Message) -> Message:
+    if isinstance(message, Reply):
+        return replace(message, text=WITHHELD)
+    return replace(message, text=WITHHELD, files=())
 
 
 def _streamed_text(events: Iterable[Event], turn_key: str) -> str:
@@ -102,6 +113,8 @@ def replies_with_results(turns: Iterable[Turn], records: Iterable[ToolCall]) -> 
         for index, call in enumerate(reply.calls):
             record = by_key.get(call_key(turn, index))
             if record:
-                yield CallResult(call, record.summary, record.is_error)
+                # Anthropic takes only text in a result that is an error.
+                files = () if record.is_error else tuple(_SAVED_FILE.findall(record.summary))
+                yield CallResult(call, record.summary, record.is_error, files)
             else:
                 yield CallResult(call, NOT_MADE, is_error=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -15,21 +16,25 @@ from agents.loop.history import (
     user_message,
 )
 from agents.loop.turns import TurnRequest, prepare_turn, take_turn
+from agents.loop.typed_answers import MAX_ANSWERS, Schema, with_corrections
 from agents.models import AgentVersion
 from core.db.prepared import prepared
-from core.stages import in_stage
+from core.schemas.output import WrongAnswer, read_answer
+from core.stages import in_stage, in_thread
 from runs.models import Run, Turn
 from runs.supervisor import ModelFailed, RunFailed, RunSupervisor
 from tools.calls.call_path import WantedCall, call_in_order
-from tools.calls.context import CallContext, Via, WaitingForPerson
+from tools.calls.context import CallContext, ToolError, Via, WaitingForPerson
 from tools.catalog import can_still_run
 from tools.models import ToolCall
 
 # Some servers report a call that was cut off as finished. The model would try it to no end.
 MAX_UNREADABLE_TURNS = 3
 
+Answer = str | dict[str, Any]
 
-async def run_agent(run: Run, context: CallContext) -> str:
+
+async def run_agent(run: Run, context: CallContext) -> Answer:
     if run.version is None:
         raise RunFailed("The agent was deleted.")
     return await run_agent_loop(
@@ -42,14 +47,17 @@ async def run_agent_loop(
     version: AgentVersion,
     read_opening: Callable[[], Sequence[Message]],
     thread: str = "",
-) -> str:
+    output_schema: Schema | None = None,
+) -> Answer:
     """The agent's answer to its opening messages, as the identity of `outer`, with its own tools.
 
+    With `output_schema`, or else the version's, the answer is an object that fits it.
     Raises `WaitingForPerson` while a call waits, or `RunFailed`.
     """
     via = Via(f"agent:{version.agent_id}", str(version.pk))
     context = replace(outer, selection=version.selection, via=(*outer.via, via))
     run = RunSupervisor.of(context).run
+    schema = output_schema or version.output_schema
     opening = cache(read_opening)
     turns: list[Turn] = []
     records: list[ToolCall] = []
@@ -58,8 +66,9 @@ async def run_agent_loop(
         if not can_still_run(context):
             raise RunFailed("This agent is no longer available to you.", "Access was lost.")
         turn = Turn(run=run, thread=thread, number=len(turns) + 1)
-        history = [*opening(), *replies_with_results(turns, records)]
-        return prepare_turn(context, version, history, turn)
+        said = replies_with_results(turns, records)
+        history = [*opening(), *(with_corrections(said, schema) if schema else said)]
+        return prepare_turn(context, version, history, turn, schema)
 
     def find_place() -> TurnRequest | None:
         turns.extend(_turns_of(run, thread))
@@ -73,10 +82,13 @@ async def run_agent_loop(
         if request:
             turns.append(await take_turn(request))
         reply = stored_reply(turns[-1])
-        if not reply.calls:
+        if reply.calls:
+            records.extend(await _make_calls(context, turns[-1]))
+            _require_readable_calls(turns)
+        elif not schema:
             return _final_answer(run, reply)
-        records.extend(await _make_calls(context, turns[-1]))
-        _require_readable_calls(turns)
+        elif (answer := await in_thread(_typed_answer, turns, schema)) is not None:
+            return answer
         request = await in_stage(prepare_next_turn)
 
 
@@ -85,6 +97,19 @@ def _final_answer(run: Run, reply: Reply) -> str:
     if reply.is_cut_off and not (run.attended and run.program == "agent"):
         raise ModelFailed("The reply was cut off at the model's output limit.")
     return reply.text
+
+
+def _typed_answer(turns: Sequence[Turn], schema: Schema) -> dict[str, Any] | None:
+    """The last turn's answer, or None if the model should be asked again."""
+    try:
+        return read_answer(turns[-1].reply["text"], schema)
+    except WrongAnswer as fault:
+        if sum(not turn.reply["calls"] for turn in turns) < MAX_ANSWERS:
+            return None
+        # Within a call it is that call's failure, which a step may retry or pass over.
+        raise (ToolError if turns[-1].thread else RunFailed)(
+            f"The answer did not fit the output schema, {MAX_ANSWERS} times. {fault}"
+        ) from None
 
 
 def _require_readable_calls(turns: Sequence[Turn]) -> None:

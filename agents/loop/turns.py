@@ -1,9 +1,10 @@
 """Getting one turn from a model, streaming its text into the run's events, and storing it."""
 
 import json
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import asdict, dataclass
+from functools import partial
 
 from django.conf import settings
 from django.db.models import F, QuerySet
@@ -14,16 +15,21 @@ from agents.llm.messages import (
     DiscardedTokens,
     Message,
     ModelError,
+    PicturesRefused,
     Reply,
     Retrying,
     TextDelta,
+    ToolOffer,
     TurnEvent,
+    UserMessage,
 )
 from agents.loop.offered_tools import tools_to_offer
+from agents.loop.pictures import NO_MODEL, has_files, pictures_allowed, show_files
+from agents.loop.typed_answers import MAX_ANSWERS, Schema, answer_instructions, with_shown_answer
 from agents.models import AgentVersion, LanguageModel
 from agents.no_model.router import UNATTENDED, route
 from core.db.prepared import Update, insert_row, prepared, prepared_update
-from core.stages import in_stage
+from core.stages import in_stage, in_thread
 from runs.models import VERIFIED, Event, Run, Turn
 from runs.streaming import TextStream
 from runs.supervisor import ModelFailed, RunFailed, RunSupervisor
@@ -36,6 +42,9 @@ MAX_CALLS_IN_A_TURN = 100
 TOOL_ADVICE = (
     "Use your tools to do what the person asks. "
     "Give them names and paths exactly as the person wrote them."
+)
+FILE_ADVICE = (
+    'To give a tool the content of an artifact, write "artifact:<its id>" as the whole argument.'
 )
 
 
@@ -66,7 +75,11 @@ class TurnRequest:
 
 
 def prepare_turn(
-    context: CallContext, version: AgentVersion, history: Sequence[Message], turn: Turn
+    context: CallContext,
+    version: AgentVersion,
+    history: Sequence[Message],
+    turn: Turn,
+    schema: Schema,
 ) -> TurnRequest:
     """The database's part of asking a model, for a stage. Raises `RunFailed`."""
     supervisor = RunSupervisor.of(context)
@@ -81,7 +94,11 @@ def prepare_turn(
         # A worker that died may have streamed the start of this turn.
         supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason="")
     model = language_model_of(version, context)
-    return TurnRequest(supervisor, turn, model, _stream_events(context, version, model, history))
+    events = _stream_events(context, version, model, history, schema)
+    if schema:
+        tries = sum(isinstance(each, UserMessage) and each.is_correction for each in history) + 1
+        events = with_shown_answer(events, schema, is_last_try=tries == MAX_ANSWERS)
+    return TurnRequest(supervisor, turn, model, events)
 
 
 async def take_turn(request: TurnRequest) -> Turn:
@@ -143,12 +160,13 @@ def _stream_events(
     version: AgentVersion,
     model: LanguageModel | None,
     history: Sequence[Message],
+    schema: Schema,
 ) -> AsyncGenerator[TurnEvent, None]:
     tools = tools_to_offer(context, history, for_router=model is None)
     if model is None:
         if not context.attended:
             raise ModelFailed(UNATTENDED)
-        return _replay(route(history, tools))
+        return _ask_router(context, history, tools, schema)
     if model.is_over_budget():
         raise ModelFailed(f'"{model}" has used its monthly token budget. An admin can raise it.')
     # Imported here because the providers' libraries take seconds to load.
@@ -156,9 +174,37 @@ def _stream_events(
 
     opening = f"Today is {timezone.now():%A, %Y-%m-%d} (UTC). {TOOL_ADVICE}"
     parts = [opening, version.instructions.strip(), describe_resources(context)]
+    parts += [FILE_ADVICE * _mentions_files(history), answer_instructions(schema) if schema else ""]
     instructions = "\n\n".join(filter(None, parts))
     instructions += _caller_claims(RunSupervisor.of(context).run)
-    return stream_turn(model.settings(), instructions, history, tools)
+    ask = partial(stream_turn, model.settings(), instructions, tools=tools)
+    return _ask_with_files(context, model, history, ask) if has_files(history) else ask(history)
+
+
+async def _ask_with_files(
+    context: CallContext,
+    model: LanguageModel,
+    history: Sequence[Message],
+    ask: Callable[[Sequence[Message]], AsyncGenerator[TurnEvent, None]],
+) -> AsyncGenerator[TurnEvent, None]:
+    """Ask with the history's pictures, and if the model refuses them, once more without."""
+    allowed = pictures_allowed(model)
+    while True:
+        try:
+            shown = await in_thread(show_files, context, history, allowed)
+            async with aclosing(ask(shown)) as events:
+                async for event in events:
+                    yield event
+            return
+        except PicturesRefused as refusal:
+            if refusal.is_lasting:
+                await in_stage(model.record_refused_images)
+            yield Retrying(f"It took no pictures. {refusal}")
+            allowed = 0
+
+
+def _mentions_files(history: Sequence[Message]) -> bool:
+    return has_files(history) or any('"mediaType"' in each.text for each in history)
 
 
 def _caller_claims(run: Run) -> str:
@@ -171,6 +217,11 @@ def _caller_claims(run: Run) -> str:
     )
 
 
-async def _replay(reply: Reply) -> AsyncGenerator[TurnEvent, None]:
+async def _ask_router(
+    context: CallContext, history: Sequence[Message], tools: Sequence[ToolOffer], schema: Schema
+) -> AsyncGenerator[TurnEvent, None]:
+    if has_files(history):
+        await in_thread(show_files, context, history, 0, NO_MODEL)  # for its warnings
+    reply = await in_thread(route, history, tools, schema)
     yield TextDelta(reply.text)
     yield reply

@@ -10,6 +10,7 @@ import regex
 import Stemmer
 
 from agents.llm.messages import ToolOffer
+from core.schemas.shapes import Shape
 
 MAX_READ_CHARACTERS = 2_000
 NAME_WEIGHT = 3  # a word in a tool's name or title, against one in its description
@@ -77,6 +78,29 @@ def prefill_form(form: dict[str, Any], message: str) -> dict[str, Any]:
         elif name in form.get("required", []) and (values := unused.get(str(field.get("type")))):
             fields[name] = {**field, "default": values.pop(0)}
     return {**form, "properties": fields}
+
+
+def prefill_from_labels(form: dict[str, Any], text: str) -> dict[str, Any]:
+    """The form, with defaults from the lines of `text` that read "<a field's name>: <value>"."""
+    lines = (line.partition(":") for line in reversed(text.splitlines()))
+    labelled = {_letters(label): value.strip() for label, _, value in lines if value.strip()}
+    fields = dict(form.get("properties", {}))
+    for name, field in fields.items():
+        value: Any = labelled.get(_letters(name))
+        types = Shape.of(field, form).types()
+        if value and types & {"number", "integer"}:
+            # Only where the separators leave no doubt.
+            number = re.fullmatch(
+                r"[^\d-]{0,4}(\d{1,3}(?:,\d{3})*\.\d\d|\d+(?:\.\d\d)?)\D{0,4}", value
+            )
+            value = number and float(number[1].replace(",", ""))
+        if value and isinstance(field, dict) and types & {"string", "number", "integer"}:
+            fields[name] = {**field, "default": value}
+    return {**form, "properties": fields}
+
+
+def _letters(label: str) -> str:
+    return re.sub(r"[\W_]+", "", label.casefold())
 
 
 def _enum_values(field: dict[str, Any]) -> list[str]:

@@ -8,6 +8,7 @@ MAX_ROWS = 50
 MAX_COLUMNS = 12
 MAX_CELL_CHARACTERS = 200
 MAX_NESTING = 2
+MAX_FILE_CHARACTERS = 2_000
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
@@ -35,6 +36,12 @@ def passages_as_markdown(text: str) -> str:
         for each in passages
     ]
     return "\n\n".join(quotes) or result_as_markdown(text)
+
+
+def file_as_markdown(name: str, text: str) -> str:
+    start = text[:MAX_FILE_CHARACTERS]
+    verb = "says" if start == text else "begins"
+    return f"**{escape_markdown(name)}** {verb}:\n\n{_code_block(start)}"
 
 
 def escape_markdown(text: str) -> str:

@@ -9,17 +9,27 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from agents.llm.messages import CallResult, Message, Reply, RequestedCall, ToolOffer, UserMessage
+from agents.llm.messages import (
+    CallResult,
+    Message,
+    Reply,
+    RequestedCall,
+    ToolOffer,
+    UserMessage,
+    is_request,
+)
 from agents.llm.schemas import acceptable_schema
-from agents.no_model.matching import best_matches, prefill_form
+from agents.no_model.matching import best_matches, prefill_form, prefill_from_labels
 from agents.no_model.result_markdown import (
     escape_markdown,
+    file_as_markdown,
     passages_as_markdown,
     result_as_markdown,
 )
 from tools.embedded.services.chat import ASK
 from tools.resources.knowledge.citations import SEARCH
 
+READ = "artifacts_read_artifact"
 SHOW_ALL = "Show all tools"
 MAX_MATCHES = 4
 MAX_OPTIONS = 50
@@ -35,19 +45,48 @@ UNATTENDED = (
 NextStep = tuple[str, tuple[str, dict[str, Any]] | None]
 
 
-def route(history: Sequence[Message], tools: Sequence[ToolOffer]) -> Reply:
-    start = max((i for i, said in enumerate(history) if isinstance(said, UserMessage)), default=0)
-    message = history[start].text if history else ""
+def route(
+    history: Sequence[Message], tools: Sequence[ToolOffer], schema: dict[str, Any] | None = None
+) -> Reply:
+    """With an output `schema`, the person fills in the answer, helped by the attached files."""
+    start = max((i for i, said in enumerate(history) if is_request(said)), default=0)
+    asked = history[start] if history else UserMessage("")
+    message, files = asked.text, asked.files if isinstance(asked, UserMessage) else ()
     results = [said for said in history[start:] if isinstance(said, CallResult)]
     tools = [tool for tool in tools if tool.name != ASK]
-    text, call = (
-        _continue_from_result(message, results, tools)
-        if results
-        else _offer_matches(message, tools)
-    )
+    if schema and isinstance(last := history[-1], CallResult) and last.call.name == ASK:
+        return Reply(last.text)
+    if schema or (files and not _names_a_tool(message, tools)):
+        text, call = _read_files(files, results, schema)
+    elif results:
+        text, call = _continue_from_result(message, results, tools)
+    else:
+        text, call = _offer_matches(message, tools)
     if not any(isinstance(said, Reply) and INTRODUCTION in said.text for said in history):
         text = f"{INTRODUCTION}\n\n{text}".strip()
     return Reply(text, (RequestedCall(f"router_{len(history)}", *call),) if call else ())
+
+
+def _names_a_tool(message: str, tools: list[ToolOffer]) -> bool:
+    words = message.partition("[Attached: ")[0]
+    return bool(best_matches(words, [tool for tool in tools if tool.name != READ]))
+
+
+def _read_files(
+    files: Sequence[str], results: list[CallResult], schema: dict[str, Any] | None
+) -> NextStep:
+    """Read each file and show its text. Then ask for the schema's fields, if there is one."""
+    read = [each for each in results if each.call.name == READ]
+    if len(read) < len(files):
+        return "", (READ, {"artifact": files[len(read)]})
+    pages = [json.loads(each.text) for each in read if not each.is_error]
+    shown = [file_as_markdown(each["name"], each["text"]) for each in pages]
+    shown += [escape_markdown(each.text) for each in read if each.is_error]
+    if not schema:
+        return "\n\n".join(shown), None
+    form = prefill_from_labels(schema, "\n".join(each["text"] for each in pages))
+    question = "Check these fields, and fill in the rest. A model would do that for you."
+    return "\n\n".join(shown), (ASK, {"question": question, "form": form})
 
 
 def _offer_matches(message: str, tools: list[ToolOffer]) -> NextStep:

@@ -19,6 +19,7 @@ from runs.timeline import (
     Skipped,
     Text,
     Timeline,
+    Warned,
     walk_calls,
 )
 from tools.embedded.services.chat import ASK
@@ -96,7 +97,7 @@ def lay_out_steps(timeline: Timeline, viewer: Member) -> Block:
         blocks.append(replace(block, offset=items[0].at - run.created_at))
         if is_own:
             blocks += _outcome_blocks(timeline, viewer, items)
-    if shows_data and run.output is not None:
+    if run.output is not None and (shows_data or (is_own and isinstance(run.output, dict))):
         output = {"label": "Output", "value": run.output}
         blocks.append(Block(f"run-{run.pk}-output", "data", output))
     return Block(f"run-{run.pk}", "run", children=blocks)
@@ -217,6 +218,8 @@ def _item_block(timeline: Timeline, viewer: Member, item: Item) -> Block:
             return _step_block(
                 timeline, Step(item.number, item.at, item.step, "skipped", item.reason)
             )
+        case Warned():
+            return Block(own_id, "warning", context)
         case Error():
             return Block(own_id, "error", context)
 

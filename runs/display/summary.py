@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from approvals.models import Pause
-from runs.timeline import BaseItem, Call, Error, Item, Message, Paused, Retry, Skipped, Text
+from runs.timeline import BaseItem, Call, Error, Item, Message, Paused, Retry, Skipped, Text, Warned
 from tools.models import ToolCall
 
 _PROBLEMS: dict[str, str] = {
@@ -42,6 +42,8 @@ def summarize_item(item: Item) -> Step:
             return Step(*when, Pause.Kind(pause.kind).label, pause.state.lower())
         case Skipped():
             return Step(*when, "A step", "skipped")
+        case Warned():
+            return Step(*when, "An attachment was not read whole")
         case Error():
             # A provider's error may quote the conversation.
             label = "The run was stopped" if item.stopped else "The run failed"

@@ -5,6 +5,7 @@ import pytest
 
 from approvals.models import Pause
 from approvals.pauses import approve
+from approvals.public_links import public_link
 from tests.support import make
 from tests.support.calls import call_tool
 from tools.artifacts import describe_artifact, save_artifact
@@ -115,3 +116,21 @@ def test_a_condition_reads_what_the_file_holds(context, upload):
     )
     arguments = {"file": f"artifact:{saved(context, b'a secret').pk}"}
     assert call_tool(context, "crm_upload", arguments, "2").status == "waiting"
+
+
+def test_an_approver_and_a_public_link_reach_the_file_only_while_it_waits(
+    context, upload, teammate, admin, signed_in, client
+):
+    file, other = saved(context, b"approved", "a.txt"), saved(context, b"private", "b.txt")
+    upload(f"artifact:{file.pk}", approval="public")
+    pause = Pause.objects.get()
+    pause.approvers.add(teammate)
+    by_link, by_page = f"{public_link(pause)}files/", f"/approvals/{pause.pk}/files/"
+    assert "<pre>approved</pre>" in client.get(public_link(pause)).text
+    assert signed_in(admin).get(f"{by_page}{file.pk}/").status_code == 404
+    ways = [(client, by_link), (signed_in(teammate), by_page)]
+    for browser, path in ways:
+        assert browser.get(f"{path}{file.pk}/").getvalue() == b"approved"
+        assert browser.get(f"{path}{other.pk}/").status_code == 404
+    approve(teammate, pause, "")
+    assert [browser.get(f"{path}{file.pk}/").status_code for browser, path in ways] == [404, 404]

@@ -15,6 +15,7 @@ from typing import Any
 from core.schemas.shapes import Shape
 from tools.artifacts import ID, find_artifacts
 from tools.calls.context import CallContext, ToolError
+from tools.files.formats import Format, format_of
 from tools.models import Artifact
 
 MAX_SENT_BYTES = 25_000_000
@@ -148,6 +149,7 @@ def describe_files(
             "media_type": file.media_type,
             "size": file.size,
             "argument": ", ".join(_label(at) for at, each in places.items() if each == key),
+            "has_picture": format_of(file.name, file.media_type) in (Format.PDF, Format.PICTURE),
             "excerpt": _excerpt(file),
         }
         for key, file in found.items()

@@ -1,5 +1,6 @@
 """Long text and long lists, a page at a time."""
 
+import base64
 import json
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -9,8 +10,10 @@ from pydantic import Field
 
 from core.db.stored_files import FileRecord
 from tools.calls.context import Call, ToolError
+from tools.calls.results import Result
 from tools.calls.summaries import MAX_INLINE_CHARACTERS
-from tools.files.reading import read_source_text, read_stored_file
+from tools.files.formats import Format, format_of
+from tools.files.reading import page_images, read_source_text, read_stored_file
 
 LISTED_AT_ONCE = 30
 
@@ -28,6 +31,18 @@ def file_page(
     else:
         text = read_stored_file(file, encoding, check=call.context.supervisor.check).text
     return text_page(text, offset, **about, name=file.name)
+
+
+def page_picture(call: Call, file: FileRecord, number: int) -> Result:
+    """A page of a PDF, or a photo, as an image in the result."""
+    check = call.context.supervisor.check
+    if format_of(file.name, file.media_type) not in (Format.PDF, Format.PICTURE):
+        raise ToolError("Only a PDF or a picture has pages to look at. Leave out page.")
+    if number > (count := len(read_stored_file(file, ocr=False, check=check).pages)):
+        raise ToolError(f'"{file.name}" ends with page {count}.')
+    [picture] = page_images(file.name, file.read(), file.media_type, [number], check=check)
+    data = base64.b64encode(picture.content).decode()
+    return Result({"content": [{"type": "image", "mimeType": picture.media_type, "data": data}]})
 
 
 def text_page(text: str, offset: int, **about: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from a2a.utils.errors import TaskNotFoundError
 from a2a.utils.task import apply_history_length
 from django.http import HttpRequest, HttpResponse
 
-from approvals.public_links import redact_link_tokens
+from approvals.public_links import redact_link_tokens_in_json
 from runs.models import Run
 from runs.timeline import Text, Timeline, update_timelines
 from triggers.a2a.access import find_task
@@ -92,8 +92,11 @@ class _Stream:
     def _artifact_events(self, run: Run) -> Iterator[types.TaskArtifactUpdateEvent]:
         """The reply is the agent's latest words, so a new turn replaces those of the last."""
         is_whole = run.status == Run.Status.SUCCEEDED
-        text = redact_link_tokens(run.output if is_whole else self._latest_text())
-        if is_whole or text != self.text:
+        text = redact_link_tokens_in_json(run.output if is_whole else self._latest_text())
+        if isinstance(text, dict):
+            answer = reply_artifact(text)
+            yield types.TaskArtifactUpdateEvent(artifact=answer, last_chunk=True, **self.ids)
+        elif is_whole or text != self.text:
             grows = bool(self.text) and text.startswith(self.text)
             yield types.TaskArtifactUpdateEvent(
                 artifact=reply_artifact(text.removeprefix(self.text)),

@@ -73,13 +73,20 @@ def task_status(trigger: Trigger, run: Run, pauses: list[Pause]) -> types.TaskSt
         message.parts.append(ParseDict({"data": data}, types.Part()))
     elif run.error:
         message = _message(run, f"{run.pk}-end", "ROLE_AGENT", run.error)
+    elif run.is_finished and (warnings := run.warnings):
+        message = _message(run, f"{run.pk}-end", "ROLE_AGENT", "\n".join(warnings))
     return types.TaskStatus(
         state=task_state(run, pauses), message=message, timestamp=changes.last()
     )
 
 
-def reply_artifact(text: str) -> types.Artifact:
-    return types.Artifact(artifact_id=REPLY, name=REPLY, parts=[types.Part(text=storable(text))])
+def reply_artifact(reply: str | dict[str, Any]) -> types.Artifact:
+    """A typed answer is data. It is text too, since the protocol's numbers are all floats."""
+    text = reply if isinstance(reply, str) else json.dumps(reply, ensure_ascii=False)
+    parts = [types.Part(text=storable(text))]
+    if isinstance(reply, dict):
+        parts.append(ParseDict({"data": reply}, types.Part()))
+    return types.Artifact(artifact_id=REPLY, name=REPLY, parts=parts)
 
 
 def file_artifacts(trigger: Trigger, run: Run, inline: bool = True) -> Iterator[types.Artifact]:

@@ -6,7 +6,7 @@ from approvals.models import Pause
 from core.web.links import public_url
 from runs.models import Run
 from runs.sources import shown_sources
-from runs.timeline import Error, Item, Paused, Text, Timeline, load_timelines, walk_calls
+from runs.timeline import Error, Item, Paused, Text, Timeline, Warned, load_timelines, walk_calls
 from tools.resources.knowledge.citations import name_source
 from triggers.chat_apps.decisions import trusts_clicks_of
 from triggers.chat_apps.models import ChatThread, Post, Reply
@@ -50,6 +50,8 @@ def _paragraphs(reply: Reply, items: Sequence[Item]) -> list[str]:
     for item in items:
         if isinstance(item, Text) and item.text.strip():
             paragraphs.append(item.text)
+        elif isinstance(item, Warned):
+            paragraphs.append(f"*{escape_markdown(item.text)}*")
         elif isinstance(item, Error) and not (item.stopped and _has_later_run(reply.run)):
             # A dedicated bot's people are not the run-as member, whose errors these are.
             hidden = "The agent could not finish. Its owner can see why in Pinkfish."

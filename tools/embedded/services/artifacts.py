@@ -11,10 +11,18 @@ from pydantic import Field
 from core.stages import in_thread
 from tools.artifacts import MAX_ARTIFACT_BYTES, NAMES_ARTIFACT
 from tools.calls.context import Call, ToolError
+from tools.calls.results import Result
 from tools.embedded.analysis import TableName, make_call_file
 from tools.embedded.call_files import describe_file, find_artifact, keep_file, visible_artifacts
 from tools.embedded.fetching import fetch
-from tools.embedded.paging import AsSource, EncodingArgument, Offset, file_page, list_page
+from tools.embedded.paging import (
+    AsSource,
+    EncodingArgument,
+    Offset,
+    file_page,
+    list_page,
+    page_picture,
+)
 from tools.embedded.service import Service
 from tools.files.writing.formats import Rows
 
@@ -47,9 +55,12 @@ def read_artifact(
     offset: Offset = 0,
     encoding: EncodingArgument = "",
     source: AsSource = False,
-) -> dict[str, Any]:
+    page: Annotated[int | None, Field(ge=1, description="To get it as a picture.")] = None,
+) -> dict[str, Any] | Result:
     """Read an attachment or artifact of this chat, by id or name."""
     found = find_artifact(call, artifact)
+    if page:
+        return page_picture(call, found, page)
     return file_page(call, found, offset, encoding, source, id=str(found.pk))
 
 

@@ -189,7 +189,10 @@ class EndedRun(models.Model):
 
 
 class Delivery(Record):
-    """A run's output on its way to one recipient or, with no run, a notice to the creator."""
+    """A run's output on its way to one recipient, or a notice.
+
+    A notice is for the sender of the run's mail or, with no run, for the creator.
+    """
 
     MAIL = "mail"
 

@@ -1,7 +1,9 @@
 """Pictures and scans in a history: shown to a model that can see, else read by OCR, else named."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from agents.llm.context_window import PICTURE_BYTES, prompt_bytes
 from agents.llm.messages import Message, Picture, Reply, is_request
@@ -13,11 +15,12 @@ from tools.calls.context import CallContext
 from tools.files.content import UnreadableFile
 from tools.files.formats import Format, format_of
 from tools.files.reading import has_ocr, page_images, read_stored_file
+from tools.files.tables import is_table
 from tools.models import Artifact
 
 # Past this, some providers ask for smaller pictures, and a request outgrows their size limits.
 MAX_PICTURES = 20
-MAX_OCR_CHARACTERS = 20_000
+MAX_QUOTED_CHARACTERS = 20_000
 
 NO_WAY_TO_READ = (
     "“{name}” is a picture or has scanned pages, which this agent cannot read: {cause}, and OCR "
@@ -79,6 +82,29 @@ def show_files(
     return shown
 
 
+def with_attached_text(context: CallContext, history: Sequence[Message]) -> list[Message]:
+    """The history with the text of its latest request's documents. This is slow work, too.
+
+    A small model that must answer with fields makes them up rather than call a tool to read.
+    """
+    at = max(at for at, each in enumerate(history) if is_request(each))
+    asked: Any = history[at]
+    found, texts = find_artifacts(context.member, context.scope, asked.files), []
+    for file in (found[pk] for pk in asked.files if pk in found):
+        with suppress(UnreadableFile):  # the tool tells the cause
+            if not (is_table(file.name) or _scanned_pages(context, file)):
+                content = read_stored_file(file, check=context.supervisor.check)
+                texts.append(_quote(file, content.text))
+    return [*history[:at], replace(asked, text="\n".join([asked.text, *texts])), *history[at + 1 :]]
+
+
+def _quote(file: Artifact, whole: str) -> str:
+    text = whole[:MAX_QUOTED_CHARACTERS]
+    if text != whole:
+        text += f"\n[Read on with artifacts_read_artifact, from offset {len(text)}.]"
+    return f'[The text of "{file.name}" follows.]\n{text}\n[End of "{file.name}".]'
+
+
 def require_readable(
     context: CallContext, model: LanguageModel | None, files: Sequence[Artifact]
 ) -> None:
@@ -127,14 +153,12 @@ def _read_by_ocr(context: CallContext, file: Artifact) -> tuple[str, str]:
     content = read_stored_file(file, check=context.supervisor.check)
     if not any(page.text.strip() for page in content.pages):
         return "", f"OCR found no text in “{file.name}”, and this agent cannot see pictures."
-    text, warning = content.text[:MAX_OCR_CHARACTERS], ""
-    if text != content.text:
-        text += f"\n[Read on with artifacts_read_artifact, from offset {len(text)}.]"
+    warning = ""
     if unread := content.unread_pages:
         warning = (
             f"OCR left out the scanned pages of “{file.name}” from page {unread[0].number} on."
         )
-    return f'[The text of "{file.name}" follows.]\n{text}\n[End of "{file.name}".]', warning
+    return _quote(file, content.text), warning
 
 
 def _warn(context: CallContext, text: str) -> None:

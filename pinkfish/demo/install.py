@@ -16,6 +16,8 @@ from connections.models import Connection, Server
 from core.yaml_files import read_document
 from pinkfish.workspace.apply import apply_workspace
 from pinkfish.workspace.document import parse_workspace
+from tools.resources.files import save_file
+from tools.resources.models import Resource
 
 NAMES = {"builder@demo.example": "Builder", "teammate@demo.example": "Teammate"}
 
@@ -42,6 +44,10 @@ def _create(command: list[str]) -> None:
     apply_workspace(parse_workspace(content))
     builders = Connection.objects.get(organization__slug="demo", slug="west-sales")
     store_api_key(OPERATOR, builders, "demo-west")
+    samples = Resource.objects.get(organization__slug="demo", slug="samples")
+    assert samples.owner
+    invoice = Path(__file__).with_name("invoice.pdf")
+    save_file(samples.owner, samples, invoice.name, invoice.read_bytes())
 
 
 def _set_passwords() -> dict[str, str]:

@@ -51,6 +51,17 @@ CONSTANTS = {
     "A message": "agents.conversations.MAX_MESSAGE_LENGTH",
     "Unanswered messages in a conversation": "agents.conversations.MAX_QUEUED_MESSAGES",
     "Files with a message": "agents.conversations.MAX_ATTACHMENTS",
+    "Files given to a workflow's run; to a delegated agent": """
+        workflows.file_inputs.MAX_FILES agents.loop.delegation.MAX_FILES
+    """,
+    "Files sent as the arguments of one call": "tools.calls.file_arguments.MAX_SENT_BYTES",
+    "Pictures in one request to a model": "agents.loop.pictures.MAX_PICTURES",
+    "Text from OCR that comes with a message": "agents.loop.pictures.MAX_OCR_CHARACTERS",
+    "An output schema": "core.schemas.output.MAX_SCHEMA_CHARACTERS core.schemas.output.MAX_DEPTH",
+    "Answers that do not fit it": "agents.loop.typed_answers.MAX_ANSWERS",
+    "A file's text that the built-in router shows": """
+        agents.no_model.result_markdown.MAX_FILE_CHARACTERS
+    """,
     "An agent's instructions": "agents.models.agent.MAX_INSTRUCTIONS_LENGTH",
     "An agent's description": "agents.models.agent.Agent.description",
     "Earlier messages that a model sees": "agents.loop.history.MAX_EARLIER_RUNS",

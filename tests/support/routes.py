@@ -27,6 +27,7 @@ OTHER_OBJECTS = {
     ("slug", "/triggers/*/test-bot/"): lambda: "bot",
     ("slug", "/triggers/*/callers/*"): lambda: "partners",
     ("pk", "/triggers/*/callers/*"): lambda: OutsideCaller.objects.get().pk,
+    ("file", "*"): lambda: ID,
     ("app", "/admin/chat-apps/*"): lambda: "slack",
     ("server_slug", "/oauth/*"): lambda: "signing-in",
 }

@@ -96,7 +96,7 @@ def set_scene(builder, teammate, admin, upstream, model_server):
             calls(
                 ("thing_leak", {}),
                 ("artifacts_write_artifact", {"name": "note.txt", "content": CONTENT}),
-                ("thing_delete_contact", {"id": CONTENT}),
+                ("thing_delete_contact", {"id": CONTENT, "note": f"artifact:{ID}"}),
                 ("chat_ask", {"question": CONTENT}),
                 ("unconnected_whoami", {}),
                 ("mispinned_whoami", {}),

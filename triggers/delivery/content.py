@@ -14,12 +14,18 @@ from core.web.links import public_url
 from runs.models import Run
 from tools.embedded.views import as_download
 from tools.models import Artifact
+from triggers.chat_apps.posts import escape_markdown
 from triggers.models import Delivery
 
 _signer = signing.Signer(salt="delivered file")
 
 
 def output_text(run: Run, *, as_markdown: bool = False) -> str:
+    warnings = map(escape_markdown, run.warnings) if as_markdown else run.warnings
+    return "\n\n".join([_output_alone(run, as_markdown), *warnings])
+
+
+def _output_alone(run: Run, as_markdown: bool) -> str:
     if run.output is None or run.output == "":
         return "The run succeeded, and has no output."
     if isinstance(run.output, str):

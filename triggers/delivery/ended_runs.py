@@ -3,9 +3,11 @@
 from django.db import transaction
 from django.utils import timezone
 
+from accounts.mail import can_send_mail
 from core.background import send_after_commit
 from core.errors import Refused
 from runs.models import Run, Surface
+from tools.embedded.models import UNVERIFIED
 from tools.models import ToolCall
 from triggers.lifecycle.state import SEND_TASK, clear_failure, lock_trigger, report_failure
 from triggers.models import Delivery, EndedRun, Firing, Trigger
@@ -57,6 +59,20 @@ def _handle(ended: EndedRun) -> None:
                 report_failure(trigger, Failure.RUN, told)
             else:
                 clear_failure(trigger, Failure.RUN)
+        if run.surface == Surface.EMAIL and not firing.by_hand:
+            _queue_warnings(trigger, run)
+
+
+def _queue_warnings(trigger: Trigger, run: Run) -> None:
+    """Tell a mail's sender of attachments that were not read, unless the sender may be forged."""
+    talk = run.conversation
+    is_verified = talk.participant != UNVERIFIED if talk else trigger.settings.get("senders")
+    if is_verified and can_send_mail() and (notice := "\n\n".join(run.warnings)):
+        due = {"notice": notice, "due_at": timezone.now()}
+        trigger.deliveries.get_or_create(
+            run=run, way=Delivery.MAIL, recipient=run.started_by, defaults=due
+        )
+        send_after_commit(SEND_TASK)
 
 
 def _queue_output(trigger: Trigger, run: Run) -> None:

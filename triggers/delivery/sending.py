@@ -121,6 +121,11 @@ def _plan(delivery: Delivery) -> tuple[list[Part], str]:
         return [Part(partial(_mail_notice, delivery), has_arrived=lambda: False)], ""
     if not trigger.enabled:
         raise Refused("An admin has switched this trigger off.")
+    if delivery.notice:
+        subject, template = "An attachment of your mail was not read", "triggers/unread_files.txt"
+        return [
+            Part(partial(mail.send, delivery.recipient, subject, template, notice=delivery.notice))
+        ], ""
     if delivery.recipient not in trigger.deliver_to.get(delivery.way, ()):
         raise Refused("They are no longer among the trigger’s recipients.")
     if missing := missing_setup(trigger, delivery.way):

@@ -10,7 +10,10 @@ from core.errors import Refused
 from runs.models import Run
 from tests.support import make, workflows
 from tests.support.kinds import SENDER, configured, letter, settings_form
+from tests.support.model_server import say
 from tools.models import Artifact
+from triggers.delivery.ended_runs import handle_ended_runs
+from triggers.delivery.sending import send_due_deliveries
 from triggers.email.addresses import address_of, find_trigger_by_address
 from triggers.email.delivery import deliver
 from triggers.email.reading import parse_mail
@@ -168,3 +171,18 @@ def test_what_a_mail_supplies_is_checked_as_unsafe_input(builder, account):
 def test_a_workflow_that_needs_what_no_mail_has_cannot_be_switched_on(builder, new_lead):
     with pytest.raises(Refused, match="cannot supply the input “company”"):
         configured(builder, "email", new_lead)
+
+
+@pytest.mark.parametrize("is_genuine", [True, False])
+def test_only_a_verified_sender_is_told_of_an_attachment_that_was_not_read(
+    builder, model, monkeypatch, is_genuine
+):
+    monkeypatch.setattr("triggers.email.delivery.is_verified", lambda _: is_genuine)
+    model.script(say("Filed."))
+    message = letter()
+    message.add_attachment(b"%PDF-broken", "application", "pdf", filename="scan.pdf")
+    arrive(configured(builder, "email", make.agent(builder)), message)
+    make.work()
+    handle_ended_runs()
+    send_due_deliveries()
+    assert [(e.to, "scan.pdf" in e.body) for e in sent.outbox] == [([SENDER], True)] * is_genuine

@@ -24,7 +24,13 @@ from agents.llm.messages import (
     UserMessage,
 )
 from agents.loop.offered_tools import tools_to_offer
-from agents.loop.pictures import NO_MODEL, has_files, pictures_allowed, show_files
+from agents.loop.pictures import (
+    NO_MODEL,
+    has_files,
+    pictures_allowed,
+    show_files,
+    with_attached_text,
+)
 from agents.loop.typed_answers import MAX_ANSWERS, Schema, answer_instructions, with_shown_answer
 from agents.models import AgentVersion, LanguageModel
 from agents.no_model.router import UNATTENDED, route
@@ -178,7 +184,9 @@ def _stream_events(
     instructions = "\n\n".join(filter(None, parts))
     instructions += _caller_claims(RunSupervisor.of(context).run)
     ask = partial(stream_turn, model.settings(), instructions, tools=tools)
-    return _ask_with_files(context, model, history, ask) if has_files(history) else ask(history)
+    if has_files(history):
+        return _ask_with_files(context, model, history, ask, schema)
+    return ask(history)
 
 
 async def _ask_with_files(
@@ -186,9 +194,12 @@ async def _ask_with_files(
     model: LanguageModel,
     history: Sequence[Message],
     ask: Callable[[Sequence[Message]], AsyncGenerator[TurnEvent, None]],
+    schema: Schema,
 ) -> AsyncGenerator[TurnEvent, None]:
     """Ask with the history's pictures, and if the model refuses them, once more without."""
     allowed = pictures_allowed(model)
+    if schema:
+        history = await in_thread(with_attached_text, context, history)
     while True:
         try:
             shown = await in_thread(show_files, context, history, allowed)

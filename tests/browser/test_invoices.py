@@ -6,6 +6,7 @@ from functools import cache
 from io import BytesIO
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from accounts.models import Member
@@ -17,7 +18,6 @@ from runs.models import Run
 from tests.support import invoices, make
 from tests.support.model_server import call, say
 from tests.support.workflows import workflow
-from tools.files.reading import read_file
 
 SLOW = {"timeout": 90_000}
 CHECK = {
@@ -44,11 +44,12 @@ def workbook():
 
 
 def read_like_a_model(request):
-    """It knows only what the request holds. OCR stands in for its eyes."""
-    seen = [read_file("page.jpg", content).text for _, content in request.images]
-    text = "\n".join([*request.user_messages, *request.tool_results, *seen])
-    if not (total := re.search(r"Total: ?([\d,.]+)", text)):
-        return call("artifacts_read_artifact", {"artifact": re.search(r"\(id (.+?)\)", text)[1]})
+    """It answers from the request's text. Of a picture, it can tell only that it is upright."""
+    if request.images:
+        picture = Image.open(BytesIO(request.images[0][1]))
+        return say(json.dumps(invoices.FIELDS) if picture.height > picture.width else "Unreadable.")
+    text = request.user_messages[0]
+    total = re.search(r"Total: ?([\d,.]+)", text)
     number, order = (re.search(rf"{start}-\d+", text)[0] for start in ("INV", "PO"))
     amount = float(total[1].replace(",", ""))
     return say(json.dumps({"invoice_number": number, "purchase_order": order, "total": amount}))
@@ -91,8 +92,7 @@ def test_an_invoice_becomes_fields_that_are_checked_against_a_workbook(
     expect(page.locator("pre").last).to_contain_text('"invoice_number": "INV-2041"')
 
 
-def test_the_demo_checks_its_invoice_with_no_model(open_page, settings, tmp_path):
-    settings.PINKFISH_DATA_DIR = tmp_path
+def test_the_demo_checks_its_invoice_with_no_model(open_page):
     install_demo()
     page = open_page(Member.objects.get(user__email="teammate@demo.example"), "/resources/samples/")
     with page.expect_download() as downloaded:
@@ -101,10 +101,8 @@ def test_the_demo_checks_its_invoice_with_no_model(open_page, settings, tmp_path
     choose(page, "Invoice", "invoice.pdf", downloaded.value.path().read_bytes())
     page.get_by_role("button", name="Run", exact=True).click()
     expect(page.get_by_label("Purchase order")).to_have_value("PO-48213", **SLOW)
-    page.screenshot(path="/tmp/travel_1.png", full_page=True)
     page.get_by_role("button", name="Continue").click()
     expect(page.get_by_text("It asks for 140.00 more than").last).to_be_visible(**SLOW)
-    page.screenshot(path="/tmp/travel_2.png", full_page=True)
 
 
 def test_an_approval_card_shows_the_file_that_would_be_sent(builder, crm, model, open_page):
@@ -122,6 +120,5 @@ def test_an_approval_card_shows_the_file_that_would_be_sent(builder, crm, model,
     expect(card.get_by_role("img", name="The first page")).to_have_js_property(
         "naturalHeight", 1568
     )
-    page.screenshot(path="/tmp/travel_3.png")
     card.get_by_role("button", name="Preview").click()
     expect(page.get_by_role("dialog")).to_contain_text("INV-2041")

@@ -56,7 +56,7 @@ CONSTANTS = {
     """,
     "Files sent as the arguments of one call": "tools.calls.file_arguments.MAX_SENT_BYTES",
     "Pictures in one request to a model": "agents.loop.pictures.MAX_PICTURES",
-    "Text from OCR that comes with a message": "agents.loop.pictures.MAX_OCR_CHARACTERS",
+    "A file's text that comes with a message": "agents.loop.pictures.MAX_QUOTED_CHARACTERS",
     "An output schema": "core.schemas.output.MAX_SCHEMA_CHARACTERS core.schemas.output.MAX_DEPTH",
     "Answers that do not fit it": "agents.loop.typed_answers.MAX_ANSWERS",
     "A file's text that the built-in router shows": """

@@ -151,6 +151,11 @@ class Pause(Record):
         return self.state == self.Status.PENDING
 
     @property
+    def is_open_to_its_thread(self) -> bool:
+        """Whether anyone in its chat thread may decide. The person who asked is there too."""
+        return self.allow_public_access and not self.details.get("not_by")
+
+    @property
     def outcome(self) -> str:
         match self.state:
             case self.Status.REJECTED if self.decided_by == SYSTEM:

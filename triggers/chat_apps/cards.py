@@ -103,7 +103,7 @@ def _pending_card(pause: Pause) -> Card:
         if pause.chat_key:
             buttons.append(Button("Allow this tool for this chat", ALLOW_FOR_CHAT))
         reason = Field(REASON, "Reason (optional)", "line", required=False)
-        is_public = pause.allow_public_access
+        is_public = pause.is_open_to_its_thread
         who = "Anyone here may decide." if is_public else _waiting_text(pause, "decide")
         return replace(_approval_card(pause), fields=[reason], buttons=buttons, footer=who)
     go_on = Button("Continue", CONTINUE, style="primary")

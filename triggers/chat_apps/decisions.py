@@ -90,7 +90,7 @@ def _deciding_actor(post: Post, speaker: Speaker) -> Actor | None:
     if member and decidable and trusts_clicks_of(bot, member):
         return member
     is_own_question = pause.kind == Pause.Kind.QUESTION and post.asker == speaker.id
-    is_public = pause.kind == Pause.Kind.APPROVAL and pause.allow_public_access
+    is_public = pause.kind == Pause.Kind.APPROVAL and pause.is_open_to_its_thread
     return f"{speaker.label} (in {bot.app.label})" if is_own_question or is_public else None
 
 

@@ -92,7 +92,7 @@ def _post_pause(reply: Reply, pause: Pause) -> None:
         is_shown_here = thread.is_direct and asker_decides
     elif pause.kind == Pause.Kind.APPROVAL:
         others_may_click = trusted and not thread.is_direct
-        is_shown_here = bool(asker_decides or others_may_click or pause.allow_public_access)
+        is_shown_here = bool(asker_decides or others_may_click or pause.is_open_to_its_thread)
     else:
         is_shown_here = True
     kind = Post.Kind.PAUSE if is_shown_here else Post.Kind.PAUSE_NOTE

@@ -104,7 +104,7 @@ def _describe_tool(member: Member, toolset: Toolset, tool: Tool) -> dict[str, An
         "title": tool.title,
         "group": {"agent": "Agents", "workflow": "Workflows"}.get(toolset.kind, toolset.name),
         "description": tool.description[:MAX_DESCRIPTION],
-        "approval": tool.approval if tool.needs_approval else "",
+        "approval": tool.approval if tool.needs_approval and not tool.rule.when else "",
         "fields": [
             {
                 "name": name,

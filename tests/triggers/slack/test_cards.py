@@ -209,6 +209,23 @@ class TestApprovalOnADedicatedBot:
         assert received(upstream) == ["builder-key"]
         assert Pause.objects.get().decided_by == "visitor@example.com (in Slack)"
 
+    def test_a_public_approval_by_others_is_not_for_the_person_who_asked(
+        self, slack, deleting, teammate, upstream
+    ):
+        deleting.approval, deleting.by_others = "public", True
+        deleting.save()
+        deleting.approvers.add(teammate)
+        slack.say("visitor", "Delete 7")
+        [note] = slack.posted("DUVISITOR")
+        assert "Approve" not in buttons(note)
+        [link] = slack.posted("DUTEAMMATE")
+        click = slack.press("visitor", link, "Open in Pinkfish")
+        post = note["metadata"]["event_payload"]["id"]
+        click["actions"][0] |= {"action_id": "approve", "value": post}
+        slack.deliver(click)
+        work()
+        assert Pause.objects.get().is_pending and received(upstream) == []
+
     def test_owner_cannot_sign_a_named_approvers_click(self, slack, deleting, teammate, upstream):
         deleting.approvers.add(teammate)
         slack.say("builder", "Delete 7")

@@ -231,7 +231,7 @@ def _recover_lapsed_run(run: Run) -> None:
 def _announce_status(
     run: Run, status: str, error: str = "", is_paced: bool = False, cause: str = ""
 ) -> None:
-    more = {"cause": cause} if cause else {}
+    more: dict[str, Any] = {"cause": cause} if cause else {}
     append_event(run, Event.Kind.STATUS, status=status, error=error, **more)
     if status == Status.QUEUED:
         _enqueue(run, is_paced)

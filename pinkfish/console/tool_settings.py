@@ -62,7 +62,7 @@ class ToolSettingForm(ConsoleForm):
         super().__init__(*args, **kwargs)
         dict[str, Any](self.fields)["deciders"].offer(self.actor, self.instance.approvers.all())
         written = self.instance.rule.as_written()
-        self.initial |= {field: written[name] or "" for field, name in RULE_FIELDS.items()}
+        self.initial.update({field: written[name] or "" for field, name in RULE_FIELDS.items()})
 
     def clean_condition(self) -> str:
         try:

@@ -84,7 +84,7 @@ def settle_outcome(member: Member, record: ToolCall, *, happened: bool) -> str:
     """Record what the member found, and go on if that was the last doubt. Says what followed."""
     run = run_of(record)
     # In the order of firing: the trigger, the run, and only then the call.
-    if trigger := run and _trigger_of(run):
+    if trigger := _trigger_of(run) if run else None:
         lock_trigger(trigger)
     if run:
         run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))

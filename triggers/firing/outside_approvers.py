@@ -39,7 +39,12 @@ def send_approval_links() -> None:
         if not is_ours:
             continue
         title = reveal_hidden_line(pause.title)
-        facts = {"trigger": trigger, "pause": pause, "title": title, "link": public_link(pause)}
+        facts: dict[str, Any] = {
+            "trigger": trigger,
+            "pause": pause,
+            "title": title,
+            "link": public_link(pause),
+        }
         try:
             mail.send(address, approval_subject(pause), "triggers/public_link.txt", **facts)
         except Refused:

@@ -22,7 +22,7 @@ from core.grouped_stages import in_grouped_stage
 from core.outages import DISK_FULL, outage_cause
 from core.stages import gather_all, in_stage, in_thread
 from tools.calls.arguments import decode_arguments, schema_error, shape_error
-from tools.calls.context import Call, CallContext, ToolError, WaitingForPerson
+from tools.calls.context import Ask, Call, CallContext, ToolError, WaitingForPerson
 from tools.calls.file_arguments import find_files, with_contents, with_samples
 from tools.calls.gates import CallBlocked, require_approval, require_connection
 from tools.calls.pacing import wait_for_turn
@@ -55,7 +55,11 @@ class StartedCall:
 
 
 async def call_tool(
-    context: CallContext, name: str, arguments: Any, key: str | None = None, ask: str | None = None
+    context: CallContext,
+    name: str,
+    arguments: Any,
+    key: str | None = None,
+    ask: Ask | str | None = None,
 ) -> ToolCall:
     """Make a call, or resume the job's call that has this `key`.
 
@@ -112,7 +116,7 @@ def begin_call(
     name: str,
     arguments: Any,
     key: str | None = None,
-    ask: str | None = None,
+    ask: Ask | str | None = None,
     *,
     may_start: bool = True,
 ) -> ToolCall | StartedCall:
@@ -147,7 +151,7 @@ def _check_and_start(
     context: CallContext,
     record: ToolCall,
     arguments: Any,
-    ask: str | None,
+    ask: Ask | str | None,
     found: Tool | None = None,
     may_start: bool = True,
 ) -> ToolCall | StartedCall:

@@ -102,7 +102,7 @@ class InputsForm(SchemaForm):
         super().__init__(
             Definition(inputs=others).input_schema,
             data,
-            initial=earlier and earlier.input,
+            initial=earlier.input if earlier else options.pop("initial", None),
             **options,
         )
         self.earlier_files = {name: _files_of(earlier, name) for name in self.file_inputs}

@@ -1,6 +1,5 @@
 """Making a tool call for a gateway caller, and what it is told if the tool has not answered."""
 
-import asyncio
 import logging
 import threading
 import uuid
@@ -108,7 +107,10 @@ def begin_gateway_call(
 
 
 def already(value: T) -> Later[T]:
-    return partial(asyncio.sleep, 0, value)
+    async def give() -> T:
+        return value
+
+    return give
 
 
 @contextmanager

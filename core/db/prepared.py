@@ -118,7 +118,7 @@ class _Select(_Statement):
         self.related = get_related_populators(  # type: ignore[call-arg]
             compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS
         )
-        relations = list(self.related)
+        relations: list[Any] = list(self.related)
         for relation in relations:
             relation.model_cls = _Loader(relation.model_cls)
             relations += relation.related_populators

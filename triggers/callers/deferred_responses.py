@@ -65,7 +65,7 @@ def end_deferred_responses() -> None:
     """The process is stopping, so each answers as if its time were up. Call it on their loop."""
     for response in _waiting:
         response.deadline = 0
-        response._stale.set()
+        response.hear()
 
 
 def with_deferred_responses(application: Any) -> Any:

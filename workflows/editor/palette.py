@@ -1,6 +1,7 @@
 """What the Steps tab offers a builder, as data for its script. It names only what they may see."""
 
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Q, Value
 from django.db.models.functions import Concat
@@ -29,7 +30,8 @@ KEY_TREE_WIDTH = 20
 def bound_tools(member: Member, workflow: Workflow) -> list[tuple[Toolset, Tool]]:
     selection = workflow.selection
     own_names = {name.partition("_")[2] for name in workflow.bindings}
-    rows = offered_tools(member).filter(server__in=selection.ids("server"), name__in=own_names)
+    servers = map(UUID, selection.ids("server"))
+    rows = offered_tools(member).filter(server__in=list(servers), name__in=own_names)
     others = {key: each for key, each in selection.choices.items() if not key.startswith("server:")}
     return [
         (toolset, tool)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from channels.db import database_sync_to_async
 from django.contrib.sessions.models import Session
 from django.db.models import Exists
 from django.db.models.functions import Now
@@ -12,6 +11,7 @@ from accounts.middleware import ORGANIZATION_FIELD, current_member
 from accounts.models import Member
 from accounts.models.people import MemberQuerySet
 from core.errors import ControlFlow
+from core.stages import in_stage
 from core.web.live_updates import LiveConsumer
 
 # Tells the page not to connect again.
@@ -37,7 +37,7 @@ class MemberConsumer(LiveConsumer):
 
     async def connect(self) -> None:
         try:
-            group = await database_sync_to_async(self._sign_in)()
+            group = await in_stage(self._sign_in)
         except AccessLost:
             # A refused handshake would look like a network fault, and the page would keep trying.
             await self.accept()
@@ -61,7 +61,7 @@ class MemberConsumer(LiveConsumer):
 
     async def refresh(self) -> None:
         try:
-            news = await database_sync_to_async(self.read)()
+            news = await in_stage(self.read)
         except AccessLost:
             await self.close(ACCESS_LOST)
         else:

@@ -1,11 +1,12 @@
-"""The process's one event loop for runs, tool calls and all other outbound I/O."""
+"""The process's one event loop for runs and outbound I/O. Under `serve` it is daphne's too."""
 
 import asyncio
 import concurrent.futures
 import contextvars
 import importlib
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -15,16 +16,36 @@ T = TypeVar("T")
 
 _starting = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
+_thread: threading.Thread
 _imported: dict[str, ModuleType] = {}
 
 
 def outbound_loop() -> asyncio.AbstractEventLoop:
-    global _loop
-    with _starting:
-        if _loop is None:
-            _loop = asyncio.new_event_loop()
-            threading.Thread(target=_loop.run_forever, name="outbound", daemon=True).start()
-        return _loop
+    if _loop is None:
+        with _starting:
+            if _loop is None:
+                adopt_loop(asyncio.new_event_loop())
+    assert _loop
+    return _loop
+
+
+def adopt_loop(loop: asyncio.AbstractEventLoop) -> None:
+    """Run this one as the process's loop, on a thread of its own. No other may be in use."""
+    global _loop, _thread
+    _loop, _thread = loop, threading.Thread(target=loop.run_forever, name="outbound", daemon=True)
+    _thread.start()
+
+
+@contextmanager
+def lend_loop() -> Iterator[None]:
+    """Take the loop off its thread, for a server that insists on running it on the main one."""
+    loop = outbound_loop()
+    loop.call_soon_threadsafe(loop.stop)
+    _thread.join()
+    try:
+        yield
+    finally:
+        adopt_loop(loop)
 
 
 def run_on_loop(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:

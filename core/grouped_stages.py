@@ -21,7 +21,8 @@ from django.db import OperationalError, connection, transaction
 
 from core.db.sqlite.base import flush_commits
 from core.event_loop import outbound_loop, release_database_connection
-from core.stages import STAGE_THREADS, Uncancellable, in_stage, is_run_blocking
+from core.stages import Uncancellable, in_stage, is_run_blocking
+from core.turn_taking import STAGE_THREADS
 
 P = ParamSpec("P")
 T = TypeVar("T")

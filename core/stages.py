@@ -9,16 +9,13 @@ from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 from core.event_loop import outbound_loop, release_database_connection
+from core.turn_taking import Job, Kind, pool
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Job = Callable[[], None]
 
-# More would only contend for the interpreter's lock, and for SQLite's one writer.
-STAGE_THREADS = 4
 SLOW_WORK_THREADS = 16
 
-_stages = ThreadPoolExecutor(STAGE_THREADS, "stage")
 _slow_work = ThreadPoolExecutor(SLOW_WORK_THREADS, "slow-work")
 # Under `run_blocking`, the jobs for the thread that waits. None tells it that the work has ended.
 _callers_jobs: contextvars.ContextVar[queue.SimpleQueue[Job | None] | None] = (
@@ -38,15 +35,20 @@ async def in_stage(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -
 
     It must not wait for the network or compute for long: every run shares these threads.
     """
-    return await _hand_over(_stages, partial(work, *args, **kwargs))
+    return await _hand_over(partial(pool.submit, Kind.STAGE), partial(work, *args, **kwargs))
+
+
+async def in_request_thread(work: Callable[[], T]) -> T:
+    """Like `in_stage`, for answering a web request, which may take as long as it likes."""
+    return await _hand_over(partial(pool.submit, Kind.REQUEST), work)
 
 
 async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Like `in_stage`, for work that may be slow. Its pool is apart, so it holds up no stage."""
-    return await _hand_over(_slow_work, partial(work, *args, **kwargs))
+    return await _hand_over(_slow_work.submit, partial(work, *args, **kwargs))
 
 
-def _hand_over(pool: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:
+def _hand_over(submit: Callable[[Job], object], work: Callable[[], T]) -> asyncio.Future[T]:
     loop, context = asyncio.get_running_loop(), contextvars.copy_context()
     outcome: asyncio.Future[T] = Uncancellable(loop=loop)
 
@@ -68,7 +70,7 @@ def _hand_over(pool: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Futur
     if jobs := _callers_jobs.get():
         jobs.put(job)
     else:
-        pool.submit(job)
+        submit(job)
     return outcome
 
 

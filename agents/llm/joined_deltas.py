@@ -11,9 +11,11 @@ from typing import Any
 
 import httpx2
 
-# The pause between two reads of a stream, for each stream of the process: 0.15 s at 200.
-SECONDS_PER_STREAM = 0.00075
-LONGEST_PAUSE_SECONDS = 0.8
+from core.turn_taking import pool
+
+# The pause between two reads of a stream, for each stream and each job that waits for a thread.
+SECONDS_PER_STREAM = 0.0011
+LONGEST_PAUSE_SECONDS = 1
 SHORTEST_PAUSE_SECONDS = 0.01
 END_OF_EVENT = b"\n\n"
 
@@ -32,7 +34,8 @@ class JoinedDeltas(httpx2.AsyncByteStream):
             async for arrived in self._body:
                 joined, has_text = join_deltas(arrived)
                 yield joined
-                seconds = min(SECONDS_PER_STREAM * self.open_streams, LONGEST_PAUSE_SECONDS)
+                load = self.open_streams + pool.backlog
+                seconds = min(SECONDS_PER_STREAM * load, LONGEST_PAUSE_SECONDS)
                 # Only after text, so that the first word is never held up.
                 if has_text and seconds >= SHORTEST_PAUSE_SECONDS:
                     await asyncio.sleep(seconds)

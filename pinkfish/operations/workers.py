@@ -1,6 +1,7 @@
 """The Celery worker and clock: inside `serve` by default, as processes of their own on Redis."""
 
 import contextlib
+import gc
 import logging
 import os
 import resource
@@ -135,6 +136,8 @@ def preload_models() -> None:
 
         for provider in providers:
             model_for(ModelSettings(provider, "unused", "http://unused.invalid"))
+        # The libraries stay to the end. Walking them for cycles would halt every stream.
+        gc.freeze()
 
     if providers:
         threading.Thread(target=load, name="preload", daemon=True).start()

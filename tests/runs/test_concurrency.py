@@ -9,7 +9,7 @@ from agents.chat.actions import delete_conversation
 from agents.conversations import send_message, start_conversation, stop_conversation
 from approvals.pauses import approve
 from core.background import SCHEDULE, app
-from core.stages import STAGE_THREADS
+from core.turn_taking import STAGE_THREADS
 from pinkfish.operations.workers import Lanes
 from runs import streaming
 from runs.heartbeat import active_runs

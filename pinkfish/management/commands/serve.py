@@ -1,10 +1,12 @@
 import os
 from typing import Any
 
+from daphne.server import twisted_loop
 from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 
 from accounts.joining.first_admin import setup_link
+from core.event_loop import adopt_loop, lend_loop
 from pinkfish.demo.install import install_demo
 from pinkfish.management.base import PinkfishCommand
 from pinkfish.operations import workers
@@ -24,6 +26,8 @@ class Command(PinkfishCommand):
 
     @only_server()
     def handle(self, *, host: str, port: int, demo: bool, **_: Any) -> None:
+        # With two loops, every word and every gateway call would pass from thread to thread.
+        adopt_loop(twisted_loop)
         migrate()
         workers.allow_open_files()
         passwords = install_demo() if demo else {}
@@ -35,7 +39,8 @@ class Command(PinkfishCommand):
             lambda bound: self.on_listening(host, bound, passwords),
             workers.stop_taking_work,
         )
-        server.run()
+        with lend_loop():
+            server.run()
         if not server.listening_addresses:
             raise CommandError(f"Cannot listen on {host}, port {port}. Try another --port.")
         workers.shut_down(server.deadline)

@@ -13,9 +13,11 @@ import httpx2
 
 from core.turn_taking import pool
 
-# The pause between two reads of a stream, for each stream and each job that waits for a thread.
-SECONDS_PER_STREAM = 0.0011
-LONGEST_PAUSE_SECONDS = 1
+# The pause between two reads of a stream, for each stream of the process.
+SECONDS_PER_STREAM = 0.001
+# And for each job that waits for a thread: those who have no word yet come first.
+SECONDS_PER_WAITING_JOB = 0.003
+LONGEST_PAUSE_SECONDS = 1.1
 SHORTEST_PAUSE_SECONDS = 0.01
 END_OF_EVENT = b"\n\n"
 
@@ -34,11 +36,12 @@ class JoinedDeltas(httpx2.AsyncByteStream):
             async for arrived in self._body:
                 joined, has_text = join_deltas(arrived)
                 yield joined
-                load = self.open_streams + pool.backlog
-                seconds = min(SECONDS_PER_STREAM * load, LONGEST_PAUSE_SECONDS)
+                seconds = (
+                    SECONDS_PER_STREAM * self.open_streams + SECONDS_PER_WAITING_JOB * pool.backlog
+                )
                 # Only after text, so that the first word is never held up.
                 if has_text and seconds >= SHORTEST_PAUSE_SECONDS:
-                    await asyncio.sleep(seconds)
+                    await asyncio.sleep(min(seconds, LONGEST_PAUSE_SECONDS))
         finally:
             JoinedDeltas.open_streams -= 1
 

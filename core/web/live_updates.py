@@ -16,11 +16,14 @@ from channels.layers import get_channel_layer
 from django.db import transaction
 
 from core.event_loop import run_on_loop
+from core.turn_taking import pool
 
 logger = logging.getLogger(__name__)
 
 # A lost notification delays a page by this much at most. Its access is read at least as often.
 POLL_SECONDS = 5
+# While this many jobs wait for a thread, a page gathers changes for a moment before it reads them.
+CROWDED, CROWDED_SECONDS = 8, 0.25
 LAYER_GROUP = "pages"
 
 # A group, a subject and news of it. With no subject, it says that the database has changed.
@@ -137,8 +140,13 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):
             return
         if subject:
             self._news[subject] = news
+        elif self._is_stale:
+            return
         else:
             self._is_stale = True
+            if pool.backlog >= CROWDED:
+                self._loop.call_later(CROWDED_SECONDS, self._woken.set)
+                return
         self._woken.set()
 
     async def _keep_up(self) -> None:

@@ -11,6 +11,7 @@ from pinkfish.operations.web import MAX_REQUEST_BYTES
 from tests.support.install import Install, sales_secrets, sales_workspace
 from tests.support.model_server import Hold, call, say
 from tests.support.services import Postgres, Redis
+from tests.support.triggers import KEY
 from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.peers, pytest.mark.timeout(600)]
@@ -110,17 +111,23 @@ def test_calls_made_just_after_a_start_or_just_before_sigterm_get_their_answers(
     model_server.respond_with(
         lambda request: say(request.tool_results[0]) if request.tool_results else call("crm_whoami")
     )
-    with Install(tmp_path, **sales_secrets(model_server)) as site, ThreadPoolExecutor(5) as pool:
-        site.apply(sales_workspace(upstream, model_server))
+    flow = {"slug": "slow", "owner": BUILDER, "steps": [{"id": "a", "tool": "crm_hold"}]}
+    hook = {"slug": "form", "kind": "webhook", "creator": BUILDER, "workflow": "slow"}
+    more = {"workflows": [flow], "triggers": [hook | {"key_env": "FORM_KEY"}]}
+    secrets = {"FORM_KEY": KEY, **sales_secrets(model_server)}
+    with Install(tmp_path, **secrets) as site, ThreadPoolExecutor(6) as pool:
+        site.apply(sales_workspace(upstream, model_server) | more)
         api, gateway = site.token(BUILDER, "api"), site.token(BUILDER, "gateway")
         web = site.serve().ready()
         run = begin(web, api)
         writes = pool.map(hold, range(5))
         assert reaching("succeeded", web, api, run)["output"] == "builder"
-        upstream.wait_until_held(5)
+        waiter = pool.submit(web.request, "POST", "/hooks/acme/form?wait=60", KEY, {})
+        upstream.wait_until_held(6)
         with socket.create_connection(("127.0.0.1", web.port)):  # an idle one holds nothing up
             web.child.send_signal(signal.SIGTERM)
             wait_until(lambda: not is_listening())
+            assert waiter.result(15)[0] == 202
             upstream.release()
             assert list(writes) == ["released"] * 5
             assert web.child.wait(15) == 0

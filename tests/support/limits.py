@@ -132,6 +132,7 @@ CONSTANTS = {
         tools.files.office.MAX_PACKING_RATIO tools.files.office.MAX_OVERPACKED_BYTES
     """,
     "A row of a workbook": "tools.files.workbooks.MAX_COLUMNS",
+    "A docx to read": "tools.files.documents.MAX_PARAGRAPHS",
     "A PDF": "tools.files.pdf_files.MAX_PAGES",
     "A picture": "tools.files.pictures.MAX_PIXELS",
     "OCR of a file": "tools.files.reading.MAX_OCR_PAGES tools.files.reading.MAX_OCR_SECONDS_A_PAGE",

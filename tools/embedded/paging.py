@@ -19,14 +19,13 @@ LISTED_AT_ONCE = 30
 
 Offset = Annotated[int, Field(ge=0, le=10**9, description="A page's nextOffset.")]
 EncodingArgument = Annotated[str, Field(max_length=40)]
-AsSource = Annotated[bool, Field(description="Keep HTML tags.")]
 
 
 def file_page(
-    call: Call, file: FileRecord, offset: int, encoding: str, as_source: bool, **about: str
+    call: Call, file: FileRecord, offset: int, encoding: str, raw_html: bool, **about: str
 ) -> dict[str, Any]:
     """The page of a file's text from `offset`."""
-    if as_source:
+    if raw_html:
         text = read_source_text(file, encoding)
     else:
         text = read_stored_file(file, encoding, check=call.context.supervisor.check).text

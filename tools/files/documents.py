@@ -24,6 +24,7 @@ from tools.files.content import (
     Document,
     Paragraph,
     Table,
+    UnreadableFile,
     as_cell,
     linked,
     subscript,
@@ -31,6 +32,8 @@ from tools.files.content import (
 )
 from tools.files.office import RELATION, Element, Package, read_graphics
 from tools.files.word_numbering import BULLET, Numbering, Styles, W, is_on, setting
+
+MAX_PARAGRAPHS = 100_000
 
 PANDOC = str(distribution("pypandoc-binary").locate_file("pypandoc/files/pandoc"))
 
@@ -79,6 +82,7 @@ def _as_shown(package: Package) -> tuple[bytes, Counter[str]]:
 
     def prepare(part: str) -> Element:
         root = package.xml(part)
+        _check_length(root)
         _remove_unseen(root, styles)
         _write_out_drawings(root, package, part)
         _write_out_fields(root)
@@ -112,6 +116,11 @@ def _as_shown(package: Package) -> tuple[bytes, Counter[str]]:
             elif part.endswith(".rels"):
                 archive.writestr(part, package.read(part))
     return copy.getvalue(), letters
+
+
+def _check_length(root: Element) -> None:
+    if root.xpath("count(//w:p)", namespaces=_PREFIXES) > MAX_PARAGRAPHS:
+        raise UnreadableFile(f"A document may have {MAX_PARAGRAPHS:,} paragraphs. Split it.")
 
 
 def _serialize(root: Element) -> bytes:
@@ -224,6 +233,8 @@ def _square_up(table: Element) -> None:
 
 
 def _write_out_label(paragraph: Element, styles: Styles, numbering: Numbering) -> None:
+    if paragraph.find(f"{W}pPr") is None:
+        return
     is_gone = any(setting(paragraph, f"pPr/rPr/{each}") is not None for each in ("del", "moveFrom"))
     is_empty = next(paragraph.iter("{*}t"), None) is None
     if is_empty and (is_gone or is_on(setting(paragraph, "pPr/rPr/vanish"))):
@@ -235,8 +246,7 @@ def _write_out_label(paragraph: Element, styles: Styles, numbering: Numbering) -
     bullet = min(depth + 1, 9) if label == BULLET else 0
     if heading or label:
         number = f"{label} " if label and not bullet else ""
-        at = int(paragraph.find(f"{W}pPr") is not None)
-        paragraph.insert(at, _run(f"{_MARK}{heading}{bullet}{number}"))
+        paragraph.find(f"{W}pPr").addnext(_run(f"{_MARK}{heading}{bullet}{number}"))
 
 
 def _element(name: str, *children: Element) -> Element:

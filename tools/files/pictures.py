@@ -50,7 +50,7 @@ def recognize_pages(content: bytes, is_pdf: bool, numbers: Sequence[int]) -> lis
         f"{step}.model_path": next(str(m.locate()) for m in models if f"_{step.lower()}_" in m.name)
         for step in ("Det", "Cls", "Rec")
     }
-    threads = {"EngineConfig.onnxruntime.intra_op_num_threads": 2}
+    threads = {"EngineConfig.onnxruntime.intra_op_num_threads": 1}
     engine = RapidOCR(params={"Global.use_cls": False, "Global.text_score": 0.0} | threads | paths)
     return [_recognize(engine, _load(content, is_pdf, each, SIDE_FOR_OCR)) for each in numbers]
 
@@ -84,17 +84,26 @@ def _load(content: bytes, is_pdf: bool, number: int, side: int) -> Image.Image:
 
 def _recognize(engine: Any, image: Image.Image) -> str:
     """A page may lie on its side or upside down, so it is turned until it reads well."""
-    tries = []
-    for angle in (0, 180, 90, 270):
-        found = engine(image.rotate(angle, expand=True))
-        if not getattr(found, "txts", None):
+    words = _find_words(engine, image)
+    stands = sum(not _is_level(box) for box, _, _ in words) * 2 > len(words)
+    for angle in (90, 270) if stands else (180,):
+        if _legibility(words) >= UPRIGHT_SCORE * sum(len(text) for _, text, _ in words):
             break
-        words = list(zip(found.boxes, found.txts, found.scores, strict=True))
-        level = sum(len(text) * score for box, text, score in words if _is_level(box))
-        tries.append((level, words))
-        if level > UPRIGHT_SCORE * sum(map(len, found.txts)):
-            break
-    return _as_lines(max(tries, key=lambda each: each[0])[1]) if tries else ""
+        turned = _find_words(engine, image.rotate(angle, expand=True))
+        words = max(words, turned, key=_legibility)
+    return _as_lines(words) if words else ""
+
+
+def _find_words(engine: Any, image: Image.Image) -> list[Any]:
+    """Each stretch of text as its corners, its letters, and how sure they are from 0 to 1."""
+    found = engine(image)
+    if not getattr(found, "txts", None):
+        return []
+    return list(zip(found.boxes, found.txts, found.scores, strict=True))
+
+
+def _legibility(words: list[Any]) -> float:
+    return sum(len(text) * score for box, text, score in words if _is_level(box))
 
 
 def _is_level(box: Any) -> bool:

@@ -170,7 +170,7 @@ def test_a_fetched_page_is_read_as_its_visible_text_with_whole_links(use):
     with serving(files) as url:
         page = use(FROM_URL, url=f"{url}/news/today.php")["id"]
     assert use(READ, artifact=page)["text"] == f"Привет, мир ({url}/news/more)"
-    assert use(READ, artifact=page, source=True)["text"].startswith("<script>")
+    assert use(READ, artifact=page, raw_html=True)["text"].startswith("<script>")
 
 
 def test_a_url_becomes_an_artifact_through_the_guarded_client(use, failure, settings):

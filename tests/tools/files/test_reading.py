@@ -35,10 +35,10 @@ def test_a_file_is_parsed_once_for_all_who_ask(monkeypatch):
     assert (texts, started) == ({"[Page 1]\nAsked for\n\n[Page 2]\nby eight at once"}, [1])
 
 
-def test_a_document_of_a_million_empty_paragraphs_is_refused():
-    empty = "<w:body>" + "<w:p/>" * 2_000_000
+def test_a_document_of_countless_empty_paragraphs_is_refused():
+    empty = "<w:body>" + "<w:p/>" * 100_001
     content = with_part_changed(saved(docx.Document()), "word/document.xml", "<w:body>", empty)
-    with pytest.raises(UnreadableFile, match="Remove its empty cells or paragraphs"):
+    with pytest.raises(UnreadableFile, match="100,000 paragraphs"):
         read_file("a.docx", content)
 
 

@@ -15,14 +15,7 @@ from tools.calls.results import Result
 from tools.embedded.analysis import TableName, make_call_file
 from tools.embedded.call_files import describe_file, find_artifact, keep_file, visible_artifacts
 from tools.embedded.fetching import fetch
-from tools.embedded.paging import (
-    AsSource,
-    EncodingArgument,
-    Offset,
-    file_page,
-    list_page,
-    page_picture,
-)
+from tools.embedded.paging import EncodingArgument, Offset, file_page, list_page, page_picture
 from tools.embedded.service import Service
 from tools.files.writing.formats import Rows
 
@@ -54,14 +47,14 @@ def read_artifact(
     artifact: Annotated[str, Field(min_length=1, max_length=300, json_schema_extra=NAMES_ARTIFACT)],
     offset: Offset = 0,
     encoding: EncodingArgument = "",
-    source: AsSource = False,
+    raw_html: bool = False,
     page: Annotated[int | None, Field(ge=1, description="To get it as a picture.")] = None,
 ) -> dict[str, Any] | Result:
     """Read an attachment or artifact of this chat, by id or name."""
     found = find_artifact(call, artifact)
     if page:
         return page_picture(call, found, page)
-    return file_page(call, found, offset, encoding, source, id=str(found.pk))
+    return file_page(call, found, offset, encoding, raw_html, id=str(found.pk))
 
 
 @service.tool("List Artifacts", read_only=True)

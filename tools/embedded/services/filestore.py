@@ -7,7 +7,7 @@ from core.web.links import public_url
 from tools.calls.context import Call, ToolError
 from tools.embedded.analysis import make_call_file
 from tools.embedded.call_files import find_artifact
-from tools.embedded.paging import AsSource, EncodingArgument, Offset, file_page, list_page
+from tools.embedded.paging import EncodingArgument, Offset, file_page, list_page
 from tools.embedded.service import Service
 from tools.files.writing.formats import Rows
 from tools.resources import files
@@ -39,13 +39,13 @@ def read_file(
     offset: Offset = 0,
     resource: ResourceArgument = None,
     encoding: EncodingArgument = "",
-    source: AsSource = False,
+    raw_html: bool = False,
 ) -> dict[str, Any]:
     """Read a file of a filestore as text: also a PDF, a Word document or a spreadsheet.
 
     A long file comes in pages. Call again with `nextOffset` until that is null.
     """
-    return file_page(call, _find(call, resource, name), offset, encoding, source)
+    return file_page(call, _find(call, resource, name), offset, encoding, raw_html)
 
 
 @service.tool("Write a File", destructive=True, idempotent=True)

@@ -10,6 +10,7 @@ class WorkflowsConfig(AppConfig):
         from runs.engine import PROGRAMS
         from runs.models import RUNNABLES
         from tools import catalog
+        from workflows import receivers  # noqa: F401
         from workflows.models import Workflow
         from workflows.picture import draw_run
         from workflows.provider import WorkflowTools

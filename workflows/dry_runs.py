@@ -1,6 +1,8 @@
 """A test without side effects: it stops before each write, to run it, skip it or use a sample."""
 
+import hashlib
 import json
+import re
 from typing import Any
 
 from django.db import transaction
@@ -12,7 +14,7 @@ from approvals.models import Pause
 from approvals.pauses import answer
 from core.db.fields import storable
 from core.errors import Refused
-from runs.models import Surface
+from runs.models import ITEM_MARK, Surface
 from runs.supervisor import RunSupervisor
 from tools.calls.arguments import shape_error
 from tools.calls.context import CallContext
@@ -30,18 +32,22 @@ RUN, SKIP, SAMPLE = "run", "skip", "sample"
 SKIPPED = Result.of("This call was skipped, because the run is a test.")
 # These write nothing but the run's own files.
 HARMLESS_SERVICES = ("artifacts", "data-analysis")
+_ITEM = re.compile(rf"{ITEM_MARK}\d+")
 
 
 def stop_before_write(context: CallContext, tool: Tool, record: ToolCall) -> Result | None:
     """The result that stands in for the call, or None to make it. May raise `WaitingForPerson`."""
     if not tool.writes or (tool.server is None and tool.prefix in HARMLESS_SERVICES):
         return None
-    if (asked := pauses_of(record, Pause.Kind.TEST).last()) is None:
-        details = {"tool": tool.name, "server": tool.server.name if tool.server else ""}
-        details |= {"arguments": record.arguments, "sample": _saved_sample(context, tool)}
-        wait_for_person(
-            context, record, Pause.Kind.TEST, record.title, details=details, email_due_at=None
-        )
+    # The same for each item of a loop.
+    subject = hashlib.sha256(f"{_ITEM.sub('', record.key)} {tool.name}".encode()).hexdigest()
+    earlier = Pause.objects.filter(job=record.job, subject=subject, status=Pause.Status.ANSWERED)
+    asked = pauses_of(record, Pause.Kind.TEST).last() or earlier.last()
+    if asked is None or (asked.key != record.key and not asked.answer["for_rest"]):
+        details = {"tool": tool.name, "arguments": record.arguments}
+        details |= {"sample": _saved_sample(context, tool), "repeats": ITEM_MARK in record.key}
+        fields: dict[str, Any] = {"details": details, "subject": subject, "email_due_at": None}
+        wait_for_person(context, record, Pause.Kind.TEST, record.title, **fields)
     require_approved(asked)
     if (choice := asked.answer["choice"]) == RUN:
         return None
@@ -70,7 +76,13 @@ def _saved_sample(context: CallContext, tool: Tool) -> str:
 
 @transaction.atomic
 def decide_write(
-    member: Member, pause: Pause, choice: str, typed: str = "", keep_in: Workflow | None = None
+    member: Member,
+    pause: Pause,
+    choice: str,
+    typed: str = "",
+    keep_in: Workflow | None = None,
+    *,
+    for_rest: bool = False,
 ) -> None:
     """Let the test go on. The draft of `keep_in`, which `member` manages, gets the sample."""
     if choice not in (RUN, SKIP, SAMPLE):
@@ -82,7 +94,7 @@ def decide_write(
         keep_in.content = parse_definition(keep_in.content | {"samples": samples}).to_json()
         keep_in.save(update_fields=["content"])
         audit_editing(member, keep_in, "samples")
-    answer(member, pause, {"choice": choice, "sample": sample})
+    answer(member, pause, {"choice": choice, "sample": sample, "for_rest": for_rest})
 
 
 def _read_sample(typed: str) -> Any:

@@ -213,12 +213,13 @@ def _steps_done(run: Run, own: WorkflowVersion, within: str) -> tuple[set[str], 
     calls = own_calls(run, within).filter(status=ToolCall.Status.SUCCEEDED).only("key")
     keys = {*records.values_list("key", flat=True), *(call.key for call in calls)}
     own_keys = {key.rpartition("/")[2] for key in keys}
-    # A script or an agent goes on by the order of its calls, so it must make the same ones.
     halfway = steps_halfway(run, within)
     touched = halfway | {key.partition(ITEM_MARK)[0] for key in own_keys}
     steps = _by_id(own)
     begun = touched | {group for each in touched & {*steps} for group, _ in steps[each][0]}
-    return halfway | (own_keys & {*steps}), begun
+    # A script may be mended halfway, since each call that it makes again is compared.
+    fixed = own_keys | {each for each in halfway & {*steps} if steps[each][1].kind != "code"}
+    return fixed & {*steps}, begun
 
 
 def _by_id(version: WorkflowVersion) -> dict[str, tuple[tuple[tuple[str, Any], ...], Step]]:

@@ -189,5 +189,6 @@ def decide_test_write(request: MemberRequest, pk: UUID) -> HttpResponse:
     # The card then shows what another tab decided.
     with suppress(PauseAlreadySettled):
         keep_in = workflow if "keep" in sent else None
-        decide_write(member, pause, sent.get("choice", ""), sent.get("sample", ""), keep_in)
+        choice, sample = sent.get("choice", ""), sent.get("sample", "")
+        decide_write(member, pause, choice, sample, keep_in, for_rest="rest" in sent)
     return HttpResponse(render_card(pause, member))

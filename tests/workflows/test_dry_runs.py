@@ -8,7 +8,7 @@ from accounts.sharing import share
 from runs.models import Run
 from tests.support import make
 from tests.support.model_server import call, say
-from tests.support.workflows import WHOAMI, post, workflow
+from tests.support.workflows import WHOAMI, each, post, workflow
 from workflows.editor.drafts import SetDefinition, set_definition
 
 pytestmark = pytest.mark.usefixtures("ledger")
@@ -62,6 +62,14 @@ def test_it_stops_inside_agents_scripts_and_workflows(builder, crm, ledger, mode
         assert waiting.pauses().pending().get().details["arguments"] == {"name": name}
         decide(waiting, "skip")
     assert (waiting.status, ledger.posted) == ("succeeded", [])
+
+
+def test_one_choice_can_hold_for_a_loop_and_a_long_wait_is_skipped(builder, ledger, start, decide):
+    steps = {"id": "pause", "wait": "2d"}, post("all", "{{ item }}", **each(*"abcd")), post("z")
+    waiting = start(builder, workflow(builder, *steps))
+    decide(waiting, "skip")
+    decide(waiting, "run", rest="on")
+    assert (waiting.pauses().pending().get().key, ledger.posted) == ("z", ["b", "c", "d"])
 
 
 def test_a_write_that_is_run_still_needs_its_approval(builder, ledger, start, decide):

@@ -9,9 +9,9 @@ import pytest
 from django.db import OperationalError
 
 from approvals.pauses import approve, reject
+from pinkfish.monitor.outcomes import settle_outcome
 from runs.supervisor import RunSupervisor
 from tests.support.workflows import each, let_pass, post, republish, tool_error, workflow
-from tools.calls.results import Result
 from workflows.resuming import resume_run
 from workflows.starting import start_workflow
 
@@ -96,10 +96,10 @@ def add_faults(chance, ledger, upstream, monkeypatch):
 
 
 def settle_truthfully(run, ledger):
+    """The last of them resumes the run."""
     for call in run.calls().filter(status="unknown"):
-        call.status = "succeeded" if call.arguments["name"] in ledger.posted else "failed"
-        call.wire_result = Result.of("Settled").wire
-        call.save()
+        settle_outcome(run.run_as, call, happened=call.arguments["name"] in ledger.posted)
+    run.refresh_from_db()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -120,9 +120,10 @@ def test_each_write_arrives_exactly_once(builder, ledger, upstream, monkeypatch,
             break
         for pause in run.pauses().pending():
             chance.choice([approve] * 7 + [reject])(builder, pause)
+        assert "internal error" not in run.error
         if run.status == "failed":
-            assert "internal error" not in run.error
             settle_truthfully(run, ledger)
+        if run.status == "failed":
             if mended := chance.random() < 0.3:
                 steps.append(post(name := f"added{len(steps)}"))
                 writes.append(name)

@@ -8,12 +8,13 @@ from django.db import connection as database
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from agents.chat.actions import delete_conversation
 from approvals.pauses import approve
 from core.errors import Refused
 from pinkfish.operations.retention import delete_older_than
 from runs.models import Run
 from tests.support import make
-from tests.support.model_server import say
+from tests.support.model_server import call, say
 from tests.support.triggers import trigger
 from tests.support.upstream import READ_ONLY, taking
 from tests.support.workflows import WHOAMI, each, let_pass, post, republish, run, workflow
@@ -225,6 +226,14 @@ def test_a_run_that_waited_before_steps_had_records_repeats_no_call(builder, led
     assert ledger.posted == ["a", "b", "c"]
     assert waiting.output == {"a": {"id": "A"}, "no": None, "all": [{"id": "B"}, {"id": "C"}]}
     assert waiting.events.filter(kind="skip").count() == 1
+
+
+def test_deleting_a_conversation_erases_what_its_workflows_held(builder, model):
+    model.script(call("workflow_new-lead"), say("Done"))
+    done = make.chat(builder, make.agent(builder, workflow(builder, post("a"))))
+    assert done.step_records.get().value == {"id": "A"}
+    delete_conversation(done.conversation)
+    assert not done.step_records.exists()
 
 
 def test_a_step_can_name_its_approvers(builder, teammate):

@@ -88,6 +88,19 @@ def test_a_version_that_changes_what_has_finished_is_not_used(builder, ledger, c
     assert (resume(builder, failed).status, ledger.posted) == ("succeeded", list("a12345"))
 
 
+def test_a_mended_script_must_begin_with_the_calls_that_it_has_made(builder, ledger):
+    def script(names, end="0"):
+        code = f"for n in '{names}':\n  call_tool('crm_post', {{'name': n}})\n{end}"
+        return {"id": "script", "code": code, "tools": ["crm_post"]}
+
+    made = workflow(builder, script("ab", "1 / 0"))
+    failed = run(builder, made)
+    republish(builder, made, script("bac"))
+    assert "could repeat a write" in resume(builder, failed).error
+    republish(builder, made, script("abc"))
+    assert (resume(builder, failed).status, ledger.posted) == ("succeeded", ["a", "b", "c"])
+
+
 def test_a_rejected_step_asks_again(builder, ledger):
     waiting = run(builder, workflow(builder, post("a", approval="required")))
     reject(builder, waiting.pauses().get())

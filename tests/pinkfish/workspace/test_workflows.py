@@ -67,6 +67,8 @@ def test_applying_again_or_applying_the_export_changes_no_workflow(apply):
             "inputs.firm",
             "line 12, workflows[0].steps[0].arguments.company: There",
         ),
+        ('{company: "', '{firm: "', "line 12, workflows[0].steps[0].arguments.company: Type a"),
+        ('}}"}', '}}", size: 1}', "line 12, workflows[0].steps[0].arguments.size: The tool has no"),
         ("crm_create_lead", "mail_send", "line 11, workflows[0].steps[0].tool: There is no tool"),
         ("arguments:", "args:", "line 12, workflows[0].steps[0].args: This key is not known"),
         ("service-account", "gone", "line 14, workflows[0].pins.crm"),

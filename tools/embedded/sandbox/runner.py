@@ -14,6 +14,7 @@ from approvals.models import Pause
 from core.db.fields import storable
 from core.schemas.validation import is_nested_deeper
 from core.stages import in_stage, in_thread
+from tools.calls.arguments import decode_arguments
 from tools.calls.call_path import call_tool
 from tools.calls.context import Call, CallContext, Supervisor, WaitingForPerson
 from tools.calls.records import cancel_calls
@@ -53,7 +54,7 @@ async def _run_segments(
     context = call.context
     began = time.monotonic() - script.seconds
     answer = await _make_call(call, script) if script.dump else None
-    while True:
+    while not isinstance(answer, Failed):
         context.supervisor.check()
         outcome = await ScriptSegment(code, script, values).run(context.member.pk, answer)
         script.seconds = time.monotonic() - began
@@ -68,6 +69,7 @@ async def _run_segments(
         # Saved before the call, so that a crash at any point comes back to this call's key.
         await in_thread(_save_state, call, script)
         answer = await _make_call(call, script)
+    return answer
 
 
 def _save_state(call: Call, script: ScriptState) -> None:
@@ -86,7 +88,7 @@ def _exceeded_limit(script: ScriptState) -> str | None:
     return None
 
 
-async def _make_call(call: Call, script: ScriptState) -> Answer:
+async def _make_call(call: Call, script: ScriptState) -> Answer | Failed:
     if script.tool == call.record.name:
         return {"error": "A script cannot start another script."}
     context = _context_for(call.context, script.arguments)
@@ -95,7 +97,20 @@ async def _make_call(call: Call, script: ScriptState) -> Answer:
     )
     if not record.is_finished:
         raise WaitingForPerson
+    is_earlier = record.created_at < call.record.created_at
+    if is_earlier and not await in_stage(_is_same_call, context, script, record):
+        return Failed(
+            f"Call {script.calls} of the script is not the one that its earlier attempt made "
+            f"({record.name}), so going on could repeat a write."
+        )
     return await in_thread(_read_answer, script, record)
+
+
+def _is_same_call(context: CallContext, script: ScriptState, record: ToolCall) -> bool:
+    tool = find_tool(context, script.tool)
+    given = {name: value for name, value in script.arguments.items() if name != "PCID"}
+    decoded = decode_arguments(given, tool.input_schema) if tool else given
+    return record.name == script.tool and record.arguments in (given, decoded)
 
 
 def _read_answer(script: ScriptState, record: ToolCall) -> Answer:

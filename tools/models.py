@@ -187,6 +187,11 @@ class ToolCall(Record):
             models.Index(fields=["member", "surface", "-created_at"]),
             models.Index(fields=["status"], condition=Q(finished_at=None), name="unfinished_calls"),
             models.Index(
+                fields=["job", "name"],
+                condition=Q(checkpoint__isnull=False),
+                name="calls_under_way",
+            ),
+            models.Index(
                 fields=["member", "created_at"], condition=Q(status="unknown"), name="unknown_calls"
             ),
         ]

@@ -14,7 +14,6 @@ from runs.supervisor import RunSupervisor
 from tools.calls.context import Call, CallContext
 from tools.calls.results import Result
 from tools.catalog import Tool
-from tools.models import ToolCall
 from workflows.file_inputs import read_inputs
 from workflows.models import Workflow, WorkflowVersion
 from workflows.resuming import version_to_go_on
@@ -42,11 +41,9 @@ class WorkflowTool(Tool):
             return self
         run = context.supervisor.run
         if run.versions is None:
-            under_way = run.calls().filter(
-                name=self.name, status__in=ToolCall.UNFINISHED, finished_at=None
-            )
+            under_way = run.calls().filter(name=self.name, checkpoint__isnull=False)
             checkpoints = under_way.values_list("checkpoint", flat=True)
-            version_id = next((each["version"] for each in checkpoints if each), None)
+            version_id = next((each["version"] for each in checkpoints), None)
         else:
             version_id = run.versions.get(self.workflow.key)
         version = self.workflow.versions.filter(pk=version_id).first() if version_id else None

@@ -81,6 +81,7 @@ class Error(BaseItem):
     text: str
     stopped: bool
     cause: str = ""  # of a failure, without content
+    was_resumed: bool = False
 
 
 @dataclass(eq=False)
@@ -192,6 +193,10 @@ class Timeline:
             self._retries[turn].count += 1
 
     def _change_status(self, event: Event) -> None:
+        if self.status == Run.Status.FAILED:
+            next(
+                each for each in reversed(self.items) if isinstance(each, Error)
+            ).was_resumed = True
         self.status = event.data["status"]
         if self.status in (Run.Status.FAILED, Run.Status.CANCELLED):
             stopped = self.status == Run.Status.CANCELLED

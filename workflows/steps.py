@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from django.conf import settings
@@ -43,6 +43,7 @@ MAX_REASON_LENGTH = 2000
 ITEMS_READ_AT_ONCE = 50
 # A longer pause before a retry is only a row, as a Wait is.
 LONGEST_SLEEP_SECONDS = 10
+LONGEST_WAIT_IN_A_TEST = timedelta(minutes=1)
 
 NOT_MET = "its condition was not met"
 
@@ -139,6 +140,12 @@ def _record_failure(
     state = State.CONTINUED if goes_on else State.FAILED
     with scope.supervisor.writing():
         _store(scope, record, state=state, error=storable(message))
+        if goes_on and not (step.branches or scope.run.calls().filter(key=record.key).exists()):
+            # No call shows this failure in the timeline.
+            reason = "a value could not be worked out, and the run went on"
+            scope.supervisor.emit(
+                Event.Kind.SKIP, key=record.key.removesuffix(scope.marks), reason=reason
+            )
         if goes_on and step.branches:
             # The failure within the group is dealt with, so no resume comes back to it.
             inner = tuple(scope.key_of(each) for _, each in walk_steps([step]))
@@ -219,7 +226,11 @@ async def _run_group(scope: Scope, step: Step, record: StepRecord) -> None:
 async def _run_wait(scope: Scope, step: Step, record: StepRecord) -> None:
     def begin_or_end() -> None:
         if not record.wake_at and _may_begin(scope, step, record):
-            _store(scope, record, wake_at=end_of_wait(scope.expand(step.wait)))
+            end = end_of_wait(scope.expand(step.wait))
+            if scope.context.stand_in and end - timezone.now() > LONGEST_WAIT_IN_A_TEST:
+                _skip(scope, record, "a test does not wait that long")
+            else:
+                _store(scope, record, wake_at=end)
         if record.wake_at and record.wake_at <= timezone.now():
             ended = record.wake_at.isoformat(timespec="seconds")
             _store(scope, record, state=State.SUCCEEDED, value=ended)

@@ -221,7 +221,7 @@ def _item_block(timeline: Timeline, viewer: Member, item: Item) -> Block:
         case Warned():
             return Block(own_id, "warning", context)
         case Error():
-            return Block(own_id, "error", context)
+            return Block(own_id, "error", context, str(item.was_resumed))
 
 
 def _step_block(timeline: Timeline, step: Step) -> Block:

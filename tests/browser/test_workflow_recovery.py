@@ -35,5 +35,6 @@ def test_a_test_stops_before_writes_and_a_failed_run_is_mended_and_resumed(
     expect(page.get_by_role("list", name="Steps")).to_contain_text("2 of 4 items are kept")
     page.get_by_role("button", name="Resume").dblclick()
     expect(page.locator(".run-facts")).to_contain_text("Succeeded")
+    expect(page.get_by_text("Resumed after")).to_contain_text("item 3")
     sent = [call.arguments["name"] for call in upstream.calls]
     assert sent == ["first", "a", "b", "c", "No. c", "No. d"]

@@ -37,7 +37,8 @@ def test_a_test_runs_the_draft_and_everyone_else_the_published_version(
     builder, made, client, upstream
 ):
     save_steps(client, LEAD, inputs=COMPANY)
-    assert "<live-run" in client.post(f"{EDITOR}test/", {"input-company": "Acme"}).text
+    sent = {"input-company": "Acme", "writes": "on"}
+    assert "<live-run" in client.post(f"{EDITOR}test/", sent).text
     make.work()
     run(builder, made)
     assert [each.tool for each in upstream.calls] == ["create_lead", "whoami"]

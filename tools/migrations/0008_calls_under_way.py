@@ -4,15 +4,18 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('accounts', '0004_knowledge_scope'),
-        ('tools', '0007_call_retry_after'),
+        ("accounts", "0004_knowledge_scope"),
+        ("tools", "0007_call_retry_after"),
     ]
 
     operations = [
         migrations.AddIndex(
-            model_name='toolcall',
-            index=models.Index(condition=models.Q(('checkpoint__isnull', False)), fields=['job', 'name'], name='calls_under_way'),
+            model_name="toolcall",
+            index=models.Index(
+                condition=models.Q(("checkpoint__isnull", False)),
+                fields=["job", "name"],
+                name="calls_under_way",
+            ),
         ),
     ]

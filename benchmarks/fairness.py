@@ -1,4 +1,4 @@
-"""A member's first word alone, beside a colleague's hung runs, and once those have been stopped.
+"""A member's first word alone, while a colleague starts runs that hang, and beside those.
 
 python -m benchmarks.fairness default|scaled [--hung 1000] [--on model|tool]
 """
@@ -9,7 +9,6 @@ import json
 import resource
 import statistics
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,9 +17,10 @@ from benchmarks.rig import MODES, Rig, running
 from tests.support.install import sales_workspace
 from tests.support.model_server import ModelServer, call, fail
 from tests.support.model_server.crowd import CrowdModel
+from tests.support.waiting import wait_until
 
 COLLEAGUE = "colleague@example.com"
-CHATS = 60
+CHATS, CHATS_IN_THE_BURST = 50, 20
 # So that each series meets several sweeps and renewals of leases.
 SECONDS_BETWEEN_CHATS = 0.15
 CLIENTS = 8
@@ -54,36 +54,33 @@ async def first_words(chats: list[Chat], until: asyncio.Future[Any] | None = Non
 
 async def compare(rig: Rig, model: CrowdModel, hung: int, on: str) -> dict[str, Any]:
     released = threading.Event()
-    async with open_pages(rig, model, 4 * CHATS) as chats:
+    async with open_pages(rig, model, 2 * CHATS + CHATS_IN_THE_BURST) as chats:
         with ModelServer(key=rig.model.key) as hanging, ThreadPoolExecutor(CLIENTS) as clients:
             token = add_colleague(rig, hanging)
             hanging.respond_with(
                 lambda _: call("crm_hold") if on == "tool" else released.wait() and fail(400)
             )
 
-            def post(path: str, number: int = 0) -> Any:
-                web = rig.webs[number % len(rig.webs)]
+            def start_run(number: int) -> None:
+                web, path = rig.webs[number % len(rig.webs)], "/api/agents/hanging/runs"
                 status, answer = web.request("POST", path, token, {"message": "Hi"})
-                assert status < 300, answer
-                return answer
+                assert status == 202, answer
 
-            def start_hung_runs() -> list[Any]:
-                runs = list(clients.map(post, ["/api/agents/hanging/runs"] * hung, range(hung)))
-                while len(rig.upstream.calls if on == "tool" else hanging.requests) < hung:
-                    time.sleep(0.1)
-                return runs
+            def start_hung_runs() -> None:
+                list(clients.map(start_run, range(hung)))
+                arrived = rig.upstream.calls if on == "tool" else hanging.requests
+                wait_until(lambda: len(arrived) == hung, 120)
 
-            series = {"alone": await first_words(chats[0::4])}
+            series = {"alone": await first_words(chats[:CHATS])}
+            in_burst = chats[CHATS:][:CHATS_IN_THE_BURST]
             starting = asyncio.ensure_future(asyncio.to_thread(start_hung_runs))
-            series["while they start"] = await first_words(chats[1::4], starting)
-            cancels = [f"/api/runs/{run['id']}/cancel" for run in await starting]
-            series["beside them"] = await first_words(chats[2::4])
-            # Each answers 200 only if its run was still unfinished.
-            await asyncio.to_thread(lambda: list(clients.map(post, cancels)))
-            await asyncio.sleep(5)
-            series["alone again"] = await first_words(chats[3::4])
+            series["while they start"] = await first_words(in_burst, starting)
+            await starting
+            series["beside them"] = await first_words([each for each in chats if not each.sent_at])
+            still = rig.webs[0].request("GET", "/api/runs?status=running&page_size=1", token)[1]
             released.set()
-    alone = statistics.median(series["alone"] + series["alone again"])
+    assert still["count"] == hung
+    alone = statistics.median(series["alone"])
     return {
         name: f"median {statistics.median(delays):.1f} ms, slowest {max(delays):.0f} ms,"
         f" {statistics.median(delays) / alone:.2f} times the median alone"

@@ -1,8 +1,13 @@
+import threading
+from itertools import islice
+
 from playwright.sync_api import expect
 
 from tests.support import make
 from tests.support.files import zipped
 from tests.support.resources import pdf, resource
+from tools.resources.datastore import imports
+from tools.resources.datastore.records import put_records
 
 
 def test_a_builder_fills_resources_attaches_one_and_opens_a_citation(builder, open_page):
@@ -89,3 +94,32 @@ def test_many_files_go_up_with_progress_and_a_person_picks_an_encoding(builder, 
     dialog.get_by_role("button", name="Use this encoding").click()
     expect(page.get_by_text("Indexed", exact=True)).to_have_count(22)
     assert handbook.files.get(name="a.txt").passages.get().text == "Иванов"
+
+
+def test_a_large_import_shows_its_progress_and_then_its_records(builder, open_page, monkeypatch):
+    put_records(builder, resource(builder, "datastore", "Prices"), {"old": {"price": 1}})
+    released = threading.Event()
+
+    def hold(self):
+        yield from islice(batches := unheld(self), 1)
+        released.wait(30)
+        yield from batches
+
+    unheld = imports._Import._batches
+    monkeypatch.setattr(imports._Import, "_batches", hold)
+    monkeypatch.setattr(imports, "AT_ONCE_BYTES", 0)
+    page = open_page(builder, "/resources/prices/")
+    dialog = page.get_by_role("dialog")
+    page.get_by_role("button", name="Import").click()
+    table = "id,price\n" + "".join(f"{n},${n}.50\n" for n in range(3_000))
+    file = {"name": "prices.csv", "mimeType": "text/csv", "buffer": table.encode()}
+    dialog.get_by_label("CSV or Excel file").set_input_files(file)
+    dialog.get_by_label("Delete the present records first").check()
+    dialog.get_by_role("button", name="Import").dblclick()
+    expect(page.get_by_text("2,500 of 3,000 records")).to_be_visible(timeout=20_000)
+    expect(page.get_by_role("rowheader", name="old")).to_be_visible()
+    released.set()
+    expect(page.get_by_text("Imported 3,000 records")).to_be_visible(timeout=20_000)
+    expect(page.get_by_role("cell", name="49.5")).to_be_visible()
+    page.get_by_role("button", name="Dismiss").click()
+    expect(page.get_by_text("Imported 3,000 records")).to_be_hidden()

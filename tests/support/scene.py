@@ -29,8 +29,9 @@ from tests.support.model_server import calls
 from tests.support.resources import resource
 from tools.embedded.allowed_domains import allow_domain
 from tools.embedded.provider import embedded_tool_settings
+from tools.resources.datastore.records import put_records
 from tools.resources.files import save_file
-from tools.resources.models import Passage
+from tools.resources.models import Passage, RecordImport
 from tools.resources.tasks import index_documents
 from tools.servers.provider import server_key
 from tools.skills.actions import save_skill
@@ -113,8 +114,9 @@ def set_scene(builder, teammate, admin, upstream, model_server):
         index_documents()
         Passage.objects.update(id=ID)
     table = resource(builder, "datastore", NAME, slug="table", run=[teammate])
-    table.records.create(key=NAME, size=1)
+    put_records(builder, table, {NAME: {}})
     table.records.update(id=1)
+    RecordImport.objects.create(id=ID, resource=table, member=builder, size=1, state="done")
     call_tool(make.context(builder, surface="gateway", summarize=False), "thing_leak", {})
     save_skill(
         builder,

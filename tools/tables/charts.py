@@ -11,7 +11,7 @@ from core.errors import Refused
 
 MAX_SIDE_PIXELS = 4_000
 QUOTED_CHARACTERS = 500
-SCALE = 2
+WIDTH, SCALE = 560, 2
 
 _NO_ADDRESSES = "A chart fetches nothing: it has no `url` and no image. Give its data as `rows`."
 _COMPOSED = {"facet", "repeat", "concat", "hconcat", "vconcat"}
@@ -42,10 +42,11 @@ def draw_chart(spec: dict[str, Any], rows: list[dict[str, Any]] | None, picture:
     is_composed = _COMPOSED & spec.keys() or (
         isinstance(encoding, dict) and {"row", "column", "facet"} & encoding.keys()
     )
-    spec = ({} if is_composed else {"width": 560, "height": 320}) | spec
+    spec = ({} if is_composed else {"width": WIDTH, "height": 320}) | spec
     spec.pop("$schema", None)
+    look = _LOOK | {"axisXDiscrete": {"labelAngle": 0 if _has_few_labels(spec, rows) else -45}}
     try:
-        svg = vl_convert.vegalite_to_svg(spec, config=_LOOK, allowed_base_urls=[])
+        svg = vl_convert.vegalite_to_svg(spec, config=look, allowed_base_urls=[])
     except ValueError as error:
         reason = re.sub(r"\n\s+at .*", "", str(error))[:QUOTED_CHARACTERS]
         raise Refused(f"The spec is not valid Vega-Lite. {reason}") from None
@@ -80,6 +81,15 @@ def _check_fields(spec: dict[str, Any], rows: list[dict[str, Any]]) -> None:
             each["field"] = re.sub(r"([.\[\]'\"])", r"\\\1", field)
         elif not is_derived and not {field.replace("\\", ""), field.split(".")[0]} & names.keys():
             raise Refused(f"The rows have no field “{field}”. They have: {', '.join(names)}.")
+
+
+def _has_few_labels(spec: dict[str, Any], rows: list[dict[str, Any]] | None) -> bool:
+    """Whether those of the x axis fit side by side."""
+    match spec:
+        case {"encoding": {"x": {"field": str(field)}}, "width": int(width)} if rows:
+            labels = {str(row.get(field.replace("\\", ""))) for row in rows}
+            return len(labels) * (max(map(len, labels)) + 1) * 7 < width
+    return False
 
 
 def _check_drawing(svg: str) -> None:

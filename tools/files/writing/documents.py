@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 import docx
+from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.oxml import OxmlElement
@@ -20,6 +21,7 @@ MAX_WRITTEN_BLOCKS = 5_000
 MAX_WRITTEN_CELLS = 20_000
 
 TEXT_WIDTH, PICTURE_HEIGHT = Inches(6.5), Inches(7.5)
+TABLE_CHARACTERS = 76
 _LISTS = {"bullet_list": "List Bullet", "ordered_list": "List Number"}
 
 
@@ -47,6 +49,10 @@ class _Writer:
         self.document: Any = docx.Document()
         self.document.core_properties.author = self.document.core_properties.comments = ""
         self.document.styles["Normal"].font.name = "Calibri"
+        self.cell_style = self.document.styles.add_style("Table Text", WD_STYLE_TYPE.PARAGRAPH)
+        self.cell_style.font.name, self.cell_style.font.size = "Calibri", Pt(9.5)
+        spacing = self.cell_style.paragraph_format
+        spacing.space_before = spacing.space_after = Pt(2)
         section = self.document.sections[0]
         section.left_margin = section.right_margin = Inches(1)
 
@@ -116,7 +122,10 @@ class _Writer:
 
     def add_table(self, rows: list[list[str]], node: SyntaxTreeNode | None = None) -> None:
         """`node` is the Markdown that the rows came from, which has their styles and links."""
-        shares, numeric = markdown.column_shares(rows), markdown.number_columns(rows)
+        shares, numeric = (
+            markdown.column_shares(rows, TABLE_CHARACTERS),
+            markdown.number_columns(rows),
+        )
         if len(shares) * len(rows) > MAX_WRITTEN_CELLS:
             raise Refused(
                 f"A document's table may have {MAX_WRITTEN_CELLS:,} cells. Write an xlsx."
@@ -133,6 +142,7 @@ class _Writer:
             added._tr.get_or_add_trPr().append(_element("w:cantSplit" if number else "w:tblHeader"))
             for at, (cell, text) in enumerate(zip(added.cells, row, strict=False)):
                 paragraph = cell.paragraphs[0]
+                paragraph._p.style = self.cell_style.style_id
                 if at in numeric:
                     paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
                 if not sources or "\n" in text:

@@ -105,23 +105,23 @@ def _parse_tables(text: str) -> tuple[list[tuple[str, list[list[str]]]], list[st
 
     Text without such a table is read as CSV.
     """
-    tables, prose, title = [], [], ""
+    tables, prose = [], list[str]()
+    heading = None  # its place in `prose`, until a table takes it as its title
     for node in markdown.parse(text).walk() if _TABLE_RULE.search(text) else ():
         if node.type == "table":
-            tables.append((title, markdown.table_rows(node)))
-            title = ""
-        elif node.type == "heading":
-            prose.append(title)
-            title = markdown.plain_text(node)
-        elif node.type == "paragraph":
+            tables.append(
+                ("" if heading is None else prose.pop(heading), markdown.table_rows(node))
+            )
+            heading = None
+        elif node.type in ("heading", "paragraph"):
+            heading = len(prose) if node.type == "heading" else heading
             prose.append(markdown.plain_text(node))
         elif node.type in ("fence", "code_block"):
             prose.append(node.content)
     if tables:
-        prose.append(title)
         # A document's title alone is not worth a sheet.
-        is_titled = text.lstrip().startswith("# ") and len(list(filter(None, prose))) == 1
-        return tables, [] if is_titled and prose[1] else list(filter(None, prose))
+        is_title = len(prose) == 1 and text.lstrip().startswith(f"# {prose[0]}")
+        return tables, [] if is_title else prose
     before, *parts = _SHEET_LINE.split(text)
     if parts and not before.strip():
         return [(x, read_csv(y)) for x, y in zip(parts[::2], parts[1::2], strict=True)], []

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import groupby, zip_longest
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
@@ -54,7 +55,12 @@ def spans(
 
 
 def plain_text(node: SyntaxTreeNode) -> str:
-    return "".join(each.text for each in spans(node))
+    """Without styles, and with each link's address after its text."""
+    parts = []
+    for link, linked in groupby(spans(node), key=lambda span: span.link):
+        text = "".join(span.text for span in linked)
+        parts.append(f"{text} ({link})" if link.removeprefix("mailto:") not in ("", text) else text)
+    return "".join(parts)
 
 
 def table_rows(table: SyntaxTreeNode) -> list[list[str]]:
@@ -75,13 +81,15 @@ def number_columns(rows: list[list[str]]) -> set[int]:
     return {at for at, is_numeric in filled.items() if is_numeric}
 
 
-def column_shares(rows: list[list[str]]) -> list[float]:
-    """Each column's part of a table's width."""
-    widths = [4] * max(map(len, rows))
-    for row in rows:
-        for at, cell in enumerate(row):
-            widths[at] = max(widths[at], min(len(cell), 40))
-    return [(width + 4) / (sum(widths) + 4 * len(widths)) for width in widths]
+def column_shares(rows: list[list[str]], room: int) -> list[float]:
+    """Each column's part of a table that is `room` characters wide. Long text wraps first."""
+    columns = list(zip_longest(*rows, fillvalue=""))
+    words = [max(len(word) for cell in each for word in cell.split() or [""]) for each in columns]
+    least = [min(word, 24) + 3 for word in words]
+    more = [max(min(max(map(len, x)), 60) + 3 - y, 0) for x, y in zip(columns, least, strict=True)]
+    granted = min(max(room - sum(least), 0) / (sum(more) or 1), 1)
+    widths = [x + y * granted for x, y in zip(least, more, strict=True)]
+    return [width / sum(widths) for width in widths]
 
 
 def xml_safe(text: str) -> str:

@@ -21,6 +21,7 @@ MAX_SLIDES = 200
 WIDTH, HEIGHT, MARGIN, TOP, BOTTOM, GAP = 960, 540, 48, 108, 510, 12
 TEXT_WIDTH = WIDTH - 2 * MARGIN
 TITLE_SIZE, TEXT_SIZE, TABLE_SIZE = 30, 20, 14
+TABLE_CHARACTERS = 100
 LEAST_PICTURE_HEIGHT = 240
 # The layouts of python-pptx's template.
 TITLE_SLIDE, TITLE_AND_TEXT = 0, 1
@@ -176,7 +177,7 @@ class _Deck:
 
     def add_table(self, rows: list[list[str]]) -> None:
         """A long table goes on over several slides, each with the header."""
-        widths = [TEXT_WIDTH * share for share in markdown.column_shares(rows)]
+        widths = [TEXT_WIDTH * share for share in markdown.column_shares(rows, TABLE_CHARACTERS)]
         size = TABLE_SIZE if len(widths) <= 8 else 10
         heights = [
             8

@@ -99,8 +99,8 @@ class _SheetWriter:
         self.sheet, self.page = sheet, book.add_worksheet(_free_title(book, sheet.title))
         self.header = book.add_format({"bold": True, "bottom": 1, "bg_color": "#F2F2F2"})
         self.wrapped = book.add_format({"text_wrap": True})
-        self.date = book.add_format({"num_format": "yyyy-mm-dd"})
-        self.time = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+        self.date = book.add_format({"num_format": "yyyy-mm-dd", "align": "left"})
+        self.time = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss", "align": "left"})
         self.whole = book.add_format({"num_format": "0"})
         self.formats = {
             at: book.add_format({"num_format": each}) for at, each in sheet.number_formats.items()

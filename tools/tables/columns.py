@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 from core.errors import Refused
@@ -136,7 +137,8 @@ class Column:
         def place(cell: Value) -> str:
             return f"Line {lines[cells.index(cell)]}: “{str(cell)[:60]}” in “{self.name}”"
 
-        texts = [cell for cell in cells if type(cell) is str and cell]
+        is_text = set(map(type, cells)) == {str}
+        texts: list[Any] = list(filter(None, cells if is_text else filter(_is_str, cells)))
         filled = len(cells) - cells.count("")
         self._counts["filled"] += filled
         if filled and not self._first:
@@ -156,10 +158,10 @@ class Column:
 
     def _survey_texts(self, texts: list[str], place: Callable[[str], str]) -> None:
         shapes = _shapes(texts)
-        examples = dict(zip(reversed(shapes), reversed(texts), strict=True))
-        dated = set()
+        dated, at = set(), 0
         for shape, count in Counter(shapes).items():
-            read, text = _read_shape(shape), examples[shape]
+            at = shapes.index(shape, at)
+            read, text = _read_shape(shape), texts[at]
             self._numbers.add(text, count, read.numbers, place)
             if read.is_date:
                 dated.add(shape)
@@ -175,7 +177,7 @@ class Column:
             if found := _PADDED.search(joined):
                 self._padded = place(texts[joined.count("\0", 0, found.start())])
         if dated:
-            dates = Counter(x for x, shape in zip(texts, shapes, strict=True) if shape in dated)
+            dates = Counter(compress(texts, map(dated.__contains__, shapes)))
             self.has_times |= any(":" in shape for shape in dated)
             for text, count in dates.items():
                 self._dates.add(text, count, parse_date(text), place)
@@ -187,6 +189,7 @@ class Column:
             self.units[read.unit] = place(text)
         self.decimals = max(self.decimals, read.decimals + 2 * (read.unit == "%"))
         self._counts["bare"] += not read.unit
+        self._counts["intricate"] += not _is_simple(shape)
         if not _SHORT_DOTTED.fullmatch(shape):
             self._has_long_numbers = True
         elif read.decimals:
@@ -286,7 +289,7 @@ class Column:
         """Numbers and booleans as such, and dates as ISO text. Any other cell stays as it is."""
         if self.kind == Kind.TEXT:
             return [str(each) for each in cells] if self._is_identifier else cells
-        texts = list({cell for cell in cells if type(cell) is str and cell})
+        texts: list[Any] = [cell for cell in set(cells) if type(cell) is str and cell]
         values: dict[Value, Value]
         if self.kind == Kind.NUMBER:
             values = self._convert_numbers(texts) if texts else {}
@@ -296,10 +299,18 @@ class Column:
             values = {text: _BOOLEANS.get(text.lower(), text) for text in texts}
         return list(map(values.get, cells, cells))  # type: ignore[arg-type]
 
+    def convert_to_text(self, cells: Sequence[Any]) -> Sequence[str]:
+        """As `convert`, with each value written plainly. For most numbers this is far quicker."""
+        counts = self._counts
+        is_simple = self._numbers.count == counts["filled"] and not counts["intricate"]
+        if self.kind == Kind.NUMBER and is_simple and "%" not in self.units:
+            return "\0".join(cells).translate(_TO_PLAIN[self.convention]).split("\0")
+        return list(map(str, self.convert(cells)))
+
     def _convert_numbers(self, texts: list[str]) -> dict[Value, Value]:
         shapes = _shapes(texts)
         numeric = {shape for shape in set(shapes) if _read_shape(shape).numbers}
-        simple = {each for each in numeric if _SIMPLE.fullmatch(each) and len(each) <= MAX_DIGITS}
+        simple = {each for each in numeric if _is_simple(each)}
         plain = "\0".join(texts).translate(_TO_PLAIN[self.convention]).split("\0")
         values: dict[Value, Any] = {}
         for text, shape, digits in zip(texts, shapes, plain, strict=True):
@@ -331,6 +342,14 @@ class Column:
                 "If the column holds dates, format it as dates and read it again."
             )
         return ""
+
+
+def _is_simple(shape: str) -> bool:
+    return len(shape) <= MAX_DIGITS and bool(_SIMPLE.fullmatch(shape))
+
+
+def _is_str(cell: Value) -> bool:
+    return type(cell) is str
 
 
 def _is_serial_date(cell: Value) -> bool:

@@ -5,6 +5,7 @@ import re
 import statistics
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, compress, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -95,17 +96,16 @@ def _has_content(line: Line) -> bool:
 
 
 def _clean(lines: Sequence[int], cells: Sequence[Any], reads_percents: bool) -> Sequence[Value]:
-    kinds = set(map(type, cells))
-    if Formula in kinds:
+    with suppress(TypeError):  # from a cell that is not text
+        joined = "".join(cells)
+        if joined.isascii() and not any(each in joined for each in "'\r\0"):
+            return list(map(str.strip, cells))
+    if Formula in set(map(type, cells)):
         line, formula = next(x for x in zip(lines, cells, strict=True) if type(x[1]) is Formula)
         raise Refused(
             f"Line {line}: the formula {formula.shown[:60]} has no saved value. "
             "Open the workbook in a spreadsheet program and save it again."
         )
-    if kinds == {str}:
-        joined = "".join(cells)
-        if joined.isascii() and joined.isprintable() and "'" not in joined:
-            return list(map(str.strip, cells))
     return [_value(cell, reads_percents) for cell in cells]
 
 

@@ -1,7 +1,6 @@
 """Answering SQL over tables with DuckDB. The SQL is treated as code: it runs in a capped process,
 and only after the tables are loaded and DuckDB is locked away from files and addresses."""
 
-import csv
 import datetime
 import json
 import re
@@ -131,7 +130,8 @@ def _load(database: Any, name: str, sources: Sequence[Source], chosen: set[str])
             if answer := read_answer(file):
                 names, types, rows = answer
                 kinds = [_plain_type(each) for each in types]
-                texts = ([_as_text(cell) for cell in row] for row in rows)
+                cells = (zip(*batch, strict=True) for batch in batched(rows))
+                texts = (list(map(_answer_cells, kinds, each)) for each in cells)
                 return _create(database, name, names, kinds, texts, {})
     table = Table(for_query=True)
     _add_sources(table, sources)
@@ -145,18 +145,15 @@ def _load(database: Any, name: str, sources: Sequence[Source], chosen: set[str])
         except AmbiguousColumn as doubt:
             column.kind, doubts[at] = Kind.TEXT, _as_arguments(doubt)
     types = list(map(_sql_type, columns))
-    rows = (
-        row
-        for _, batch in table.batches()
-        for row in zip(*map(_sql_cells, columns, types, batch.values()), strict=True)
-    )
-    described = _create(database, name, list(table.columns), types, rows, doubts)
+    batches = (list(map(_sql_cells, columns, types, x.values())) for _, x in table.batches())
+    described = _create(database, name, list(table.columns), types, batches, doubts)
     notes = [*table.notes, *doubts.values(), *filter(None, map(_note, columns))]
     return described | ({"notes": notes} if notes else {})
 
 
-def _as_text(cell: Any) -> Any:
-    return json.dumps(cell, ensure_ascii=False) if type(cell) in (dict, list) else cell
+def _answer_cells(sql_type: str, cells: Sequence[Any]) -> list[str]:
+    write = json.dumps if sql_type == "JSON" else str
+    return ["" if cell is None else write(cell) for cell in cells]
 
 
 def _add_sources(table: Table, sources: Sequence[Source]) -> None:
@@ -215,13 +212,13 @@ def _sql_type(column: Column) -> str:
     return f"DECIMAL(38,{column.decimals})" if column.decimals else "BIGINT"
 
 
-def _sql_cells(column: Column, sql_type: str, cells: Sequence[Any]) -> Sequence[Any]:
+def _sql_cells(column: Column, sql_type: str, cells: Sequence[Any]) -> Sequence[str]:
     """An empty cell is NULL, and so is the like of "n/a" in a column that is not text."""
     if column.holds_instants:
         return [_in_utc(cell) for cell in column.convert(cells)]
-    values = column.convert(cells)
+    values = column.convert_to_text(cells)
     if sql_type != "VARCHAR" and column.blank_count:
-        return [None if str(each).casefold() in NO_VALUE else each for each in values]
+        return ["" if each.casefold() in NO_VALUE else each for each in values]
     return values
 
 
@@ -252,17 +249,17 @@ def _create(
     name: str,
     names: list[str],
     types: list[str],
-    rows: Iterable[Sequence[Any]],
+    batches: Iterable[Sequence[Sequence[str]]],
     doubts: Mapping[int, str],
 ) -> dict[str, Any]:
-    """A column in doubt fails the queries that use it, and no others."""
+    """Each batch is a list of columns. One in doubt fails only the queries that use it."""
     count, loaded = 0, Path("loaded.csv")
     with loaded.open("w", encoding="utf-8", newline="") as file:
-        # A last cell keeps a row of one empty cell from being a blank line.
-        writer = csv.writer(file, lineterminator=",0\r\n")
-        for batch in batched(rows):
-            writer.writerows(batch)
-            count += len(batch)
+        for batch in batches:
+            # Every cell is quoted, and a last one keeps an empty row from being a blank line.
+            rows = map('","'.join, zip(*map(_escaped, batch), strict=True))
+            file.write('"' + '",0\r\n"'.join(rows) + '",0\r\n')
+            count += len(batch[0])
     stored = f"stored.{_quoted(name)}"
     declared = {f"c{at}": each for at, each in enumerate([*types, "INTEGER"])}
     database.execute("ATTACH IF NOT EXISTS ':memory:' AS stored")
@@ -282,6 +279,10 @@ def _create(
     # DuckDB tells names that are alike apart.
     final = database.sql(f"FROM {_quoted(name)}").columns
     return {"rows": count, "columns": dict(zip(final, types, strict=True))}
+
+
+def _escaped(cells: Sequence[str]) -> Sequence[str]:
+    return [cell.replace('"', '""') for cell in cells] if '"' in "".join(cells) else cells
 
 
 def _quoted(text: str, mark: str = '"') -> str:

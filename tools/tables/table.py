@@ -1,7 +1,8 @@
 """A table of any length: its cells wait in a scratch file while its columns are surveyed."""
 
+import gc
 import json
-import pickle
+import marshal
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -37,7 +38,9 @@ class Table:
         self.notes: list[str] = []  # what was left out
         self.row_count = 0
         self._scratch = tempfile.TemporaryFile()  # noqa: SIM115
-        self._batch_count = 0
+        self._sizes: list[int] = []
+        # Rows hold no cycles, and looking through them for some takes a fifth of the time.
+        gc.set_threshold(100_000)
 
     def add(self, lines: Sequence[int], batch: Batch) -> None:
         for name, cells in batch.items():
@@ -46,9 +49,9 @@ class Table:
                     raise Refused(f"A table may have {MAX_TABLE_COLUMNS:,} columns.")
                 self.columns[name] = Column(name, reads_percents=self.for_query)
             self.columns[name].survey(lines, cells)
-        pickle.dump((lines, batch), self._scratch)
+        if lines:
+            self._sizes.append(self._scratch.write(marshal.dumps((list(lines), dict(batch)), 2)))
         self.row_count += len(lines)
-        self._batch_count += 1
 
     def add_records(self, records: Iterable[Mapping[str, Any]]) -> None:
         """JSON objects. `{"address": {"city": …}}` gives the column `address_city`."""
@@ -59,8 +62,8 @@ class Table:
     def batches(self) -> Iterator[tuple[Sequence[int], Batch]]:
         """The cells as they were added, with their lines. Each batch has every column."""
         self._scratch.seek(0)
-        for _ in range(self._batch_count):
-            lines, batch = pickle.load(self._scratch)  # noqa: S301
+        for size in self._sizes:
+            lines, batch = marshal.loads(self._scratch.read(size))  # noqa: S302
             yield lines, {name: batch.get(name) or [""] * len(lines) for name in self.columns}
 
 

@@ -1,10 +1,11 @@
 """What a call may read as a table or a picture, and running its SQL and charts."""
 
 import json
+import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -33,6 +34,7 @@ MAX_MEMORY_BYTES = 1_000_000_000
 
 CHART = "data-analysis_chart"
 DATASTORE_PREFIX = "datastore:"
+_CSV_START = re.compile(r"[^\n{[|]*[,;\t][^\n]*\n.")
 
 TableName = Annotated[str, Field(min_length=1, max_length=400, json_schema_extra=NAMES_ARTIFACT)]
 # A name, several names, or the rows themselves.
@@ -141,13 +143,13 @@ class _SourceFinder:
     def find(self, given: TableArgument) -> list[Source]:
         names = [given] if isinstance(given, str) else given
         if names and all(isinstance(each, str) for each in names):
-            return [self._named(storable(each).strip()) for each in dict.fromkeys(names)]
-        return [self._results("the rows", iter([given]), "")]
+            return [x for each in dict.fromkeys(names) for x in self._named(storable(each).strip())]
+        return self._results("the rows", [given], "")
 
-    def _named(self, wanted: str) -> Source:
+    def _named(self, wanted: str) -> list[Source]:
         """An artifact, or else a tool's results, or else a datastore."""
         if wanted.startswith(DATASTORE_PREFIX):
-            return self._datastore(wanted.removeprefix(DATASTORE_PREFIX))
+            return [self._datastore(wanted.removeprefix(DATASTORE_PREFIX))]
         name, part = wanted, ""
         if "#" in wanted and not visible_artifacts(self.call).filter(name__iexact=wanted).exists():
             name, _, part = wanted.rpartition("#")
@@ -155,9 +157,9 @@ class _SourceFinder:
             artifact = find_artifact(self.call, name)
         except ToolError:
             if calls := self._calls_of(name):
-                return self._results(name, (_value(each) for each in calls), part)
+                return self._results(name, map(_value, calls), part)
             if filter_by_name(reachable_resources(self.call.context), name):
-                return self._datastore(name)
+                return [self._datastore(name)]
             raise ToolError(
                 f'There is no table "{name[:200]}" here. Name an artifact or attachment, '
                 f"a tool that has answered in this chat, or {DATASTORE_PREFIX}<slug>."
@@ -169,7 +171,7 @@ class _SourceFinder:
             return self._results(name, map(_value, calls or [made_by.pk]), part)
         with artifact.file.open("rb") as stored, (path := self._new_path()).open("wb") as copy:
             shutil.copyfileobj(stored, copy)
-        return Source("file", path, artifact.name, part, artifact.encoding)
+        return [Source("file", path, artifact.name, part, artifact.encoding)]
 
     def _calls_of(self, tool: str) -> list[Any]:
         """The ids of its calls in the latest job that has any. A repeated call counts once."""
@@ -193,10 +195,17 @@ class _SourceFinder:
             self.notes.append(f"What {tool} answered for earlier messages is not included.")
         return list(filter(None, by_arguments.values()))
 
-    def _results(self, name: str, values: Iterator[Any], part: str) -> Source:
-        with (path := self._new_path()).open("w") as file:
-            file.writelines(json.dumps(each) + "\n" for each in values)
-        return Source("results", path, name, part)
+    def _results(self, name: str, values: Iterable[Any], part: str) -> list[Source]:
+        """One that is CSV text is read as a file."""
+        path, sources = self._new_path(), []
+        with path.open("w") as file:
+            for value in values:
+                if isinstance(value, str) and _CSV_START.match(value):
+                    (own := self._new_path()).write_text(storable(value), encoding="utf-8")
+                    sources.append(Source("file", own, f"{name}.csv"))
+                else:
+                    file.write(json.dumps(value) + "\n")
+        return [*sources, Source("results", path, name, part)]
 
     def _datastore(self, name: str) -> Source:
         context = self.call.context
@@ -217,4 +226,9 @@ class _SourceFinder:
 
 
 def _value(call_id: Any) -> Any:
-    return ToolCall.objects.only("wire_result").get(pk=call_id).result.value
+    result = ToolCall.objects.only("wire_result").get(pk=call_id).result
+    if isinstance(value := result.value, str) and len(result.content) > 1:
+        # Some servers give a list as a block for each item.
+        with suppress(ValueError, KeyError):
+            return [json.loads(block["text"]) for block in result.content]
+    return value

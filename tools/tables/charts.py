@@ -15,6 +15,11 @@ WIDTH, SCALE = 560, 2
 
 _NO_ADDRESSES = "A chart fetches nothing: it has no `url` and no image. Give its data as `rows`."
 _COMPOSED = {"facet", "repeat", "concat", "hconcat", "vconcat"}
+_COUNTS = ("count", "distinct", "valid", "missing")
+_FITTING = {
+    "quantitative": re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?"),
+    "temporal": re.compile(r"\d{4}(-\d\d(-\d\d([T ].+)?)?)?"),
+}
 _LOOK = {
     "view": {"stroke": None},
     "mark": {"color": "#4c78a8"},
@@ -34,6 +39,8 @@ def draw_chart(spec: dict[str, Any], rows: list[dict[str, Any]] | None, picture:
     if any("url" in each for each in _objects(spec)):
         raise Refused(_NO_ADDRESSES)
     if rows is not None:
+        if isinstance(spec.get("encoding"), dict) and "transform" not in spec:
+            _type_measure(spec["encoding"], rows)
         _check_fields(spec, rows)
         spec = spec | {"data": {"values": rows}}
     elif not any(each.get("data") for each in _objects(spec)):
@@ -77,10 +84,38 @@ def _check_fields(spec: dict[str, Any], rows: list[dict[str, Any]]) -> None:
         if not isinstance(field := each.get("field"), str):
             continue
         if field in names:
+            if not is_derived:
+                _check_values(each, [row.get(field) for row in rows])
             # In a field, these characters would lead into an object.
             each["field"] = re.sub(r"([.\[\]'\"])", r"\\\1", field)
         elif not is_derived and not {field.replace("\\", ""), field.split(".")[0]} & names.keys():
             raise Refused(f"The rows have no field “{field}”. They have: {', '.join(names)}.")
+
+
+def _check_values(channel: dict[str, Any], values: list[Any]) -> None:
+    """Vega-Lite leaves out a row whose value does not fit the field's type."""
+    kind = channel.get("type")
+    if kind not in ("quantitative", "temporal") or channel.get("aggregate") in _COUNTS:
+        return
+    for value in values:
+        if isinstance(value, str) and value and not _FITTING[kind].fullmatch(value):
+            raise Refused(
+                f"“{value[:60]}” in “{channel['field']}” is not {kind}. "
+                "Give plain numbers and ISO dates, as a query answers them."
+            )
+
+
+def _type_measure(encoding: dict[str, Any], rows: list[dict[str, Any]]) -> None:
+    """Vega-Lite would take the numbers of a field that has no type for names."""
+    for name in ("y", "theta", "x"):
+        match encoding.get(name):
+            case {"field": str(field), **rest} if not rest.keys() & {"type", "timeUnit", "bin"}:
+                kinds = {type(row.get(field)) for row in rows}
+                if kinds & {int, float} or kinds == {type(None)}:
+                    encoding[name]["type"] = "quantitative"
+                    return
+            case {"type": "quantitative"}:
+                return
 
 
 def _has_few_labels(spec: dict[str, Any], rows: list[dict[str, Any]] | None) -> bool:

@@ -77,8 +77,10 @@ def answer_query(
     )
     try:
         kinds = [each.type.name for each in database.extract_statements(sql)]
-        # PIVOT comes as a CREATE and a SELECT.
-        if kinds[-1:] != ["SELECT"] or set(kinds[:-1]) - {"CREATE"}:
+        if kinds == ["MULTI"]:
+            # Any statement with a PIVOT is of this kind. Only a query can stand in brackets.
+            sql = "FROM (" + sql.rstrip("; \r\n") + "\n)"
+        elif kinds != ["SELECT"]:
             raise Refused("Give one SELECT statement. The tables cannot be changed.")
         result = database.sql(sql)
         types = [_plain_type(str(each)) for each in result.types]
@@ -136,7 +138,7 @@ def _load(database: Any, name: str, sources: Sequence[Source], chosen: set[str])
     table = Table(for_query=True)
     _add_sources(table, sources)
     if not table.columns:
-        raise Refused("It has no rows and no columns.")
+        table.add([], {"value": ()})
     columns = list(table.columns.values())
     evident, doubts = choose_kinds(columns), {}
     for at, column in enumerate(columns):

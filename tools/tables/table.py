@@ -3,6 +3,7 @@
 import gc
 import json
 import marshal
+import math
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -86,6 +87,6 @@ def _columns_of(records: Sequence[Mapping[str, Any]], level: int = 1) -> dict[st
 def _cell(value: Any) -> Value:
     if type(value) is str:
         return value if value.isprintable() else _UNSTORABLE.sub("\ufffd", value)
-    if value is None:
+    if value is None or (type(value) is float and not math.isfinite(value)):
         return ""
     return _cell(json.dumps(value, ensure_ascii=False)) if type(value) in (dict, list) else value

@@ -8,6 +8,7 @@ from aiohttp import web
 from PIL import Image
 
 from agents.conversations import send_message
+from gateway.endpoints import ServerEndpoint
 from tests.support import make
 from tests.support.calls import call_tool
 from tests.support.loopback import serving
@@ -19,11 +20,12 @@ from tools.embedded.provider import embedded_tool_settings
 from tools.embedded.services import data_analysis
 from tools.models import Artifact, ToolCall
 from tools.resources.datastore.records import put_records
+from tools.servers.sync import sync_server
 
 QUERY, CHART, WRITE = "data-analysis_query", "data-analysis_chart", "artifacts_write_artifact"
 BARS = {
     "mark": "bar",
-    "encoding": {"x": {"field": "a.b"}, "y": {"field": "n", "type": "quantitative"}},
+    "encoding": {"x": {"field": "a.b"}, "y": {"field": "n"}},
 }
 
 
@@ -112,6 +114,16 @@ def test_all_pages_of_a_tool_are_one_table_also_in_a_later_message(builder, mode
     assert "3 results were read together." in answer["tables"]["t"]["notes"]
 
 
+def test_a_tools_csv_is_a_table_and_the_gateway_serves_the_tools(builder, crm, upstream, use):
+    upstream.add_tool("export", handler=lambda call: "kind,n\na,1\nb,2\n")
+    sync_server(crm, make.connection(builder, crm))
+    use("crm_export")
+    answer = use(QUERY, sql="PIVOT t ON kind USING sum(n);", tables={"t": "crm_export"})
+    assert (answer["columns"], answer["rows"]) == (["a", "b"], [[1, 2]])
+    listed = ServerEndpoint(builder, "data-analysis").definitions()
+    assert [each["name"] for each in listed] == [QUERY, CHART]
+
+
 def test_sql_reaches_no_file_or_address_and_changes_nothing(failure, tmp_path):
     (own := tmp_path / "own.csv").write_text("a\n1")
     requests = []
@@ -170,7 +182,8 @@ def test_a_chart_fetches_nothing_and_is_never_silently_empty(failure):
             "fetches nothing",
         ),
         (BARS, [{"a.b": "x", "m": 1}], "no field “n”. They have: a.b, m"),
-        (BARS, [{"a.b": "x", "n": "$5"}], "would be empty"),
+        (BARS, [{"a.b": "x", "n": 1}, {"n": "$5"}], "“$5” in “n” is not quantitative"),
+        (BARS, [{"a.b": "x", "n": None}], "would be empty"),
     ]:
         assert told in failure(CHART, name="a.png", spec=spec, rows=rows)
 

@@ -32,13 +32,15 @@ def store_tools() -> dict[str, str]:
     from django.test import Client
 
     from accounts.models import Member
+    from agents.models import Agent
     from tests.support.catalog import many_servers
     from tools.models import ServerTool
 
     sessions = {}
     for slug, size in SIZES.items():
         member, client = Member.objects.get(organization__slug=slug), Client()
-        many_servers(member, *size)
+        ticked = {f"server:{each.pk}": {} for each in many_servers(member, *size)}
+        Agent.objects.filter(owner=member).update(tools=ticked)
         client.force_login(member.user)
         sessions[slug] = client.cookies["sessionid"].value
     field = {"type": "string", "description": "The value of one field of the record."}

@@ -16,7 +16,7 @@ from mcp_types.version import (
 
 from accounts.models import Member
 from connections.client.session import CLIENT_INFO as IDENTITY
-from core.stages import in_stage, in_thread
+from core.stages import in_request_thread, in_stage
 from gateway.calls import Later, already
 from gateway.endpoints import Endpoint
 from gateway.json_rpc import (
@@ -60,7 +60,7 @@ def _begin_with_handshake(endpoint: Endpoint, request: Request) -> Later[Json]:
         case "tools/call":
             return _begin_call(endpoint, request.params)
         case "tools/list":
-            return partial(in_thread, lambda: {"tools": endpoint.definitions()})
+            return partial(in_request_thread, lambda: {"tools": endpoint.definitions()})
         case "initialize":
             offered = request.params.get("protocolVersion")
             is_known = offered in HANDSHAKE_PROTOCOL_VERSIONS
@@ -82,7 +82,7 @@ def _begin_with_envelope(
         case "tools/call":
             return _begin_call(endpoint, request.params, headers)
         case "tools/list":
-            return partial(in_thread, lambda: {"tools": endpoint.definitions(), **UNCACHED})
+            return partial(in_request_thread, lambda: {"tools": endpoint.definitions(), **UNCACHED})
         case "server/discover":
             versions = {"supportedVersions": MODERN_PROTOCOL_VERSIONS}
             return partial(in_stage, lambda: versions | _server_description(endpoint) | UNCACHED)

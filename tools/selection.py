@@ -45,6 +45,10 @@ class Selection:
     def ids(self, kind: str) -> list[str]:
         return [key.partition(":")[2] for key in self.choices if key.startswith(f"{kind}:")]
 
+    def without(self, kind: str) -> "Selection":
+        kept = {key: each for key, each in self.choices.items() if not key.startswith(f"{kind}:")}
+        return Selection(kept, self.exact)
+
     def includes(self, toolset_key: str, tool_name: str) -> bool:
         return toolset_key in self.choices and self.choices[toolset_key].includes(tool_name)
 

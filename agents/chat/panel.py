@@ -1,7 +1,7 @@
 """What the chat panel shows, on its own page and as the editor's Preview."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from django.urls import reverse
@@ -19,8 +19,11 @@ from runs.timeline import Timeline, load_timelines
 from tools.artifacts import MAX_ARTIFACT_BYTES
 from tools.calls.context import CallContext
 from tools.catalog import Tool, available_tools
+from tools.servers.provider import first_selected_tools
 
 MAX_STARTERS = 4
+# Of servers' tools. An agent may have thousands, and every page of its editor shows starters.
+STARTER_CANDIDATES = 100
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,10 @@ class Panel:
         """Suggested first messages: the simplest safe tools, then one that needs approval."""
         if self.version is None:
             return []
-        tools = [tool for tool in available_tools(self._context()) if not tool.locked]
+        selection = self.version.selection
+        others = available_tools(replace(self._context(), selection=selection.without("server")))
+        tools = first_selected_tools(self.member, selection, STARTER_CANDIDATES)
+        tools += [tool for tool in others if not tool.locked]
         tools.sort(key=lambda tool: (not tool.read_only, bool(tool.input_schema.get("required"))))
         harmless = (tool for tool in tools if not tool.annotations.get("destructiveHint"))
         every = dict.fromkeys(

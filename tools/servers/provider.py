@@ -1,6 +1,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import partial
+from itertools import islice
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -14,6 +15,7 @@ from tools.calls.context import Call
 from tools.calls.results import Result
 from tools.catalog import Provider, Tool, Toolset
 from tools.models import ServerTool
+from tools.selection import Selection
 
 
 def server_key(server: Server) -> str:
@@ -47,6 +49,16 @@ def toolsets_of(rows: QuerySet[ServerTool]) -> list[Toolset]:
     """Toolsets that have only these of the `offered_tools`."""
     found = list(rows.select_related("server"))
     return _toolsets({row.server_id: row.server for row in found}.values(), found)
+
+
+def first_selected_tools(member: Member, selection: Selection, count: int) -> list[Tool]:
+    """The first `count` of the servers' tools that are selected. No others are read whole."""
+    rows = offered_tools(member).filter(server__in=list(map(UUID, selection.ids("server"))))
+    is_whole = all(each.only is None for each in selection.choices.values())
+    names = rows.values_list("id", "server", "name")[: count if is_whole else None]
+    ids = (pk for pk, server, name in names if selection.includes(f"server:{server}", name))
+    toolsets = toolsets_of(rows.filter(id__in=list(islice(ids, count))))
+    return [tool for toolset in toolsets for tool in toolset.tools]
 
 
 def _toolsets(servers: Iterable[Server], rows: Iterable[ServerTool]) -> list[Toolset]:

@@ -12,7 +12,6 @@ from runs.models import ITEM_MARK
 from tools.catalog import Tool, Toolset, all_toolsets
 from tools.models import ToolCall
 from tools.resources.models import Resource
-from tools.selection import Selection
 from tools.servers.provider import offered_tools, toolsets_of
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
 from workflows.expressions import json_type
@@ -32,10 +31,9 @@ def bound_tools(member: Member, workflow: Workflow) -> list[tuple[Toolset, Tool]
     own_names = {name.partition("_")[2] for name in workflow.bindings}
     servers = map(UUID, selection.ids("server"))
     rows = offered_tools(member).filter(server__in=list(servers), name__in=own_names)
-    others = {key: each for key, each in selection.choices.items() if not key.startswith("server:")}
     return [
         (toolset, tool)
-        for toolset in (*toolsets_of(rows), *chosen_toolsets(member, Selection(others)))
+        for toolset in (*toolsets_of(rows), *chosen_toolsets(member, selection.without("server")))
         for tool in toolset.tools
         if tool.name in workflow.bindings
     ]

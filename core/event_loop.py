@@ -17,6 +17,7 @@ T = TypeVar("T")
 _starting = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 _thread: threading.Thread
+_tasks: set[asyncio.Task[Any]] = set()
 _imported: dict[str, ModuleType] = {}
 
 
@@ -51,6 +52,16 @@ def lend_loop() -> Iterator[None]:
 def run_on_loop(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
     # An empty context keeps long-lived tasks from inheriting one request's state.
     return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, outbound_loop())
+
+
+def start_on_loop(work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+    """`run_on_loop`, from a coroutine. On that very loop, it spares two wake-ups."""
+    if asyncio.get_running_loop() is not outbound_loop():
+        return asyncio.wrap_future(run_on_loop(work))
+    task = asyncio.create_task(work, context=contextvars.Context())
+    _tasks.add(task)  # the loop itself would not keep it alive
+    task.add_done_callback(_tasks.discard)
+    return task
 
 
 async def import_off_loop(name: str) -> Any:

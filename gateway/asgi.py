@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from connections.models.server import ROUTE_NAMES
-from core.event_loop import import_off_loop, outbound_loop, run_on_loop
+from core.event_loop import import_off_loop, outbound_loop, start_on_loop
 from gateway.abandoned_writes import Delivery
 from gateway.json_rpc import MAX_BODY_BYTES, Reply
 
@@ -49,7 +49,7 @@ def with_gateway(pages: Any) -> Application:
         if (body := await _read_body(receive)) is not None:
             delivery = Delivery()
             # Nothing cancels it, so a call outlives its client.
-            reply = asyncio.wrap_future(run_on_loop(_answer(slug, method, headers, body, delivery)))
+            reply = start_on_loop(_answer(slug, method, headers, body, delivery))
             takes_events = EVENTS in headers.get("accept", "")
             await _deliver(reply, delivery, receive, send, takes_events)
 

@@ -75,7 +75,7 @@ class _Download(FileResponse):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         """A block at a time. Under ASGI, Django would first read all of the file."""
         blocks = iter(self)
-        while block := await sync_to_async(next)(blocks, b""):
+        while block := await sync_to_async(lambda: next(blocks, b""))():
             yield block
 
 

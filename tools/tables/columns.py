@@ -297,7 +297,7 @@ class Column:
             values = {text: parse_date(text).get(self.convention, text) for text in texts}
         else:
             values = {text: _BOOLEANS.get(text.lower(), text) for text in texts}
-        return list(map(values.get, cells, cells))  # type: ignore[arg-type]
+        return list(map(values.get, cells, cells))
 
     def convert_to_text(self, cells: Sequence[Any]) -> Sequence[str]:
         """As `convert`, with each value written plainly. For most numbers this is far quicker."""

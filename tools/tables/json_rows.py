@@ -50,13 +50,14 @@ def read_lines(path: Path) -> Iterator[Any]:
     """The values of a file that has one on each line."""
     with path.open("rb") as file:
         while lines := file.readlines(1_000_000):
-            yield from json.loads(b"[" + b",".join(filter(bytes.strip, lines)) + b"]")
+            yield from json.loads(b"[" + b",".join(x for x in lines if x.strip()) + b"]")
 
 
 def add_pages(table: Table, pages: Iterable[Any], key: str) -> None:
     """Add the records of results that belong together. One with an id counts once."""
     seen: dict[int, int] = {}
-    count, overlap, twins, beside = 0, 0, 0, {}
+    beside: dict[str, Any] = {}
+    count = overlap = twins = 0
     for count, page in enumerate(pages, 1):
         records, beside = find_records(page, key)
         kept = []

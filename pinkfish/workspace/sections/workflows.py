@@ -79,7 +79,7 @@ def _input_schema(context: WorkspaceContext, name: str) -> dict[str, Any] | None
         return embedded.input_schema
     if prefix == "workflow":
         nested = context.find(Workflow, own_name).published
-        return nested and nested.parsed.input_schema
+        return nested.parsed.input_schema if nested else None
     server = context.stored(Server, prefix)
     tool = server and server.tools.filter(name=own_name).first()
     return tool.input_schema if tool else None

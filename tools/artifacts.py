@@ -84,6 +84,12 @@ def describe_artifact(artifact: Artifact) -> dict[str, Any]:
     }
 
 
+def is_file_object(value: Any) -> bool:
+    """Whether it has the form that `describe_artifact` gives."""
+    has_keys = isinstance(value, dict) and value.keys() >= {"id", "name", "mediaType", "size"}
+    return has_keys and bool(re.fullmatch(ID, str(value["id"])))
+
+
 def safe_file_name(name: str) -> str:
     return _NOT_IN_NAMES.sub("_", name).strip()[-200:] or "file"
 

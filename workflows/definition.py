@@ -193,8 +193,8 @@ def steps_in_scope(steps: Sequence[Step]) -> Iterator[Step]:
 
 
 class Definition(_StrictModel):
-    inputs: dict[str, dict[str, JsonValue]] = Field({}, max_length=MAX_INPUTS)
-    steps: list[Step] = Field([], max_length=MAX_STEPS)
+    inputs: dict[str, dict[str, JsonValue]] = Field(default={}, max_length=MAX_INPUTS)
+    steps: list[Step] = Field(default=[], max_length=MAX_STEPS)
     output: JsonValue = None
     # What a test may use in place of a write's result, by tool name.
     samples: dict[str, JsonValue] = {}

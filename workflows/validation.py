@@ -50,7 +50,9 @@ def find_faults(definition: Definition, bindings: Mapping[str, str]) -> list[Fau
     for name, schema in definition.inputs.items():
         faults += _input_faults(name, json_schema_of(schema), ("inputs", name))
     # A file is an object, which a tool also takes in place of text.
-    inputs = definition.inputs | {name: {} for name in (*definition.file_inputs, VERIFIED)}
+    inputs: dict[str, Any] = definition.inputs | {
+        name: {} for name in (*definition.file_inputs, VERIFIED)
+    }
     known: Known = {"inputs": inputs, "steps": set(), "errors": set()}
     faults += _branch_faults(definition.steps, known, bindings, ("steps",))
     ids = set()

@@ -101,7 +101,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
 
     @cached_property
     def _files(self) -> dict[str, list[Artifact]]:
-        by_job = defaultdict(list)
+        by_job: dict[str, list[Artifact]] = defaultdict(list)
         for file in made_files(self._runs).annotate(job=F("call__job")):
             by_job[file.job].append(file)
         return by_job

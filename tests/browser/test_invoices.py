@@ -88,6 +88,7 @@ def test_an_invoice_becomes_fields_that_are_checked_against_a_workbook(
     expect(page.locator(".run-facts")).to_contain_text(re.compile("Succeeded|Failed"), **SLOW)
     run = Run.objects.get()
     assert run.output == {"fields": invoices.FIELDS, "check": [140, 50_000]}, run.error
+    expect(page.get_by_role("link", name=f"Download {name}")).to_be_visible()
     assert len(model.requests[-1].images) == pictures
     expect(page.locator("pre").last).to_contain_text('"invoice_number": "INV-2041"')
 

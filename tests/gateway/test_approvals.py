@@ -156,3 +156,11 @@ def test_a_slow_call_keeps_its_lease(caller, connected, upstream):
         status = ToolCall.objects.get().status
         upstream.release()
     assert (status, text(held.result())) == ("started", "released")
+
+
+def test_an_artifact_is_an_argument_at_the_gateway_too(caller, connected, builder, upstream):
+    written = caller.call("/artifacts", "artifacts_write_artifact", name="a.txt", content="7")
+    named = f"artifact:{data(written)['id']}"
+    approve(builder, pause_of(delete(caller, id=named)))
+    assert not delete(caller, id=named)["isError"]
+    assert [call.arguments for call in upstream.calls] == [{"id": "7"}]

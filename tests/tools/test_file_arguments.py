@@ -6,7 +6,8 @@ import pytest
 from approvals.models import Pause
 from approvals.pauses import approve
 from approvals.public_links import public_link
-from tests.support import make
+from core.web.uploads import File
+from tests.support import make, workflows
 from tests.support.calls import call_tool
 from tools.artifacts import describe_artifact, save_artifact
 from tools.models import ServerTool
@@ -134,3 +135,14 @@ def test_an_approver_and_a_public_link_reach_the_file_only_while_it_waits(
         assert browser.get(f"{path}{other.pk}/").status_code == 404
     approve(teammate, pause, "")
     assert [browser.get(f"{path}{file.pk}/").status_code for browser, path in ways] == [404, 404]
+
+
+def test_a_step_and_a_script_hand_a_file_input_to_a_tool(context, upload):
+    upload("AAAA", BYTES)
+    given = {"file": "{{ inputs.file }}"}
+    by_step = {"id": "step", "tool": "crm_upload", "arguments": given}
+    by_script = {"id": "script", "code": 'call_tool("crm_upload", {"file": file})'}
+    by_script |= {"values": given, "tools": ["crm_upload"]}
+    made = workflows.workflow(context.member, by_step, by_script, inputs={"file": {"type": "file"}})
+    run = workflows.run(context.member, made, files=[File("a.pdf", b"abc", field="file")])
+    assert upload.got == ["AAAA", "YWJj", "YWJj"], run.error

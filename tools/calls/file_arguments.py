@@ -13,7 +13,7 @@ from operator import getitem
 from typing import Any
 
 from core.schemas.shapes import Shape
-from tools.artifacts import ID, find_artifacts
+from tools.artifacts import ID, find_artifacts, is_file_object
 from tools.calls.context import CallContext, ToolError
 from tools.files.formats import Format, format_of
 from tools.models import Artifact
@@ -23,7 +23,6 @@ EXCERPT_CHARACTERS = 600
 
 # By id alone: text from outside could guess a name, and so send a file that nobody chose.
 _MARK = re.compile(r"artifact(?:-(text|base64))?:(.{1,200})")
-_FILE_KEYS = {"id", "name", "mediaType", "size"}
 
 Place = tuple[str | int, ...]
 
@@ -51,8 +50,7 @@ def find_references(arguments: Any, schema: Mapping[str, Any]) -> list[Reference
 
 def _leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
     """The texts in a value, and the objects that describe a file."""
-    is_file = isinstance(value, dict) and place and value.keys() >= _FILE_KEYS
-    if isinstance(value, str) or (is_file and re.fullmatch(ID, str(value["id"]))):
+    if isinstance(value, str) or (place and is_file_object(value)):
         yield place, value
     elif isinstance(value, dict | list):
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
@@ -128,10 +126,9 @@ def _as_text(content: bytes) -> str | None:
 
 
 def _replace(arguments: dict[str, Any], values: Mapping[Place, str]) -> dict[str, Any]:
-    replaced = deepcopy(arguments) if values else arguments
+    replaced: Any = deepcopy(arguments) if values else arguments
     for (*path, last), value in values.items():
-        holder: Any = reduce(getitem, path, replaced)
-        holder[last] = value
+        reduce(getitem, path, replaced)[last] = value
     return replaced
 
 

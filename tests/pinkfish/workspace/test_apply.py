@@ -213,6 +213,7 @@ def test_a_file_does_not_let_a_leaver_back_in(apply):
         ("the pipeline", "x" * 50_000, "agents[0].instructions: Use at most 50,000 characters"),
         ("agent-memory:", "agent-memory: {only: [x]}", "only[0]: “agent-memory” has no tool “x”"),
         ("agent-memory:", "agent-memory: {pin: builder-crm}", "pin: “agent-memory” is built in"),
+        ("model: default", "output_schema: {type: array}", "output_schema: An output schema desc"),
         (WORKSPACE, "", "line 1, organization: This key is missing"),
         (WORKSPACE, "[" * 5000, "nested too deeply"),
     ],

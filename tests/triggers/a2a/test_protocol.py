@@ -268,3 +268,10 @@ def test_the_example_on_the_channels_page_works(builder, caller, signed_in, mode
     assert CARD in page
     body = page.partition("-d '")[2].partition("'</pre>")[0]
     assert state(caller.get(caller.post(body).json()["result"]["task"])) == "completed"
+
+
+def test_a_typed_answer_is_data_and_text(caller, model, channel):
+    channel.agent.versions.update(output_schema=FORM | {"type": "object"})
+    model.script(say('{"seats": 3}'))
+    text, data = caller.send("Go")["artifacts"][0]["parts"]
+    assert (text["text"], data["data"]) == ('{"seats": 3}', {"seats": 3})

@@ -26,7 +26,7 @@ NO_WAY_TO_READ = (
     "“{name}” is a picture or has scanned pages, which this agent cannot read: {cause}, and OCR "
     "is not installed. Send it as text, or ask an admin for a model that can see."
 )
-LOOK_AGAIN = "To look at one, call artifacts_read_artifact with its page."
+LOOK_AGAIN = "To look at one, call artifacts_read_artifact with page_image."
 BLIND = "its model cannot see"
 NO_MODEL = "it has no model"
 

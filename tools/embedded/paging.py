@@ -17,7 +17,7 @@ from tools.files.reading import page_images, read_source_text, read_stored_file
 
 LISTED_AT_ONCE = 30
 
-Offset = Annotated[int, Field(ge=0, le=10**9, description="A page's nextOffset.")]
+Offset = Annotated[int, Field(ge=0, le=10**9, description="A nextOffset.")]
 EncodingArgument = Annotated[str, Field(max_length=40)]
 
 
@@ -36,7 +36,7 @@ def page_picture(call: Call, file: FileRecord, number: int) -> Result:
     """A page of a PDF, or a photo, as an image in the result."""
     check = call.context.supervisor.check
     if format_of(file.name, file.media_type) not in (Format.PDF, Format.PICTURE):
-        raise ToolError("Only a PDF or a picture has pages to look at. Leave out page.")
+        raise ToolError("Only a PDF or a picture has pages to look at. Leave out page_image.")
     if number > (count := len(read_stored_file(file, ocr=False, check=check).pages)):
         raise ToolError(f'"{file.name}" ends with page {count}.')
     [picture] = page_images(file.name, file.read(), file.media_type, [number], check=check)

@@ -124,6 +124,8 @@ def _parameters(function: Callable[..., Any]) -> type[BaseModel]:
 def _shorten(schema: dict[str, Any]) -> dict[str, Any]:
     """Leave out what is sent with every request and does not help a model to fill in a call."""
     short = {key: value for key, value in schema.items() if key not in NOT_OFFERED}
+    if short.get("format") == "artifact":
+        del short["format"]
     if not short.get("default", True):
         del short["default"]
     if short.get("maximum", 0) > HIGHEST_BOUND_OFFERED:

@@ -70,7 +70,7 @@ def test_the_auto_selected_tools_add_at_most_2300_bytes_to_a_request(builder, mo
     [request] = model.requests
     assert {name: list(schema["properties"]) for name, schema in request.tool_schemas.items()} == {
         "artifacts_write_artifact": ["name", "content", "rows"],
-        "artifacts_read_artifact": ["artifact", "offset", "encoding", "raw_html", "page"],
+        "artifacts_read_artifact": ["artifact", "offset", "encoding", "raw_html", "page_image"],
         "artifacts_list_artifacts": ["offset"],
         "artifacts_write_artifact_from_url": ["url", "name"],
         "chat_ask": ["question", "options", "form", "suggested"],

@@ -31,7 +31,7 @@ def test_pages_past_the_limit_are_named_and_can_be_asked_for(
     send, model, model_server, monkeypatch
 ):
     monkeypatch.setattr("agents.loop.pictures.MAX_PICTURES", 2)
-    look = call("artifacts_read_artifact", {"artifact": "scan.pdf", "page": 3})
+    look = call("artifacts_read_artifact", {"artifact": "scan.pdf", "page_image": 3})
     model_server.script(look, say("Seen."))
     run = send("scan.pdf", invoices.scan(3))
     first, second = model_server.requests

@@ -102,4 +102,4 @@ def test_forwarded_message_reaches_the_agent_with_its_file(slack, agent, model, 
 def test_the_person_is_told_of_a_file_that_cannot_be_read(slack, dedicated, share, model):
     model.script(say("I could not read it."))
     share(slack.upload("scan.pdf", b"%PDF-broken"))
-    assert "“scan.pdf”" in slack.texts()[-1]
+    assert '"scan.pdf" is damaged' in slack.texts()[-1]

@@ -48,18 +48,18 @@ def read_artifact(
     offset: Offset = 0,
     encoding: EncodingArgument = "",
     raw_html: bool = False,
-    page: Annotated[int | None, Field(ge=1, description="To get it as a picture.")] = None,
+    page_image: Annotated[int | None, Field(ge=1)] = None,
 ) -> dict[str, Any] | Result:
-    """Read an attachment or artifact of this chat, by id or name."""
+    """Read an attachment or artifact by id or name."""
     found = find_artifact(call, artifact)
-    if page:
-        return page_picture(call, found, page)
+    if page_image:
+        return page_picture(call, found, page_image)
     return file_page(call, found, offset, encoding, raw_html, id=str(found.pk))
 
 
 @service.tool("List Artifacts", read_only=True)
 def list_artifacts(call: Call, offset: Offset = 0) -> dict[str, Any]:
-    """List this chat's attachments and artifacts."""
+    """List attachments and artifacts."""
     return list_page("artifacts", visible_artifacts(call), offset, partial(describe_file, call))
 
 
@@ -69,7 +69,7 @@ async def write_artifact_from_url(
     url: Annotated[str, Field(max_length=MAX_URL_LENGTH)],
     name: Annotated[str | None, Field(max_length=200)] = None,
 ) -> dict[str, Any]:
-    """Download a URL or web page, and keep it as an artifact."""
+    """Download a URL or web page as an artifact."""
     if not re.match(r"\s*https?://", url, re.IGNORECASE):
         raise ToolError("The address must start with https:// or http://.")
     response = await fetch(url.strip(), "The address", MAX_ARTIFACT_BYTES)

@@ -6,7 +6,7 @@ import heapq
 import io
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import groupby
@@ -64,7 +64,8 @@ def _refusing_damage(name: str) -> Iterator[None]:
 
 def _rows(name: str, looks: Iterator[Any], values: Iterator[Any]) -> Iterator[Any]:
     with _refusing_damage(name):
-        for index, parts in groupby(heapq.merge(values, looks, key=itemgetter(0)), itemgetter(0)):
+        both: Iterable[Any] = heapq.merge(values, looks, key=itemgetter(0))
+        for index, parts in groupby(both, lambda each: each[0]):
             cells: list[SheetCell] = []
             for _, part in parts:
                 if isinstance(part, list):

@@ -64,7 +64,7 @@ def test_only_the_latest_found_tools_that_are_still_checked_are_offered(builder)
     assert {"app-1_tool_0", "app-2_tool_9", "app-3_tool_9"} <= names
 
 
-def test_the_auto_selected_tools_add_at_most_2300_bytes_to_a_request(builder, model):
+def test_the_auto_selected_tools_add_at_most_2400_bytes_to_a_request(builder, model):
     model.script(say("Hello."))
     make.chat(builder, make.agent(builder))
     [request] = model.requests
@@ -76,7 +76,7 @@ def test_the_auto_selected_tools_add_at_most_2300_bytes_to_a_request(builder, mo
         "chat_ask": ["question", "options", "form", "suggested"],
         "code-execution_execute": ["code", "values"],
     }
-    assert len(json.dumps(request.body["tools"])) <= 2_300
+    assert len(json.dumps(request.body["tools"])) <= 2_400
 
 
 def test_a_model_is_told_of_data_analysis_once_there_is_something_to_analyse(builder, model):

@@ -22,6 +22,7 @@ from runs.timeline import (
     Warned,
     walk_calls,
 )
+from tools.artifacts import is_file_object
 from tools.embedded.services.chat import ASK
 from tools.models import ToolCall
 
@@ -88,6 +89,9 @@ def lay_out_steps(timeline: Timeline, viewer: Member) -> Block:
     shows_data = is_own and run.program != "agent"
     if shows_data and run.input:
         blocks.append(Block(f"run-{run.pk}-input", "data", {"label": "Input", "value": run.input}))
+        given = (e for v in run.input.values() for e in (v if isinstance(v, list) else [v]))
+        if files := [each for each in given if is_file_object(each)]:
+            blocks.append(Block(f"run-{run.pk}-input-files", "files", {"files": files}))
     for loop, items in _group_by_loop(timeline.items, picture.loops if picture else {}):
         block = (
             _loop_block(timeline, viewer, loop, items)

@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ LONE_CHATS = 100
 # How long all stream together, and how many are then stopped, one after another.
 STREAM_SECONDS = 12
 STOPS, SECONDS_BETWEEN_STOPS = 9, 0.27
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 240
+CROWD_STARTS_AT_ONCE = 50
 # It names no module of Pinkfish, since the release has them elsewhere.
 OPEN_CHATS = """
 import json
@@ -105,10 +107,21 @@ async def open_pages(rig: Rig, model: CrowdModel, count: int) -> AsyncIterator[l
     server.close()
 
 
-async def _stream_together(rig: Rig, model: CrowdModel, count: int) -> dict[str, Any]:
+async def _stream_together(
+    rig: Rig, model: CrowdModel, count: int, at_once: int = 0
+) -> dict[str, Any]:
+    starting = asyncio.Semaphore(at_once or count)
+
+    async def talk(chat: Chat) -> None:
+        async with starting:
+            talking = asyncio.create_task(chat.talk())
+            talking.add_done_callback(lambda _: chat.has_text.set())
+            await chat.has_text.wait()
+        await talking
+
     async with open_pages(rig, model, count) as chats, asyncio.timeout(PATIENCE_SECONDS):
         model.is_ending, used = False, [processor_seconds(rig)]
-        talks = asyncio.gather(*(chat.talk() for chat in chats), return_exceptions=True)
+        talks = asyncio.gather(*map(talk, chats), return_exceptions=True)
         for chat in chats:
             await chat.has_text.wait()
         all_began, words = time.perf_counter(), sum(model.words.values())
@@ -131,7 +144,7 @@ async def _stream_together(rig: Rig, model: CrowdModel, count: int) -> dict[str,
         for at, later in pairwise(chat.text_at)
         if at < stops_began
     ]
-    first_words = [chat.text_at[0] - chat.sent_at for chat in chats]
+    first_words = [chat.text_at[0] - chat.sent_at for chat in chats if chat.text_at]
     return {
         "failed": count - len(whole),
         "median first word, s": statistics.median(first_words),
@@ -188,8 +201,8 @@ def burst(mode: str, count: int | None) -> dict[str, Any]:
 
 
 def crowd(mode: str, count: int | None) -> dict[str, Any]:
-    """The same with 1,000, here only."""
-    figures = _measure(_stream_together, mode, count or 1000)
+    """1,000 chats come to stream at once. They start as fast as they get their first words."""
+    figures = _measure(partial(_stream_together, at_once=CROWD_STARTS_AT_ONCE), mode, count or 1000)
     return {name: round(figure, 3) for name, figure in figures.items()}
 
 

@@ -227,10 +227,12 @@ class _GuardedTransport(httpx2.AsyncBaseTransport):
                 )
         # aiohttp decompresses, so that the size limit counts what the caller will hold.
         stale = (b"content-encoding", b"content-length") * ("content-encoding" in answer.headers)
+        stream = _BoundedBody(answer, attempt, self.max_bytes)
         return httpx2.Response(
             answer.status,
             headers=[pair for pair in answer.raw_headers if pair[0].lower() not in stale],
-            stream=_BoundedBody(answer, attempt, self.max_bytes),
+            stream=stream,
+            extensions={"pause": stream.pause},
         )
 
 
@@ -265,6 +267,18 @@ class _BoundedBody(httpx2.AsyncByteStream):
                     yield chunk
         finally:
             self.answer.release()
+
+    async def pause(self, seconds: float) -> None:
+        """Sleep, and leave what arrives with the system, so that one read then takes it all."""
+        transport = self.answer.connection.transport if self.answer.connection else None
+        if transport is None or not transport.is_reading():  # there is no more, or much already
+            return
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            if not transport.is_closing():
+                transport.resume_reading()
 
     async def aclose(self) -> None:
         self.answer.release()

@@ -26,7 +26,7 @@ STAGE_THREADS = 4
 # A job that has taken this long holds up no other.
 TURN_SECONDS = 0.05
 # While jobs queue, one more starts each time that the process was mostly idle for this long.
-WATCH_SECONDS = 0.004
+WATCH_SECONDS = 0.008
 IDLE_SHARE = 0.5
 # Stages go first, so that work which has begun ends before more is taken on. A request goes next
 # at the latest after this many of them.

@@ -146,9 +146,11 @@ def end_run(
     """
     row = Run.objects.unfinished().filter(pk=run.pk, **only_if)
     outcome: dict[str, Any] = {"status": status, "output": output, "error": storable(error)}
-    if not RUN_LEASE.release(row, finished_at=timezone.now(), **outcome):
+    outcome["finished_at"] = timezone.now()
+    if not RUN_LEASE.release(row, **outcome):
         return False
-    run.refresh_from_db(fields=["status", "output", "error", "finished_at"])
+    for name, value in outcome.items():
+        setattr(run, name, value)
     for record in cancel_calls(run.job, run.error or "The run ended."):
         # An agent or workflow that was at work is where the run failed.
         if status == Status.FAILED and record.started_at and record.name.startswith(NESTED_RUNS):

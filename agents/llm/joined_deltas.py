@@ -4,8 +4,8 @@ A provider sends an event for each word, and its SDK spends five times longer on
 network does. So the words that have arrived together are joined into one event before it sees them.
 """
 
-import asyncio
 import json
+import time
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -16,8 +16,10 @@ from core.turn_taking import pool
 # The pause between two reads of a stream, for each stream of the process.
 SECONDS_PER_STREAM = 0.001
 # And for each job that waits for a thread: those who have no word yet come first.
-SECONDS_PER_WAITING_JOB = 0.003
-LONGEST_PAUSE_SECONDS = 1.1
+SECONDS_PER_WAITING_JOB = 0.002
+# A loop that wakes late is short of processor time, whatever uses it.
+DOUBLING_LATENESS_SECONDS = 0.02
+LONGEST_PAUSE_SECONDS = 1.2
 SHORTEST_PAUSE_SECONDS = 0.01
 END_OF_EVENT = b"\n\n"
 
@@ -26,9 +28,11 @@ class JoinedDeltas(httpx2.AsyncByteStream):
     """A body of server-sent events. All but neighbouring pieces of plain text pass untouched."""
 
     open_streams = 0
+    lateness = 0.0  # how late a pause ends, on average
 
-    def __init__(self, body: Any) -> None:
-        self._body = body
+    def __init__(self, response: httpx2.Response) -> None:
+        self._body: Any = response.stream
+        self._pause = response.extensions["pause"]
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         JoinedDeltas.open_streams += 1
@@ -36,14 +40,20 @@ class JoinedDeltas(httpx2.AsyncByteStream):
             async for arrived in self._body:
                 joined, has_text = join_deltas(arrived)
                 yield joined
-                seconds = (
-                    SECONDS_PER_STREAM * self.open_streams + SECONDS_PER_WAITING_JOB * pool.backlog
-                )
                 # Only after text, so that the first word is never held up.
-                if has_text and seconds >= SHORTEST_PAUSE_SECONDS:
-                    await asyncio.sleep(min(seconds, LONGEST_PAUSE_SECONDS))
+                if has_text:
+                    await self._let_words_gather()
         finally:
             JoinedDeltas.open_streams -= 1
+
+    async def _let_words_gather(self) -> None:
+        seconds = SECONDS_PER_STREAM * self.open_streams + SECONDS_PER_WAITING_JOB * pool.backlog
+        if seconds >= SHORTEST_PAUSE_SECONDS:
+            seconds *= 1 + self.lateness / DOUBLING_LATENESS_SECONDS
+            seconds, began = min(seconds, LONGEST_PAUSE_SECONDS), time.monotonic()
+            await self._pause(seconds)
+            late = max(0, time.monotonic() - began - seconds)
+            JoinedDeltas.lateness += (late - self.lateness) / 50
 
     async def aclose(self) -> None:
         await self._body.aclose()

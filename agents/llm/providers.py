@@ -136,7 +136,7 @@ def client_for(settings: ModelSettings) -> httpx2.AsyncClient:
     async def note_response(response: httpx2.Response) -> None:
         _open_responses.get().push_async_callback(response.aclose)
         if response.headers.get("content-type", "").startswith("text/event-stream"):
-            response.stream = JoinedDeltas(response.stream)
+            response.stream = JoinedDeltas(response)
 
     # No redirects, since the key and the headers are for this address alone.
     hooks = {"request": [prepare], "response": [note_response]}

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
-from django.db.models import BooleanField, Expression, Field, Func, Model, QuerySet, Value
+from django.db.models import BooleanField, Expression, F, Field, Func, Model, QuerySet, Value
 from django.db.models.base import ModelState
 from django.db.models.query import get_related_populators
 from django.db.models.signals import post_save
@@ -77,12 +77,12 @@ class _Statement:
         if any(_DAY.match(str(each)) for each in self.parameters):
             raise TypeError("A prepared query must take the time as an argument.")
 
-    def execute(self, cursor: Any, arguments: tuple[Any, ...]) -> None:
+    def execute(self, cursor: Any, arguments: tuple[Any, ...], ending: str = "") -> None:
         parameters = [
             each.filled(arguments, cursor.db) if type(each) is _Placeholder else each
             for each in self.parameters
         ]
-        cursor.execute(self.sql, parameters)
+        cursor.execute(self.sql + ending, parameters)
 
 
 class _Update(_Statement):
@@ -190,6 +190,25 @@ class prepared_update(_Prepared):
         with transaction.mark_for_rollback_on_error(), connection.cursor() as cursor:
             update.execute(cursor, arguments)
             return cursor.rowcount
+
+
+class prepared_count(prepared_update):
+    """Adds one to a field of a row, which locks that row, and returns the new value."""
+
+    def __init__(self, model: type[Model], field: str) -> None:
+        rows = model._default_manager
+        super().__init__(lambda row: (rows.filter(pk=row.pk), {field: F(field) + 1}))
+        self._field = field
+        self._read = prepared_values(lambda row: rows.filter(pk=row.pk).values_list(field))
+
+    def __call__(self, *row: Any) -> int:
+        connection = connections[DEFAULT_DB_ALIAS]
+        if not connection.features.can_return_columns_from_insert:  # SQLite before 3.35
+            super().__call__(*row)
+            return self._read(*row)[0][0]
+        with transaction.mark_for_rollback_on_error(), connection.cursor() as cursor:
+            self._statement(row).execute(cursor, row, f' RETURNING "{self._field}"')
+            return cursor.fetchall()[0][0]
 
 
 class _Exists(Func):

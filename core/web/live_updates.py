@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 # A lost notification delays a page by this much at most. Its access is read at least as often.
 POLL_SECONDS = 5
+# With hundreds of pages open, that would be much of the process's work, so it is up to 15 seconds.
+PAGES_FOR_EACH_PAUSE, LONGEST_POLL_FACTOR = 100, 3
 # While this many jobs wait for a thread, a page gathers changes for a moment before it reads them.
 CROWDED, CROWDED_SECONDS = 8, 0.25
 LAYER_GROUP = "pages"
@@ -160,7 +162,8 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):
                     await self.refresh()
                     if poll:
                         poll.cancel()
-                    poll = self._loop.call_later(POLL_SECONDS, self.hear)
+                    factor = min(1 + len(_followers) // PAGES_FOR_EACH_PAUSE, LONGEST_POLL_FACTOR)
+                    poll = self._loop.call_later(POLL_SECONDS * factor, self.hear)
                 await self._woken.wait()
         except Exception:
             logger.exception("A live page could not be refreshed")

@@ -6,6 +6,7 @@ from pinkfish.settings import environment as env
 _address = urlsplit(env.text("PINKFISH_URL", "http://127.0.0.1"))
 
 AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+SESSION_ENGINE = "accounts.sign_in.sessions"
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
 LOGOUT_REDIRECT_URL = "account_login"

@@ -1,11 +1,13 @@
 import pytest
+from django.db import connection
 from django.db.models import F
 from django.utils import timezone
 
 from accounts.models import Level, Member
 from accounts.sharing import share, unshare
 from connections.models import Server
-from core.db.prepared import prepared, prepared_exists, prepared_update
+from core.db.prepared import insert_row, prepared, prepared_count, prepared_exists, prepared_update
+from runs.models import Run
 
 pytestmark = pytest.mark.postgres
 
@@ -91,3 +93,31 @@ def test_a_prepared_condition_reads_the_outer_row_also_in_a_subquery_of_its_own_
     assert Server.objects.filter(has_namesake(name=F("name"), pk=first.pk), name="CRM").count() == 2
     second.delete()
     assert not twins.all()
+
+
+def test_a_prepared_row_is_in_every_way_the_one_that_django_would_make(builder):
+    """It fails if Django's compiler, or the way in which it fills a model, changes."""
+
+    def rows(member):
+        return Run.objects.filter(run_as=member.pk).select_related("run_as__user", "conversation")
+
+    def state(row):
+        related = {name: each and state(each) for name, each in row._state.fields_cache.items()}
+        return type(row), vars(row) | {"_state": vars(row._state) | {"fields_cache": related}}
+
+    fields = {"organization": builder.organization, "run_as": builder, "input": {"é": [1.5, None]}}
+    insert_row(inserted := Run(**fields))
+    assert state(*prepared(rows)(builder)) == state(*rows(builder))
+    partly = prepared(lambda member: Run.objects.filter(run_as=member.pk).only("title"))
+    assert state(*partly(builder)) == state(Run.objects.only("title").get())
+    saved = Run.objects.create(**fields)
+    ours, djangos = (Run.objects.filter(pk=each.pk).values().get() for each in (inserted, saved))
+    assert {name for name in ours if ours[name] != djangos[name]} <= {"id", "created_at"}
+
+
+@pytest.mark.parametrize("returns", [True, False], ids=["with RETURNING", "old SQLite"])
+def test_a_prepared_count_gives_the_next_number(builder, monkeypatch, returns):
+    run = Run.objects.create(organization=builder.organization, run_as=builder)
+    monkeypatch.setattr(connection.features, "can_return_columns_from_insert", returns)
+    count = prepared_count(Run, "event_count")
+    assert [count(run), count(run), Run.objects.get().event_count] == [1, 2, 2]

@@ -1,5 +1,6 @@
 """Django's PostgreSQL backend, fit for a database that restarts and for hosts that vanish."""
 
+import time
 from typing import Any
 
 from django.db.backends.postgresql import base
@@ -8,6 +9,8 @@ from psycopg_pool import ConnectionPool
 
 # A process that froze or lost its network would keep its row locks, and so its runs, for hours.
 IDLE_IN_TRANSACTION_SECONDS = 60
+# A connection that worked this recently is not checked, which saves a round trip for each stage.
+TRUSTED_SECONDS = 0.1
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -20,6 +23,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 return connection
             self.pool.putconn(connection)
 
+    def _close(self) -> None:
+        if self.connection is not None and not self.errors_occurred:
+            self.connection.worked_at = time.monotonic()
+        super()._close()  # type: ignore[misc]
+
     def _configure_connection(self, connection: Any) -> bool:
         connection.execute(
             f"SET idle_in_transaction_session_timeout = '{IDLE_IN_TRANSACTION_SECONDS}s'"
@@ -28,6 +36,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
 
 def _is_alive(connection: Any) -> bool:
+    if time.monotonic() - getattr(connection, "worked_at", 0) < TRUSTED_SECONDS:
+        return True
     try:
         ConnectionPool.check_connection(connection)
     except OperationalError:

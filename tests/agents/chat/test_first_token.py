@@ -6,10 +6,12 @@ import pytest
 from django.db import connection
 from django.db.models.sql import Query
 
-from agents.conversations import start_conversation
+from agents.conversations import send_message, start_conversation
 from tests.support import make
 from tests.support.model_server import say
 
+# From `send_message` to the run's end.
+MAX_STATEMENTS, MAX_COMMITS = 1, 5
 MAX_QUERIES = 32
 # Each takes several times as long as a prepared one: the session, its user, the conversation.
 MAX_COMPILED_QUERIES = 3
@@ -54,3 +56,19 @@ def test_the_first_word_waits_for_few_queries_and_nearly_all_are_prepared(path_t
     statements, compiled = path_to_first_word
     assert len(statements) <= MAX_QUERIES, "\n".join(statements)
     assert 0 < len(compiled) <= MAX_COMPILED_QUERIES, compiled
+
+
+def test_a_whole_chat_of_one_word_takes_few_statements_and_commits(
+    transactional_db, builder, crm, model
+):
+    agent, statements = make.agent(builder, crm), []
+    model.respond_with(lambda _: say("Hello."))
+    make.chat(builder, agent)
+    conversation = start_conversation(builder, agent, "chat")
+    with connection.execute_wrapper(
+        lambda run, sql, *more: statements.append(sql) or run(sql, *more)
+    ):
+        make.advance_run(send_message(conversation, "Hi").pk)
+    print("\n".join(s[:130] for s in statements))
+    assert len([sql for sql in statements if sql.startswith("BEGIN")]) <= MAX_COMMITS
+    assert len([sql for sql in statements if not sql.startswith("BEGIN")]) <= MAX_STATEMENTS

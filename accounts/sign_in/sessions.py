@@ -1,0 +1,24 @@
+"""Django's sessions in the database, read by a query that is compiled once."""
+
+from datetime import datetime
+
+from django.contrib.sessions.backends import db
+from django.contrib.sessions.models import Session
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from core.db.prepared import prepared
+
+
+# The class's name is part of the salt that signs each stored session.
+class SessionStore(db.SessionStore):
+    def _get_session_from_db(self) -> Session | None:
+        found = _unexpired_session(self.session_key or "", timezone.now())
+        if not found:
+            self._session_key = None
+        return found[0] if found else None
+
+
+@prepared
+def _unexpired_session(key: str, now: datetime) -> QuerySet[Session]:
+    return Session.objects.filter(session_key=key, expire_date__gt=now)

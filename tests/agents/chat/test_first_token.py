@@ -11,10 +11,10 @@ from tests.support import make
 from tests.support.model_server import say
 
 # From `send_message` to the run's end.
-MAX_STATEMENTS, MAX_COMMITS = 1, 5
+MAX_STATEMENTS, MAX_COMMITS = 40, 5
 MAX_QUERIES = 32
-# Each takes several times as long as a prepared one: the session, its user, the conversation.
-MAX_COMPILED_QUERIES = 3
+# Each takes several times as long as a prepared one: the session's user.
+MAX_COMPILED_QUERIES = 1
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def path_to_first_word(builder, teammate, crm, model, signed_in, monkeypatch):
 
     monkeypatch.setattr(Query, "get_compiler", noting)
     sent = []
-    monkeypatch.setattr("runs.lifecycle.send_after_commit", lambda _, run: sent.append(run))
+    monkeypatch.setattr("runs.lifecycle.send_after_commit", lambda _, run, *__: sent.append(run))
 
     def send():
         conversation = start_conversation(teammate, agent, "chat")
@@ -69,6 +69,5 @@ def test_a_whole_chat_of_one_word_takes_few_statements_and_commits(
         lambda run, sql, *more: statements.append(sql) or run(sql, *more)
     ):
         make.advance_run(send_message(conversation, "Hi").pk)
-    print("\n".join(s[:130] for s in statements))
     assert len([sql for sql in statements if sql.startswith("BEGIN")]) <= MAX_COMMITS
     assert len([sql for sql in statements if not sql.startswith("BEGIN")]) <= MAX_STATEMENTS

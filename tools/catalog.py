@@ -30,6 +30,7 @@ class Tool:
     setting: ToolSetting | None = None
     locked: bool = False  # every agent has it
     resumable: bool = False  # it keeps its place, so entering it again repeats nothing
+    only_asks: bool = False  # it puts a question to a person, and so need not wait its turn
 
     @property
     def name(self) -> str:

@@ -7,7 +7,7 @@ import pytest
 
 from agents.chat.actions import delete_conversation
 from agents.conversations import send_message, start_conversation, stop_conversation
-from approvals.pauses import approve
+from approvals.pauses import answer, approve
 from core.background import SCHEDULE, app
 from core.turn_taking import STAGE_THREADS
 from pinkfish.operations.workers import Lanes
@@ -73,9 +73,11 @@ def test_nothing_starts_after_a_call_that_waits_but_later_ones_ask_at_once(
     builder, agent, model, upstream
 ):
     first, second = (("crm_delete_contact", {"id": each}) for each in "12")
-    model.script(calls(READ, first, WRITE, second, READ), say("Done."))
+    question = ("chat_ask", {"question": "Sure?"})
+    model.script(calls(READ, first, WRITE, second, READ, question), say("Done."))
     run = make.chat(builder, agent)
-    earlier, later = run.pauses().order_by("key")
+    earlier, later, asked = run.pauses().order_by("key")
+    answer(builder, asked, "Yes")
     approve(builder, later)
     assert make.work(run).status == "waiting"
     assert [each.tool for each in upstream.calls] == ["whoami"]

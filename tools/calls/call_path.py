@@ -88,7 +88,10 @@ async def call_in_order(context: CallContext, wanted: Sequence[WantedCall]) -> l
     records: list[ToolCall] = []
     while rest := wanted[len(records) :]:
         if not all(record.is_finished for record in records):
-            return records + await in_stage(_hold_back, context, rest)
+            records += [
+                await complete_call(each) for each in await in_stage(_hold_back, context, rest)
+            ]
+            break
         if len(rest) > 1 and (reads := await in_stage(_begin_reads, context, rest)):
             records += await gather_all(map(complete_call, reads))
         else:
@@ -106,9 +109,8 @@ def _begin_reads(
     return [begin_call(context, *each) for each in takewhile(only_reads, wanted[:READS_AT_ONCE])]
 
 
-def _hold_back(context: CallContext, wanted: Sequence[WantedCall]) -> list[ToolCall]:
-    begun = [begin_call(context, *each, may_start=False) for each in wanted]
-    return [each for each in begun if isinstance(each, ToolCall)]
+def _hold_back(context: CallContext, wanted: Sequence[WantedCall]) -> list[ToolCall | StartedCall]:
+    return [begin_call(context, *each, may_start=False) for each in wanted]
 
 
 def begin_call(
@@ -168,7 +170,7 @@ def _check_and_start(
         require_approval(context, tool, record, connection, ask, sent)
     except (CallBlocked, WaitingForPerson) as halt:
         return _record_halt(context, record, halt)
-    if not may_start:
+    if not (may_start or tool.only_asks):
         return _record_halt(context, record, WaitingForPerson())
     if connection:
         note_use(connection)

@@ -68,6 +68,7 @@ class Service:
         idempotent: bool = False,
         open_world: bool = False,
         resumable: bool = False,
+        only_asks: bool = False,
     ) -> Callable[[F], F]:
         """Add a function that takes a `Call` and its arguments, and returns JSON or a `Result`.
 
@@ -95,6 +96,7 @@ class Service:
                 },
                 locked=self.locked,
                 resumable=resumable,
+                only_asks=only_asks,
                 offered=self.offered,
             )
             return function

@@ -28,7 +28,7 @@ service = Service(
 Option = Annotated[str, Field(min_length=1, max_length=MAX_OPTION_CHARACTERS)]
 
 
-@service.tool("Ask a Question", read_only=True)
+@service.tool("Ask a Question", read_only=True, only_asks=True)
 def ask(
     call: Call,
     question: Annotated[str, Field(min_length=1, max_length=MAX_QUESTION_CHARACTERS)],

@@ -158,7 +158,9 @@ def test_a_planted_secret_is_in_no_page_log_prompt_export_or_database_dump(
     reached = {path for _, path, _, response, _ in pages if response.status_code not in REFUSALS}
     missed = {path for _, path, names_object, *_ in pages if names_object} - reached
     admins_only = ["/admin/*", "*/client/", "*/exceptions/", "/tools/servers/*/approvals/"]
-    missed = sorted(path for path in missed if not among(path, PUBLIC, admins_only))
+    # The walk cannot sign a link. tests/triggers/test_delivery.py tries one as each kind of viewer.
+    signed = ["/triggers/files/get/*"]
+    missed = sorted(path for path in missed if not among(path, PUBLIC, admins_only, signed))
     assert not missed, "\n".join(missed)
     assert any(CONTENT in text for *_, text in pages)
 

@@ -46,6 +46,7 @@ DO_WHAT_THEY_SAY = [
     *(f"*/{verb}/" for verb in ("reconnect", "upload", "import", "run", "fire", "stop")),
     "/admin/sharing/*/revoke/*",
     "/approvals/*",
+    "/monitor/calls/*/settle/",
     "/chat/*",
     "/share/*/change/",
     "/tokens/",

@@ -1,6 +1,8 @@
 import json
 
 import pytest
+import yaml
+from django.db import connection
 
 from accounts.audit import OPERATOR
 from accounts.members import add_member
@@ -8,6 +10,7 @@ from accounts.models import Level
 from accounts.sharing import share, unshare
 from tests.support import make
 from tests.support.workflows import COMPANY, LEAD, WHOAMI, run, workflow
+from workflows.editor import drafts
 from workflows.editor.drafts import as_yaml, read_yaml
 from workflows.models import Workflow
 
@@ -31,6 +34,19 @@ def save(client, change):
 def save_steps(client, *steps, was=None, **definition):
     value = json.dumps({"steps": steps, **definition})
     return save(client, {"field": "json", "value": value, "was": was})
+
+
+@pytest.mark.django_db(transaction=True)
+def test_yaml_is_parsed_before_the_write_lock_is_taken(client, monkeypatch):
+    in_transaction, read = [], drafts.read_document
+    monkeypatch.setattr(
+        drafts,
+        "read_document",
+        lambda text: in_transaction.append(connection.in_atomic_block) or read(text),
+    )
+    was = yaml.safe_dump({"steps": [WHOAMI], "output": "{{ steps.who }}"})
+    assert save(client, {"field": "yaml", "value": "output: 1", "was": was}).status_code == 200
+    assert in_transaction == [False, False]
 
 
 def test_a_test_runs_the_draft_and_everyone_else_the_published_version(

@@ -112,7 +112,7 @@ def check_turns(turns):
 
 def check_calls(request, own_ids):
     is_kimi = "kimi" in request.body.get("model", "") or (
-        request.protocol == "chat" and any(id.startswith("functions.") for id in own_ids)
+        request.protocol == "chat" and any(id.startswith("functions.") for id in own_ids.copy())
     )
     form = r"functions\.[\w-]+:\d+" if is_kimi else r"[a-zA-Z0-9_-]{1,40}"
     ids = [id for id, _, _ in request.calls]

@@ -48,6 +48,7 @@ FOR_MEMBERS = [
 WITH_RUN = [
     "/api/*s/thing",
     "/api/*s/thing/runs",
+    "/api/knowledge-bases/thing/documents",
     "/chat/new/*",
     "/connections/new/*",
     "/connections/thing/test/",

@@ -47,6 +47,7 @@ def test_a_template_keeps_the_words_and_the_tool_names_and_nothing_else(template
         "name": "Sales Assistant",
         "description": "Sells.",
         "instructions": "Be brief.",
+        "output_schema": {},
         "tools": [
             {"kind": "server", "slug": "drive", "name": "Drive", "only": ["read", "write"]},
             {"kind": "server", "slug": "mail", "name": "Mail", "only": ["read", "write"]},

@@ -28,6 +28,9 @@ OTHER_OBJECTS = {
     ("slug", "/triggers/*/callers/*"): lambda: "partners",
     ("pk", "/triggers/*/callers/*"): lambda: OutsideCaller.objects.get().pk,
     ("file", "*"): lambda: ID,
+    ("pk", "/admin/runs/member/*"): lambda: (
+        Member.objects.get(user__email="builder@example.com").pk
+    ),
     ("app", "/admin/chat-apps/*"): lambda: "slack",
     ("server_slug", "/oauth/*"): lambda: "signing-in",
 }

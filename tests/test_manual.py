@@ -15,6 +15,7 @@ import subprocess
 from collections import defaultdict
 from urllib.parse import unquote, urlsplit
 
+import openpyxl
 import pytest
 import yaml
 from aiohttp import web
@@ -345,6 +346,13 @@ def test_the_script_searches_and_writes_a_workbook(example, builder, settings):
         answer = use(builder, "code-execution_execute", {"code": example.text})
     assert answer["logs"] == ["1 pages"]
     assert Artifact.objects.get().name == "news.xlsx"
+
+
+@about("data-analysis.md", "call_tool")
+def test_the_script_sums_money_and_writes_a_workbook(example, builder):
+    use(builder, "code-execution_execute", {"code": example.text})
+    sheet = openpyxl.load_workbook(Artifact.objects.get().file).active
+    assert list(sheet.values) == [("region", "sales"), ("North", 1200.3)]
 
 
 @about("extending.md", "Service(")

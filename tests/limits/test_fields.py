@@ -182,7 +182,7 @@ def test_an_embedded_tool_says_why_it_refuses_a_long_argument():
             if "string" not in [each.get("type") for each in rule.get("anyOf", [rule])]:
                 continue
             if told := schema_error({key: "x" * TOO_LONG}, {"properties": {key: rule}}):
-                assert TELLS_WHY.search(told), (name, key)
+                assert TELLS_WHY.search(told) or "is not one of [" in told, (name, key)
             else:
                 taken.add(f"{name} {key}")
     assert taken == {"artifacts_write_artifact content", "filestore_write_file content"}

@@ -188,6 +188,13 @@ def test_a_chart_fetches_nothing_and_is_never_silently_empty(failure):
         assert told in failure(CHART, name="a.png", spec=spec, rows=rows)
 
 
+def test_a_table_of_a_thousand_and_one_columns_and_a_huge_chart_are_refused(failure):
+    wide = [{f"c{n}": 1 for n in range(1_001)}]
+    assert "1,000 columns" in failure(QUERY, sql="FROM t", tables={"t": wide})
+    rows = [{"a.b": "x", "n": 1}]
+    assert "4,000 pixels" in failure(CHART, name="a", spec=BARS | {"width": 4_001}, rows=rows)
+
+
 def test_a_server_that_had_the_slug_first_keeps_its_tools(builder, crm, upstream, context):
     crm.slug = "data-analysis"
     crm.full_clean(exclude=["command"], validate_constraints=False)

@@ -19,6 +19,7 @@ from runs.supervisor import RunSupervisor
 from runs.timeline import LiveText
 
 CHECKPOINT_SECONDS = 5
+OPENING_SECONDS = 0.5
 # No eye would notice more messages than this allows.
 SEND_SECONDS = 0.04
 
@@ -94,11 +95,18 @@ class TextStream:
             self._sending = None
 
     async def _keep_checkpoints(self) -> None:
+        await self._checkpoint()
+        # The page of a new chat opens its socket only now, and the model may have fallen silent.
+        await asyncio.sleep(min(OPENING_SECONDS, CHECKPOINT_SECONDS))
+        self._send()
         while True:
-            if len(self._text) > self._stored[1]:
-                await in_stage(self._store_checkpoint, self._text)
-                self._send()
             await asyncio.sleep(CHECKPOINT_SECONDS)
+            await self._checkpoint()
+
+    async def _checkpoint(self) -> None:
+        if len(self._text) > self._stored[1]:
+            await in_stage(self._store_checkpoint, self._text)
+            self._send()
 
     def _store_checkpoint(self, text: str) -> None:
         before = self._stored

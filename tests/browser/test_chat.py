@@ -41,7 +41,8 @@ def send(page, text):
     box.press("Enter")
 
 
-def test_a_reply_streams_and_survives_a_reload_a_dropped_socket_and_stop(chat, model):
+def test_a_reply_streams_and_survives_a_reload_a_dropped_socket_and_stop(chat, model, monkeypatch):
+    monkeypatch.setattr("runs.streaming.CHECKPOINT_SECONDS", 0.5)
     first, second, third = Hold(3), Hold(1), Hold(1)
     model.script(
         say("One **two**\n\nthree four", hold=first),
@@ -76,6 +77,19 @@ def test_a_reply_streams_and_survives_a_reload_a_dropped_socket_and_stop(chat, m
         [re.compile(w) for w in ("Count", "More", "Again")]
     )
     assert third.abandoned.wait(30)
+
+
+def test_words_that_are_not_stored_yet_reach_the_page_each_in_its_place(chat, model, monkeypatch):
+    monkeypatch.setattr("runs.streaming.CHECKPOINT_SECONDS", 600)
+    model.script(say("Hello."))
+    send(chat, "Hi")
+    expect(chat.locator(".prose")).to_have_text("Hello.")
+    text = "Here is **the** plan for today:\n\n- call Ann first\n- then write to Bob later"
+    model.script(say(text, pace=0.06, hold=Hold(len(text.split()))))
+    send(chat, "Plan")
+    expect(chat.locator(".prose li")).to_have_text(["call Ann first", "then write to Bob later"])
+    expect(chat.locator(".prose p").last).to_have_text("Here is the plan for today:")
+    chat.screenshot(path="/tmp/rt_shot.png")
 
 
 def test_focus_open_folds_and_typing_survive_updates(chat, builder, model):

@@ -29,7 +29,7 @@ OTHER_OBJECTS = {
     ("pk", "/triggers/*/callers/*"): lambda: OutsideCaller.objects.get().pk,
     ("file", "*"): lambda: ID,
     ("pk", "/admin/runs/member/*"): lambda: (
-        Member.objects.get(user__email="builder@example.com").pk
+        Member.objects.get(organization__slug="acme", user__email="builder@example.com").pk
     ),
     ("app", "/admin/chat-apps/*"): lambda: "slack",
     ("server_slug", "/oauth/*"): lambda: "signing-in",

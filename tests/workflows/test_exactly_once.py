@@ -102,6 +102,7 @@ def settle_truthfully(run, ledger):
     run.refresh_from_db()
 
 
+@pytest.mark.postgres
 @pytest.mark.parametrize("seed", SEEDS)
 def test_each_write_arrives_exactly_once(builder, ledger, upstream, monkeypatch, seed):
     chance = random.Random(seed)

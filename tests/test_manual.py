@@ -232,6 +232,17 @@ def test_the_first_workflow_filters_asks_and_adds_up(example, apply, upstream):
     assert Pause.objects.count() == 1
 
 
+@about("workflows.md", "on_error")
+def test_the_workflow_with_an_error_branch_waits_after_its_lead(example, apply, upstream):
+    apply()
+    owner, definition = Member.objects.get(), read_document(example.text.encode()).content
+    made = workflows.workflow(owner, *definition.pop("steps"), name="Follow up", **definition)
+    waiting = workflows.run(owner, made, {"company": "Initech"})
+    assert [each.tool for each in upstream.calls] == ["create_lead"]
+    assert workflows.let_pass(waiting, days=2).status == "succeeded"
+    assert [each.tool for each in upstream.calls] == ["create_lead", "list_deals"]
+
+
 def test_the_workflow_in_a_workspace_file_runs(apply, upstream):
     apply(containing("workflows.md", "slug: new-lead"))
     run_workflow(Member.objects.get(), Workflow.objects.get(), {"company": "Initech"})

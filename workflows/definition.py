@@ -89,8 +89,10 @@ class _StrictModel(BaseModel):
 
 
 class Retry(_StrictModel):
-    attempts: int = Field(3, ge=1, le=MAX_ATTEMPTS)  # the first included
-    seconds: float = Field(1, ge=0, le=MAX_RETRY_SECONDS)  # the first pause, which then doubles
+    attempts: int = Field(default=3, ge=1, le=MAX_ATTEMPTS)  # the first included
+    seconds: float = Field(
+        default=1, ge=0, le=MAX_RETRY_SECONDS
+    )  # the first pause, which then doubles
 
 
 class Step(_StrictModel):

@@ -43,7 +43,7 @@ class WorkflowTool(Tool):
         if run.versions is None:
             under_way = run.calls().filter(name=self.name, checkpoint__isnull=False)
             checkpoints = under_way.values_list("checkpoint", flat=True)
-            version_id = next((each["version"] for each in checkpoints), None)
+            version_id = next((each["version"] for each in checkpoints if each), None)
         else:
             version_id = run.versions.get(self.workflow.key)
         version = self.workflow.versions.filter(pk=version_id).first() if version_id else None

@@ -86,7 +86,7 @@ def plan_resume(member: Member, run: Run) -> tuple[ResumePlan, ResumePlan | None
     loan = None if run.versions is None else _current_loan(run)
     picks = run.picks | dict(loan.picks if loan else {})
     plans = [ResumePlan(own, run.versions, picks, run.input)]
-    newest, versions = _newest_version(run, own.workflow, loan), loan and loan.versions
+    newest, versions = _newest_version(run, own.workflow, loan), loan.versions if loan else None
     if newest and (newest.definition() != own.definition() or versions != run.versions):
         plans.append(mended := ResumePlan(newest, versions, picks))
         try:

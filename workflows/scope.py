@@ -104,7 +104,7 @@ class Scope:
         outcomes: dict[str, tuple[Any, str | None]] = dict.fromkeys(sorted(named), (None, None))
         for scope in self._chain():
             outcomes |= scope._finished([e for e in scope._own_steps if reads_all or e in named])
-        data = {
+        data: dict[str, Any] = {
             "inputs": self.inputs,
             "steps": {name: value for name, (value, _) in outcomes.items()},
             "errors": {name: error for name, (_, error) in outcomes.items()},

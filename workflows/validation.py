@@ -75,7 +75,7 @@ def find_call_faults(
     members = Member.objects.filter(organization=organization_id, user__email__in=named)
     known = set(members.values_list("user__email", flat=True)) if named else set()
     for place, step in walk_steps(definition.steps):
-        if step.tool in schemas:
+        if step.tool and step.tool in schemas:
             yield from _argument_faults(step.arguments, schemas[step.tool], (*place, "arguments"))
         for email in step.approvers:
             if email not in known:

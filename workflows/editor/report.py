@@ -42,9 +42,9 @@ def require_no_faults(member: Member, workflow: Workflow) -> None:
     for fault in draft_faults(member, workflow):
         for place, step in reversed(list(walk_steps(workflow.parsed.steps))):
             if fault.place[: len(place)] == place:
-                name = f"{int(place[1]) + 1} ({step.id})" if len(place) == 2 else f"“{step.id}”"
+                label = f"{int(place[1]) + 1} ({step.id})" if len(place) == 2 else f"“{step.id}”"
                 field = "" if fault.place == place else f", {fault.place[-1]}"
-                raise Refused(f"Step {name}{field}: {fault.message}")
+                raise Refused(f"Step {label}{field}: {fault.message}")
         match fault.place:
             case ("inputs", name, *_):
                 raise Refused(f"The input {name}: {fault.message}")

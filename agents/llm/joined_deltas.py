@@ -19,7 +19,8 @@ SECONDS_PER_STREAM = 0.001
 SECONDS_PER_WAITING_JOB = 0.002
 # A loop that wakes late is short of processor time, whatever uses it.
 DOUBLING_LATENESS_SECONDS = 0.02
-LONGEST_PAUSE_SECONDS = 1.2
+# The first holds up to 600 streams, and the second from 1,100.
+LONGEST_PAUSE_SECONDS = (0.6, 1.1)
 SHORTEST_PAUSE_SECONDS = 0.01
 END_OF_EVENT = b"\n\n"
 
@@ -50,7 +51,8 @@ class JoinedDeltas(httpx2.AsyncByteStream):
         seconds = SECONDS_PER_STREAM * self.open_streams + SECONDS_PER_WAITING_JOB * pool.backlog
         if seconds >= SHORTEST_PAUSE_SECONDS:
             seconds *= 1 + self.lateness / DOUBLING_LATENESS_SECONDS
-            seconds, began = min(seconds, LONGEST_PAUSE_SECONDS), time.monotonic()
+            longest = sorted([*LONGEST_PAUSE_SECONDS, SECONDS_PER_STREAM * self.open_streams])[1]
+            seconds, began = min(seconds, longest), time.monotonic()
             await self._pause(seconds)
             late = max(0, time.monotonic() - began - seconds)
             JoinedDeltas.lateness += (late - self.lateness) / 50

@@ -89,7 +89,6 @@ def test_words_that_are_not_stored_yet_reach_the_page_each_in_its_place(chat, mo
     send(chat, "Plan")
     expect(chat.locator(".prose li")).to_have_text(["call Ann first", "then write to Bob later"])
     expect(chat.locator(".prose p").last).to_have_text("Here is the plan for today:")
-    chat.screenshot(path="/tmp/rt_shot.png")
 
 
 def test_focus_open_folds_and_typing_survive_updates(chat, builder, model):

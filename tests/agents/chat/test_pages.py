@@ -4,7 +4,7 @@ from django.urls import reverse
 
 from accounts.models import AuditEntry, Level
 from accounts.sharing import share
-from agents.chat import actions, panel
+from agents.chat import panel
 from agents.conversations import send_message
 from runs.models import Conversation, Event, Run, Turn
 from tests.support import make
@@ -168,7 +168,7 @@ def test_attachments_become_the_conversations_artifacts(builder, signed_in):
 def test_a_refused_message_says_why_and_leaves_nothing(
     builder, signed_in, monkeypatch, message, sizes, reason
 ):
-    monkeypatch.setattr(actions, "MAX_ARTIFACT_BYTES", 10)
+    monkeypatch.setattr("tools.artifacts.MAX_ARTIFACT_BYTES", 10)
     data = {"message": message, "files": [SimpleUploadedFile("a.txt", b"x" * n) for n in sizes]}
     response = signed_in(builder).post(url("new", make.agent(builder).slug), data)
     assert response.status_code == 409

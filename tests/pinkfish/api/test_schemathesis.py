@@ -4,6 +4,7 @@ import os
 
 import pytest
 import schemathesis
+from django.core.files.base import ContentFile
 from django.core.signals import request_finished, request_started
 from django.core.wsgi import get_wsgi_application
 from django.db import close_old_connections, transaction
@@ -20,6 +21,7 @@ from accounts.tokens import issue_token
 from tests.support import make
 from tests.support.model_server import call
 from tests.support.workflows import COMPANY, LEAD, workflow
+from tools.models import Artifact
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "10"))
 CHECKS = [
@@ -54,6 +56,9 @@ def objects(builder, crm, model):
     connection, agent = make.connection(builder, crm), make.agent(builder, crm)
     model.script(call("crm_delete_contact", {"id": "1"}), call("chat_ask", {"question": "Where?"}))
     approving, asking = make.chat(builder, agent), make.chat(builder, agent)
+    # Each parameter of a path gets the same value, so the run's file has the run's id.
+    made = Artifact(id=approving.pk, member=builder, call=approving.calls().get(), name="a", size=1)
+    made.file.save("a", ContentFile(b"a"))
     return {
         "agents": agent.slug,
         "approvals": approving.pauses().get().pk,

@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from accounts.audit import Actor, audit
-from accounts.models import Member
+from accounts.models import Member, Shareable
 from accounts.models.tokens import Scope, Token
 from core.db.fields import storable
 from core.db.prepared import prepared
@@ -36,9 +36,14 @@ class WrongScope(Refused):
 
 @transaction.atomic
 def issue_token(
-    actor: Actor, member: Member, name: str, scope: str = Scope.GATEWAY, days: int = DEFAULT_DAYS
+    actor: Actor,
+    member: Member,
+    name: str,
+    scope: str = Scope.GATEWAY,
+    days: int = DEFAULT_DAYS,
+    tool_set: Shareable | None = None,
 ) -> tuple[Token, str]:
-    """The token and its JWT, which cannot be had again."""
+    """The token and its JWT, which cannot be had again. With `tool_set`, it reaches only that."""
     if isinstance(actor, Member) and actor != member:
         raise Refused("A token can be made only for yourself.")
     if not Member.objects.active().filter(pk=member.pk).exists():
@@ -49,10 +54,19 @@ def issue_token(
         raise Refused(f"A token lasts from 1 to {MAX_DAYS} days.")
     if not 1 <= len(name := storable(name).strip()) <= 100:
         raise Refused("Give the token a name of at most 100 characters.")
+    if tool_set and scope != Scope.GATEWAY:
+        raise Refused("Only a token for the MCP gateway can be limited to a tool set.")
+    if tool_set and not tool_set.allows(member):
+        raise Refused(f"That tool set is not available to {member.email}.")
     token = Token.objects.create(
-        member=member, name=name, scope=scope, expires_at=timezone.now() + timedelta(days=days)
+        member=member,
+        name=name,
+        scope=scope,
+        tool_set_id=tool_set.pk if tool_set else None,
+        expires_at=timezone.now() + timedelta(days=days),
     )
-    audit(actor, "issued", token, member=member.email, scope=str(scope), days=days)
+    limit = {"tool_set": tool_set.slug} if tool_set else {}
+    audit(actor, "issued", token, member=member.email, scope=str(scope), days=days, **limit)
     claims = {"jti": str(token.pk), "sub": member.email, "scope": scope, "exp": token.expires_at}
     return token, pyjwt.encode(claims, _signing_key(settings.SECRET_KEY), ALGORITHM)
 

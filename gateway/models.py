@@ -1,10 +1,62 @@
-from django.db import models
+from dataclasses import replace
 
-from accounts.models import Member
+from django.conf import settings
+from django.db import models
+from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
+
+from accounts.models import Member, Shareable
 from core.db.fields import ExactJSONField
+from runs.models import Run
+from tools.selection import Selection
 
 # The surface of the gateway's calls, and the first part of their jobs' names.
 GATEWAY = "gateway"
+# A tool set's address is this and its slug. A server's is a slug alone, which may be "sets".
+SETS = "sets/"
+
+
+class ToolSet(Shareable):
+    """A choice of tools, workflows and agents. Run on it gives the list, and none of them."""
+
+    description = models.TextField(blank=True, max_length=2000)
+    tools = ExactJSONField(default=dict, blank=True)
+
+    class Meta(Shareable.Meta):
+        verbose_name = "tool set"
+
+    @property
+    def key(self) -> str:
+        return f"toolset:{self.pk}"
+
+    @property
+    def selection(self) -> Selection:
+        return replace(Selection.from_json(self.tools), exact=True)
+
+    @property
+    def address(self) -> str:
+        return f"{settings.PINKFISH_URL}/{SETS}{self.slug}"
+
+
+class ToolSetUserGrant(UserObjectPermissionBase):
+    content_object = models.ForeignKey(ToolSet, models.CASCADE, related_name="user_grants")
+
+
+class ToolSetGroupGrant(GroupObjectPermissionBase):
+    content_object = models.ForeignKey(ToolSet, models.CASCADE, related_name="group_grants")
+
+
+class PendingRun(models.Model):
+    """A run that a gateway call started. It is deleted once a caller has heard how it ended."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    run = models.OneToOneField(Run, models.CASCADE, related_name="+")
+    # What a cancellation of the latest request for it would name. Blank once it is cancelled.
+    waiting_request = models.CharField(max_length=64, blank=True)
+    # Whether a caller was told to make the call again.
+    is_expected_back = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return self.digest
 
 
 class SlowWrite(models.Model):

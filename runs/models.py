@@ -34,6 +34,7 @@ class Surface(models.TextChoices):
     SLACK = "slack"
     TEAMS = "teams"
     A2A = "a2a", "A2A"
+    GATEWAY = "gateway"
 
 
 # Where a person talks to an agent, message by message.

@@ -23,6 +23,8 @@ class Token(Record):
     member = models.ForeignKey(Member, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
     scope = models.CharField(max_length=10, choices=Scope)
+    # The only tool set that it reaches. A bare id, so that deleting the set leaves it nothing.
+    tool_set_id = models.UUIDField(null=True, editable=False)
     expires_at = models.DateTimeField()
     revoked_at = models.DateTimeField(null=True, editable=False)
     last_used_at = models.DateTimeField(null=True, editable=False)

@@ -43,7 +43,7 @@ class DatabaseCollector(Collector):
         calls = ToolCall.objects.filter(
             # These two narrow nothing, but lead to the index.
             organization__in=Organization.objects.all(),
-            surface__in=[*Surface.values, "gateway"],
+            surface__in=Surface.values,
             created_at__gt=now - WINDOW,
         )
         yield _count("runs", "Unfinished runs", Run.objects.unfinished(), Run.UNFINISHED)

@@ -22,6 +22,7 @@ from connections.models.oauth import OAuthClient
 from connections.narrow_shares import share_narrowly
 from core.db.fields import Record
 from core.secrets import seal
+from gateway.models import ToolSet
 from tests.support import make, triggers, workflows
 from tests.support.calls import call_tool
 from tests.support.issuer import Issuer
@@ -105,6 +106,9 @@ def set_scene(builder, teammate, admin, upstream, model_server):
         )
         assert make.chat(builder, agent, CONTENT).status == "waiting"
         publish_template(builder, agent)
+        ToolSet.objects.create(
+            organization=organization, owner=builder, slug=SLUG, name=NAME, tools=agent.tools
+        )
         share_narrowly(builder, connection, teammate, until=date.max)
         issue_token(builder, builder, NAME)
         invite(admin, organization, "invited@example.com")

@@ -28,6 +28,7 @@ from accounts.share_dialog import views
 from agents.models import Agent
 from approvals.models import Pause
 from approvals.pauses import approve
+from core.web.uploads import File
 from core.yaml_files import read_document
 from pinkfish.workspace.document import Workspace
 from runs.models import Run
@@ -241,6 +242,16 @@ def test_the_workflow_with_an_error_branch_waits_after_its_lead(example, apply, 
     assert [each.tool for each in upstream.calls] == ["create_lead"]
     assert workflows.let_pass(waiting, days=2).status == "succeeded"
     assert [each.tool for each in upstream.calls] == ["create_lead", "list_deals"]
+
+
+@about("files.md", "receipts")
+def test_the_workflow_with_file_inputs_gives_typed_fields(example, apply, model_server):
+    apply(containing("files.md", "slug: invoice-reader"))
+    owner, definition = Member.objects.get(), read_document(example.text.encode()).content
+    made = workflows.workflow(owner, *definition.pop("steps"), name="Invoices", **definition)
+    model_server.script(say('{"total": 12}'))
+    run = workflows.run(owner, made, files=[File("a.txt", b"Total: 12", field="invoice")])
+    assert run.output == {"name": "a.txt", "total": 12}, run.error
 
 
 def test_the_workflow_in_a_workspace_file_runs(apply, upstream):

@@ -97,6 +97,9 @@ class InputsForm(SchemaForm):
         earlier: Run | None = None,
         **options: Any,
     ) -> None:
+        if data is None:
+            # Even with no file in it, this would make the form of a GET count as submitted.
+            options.pop("files", None)
         self.file_inputs = definition.file_inputs
         others = {k: v for k, v in definition.inputs.items() if k not in self.file_inputs}
         super().__init__(

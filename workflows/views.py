@@ -57,9 +57,7 @@ class RunForm:
         earlier: Run | None = None,
     ) -> None:
         self.member, self.version = member, version
-        self.inputs = InputsForm(
-            version.parsed, data, files=files or None, prefix="input", earlier=earlier
-        )
+        self.inputs = InputsForm(version.parsed, data, files=files, prefix="input", earlier=earlier)
         if data is None and earlier:
             data = QueryDict(urlencode({f"connection-{k}": v for k, v in earlier.picks.items()}))
         unpicked = check_connections(member, version)

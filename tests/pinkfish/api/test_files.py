@@ -129,3 +129,12 @@ def test_a_file_of_another_run_cannot_be_an_input(api, builder, reading):
     other = save_artifact(builder, "run.other", "secret.txt", b"x")
     answer = api(builder).post("/api/workflows/reading/runs", {"inputs": {"note": str(other.pk)}})
     assert answer.json()["detail"].startswith("note: Attach a file")
+
+
+def test_opening_a_form_that_needs_no_input_starts_nothing(builder, signed_in):
+    step = READ | {"arguments": {"artifact": "a"}}
+    made = workflows.workflow(builder, step, inputs={"note": {"type": "file", "default": None}})
+    hook = triggers.trigger(builder, "webhook", made)
+    for path in (f"/workflows/{made.slug}/run/", f"/triggers/{hook.slug}/fire/"):
+        assert signed_in(builder).get(path).status_code == 200
+    assert not Run.objects.exists()

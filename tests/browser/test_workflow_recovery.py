@@ -19,10 +19,11 @@ def test_a_test_stops_before_writes_and_a_failed_run_is_mended_and_resumed(
 
     page = open_page(builder, f"/workflows/{made.slug}/")
     page.get_by_role("button", name="Run test").click()
-    page.get_by_label("Sample result").fill('{"id": 7}')
+    sample = page.locator(".pause").get_by_label("Sample result")
+    sample.fill('{"id": 7}')
     page.get_by_role("button", name="Use sample").dblclick()
     expect(page.locator(".pause.settled")).to_contain_text("Sample used")
-    expect(page.get_by_label("Sample result")).to_have_value('{\n  "id": 7\n}')
+    expect(sample).to_have_value('{\n  "id": 7\n}')
     assert not upstream.calls
 
     republish(builder, made, first, {"id": "pause", "wait": "1s"}, invoices)

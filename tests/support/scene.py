@@ -130,6 +130,8 @@ def set_scene(builder, teammate, admin, upstream, model_server):
         builder, {"id": "who", "tool": "thing_whoami"}, name=SLUG, shared=False
     )
     triggers.trigger(builder, "webhook", workflow, slug=SLUG, name=NAME)
+    tested = workflows.workflow(builder, {"id": "leak", "tool": "thing_leak"}, shared=False)
+    workflows.run(builder, tested, surface="preview", stops_before_writes=True)
     provider = Issuer().trusted_by(organization)
     partners = triggers.trigger(
         builder,

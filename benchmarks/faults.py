@@ -29,6 +29,8 @@ LEASE_SECONDS = "6"
 # The runs count as stuck once nothing has been written or has ended for this long.
 SETTLE_SECONDS = 120
 CLIENTS = 4
+# A little under the 1.8 of a run that meets no fault.
+WRITES_A_RUN = 1.75
 PAGE = "page_size=100"
 
 
@@ -114,10 +116,10 @@ class Trial:
                 list(deciders.map(decide, page["results"]))
                 time.sleep(0.2)
 
-    def kill(self, is_gentle: bool, after_writes: int) -> None:
-        """Kill a process just as a write arrives upstream, or a random moment after."""
+    def kill(self, is_gentle: bool, enough: int) -> None:
+        """Once there are `enough` writes, kill a process as one arrives, or a moment after."""
         rig, chance = self.rig, self.chance
-        enough = len(rig.upstream.calls) + after_writes
+        enough = max(enough, len(rig.upstream.calls) + 1)
         with self.written:
             self.written.wait_for(lambda: len(rig.upstream.calls) >= enough, 30)
         time.sleep(chance.choice([0, chance.random() / 4]))
@@ -142,8 +144,9 @@ class Trial:
                     batch = runs * (number + 1) // kills - runs * number // kills
                     for _ in range(batch):
                         clients.submit(self.submit)
-                    # A batch makes at least one and a half writes a run.
-                    self.kill(number in gentle, self.chance.randint(batch // 2 + 1, batch * 3 // 2))
+                    # Somewhere in the batch, so that the kills keep step with the work.
+                    done = runs * (number + self.chance.uniform(0.2, 0.9)) / kills
+                    self.kill(number in gentle, int(done * WRITES_A_RUN))
                     if rig.redis and number == kills // 3:
                         rig.redis.flush()
                     if rig.postgres and number == 2 * kills // 3:

@@ -119,8 +119,8 @@ class Trial:
     def kill(self, is_gentle: bool, enough: int) -> None:
         """Once there are `enough` writes, kill a process as one arrives, or a moment after."""
         rig, chance = self.rig, self.chance
-        enough = max(enough, len(rig.upstream.calls) + 1)
         with self.written:
+            self.written.wait(SETTLE_SECONDS)  # however slow the machine, a kill meets work
             self.written.wait_for(lambda: len(rig.upstream.calls) >= enough, 30)
         time.sleep(chance.choice([0, chance.random() / 4]))
         victim = chance.choice([*rig.install.processes, *rig.workers, *rig.workers])

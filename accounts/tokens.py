@@ -1,8 +1,10 @@
 """Platform tokens: JWTs that name a row, so that revoking one holds from the next request."""
 
+import time
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
+from typing import Any
 from uuid import UUID
 
 import jwt as pyjwt
@@ -71,6 +73,12 @@ def issue_token(
     return token, pyjwt.encode(claims, _signing_key(settings.SECRET_KEY), ALGORITHM)
 
 
+def sign_access_token(token: Token, resource: str, expires_at: datetime) -> str:
+    """A JWT for `token` that works only at the URL `resource`, and only until then."""
+    claims = {"jti": str(token.pk), "aud": resource, "scope": token.scope, "exp": expires_at}
+    return pyjwt.encode(claims, _signing_key(settings.SECRET_KEY), ALGORITHM)
+
+
 @transaction.atomic
 def revoke_token(actor: Actor, token: Token) -> None:
     """Its holder may revoke a token, and so may the admins of its organization."""
@@ -89,9 +97,17 @@ def parse_bearer(authorization: str) -> str:
     return credential.strip() if scheme.lower() == "bearer" else ""
 
 
-def authenticate(jwt: str, scopes: Collection[str]) -> Token:
-    """The token that `jwt` names, with its member. Raises `InvalidToken` or `WrongScope`."""
-    token = next(iter(_token_with_holder(_token_id(jwt))), None)
+def authenticate(jwt: str, scopes: Collection[str], address: str | None = None) -> Token:
+    """The token that `jwt` names, with its member. Raises `InvalidToken` or `WrongScope`.
+
+    `address` is the path at which the gateway was called. An access token works nowhere else.
+    """
+    token_id, claims = _read_jwt(jwt)
+    if resource := claims.get("aud"):
+        site = settings.PINKFISH_URL
+        if address is None or resource not in (site, site + address):
+            raise InvalidToken(f"This token works only for MCP at {resource}.")
+    token = next(iter(_token_with_holder(token_id)), None)
     now = timezone.now()
     if token and not (token.member.is_active and token.member.user.is_active):
         raise InvalidToken("This token's member has been deactivated.")
@@ -114,23 +130,35 @@ def _token_with_holder(token_id: UUID) -> QuerySet[Token]:
     return tokens.filter(pk=token_id).order_by()
 
 
-def _token_id(jwt: str) -> UUID:
+def token_id_of(jwt: str) -> UUID:
+    """Raises `InvalidToken` if it is forged or expired."""
+    return _read_jwt(jwt)[0]
+
+
+def _read_jwt(jwt: str) -> tuple[UUID, dict[str, Any]]:
     if not jwt:
         raise InvalidToken("Send a platform token in the header “Authorization: Bearer <token>”.")
     if len(jwt) > MAX_JWT_LENGTH or not jwt.isascii():
         raise InvalidToken("This is not a valid token.")
     try:
-        return _signed_id(jwt, settings.SECRET_KEY)
-    except pyjwt.ExpiredSignatureError:
-        raise InvalidToken("This token has expired.") from None
+        token_id, claims = _check_signature(jwt, settings.SECRET_KEY)
     except pyjwt.InvalidTokenError:
         raise InvalidToken("This is not a valid token.") from None
+    if claims["exp"] <= time.time():
+        raise InvalidToken("This token has expired.")
+    return token_id, claims
 
 
 @lru_cache(maxsize=1024)
-def _signed_id(jwt: str, secret_key: str) -> UUID:
-    """Only the signature's check is kept. Expiry and revocation are read from the row."""
-    return UUID(pyjwt.decode(jwt, _signing_key(secret_key), [ALGORITHM])["jti"])
+def _check_signature(jwt: str, secret_key: str) -> tuple[UUID, dict[str, Any]]:
+    """Only this check is kept. Expiry, audience and revocation are looked at each time."""
+    claims = pyjwt.decode(
+        jwt,
+        _signing_key(secret_key),
+        [ALGORITHM],
+        options={"verify_exp": False, "verify_aud": False, "require": ["exp"]},
+    )
+    return UUID(claims["jti"]), claims
 
 
 @lru_cache(maxsize=1)

@@ -27,6 +27,7 @@ from gateway.json_rpc import (
     read_request,
 )
 from gateway.protocol import begin_request
+from gateway.sign_in.addresses import challenge
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ async def handle_request(
 
     def begin() -> Later[Json] | None:
         nonlocal request
-        token = _authenticate_request(method, headers)
+        token = _authenticate_request(slug, method, headers)
         request = _read_body(headers, body)
         _track_request(token, request, current_delivery.get())
         return None if request.id is None else begin_request(token.member, slug, request, headers)
@@ -90,17 +91,19 @@ def _track_request(token: Token, request: Request, delivery: Delivery) -> None:
         delivery.token_name = token.name
 
 
-def _authenticate_request(method: str, headers: dict[str, str]) -> Token:
+def _authenticate_request(slug: str, method: str, headers: dict[str, str]) -> Token:
     host, _port = split_domain_port(headers.get("host", ""))
     if not validate_host(host, settings.ALLOWED_HOSTS):
         raise JsonRpcError(HTTP_ERROR, "Use the address that is set as PINKFISH_URL.", 403)
     if method != "POST":
         message = "This MCP endpoint takes POST only: it keeps no sessions and no streams."
         raise JsonRpcError(HTTP_ERROR, message, 405, {"allow": "POST, OPTIONS"})
+    jwt = parse_bearer(headers.get("authorization", ""))
     try:
-        token = authenticate(parse_bearer(headers.get("authorization", "")), [Scope.GATEWAY])
+        token = authenticate(jwt, [Scope.GATEWAY], f"/{slug}")
     except InvalidToken as error:
-        raise JsonRpcError(HTTP_ERROR, str(error), 401, {"www-authenticate": "Bearer"}) from None
+        sign_in = {"www-authenticate": challenge(f"/{slug}", has_token=bool(jwt))}
+        raise JsonRpcError(HTTP_ERROR, str(error), 401, sign_in) from None
     except WrongScope as error:
         raise JsonRpcError(HTTP_ERROR, str(error), 403) from None
     if seconds := check_rate_limit(token.rate_key):

@@ -12,11 +12,11 @@ BRIDGE = "mcp-remote@0.15.1"
 PYTHON_CLIENT = """\
 import asyncio, httpx2
 from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
+{imports}from mcp.client.streamable_http import streamable_http_client
 
 async def main():
-    headers = {{"Authorization": "{bearer}"}}
-    async with httpx2.AsyncClient(headers=headers, timeout={seconds}) as http:
+    {option} = {value}
+    async with httpx2.AsyncClient({option}={option}, timeout={seconds}) as http:
         transport = streamable_http_client("{url}", http_client=http)
         async with Client(transport) as client:
             found = await client.call_tool("capabilities_discover", {{"request": "search the web"}})
@@ -33,8 +33,10 @@ class ClientSetting:
 
 
 def client_settings(jwt: str) -> list[ClientSetting]:
-    url, bearer = f"{settings.PINKFISH_URL}/gateway", f"Bearer {jwt}"
-    server = {"url": url, "headers": {"Authorization": bearer}}
+    """With the token `jwt`. Without one, the clients that can do so sign in."""
+    url, bearer = f"{settings.PINKFISH_URL}/gateway", f"Bearer {jwt or PLACEHOLDER}"
+    with_token = {"url": url, "headers": {"Authorization": bearer}}
+    server = with_token if jwt else {"url": url}
     # A script may use up its time, and then wait for one more tool.
     seconds = settings.PINKFISH_RUN_SECONDS + settings.PINKFISH_TOOL_SECONDS
     claude_code = json.dumps({"type": "http", **server, "timeout": seconds * 1000})
@@ -44,21 +46,27 @@ def client_settings(jwt: str) -> list[ClientSetting]:
         "method": "tools/call",
         "params": {"name": "capabilities_discover", "arguments": {"request": "search the web"}},
     }
+    hosted = ClientSetting(
+        "claude.ai, ChatGPT and others",
+        "Add a custom connector with this address. A hosted client must reach it over HTTPS.",
+        url,
+    )
     return [
+        *([] if jwt else [hosted]),
         ClientSetting(
             "Claude Code",
-            "Run this in a terminal.",
+            "Run this in a terminal." + ("" if jwt else " Then sign in with /mcp."),
             f"claude mcp add-json pinkfish \\\n  {shlex.quote(claude_code)}",
         ),
         ClientSetting(
             "Claude Desktop",
             "Add this to claude_desktop_config.json. It needs Node.js, and runs mcp-remote.",
-            json.dumps({"mcpServers": {"pinkfish": _bridge_settings(url, bearer)}}, indent=2),
+            json.dumps({"mcpServers": {"pinkfish": _bridge_settings(url, jwt)}}, indent=2),
         ),
         ClientSetting(
             "Cursor",
             "Add this to ~/.cursor/mcp.json.",
-            json.dumps({"mcpServers": {"pinkfish": server}}, indent=2),
+            json.dumps({"mcpServers": {"pinkfish": with_token}}, indent=2),
         ),
         ClientSetting(
             "VS Code",
@@ -67,15 +75,16 @@ def client_settings(jwt: str) -> list[ClientSetting]:
         ),
         ClientSetting(
             "Codex",
-            "Add this to ~/.codex/config.toml.",
+            "Add this to ~/.codex/config.toml."
+            + ("" if jwt else " Run “codex mcp login pinkfish”."),
             f'[mcp_servers.pinkfish]\nurl = "{url}"\n'
-            f'http_headers = {{ "Authorization" = "{bearer}" }}\n'
-            f"tool_timeout_sec = {seconds}",
+            + (f'http_headers = {{ "Authorization" = "{bearer}" }}\n' if jwt else "")
+            + f"tool_timeout_sec = {seconds}",
         ),
         ClientSetting(
             "Python",
             "Run this with version 2 of the mcp package.",
-            PYTHON_CLIENT.format(url=url, bearer=bearer, seconds=seconds),
+            PYTHON_CLIENT.format(url=url, seconds=seconds, **_python_credential(jwt)),
         ),
         ClientSetting(
             "curl",
@@ -86,9 +95,17 @@ def client_settings(jwt: str) -> list[ClientSetting]:
     ]
 
 
-def _bridge_settings(url: str, bearer: str) -> dict[str, object]:
+def _python_credential(jwt: str) -> dict[str, str]:
+    if jwt:
+        return {"imports": "", "option": "headers", "value": f'{{"Authorization": "Bearer {jwt}"}}'}
+    imports = "from mcp.client.oauth import BrowserAuth\n"
+    return {"imports": imports, "option": "auth", "value": 'BrowserAuth("My script")'}
+
+
+def _bridge_settings(url: str, jwt: str) -> dict[str, object]:
     """For a client whose file can only name commands. Some split an argument at its spaces."""
-    arguments = ["-y", BRIDGE, url, "--header", "Authorization:${PINKFISH_BEARER}"]
-    if url.startswith("http://"):
-        arguments.append("--allow-http")
-    return {"command": "npx", "args": arguments, "env": {"PINKFISH_BEARER": bearer}}
+    arguments = ["-y", BRIDGE, url, *(["--allow-http"] if url.startswith("http://") else [])]
+    if not jwt:
+        return {"command": "npx", "args": arguments}
+    arguments += ["--header", "Authorization:${PINKFISH_BEARER}"]
+    return {"command": "npx", "args": arguments, "env": {"PINKFISH_BEARER": f"Bearer {jwt}"}}

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 from accounts.access import MemberRequest
 from accounts.models.tokens import Scope
 from accounts.tokens import DEFAULT_DAYS, issue_token, revoke_token
-from gateway.client_settings import PLACEHOLDER, client_settings
+from gateway.client_settings import client_settings
 
 
 class TokenForm(forms.Form):
@@ -44,8 +44,9 @@ def tokens(request: MemberRequest) -> HttpResponse:
         "jwt": jwt,
         "is_filled_in": is_for_gateway,
         "address": settings.PINKFISH_URL,
-        "clients": client_settings(jwt if is_for_gateway else PLACEHOLDER),
-        "tokens": member.tokens.filter(revoked_at=None),
+        "clients": client_settings(jwt if is_for_gateway else ""),
+        "tokens": member.tokens.filter(revoked_at=None, consent=None),
+        "connected": member.tokens.live().exclude(consent=None).select_related("consent"),
         "now": timezone.now(),
     }
     return render(request, "gateway/tokens.html", context)

@@ -17,6 +17,7 @@ urlpatterns = [
     path("", include("approvals.urls")),
     path("", include("tools.calls.approval_files")),
     path("connections/", include("connections.urls")),
+    path("", include("gateway.sign_in.urls")),
     path("oauth/", include("connections.oauth.urls")),
     path("tools/", include("tools.urls")),
     path("tools/skills/", include("tools.skills.urls")),

@@ -25,6 +25,7 @@ from tests.support.scene import CONTENT, NAME, SECRET
 
 # Open without a sign-in, or guarded by a secret in the address.
 PUBLIC = [
+    "/.well-known/oauth-*",
     "/a2a/*",
     "/accounts/*",
     "/api/schema",
@@ -33,6 +34,9 @@ PUBLIC = [
     "/inbound-mail/*",
     "/invitations/*",
     "/oauth/client-metadata.json",
+    "/oauth/register",
+    "/oauth/revoke",
+    "/oauth/token",
     "/setup/*",
     "/slack/*",
     "/teams/*",
@@ -206,4 +210,5 @@ def test_a_socket_carries_content_to_its_owner_alone(
 
 def test_no_server_can_take_the_name_of_a_route():
     paths = (normalize(pattern)[0][0] for pattern in patterns(get_resolver().url_patterns))
-    assert {path.partition("/")[0] for path in paths} - {""} <= Server.RESERVED_SLUGS
+    no_slugs = {"", ".well-known"}
+    assert {path.partition("/")[0] for path in paths} - no_slugs <= Server.RESERVED_SLUGS

@@ -35,6 +35,7 @@ SIGNING_IN = [
     "/invitations/*",
     "/setup/*",
     "/oauth/*/start/",
+    *(f"/oauth/{step}" for step in ("authorize", "register", "revoke", "token")),
 ]
 ADD_SOMETHING = ["*/new/*", "*/add/", "*/duplicate/", "*/clone/", "*/write/", "*/invite/"]
 # The button names the whole change, and brings no value from the page with it.

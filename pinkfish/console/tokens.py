@@ -30,24 +30,38 @@ class StatusFilter(FixedChoiceFilter):
     }
 
 
+class KindFilter(FixedChoiceFilter):
+    title = parameter_name = "kind"
+    options = {
+        "client": ("Connected client", Q(consent__isnull=False)),
+        "token": ("Token", Q(consent__isnull=True)),
+    }
+
+
 @admin.register(Token)
 class TokenAdmin(ConsoleAdmin):
     route = "tokens"
     navigation = NavigationEntry("People", 35, "Tokens", "key")
-    intro = "The tokens that members have made for the gateway and the API."
+    intro = "The tokens that members have made, and the clients that they have connected."
     when_empty = "Members make their own, under Tokens in their menu."
     organization_path = "member__organization"
     object_pages = ("revoke",)
     actions = ("revoke_all",)
-    list_display = ("name", "holder", "scope", "status", "last_used", "expires")
-    list_filter = ("scope", StatusFilter)
+    list_display = ("name", "holder", "kind", "scope", "status", "last_used", "expires")
+    list_filter = ("scope", KindFilter, StatusFilter)
     link_lookups = ("member",)
     search_fields = ("name", "member__user__email", "member__user__name")
-    fields = ("holder", "scope", "status", "last_used", "expires")
-    list_select_related = ("member__user",)
+    fields = ("holder", "kind", "returns_to", "scope", "status", "last_used", "expires")
+    list_select_related = ("member__user", "consent")
     holder = column("member", "member__user__email")
     last_used = column("last used", "last_used_at", empty="Never")
     expires = column("expires", "expires_at")
+
+    def kind(self, token: Token) -> str:
+        return "Connected client" if hasattr(token, "consent") else "Token"
+
+    def returns_to(self, token: Token) -> str:
+        return token.consent.redirect_uri if hasattr(token, "consent") else "-"
 
     def status(self, token: Token) -> str:
         if token.revoked_at:

@@ -22,6 +22,7 @@ OWN_APPS = [
     "runs",
     "workflows",
     "gateway",
+    "gateway.sign_in",
     "triggers",
     "triggers.chat_apps",
     *kind_apps(),

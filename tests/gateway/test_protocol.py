@@ -53,7 +53,8 @@ def test_only_a_live_gateway_token_gets_in(caller, builder, signed_in):
     assert caller.send("/gateway", PING).json == {"jsonrpc": "2.0", "id": 1, "result": {}}
     cookie = f"sessionid={signed_in(builder).cookies['sessionid'].value}"
     without = caller.send("/gateway", PING, Authorization="", Cookie=cookie)
-    assert (without.status, without.headers["WWW-Authenticate"]) == (401, "Bearer")
+    assert without.status == 401
+    assert without.headers["WWW-Authenticate"].startswith("Bearer resource_metadata=")
     assert Caller(caller.site, builder, "api").send("/gateway", PING).status == 403
     assert caller.send("/gateway", PING, Host="elsewhere.example").status == 403
     revoke_token(builder, caller.token)

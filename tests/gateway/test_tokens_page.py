@@ -28,7 +28,7 @@ def test_a_new_token_is_shown_once_and_fills_in_the_settings(builder, signed_in)
 def test_a_token_for_the_api_stays_out_of_the_gateways_settings(builder, signed_in):
     made = signed_in(builder).post("/tokens/", NEW | {"scope": "api"})
     assert authenticate(made.context["jwt"], ["api"])
-    assert all("YOUR_TOKEN" in each.text for each in made.context["clients"])
+    assert made.context["clients"] == client_settings("")
 
 
 def test_a_token_needs_a_name_and_an_offered_lifetime(builder, signed_in):

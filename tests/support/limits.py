@@ -39,6 +39,23 @@ CONSTANTS = {
     "A browser session": "settings.SESSION_COOKIE_AGE",
     "A token's life": "accounts.tokens.MAX_DAYS",
     "A token's length": "accounts.tokens.MAX_JWT_LENGTH",
+    "A connected client's code; its access token": """
+        gateway.sign_in.consents.CODE_LIFETIME gateway.sign_in.consents.ACCESS_LIFETIME
+    """,
+    "A connected client that does not renew its token": "gateway.sign_in.consents.MAX_IDLE_DAYS",
+    "Repeating the renewal of an expiring access token": "gateway.sign_in.consents.TIME_TO_REPEAT",
+    "A client's metadata": """
+        gateway.sign_in.clients.MAX_METADATA_BYTES gateway.sign_in.clients.MAX_FETCH_SECONDS
+        gateway.sign_in.views.MAX_FETCHES_FOR_ONE_MEMBER
+    """,
+    "A client's id; a redirect address": """
+        gateway.sign_in.models.MAX_CLIENT_ID_LENGTH gateway.sign_in.clients.MAX_REDIRECT_URI_LENGTH
+    """,
+    "Registrations of clients": """
+        gateway.sign_in.views.MAX_REGISTRATIONS_FROM_ONE_ADDRESS
+        gateway.sign_in.views.MAX_REGISTRATIONS
+    """,
+    "A client that nobody has allowed": "gateway.sign_in.clients.UNUSED_CLIENT_LIFETIME",
     "Crashes that one run outlasts": "runs.lifecycle.MAX_LAPSES",
     "Runs that a process works on at once": "runs.shares.MAX_ACTIVE_RUNS",
     "Queued runs": """

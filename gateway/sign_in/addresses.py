@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 from django.conf import settings
 
 from accounts.models.tokens import Scope
+from gateway.models import SETS
 
-SETS = "/sets/"
-_ADDRESS = re.compile(rf"(({SETS}|/)[a-z0-9-]{{1,100}})?")
+_ADDRESS = re.compile(rf"(/({SETS})?[a-z0-9-]{{1,100}})?")
 
 
 def is_address(path: str) -> bool:

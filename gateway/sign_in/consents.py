@@ -12,6 +12,7 @@ from accounts.audit import SYSTEM, audit
 from accounts.models import Member
 from accounts.models.tokens import Token
 from accounts.tokens import MAX_DAYS, issue_token, revoke_token, sign_access_token
+from gateway.models import ToolSet
 from gateway.sign_in.models import Client, Consent
 
 CODE_LIFETIME = timedelta(minutes=5)
@@ -42,9 +43,9 @@ class Credential:
 
 
 @transaction.atomic
-def give_consent(member: Member, asked: Authorization) -> str:
+def give_consent(member: Member, asked: Authorization, tool_set: ToolSet | None) -> str:
     """Returns the code that the client exchanges for its tokens."""
-    token, _ = issue_token(member, member, str(asked.client), days=MAX_IDLE_DAYS)
+    token, _ = issue_token(member, member, str(asked.client), days=MAX_IDLE_DAYS, tool_set=tool_set)
     consent = Consent.objects.create(
         token=token,
         client=asked.client,

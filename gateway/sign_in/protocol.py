@@ -13,6 +13,7 @@ from django.http import QueryDict
 from django.utils import timezone
 from oauthlib import oauth2
 from oauthlib.common import Request, add_params_to_uri
+from oauthlib.oauth2.rfc6749.errors import CustomOAuth2Error
 
 from accounts.audit import SYSTEM
 from accounts.models.tokens import Scope
@@ -30,6 +31,7 @@ PARAMETERS = """
     redirect_uri refresh_token resource response_type state token
 """.split()  # noqa: SIM905
 S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
+OTHER_RESOURCE = "The resource is not an address of this gateway, or not the one agreed to."
 
 # It logs codes and tokens at DEBUG.
 logging.getLogger("oauthlib").setLevel(logging.WARNING)
@@ -41,11 +43,6 @@ class InvalidAuthorization(InvalidInput):
     def __init__(self, reason: str, reply_url: str = "") -> None:
         super().__init__(reason)
         self.reply_url = reply_url
-
-
-class _InvalidTarget(oauth2.OAuth2Error):
-    error = "invalid_target"
-    description = "The resource is not an address of this gateway, or not the one agreed to."
 
 
 def read_authorization(query: QueryDict) -> Authorization:
@@ -118,7 +115,7 @@ def _check_authorization(request: Request) -> dict[str, Any]:
         raise oauth2.InvalidRequestError("The client must use PKCE with the method S256.")
     request.address = address_of(request.resource or settings.PINKFISH_URL)
     if request.address is None or "resource" in request.duplicate_params:
-        raise _InvalidTarget()
+        raise CustomOAuth2Error("invalid_target", OTHER_RESOURCE)
     return {}
 
 
@@ -126,7 +123,7 @@ def _check_resource(request: Request) -> None:
     agreed = request.credential.consent.address
     asked = address_of(request.resource) if request.resource else agreed
     if asked is None or agreed not in ("", asked):
-        raise _InvalidTarget()
+        raise CustomOAuth2Error("invalid_target", OTHER_RESOURCE)
 
 
 class _Validator(oauth2.RequestValidator):

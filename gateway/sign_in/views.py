@@ -20,6 +20,7 @@ from accounts.middleware import active_memberships
 from accounts.models.tokens import Scope
 from core.web.links import public_url
 from core.web.rate_limit import check_rate_limit
+from gateway.models import SETS, ToolSet
 from gateway.sign_in import clients
 from gateway.sign_in.addresses import is_address
 from gateway.sign_in.consents import Authorization, give_consent
@@ -36,8 +37,6 @@ CORS_HEADERS = {
     "Access-Control-Allow-Headers": "Authorization, *",
     "Access-Control-Expose-Headers": "Retry-After",
 }
-
-DENIED = {"error": "access_denied"}
 
 View = Callable[..., HttpResponse]
 
@@ -142,8 +141,14 @@ def authorize(request: MemberRequest) -> HttpResponse:
         return render(request, "gateway/sign_in_refused.html", context, status=400)
     if request.method != "POST":
         return _consent_page(request, asked)
-    is_allowed = "allow" in request.POST
-    answer = {"code": give_consent(request.member, asked)} if is_allowed else DENIED
+    answer = {"error": "access_denied"}
+    if "allow" in request.POST:
+        # A set that is gone must not make the consent a wider one.
+        slug = _slug_of_set(asked) or request.POST.get("tool_set")
+        tool_set = next((each for each in _tool_sets(request, asked) if each.slug == slug), None)
+        if slug and not tool_set:
+            return _consent_page(request, asked, has_lost_set=True)
+        answer = {"code": give_consent(request.member, asked, tool_set)}
     return HttpResponseRedirect(protocol.reply_url(asked.redirect_uri, asked.state, **answer))
 
 
@@ -155,8 +160,26 @@ def _fetch_metadata(request: MemberRequest) -> None:
         clients.fetch_client(client_id)
 
 
-def _consent_page(request: MemberRequest, asked: Authorization) -> HttpResponse:
+def _slug_of_set(asked: Authorization) -> str:
+    return asked.address.partition(f"/{SETS}")[2]
+
+
+def _tool_sets(request: MemberRequest, asked: Authorization) -> list[ToolSet]:
+    """Those that this consent can be limited to. A limited token gets its set at /gateway too."""
+    usable = ToolSet.objects.restrict(request.member)
+    if asked.address in ("", "/gateway"):
+        return list(usable)
+    return list(usable.filter(slug=_slug_of_set(asked)))
+
+
+def _consent_page(
+    request: MemberRequest, asked: Authorization, has_lost_set: bool = False
+) -> HttpResponse:
+    tool_sets, is_for_set = _tool_sets(request, asked), bool(_slug_of_set(asked))
     context = {
+        "tool_sets": tool_sets,
+        "is_for_set": is_for_set,
+        "has_no_set": has_lost_set or (is_for_set and not tool_sets),
         "client": asked.client,
         "address": asked.address,
         "reaches_all": asked.address in ADDRESSES_OF_ALL_TOOLS,

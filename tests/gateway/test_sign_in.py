@@ -23,6 +23,7 @@ from accounts.models import AuditEntry
 from accounts.models.tokens import Scope, Token
 from accounts.tokens import InvalidToken, authenticate
 from core import outbound
+from gateway.models import ToolSet
 from gateway.sign_in import views
 from gateway.sign_in.models import Client, Consent
 from gateway.sign_in.tasks import sweep
@@ -169,6 +170,21 @@ def test_a_consent_is_for_the_organization_that_its_page_showed(app, builder, ou
     assert f"_organization={twin.organization_id}" in app.ask().text
     app.browser.post(app.url(), {"allow": "", "_organization": twin.organization_id})
     assert Token.objects.get().member == twin
+
+
+def test_a_consent_is_limited_to_the_set_of_its_address_or_to_a_chosen_one(app, builder, teammate):
+    for owner, slug in ((builder, "sales"), (teammate, "private")):
+        ToolSet.objects.create(organization=owner.organization, owner=owner, name=slug, slug=slug)
+    assert "Only sales" in app.ask().text and "private" not in app.ask().text
+    hidden = app.url(resource=f"{app.site}/sets/private")
+    for url, chosen in ((hidden, ""), (hidden, "sales"), (app.url(), "private")):
+        assert "not available" in app.browser.post(url, {"allow": "", "tool_set": chosen}).text
+    assert not Token.objects.exists()
+    app.browser.post(app.url(), {"allow": "", "tool_set": "sales"})
+    held = app.refresh(app.sign_in(resource=f"{app.site}/sets/sales"))
+    assert works(held, "/sets/sales") and not works(held)
+    sales = ToolSet.objects.get(slug="sales")
+    assert [token.tool_set_id for token in Token.objects.all()] == [sales.pk] * 2
 
 
 @pytest.mark.parametrize(

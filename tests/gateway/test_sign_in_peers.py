@@ -50,7 +50,6 @@ def read_until(process, pattern):
 
 def allow(page, name):
     expect(page.get_by_role("heading", level=1)).to_contain_text(name)
-    page.screenshot(path="/tmp/signin-consent.png")
     page.get_by_role("button", name="Allow").dblclick()
 
 
@@ -63,7 +62,6 @@ def test_the_pages_python_signs_in_as_pasted(accounts, teammate, open_page, tmp_
         allow(page, "My script")
         assert read_until(python, "^(teammate|builder)$") == "teammate"
     page.goto("/tokens/")
-    page.screenshot(path="/tmp/signin-tokens.png")
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Revoke My script (unverified)").click()
     expect(page.get_by_text("None yet.")).to_be_visible()

@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeVar
+from uuid import UUID
 
 from django.db import DatabaseError
 from django.db.models import QuerySet
@@ -21,11 +22,12 @@ from django.utils import timezone
 from core.db.prepared import prepared
 from core.stages import in_stage
 from gateway.leases import WRITE_LEASE
-from gateway.models import SlowWrite
+from gateway.models import PendingRun, SlowWrite
 from gateway.pending_calls import Running
 from tools.calls.context import CallContext
 from tools.calls.records import unknown_outcome_message
 from tools.models import ToolCall
+from tools.selection import Selection
 
 logger = logging.getLogger(__name__)
 
@@ -50,9 +52,16 @@ class Delivery:
         self.progress_token: object = None
         self.request_key = self.token_name = ""
         self.held = ExitStack()
+        # The tool set that answers it, if one does; and its id, if the token reaches no other.
+        self.tool_set: Selection | None = None
+        self.limited_to: UUID | None = None
 
         self._has_left = False
         self._left_or_written = asyncio.Event()
+
+    @property
+    def has_left(self) -> bool:
+        return self._has_left
 
     def leave(self) -> None:
         """The client has hung up. Call it on the outbound loop."""
@@ -143,6 +152,7 @@ def request_key(token_id: object, request_id: object) -> str:
 def abandon_request(key: str) -> None:
     """The client has cancelled this request. Its write goes on, as it may have taken effect."""
     SlowWrite.objects.filter(waiting_request=key).update(abandoned=True)
+    PendingRun.objects.filter(waiting_request=key).update(waiting_request="")
 
 
 def delete_old_writes() -> None:

@@ -43,7 +43,7 @@ async def handle_request(
         token = _authenticate_request(slug, method, headers)
         request = _read_body(headers, body)
         _track_request(token, request, current_delivery.get())
-        return None if request.id is None else begin_request(token.member, slug, request, headers)
+        return None if request.id is None else begin_request(token, slug, request, headers)
 
     current_delivery.set(delivery := delivery or Delivery())
     try:

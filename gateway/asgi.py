@@ -10,6 +10,7 @@ from connections.models.server import ROUTE_NAMES
 from core.event_loop import import_off_loop, outbound_loop, start_on_loop
 from gateway.abandoned_writes import Delivery
 from gateway.json_rpc import MAX_BODY_BYTES, Reply
+from gateway.models import SETS
 
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -22,7 +23,7 @@ EVENTS = "text/event-stream"
 OWN_SLUGS = frozenset({"gateway", "pinkfish-sidekick"})
 # The pages of artifacts lie below /artifacts/, which leaves the address itself to the service.
 PAGE_SLUGS = frozenset(ROUTE_NAMES.split()) - OWN_SLUGS - {"artifacts"}
-ONE_SLUG = re.compile(r"/([a-z0-9-]{1,100})/?")
+ONE_SLUG = re.compile(rf"/((?:{SETS})?[a-z0-9-]{{1,100}})/?")
 
 # Any site's script may call: the token is all that counts, and no cookie is ever read.
 COMMON_HEADERS = {

@@ -37,6 +37,7 @@ from tools.calls.records import cancel_calls
 from tools.calls.results import Result
 from tools.catalog import Tool
 from tools.models import ToolCall
+from tools.selection import Selection
 
 logger = logging.getLogger(__name__)
 
@@ -64,28 +65,43 @@ Begun = ToolCall | StartedCall | Waiting | Running
 class GatewaySupervisor(Supervisor):
     follows_calls = False
 
-    def __init__(self, pcid: str | None) -> None:
-        self.pcid = pcid
+    def __init__(self, pcid: str | None, script_mark: str | None) -> None:
+        self.pcid, self.script_mark = pcid, script_mark
 
     def pick(self, server_id: str) -> str | None:
         return self.pcid
 
     def paused(self, pause: Pause) -> None:
-        store_pending_call(pause, self.pcid)
+        store_pending_call(pause, self.script_mark if "/" in pause.key else self.pcid)
 
 
 def gateway_context(member: Member, pcid: str | None = None) -> CallContext:
-    """A new job for one request. The member's artifact scope is the same for all of them."""
-    delivery = current_delivery.get(None)
+    """A new job for one request. A member's requests share files, but for limited tokens'."""
+    delivery, scope = current_delivery.get(None), f"{GATEWAY}.{member.pk}"
+    if delivery and delivery.limited_to:
+        scope = f"{scope}.{delivery.limited_to.hex}"
+    tool_set = delivery.tool_set if delivery else None
     return CallContext(
         member=member,
         surface=GATEWAY,
         job=f"{GATEWAY}.{uuid.uuid4().hex}",
-        scope=f"{GATEWAY}.{member.pk}",
+        scope=scope,
+        tool_set=tool_set,
         token_name=delivery.token_name if delivery else "",
         summarize=False,
-        supervisor=GatewaySupervisor(pcid),
+        supervisor=GatewaySupervisor(pcid, _script_mark(pcid, scope, tool_set)),
     )
+
+
+def _script_mark(pcid: str | None, scope: str, tool_set: Selection | None) -> str | None:
+    """In a digest, in place of a connection: a script is the same only if it reaches the same."""
+    return f"{pcid} {scope} {tool_set.to_json()}" if tool_set else pcid
+
+
+def _digest_mark(context: CallContext, tool: Tool, pcid: str | None) -> str | None:
+    if context.tool_set and tool.server:
+        return pcid or context.tool_set.pin(tool.toolset_key)
+    return _script_mark(pcid, context.scope, context.tool_set)
 
 
 def begin_gateway_call(
@@ -93,14 +109,14 @@ def begin_gateway_call(
 ) -> Later[Outcome]:
     """The rest of the stage in which `tool` was found. What it returns finishes the call."""
     delivery, context = current_delivery.get(), gateway_context(member, pcid)
-    if not delivery.held.enter_context(_slot(f"{tool.toolset_key}:{member.pk}")):
+    if not delivery.held.enter_context(call_slot(f"{tool.toolset_key}:{member.pk}")):
         return already(Busy(tool.server.name if tool.server else tool.title))
     delivery.held.enter_context(active_calls.holding(context.job))
     begin = partial(_start_or_resume, context, tool, arguments, pcid)
     if tool.read_only:
         return partial(_finish, context, begin())
     require_disk_space()
-    digest = call_digest(member.pk, tool.name, arguments, pcid)
+    digest = call_digest(member.pk, tool.name, arguments, _digest_mark(context, tool, pcid))
     if has_earlier_write(digest):
         return partial(_take_over_or_write, context, digest, partial(begin, is_fresh=False))
     return partial(_write, context, digest, begin())
@@ -114,7 +130,7 @@ def already(value: T) -> Later[T]:
 
 
 @contextmanager
-def _slot(key: str) -> Iterator[bool]:
+def call_slot(key: str) -> Iterator[bool]:
     """Count a call as in progress, and say whether it is within the limit."""
     with _count_lock:
         if is_free := _in_progress[key] < MAX_CALLS_IN_PROGRESS:
@@ -133,7 +149,7 @@ def _start_or_resume(
     if tool.resumable:
         # A script must be recognized before it starts, or it would redo what led to its wait.
         sent = decode_arguments(arguments, tool.input_schema)
-        digest = call_digest(context.member.pk, tool.name, sent, pcid)
+        digest = call_digest(context.member.pk, tool.name, sent, _digest_mark(context, tool, pcid))
         if begun := resume_pending_call(context, digest):
             return begun
     try:

@@ -21,12 +21,14 @@ from gateway.calls import (
     status_result,
 )
 from gateway.json_rpc import Json
+from gateway.run_calls import call_as_run, run_annotations, starts_a_run
 from tools.calls.call_path import refuse_unknown_tool
 from tools.calls.context import CallContext
 from tools.calls.results import Result
 from tools.catalog import PROVIDERS, Tool, Toolset, find_tool
 from tools.discovery.capabilities import hint_for_unknown_tool, input_schema
 from tools.models import ServerTool, ToolCall
+from workflows.models import TARGETS
 
 MAX_LISTED_NAME_LENGTH = 60
 
@@ -110,6 +112,10 @@ class ServerEndpoint(Endpoint):
         return ServerTool.objects.filter(name=own_name, **mine).exists()
 
     def _toolset(self) -> Toolset:
+        if self.slug in TARGETS:
+            published = PROVIDERS[self.slug].toolsets(self.member, None)
+            tools = tuple(each.tools[0] for each in published)
+            return Toolset(self.slug, self.slug, f"Published {self.slug}s", "", tools)
         server = Server.objects.restrict(self.member).filter(slug=self.slug).first()
         kind, toolset_id = ("server", str(server.pk)) if server else ("service", self.slug)
         for toolset in PROVIDERS[kind].toolsets(self.member, [toolset_id]):
@@ -128,7 +134,7 @@ def describe_tool(context: CallContext, tool: Tool) -> Json:
         "title": tool.title,
         "description": tool.description,
         "inputSchema": input_schema(context, tool) | {"type": "object"},
-        "annotations": tool.annotations,
+        "annotations": run_annotations(context, tool) if starts_a_run(tool) else tool.annotations,
     }
     return definition | ({"outputSchema": tool.output_schema} if tool.output_schema else {})
 
@@ -139,8 +145,17 @@ def _begin_call(member: Member, tool: Tool, arguments: Json, outer_pcid: Any) ->
     if "" in picks or len(picks) > 1:
         problem = "PCID must be the id of one connection. gateway_list_workspace lists yours."
         return already(_as_error(tool, error_result(ToolCall.Status.REFUSED, problem)))
-    finish = begin_gateway_call(member, tool, arguments, picks.pop() if picks else None)
-    return partial(_result_of, tool, finish)
+    pcid = picks.pop() if picks else None
+    if starts_a_run(tool):
+        return partial(_result_of_run, gateway_context(member), tool, arguments, pcid)
+    return partial(_result_of, tool, begin_gateway_call(member, tool, arguments, pcid))
+
+
+async def _result_of_run(
+    context: CallContext, tool: Tool, arguments: Json, pcid: str | None
+) -> Result:
+    result = await call_as_run(context, tool, arguments, pcid)
+    return _as_error(tool, result) if result.is_error else result
 
 
 async def _result_of(tool: Tool, finish: Later[Outcome]) -> Result:

@@ -7,6 +7,8 @@ from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 from accounts.models import Member, Shareable
 from core.db.fields import ExactJSONField
 from runs.models import Run
+from tools.calls.context import CallContext
+from tools.catalog import Tool, available_tools
 from tools.selection import Selection
 
 # The surface of the gateway's calls, and the first part of their jobs' names.
@@ -35,6 +37,10 @@ class ToolSet(Shareable):
     @property
     def address(self) -> str:
         return f"{settings.PINKFISH_URL}/{SETS}{self.slug}"
+
+    def tools_for(self, member: Member) -> list[Tool]:
+        """Those of its tools that `member` may use."""
+        return available_tools(CallContext(member, GATEWAY, "", "", tool_set=self.selection))
 
 
 class ToolSetUserGrant(UserObjectPermissionBase):

@@ -14,7 +14,7 @@ from mcp_types.version import (
     MODERN_PROTOCOL_VERSIONS,
 )
 
-from accounts.models import Member
+from accounts.models.tokens import Token
 from connections.client.session import CLIENT_INFO as IDENTITY
 from core.stages import in_request_thread, in_stage
 from gateway.calls import Later, already
@@ -26,7 +26,7 @@ from gateway.json_rpc import (
     JsonRpcError,
     Request,
 )
-from gateway.own_tools import endpoint_at
+from gateway.sets import endpoint_for
 from tools.calls.results import Result
 
 CAPABILITIES: Json = {"tools": {}}
@@ -35,13 +35,13 @@ UNCACHED = {"cacheScope": "private", "ttlMs": 0}
 
 
 def begin_request(
-    member: Member, slug: str, request: Request, headers: dict[str, str]
+    token: Token, slug: str, request: Request, headers: dict[str, str]
 ) -> Later[Json]:
     """The rest of a request's first stage. What it returns gives the JSON-RPC result.
 
     Either may raise `JsonRpcError` or `NoSuchTool`.
     """
-    endpoint = endpoint_at(member, slug)
+    endpoint = endpoint_for(token, slug)
     if _has_envelope(request, headers):
         return partial(_add_envelope, _begin_with_envelope(endpoint, request, headers))
     return _begin_with_handshake(endpoint, request)

@@ -1,6 +1,7 @@
 """Tools → Gateway: a member's own tokens."""
 
 import uuid
+from typing import Any
 
 from django import forms
 from django.conf import settings
@@ -12,9 +13,12 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from accounts.access import MemberRequest
+from accounts.models import Member
 from accounts.models.tokens import Scope
 from accounts.tokens import DEFAULT_DAYS, issue_token, revoke_token
+from core.web.links import refusal_shown_on
 from gateway.client_settings import client_settings
+from gateway.models import ToolSet
 
 
 class TokenForm(forms.Form):
@@ -28,15 +32,35 @@ class TokenForm(forms.Form):
         coerce=int,
         initial=DEFAULT_DAYS,
     )
+    tool_set = forms.ModelChoiceField(
+        ToolSet.objects.none(),
+        label="Limit to a tool set",
+        empty_label="No limit",
+        to_field_name="slug",
+        required=False,
+    )
+
+    def __init__(self, member: Member, data: Any = None, tool_set: str | None = None) -> None:
+        super().__init__(data, initial={"tool_set": tool_set})
+        field: Any = self.fields["tool_set"]
+        field.queryset = ToolSet.objects.restrict(member)
+        # A set that has gone since the page was drawn must be an error, not a wider token.
+        if not (field.queryset.exists() or self.data.get("tool_set")):
+            del self.fields["tool_set"]
 
 
 @never_cache
 def tokens(request: MemberRequest) -> HttpResponse:
     member = request.member
-    form, issued, jwt = TokenForm(request.POST or None), None, ""
+    form, issued, jwt = (
+        TokenForm(member, request.POST or None, request.GET.get("tool_set")),
+        None,
+        "",
+    )
     if form.is_valid():
-        issued, jwt = issue_token(member, member, **form.cleaned_data)
-        form = TokenForm()
+        with refusal_shown_on(form):
+            issued, jwt = issue_token(member, member, **form.cleaned_data)
+            form = TokenForm(member)
     is_for_gateway = issued is not None and issued.scope == Scope.GATEWAY
     context = {
         "form": form,

@@ -21,6 +21,7 @@ urlpatterns = [
     path("oauth/", include("connections.oauth.urls")),
     path("tools/", include("tools.urls")),
     path("tools/skills/", include("tools.skills.urls")),
+    path("tools/sets/", include("gateway.set_views")),
     path("resources/", include("tools.resources.urls")),
     path("artifacts/", include("tools.embedded.urls")),
     path("", include("pinkfish.access_preview.urls")),

@@ -65,6 +65,7 @@ WITH_RUN = [
     "/resources/thing/",
     "/tools/servers/thing/",
     "/tools/servers/thing/sync/",
+    "/tools/sets/thing/",
     "/tools/skills/thing/",
     "/tools/skills/thing/export/",
     "/triggers/thing/",

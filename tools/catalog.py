@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from accounts.models import Member
@@ -97,6 +97,10 @@ class Toolset:
     def kind(self) -> str:
         return self.key.partition(":")[0]
 
+    def unlocked(self) -> "Toolset":
+        """As an exact selection sees it, which has no tool that was not chosen."""
+        return replace(self, tools=tuple(replace(tool, locked=False) for tool in self.tools))
+
 
 class Provider(ABC):
     """A source of tools. It gives only those that are switched on and that the member may use."""
@@ -140,7 +144,7 @@ def all_toolsets(member: Member, without: str = "") -> list[Toolset]:
 
 def available_toolsets(context: CallContext, without: str = "") -> Iterator[Toolset]:
     """Those that a call in `context` may use, bar those of the kind `without`."""
-    selection = context.selection
+    selection = context.selection or context.tool_set
     for provider in _providers(context):
         if provider.kind != without:
             ids = selection.ids(provider.kind) if selection else None
@@ -173,7 +177,7 @@ def _providers(context: CallContext) -> list[Provider]:
 def _is_selected(context: CallContext, tool: Tool) -> bool:
     if not tool.is_offered(context):
         return False
-    selection = context.selection
+    selection = context.selection or context.tool_set
     if selection is None or (tool.locked and not selection.exact):
         return True
     return selection.includes(tool.toolset_key, tool.own_name)

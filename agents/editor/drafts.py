@@ -29,6 +29,9 @@ EDIT_AUDIT_INTERVAL = timedelta(minutes=10)
 NOT_UNDERSTOOD = "That change was not understood. Reload the page."
 NOT_AVAILABLE = "Those tools are not available to you."
 
+# A model with `key`, `tools` and `selection`: an agent, or a tool set of the gateway above.
+ToolHolder = Any
+
 
 @dataclass(frozen=True)
 class SetField:
@@ -105,11 +108,13 @@ def audit_editing(member: Member, subject: Versioned, field: str) -> None:
 
 
 @transaction.atomic
-def change_tools(member: Member, agent: Agent, changes: Sequence[Select | Pin]) -> None:
+def change_tools(member: Member, holder: ToolHolder, changes: Sequence[Select | Pin]) -> None:
     """All or nothing. Whatever the changes do not name stays, seen by `member` or not."""
-    lock_draft(agent)
-    usable = _usable_toolsets(member, {change.key for change in changes} - {agent.key})
-    before = agent.selection.choices
+    lock_draft(holder)
+    usable = _usable_toolsets(member, {change.key for change in changes} - {holder.key})
+    if holder.selection.exact:
+        usable = {key: each.unlocked() for key, each in usable.items()}
+    before = holder.selection.choices
     choices = dict(before)
     for change in changes:
         choice = _apply_change(
@@ -120,9 +125,9 @@ def change_tools(member: Member, agent: Agent, changes: Sequence[Select | Pin]) 
     changed = {key for key in {*before, *choices} if before.get(key) != choices.get(key)}
     if not changed:
         return
-    agent.tools = Selection(choices).to_json()
-    agent.save(update_fields=["tools"])
-    audit(member, "tools_changed", agent, to={key: agent.tools.get(key) for key in sorted(changed)})
+    holder.tools = stored = Selection(choices).to_json()
+    holder.save(update_fields=["tools"])
+    audit(member, "tools_changed", holder, to={key: stored.get(key) for key in sorted(changed)})
 
 
 def _find_model(subject: Versioned, model_id: str) -> LanguageModel | None:

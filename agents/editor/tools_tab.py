@@ -7,8 +7,7 @@ from django.db.models.functions import Left
 from django.urls import reverse
 
 from accounts.models import Member
-from agents.models import Agent
-from agents.models.versioned import Versioned
+from agents.editor.drafts import ToolHolder
 from connections.models import Connection, Server
 from tools.calls.context import CallContext
 from tools.catalog import Tool, Toolset, all_toolsets
@@ -28,12 +27,14 @@ SECTIONS = (
 )
 
 
-def tools_tab_data(member: Member, agent: Agent) -> dict[str, Any]:
-    toolsets = [each for each in all_toolsets(member, without="server") if each.key != agent.key]
-    here = CallContext(member, "", "", "", agent.selection, attended=True)
+def tools_tab_data(member: Member, holder: ToolHolder) -> dict[str, Any]:
+    toolsets = [each for each in all_toolsets(member, without="server") if each.key != holder.key]
+    here = CallContext(member, "", "", "", holder.selection, attended=True)
+    if holder.selection.exact:
+        toolsets = _unlocked(member, toolsets)
     return {
         "threshold": DISCOVERY_THRESHOLD,
-        "choices": visible_choices(member, agent),
+        "choices": visible_choices(member, holder),
         "servers": _describe_servers(member),
         "toolsets": [
             _describe_toolset(each)
@@ -50,7 +51,13 @@ def tools_tab_data(member: Member, agent: Agent) -> dict[str, Any]:
     }
 
 
-def visible_choices(member: Member, subject: Versioned) -> dict[str, Any]:
+def _unlocked(member: Member, toolsets: list[Toolset]) -> list[Toolset]:
+    """Those that work outside a run, with what every agent has as tools to choose."""
+    outside = CallContext(member, "", "", "")
+    return [e.unlocked() for e in toolsets if e.tools and e.tools[0].is_offered(outside)]
+
+
+def visible_choices(member: Member, subject: ToolHolder) -> dict[str, Any]:
     """The selection, with `unshared` or `broken` in place of a pin that `member` cannot use,
     and without the tool names of a server that they cannot see."""
     choices = subject.selection.to_json()

@@ -52,11 +52,10 @@ INPUT_SCHEMA = {
 class VersionedTools(Provider):
     """Offers each published agent or workflow as a toolset of one tool."""
 
-    standalone = False
-
     def __init__(self, model: type[Versioned]) -> None:
         self.model, self.kind = model, model.kind
         self._by_id = prepared(lambda member, pk: self._runnable(member).filter(pk=pk).only("pk"))
+        self._all = prepared(lambda member: self.published(member))
 
     @abstractmethod
     def make_tool(self, subject: Any) -> Tool: ...
@@ -70,10 +69,10 @@ class VersionedTools(Provider):
     def toolsets(self, member: Member, ids: Collection[str] | None) -> list[Toolset]:
         if ids is not None and not ids:
             return []
-        found = self.published(member)
+        found = self._all(member) if ids is None else self.published(member).filter(pk__in=ids)
         return [
             Toolset(each.key, each.slug, each.name, each.description, (self.make_tool(each),))
-            for each in (found if ids is None else found.filter(pk__in=ids))
+            for each in found
         ]
 
     def find(self, member: Member, prefix: str, own_name: str) -> Tool | None:
@@ -115,6 +114,8 @@ def enter_nested(call: Call, subject: Versioned, offered_id: object) -> Any:
     and for a version that was not accepted.
     """
     key, callers = subject.key, call.context.via
+    if call.context.selection is None:
+        raise ToolError(f'A gateway script cannot start "{subject}". Call it as a tool of its own.')
     if any(via.key == key for via in callers):
         raise ToolError(f'"{subject}" is already working on this request, so it cannot be called.')
     if len(callers) >= MAX_DEPTH:

@@ -15,6 +15,7 @@ from pinkfish.workspace.sections.people import MemberEntry, TeamEntry
 from pinkfish.workspace.sections.resources import ResourceEntry
 from pinkfish.workspace.sections.servers import ConnectionEntry, ServerEntry
 from pinkfish.workspace.sections.skills import SkillEntry
+from pinkfish.workspace.sections.tool_sets import ToolSetEntry
 from pinkfish.workspace.sections.triggers import IdentityProviderEntry, TriggerEntry
 from pinkfish.workspace.sections.workflows import WorkflowEntry
 
@@ -47,6 +48,7 @@ class Workspace(Spec):
     workflows: list[WorkflowEntry] = []
     resources: list[ResourceEntry] = []
     skills: list[SkillEntry] = []
+    toolsets: list[ToolSetEntry] = []
     identity_providers: list[IdentityProviderEntry] = []
     # Last, since a trigger accepts what the other sections have published.
     triggers: list[TriggerEntry] = []

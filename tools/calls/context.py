@@ -93,6 +93,8 @@ class CallContext:
     job: str  # opaque: groups call records and pauses
     scope: str  # opaque: where artifacts live
     selection: Selection | None = None  # None: all that the member can reach
+    # Outside a run: the tool set that the call came through, beyond which it reaches nothing.
+    tool_set: Selection | None = None
     via: tuple[Via, ...] = ()  # outermost first
     participant: str = ""  # who is talking, where many people run as one member
     chat: str = ""  # opaque: the chat for which a person may allow a tool, if this is one

@@ -99,7 +99,15 @@ def require_connection(context: CallContext, tool: Tool, record: ToolCall) -> Co
         return None
     # Once a call has shown or used a connection, it is that one or none.
     bound = str(record.connection_id) if record.connection_id else None
-    pin = context.selection.pin(tool.toolset_key) if context.selection else None
+    chosen = context.selection or context.tool_set
+    pin = chosen.pin(tool.toolset_key) if chosen else None
+    if (
+        context.tool_set
+        and pin
+        and (bound or context.supervisor.pick(str(server.pk)) or pin) != pin
+    ):
+        message = f'This tool set uses one connection of "{server.name}", and no other.'
+        raise CallBlocked(message, Problem.CONNECTION)
     recorded = None if pin else context.supervisor.recorded_pick(str(server.pk))
     resolution = resolve(
         context.member,

@@ -126,7 +126,8 @@ def hint_for_unknown_tool(context: CallContext, given: str, public_name: str) ->
 def input_schema(context: CallContext, tool: Tool) -> dict[str, Any]:
     """The tool's own schema, with `PCID` for a caller who may pick a connection."""
     schema = tool.input_schema
-    if context.selection or not (tool.server and tool.server.needs_connection):
+    is_pinned = context.tool_set and context.tool_set.pin(tool.toolset_key)
+    if context.selection or is_pinned or not (tool.server and tool.server.needs_connection):
         return schema
     properties = schema.get("properties")
     return schema | {

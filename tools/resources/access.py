@@ -27,6 +27,9 @@ def attached_ids(context: CallContext) -> list[str] | None:
 
 def reachable_resources(context: CallContext) -> list[Resource]:
     ids = attached_ids(context)
+    if ids is None and context.tool_set:
+        services = context.tool_set.ids("service")
+        return [each for each in _usable(context.member) if each.kind.replace("_", "-") in services]
     if ids is None:
         return _usable(context.member)
     return list(Resource.objects.restrict(context.member).filter(pk__in=ids)) if ids else []

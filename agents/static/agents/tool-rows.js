@@ -174,7 +174,7 @@ function toolList(tab, toolset, element) {
       const chosen = chosenNames();
       const offered = new Set(tab.selection.offered.get(key));
       const gone = matching ? [] : [...chosen].filter((name) => !offered.has(name));
-      const description = "Not offered now. The agent gets it back if it returns.";
+      const description = "Not offered now. It stays selected, in case it returns.";
       waiting = [
         ...(matching ?? tools).filter((tool) => !tab.onlySelected() || chosen.has(tool.name)),
         ...gone.map((name) => ({ name, title: name, description })),

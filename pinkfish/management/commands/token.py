@@ -7,6 +7,7 @@ from accounts.models import Member, User
 from accounts.models.tokens import Scope
 from accounts.tokens import DEFAULT_DAYS, issue_token
 from core.errors import Refused
+from gateway.models import ToolSet
 from pinkfish.management.base import MemberCommand, choose_organization
 
 
@@ -19,6 +20,7 @@ class Command(MemberCommand):
         parser.add_argument("--organization", help="Its slug, if the person is in several.")
         parser.add_argument("--name", default="Command line")
         parser.add_argument("--days", type=int, default=DEFAULT_DAYS)
+        parser.add_argument("--set", help="The slug of the only tool set that it may reach.")
 
     def handle(self, *, email: str, organization: str | None, **options: Any) -> None:
         memberships = Member.objects.filter(user__email=User.objects.normalize_email(email))
@@ -27,5 +29,9 @@ class Command(MemberCommand):
         member = memberships.filter(organization=choose_organization(organization, email)).first()
         if member is None:
             raise Refused(f"{email} is not a member of {organization}.")
-        _, jwt = issue_token(OPERATOR, member, options["name"], options["scope"], options["days"])
+        tool_set = ToolSet.objects.restrict(member).filter(slug=options["set"]).first()
+        if options["set"] is not None and tool_set is None:
+            raise Refused(f"There is no tool set “{options['set']}” that {email} may use.")
+        name, scope, days = options["name"], options["scope"], options["days"]
+        _, jwt = issue_token(OPERATOR, member, name, scope, days, tool_set)
         self.stdout.write(jwt)

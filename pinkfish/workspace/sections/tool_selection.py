@@ -1,12 +1,19 @@
 import re
+from collections.abc import Iterable
 from typing import Any
 
+from agents.models import Agent
 from connections.models import Connection, Server
 from pinkfish.workspace.entries import Spec, WorkspaceContext
 from pinkfish.workspace.sections.servers import check_tool_name
 from tools.embedded.provider import services
-from tools.selection import Choice
+from tools.resources.models import Resource
+from tools.selection import Choice, Selection
 from tools.servers.provider import server_key
+from workflows.models import Workflow
+
+# An entry's lists of slugs, and what they name.
+ATTACHED: dict[str, Any] = {"agents": Agent, "workflows": Workflow, "resources": Resource}
 
 # How an exported file keeps a pin or pick whose connection is gone, so that it stays broken.
 DELETED_CONNECTION = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -36,6 +43,27 @@ class ChoiceSpec(Spec):
         if pinned.server_id != server.pk:
             context.warn(f"“{self.pin}” is for another server, so calls will be refused.", "pin")
         return Choice(only, str(pinned.pk))
+
+
+def read_selection(context: WorkspaceContext, entry: Any, lists: Iterable[str]) -> dict[str, Any]:
+    """The selection to store, from the entry's `tools` and these of its `ATTACHED` lists."""
+    with context.at("tools"):
+        choices = read_choices(context, entry.tools)
+    for name in lists:
+        for index, slug in enumerate(getattr(entry, name)):
+            choices[context.find(ATTACHED[name], slug, name, index).key] = Choice()
+    return Selection(choices).to_json()
+
+
+def export_selection(
+    context: WorkspaceContext, stored: dict[str, Any], lists: Iterable[str]
+) -> dict[str, Any]:
+    fields: dict[str, Any] = {"tools": export_choices(context, stored)}
+    for name in lists:
+        ids = Selection.from_json(stored).ids(name.removesuffix("s"))
+        attached = context.rows(ATTACHED[name]).filter(pk__in=ids)
+        fields[name] = list(attached.order_by("slug").values_list("slug", flat=True))
+    return fields
 
 
 def read_choices(context: WorkspaceContext, written: dict[str, ChoiceSpec]) -> dict[str, Choice]:

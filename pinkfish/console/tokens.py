@@ -10,6 +10,7 @@ from django.utils import timezone
 from accounts.access import MemberRequest
 from accounts.models.tokens import Token
 from accounts.tokens import revoke_token
+from gateway.templatetags.tool_sets import describe_limit
 from pinkfish.console.base import (
     Button,
     ConsoleAdmin,
@@ -47,11 +48,11 @@ class TokenAdmin(ConsoleAdmin):
     organization_path = "member__organization"
     object_pages = ("revoke",)
     actions = ("revoke_all",)
-    list_display = ("name", "holder", "kind", "scope", "status", "last_used", "expires")
+    list_display = ("name", "holder", "kind", "scope", "limit", "status", "last_used", "expires")
     list_filter = ("scope", KindFilter, StatusFilter)
     link_lookups = ("member",)
     search_fields = ("name", "member__user__email", "member__user__name")
-    fields = ("holder", "kind", "returns_to", "scope", "status", "last_used", "expires")
+    fields = ("holder", "kind", "returns_to", "scope", "limit", "status", "last_used", "expires")
     list_select_related = ("member__user", "consent")
     holder = column("member", "member__user__email")
     last_used = column("last used", "last_used_at", empty="Never")
@@ -62,6 +63,9 @@ class TokenAdmin(ConsoleAdmin):
 
     def returns_to(self, token: Token) -> str:
         return token.consent.redirect_uri if hasattr(token, "consent") else "-"
+
+    def limit(self, token: Token) -> str:
+        return describe_limit(token) or "-"
 
     def status(self, token: Token) -> str:
         if token.revoked_at:

@@ -19,8 +19,9 @@ SECONDS_PER_STREAM = 0.001
 SECONDS_PER_WAITING_JOB = 0.002
 # A loop that wakes late is short of processor time, whatever uses it.
 DOUBLING_LATENESS_SECONDS = 0.02
-# The first holds up to 600 streams, and the second from 1,100.
-LONGEST_PAUSE_SECONDS = (0.6, 1.1)
+# The longest pause is this many times the usual one, but within the two bounds.
+LONGEST_STRETCH = 3
+LONGEST_PAUSE_SECONDS = (0.5, 1.3)
 SHORTEST_PAUSE_SECONDS = 0.01
 END_OF_EVENT = b"\n\n"
 
@@ -48,10 +49,11 @@ class JoinedDeltas(httpx2.AsyncByteStream):
             JoinedDeltas.open_streams -= 1
 
     async def _let_words_gather(self) -> None:
-        seconds = SECONDS_PER_STREAM * self.open_streams + SECONDS_PER_WAITING_JOB * pool.backlog
+        usual = SECONDS_PER_STREAM * self.open_streams
+        seconds = usual + SECONDS_PER_WAITING_JOB * pool.backlog
         if seconds >= SHORTEST_PAUSE_SECONDS:
             seconds *= 1 + self.lateness / DOUBLING_LATENESS_SECONDS
-            longest = sorted([*LONGEST_PAUSE_SECONDS, SECONDS_PER_STREAM * self.open_streams])[1]
+            longest = sorted([*LONGEST_PAUSE_SECONDS, LONGEST_STRETCH * usual])[1]
             seconds, began = min(seconds, longest), time.monotonic()
             await self._pause(seconds)
             late = max(0, time.monotonic() - began - seconds)

@@ -72,10 +72,9 @@ class Chat:
             if "word" in message.data:
                 self.text_at.append(time.perf_counter())
                 self.has_text.set()
+            self._count_words(message.data)
             if self.text_at and '"busy": true' not in message.data:
                 break
-            self._count_words(message.data)
-        self._count_words(message.data)
 
     def _count_words(self, message: str) -> None:
         if '"put"' in message and "firstword" in message:
@@ -201,8 +200,8 @@ def burst(mode: str, count: int | None) -> dict[str, Any]:
 
 
 def crowd(mode: str, count: int | None) -> dict[str, Any]:
-    """1,000 chats come to stream at once. They start as fast as they get their first words."""
-    figures = _measure(partial(_stream_together, at_once=CROWD_STARTS_AT_ONCE), mode, count or 1000)
+    """500 chats come to stream at once. They start as fast as they get their first words."""
+    figures = _measure(partial(_stream_together, at_once=CROWD_STARTS_AT_ONCE), mode, count or 500)
     return {name: round(figure, 3) for name, figure in figures.items()}
 
 

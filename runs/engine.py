@@ -68,7 +68,7 @@ run_queue = FairQueue(_claim_and_carry_out)
 async def carry_out_run(supervisor: RunSupervisor) -> None:
     """Execute a claimed run's program, and store how it ended or that it waits."""
     run = supervisor.run
-    end = partial(in_stage, end_run, run, lease=run.lease)
+    end = partial(end_run, run, lease=run.lease)
     with log_fields(run_id=run.pk):
         try:
             program = partial(PROGRAMS[run.program], run, _call_context(run, supervisor))
@@ -82,13 +82,13 @@ async def carry_out_run(supervisor: RunSupervisor) -> None:
         except WaitingForPerson:
             await in_stage(_park, supervisor)
         except RunFailed as failure:
-            await end(Run.Status.FAILED, error=str(failure), cause=failure.cause)
+            await in_stage(end, Run.Status.FAILED, error=str(failure), cause=failure.cause)
         except Exception:
             logger.exception("The run met an internal error")
             error = "The run failed because of an internal error."
-            await end(Run.Status.FAILED, error=error, cause="An internal error.")
+            await in_stage(end, Run.Status.FAILED, error=error, cause="An internal error.")
         else:
-            await end(Run.Status.SUCCEEDED, output=output)
+            await in_stage(end, Run.Status.SUCCEEDED, output=output)
 
 
 def _park(supervisor: RunSupervisor) -> None:

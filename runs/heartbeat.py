@@ -44,7 +44,8 @@ def interrupt_stopped_run(run: Run, **_: Any) -> None:
 def _running_leases(soon: datetime) -> QuerySet[Run, Any]:
     """Each lease, and whether it ends before `soon`. A list of the held ones would cost more."""
     running = Run.objects.filter(status=Run.Status.RUNNING).exclude(lease=None)
-    return running.values_list("lease", Q(due_at__lt=soon))
+    ends_soon: Any = Q(due_at__lt=soon)
+    return running.values_list("lease", ends_soon)
 
 
 def _beat(held: list[RunSupervisor]) -> None:

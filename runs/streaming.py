@@ -14,11 +14,14 @@ from core.errors import LeaseLost
 from core.stages import in_stage, to_the_end
 from core.web.live_updates import notify_pages, publish
 from runs.events import append_event
+from runs.heartbeat import active_runs
 from runs.models import Event, Run
 from runs.supervisor import RunSupervisor
 from runs.timeline import LiveText
 
 CHECKPOINT_SECONDS = 5
+# With more runs than this, checkpoints come less often, or new messages would wait behind them.
+RUNS_AT_FULL_RATE = 150
 OPENING_SECONDS = 0.5
 # No eye would notice more messages than this allows.
 SEND_SECONDS = 0.04
@@ -100,7 +103,8 @@ class TextStream:
         await asyncio.sleep(min(OPENING_SECONDS, CHECKPOINT_SECONDS))
         self._send()
         while True:
-            await asyncio.sleep(CHECKPOINT_SECONDS)
+            crowding = max(1, len(active_runs.held()) / RUNS_AT_FULL_RATE)
+            await asyncio.sleep(CHECKPOINT_SECONDS * crowding)
             await self._checkpoint()
 
     async def _checkpoint(self) -> None:

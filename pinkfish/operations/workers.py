@@ -15,7 +15,7 @@ from typing import Any
 
 from celery.beat import Scheduler, Service
 from celery.concurrency.base import apply_target
-from celery.concurrency.thread import ApplyResult, TaskPool
+from celery.concurrency.thread import ApplyResult, TaskPool  # type: ignore[attr-defined]
 from celery.worker import WorkController, state
 from django.conf import settings
 from django.core.management.base import CommandError
@@ -44,6 +44,8 @@ PERIODIC_THREADS = 2
 
 class Lanes(TaskPool):
     """Separate threads for delivering runs, for each periodic task, and for all other tasks."""
+
+    executor: ThreadPoolExecutor
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

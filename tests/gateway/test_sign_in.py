@@ -125,6 +125,16 @@ def test_a_client_finds_its_way_from_the_401_to_a_call_that_monitor_names(
     assert elsewhere.status == 401 and "invalid_token" in elsewhere.headers["WWW-Authenticate"]
 
 
+def test_a_client_that_was_limited_to_a_set_reaches_nothing_else(caller, crm, builder, signed_in):
+    ToolSet.objects.create(organization=builder.organization, owner=builder, name="No", slug="none")
+    app = App(signed_in(builder), caller.site)
+    allowed = app.browser.post(app.url(resource=caller.site), {"allow": "", "tool_set": "none"})
+    caller.jwt = app.exchange(answer_in(allowed.url)["code"])["access_token"]
+    assert caller.tools("/gateway") == caller.tools("/sets/none") == {}
+    assert caller.request("/crm", "tools/list").status == 403
+    assert "Only No" in app.browser.get("/tokens/").text
+
+
 def test_any_sites_script_may_call_the_endpoints_but_not_read_the_consent_page(app, client):
     server = client.get("/.well-known/oauth-authorization-server").json()
     assert (server["issuer"], server["code_challenge_methods_supported"]) == (app.site, ["S256"])

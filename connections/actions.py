@@ -2,6 +2,7 @@
 
 import uuid
 from copy import copy
+from urllib.parse import quote
 
 from cryptography.fernet import InvalidToken
 from django.db import transaction
@@ -12,10 +13,12 @@ from accounts.models import Member
 from accounts.sharing import is_admin_or_manager, require_manage
 from connections.client import UpstreamError, UpstreamUnauthorized
 from connections.models import Connection, Server
-from connections.upstream import list_upstream_tools
+from connections.servers import require_base_address
+from connections.upstream import list_upstream_tools, with_secret
 from core.db.fields import storable
 from core.errors import Refused
 from core.secrets import seal, unseal
+from core.stages import run_blocking
 
 MAX_KEY_LENGTH = 8000
 MAX_NAME_LENGTH = 100
@@ -32,13 +35,34 @@ def clean_api_key(key: str) -> str:
     return key
 
 
+def join_credentials(server: Server, user: str, secret: str) -> str:
+    """The one text that stands for what a person entered, wherever a key is taken."""
+    if server.auth == Server.Auth.CLIENT_CREDENTIALS:
+        return f"{quote(user.strip(), safe='')}:{secret.strip()}"
+    if server.auth != Server.Auth.BASIC:
+        return secret
+    if ":" in user:
+        raise Refused("A user name cannot have a colon.")
+    return f"{user.strip()}:{secret}"
+
+
+def _clean_credentials(server: Server, key: str) -> str:
+    user_label, secret_label = server.credential_labels
+    if not user_label:
+        return clean_api_key(key)
+    if ":" not in key or key == ":" or len(key) > MAX_KEY_LENGTH or not key.isprintable():
+        raise Refused(f"{server.name} takes “{user_label}:{secret_label}”, on one line.")
+    return key
+
+
 def holds_api_key(connection: Connection, key: str) -> bool:
-    is_current = connection.address == connection.server.address
-    return is_current and unseal(connection.sealed_credentials) == clean_api_key(key)
+    server = connection.server
+    is_current = connection.address == server.address
+    return is_current and unseal(connection.sealed_credentials) == _clean_credentials(server, key)
 
 
 def store_api_key(actor: Actor, connection: Connection, key: str) -> None:
-    store_credentials(actor, connection, clean_api_key(key))
+    store_credentials(actor, connection, _clean_credentials(connection.server, key))
 
 
 @transaction.atomic
@@ -92,6 +116,8 @@ def reconnect_with_key(actor: Actor, connection: Connection, key: str) -> None:
 
 def check_connection(actor: Actor, connection: Connection) -> int:
     """Returns how many tools the server lists to this account, or raises `Refused`."""
+    if connection.server.openapi:
+        raise Refused("A REST API has no request for testing an account. Call one of its tools.")
     try:
         tools = list_upstream_tools(connection.server, connection)
     except UpstreamError as error:
@@ -126,14 +152,23 @@ def delete_connection(actor: Actor, connection: Connection) -> None:
 def _try_key(connection: Connection, key: str) -> None:
     """A server that lists its tools to anyone cannot tell a wrong key until the first call."""
     server = connection.server
-    if server.auth != Server.Auth.API_KEY:
+    if server.auth in (Server.Auth.NONE, Server.Auth.OAUTH):
         raise Refused(f'"{server.name}" does not take an API key.')
+    require_base_address(server)
     trial = copy(connection)
-    trial.sealed_credentials, trial.address = seal(clean_api_key(key)), server.address
+    trial.sealed_credentials, trial.address = seal(_clean_credentials(server, key)), server.address
+
+    async def send_nothing(_secret: str | None) -> None:
+        """Of a REST API's credentials only a client can be tried, by asking for its token."""
+
     try:
-        list_upstream_tools(server, trial)
+        if server.openapi:
+            run_blocking(with_secret(server, trial, send_nothing))
+        else:
+            list_upstream_tools(server, trial)
     except UpstreamUnauthorized:
-        raise Refused(f"{server.name} did not accept this key.") from None
+        what = "client" if server.auth == Server.Auth.CLIENT_CREDENTIALS else "key"
+        raise Refused(f"{server.name} did not accept this {what}.") from None
     except UpstreamError as error:
         raise Refused(f"The key was not kept, as its test failed. {error}") from None
 

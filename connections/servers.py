@@ -15,7 +15,10 @@ from accounts.sharing import (
 from connections.models import Connection, Server
 from core.errors import Refused
 
-SETTINGS = ["name", "description", "url", "command", "auth", "api_key_name", "new_tool_approval"]
+SETTINGS = [
+    *("name", "description", "url", "command", "auth", "api_key_name", "new_tool_approval"),
+    *("api_key_in", "authorization_url", "token_url", "scopes"),
+]
 OPERATOR_ONLY = "Only the operator can say which command a server runs, and how."
 
 # Sent inside the transaction, with `actor`, `server` and `former_url`, when an address was edited.
@@ -86,6 +89,12 @@ def end_organization_account_when_unshared(target: Connection, **_: Any) -> None
     server = Server.objects.filter(organization_account=target).first()
     if server and not is_shared_with(target, server.organization):
         _store_organization_account(SYSTEM, server, None)
+
+
+def require_base_address(server: Server) -> None:
+    """Raises `Refused` for a REST API that does not yet have every address that it needs."""
+    if server.openapi and not all([server.url, *server.provider_urls.values()]):
+        raise Refused(f"Whoever manages {server.name} must first confirm its address and sign-in.")
 
 
 def _store_organization_account(

@@ -27,6 +27,10 @@ T = TypeVar("T")
 DEFAULT_KEY_VARIABLE = "API_KEY"
 # "Last used" is written at most this often.
 USE_PRECISION = timedelta(minutes=1)
+TOKEN_MODULES: dict[str, str] = {
+    Server.Auth.OAUTH: "connections.oauth.tokens",
+    Server.Auth.CLIENT_CREDENTIALS: "connections.oauth.client_credentials",
+}
 
 
 def list_upstream_tools(server: Server, connection: Connection | None) -> list[dict[str, Any]]:
@@ -87,13 +91,22 @@ async def _request(
         answer = await send(_endpoint(server, connection, secret))
         return redact_answer(answer, secret, server.command or [server.url])
 
+    return await with_secret(server, connection, send_with)
+
+
+async def with_secret(
+    server: Server,
+    connection: Connection | None,
+    send_with: Callable[[str | None], Coroutine[Any, Any, T]],
+) -> T:
+    """Return `send_with(key or token)`, and mark the connection if that is refused."""
     if connection is None:
         return await send_with(None)
     if connection.server_id != server.pk or connection.address != server.address:
         raise client.UpstreamUnauthorized(f'"{connection.name}" needs reconnecting.')
     try:
-        if server.auth == Server.Auth.OAUTH:
-            tokens = await import_off_loop("connections.oauth.tokens")
+        if module := TOKEN_MODULES.get(server.auth):
+            tokens = await import_off_loop(module)
             return await tokens.with_access_token(server, connection, send_with)
         return await send_with(unseal(connection.sealed_credentials))
     except client.UpstreamUnauthorized:

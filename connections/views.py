@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import Any
 
 from django import forms
 from django.contrib import messages
@@ -23,11 +24,27 @@ from core.web.stale_saves import guard_edit
 
 
 class KeyForm(forms.Form):
+    user = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "autofocus": True}))
     key = forms.CharField(
         label="API key",
         help_text="It is stored encrypted, and never shown again.",
         widget=forms.PasswordInput({"autocomplete": "off", "autofocus": True}),
     )
+
+    def __init__(self, server: Server, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.server = server
+        user, key = self.fields["user"], self.fields["key"]
+        user.label, key.label = self.server.credential_labels
+        if not user.label:
+            del self.fields["user"]
+        if self.server.auth == Server.Auth.BASIC:
+            vars(key).update(required=False, strip=False)
+
+    def credentials(self) -> str:
+        """Raises `Refused`."""
+        data = self.cleaned_data
+        return actions.join_credentials(self.server, data.get("user", ""), data["key"])
 
 
 class NewKeyForm(KeyForm):
@@ -70,27 +87,28 @@ def connection_list(request: MemberRequest) -> HttpResponse:
     return render(request, "connections/list.html", context)
 
 
-@sensitive_post_parameters("key")
+@sensitive_post_parameters("user", "key")
 def connect(request: MemberRequest, server_slug: str) -> HttpResponse:
     server = access(Server, request.member, slug=server_slug)
     if not server.needs_connection:
         raise Http404
     suggested = {"name": actions.unique_connection_name(request.member, server)}
-    form = NewKeyForm(request.POST or None, initial=suggested)
+    form = NewKeyForm(server, request.POST or None, initial=suggested)
     if form.is_valid():
         with refusal_shown_on(form):
-            connection = actions.connect_with_key(request.member, server, **form.cleaned_data)
+            key, name = form.credentials(), form.cleaned_data["name"]
+            connection = actions.connect_with_key(request.member, server, key, name)
             return close_dialog(request, f"“{connection}” is connected.", server)
     return render(request, "connections/connect.html", {"server": server, "form": form})
 
 
-@sensitive_post_parameters("key")
+@sensitive_post_parameters("user", "key")
 def reconnect(request: MemberRequest, slug: str) -> HttpResponse:
     connection = access(Connection, request.member, Level.MANAGE, slug=slug)
-    form = KeyForm(request.POST or None)
+    form = KeyForm(connection.server, request.POST or None)
     if form.is_valid():
         with refusal_shown_on(form):
-            actions.reconnect_with_key(request.member, connection, form.cleaned_data["key"])
+            actions.reconnect_with_key(request.member, connection, form.credentials())
             return close_dialog(request, f"“{connection}” is connected.")
     context = {"server": connection.server, "connection": connection, "form": form}
     return render(request, "connections/connect.html", context)

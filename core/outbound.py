@@ -222,6 +222,7 @@ class _GuardedTransport(httpx2.AsyncBaseTransport):
                     headers=_headers_to_send(request, body),
                     data=body or None,
                     allow_redirects=False,
+                    middlewares=[_send_once] if request.method in ("PUT", "DELETE") else None,
                     timeout=aiohttp.ClientTimeout(connect=phases[0], sock_read=phases[2]),
                     **way,
                 )
@@ -234,6 +235,16 @@ class _GuardedTransport(httpx2.AsyncBaseTransport):
             stream=stream,
             extensions={"pause": stream.pause},
         )
+
+
+async def _send_once(request: aiohttp.ClientRequest, send: Any) -> Any:
+    """After these two errors aiohttp would send a PUT or DELETE again, though it may have run."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+        raise aiohttp.ClientConnectionError from None
 
 
 def _headers_to_send(request: httpx2.Request, body: bytes) -> list[tuple[str, str]]:

@@ -118,7 +118,7 @@ def apply(db, upstream, model_server, monkeypatch, tmp_path):
         workspace["workflows"] = [{"slug": "new-lead", "owner": OWNER, **lead}]
         for example in examples:
             for section, written in read_document(example.text.encode()).content.items():
-                if section in ("connections", "triggers"):
+                if section in ("servers", "connections", "triggers"):
                     both = workspace.get(section, []) + written
                     written = list({each["slug"]: each for each in both}.values())
                 workspace[section] = written

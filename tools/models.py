@@ -68,6 +68,7 @@ class ServerTool(ToolSetting):
     input_schema = ExactJSONField(default=dict)
     output_schema = ExactJSONField(null=True)
     annotations = ExactJSONField(default=dict)
+    operation = ExactJSONField(null=True)  # of a REST API's tool: how to make its request
     # A tool that its server stops listing keeps its row, so that it returns with its settings.
     listed = models.BooleanField(default=True)
     set_by = models.CharField(max_length=10, choices=SetBy, default=SetBy.DEFAULT, editable=False)

@@ -1,12 +1,14 @@
 from django.urls import path
 
 from tools.calls import connection_card
-from tools.servers import views
+from tools.servers import api_views, views
 
 app_name = "tools"
 urlpatterns = [
     path("", views.server_list, name="servers"),
     path("new/", views.add, name="add_server"),
+    path("apis/new/", api_views.add, name="add_api"),
+    path("servers/<slug:slug>/description/", api_views.replace, name="replace_description"),
     path("new/<slug:vendor_slug>/", views.add_vendor, name="add_vendor"),
     path("servers/<slug:slug>/", views.server_detail, name="server"),
     path("servers/<slug:slug>/edit/", views.edit, name="edit_server"),

@@ -73,7 +73,7 @@ class HttpSender:
                 if not response.is_success:
                     failure = await self._failure(response)
                     if failure.retry_after is not None:
-                        failure.retry_after = _seconds_to_retry(response)
+                        failure.retry_after = seconds_to_retry(response)
                     raise failure
                 yield response
             finally:
@@ -118,7 +118,7 @@ class HttpSender:
         return ErrorReply(f"{message.strip()}.", maybe_ran=status >= 500, status=status)
 
 
-def _seconds_to_retry(response: httpx2.Response) -> float:
+def seconds_to_retry(response: httpx2.Response) -> float:
     """From Retry-After, which holds seconds or a date. 0 without one."""
     given = response.headers.get("retry-after", "").strip()
     if given.isascii() and given.isdecimal():

@@ -1,4 +1,5 @@
 import shlex
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
@@ -25,6 +26,9 @@ TOOL_PREFIXES = """
 # one keeps it, and comes before what is built in.
 LATER_SLUGS = frozenset({"data-analysis"})
 
+# A server's `openapi`, if its description is stored and has no URL.
+UPLOADED = "uploaded"
+
 
 def validate_server_url(url: str) -> None:
     try:
@@ -38,8 +42,15 @@ def validate_server_url(url: str) -> None:
         raise ValidationError("Leave credentials out of the address: they go in a connection.")
 
 
+def validate_provider_url(url: str) -> None:
+    validate_server_url(url)
+    parts = urlsplit(url)
+    if parts.scheme != "https" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise ValidationError("OAuth needs an address that starts with https://.")
+
+
 class Server(Shareable):
-    """An MCP server. Run on it is the right to use its tools."""
+    """An MCP server or a REST API. Run on it is the right to use its tools."""
 
     RESERVED_SLUGS = frozenset((ROUTE_NAMES + TOOL_PREFIXES).split()) | LATER_SLUGS
 
@@ -47,6 +58,14 @@ class Server(Shareable):
         NONE = "none", "No sign-in"
         API_KEY = "api_key", "API key"
         OAUTH = "oauth", "OAuth"
+        BASIC = "basic", "User name and password"
+        CLIENT_CREDENTIALS = "client_credentials", "OAuth client credentials"
+
+    MCP_AUTHS = (Auth.NONE, Auth.API_KEY, Auth.OAUTH)
+
+    class KeyPlace(models.TextChoices):
+        HEADER = "header", "A header"
+        QUERY = "query", "The query"
 
     class NewTools(models.TextChoices):
         DESTRUCTIVE = "destructive", "Ask unless the server marks the tool harmless"
@@ -57,7 +76,7 @@ class Server(Shareable):
     url = models.CharField("URL", max_length=2000, blank=True, validators=[validate_server_url])
     # It runs on the host, so no form or API may set it: only the operator's workspace file.
     command = ExactJSONField(default=list)
-    auth = models.CharField("sign-in", max_length=10, choices=Auth, default=Auth.NONE)
+    auth = models.CharField("sign-in", max_length=20, choices=Auth, default=Auth.NONE)
     api_key_name = models.CharField(
         "API key header",
         max_length=100,
@@ -66,6 +85,29 @@ class Server(Shareable):
             RegexValidator(r"\A[A-Za-z][A-Za-z0-9_-]*\Z", "Use letters, digits, “-” and “_”.")
         ],
         help_text="Leave empty to send the key as a Bearer token.",
+    )
+    # These are of a REST API, whose `url` is its base address. That stays empty until it is
+    # confirmed, and no later description changes it or the sign-in.
+    openapi = models.CharField(max_length=2000, blank=True, default="", editable=False)
+    api_key_in = models.CharField(
+        "the key goes in", max_length=6, choices=KeyPlace, default=KeyPlace.HEADER
+    )
+    authorization_url = models.CharField(
+        "authorization URL",
+        max_length=2000,
+        blank=True,
+        default="",
+        validators=[validate_provider_url],
+    )
+    token_url = models.CharField(
+        "token URL", max_length=2000, blank=True, default="", validators=[validate_provider_url]
+    )
+    scopes = models.CharField(
+        max_length=2000,
+        blank=True,
+        default="",
+        validators=[RegexValidator(r"\A[ !#-\[\]-~]*\Z", "Use plain ASCII, without quotes.")],
+        help_text="Separated by spaces.",
     )
     organization_account = models.ForeignKey(
         "connections.Connection", models.SET_NULL, null=True, blank=True, related_name="+"
@@ -83,10 +125,46 @@ class Server(Shareable):
     def clean(self) -> None:
         if self.slug not in LATER_SLUGS:
             super().clean()
-        if bool(self.url) == bool(self.command):
+        if self.openapi:
+            self._clean_api()
+        elif self.auth not in self.MCP_AUTHS or self.api_key_in != self.KeyPlace.HEADER:
+            raise ValidationError({"auth": "Only a REST API can sign in this way."})
+        elif bool(self.url) == bool(self.command):
             raise ValidationError({"url": "A server needs either a URL or a command."})
         if self.command and self.auth == self.Auth.OAUTH:
             raise ValidationError({"auth": "A server that runs by command cannot use OAuth."})
+
+    def _clean_api(self) -> None:
+        if self.command:
+            raise ValidationError("A server has either a description or a command.")
+        if self.openapi != UPLOADED:
+            validate_server_url(self.openapi)
+        is_in_query = self.auth == self.Auth.API_KEY and self.api_key_in == self.KeyPlace.QUERY
+        if is_in_query and not self.api_key_name:
+            raise ValidationError({"auth": "A key in the query needs a name."})
+
+    @property
+    def provider_urls(self) -> dict[str, str]:
+        """By field, the addresses of the OAuth provider that a REST API's sign-in needs."""
+        needed: dict[str, list[str]] = {
+            self.Auth.OAUTH: ["authorization_url", "token_url"],
+            self.Auth.CLIENT_CREDENTIALS: ["token_url"],
+        }
+        return {name: getattr(self, name) for name in needed.get(self.auth, ()) if self.openapi}
+
+    @property
+    def credential_labels(self) -> tuple[str, str]:
+        """What a person enters to connect: a name, if the sign-in has one, and a secret."""
+        pairs: dict[str, tuple[str, str]] = {
+            self.Auth.BASIC: ("User name", "Password"),
+            self.Auth.CLIENT_CREDENTIALS: ("Client ID", "Client secret"),
+        }
+        return pairs.get(self.auth, ("", "API key"))
+
+    @cached_property
+    def uploaded_description(self) -> str:
+        stored = ApiDescription.objects.filter(server=self.pk)
+        return stored.values_list("text", flat=True).first() or ""
 
     @property
     def address(self) -> str:
@@ -95,7 +173,9 @@ class Server(Shareable):
         carrier = self.api_key_name if self.auth == self.Auth.API_KEY else ""
         if self.command:
             return f"{self.auth}:{carrier} {shlex.join(self.command)}"
-        return f"{self.auth}:{carrier.lower()} {self.url}"
+        place = "?" * bool(carrier and self.api_key_in == self.KeyPlace.QUERY)
+        urls = " ".join([self.url, *self.provider_urls.values()])
+        return f"{self.auth}:{place}{carrier.lower()} {urls}"
 
     @property
     def shown_url(self) -> str:
@@ -109,6 +189,15 @@ class Server(Shareable):
     @property
     def needs_connection(self) -> bool:
         return self.auth != self.Auth.NONE
+
+
+class ApiDescription(models.Model):
+    """What is kept of a REST API's description beside its tools. No call reads it."""
+
+    server = models.OneToOneField(Server, models.CASCADE, related_name="+")
+    text = models.TextField(blank=True)  # unless it has a URL
+    left_out = ExactJSONField(default=list)  # each with its `name` and `cause`
+    proposes = ExactJSONField(default=dict)  # a base address and sign-ins, for a person to confirm
 
 
 class ServerUserGrant(UserObjectPermissionBase):

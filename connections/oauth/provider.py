@@ -13,6 +13,7 @@ from connections.models import Server
 from connections.oauth import setup
 from connections.oauth.setup import ProviderExemptionNeeded, exceptions_for
 from connections.oauth.stores import SignInStore
+from connections.servers import require_base_address
 from core.errors import Refused
 from core.event_loop import wait_for
 from core.outbound import BlockedAddress, http_client
@@ -84,6 +85,42 @@ class _Steps(oauth.OAuthSteps):
         return await super().get_client(ctx, discovery, scopes)
 
 
+class _StatedSteps(_Steps):
+    """For a REST API, which publishes no metadata: its provider is what a person confirmed."""
+
+    def __init__(self, discovery: oauth.Discovery) -> None:
+        super().__init__("")
+        self.discovery = discovery
+
+    async def discover(self, ctx: oauth.StepContext, /) -> oauth.Discovery:
+        return self.discovery
+
+    async def finish_authorization(
+        self,
+        ctx: oauth.StepContext,
+        pending: oauth.PendingAuthorization,
+        callback_url: str,
+        /,
+        **params: str | None,
+    ) -> oauth.Tokens:
+        # A description gives no issuer to compare. The redirect address tells providers apart.
+        unsigned = str(httpx2.URL(callback_url).copy_remove_param("iss"))
+        return await super().finish_authorization(ctx, pending, unsigned, **params)
+
+
+def stated_discovery(server: Server) -> oauth.Discovery:
+    """A REST API's provider, which is known by its token URL. Raises `Refused`."""
+    require_base_address(server)
+    provider = oauth.AuthorizationServerMetadata(
+        issuer=server.token_url,
+        token_endpoint=server.token_url,
+        authorization_endpoint=server.authorization_url or None,
+        code_challenge_methods_supported=("S256",),
+    )
+    scopes = tuple(server.scopes.split())
+    return oauth.Discovery(authorization_server=provider, resource=server.url, scopes=scopes)
+
+
 def find_provider(server: Server) -> Provider:
     """Ask the server which provider signs its users in. Raises `Refused`."""
     try:
@@ -128,13 +165,21 @@ def user_auth(server: Server, store: oauth.OAuthStore, *, with_app: bool = True)
     server_settings = _server_settings(server) if with_app else oauth.ServerSettings()
     exceptions = exceptions_for(server)
     server_settings = replace(server_settings, assume_pkce_support=exceptions.assume_pkce)
+    steps = _Steps(exceptions.issuer)
+    if server.openapi:
+        steps = _StatedSteps(stated_discovery(server))
+        # MCP asks for `resource`, and other providers may refuse it.
+        asked = {**server_settings.authorization_params, "resource": None}
+        server_settings = replace(
+            server_settings, authorization_params=asked, token_params={"resource": None}
+        )
     app = oauth.OAuthApp(
         setup.CLIENT_NAME,
         store=store,
         redirect_uri=setup.redirect_address("{issuer_hash}"),
         client_metadata_url=setup.metadata_url(),
         server_settings={server.url: server_settings},
-        steps=_Steps(exceptions.issuer),
+        steps=steps,
         http_client_factory=http_client,
     )
     # A store holds one connection, which can change hands, so the SDK need not tell users apart.
@@ -145,6 +190,9 @@ def _server_settings(server: Server) -> oauth.ServerSettings:
     registered = setup.registered_client(server)
     if registered is None:
         return oauth.ServerSettings()
+    # A REST API's provider is known by its token URL, so its sign-in page tells whose it is.
+    page = urlsplit(server.authorization_url)
+    provider = f"{page.scheme}://{page.netloc}" if server.openapi else registered.issuer
     return oauth.ServerSettings(
         client=oauth.RegisteredClient(
             issuer=registered.issuer,
@@ -152,5 +200,5 @@ def _server_settings(server: Server) -> oauth.ServerSettings:
             client_secret=unseal(registered.sealed_secret) or None,
         ),
         scopes=registered.scopes.split() or None,
-        authorization_params=EXTRA_PARAMETERS.get(registered.issuer.rstrip("/"), {}),
+        authorization_params=EXTRA_PARAMETERS.get(provider.rstrip("/"), {}),
     )

@@ -27,6 +27,12 @@ class File:
     field: str = ""  # of the form that it came in
 
 
+class FileContent(str):
+    """A file's content as text or base64, for a receiver that may want the `file` itself."""
+
+    file: File
+
+
 def read_uploads(uploads: Iterable[UploadedFile], field: str = "") -> list[File]:
     # Their stated type is left out: browsers on Windows call a CSV file an Excel sheet.
     return [File(each.name or "", each.read(), field=field) for each in uploads]

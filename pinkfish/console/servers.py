@@ -62,7 +62,7 @@ class ServerForm(ConsoleForm, HiddenQueryForm):
 class ServerAdmin(OwnedAdmin):
     route = "servers"
     navigation = NavigationEntry("Building blocks", 50, "Servers", "data")
-    intro = "The MCP servers whose tools agents can call."
+    intro = "The MCP servers and REST APIs whose tools agents can call."
     when_empty = "Add one by its URL. It is yours alone until you share it."
     may = ("add", "change", "delete")
     object_posts = ("list_tools",)

@@ -40,6 +40,8 @@ def apply_workspace(workspace: Workspace, *, dry_run: bool = False) -> ApplyRepo
         context = _apply_entries(workspace, {})
         servers = [context.find(Server, entry.slug) for entry in workspace.servers]
         targets = [(server, listing_accounts(server)) for server in servers]
+        for server in servers:
+            _ = server.openapi and server.uploaded_description  # read before it is rolled back
         transaction.set_rollback(True)
     listings, unlisted = _list_tools(targets)
 

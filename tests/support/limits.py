@@ -23,6 +23,15 @@ CONSTANTS = {
         core.yaml_files.MAX_FILE_BYTES core.yaml_files.MAX_KEYS
         core.yaml_files.MAX_ALIASED_CHARACTERS
     """,
+    "An API's description": """
+        connections.rest.importing.MAX_DESCRIPTION_BYTES connections.rest.description.MAX_OPERATIONS
+        connections.rest.importing.MAX_SECONDS connections.rest.importing.MAX_MEMORY_BYTES
+    """,
+    "The schema of an operation's argument": """
+        connections.rest.schemas.MAX_SCHEMA_CHARACTERS connections.rest.schemas.MAX_SCHEMA_PARTS
+    """,
+    "Endpoints described in the form": "tools.servers.api_views.MAX_ENDPOINTS",
+    "The body of an API's error": "connections.rest.calls.MAX_ERROR_CHARACTERS",
     "A name": "connections.models.Server.name",
     "A server's URL": "connections.models.Server.url",
     "A server's description": "connections.models.Server.description",

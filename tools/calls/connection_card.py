@@ -13,17 +13,22 @@ from accounts.models import Level, Member
 from approvals.cards import render_card
 from approvals.models import Pause
 from approvals.pauses import PauseAlreadySettled, answer
-from connections.actions import connect_with_key, reconnect_with_key, unique_connection_name
+from connections.actions import (
+    connect_with_key,
+    join_credentials,
+    reconnect_with_key,
+    unique_connection_name,
+)
 from connections.models import Connection, Server
 from connections.narrow_shares import narrow_shares_to
 from core.errors import Refused
 
 
 @require_POST
-@sensitive_post_parameters("key")
+@sensitive_post_parameters("user", "key")
 def enter_key(request: MemberRequest, pk: UUID) -> HttpResponse:
     pause, server, broken = _pending_request(request.member, pk)
-    key = request.POST.get("key", "")
+    key = join_credentials(server, request.POST.get("user", ""), request.POST.get("key", ""))
     if broken:
         reconnect_with_key(request.member, broken, key)
     else:

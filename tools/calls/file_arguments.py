@@ -13,6 +13,7 @@ from operator import getitem
 from typing import Any
 
 from core.schemas.shapes import Shape
+from core.web.uploads import File, FileContent
 from tools.artifacts import ID, find_artifacts, is_file_object
 from tools.calls.context import CallContext, ToolError
 from tools.files.formats import Format, format_of
@@ -108,14 +109,15 @@ def _content(reference: Reference, file: Artifact) -> str:
     if reference.form == "id":
         return reference.id
     content = file.read()
-    if reference.form != "base64" and (text := _as_text(content)) is not None:
-        return text
-    if reference.form == "text":
+    text = None if reference.form == "base64" else _as_text(content)
+    if text is None and reference.form == "text":
         raise ToolError(
             f'"{file.name}" is not UTF-8 text. If {_label(reference.place)} takes base64, '
             f'write "artifact-base64:{file.pk}".'
         )
-    return base64.b64encode(content).decode()
+    sent = FileContent(base64.b64encode(content).decode() if text is None else text)
+    sent.file = File(file.name, content, file.media_type)
+    return sent
 
 
 def _as_text(content: bytes) -> str | None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from connections.rest.answers import REMARK
+
 
 @dataclass(frozen=True)
 class Attachment:
@@ -102,7 +104,7 @@ class Result:
             each.describe(None if each.content is None else next(places, None))
             for each in self.attachments
         ]
-        return "\n".join(filter(None, [self.text, *described]))
+        return "\n".join(filter(None, [*self._marked_remarks, self.text, *described]))
 
     def as_data(self, saved: Iterable[str] = ()) -> Any:
         """The structured content; else the text or the file, parsed if it is JSON; else all."""
@@ -111,7 +113,8 @@ class Result:
         text = self.text if self.file_text is None else self.file_text
         if isinstance(parsed := _parse(text), dict | list):
             return parsed
-        return self.as_text(saved) if self.file_text is None else text
+        is_plain = self.file_text is not None or not self.attachments
+        return text if is_plain else self.as_text(saved)
 
     @property
     def is_prose(self) -> bool:
@@ -122,6 +125,8 @@ class Result:
     @property
     def remarks(self) -> str:
         """The text that `as_data` leaves out: beside structured content, or a file's notice."""
+        if self._marked_remarks:
+            return "\n".join(self._marked_remarks)
         structured = self.wire.get("structuredContent")
         if structured is None:
             return "" if self.file_text is None else self.text
@@ -137,7 +142,12 @@ class Result:
 
     @property
     def _texts(self) -> list[str]:
-        return [block["text"] for block in self.content if block.get("type") == "text"]
+        return [e["text"] for e in self.content if e.get("type") == "text" and not _is_remark(e)]
+
+    @property
+    def _marked_remarks(self) -> list[str]:
+        """They come first in `as_text`, so that they outlast a cut."""
+        return [block["text"] for block in self.content if _is_remark(block)]
 
     def _content_includes(self, structured: Any) -> bool:
         """Whether the content blocks hold all that the structured content does."""
@@ -154,6 +164,10 @@ class Result:
             if self.content and isinstance(structured, dict) and list(structured) == [wrapper]:
                 return structured[wrapper] in (text, texts, parsed, self.content, *parsed)
         return False
+
+
+def _is_remark(block: dict[str, Any]) -> bool:
+    return block.get("type") == "text" and block.get("_meta") == {REMARK: True}
 
 
 def _as_json(value: Any) -> str:

@@ -15,7 +15,7 @@ from core.db.prepared import prepared, prepared_values
 from tools.calls.context import CallContext
 from tools.catalog import Tool, available_toolsets
 from tools.discovery.live_index import MAX_ORGANIZATIONS_IN_MEMORY, LiveIndex
-from tools.discovery.ranking.documents import Document, parameter_text
+from tools.discovery.ranking.documents import Document, lead_of, parameter_text
 from tools.embedded.provider import services
 from tools.models import ServerTool
 from tools.selection import Selection
@@ -104,7 +104,8 @@ class ToolIndex(LiveIndex):
             server, listing = servers[tool.server_id], listings[tool.server_id]
             id_ = document_id(listing.key, tool.name)
             listing.names[id_] = f"{server.slug}_{tool.name}"
-            texts = (tool.description, server.name, server.description)
+            said = lead_of(tool.description) if server.openapi else tool.description
+            texts = (said, server.name, server.description)
             documents.append(Document(id_, tool.name, *texts, parameter_text(tool.input_schema)))
         self.put(documents)
         return {servers[pk].id_text: listing for pk, listing in listings.items()}

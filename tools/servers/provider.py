@@ -9,9 +9,12 @@ from django.db.models import QuerySet
 from accounts.models import Member
 from connections.models import Server
 from connections.models.server import LATER_SLUGS
+from connections.rest.calls import call_operation
+from connections.rest.requests import has_slash_in_path, require_own_path
 from connections.upstream import call_upstream
 from core.db.prepared import prepared
-from tools.calls.context import Call
+from core.stages import in_stage
+from tools.calls.context import Call, ToolError
 from tools.calls.results import Result
 from tools.catalog import Provider, Tool, Toolset
 from tools.models import ServerTool
@@ -106,11 +109,22 @@ def _tool(server: Server, row: ServerTool) -> Tool:
         input_schema=row.input_schema,
         output_schema=row.output_schema,
         annotations=row.annotations,
-        execute=partial(_execute, server, row.name),
+        execute=partial(_execute_operation if server.openapi else _execute, server, row),
         server=server,
         setting=row,
     )
 
 
-async def _execute(server: Server, name: str, call: Call) -> Result:
-    return Result(await call_upstream(server, call.connection, name, call.arguments))
+async def _execute(server: Server, row: ServerTool, call: Call) -> Result:
+    return Result(await call_upstream(server, call.connection, row.name, call.arguments))
+
+
+async def _execute_operation(server: Server, row: ServerTool, call: Call) -> Result:
+    if not (operation := row.operation):
+        raise ToolError(f"The description of {server.name} has not been read yet.")
+    if has_slash_in_path(operation, call.arguments):
+        stored = server.tools.filter(listed=True).values_list("operation", flat=True)
+        require_own_path(
+            operation, call.arguments, await in_stage(lambda: [each for each in stored if each])
+        )
+    return Result(await call_operation(server, call.connection, operation, call.arguments))

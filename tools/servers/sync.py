@@ -14,6 +14,7 @@ from accounts.sharing import is_shared_with, share_changed
 from connections.actions import connection_ready
 from connections.client import UpstreamError
 from connections.models import Connection, Server
+from connections.rest.importing import Operations, list_operations, store_findings
 from connections.upstream import list_upstream_tools
 from core.background import send_after_commit
 from core.db.fields import storable
@@ -23,7 +24,10 @@ from tools.tool_settings import initial_setting
 
 SYNC_TASK = "tools.tasks.sync_tools"
 MAX_DESCRIPTION_LENGTH = 10_000
-LISTED_FIELDS = ["title", "description", "input_schema", "output_schema", "annotations", "listed"]
+LISTED_FIELDS = [
+    *("title", "description", "input_schema", "output_schema"),
+    *("annotations", "operation", "listed"),
+]
 
 
 def sync_server(server: Server, connection: Connection | None = None) -> bool:
@@ -32,19 +36,21 @@ def sync_server(server: Server, connection: Connection | None = None) -> bool:
     try:
         listed = list_tools(server, accounts)
     except UpstreamError as error:
-        server.sync_error = str(error)
-        if server.needs_connection and not any(accounts):
-            server.sync_error = (
-                f"Connect an account to list its tools.{needed_account_hint(server)}"
-            )
+        problem = str(error)
+        if server.needs_connection and not (any(accounts) or server.openapi):
+            problem = f"Connect an account to list its tools.{needed_account_hint(server)}"
     else:
         store_tools(server, listed)
-        server.sync_error = ""
-    server.synced_at = timezone.now()
+        problem = ""
+    note_synced(server, problem)
+    return not problem
+
+
+def note_synced(server: Server, problem: str) -> None:
+    server.synced_at, server.sync_error = timezone.now(), problem
     Server.objects.filter(pk=server.pk).update(
         synced_at=server.synced_at, sync_error=storable(server.sync_error)
     )
-    return not server.sync_error
 
 
 def listing_accounts(server: Server) -> list[Connection | None]:
@@ -71,6 +77,8 @@ def listing_accounts(server: Server) -> list[Connection | None]:
 
 def list_tools(server: Server, accounts: Sequence[Connection | None]) -> list[dict[str, Any]]:
     """The first list that one of `accounts` is given. Raises the last one's `UpstreamError`."""
+    if server.openapi:
+        return list_operations(server)
     for account in accounts[:-1]:
         with suppress(UpstreamError):
             if listed := list_upstream_tools(server, account):
@@ -90,10 +98,16 @@ def store_tools(server: Server, listed: list[dict[str, Any]]) -> None:
     # One sync of a server at a time, and none of a deleted one.
     current = Server.objects.select_for_update().filter(pk=server.pk).first()
     # Nor does a list from its former address say anything about the tools at the new one.
-    if current is None or current.address != server.address:
+    if current is None or (current.address, current.openapi) != (server.address, server.openapi):
         return
+    if is_api := isinstance(listed, Operations):
+        store_findings(current, listed)
     stored = {row.name: row for row in current.tools.all()}
-    wanted = {tool["name"]: _fields(tool) for tool in listed if _is_storable(tool["name"])}
+    wanted: dict[str, dict[str, Any]] = {
+        tool["name"]: _fields(tool) | {"operation": tool["operation"] if is_api else None}
+        for tool in listed
+        if _is_storable(tool["name"])
+    }
     wanted |= {name: {"listed": False} for name in stored if name not in wanted}
     added, changed = [], []
     for name, fields in wanted.items():
@@ -153,8 +167,8 @@ def request_sync(server: Server) -> None:
 
 @receiver(connection_ready)
 def sync_with_new_credentials(connection: Connection, **_: Any) -> None:
-    # An outside caller's account never lists tools for the organization.
-    if not (connection.owner and connection.owner.is_outside):
+    # An outside caller's account never lists tools for the organization, and no account an API's.
+    if not (connection.server.openapi or (connection.owner and connection.owner.is_outside)):
         request_sync(connection.server)
 
 

@@ -14,14 +14,14 @@ from accounts.change_impact import impact_of, impact_of_deleting
 from accounts.models import Level, Member
 from accounts.sharing import is_admin_or_manager
 from connections import catalog
-from connections.models import Connection, Server
+from connections.models import ApiDescription, Connection, Server
 from connections.servers import add_server, change_server, delete_server, set_organization_account
 from connections.views import close_dialog, connection_rows
 from core.db.fields import storable
 from core.web.links import redirect_page
 from core.web.stale_saves import fingerprint, guard_edit, require_unchanged
 from tools.models import Approval, ServerTool
-from tools.servers.forms import NewServerForm, ServerForm
+from tools.servers.forms import ApiServerForm, NewServerForm, ServerForm
 from tools.servers.sync import request_sync
 from tools.tool_settings import change_tool_setting
 
@@ -69,6 +69,9 @@ def server_detail(request: MemberRequest, slug: str) -> HttpResponse:
         "candidates": [each for each in connections if each.may_manage and each.for_everyone],
         "vendor": catalog.vendor_with_url(server.url),
     }
+    if server.openapi:
+        stored = ApiDescription.objects.filter(server=server)
+        context["left_out"] = stored.values_list("left_out", flat=True).first()
     return render(request, "tools/server.html", context)
 
 
@@ -95,8 +98,9 @@ def add_vendor(request: MemberRequest, vendor_slug: str) -> HttpResponse:
 
 
 def edit(request: MemberRequest, slug: str) -> HttpResponse:
-    server = _changeable_server(request.member, slug)
-    form = ServerForm(request.POST or None, instance=copy(server))
+    server = changeable_server(request.member, slug)
+    form_class = ApiServerForm if server.openapi else ServerForm
+    form = form_class(request.POST or None, instance=copy(server))
     guard_edit(form)
     context = {"server": server, "form": form}
     if not form.is_valid():
@@ -113,7 +117,7 @@ def edit(request: MemberRequest, slug: str) -> HttpResponse:
 
 
 def delete(request: MemberRequest, slug: str) -> HttpResponse:
-    server = _changeable_server(request.member, slug)
+    server = changeable_server(request.member, slug)
     if request.method != "POST":
         context = {"server": server, "breakages": impact_of_deleting(request.member, server)}
         return render(request, "tools/delete_server.html", context)
@@ -150,7 +154,7 @@ def sync(request: MemberRequest, slug: str) -> HttpResponse:
 
 @require_POST
 def organization_account(request: MemberRequest, slug: str) -> HttpResponse:
-    server = _changeable_server(request.member, slug)
+    server = changeable_server(request.member, slug)
     require_unchanged(request.POST, {"organization_account": server.organization_account_id})
     chosen = storable(request.POST.get("connection", ""))
     connection = access(Connection, request.member, Level.MANAGE, slug=chosen) if chosen else None
@@ -160,7 +164,7 @@ def organization_account(request: MemberRequest, slug: str) -> HttpResponse:
 
 
 def _listed_tools(server: Server) -> QuerySet[ServerTool]:
-    return server.tools.filter(listed=True).defer("input_schema", "output_schema")
+    return server.tools.filter(listed=True).defer("input_schema", "output_schema", "operation")
 
 
 def _shown_settings(tools: list[ServerTool]) -> dict[str, str]:
@@ -169,7 +173,7 @@ def _shown_settings(tools: list[ServerTool]) -> dict[str, str]:
     }
 
 
-def _changeable_server(member: Member, slug: str) -> Server:
+def changeable_server(member: Member, slug: str) -> Server:
     server = access(Server, member, slug=slug)
     if not is_admin_or_manager(member, server):
         raise Http404

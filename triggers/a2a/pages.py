@@ -47,7 +47,7 @@ def connect(request: HttpRequest, organization: str, slug: str, token: str) -> H
     server = pause and Server.objects.restrict(pause.member).filter(pk=pause.subject).first()
     if not (trigger and pause and server and is_unexpired(trigger, token)):
         return _render_connect(request, 404)
-    form = KeyForm(request.POST if "key" in request.POST else None)
+    form = KeyForm(server, request.POST if "key" in request.POST else None)
     context = {"trigger": trigger, "caller": pause.member, "server": server, "form": form}
     try:
         if request.method == "POST" and (address := _handle_post(request, pause, server, form)):
@@ -77,9 +77,9 @@ def _handle_post(request: HttpRequest, pause: Pause, server: Server, form: KeyFo
     if not form.is_valid():
         return None
     if broken:
-        reconnect_with_key(caller, broken, form.cleaned_data["key"])
+        reconnect_with_key(caller, broken, form.credentials())
     else:
-        connect_with_key(caller, server, form.cleaned_data["key"])
+        connect_with_key(caller, server, form.credentials())
     return request.path
 
 

@@ -8,8 +8,15 @@ from accounts.audit import OPERATOR
 from approvals.rules import Rule, check_condition, parse_time_to_decide
 from connections.actions import holds_api_key, store_api_key
 from connections.models import Connection, Server
+from connections.models.server import UPLOADED
 from connections.oauth.setup import save_exceptions, saved_exceptions
 from connections.redaction import redact_url
+from connections.rest.importing import (
+    SIGN_IN_SETTINGS,
+    Operations,
+    proposed_settings,
+    set_description,
+)
 from connections.servers import set_organization_account
 from core.errors import Refused
 from pinkfish.workspace.entries import (
@@ -37,6 +44,8 @@ Command = Annotated[
 ]
 
 SAME_NAMED_FIELDS = {"description", "auth", "api_key_name", "new_tool_approval"}
+# A longer one would take the room of the rest of the file.
+EXPORTED_DESCRIPTION_CHARACTERS = 200_000
 
 
 class ExceptionsSpec(Spec):
@@ -92,8 +101,16 @@ class ServerEntry(SharedEntry):
     description: str = ""
     url: str = ""
     command: Command = []
-    auth: Annotated[Literal["none", "api_key", "oauth"], AnyCase] = "none"
+    auth: Annotated[Literal["none", "api_key", "oauth", "basic", "client_credentials"], AnyCase] = (
+        "none"
+    )
     api_key_name: str = ""
+    openapi: str = ""
+    openapi_text: str = ""
+    api_key_in: Annotated[Literal["header", "query"], AnyCase] | None = None
+    authorization_url: str = ""
+    token_url: str = ""
+    scopes: str | None = None
     owner: Email | None = None
     share: Shares = {"organization": "run"}
     organization_account: str | None = None
@@ -111,16 +128,47 @@ class ServerEntry(SharedEntry):
             "command": context.restore_secrets(self.command, stored.command, "command"),
             "declared": True,
         }
+        fields |= self._api_fields(context, stored, str(fields["url"]))
         if self.owner:
             fields["owner"] = context.find_member(self.owner, "owner")
         server = context.upsert(Server, self.slug, name=self.display_name, **fields)
         self.set_shares(context, server)
+        if self.openapi_text:
+            set_description(OPERATOR, server, "", self.openapi_text)
         if self.slug in context.listings:
             store_tools(server, context.listings[self.slug])
         self._set_tools(context, server)
         if self.oauth_exceptions:
             with context.at("oauth_exceptions"):
                 save_exceptions(OPERATOR, server, **self.oauth_exceptions.model_dump())
+
+    def _api_fields(self, context: WorkspaceContext, stored: Server, url: str) -> dict[str, Any]:
+        """What the file leaves out is taken from the first description, and then stays."""
+        if self.openapi_text and self.openapi not in ("", UPLOADED):
+            raise context.error("Write either openapi or openapi_text.", "openapi_text")
+        openapi = context.restore_secrets([self.openapi], [stored.openapi], "openapi")[0]
+        openapi = UPLOADED if self.openapi_text else openapi
+        written = self.model_dump(include={*SIGN_IN_SETTINGS}, exclude_defaults=True)
+        if self.api_key_in:
+            written["api_key_name"] = self.api_key_name
+        if not openapi and (keys := sorted(written.keys() - {"api_key_name"})):
+            raise context.error("This is for a REST API, which needs openapi.", keys[0])
+        fields = {name: getattr(Server(), name) for name in SIGN_IN_SETTINGS}
+        listing = context.listings.get(self.slug)
+        if isinstance(listing, Operations):
+            fields |= proposed_settings(listing.proposes, self.auth, self.api_key_name)
+            if listing.left_out:
+                named = "; ".join(f"{e['name']}: {e['cause']}" for e in listing.left_out[:10])
+                context.warn(f"Operations left out: {len(listing.left_out)}. {named}", "openapi")
+        if openapi and stored.openapi == openapi and stored.url:
+            fields["url"] = stored.url
+            is_same = stored.auth == self.auth and self.api_key_name in ("", stored.api_key_name)
+            if is_same and stored.tools.filter(listed=True).exists():
+                fields |= {name: getattr(stored, name) for name in SIGN_IN_SETTINGS}
+        fields |= written | {"openapi": openapi, "url": url or fields.get("url", "")}
+        if isinstance(listing, Operations) and not fields["url"]:
+            context.warn("Its description names no base address. Write it as url.", "openapi")
+        return fields
 
     def _set_tools(self, context: WorkspaceContext, server: Server) -> None:
         for section in ("approvals", "approvers", "switched_off"):
@@ -167,6 +215,7 @@ class ServerEntry(SharedEntry):
                 **{name: getattr(server, name) for name in SAME_NAMED_FIELDS},
                 url=redact_url(server.url),
                 command=server.shown_command,
+                **_export_api(server),
                 organization_account=account.slug if account else None,
                 oauth_exceptions=exceptions,
                 approvals={
@@ -177,6 +226,19 @@ class ServerEntry(SharedEntry):
                 approvers={name: emails for name, emails in approvers.items() if emails} or None,
                 switched_off=[tool.name for tool in tools if not tool.enabled] or None,
             )
+
+
+def _export_api(server: Server) -> dict[str, Any]:
+    if not server.openapi:
+        return {}
+    fields = {"openapi": redact_url(server.openapi), **server.provider_urls}
+    if server.provider_urls:
+        fields["scopes"] = server.scopes
+    if server.auth == Server.Auth.API_KEY:
+        fields["api_key_in"] = server.api_key_in
+    if len(server.uploaded_description) <= EXPORTED_DESCRIPTION_CHARACTERS:
+        fields["openapi_text"] = server.uploaded_description * (server.openapi == UPLOADED)
+    return fields
 
 
 def _differs_from_default(server: Server, tool: ServerTool) -> bool:
@@ -219,7 +281,7 @@ class ConnectionEntry(SharedEntry):
         if self.api_key_env:
             key = context.read_secret(self.api_key_env, "api_key_env")
             with context.at("api_key_env"):
-                if server.auth != Server.Auth.API_KEY:
+                if server.auth in (Server.Auth.NONE, Server.Auth.OAUTH):
                     raise Refused(f"“{server.slug}” takes no API key. Give it `auth: api_key`.")
                 if owner.is_active and not holds_api_key(connection, key):
                     store_api_key(OPERATOR, connection, key)

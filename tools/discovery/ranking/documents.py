@@ -1,5 +1,6 @@
 """What discovery searches: a tool, a connection, a resource or a passage, as plain text."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,15 @@ class Document:
     group: str = ""
     group_description: str = ""
     parameters: str = ""
+
+
+def lead_of(description: str) -> str:
+    """An operation's summary and first paragraph, without the targets of links.
+
+    The rest is about scopes, media types and limits, much the same in every operation.
+    """
+    lead = " ".join(description[:MAX_TEXT_LENGTH].split("\n\n")[:2])
+    return re.sub(r"\]\([^()\s]*\)", "]", lead)
 
 
 def parameter_text(input_schema: Mapping[str, Any]) -> str:

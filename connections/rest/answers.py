@@ -1,0 +1,94 @@
+"""An API's answer as a tool's result, in MCP's wire format."""
+
+import base64
+import json
+import mimetypes
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from email.message import Message
+from urllib.parse import parse_qsl, quote, urlsplit
+
+import httpx2
+
+from connections.client.http_transports import media_type
+from connections.rest.description import is_text
+from connections.rest.schemas import Json
+
+# In a text block's `_meta`: it says something about the result, and is no part of its data.
+REMARK = "pinkfish/remark"
+
+_PAGING_HEADER = re.compile(r"next|cursor|continuation|total|pagina|has-?more|\Acontent-range\Z")
+_ABOUT_CONTENT = ("content-type", "content-length", "last-modified", "etag")
+_UNKNOWN_TYPES = ("", "application/octet-stream", "binary/octet-stream")
+
+
+def as_result(response: httpx2.Response, operation: Json, arguments: Json) -> Json:
+    """Its data is the body alone, so that every page of a list has the same form."""
+    result: Json = {"isError": False}
+    text = body_text(response)
+    if not response.content:
+        facts: Json = {"status": response.status_code}
+        if operation["method"] == "HEAD":
+            facts["headers"] = {k: v for k, v in response.headers.items() if k in _ABOUT_CONTENT}
+        text = json.dumps(facts)
+    if text is None:
+        result["content"] = [_file_block(response)]
+    else:
+        result["content"] = [{"type": "text", "text": text}]
+        with suppress(ValueError, RecursionError):
+            if text.lstrip().startswith("{"):
+                result["structuredContent"] = json.loads(text, parse_constant=lambda _: None)
+    if remark := " ".join(_remarks(response, operation, arguments)):
+        result["content"].append({"type": "text", "text": f"[{remark}]", "_meta": {REMARK: True}})
+    return result
+
+
+def body_text(response: httpx2.Response) -> str | None:
+    """The body, unless it is a file, or is not in the encoding that it claims."""
+    if media_type(response) and not is_text(media_type(response)):
+        return None
+    try:
+        text = response.content.decode(response.charset_encoding or "utf-8")
+    except (UnicodeError, LookupError):
+        return None
+    return None if "\0" in text else text.removeprefix("\ufeff")
+
+
+def _file_block(response: httpx2.Response) -> Json:
+    header = Message()
+    header["Content-Disposition"] = response.headers.get("content-disposition", "")
+    name, kind = header.get_filename() or "file", media_type(response)
+    if kind in _UNKNOWN_TYPES:
+        kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
+    encoded = base64.b64encode(response.content).decode()
+    if kind in ("image/png", "image/jpeg", "image/gif", "image/webp"):
+        return {"type": "image", "mimeType": kind, "data": encoded}
+    uri = f"attachment:{quote(name[:200], safe='', errors='replace')}"
+    return {"type": "resource", "resource": {"uri": uri, "mimeType": kind, "blob": encoded}}
+
+
+def _remarks(response: httpx2.Response, operation: Json, arguments: Json) -> Iterator[str]:
+    """What the headers say of further pages, and of where a new thing is."""
+    links = (each for rel, each in response.links.items() if "next" in str(rel).lower().split())
+    if link := next(links, None):
+        yield f"There is a next page: {link['url']}"
+        if changed := _changed_arguments(link["url"], operation, arguments):
+            yield f"For it, repeat this call with {json.dumps(changed)}."
+    for name, value in response.headers.items():
+        if value and (name == "location" or _PAGING_HEADER.search(name)):
+            yield f"{name}: {value}"
+
+
+def _changed_arguments(link: str, operation: Json, arguments: Json) -> Json:
+    named = {e["name"]: e for e in operation["parameters"] if e["in"] == "query"}
+    changed: Json = {}
+    with suppress(ValueError):
+        for name, value in parse_qsl(urlsplit(link).query):
+            if not (parameter := named.get(name)):
+                continue
+            given = arguments.get(parameter["argument"])
+            if not isinstance(given, list | bool) and str(given) != value:
+                is_number = parameter["type"] in ("integer", "number") and value.isdecimal()
+                changed[parameter["argument"]] = int(value) if is_number else value
+    return changed

@@ -225,16 +225,18 @@ def _output(context: CallContext, run: Run) -> Result:
     is_answer = run.program == "agent" or isinstance(run.output, dict)
     # MCP's structured content is an object.
     result = Result.of(run.output if is_answer else {"result": run.output})
-    named = Q(pk__in=re.findall(ID, json.dumps(run.output))[:1000])
-    files = made_files([run]).filter(named | Q(call__name__in=WRITING_TOOLS))
+    mentioned = set(re.findall(ID, json.dumps(run.output)))
+    made = made_files([run])
+    named = [pk for pk in made.values_list("pk", flat=True) if str(pk) in mentioned]
+    files = made.filter(Q(pk__in=named) | Q(call__name__in=WRITING_TOOLS))
     # They become the caller's gateway files, which its other calls can read and pass on.
     files.update(scope=context.scope)
     described = [
         describe_artifact(each) | {"downloadUrl": public_url("artifacts:download", each.pk)}
         for each in files
     ]
-    notes = {
-        name: each for name, each in [("files", described), ("warnings", run.warnings)] if each
-    }
+    in_doubt = run.calls().filter(status=Status.UNKNOWN).values_list("name", flat=True)
+    warnings = [*run.warnings, *(f"Outcome unknown: {name}." for name in in_doubt)]
+    notes = {name: each for name, each in [("files", described), ("warnings", warnings)] if each}
     content = result.content + (Result.of(notes).content if notes else [])
     return Result(result.wire | {"content": content, "_meta": _describe_run(run)})

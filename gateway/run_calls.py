@@ -69,7 +69,8 @@ def run_annotations(context: CallContext, tool: Tool) -> Json:
 def _reached_tools(context: CallContext, tool: Tool) -> Iterator[Tool]:
     load = partial(load_runnable, context.member)
     for target in load([tool.toolset_key]):
-        for each in walk(Dependency(target, target.published), load, version_chooser(None)):
+        root = Dependency(target, target.published) if target.published else None
+        for each in walk(root, load, version_chooser(None)) if root else ():
             via = (Via(each.target.key, str(each.version.pk)),)
             inside = replace(context, selection=each.version.selection, via=via, tool_set=None)
             yield from available_tools(inside)

@@ -93,12 +93,12 @@ class CallContext:
     job: str  # opaque: groups call records and pauses
     scope: str  # opaque: where artifacts live
     selection: Selection | None = None  # None: all that the member can reach
-    # Outside a run: the tool set that the call came through, beyond which it reaches nothing.
-    tool_set: Selection | None = None
     via: tuple[Via, ...] = ()  # outermost first
     participant: str = ""  # who is talking, where many people run as one member
     chat: str = ""  # opaque: the chat for which a person may allow a tool, if this is one
     token_name: str = ""  # of the gateway token that the caller presented
+    # Outside a run: the tool set that the call came through, beyond which it reaches nothing.
+    tool_set: Selection | None = None
     attended: bool = False  # someone is there to answer a question or to connect
     summarize: bool = True  # large and binary results are kept as artifacts
     # In a test: given the context, the tool and the record, a result in place of the call, or None.

@@ -123,6 +123,9 @@ def _session_key(server: Server, connection: Connection | None) -> str:
 
 
 def _endpoint(server: Server, connection: Connection | None, secret: str | None) -> client.Endpoint:
+    if server.openapi:
+        message = f"{server.name} is a REST API, and has only tools."
+        raise client.UpstreamError(message, maybe_ran=False)
     headers: dict[str, str] = {}
     env: dict[str, str] = {}
     if secret is None:

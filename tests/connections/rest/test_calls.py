@@ -5,8 +5,10 @@ import pytest
 from aiohttp import web
 
 from connections.actions import connect_with_key
+from connections.client import UpstreamError
 from connections.models import Connection
 from connections.oauth.setup import register_client
+from connections.upstream import list_upstream_tools
 from core.errors import Refused
 from tests.support import make, oauth, workflows
 from tests.support.ports import free_port
@@ -135,6 +137,13 @@ def test_a_refused_key_needs_reconnecting(connect, api, call):
     connect()
     api.answers.append(web.Response(status=401))
     assert call("list").problem == "connection" and Connection.objects.get().needs_reconnect
+
+
+def test_no_mcp_request_is_sent_to_an_api(connect, api):
+    connection = connect()
+    with pytest.raises(UpstreamError, match="is a REST API"):
+        list_upstream_tools(connection.server, connection)
+    assert api.requests == []
 
 
 def token(name, **more):

@@ -5,9 +5,10 @@ import datetime
 import heapq
 import io
 import re
+import struct
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from itertools import groupby
 from operator import itemgetter
@@ -28,6 +29,10 @@ EXACT_INTEGERS = 2**53
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+
+# Records of an xls file (MS-XLS 2.3), and the results of a formula that may be no result: "" and 0.
+_FORMULA, _BEGIN, _END, _CALCULATED_BY = 0x6, 0x809, 0xA, 0x1C1
+_NO_RESULT = re.compile(rb"\x03.{5}\xff\xff|\x00{8}", re.DOTALL)
 
 # What turns a cell's bare value into the cell that a person sees.
 Look = Callable[[SheetCell], SheetCell]
@@ -220,10 +225,48 @@ def _xls_looks(content: bytes, name: str) -> Iterator[tuple[int, dict[int, Look]
     }
     styles = [_format_look(codes.get(xf.format_key), bool(book.datemode)) for xf in book.xf_list]
     sheet = book.sheet_by_name(name)
+    unsaved = _xls_unsaved_formulas(book, sheet.number)
     for index in range(sheet.nrows):
         cells = enumerate(sheet.row(index))
-        if looks := {at: look for at, cell in cells if (look := styles[cell.xf_index])}:
+        looks = {at: look for at, cell in cells if (look := styles[cell.xf_index])}
+        if looks := looks | unsaved.get(index, {}):
             yield index, looks
+
+
+def _xls_unsaved_formulas(book: Any, sheet: int) -> dict[int, dict[int, Look]]:
+    """By row and column. Libraries that cannot calculate write "" or 0 for every result.
+
+    So a sheet's results count if any is something else, or the file names what calculated them.
+    """
+    from xlrd.formula import FMLA_TYPE_CELL, decompile_formula  # as xlrd above
+
+    if any(_xls_records(book.mem, book.base, _CALCULATED_BY)):
+        return {}
+    records = list(_xls_records(book.mem, book._sh_abs_posn[sheet], _FORMULA))
+    if not all(_NO_RESULT.match(each, 6) for each in records):
+        return {}
+    looks: dict[int, dict[int, Look]] = {}
+    for record in records:
+        row, column, length = struct.unpack_from("<HH16xH", record)
+        text = None
+        with suppress(Exception):  # xlrd does not know every function
+            text = decompile_formula(book, record[22:], length, FMLA_TYPE_CELL, row, column)
+        formula = Formula(f"={text or '(a formula with no saved result)'}")
+        looks.setdefault(row, {})[column] = partial(_replaced, formula)
+    return looks
+
+
+def _xls_records(stream: bytes, at: int, wanted: int) -> Iterator[bytes]:
+    """Those of one kind in the part that begins at `at`. A chart is a part within a sheet."""
+    depth = 0
+    while at + 4 <= len(stream):
+        kind, length = struct.unpack_from("<HH", stream, at)
+        at += 4 + length
+        if kind == wanted:
+            yield stream[at - length : at]
+        depth += (kind == _BEGIN) - (kind == _END)
+        if depth <= 0:
+            return
 
 
 def _ods_looks(package: Package, name: str) -> Iterator[tuple[int, dict[int, Look]]]:

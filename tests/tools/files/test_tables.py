@@ -99,8 +99,11 @@ def test_an_ods_file_is_read_as_it_is_shown(rows_of):
     assert rows_of("a.ods", content) == [(line, ["", Typed(0.075, "7.5%")]) for line in (1, 2)]
 
 
-def old_workbook(value, code):
-    """One cell, as records of Excel 97 (MS-XLS) in the smallest compound file (MS-CFB)."""
+def old_workbook(value, code, *, is_calculated=False):
+    """One cell, as records of Excel 97 (MS-XLS) in the smallest compound file (MS-CFB).
+
+    A value of bytes is the saved result of the formula 1+2.
+    """
 
     def record(kind, data=b""):
         return struct.pack("<HH", kind, len(data)) + data
@@ -114,8 +117,13 @@ def old_workbook(value, code):
 
     shared = begin(5) + record(0x41E, struct.pack("<HHx", 164, len(code)) + code.encode())
     shared += record(0xE0, struct.pack("<HH16x", 0, 164))
+    shared += record(0x1C1, struct.pack("<H2xI", 0x1C1, 1)) * is_calculated
     shared += record(0x85, struct.pack("<I2xBx", len(shared) + 17, 1) + b"S") + record(0xA)
-    book = shared + begin(0x10) + record(0x203, struct.pack("<6xd", value)) + record(0xA)
+    if isinstance(value, bytes):
+        cell = record(0x6, struct.pack("<6x8s6xH", value, 7) + bytes.fromhex("1e01001e020003"))
+    else:
+        cell = record(0x203, struct.pack("<6xd", value))
+    book = shared + begin(0x10) + cell + record(0xA)
     header = bytes.fromhex("d0cf11e0a1b11ae1") + struct.pack(
         "<16x5H10x2i4x6i", 0x3E, 3, 0xFFFE, 9, 6, 1, 1, 4_096, -2, 0, -2, 0, 0
     )
@@ -127,6 +135,13 @@ def old_workbook(value, code):
 
 def test_an_xls_file_is_read_as_it_is_shown(rows_of):
     assert rows_of("a.xls", old_workbook(1067, "00000")) == [(1, [Typed(1067, "01067")])]
+
+
+def test_an_xls_formula_that_was_never_calculated_shows_itself(rows_of):
+    for result, calculated in (b"\3\0\0\0\0\0\xff\xff", []), (bytes(8), [(1, [Typed(0, "0")])]):
+        assert rows_of("a.xls", old_workbook(result, "0")) == [(1, [Formula("=1.0+2.0")])]
+        assert rows_of("a.xls", old_workbook(result, "0", is_calculated=True)) == calculated
+    assert rows_of("a.xls", old_workbook(struct.pack("<d", 3), "0")) == [(1, [Typed(3, "3")])]
 
 
 def test_a_csv_file_is_streamed_whatever_falls_between_its_pieces(rows_of, monkeypatch):

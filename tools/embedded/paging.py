@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from django.db.models import QuerySet
@@ -12,10 +13,12 @@ from core.db.stored_files import FileRecord
 from tools.calls.context import Call, ToolError
 from tools.calls.results import Result
 from tools.calls.summaries import MAX_INLINE_CHARACTERS
+from tools.files.content import UnreadableFile
 from tools.files.formats import Format, format_of
 from tools.files.reading import page_images, read_source_text, read_stored_file
 
 LISTED_AT_ONCE = 30
+HOW_TO_LOOK = "A model that can see gets a scanned page by passing its number as page_image."
 
 Offset = Annotated[int, Field(ge=0, le=10**9, description="A nextOffset.")]
 EncodingArgument = Annotated[str, Field(max_length=40)]
@@ -26,10 +29,15 @@ def file_page(
 ) -> dict[str, Any]:
     """The page of a file's text from `offset`."""
     if raw_html:
-        text = read_source_text(file, encoding)
-    else:
-        text = read_stored_file(file, encoding, check=call.context.supervisor.check).text
-    return text_page(text, offset, **about, name=file.name)
+        return text_page(read_source_text(file, encoding), offset, **about, name=file.name)
+    read = partial(read_stored_file, file, encoding, check=call.context.supervisor.check)
+    if (content := read(ocr=False)).scanned_pages:
+        about["note"] = f"Its last page is {len(content.pages)}. {HOW_TO_LOOK}"
+        try:
+            content = read()
+        except UnreadableFile as reason:
+            raise ToolError(f"{reason} {about['note']}") from None
+    return text_page(content.text, offset, **about, name=file.name)
 
 
 def page_picture(call: Call, file: FileRecord, number: int) -> Result:

@@ -9,6 +9,8 @@ from approvals.pauses import answer
 from core.web.uploads import File
 from tests.support import invoices, make, workflows
 from tests.support.model_server import call, fail, say
+from tests.support.resources import resource
+from tools.resources.files import save_file
 from tools.servers.sync import store_tools
 
 
@@ -42,6 +44,17 @@ def test_pages_past_the_limit_are_named_and_can_be_asked_for(
         "The model was shown 2 of the 3 scanned pages of “scan.pdf”. "
         "It sees the others only if it asks for them."
     ]
+
+
+def test_a_scan_in_a_filestore_reaches_a_model_that_can_see(builder, model, model_server, no_ocr):
+    drive = resource(builder, "filestore", "Drive")
+    save_file(builder, drive, "scan.pdf", invoices.scan(2))
+    reads = (call("filestore_read_file", {"name": "scan.pdf"} | e) for e in ({}, {"page_image": 2}))
+    model_server.script(*reads, say("Seen."))
+    make.chat(builder, make.agent(builder, drive))
+    _, told, shown = model_server.requests
+    assert "last page is 2" in told.tool_results[0] and "page_image" in told.tool_results[0]
+    assert len(shown.images) == 1
 
 
 def test_an_image_in_a_tools_result_is_shown(builder, crm, upstream, model, model_server):

@@ -5,9 +5,10 @@ from pydantic import Field
 
 from core.web.links import public_url
 from tools.calls.context import Call, ToolError
+from tools.calls.results import Result
 from tools.embedded.analysis import make_call_file
 from tools.embedded.call_files import find_artifact
-from tools.embedded.paging import EncodingArgument, Offset, file_page, list_page
+from tools.embedded.paging import EncodingArgument, Offset, file_page, list_page, page_picture
 from tools.embedded.service import Service
 from tools.files.writing.formats import Rows
 from tools.resources import files
@@ -40,12 +41,18 @@ def read_file(
     resource: ResourceArgument = None,
     encoding: EncodingArgument = "",
     raw_html: bool = False,
-) -> dict[str, Any]:
+    page_image: Annotated[
+        int | None, Field(ge=1, description="A page of a scan or picture to look at, from 1.")
+    ] = None,
+) -> dict[str, Any] | Result:
     """Read a file of a filestore as text: also a PDF, a Word document or a spreadsheet.
 
     A long file comes in pages. Call again with `nextOffset` until that is null.
     """
-    return file_page(call, _find(call, resource, name), offset, encoding, raw_html)
+    stored = _find(call, resource, name)
+    if page_image:
+        return page_picture(call, stored, page_image)
+    return file_page(call, stored, offset, encoding, raw_html)
 
 
 @service.tool("Write a File", destructive=True, idempotent=True)

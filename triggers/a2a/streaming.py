@@ -15,8 +15,8 @@ from runs.timeline import Text, Timeline, update_timelines
 from triggers.a2a.access import find_task
 from triggers.a2a.json_rpc import RpcCodec
 from triggers.a2a.task_format import (
+    artifacts_after_reply,
     build_task,
-    file_artifacts,
     pending_pauses,
     reply_artifact,
     task_state,
@@ -105,8 +105,8 @@ class _Stream:
                 **self.ids,
             )
             self.text = text
-        for file in file_artifacts(self.caller.trigger, run) if is_whole else ():
-            yield types.TaskArtifactUpdateEvent(artifact=file, last_chunk=True, **self.ids)
+        for each in artifacts_after_reply(self.caller.trigger, run) if is_whole else ():
+            yield types.TaskArtifactUpdateEvent(artifact=each, last_chunk=True, **self.ids)
 
     def _latest_text(self) -> str:
         update_timelines([self.timeline])

@@ -13,11 +13,13 @@ from core.db.fields import storable
 from core.schemas.validation import is_nested_deeper
 from runs.files import written_files
 from runs.models import Event, Run
+from runs.sources import describe_sources
+from tools.resources.knowledge.citations import name_source
 from triggers.a2a.connect_links import LIFETIME, connect_link
 from triggers.a2a.json_rpc import MAX_DEPTH
 from triggers.models import Trigger
 
-REPLY = "reply"
+REPLY, SOURCES = "reply", "sources"
 # Of a task's files, this much travels in the answer. The others are links.
 MAX_INLINE_BYTES = 1_000_000
 
@@ -56,7 +58,7 @@ def build_task(trigger: Trigger, run: Run, pauses: list[Pause], inline: bool = T
         id=str(run.pk),
         context_id=run.a2a.context_id,
         status=task_status(trigger, run, pauses),
-        artifacts=[reply_artifact(run.output), *file_artifacts(trigger, run, inline)]
+        artifacts=[reply_artifact(run.output), *artifacts_after_reply(trigger, run, inline)]
         if has_succeeded
         else [],
         history=[_message(run, each["id"], each["role"], each["text"]) for each in run.a2a.history],
@@ -89,7 +91,14 @@ def reply_artifact(reply: str | dict[str, Any]) -> types.Artifact:
     return types.Artifact(artifact_id=REPLY, name=REPLY, parts=parts)
 
 
-def file_artifacts(trigger: Trigger, run: Run, inline: bool = True) -> Iterator[types.Artifact]:
+def artifacts_after_reply(
+    trigger: Trigger, run: Run, inline: bool = True
+) -> Iterator[types.Artifact]:
+    """The reply's sources, in words and as data, and then the run's files."""
+    if sources := describe_sources([run])[run.pk]:
+        text = types.Part(text=storable(f"Sources: {'; '.join(map(name_source, sources))}"))
+        data = ParseDict({"data": {SOURCES: sources}}, types.Part())
+        yield types.Artifact(artifact_id=SOURCES, name=SOURCES, parts=[text, data])
     room = MAX_INLINE_BYTES
     for file in written_files(run):
         part = types.Part(filename=file.name, media_type=file.media_type)

@@ -9,7 +9,10 @@ from runs.models import Run
 from tests.support import a2a, make
 from tests.support.a2a import PATH, Bare, asked, message, state
 from tests.support.model_server import call, calls, fail, say
+from tests.support.resources import resource
 from tools.models import Artifact
+from tools.resources.files import save_file
+from tools.resources.tasks import index_documents
 from triggers.a2a import task_format
 from triggers.callers.keys import rotate_key
 from triggers.lifecycle.actions import pause
@@ -55,6 +58,19 @@ def test_the_card_is_public_while_the_channel_is_on_and_serves_both_versions(
     assert not any(each in answer.text for each in ("Private.", "crm", builder.email))
     pause(builder, channel)
     assert client.get(CARD).status_code == 404
+
+
+def test_a_reply_names_its_sources(builder, model):
+    handbook = resource(builder, "knowledge_base", "Handbook")
+    save_file(builder, handbook, "leave.md", b"# Parents\nLeave lasts twenty weeks.")
+    index_documents()
+    a2a.channel(builder, make.agent(builder, handbook, name="People"), slug="people")
+    model.script(call("knowledge-base_search", {"query": "leave"}), say("Twenty weeks."))
+    _, sources = Bare(path="/a2a/acme/people").send("How long?")["artifacts"]
+    assert sources["parts"] == [
+        {"text": "Sources: leave.md: Parents"},
+        {"data": {"sources": [{"document": "leave.md", "page": None, "section": "Parents"}]}},
+    ]
 
 
 def test_a_context_is_a_conversation_whoever_chose_its_id(caller, model):

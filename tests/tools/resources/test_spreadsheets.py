@@ -1,6 +1,7 @@
 import datetime
 import io
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
@@ -11,6 +12,7 @@ from core.errors import Refused
 from tests.support import make
 from tests.support.model_server import say
 from tests.support.resources import import_file
+from tools.resources import actions
 from tools.resources.datastore import imports, records
 from tools.resources.datastore.imports import (
     dismiss_import,
@@ -19,7 +21,7 @@ from tools.resources.datastore.imports import (
     sweep_leftovers,
 )
 from tools.resources.datastore.records import put_records, record_json
-from tools.resources.models import RecordImport, StoredRecord
+from tools.resources.models import RecordImport, Resource, StoredRecord
 
 CLEAN = [
     {"key": "1", "id": 1, "name": "Café, large", "price": 1234.5, "since": "2024-03-15"},
@@ -245,6 +247,23 @@ def test_an_import_whose_worker_dies_loses_nothing_and_goes_on(
         pass
     assert held(prices) == (new if replace_all else old + new)
     assert StoredRecord.objects.count() == prices.record_count
+
+
+@pytest.mark.postgres
+def test_a_large_datastore_is_deleted_in_batches_and_never_seen_in_part(
+    builder, prices, monkeypatch
+):
+    put_records(builder, prices, {key: {} for key in "abcde"})
+    seen, depth = [], len(connection.atomic_blocks)
+
+    def pause(_):
+        assert len(connection.atomic_blocks) == depth
+        seen.append((StoredRecord.objects.count(), prices.records.count()))
+
+    monkeypatch.setattr(actions, "DELETED_AT_ONCE", 2)
+    monkeypatch.setattr(actions, "time", SimpleNamespace(sleep=pause))
+    actions.delete_resource(builder, prices)
+    assert seen == [(3, 0), (1, 0), (0, 0)] and not Resource.objects.exists()
 
 
 @pytest.mark.postgres

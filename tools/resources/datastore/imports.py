@@ -31,7 +31,7 @@ from core.leases import Lease
 from core.processes import ProcessFailed, run_capped
 from tools.artifacts import MAX_ARTIFACT_BYTES, safe_file_name
 from tools.files.tables import is_table
-from tools.resources.actions import lock_for_writing
+from tools.resources.actions import DELETED_AT_ONCE, PAUSE_SECONDS, lock_for_writing
 from tools.resources.datastore import records
 from tools.resources.datastore.records import Change, check_limits, prepare_change, store_change
 from tools.resources.datastore.rows import BadRecord, Row
@@ -49,8 +49,6 @@ MAX_ATTEMPTS = 3
 # A file up to this size is imported while its dialog is open.
 AT_ONCE_BYTES = 250_000
 STORED_AT_ONCE = 2_500
-# Between two batches. A writer of another process finds SQLite free only by trying again.
-PAUSE_SECONDS = 0.01
 
 IMPORT_LEASE = Lease(RecordImport, end_field="lease_ends_at")
 TASK = "tools.resources.tasks.import_records"
@@ -288,7 +286,7 @@ def sweep_leftovers() -> bool:
             rows.filter(generation__lt=locked.generation),
             newer.filter(generation__lt=being_filled) if being_filled else newer,
         ):
-            batch = stale.values("pk")[:STORED_AT_ONCE]
+            batch = stale.values("pk")[:DELETED_AT_ONCE]
             if StoredRecord.objects.filter(pk__in=batch).delete()[0]:
                 break
         else:

@@ -58,8 +58,8 @@ def add_pages(table: Table, pages: Iterable[Any], key: str) -> None:
     seen: dict[int, int] = {}
     beside: dict[str, Any] = {}
     count = overlap = twins = 0
-    for count, page in enumerate(pages, 1):
-        records, beside = find_records(page, key)
+    for count, (records, rest) in enumerate(_split_pages(pages, key), 1):
+        beside = rest
         kept = []
         for record in records:
             is_repeat = seen.setdefault(hash(json.dumps(record)), count) != count
@@ -79,6 +79,21 @@ def add_pages(table: Table, pages: Iterable[Any], key: str) -> None:
         # It may say that there are more pages.
         quoted = json.dumps(beside, ensure_ascii=False)[:QUOTED_CHARACTERS]
         table.notes.append(f"Beside its rows, the last result has {quoted}")
+
+
+def _split_pages(
+    pages: Iterable[Any], key: str
+) -> Iterator[tuple[list[dict[str, Any]], dict[str, Any]]]:
+    """`find_records` for each. An empty page may have null for its list, or leave it out."""
+    wrapping: set[str] = set()
+    for page in pages:
+        records, beside = find_records(page, key)
+        if records and records[0] is page:
+            if not page or page.keys() <= wrapping:
+                records, beside = [], page
+        elif isinstance(page, dict):
+            wrapping |= page.keys()
+        yield records, beside
 
 
 def find_records(value: Any, key: str = "") -> tuple[list[dict[str, Any]], dict[str, Any]]:

@@ -150,6 +150,15 @@ def test_a_table_is_only_what_the_caller_may_read(builder, teammate, context, fa
     assert "without approval" in failure(QUERY, sql="FROM t", tables={"t": "fees"})
 
 
+def test_an_empty_last_page_without_its_list_is_no_row(use):
+    full = {"items": [{"n": 1}, {"n": 2}], "next": "b"}
+    pages = [full, {"items": None, "next": None}, {"next": None}, {}, {"n": 3}]
+    for at, page in enumerate(pages):
+        use(WRITE, name=f"{at}.json", content=json.dumps(page))
+    tables = {"t": [f"{at}.json" for at in range(len(pages))]}
+    assert use(QUERY, sql="FROM t", tables=tables)["rows"] == [[1], [2], [3]]
+
+
 def test_a_mistake_in_sql_lists_the_tables_columns(failure):
     assert '"price": "BIGINT"' in failure(
         QUERY, sql="SELECT x FROM t", tables={"t": [{"price": 1}]}

@@ -88,6 +88,18 @@ def send_with_files(conversation: Conversation, text: str, files: Sequence[File]
         return send_message(conversation, text, attachments)
 
 
+def start_with_files(
+    member: Member, agent: Agent, surface: str, text: str, files: Sequence[File]
+) -> Run:
+    """`send_with_files` in a new conversation, of which a refusal leaves nothing."""
+    begun = start_conversation(member, agent, surface)
+    try:
+        return send_with_files(begun, text, files)
+    except Refused:
+        begun.delete()
+        raise
+
+
 @prepared
 def _lock_unfinished(conversation: Conversation) -> QuerySet[Run]:
     runs = Run.objects.unfinished().filter(conversation=conversation.pk)

@@ -11,8 +11,9 @@ from accounts.models import Level, Member
 from agents.chat.actions import latest_preview
 from agents.chat.feed import RUNS_AT_ONCE
 from agents.conversations import MAX_ATTACHMENTS
+from agents.loop.pictures import why_blind
 from agents.loop.turns import language_model_of
-from agents.models import Agent, AgentVersion
+from agents.models import Agent, AgentVersion, LanguageModel
 from runs.display.layouts import CHAT_SURFACES, lay_out_chat
 from runs.models import Conversation, Surface
 from runs.timeline import Timeline, load_timelines
@@ -125,8 +126,16 @@ class Panel:
         return reverse("chat:preview" if self.is_preview else "chat:new", args=[self.agent.slug])
 
     @cached_property
+    def _model(self) -> LanguageModel | None:
+        return language_model_of(self.version, self.member) if self.version else None
+
+    @property
     def uses_router(self) -> bool:
-        return bool(self.version and language_model_of(self.version, self._context()) is None)
+        return bool(self.version and self._model is None)
+
+    @property
+    def why_blind(self) -> str:
+        return why_blind(self._model)
 
     @cached_property
     def starters(self) -> list[Starter]:

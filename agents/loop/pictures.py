@@ -1,6 +1,6 @@
 """Pictures and scans in a history: shown to a model that can see, else read by OCR, else named."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,7 @@ from tools.artifacts import find_artifacts
 from tools.calls.context import CallContext
 from tools.files.content import UnreadableFile
 from tools.files.formats import Format, format_of
-from tools.files.reading import has_ocr, page_images, read_stored_file
+from tools.files.reading import Check, has_ocr, page_images, read_stored_file
 from tools.files.tables import is_table
 from tools.models import Artifact
 
@@ -42,6 +42,25 @@ def pictures_allowed(model: LanguageModel) -> int:
     return min(MAX_PICTURES, prompt_bytes(model.settings().context_size) // 2 // PICTURE_BYTES)
 
 
+def why_blind(model: LanguageModel | None) -> str:
+    """Why an agent with this model can read no picture. Empty if it can."""
+    if has_ocr() or (model and model.can_see):
+        return ""
+    return BLIND if model else NO_MODEL
+
+
+def foresee_warnings(model: LanguageModel | None, files: Iterable[Artifact]) -> list[str]:
+    """What a run will say of the attachments that nothing here can read."""
+    warnings = []
+    for file in files if (cause := why_blind(model)) else ():
+        try:
+            if _scanned_pages(file):
+                warnings.append(NO_WAY_TO_READ.format(name=file.name, cause=cause))
+        except UnreadableFile as reason:
+            warnings.append(str(reason))
+    return list(dict.fromkeys(warnings))
+
+
 def show_files(
     context: CallContext, history: Sequence[Message], allowed: int, cause: str = BLIND
 ) -> list[Message]:
@@ -60,7 +79,7 @@ def show_files(
             pictures: list[Picture] = []
             note = warning = ""
             try:
-                if not (pages := _scanned_pages(context, file)):
+                if not (pages := _scanned_pages(file, context.supervisor.check)):
                     continue
                 if allowed or not room:
                     pictures = _pictures_of(context, file, pages[:room])
@@ -92,7 +111,7 @@ def with_attached_text(context: CallContext, history: Sequence[Message]) -> list
     found, texts = find_artifacts(context.member, context.scope, asked.files), []
     for file in (found[pk] for pk in asked.files if pk in found):
         with suppress(UnreadableFile):  # the tool tells the cause
-            if not (is_table(file.name) or _scanned_pages(context, file)):
+            if not (is_table(file.name) or _scanned_pages(file, context.supervisor.check)):
                 content = read_stored_file(file, check=context.supervisor.check)
                 texts.append(_quote(file, content.text))
     return [*history[:at], replace(asked, text="\n".join([asked.text, *texts])), *history[at + 1 :]]
@@ -112,18 +131,17 @@ def require_readable(
 
     Fields that a model gave for them could only be made up.
     """
-    is_blind = not (has_ocr() or (model and model.can_see))
-    if is_blind and all(_scanned_pages(context, file) for file in files):
+    cause = why_blind(model)
+    if cause and all(_scanned_pages(file, context.supervisor.check) for file in files):
         pages = (page for file in files for page in read_stored_file(file, ocr=False).pages)
         if all(page.is_scan or not page.text for page in pages):
-            cause = BLIND if model else NO_MODEL
             raise UnreadableFile(NO_WAY_TO_READ.format(name=files[0].name, cause=cause))
 
 
-def _scanned_pages(context: CallContext, file: Artifact) -> list[int]:
+def _scanned_pages(file: Artifact, check: Check = None) -> list[int]:
     if format_of(file.name, file.media_type) not in (Format.PICTURE, Format.PDF):
         return []
-    return read_stored_file(file, ocr=False, check=context.supervisor.check).scanned_pages
+    return read_stored_file(file, ocr=False, check=check).scanned_pages
 
 
 def _pictures_of(context: CallContext, file: Artifact, pages: list[int]) -> list[Picture]:

@@ -54,9 +54,9 @@ FILE_ADVICE = (
 )
 
 
-def language_model_of(version: AgentVersion, context: CallContext) -> LanguageModel | None:
+def language_model_of(version: AgentVersion, member: Member) -> LanguageModel | None:
     """The version's model, or else the organization's default."""
-    models = _models_of(context.member)
+    models = _models_of(member)
     return next((each for each in models if version.model_id in (None, each.pk)), None)
 
 
@@ -99,7 +99,7 @@ def prepare_turn(
     if run.lapses:
         # A worker that died may have streamed the start of this turn.
         supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason="")
-    model = language_model_of(version, context)
+    model = language_model_of(version, context.member)
     events = _stream_events(context, version, model, history, schema)
     if schema:
         tries = sum(isinstance(each, UserMessage) and each.is_correction for each in history) + 1

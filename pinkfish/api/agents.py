@@ -1,4 +1,3 @@
-from django.db import transaction
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
@@ -6,12 +5,15 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from agents.conversations import MAX_MESSAGE_LENGTH, send_with_files, start_conversation
+from agents.conversations import MAX_MESSAGE_LENGTH, send_with_files, start_with_files
+from agents.loop.pictures import foresee_warnings
+from agents.loop.turns import language_model_of
 from agents.models import Agent
 from core.web.uploads import MULTIPART
 from pinkfish.api.runs import BinaryField, RunSerializer, run_started_response
 from pinkfish.api.viewsets import SlugViewSet
-from runs.models import Surface
+from runs.models import Run, Surface
+from tools.artifacts import find_artifacts
 
 
 class AgentSerializer(serializers.ModelSerializer[Agent]):
@@ -63,11 +65,20 @@ class Agents(SlugViewSet):
             raise serializers.ValidationError({strays[0]: ["Send each file as “files”."]})
         if not (given["message"] or files):
             raise serializers.ValidationError({"message": ["This field is required."]})
-        with transaction.atomic():
-            if earlier := given.get("conversation"):
-                own = self.member.conversations.filter(agent=agent, surface=Surface.API)
-                conversation = get_object_or_404(own, pk=earlier)
-            else:
-                conversation = start_conversation(self.member, agent, Surface.API)
-            run = send_with_files(conversation, given["message"], files)
-        return run_started_response(run)
+        if earlier := given.get("conversation"):
+            own = self.member.conversations.filter(agent=agent, surface=Surface.API)
+            run = send_with_files(get_object_or_404(own, pk=earlier), given["message"], files)
+        else:
+            run = start_with_files(self.member, agent, Surface.API, given["message"], files)
+        response = run_started_response(run)
+        if files:
+            response.data["warnings"] = _attachment_warnings(run) or response.data["warnings"]
+        return response
+
+
+def _attachment_warnings(run: Run) -> list[str]:
+    assert run.version
+    ids = [each["id"] for each in run.input["attachments"]]
+    found = find_artifacts(run.run_as, run.scope, ids)
+    model = language_model_of(run.version, run.run_as)
+    return foresee_warnings(model, (found[each] for each in ids if each in found))

@@ -134,6 +134,18 @@ def test_an_attachment_is_kept_and_hostile_markdown_stays_text(chat, model, site
     expect(chat.get_by_role("cell", name="Tidewrack")).to_be_visible()
 
 
+def test_a_picture_that_cannot_be_read_is_told_when_it_is_attached(open_page, builder, monkeypatch):
+    monkeypatch.setattr("agents.loop.pictures.has_ocr", lambda: False)
+    page = open_page(builder, reverse("chat:new", args=[make.agent(builder).slug]))
+    notice, picker = page.get_by_text("cannot read pictures"), page.locator("[type=file]")
+    picker.set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"a"})
+    expect(notice).to_be_hidden()
+    picker.set_input_files({"name": "b.jpg", "mimeType": "image/jpeg", "buffer": b"b"})
+    expect(notice).to_be_visible()
+    page.get_by_role("button", name="Remove b.jpg").click()
+    expect(notice).to_be_hidden()
+
+
 def test_a_starter_in_the_preview_leads_to_a_call_without_a_model(open_page, builder, crm):
     make.connection(builder, crm)
     agent = make.agent(builder, crm, only=["whoami"])

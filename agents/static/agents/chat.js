@@ -29,6 +29,7 @@ function post(url, body, token, xhr = new XMLHttpRequest()) {
 
 const joinTexts = (texts) => texts.filter(Boolean).join("\n");
 const namesOf = (messages) => messages.flatMap(({ files }) => files.map((file) => file.name));
+const mayBeScan = ({ type }) => type.startsWith("image/") || type === "application/pdf";
 const doubtOf = (message) => ({ text: message.text, token: message.token, names: namesOf([message]) });
 
 customElements.define("chat-panel", class extends HTMLElement {
@@ -202,6 +203,7 @@ customElements.define("chat-panel", class extends HTMLElement {
   compose(text, files) {
     if (this.box.value !== text) this.box.value = text;
     this.files = files;
+    this.querySelector("[data-blind]")?.toggleAttribute("hidden", !files.some(mayBeScan));
     this.boxChanged();
     const chips = files.map((file) => {
       const chip = this.form.querySelector("template").content.firstElementChild.cloneNode(true);

@@ -2,11 +2,13 @@ from io import BytesIO
 
 import pytest
 from django.core.files.storage import default_storage
+from django.db import connection
 from django.test.client import MULTIPART_CONTENT
 
+from agents.models import LanguageModel
 from core.web.uploads import File
-from runs.models import Run
-from tests.support import make, triggers, workflows
+from runs.models import Conversation, Run
+from tests.support import invoices, make, triggers, workflows
 from tests.support.model_server import call, say
 from tools.artifacts import save_artifact
 from tools.models import Artifact
@@ -65,7 +67,30 @@ def test_a_refused_message_leaves_nothing(api, builder, body, said):
     agent = make.agent(builder)
     answer = api(builder).post(f"/api/agents/{agent.slug}/runs", body, MULTIPART_CONTENT)
     assert said in answer.json()["detail"]
-    assert not (Run.objects.exists() or Artifact.objects.exists())
+    assert not (Run.objects.exists() or Artifact.objects.exists() or Conversation.objects.exists())
+
+
+def test_the_first_answer_names_the_pictures_that_cannot_be_read(api, builder, model, monkeypatch):
+    monkeypatch.setattr("agents.loop.pictures.has_ocr", lambda: False)
+    LanguageModel.objects.update(sees_images=False)
+    model.script(say("No."))
+    files = [file("a.jpg", invoices.photo()), file("b.pdf", invoices.text_pdf()), file()]
+    path = f"/api/agents/{make.agent(builder).slug}/runs"
+    [warning] = api(builder).post(path, {"files": files}, MULTIPART_CONTENT).json()["warnings"]
+    assert warning.startswith("“a.jpg” is a picture")
+    assert make.work(Run.objects.get()).warnings == [warning]
+
+
+def test_no_writer_waits_while_a_messages_files_are_stored(api, builder, monkeypatch):
+    path, depths = f"/api/agents/{make.agent(builder).slug}/runs", []
+
+    def save(*arguments):
+        depths.append(len(connection.atomic_blocks))
+        return save_artifact(*arguments)
+
+    monkeypatch.setattr("tools.artifacts.save_artifact", save)
+    api(builder).post(path, {"files": file()}, MULTIPART_CONTENT)
+    assert depths == [len(connection.atomic_blocks)]
 
 
 def test_a_file_that_breaks_off_is_refused(api, builder):

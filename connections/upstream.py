@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from accounts.audit import Actor, audit
 from accounts.members import member_deactivated
 from accounts.models import Member
 from connections import client
+from connections.client.exchange import NO_LISTENER, Listener
 from connections.models import Connection, Server
 from connections.redaction import redact_answer
 from core.event_loop import import_off_loop, run_on_loop
@@ -34,11 +36,36 @@ TOKEN_MODULES: dict[str, str] = {
 
 
 def list_upstream_tools(server: Server, connection: Connection | None) -> list[dict[str, Any]]:
-    return run_blocking(_request(server, connection, client.list_tools))
+    return run_blocking(_request(server, connection, lambda to, _: client.list_tools(to)))
+
+
+async def upstream_capabilities(server: Server, connection: Connection | None) -> dict[str, Any]:
+    return await _request(server, connection, lambda to, _: client.capabilities(to))
+
+
+async def ask_upstream(
+    server: Server,
+    connection: Connection | None,
+    method: str,
+    params: dict[str, Any],
+    listener: Listener,
+) -> dict[str, Any]:
+    """Like `call_upstream`, for a request that changes nothing, such as resources/read."""
+    seconds = settings.PINKFISH_TOOL_SECONDS
+    return await _request(
+        server,
+        connection,
+        lambda to, heard: client.request(to, method, params, timeout=seconds, listener=heard),
+        listener,
+    )
 
 
 async def call_upstream(
-    server: Server, connection: Connection | None, tool: str, arguments: dict[str, Any]
+    server: Server,
+    connection: Connection | None,
+    tool: str,
+    arguments: dict[str, Any],
+    listener: Listener = NO_LISTENER,
 ) -> dict[str, Any]:
     """Call `tool` and return its wire-format result, with secrets removed.
 
@@ -49,7 +76,8 @@ async def call_upstream(
     return await _request(
         server,
         connection,
-        lambda endpoint: client.call_tool(endpoint, tool, arguments, timeout=seconds),
+        lambda to, heard: client.call_tool(to, tool, arguments, timeout=seconds, listener=heard),
+        listener,
     )
 
 
@@ -85,10 +113,11 @@ def erase_credentials_of_leaver(actor: Actor, member: Member, **_: Any) -> None:
 async def _request(
     server: Server,
     connection: Connection | None,
-    send: Callable[[client.Endpoint], Coroutine[Any, Any, T]],
+    send: Callable[[client.Endpoint, Listener], Coroutine[Any, Any, T]],
+    listener: Listener = NO_LISTENER,
 ) -> T:
     async def send_with(secret: str | None) -> T:
-        answer = await send(_endpoint(server, connection, secret))
+        answer = await send(_endpoint(server, connection, secret), _redacting(listener, secret))
         return redact_answer(answer, secret, server.command or [server.url])
 
     return await with_secret(server, connection, send_with)
@@ -116,6 +145,16 @@ async def with_secret(
         )
         await in_stage(unchanged.update, was_refused=True)
         raise
+
+
+def _redacting(listener: Listener, secret: str | None) -> Listener:
+    if not (secret and (ask := listener.ask)):
+        return listener
+
+    async def ask_without_secret(questions: dict[str, Any]) -> dict[str, Any]:
+        return await ask({key: redact_answer(each, secret, []) for key, each in questions.items()})
+
+    return replace(listener, ask=ask_without_secret)
 
 
 def _session_key(server: Server, connection: Connection | None) -> str:

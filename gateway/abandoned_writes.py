@@ -8,8 +8,9 @@ calls whose clients all still wait are separate writes.
 import asyncio
 import hashlib
 import logging
-from collections.abc import Callable, Coroutine
-from contextlib import ExitStack, suppress
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -19,10 +20,14 @@ from django.db import DatabaseError
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from approvals.models import Pause
+from connections.client.exchange import NO_LISTENER
 from core.db.prepared import prepared
+from core.event_loop import outbound_loop
 from core.stages import in_stage
+from gateway.client_channel import ClientChannel
 from gateway.leases import WRITE_LEASE
-from gateway.models import PendingRun, SlowWrite
+from gateway.models import PendingRun, RelayedQuestion, SlowWrite
 from gateway.pending_calls import Running
 from tools.calls.context import CallContext
 from tools.calls.records import unknown_outcome_message
@@ -46,16 +51,25 @@ MAY_HAVE_RUN = (Status.SUCCEEDED, Status.FAILED, Status.UNKNOWN)
 class Delivery:
     """One request: what is known of its client, and what it holds until it ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, takes_events: bool = False) -> None:
+        self.channel = ClientChannel(takes_events)
+        self.began_at = time.monotonic()
         # Set once the request is let in.
         self.is_call = False
-        self.progress_token: object = None
+        self.listener = NO_LISTENER
         self.request_key = self.token_name = ""
         self.held = ExitStack()
         # The tool set that answers it, if one does; and its id, if the token reaches no other.
         self.tool_set: Selection | None = None
         self.limited_to: UUID | None = None
+        # The approval that its result says to wait for.
+        self.awaited: Pause | None = None
+        # Once its client has been asked in a result: the question whose answer gets what follows.
+        self.question_id: UUID | None = None
 
+        # Its client has hung up or cancelled.
+        self.has_given_up = False
+        self._cancellable: asyncio.Task[Any] | None = None
         self._has_left = False
         self._left_or_written = asyncio.Event()
 
@@ -67,6 +81,33 @@ class Delivery:
         """The client has hung up. Call it on the outbound loop."""
         self._has_left = True
         self._left_or_written.set()
+        self.give_up()
+
+    def give_up(self) -> None:
+        self.has_given_up = True
+        if self._cancellable:
+            self._cancellable.cancel()
+            self._cancellable = None
+
+    @contextmanager
+    def cancellable(self) -> Iterator[None]:
+        """A block that ends early, and quietly, when the client gives up."""
+        task = self._cancellable = asyncio.current_task()
+        try:
+            yield
+        except asyncio.CancelledError:
+            if self._cancellable or not task or task.uncancel():
+                raise
+        finally:
+            self._cancellable = None
+
+    def track(self, key: str) -> None:
+        """Until the request ends, a cancellation that names `key` finds it."""
+        self.request_key = key
+        _open_requests[self] = key
+
+    def close(self) -> None:
+        _open_requests.pop(self, None)
 
     async def keep_result(
         self, context: CallContext, digest: str, write: Coroutine[Any, Any, T]
@@ -143,21 +184,27 @@ def _abandon_wait(job: str) -> None:
 
 
 current_delivery: ContextVar[Delivery] = ContextVar("delivery")
+_open_requests: dict[Delivery, str] = {}
 
 
-def request_key(token_id: object, request_id: object) -> str:
-    return hashlib.sha256(f"{token_id} {request_id!a}".encode()).hexdigest()
+def request_key(token_id: object, session: str, request_id: object) -> str:
+    return hashlib.sha256(f"{token_id} {session!a} {request_id!a}".encode()).hexdigest()
 
 
 def abandon_request(key: str) -> None:
     """The client has cancelled this request. Its write goes on, as it may have taken effect."""
     SlowWrite.objects.filter(waiting_request=key).update(abandoned=True)
     PendingRun.objects.filter(waiting_request=key).update(waiting_request="")
+    # Clients that share a token may share an id too, and none may cancel another's request.
+    named = [each for each, its_key in _open_requests.copy().items() if its_key == key]
+    if len(named) == 1:
+        outbound_loop().call_soon_threadsafe(named[0].give_up)
 
 
 def delete_old_writes() -> None:
     oldest = timezone.now() - timedelta(minutes=MAX_MINUTES_KEPT)
     SlowWrite.objects.filter(leased_until__lt=oldest).delete()
+    RelayedQuestion.objects.filter(leased_until__lt=oldest).delete()
 
 
 def has_earlier_write(digest: str) -> bool:

@@ -1,14 +1,15 @@
 """The gateway as an ASGI application, ahead of Django: it needs no session, cookie or template."""
 
 import asyncio
-import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any
 
 from connections.models.server import ROUTE_NAMES
 from core.event_loop import import_off_loop, outbound_loop, start_on_loop
 from gateway.abandoned_writes import Delivery
+from gateway.client_channel import as_event
 from gateway.json_rpc import MAX_BODY_BYTES, Reply
 from gateway.models import SETS
 
@@ -28,7 +29,7 @@ ONE_SLUG = re.compile(rf"/((?:{SETS})?[a-z0-9-]{{1,100}})/?")
 # Any site's script may call: the token is all that counts, and no cookie is ever read.
 COMMON_HEADERS = {
     "access-control-allow-origin": "*",
-    "access-control-expose-headers": "Retry-After, WWW-Authenticate",
+    "access-control-expose-headers": "Retry-After, WWW-Authenticate, Mcp-Session-Id, Approval-Url",
     "cache-control": "no-store",
     "x-content-type-options": "nosniff",
 }
@@ -48,66 +49,50 @@ def with_gateway(pages: Any) -> Application:
         if method == "OPTIONS":
             return await _send_reply(send, _preflight(headers))
         if (body := await _read_body(receive)) is not None:
-            delivery = Delivery()
+            delivery = Delivery(takes_events=EVENTS in headers.get("accept", ""))
             # Nothing cancels it, so a call outlives its client.
             reply = start_on_loop(_answer(slug, method, headers, body, delivery))
-            takes_events = EVENTS in headers.get("accept", "")
-            await _deliver(reply, delivery, receive, send, takes_events)
+            await _deliver(reply, delivery, receive, send)
 
     return route
 
 
 async def _deliver(
-    reply: asyncio.Future[Reply],
-    delivery: Delivery,
-    receive: Receive,
-    send: Send,
-    takes_events: bool,
+    reply: asyncio.Future[Reply], delivery: Delivery, receive: Receive, send: Send
 ) -> None:
-    """Send the reply, and signs of life while a call makes its client wait."""
+    """Send the reply. While a call makes its client wait, send its news and signs of life."""
+    loop, channel, woken = asyncio.get_running_loop(), delivery.channel, asyncio.Event()
     disconnect = asyncio.ensure_future(receive())
-
-    async def is_still_waiting_after(seconds: float) -> bool:
-        either: list[asyncio.Future[Any]] = [reply, disconnect]
-        done, _ = await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        return not done
-
-    beats = 0
+    disconnect.add_done_callback(lambda _: woken.set())
+    reply.add_done_callback(lambda _: woken.set())
+    channel.wake = partial(loop.call_soon_threadsafe, woken.set)
+    has_begun = has_ended = False
     try:
-        while await is_still_waiting_after(KEEP_ALIVE_SECONDS):
+        while not has_ended:
+            timer = loop.call_later(KEEP_ALIVE_SECONDS, woken.set)
+            if not (channel.has_news or channel.early_reply):
+                await woken.wait()
+            timer.cancel()
+            woken.clear()
+            has_ended = bool(reply.done() or disconnect.done() or channel.early_reply)
             # Until the request is let in, its status is not known.
-            if delivery.is_call:
-                if not beats:
-                    kind = EVENTS if takes_events else "application/json"
-                    await _start_response(
-                        send, 200, {"content-type": kind, "x-accel-buffering": "no"}
-                    )
-                beats += 1
-                # JSON may begin with white space.
-                sign = _keep_alive_event(delivery.progress_token, beats) if takes_events else b"\n"
-                await send({"type": "http.response.body", "body": sign, "more_body": True})
+            if delivery.is_call and not disconnect.done() and (channel.has_news or not has_ended):
+                if not has_begun:
+                    kind = EVENTS if channel.takes_events else "application/json"
+                    headers = {"content-type": kind, "x-accel-buffering": "no"}
+                    await _start_response(send, 200, channel.headers | headers)
+                has_begun, news = True, channel.take_bytes()
+                await send({"type": "http.response.body", "body": news, "more_body": True})
     finally:
         disconnect.cancel()
-    if not reply.done():
+    last = channel.early_reply or (reply.result() if reply.done() else None)
+    if last is None:
         outbound_loop().call_soon_threadsafe(delivery.leave)
-    elif beats:
-        body = reply.result().body
-        await send({"type": "http.response.body", "body": _event(body) if takes_events else body})
+    elif has_begun:
+        body = as_event(last.body) if channel.takes_events else last.body
+        await send({"type": "http.response.body", "body": body})
     else:
-        await _send_reply(send, reply.result())
-
-
-def _keep_alive_event(progress_token: object, count: int) -> bytes:
-    """Some clients wait on only while they hear of progress."""
-    if type(progress_token) not in (str, int):
-        return b": working\n\n"
-    params = {"progressToken": progress_token, "progress": count}
-    message = {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
-    return _event(json.dumps(message).encode())
-
-
-def _event(message: bytes) -> bytes:
-    return b"event: message\ndata: " + message + b"\n\n"
+        await _send_reply(send, last)
 
 
 async def _answer(

@@ -33,7 +33,7 @@ from gateway.pending_calls import (
 from tools.calls.arguments import decode_arguments
 from tools.calls.call_path import StartedCall, begin_call, begin_found_call, complete_call
 from tools.calls.context import CallContext, Supervisor
-from tools.calls.records import cancel_calls
+from tools.calls.records import cancel_calls, finish_call
 from tools.calls.results import Result
 from tools.catalog import Tool
 from tools.models import ToolCall
@@ -81,6 +81,9 @@ def gateway_context(member: Member, pcid: str | None = None) -> CallContext:
     if delivery and delivery.limited_to:
         scope = f"{scope}.{delivery.limited_to.hex}"
     tool_set = delivery.tool_set if delivery else None
+    supervisor = GatewaySupervisor(pcid, _script_mark(pcid, scope, tool_set))
+    if delivery:
+        supervisor.listener = delivery.listener
     return CallContext(
         member=member,
         surface=GATEWAY,
@@ -89,7 +92,7 @@ def gateway_context(member: Member, pcid: str | None = None) -> CallContext:
         tool_set=tool_set,
         token_name=delivery.token_name if delivery else "",
         summarize=False,
-        supervisor=GatewaySupervisor(pcid, _script_mark(pcid, scope, tool_set)),
+        supervisor=supervisor,
     )
 
 
@@ -114,7 +117,7 @@ def begin_gateway_call(
     delivery.held.enter_context(active_calls.holding(context.job))
     begin = partial(_start_or_resume, context, tool, arguments, pcid)
     if tool.read_only:
-        return partial(_finish, context, begin())
+        return partial(_read if tool.server else _finish, context, begin())
     require_disk_space()
     digest = call_digest(member.pk, tool.name, arguments, _digest_mark(context, tool, pcid))
     if has_earlier_write(digest):
@@ -172,6 +175,18 @@ async def _take_over_or_write(
     return earlier or await _write(context, digest, await in_grouped_stage(begin))
 
 
+async def _read(context: CallContext, begun: Begun) -> Outcome:
+    """A call that changes nothing is cancelled at its server when its client gives up."""
+    if not isinstance(begun, StartedCall):
+        return await _finish(context, begun)
+    with current_delivery.get().cancellable():
+        return await _finish(context, begun)
+    if (record := begun.call.record).is_finished:
+        return record
+    told = Result.error("The caller cancelled this call.")
+    return await in_stage(finish_call, context, record, told, ToolCall.Status.CANCELLED)
+
+
 async def _write(context: CallContext, digest: str, begun: Begun) -> Outcome:
     return await current_delivery.get().keep_result(context, digest, _finish(context, begun))
 
@@ -196,8 +211,10 @@ async def _finish(context: CallContext, begun: Begun) -> Outcome:
 
 
 def status_result(outcome: Outcome) -> Result:
+    """What to tell the caller. The request holds `waiting` back for a while, if it can."""
     match outcome:
         case Waiting(pause):
+            current_delivery.get().awaited = pause
             return error_result(
                 "waiting",
                 f"{pause.title} is waiting for a person's approval, and has not run. "

@@ -63,6 +63,10 @@ class Endpoint(ABC):
     def find(self, name: str) -> Offer:
         """Raises `NoSuchTool`."""
 
+    def mcp_server(self) -> Server | None:
+        """The server whose prompts and resources are passed on here, if there is one."""
+        return None
+
 
 @dataclass(frozen=True)
 class ServerEndpoint(Endpoint):
@@ -99,6 +103,12 @@ class ServerEndpoint(Endpoint):
             refusal = refuse_unknown_tool(context, public_name).summary
             raise NoSuchTool(f"{refusal} {hint_for_unknown_tool(context, name, public_name)}")
         return make_offer(self.member, tool)
+
+    def mcp_server(self) -> Server | None:
+        if server := Server.objects.restrict(self.member).filter(slug=self.slug).first():
+            return None if server.openapi else server
+        self._toolset()  # it raises, unless this is a service
+        return None
 
     def _by_listed_name(self) -> dict[str, Tool]:
         """A tool is listed by its public name or, where clients would drop that, by an alias."""

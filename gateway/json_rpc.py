@@ -19,6 +19,10 @@ INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 HTTP_ERROR = -32000  # the HTTP status says why
 
+# The ids of the gateway's own requests begin with this. A response to one is read as `ANSWER`.
+QUESTION_ID = "question-"
+ANSWER = "notifications/pinkfish/answer"
+
 MAX_BODY_BYTES = MAX_ARGUMENT_BYTES
 # The message, its params and gateway_invoke's own arguments lie around a tool's.
 MAX_DEPTH = MAX_ARGUMENT_DEPTH + 3
@@ -37,8 +41,8 @@ class Request:
     method: str
     params: Json
 
-    def reply(self, result: Json) -> Reply:
-        return Reply(200, _encode(self.id, result=result))
+    def reply(self, result: Json, headers: dict[str, str] | None = None) -> Reply:
+        return Reply(200, _encode(self.id, result=result), headers or {})
 
 
 @dataclass
@@ -71,6 +75,8 @@ def read_request(body: bytes) -> Request:
     request_id = message.get("id")
     if "id" in message and type(request_id) not in (str, int):
         raise JsonRpcError(INVALID_REQUEST, "The id must be a string or an integer.", 400)
+    if "method" not in message and str(request_id).startswith(QUESTION_ID):
+        message, request_id = {"jsonrpc": "2.0", "method": ANSWER, "params": message}, None
     if problem := _find_problem(message):
         raise JsonRpcError(INVALID_REQUEST, problem, 400, request_id=request_id)
     return Request(request_id, message["method"], message.get("params") or {})

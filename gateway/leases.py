@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from approvals.models import TIME_TO_DECIDE, Pause
 from core.leases import Lease, LeaseRenewer
-from gateway.models import GATEWAY, SlowWrite
+from gateway.models import GATEWAY, RelayedQuestion, SlowWrite
 from tools.calls.gates import CallBlocked, require_approved
 from tools.calls.records import cancel_calls, unknown_outcome_message
 from tools.models import ToolCall
@@ -16,11 +16,13 @@ Status = ToolCall.Status
 
 CALL_LEASE = Lease(ToolCall, end_field="leased_until")
 WRITE_LEASE = Lease(SlowWrite, end_field="leased_until")
+QUESTION_LEASE = Lease(RelayedQuestion, end_field="leased_until")
 
 
 def _renew(jobs: list[str]) -> None:
     CALL_LEASE.renew_all(ToolCall.objects.filter(job__in=jobs, status=Status.STARTED))
     WRITE_LEASE.renew_all(SlowWrite.objects.filter(job__in=jobs))
+    QUESTION_LEASE.renew_all(RelayedQuestion.objects.filter(job__in=jobs))
 
 
 # The jobs of this process. A call's first lease runs from its creation, so a quick one writes none.

@@ -1,3 +1,4 @@
+import uuid
 from dataclasses import replace
 
 from django.conf import settings
@@ -63,6 +64,25 @@ class PendingRun(models.Model):
 
     def __str__(self) -> str:
         return self.digest
+
+
+class RelayedQuestion(models.Model):
+    """What a server asks a caller in one round of a call that some process holds open."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    member = models.ForeignKey(Member, models.CASCADE, related_name="+")
+    # The name under which that process renews the lease.
+    job = models.CharField(max_length=80, db_index=True)
+    # From 2026-07-28: a digest of the request, which the one that answers must repeat.
+    subject = models.CharField(max_length=64, blank=True)
+    questions = ExactJSONField()
+    answers = ExactJSONField(null=True)
+    # From 2026-07-28: the JSON-RPC message for the request that answers.
+    reply = ExactJSONField(null=True)
+    leased_until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.job
 
 
 class SlowWrite(models.Model):

@@ -1,4 +1,4 @@
-"""The part of MCP that a tools server speaks, in every revision and without sessions.
+"""The part of MCP that the gateway speaks, in every revision and without sessions.
 
 The SDK's own server would cost more than the rest of a call, and would rebuild each result from
 its models. Its checks of the 2026-07-28 envelope are used as they are.
@@ -17,6 +17,7 @@ from mcp_types.version import (
 from accounts.models.tokens import Token
 from connections.client.session import CLIENT_INFO as IDENTITY
 from core.stages import in_request_thread, in_stage
+from gateway.abandoned_writes import current_delivery
 from gateway.calls import Later, already
 from gateway.endpoints import Endpoint
 from gateway.json_rpc import (
@@ -26,6 +27,13 @@ from gateway.json_rpc import (
     JsonRpcError,
     Request,
 )
+from gateway.questions import (
+    continue_request,
+    listen_with_envelope,
+    listen_with_handshake,
+    session_headers,
+)
+from gateway.server_content import PARAMETERS, begin_capabilities, begin_relay
 from gateway.sets import endpoint_for
 from tools.calls.results import Result
 
@@ -43,8 +51,9 @@ def begin_request(
     """
     endpoint = endpoint_for(token, slug)
     if _has_envelope(request, headers):
-        return partial(_add_envelope, _begin_with_envelope(endpoint, request, headers))
-    return _begin_with_handshake(endpoint, request)
+        return partial(_add_envelope, _begin_with_envelope(token, slug, endpoint, request, headers))
+    listen_with_handshake(token, current_delivery.get(), headers)
+    return _begin_with_handshake(token, endpoint, request)
 
 
 def _has_envelope(request: Request, headers: dict[str, str]) -> bool:
@@ -54,7 +63,7 @@ def _has_envelope(request: Request, headers: dict[str, str]) -> bool:
     return isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta
 
 
-def _begin_with_handshake(endpoint: Endpoint, request: Request) -> Later[Json]:
+def _begin_with_handshake(token: Token, endpoint: Endpoint, request: Request) -> Later[Json]:
     """Up to 2025-11-25. Nothing is remembered of the handshake, so it may be left out."""
     match request.method:
         case "tools/call":
@@ -66,18 +75,25 @@ def _begin_with_handshake(endpoint: Endpoint, request: Request) -> Later[Json]:
             is_known = offered in HANDSHAKE_PROTOCOL_VERSIONS
             agreed = offered if is_known else LATEST_HANDSHAKE_VERSION
             greeting = {"protocolVersion": agreed, "serverInfo": IDENTITY}
-            return partial(in_stage, lambda: greeting | _server_description(endpoint))
+            session = session_headers(request.params.get("capabilities"))
+            current_delivery.get().channel.headers |= session
+            return _begin_greeting(token, endpoint, greeting)
         case "ping":
             return already({})
+        case method if method in PARAMETERS and (server := endpoint.mcp_server()):
+            return begin_relay(token.member, server, request, is_modern=False)
     raise _no_such_method(request, 200)
 
 
 def _begin_with_envelope(
-    endpoint: Endpoint, request: Request, headers: dict[str, str]
+    token: Token, slug: str, endpoint: Endpoint, request: Request, headers: dict[str, str]
 ) -> Later[Json]:
     """From 2026-07-28: each request states its revision, and repeats its routing in headers."""
     message = {"method": request.method, "params": request.params}
     _raise_if_rejected(inbound.classify_inbound_request(message, headers=headers))
+    if request.params.get("requestState") is not None:
+        return continue_request(token, request, slug)
+    listen_with_envelope(token, current_delivery.get(), request, slug)
     match request.method:
         case "tools/call":
             return _begin_call(endpoint, request.params, headers)
@@ -85,18 +101,33 @@ def _begin_with_envelope(
             return partial(in_request_thread, lambda: {"tools": endpoint.definitions(), **UNCACHED})
         case "server/discover":
             versions = {"supportedVersions": MODERN_PROTOCOL_VERSIONS}
-            return partial(in_stage, lambda: versions | _server_description(endpoint) | UNCACHED)
+            return _begin_greeting(token, endpoint, versions | UNCACHED)
+        case method if method in PARAMETERS and (server := endpoint.mcp_server()):
+            relay = begin_relay(token.member, server, request, is_modern=True)
+            is_cacheable = method.endswith(("/list", "/read"))
+            return partial(_uncached, relay) if is_cacheable else relay
     raise _no_such_method(request, 404)
 
 
 async def _add_envelope(finish: Later[Json]) -> Json:
     result = await finish()
     meta = result["_meta"] if isinstance(result.get("_meta"), dict) else {}
-    return result | {"resultType": "complete", "_meta": meta | {SERVER_INFO_META_KEY: IDENTITY}}
+    return {"resultType": "complete"} | result | {"_meta": meta | {SERVER_INFO_META_KEY: IDENTITY}}
 
 
-def _server_description(endpoint: Endpoint) -> Json:
-    return {"capabilities": CAPABILITIES, "instructions": endpoint.instructions()}
+async def _uncached(finish: Later[Json]) -> Json:
+    return await finish() | UNCACHED
+
+
+def _begin_greeting(token: Token, endpoint: Endpoint, greeting: Json) -> Later[Json]:
+    passed_on = begin_capabilities(token.member, endpoint.mcp_server())
+
+    async def greet() -> Json:
+        instructions = await in_stage(endpoint.instructions)
+        capabilities = CAPABILITIES | await passed_on()
+        return greeting | {"capabilities": capabilities, "instructions": instructions}
+
+    return greet
 
 
 def _begin_call(

@@ -15,7 +15,7 @@ from core.errors import JobInterrupted, LeaseLost
 from core.event_loop import outbound_loop
 from runs.events import announce_call, announce_pause, append_event
 from runs.lifecycle import RUN_LEASE
-from runs.models import Conversation, Run
+from runs.models import Conversation, Run, Surface
 from tools.calls.context import CallContext, Supervisor
 from tools.models import ToolCall
 
@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 OUT_OF_TIME = "The run reached its limit of {} seconds."
 EARLIER_RUNS = 200
+LIVE_PAGES = (Surface.CHAT, Surface.PREVIEW, Surface.WORKFLOW)
 
 # Set when this process is asked to stop.
 shutting_down = threading.Event()
@@ -54,7 +55,9 @@ class RunSupervisor(Supervisor):
     def __init__(self, run: Run) -> None:
         self.run = run
         self.started_by = run.started_by
-        self.claimed_at = time.monotonic()
+        self.is_watched = run.surface in LIVE_PAGES
+        self.claimed_at = self._waited_until = time.monotonic()
+        self._limit: asyncio.TimerHandle | None = None
         self.wake_at: datetime | None = None
         self.lost = threading.Event()
         self._program: asyncio.Task[Any] | None = None
@@ -82,6 +85,19 @@ class RunSupervisor(Supervisor):
             told = OUT_OF_TIME.format(settings.PINKFISH_RUN_SECONDS)
             raise RunFailed(told, cause=told)
 
+    def note_waiting(self, since: float) -> None:
+        since, self._waited_until = max(since, self._waited_until), time.monotonic()
+        self.claimed_at += self._waited_until - since
+        if self._limit:
+            self._set_limit()
+
+    def _set_limit(self) -> None:
+        if self._limit:
+            self._limit.cancel()
+        # A timer may fire a moment early, when `check` would not yet raise.
+        seconds = self.run.seconds_left - self.seconds_held + 0.02
+        self._limit = asyncio.get_running_loop().call_later(seconds, self._cancel)
+
     def wake_by(self, time: datetime) -> None:
         """If the run goes on to wait, it does so until `time` at the latest."""
         self.wake_at = min(time, self.wake_at or time)
@@ -90,17 +106,16 @@ class RunSupervisor(Supervisor):
         """Run the program. It is cancelled when `check` would raise, and that error is raised."""
         self.check()
         self._program = asyncio.current_task()
-        # A timer may fire a moment early, when `check` would not yet raise.
-        seconds = self.run.seconds_left - self.seconds_held + 0.02
-        limit = asyncio.get_running_loop().call_later(seconds, self._cancel)
+        self._set_limit()
         try:
             return await program()
         except asyncio.CancelledError:
             self.check()
             raise
         finally:
-            limit.cancel()
-            self._program = None
+            if self._limit:
+                self._limit.cancel()
+            self._program = self._limit = None
 
     def interrupt(self) -> None:
         """Cancel the program, from any thread, because `check` now raises."""

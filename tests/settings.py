@@ -24,6 +24,7 @@ from pinkfish.settings import CACHES, DATABASES, REDIS_URL  # noqa: E402
 PINKFISH_OUTBOUND_ALLOW = ["127.0.0.1"]
 PINKFISH_FETCH_ALLOW = ["127.0.0.1"]
 PINKFISH_RETRIEVAL_MODEL = "off"
+PINKFISH_APPROVAL_WAIT_SECONDS = 0
 LOGGING_CONFIG = None
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 # Look static files up on demand, rather than scanning them for every test's client.

@@ -8,8 +8,10 @@ from connections.client.endpoint import (  # noqa: F401
 )
 from connections.client.pool import (  # noqa: F401
     call_tool,
+    capabilities,
     close_all,
     close_session,
     list_tools,
     on_tools_changed,
+    request,
 )

@@ -11,6 +11,8 @@ from core.errors import OperationFailed
 Json = dict[str, Any]
 
 MAX_QUOTE_LENGTH = 500
+# In a text block's `_meta`: it says something about the result, and is no part of its data.
+REMARK = "pinkfish/remark"
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,7 @@ DRAIN_SECONDS = 0.05
 class _Position:
     """Where an event stream broke off, and how long the server wants us to wait."""
 
+    request_id: int | None = None
     event_id: str = ""
     retry_seconds: float = 1
 
@@ -158,7 +159,7 @@ class StreamableHttp(Transport):
         self.session_id = ""
 
     async def request(self, message: Json, headers: Mapping[str, str]) -> Json:
-        position = _Position()
+        position = _Position(message["id"])
         try:
             async with self.exchanges.open(
                 "POST", self._headers() | dict(headers), encode(message)
@@ -239,7 +240,7 @@ class StreamableHttp(Transport):
                         async with asyncio.timeout(DRAIN_SECONDS):
                             await anext(events, None)
                     return message
-                self.handle(message)
+                self.handle(message, position.request_id)
         return None
 
     async def _resume(self, position: _Position) -> Json:

@@ -8,6 +8,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from connections.client.endpoint import Endpoint, Json, SessionLost, UpstreamError
+from connections.client.exchange import NO_LISTENER, Exchange, Listener
 
 if TYPE_CHECKING:
     from connections.client.session import Session
@@ -30,12 +31,45 @@ async def list_tools(endpoint: Endpoint, *, timeout: float = LIST_SECONDS) -> li
 
 
 async def call_tool(
-    endpoint: Endpoint, name: str, arguments: Mapping[str, Any], *, timeout: float = CALL_SECONDS
+    endpoint: Endpoint,
+    name: str,
+    arguments: Mapping[str, Any],
+    *,
+    timeout: float = CALL_SECONDS,
+    listener: Listener = NO_LISTENER,
 ) -> Json:
     """The wire-format result. A call is sent again only if it certainly did not run."""
+    exchange = Exchange(endpoint, listener)
     return await _with_session(
-        endpoint, lambda session: session.call_tool(name, arguments), timeout, is_call=True
+        endpoint,
+        lambda session: session.call_tool(name, arguments, exchange),
+        timeout,
+        is_call=True,
+        exchange=exchange,
     )
+
+
+async def request(
+    endpoint: Endpoint, method: str, params: Json, *, timeout: float, listener: Listener
+) -> Json:
+    """The result of a request that changes nothing, such as resources/read."""
+    exchange = Exchange(endpoint, listener)
+    return await _with_session(
+        endpoint,
+        lambda session: session.converse(method, params, exchange),
+        timeout,
+        is_call=False,
+        exchange=exchange,
+    )
+
+
+async def capabilities(endpoint: Endpoint) -> Json:
+    """What the server declared when its session was opened."""
+
+    async def read(session: "Session") -> Json:
+        return session.capabilities
+
+    return await _with_session(endpoint, read, OPEN_SECONDS, is_call=False)
 
 
 async def close_session(key: str) -> None:
@@ -157,7 +191,12 @@ def _pooled_session_for(endpoint: Endpoint) -> _PooledSession:
 
 
 async def _with_session(
-    endpoint: Endpoint, work: Callable[["Session"], Awaitable[T]], seconds: float, *, is_call: bool
+    endpoint: Endpoint,
+    work: Callable[["Session"], Awaitable[T]],
+    seconds: float,
+    *,
+    is_call: bool,
+    exchange: Exchange | None = None,
 ) -> T:
     sent = False
 
@@ -177,7 +216,9 @@ async def _with_session(
             slot.leave()
 
     try:
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(seconds) as limit:
+            if exchange:
+                exchange.limit = limit
             try:
                 return await attempt()
             except SessionLost:

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import itertools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from importlib import metadata
 from typing import Any
 
 import mcp_types
 from mcp.shared.inbound import (
+    NAME_BEARING_METHODS,
     encode_header_value,
     find_invalid_x_mcp_header,
     mcp_param_headers,
@@ -21,13 +22,20 @@ from mcp_types.version import (
     LATEST_MODERN_VERSION,
 )
 
-from connections.client.endpoint import Endpoint, ErrorReply, Json, SessionLost, UpstreamError
+from connections.client.endpoint import (
+    REMARK,
+    Endpoint,
+    ErrorReply,
+    Json,
+    SessionLost,
+    UpstreamError,
+)
+from connections.client.exchange import ELICIT, MAX_CALL_ROUNDS, MODES, Exchange
 from connections.client.http_transports import Sse, StreamableHttp
 from connections.client.stdio import Stdio
 from connections.client.transport import Transport, error_from_reply
 
 PROBE_SECONDS = 10
-MAX_CALL_ROUNDS = 10
 RELISTEN_SECONDS = (1, 5, 30)
 
 CLIENT_INFO = {"name": "pinkfish", "title": "Pinkfish", "version": "0"}
@@ -46,6 +54,7 @@ class Session:
     def __init__(self, endpoint: Endpoint, tools_changed: Callable[[], None]) -> None:
         self.endpoint = endpoint
         self.transport: Transport = Stdio(endpoint, tools_changed)
+        self.capabilities: Json = {}
         self._ids = itertools.count(1)
         # For each tool, the arguments that its schema wants mirrored in HTTP headers.
         self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}
@@ -56,6 +65,8 @@ class Session:
 
     async def open(self) -> None:
         greeting = await (self._open_process() if self.endpoint.command else self._open_url())
+        if isinstance(declared := greeting.get("capabilities"), dict):
+            self.capabilities = declared
         match greeting:
             case {"capabilities": {"tools": {"listChanged": True}}}:
                 self.transport.keep_running(self._listen())
@@ -74,23 +85,40 @@ class Session:
             self._mirrored = {tool["name"]: x_mcp_header_map(tool["inputSchema"]) for tool in tools}
         return tools
 
-    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> Json:
+    async def call_tool(self, name: str, arguments: Mapping[str, Any], exchange: Exchange) -> Json:
+        params = {"name": name, "arguments": dict(arguments)}
         try:
-            result = await self._call(name, dict(arguments), {})
+            result = await self.converse("tools/call", params, exchange)
         except ErrorReply as error:
             if error.code != mcp_types.HEADER_MISMATCH:
                 raise
             await self.list_tools()
-            result = await self._call(name, dict(arguments), {})
-        for _ in range(MAX_CALL_ROUNDS):
-            if result.pop("resultType", None) != "input_required":
-                return self._checked(result)
-            if not (continuation := _decline_questions(result)):
-                break
-            try:
-                result = await self._call(name, dict(arguments), continuation)
-            except UpstreamError as error:
-                raise UpstreamError(str(error), maybe_ran=True) from None
+            result = await self.converse("tools/call", params, exchange)
+        result = self._checked(result)
+        for notice in exchange.notices:
+            result["content"].append({"type": "text", "text": notice, "_meta": {REMARK: True}})
+        return result
+
+    async def converse(self, method: str, params: Json, exchange: Exchange) -> Json:
+        """Make a request, and continue it with answers for as long as the server asks for some."""
+        try:
+            result = await self._request(method, params, exchange)
+            for _ in range(MAX_CALL_ROUNDS):
+                if result.pop("resultType", None) != "input_required":
+                    return result
+                if not (continuation := await _answer_questions(result, exchange)):
+                    break
+                try:
+                    result = await self._request(method, params | continuation, exchange)
+                except UpstreamError as error:
+                    # Whatever it is, it must not have the request sent again from its start.
+                    raise UpstreamError(str(error), maybe_ran=True) from None
+        except UpstreamError as error:
+            if exchange.notices:
+                error.args = (" ".join([str(error), *exchange.notices]),)
+            raise
+        finally:
+            await exchange.close()
         message = f"{self.endpoint.name} asked for input mid-call, which Pinkfish cannot give."
         raise UpstreamError(message, maybe_ran=True)
 
@@ -138,7 +166,7 @@ class Session:
         return None
 
     async def _initialize(self) -> Json:
-        offer = {"protocolVersion": LATEST_HANDSHAKE_VERSION, "capabilities": {}}
+        offer = {"protocolVersion": LATEST_HANDSHAKE_VERSION, "capabilities": _offering(MODES)}
         greeting = await self._request("initialize", offer | {"clientInfo": CLIENT_INFO})
         if greeting.get("protocolVersion") not in HANDSHAKE_PROTOCOL_VERSIONS:
             message = f"{self.endpoint.name} speaks a revision of MCP that Pinkfish does not."
@@ -163,36 +191,42 @@ class Session:
                     return
             await asyncio.sleep(pause)
 
-    async def _call(self, name: str, arguments: Json, continuation: Json) -> Json:
-        headers = {}
-        if self.modern:
-            headers = mcp_param_headers(self._mirrored.get(name, {}), arguments)
-            headers["mcp-name"] = encode_header_value(name)
-        params = {"name": name, "arguments": arguments, **continuation}
-        return await self._request("tools/call", params, headers)
-
-    async def _request(
-        self, method: str, params: Json, headers: dict[str, str] | None = None
-    ) -> Json:
-        headers = headers or {}
-        if self.modern:
-            params = params | {"_meta": ENVELOPE}
-            headers["mcp-method"] = method
-        request_id = next(self._ids)
+    async def _request(self, method: str, params: Json, exchange: Exchange | None = None) -> Json:
+        request_id, transport = next(self._ids), self.transport
+        headers = self._routing(method, params) if self.modern else {}
+        meta: Json = ENVELOPE if self.modern else {}
+        if exchange:
+            transport.exchanges_by_id[request_id] = exchange
+            if exchange.listener.progress:
+                meta = meta | {"progressToken": request_id}
+            if self.modern and (modes := exchange.listener.modes):
+                meta = meta | {mcp_types.CLIENT_CAPABILITIES_META_KEY: _offering(modes)}
+        params = params | {"_meta": meta} if meta else params
         try:
-            reply = await self.transport.request(
+            reply = await transport.request(
                 {"id": request_id, "method": method, "params": params}, headers
             )
         except asyncio.CancelledError:
-            if method.startswith("tools/"):
-                self.transport.cancel(request_id)
+            if exchange or method.startswith("tools/"):
+                transport.cancel(request_id)
             raise
+        finally:
+            transport.exchanges_by_id.pop(request_id, None)
         match reply:
             case {"error": dict(error)}:
                 raise error_from_reply(self.endpoint, error)
             case {"result": dict(result)}:
                 return result
         raise self._malformed()
+
+    def _routing(self, method: str, params: Json) -> dict[str, str]:
+        headers = {}
+        if method == "tools/call":
+            mirrored = self._mirrored.get(params["name"], {})
+            headers = mcp_param_headers(mirrored, params["arguments"])
+        if name := NAME_BEARING_METHODS.get(method):
+            headers["mcp-name"] = encode_header_value(params[name])
+        return headers | {"mcp-method": method}
 
     def _checked(self, result: Json) -> Json:
         content = result["content"] = result.get("content") or []
@@ -217,14 +251,20 @@ def _is_block(block: Any) -> bool:
     )
 
 
-def _decline_questions(result: Json) -> Json:
-    """The parameters that continue a paused call with each question declined, or {} if none."""
+def _offering(modes: Collection[str]) -> Json:
+    return {"elicitation": {mode: {} for mode in modes}}
+
+
+async def _answer_questions(result: Json, exchange: Exchange) -> Json:
+    """The parameters that continue a paused request, or {} if it wants what we cannot give."""
     continuation = {"requestState": result["requestState"]} if "requestState" in result else {}
-    questions = result.get("inputRequests")
-    for key, question in questions.items() if isinstance(questions, dict) else ():
-        if not (isinstance(question, dict) and question.get("method") == "elicitation/create"):
+    requests, questions = result.get("inputRequests"), {}
+    for key, request in requests.items() if isinstance(requests, dict) else ():
+        if not (isinstance(request, dict) and request.get("method") == ELICIT):
             return {}
-        continuation.setdefault("inputResponses", {})[key] = {"action": "decline"}
+        questions[key] = request["params"] if isinstance(request.get("params"), dict) else {}
+    if questions:
+        continuation["inputResponses"] = await exchange.answer(questions)
     return continuation
 
 

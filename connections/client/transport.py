@@ -14,6 +14,7 @@ from typing import Any
 import mcp_types
 
 from connections.client.endpoint import Endpoint, ErrorReply, Json, SessionLost, UpstreamError
+from connections.client.exchange import DECLINE, ELICIT, Exchange, describe_question
 
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 MAX_BACKGROUND_TASKS = 1000
@@ -48,9 +49,17 @@ def is_reply(message: Json) -> bool:
 
 
 def error_from_reply(endpoint: Endpoint, error: Json, status: int = 200) -> ErrorReply:
-    code = error.get("code")
+    code, said = error.get("code"), endpoint.quote(str(error.get("message")))
+    match error:
+        case {
+            "code": mcp_types.URL_ELICITATION_REQUIRED,
+            "data": {"elicitations": [dict(first), *_]},
+        }:
+            said += f" A person must first follow its link: {describe_question(endpoint, first)}"
+        case {"data": {"requiredCapabilities": {"elicitation": _}}}:
+            said += " It has a question, and nobody is there to answer."
     return ErrorReply(
-        f"{endpoint.name} answered with an error: {endpoint.quote(str(error.get('message')))}",
+        f"{endpoint.name} answered with an error: {said}",
         maybe_ran=code not in NEVER_RAN_CODES and not 400 <= status < 500,
         status=status,
         code=code,
@@ -63,6 +72,8 @@ class Transport(abc.ABC):
         self.tools_changed = tools_changed
         self.alive = True
         self.version = ""
+        # The requests under way that may bring progress or questions, by id.
+        self.exchanges_by_id: dict[int, Exchange] = {}
         self._readers: set[asyncio.Task[None]] = set()
         self._posts: set[asyncio.Task[None]] = set()
 
@@ -93,15 +104,36 @@ class Transport(abc.ABC):
     def keep_running(self, reader: Coroutine[Any, Any, None]) -> None:
         self._readers.add(asyncio.create_task(reader))
 
-    def handle(self, message: Json) -> None:
-        method = message.get("method")
+    def handle(self, message: Json, request_id: int | None = None) -> None:
+        """Act on a server's own message. `request_id` is of the request on whose stream it came."""
+        method, params = message.get("method"), message.get("params")
+        params = params if isinstance(params, dict) else {}
         if method == "notifications/tools/list_changed":
             self.tools_changed()
+        elif method == "notifications/progress":
+            token = params.get("progressToken")
+            if isinstance(token, int) and (exchange := self.exchanges_by_id.get(token)):
+                exchange.report_progress(params)
+        elif method == "notifications/cancelled":
+            for exchange in self.exchanges_by_id.values():
+                exchange.withdraw(params.get("requestId"))
+        elif method == ELICIT and "id" in message:
+            self._pass_on_question(message["id"], params, request_id)
         elif method == "ping" and "id" in message:
             self.post({"id": message["id"], "result": {}})
         elif method and "id" in message:
             error = {"code": mcp_types.METHOD_NOT_FOUND, "message": "Method not found"}
             self.post({"id": message["id"], "error": error})
+
+    def _pass_on_question(self, question_id: Any, question: Json, request_id: int | None) -> None:
+        askers = [each for key, each in self.exchanges_by_id.items() if request_id in (key, None)]
+        if len(askers) == 1:
+            askers[0].answer_later(question_id, question, self.post)
+            return
+        # Several people may share a session, and none may see what was meant for another.
+        self.post({"id": question_id, "result": DECLINE})
+        for exchange in askers:
+            exchange.note_unplaced_question()
 
     async def close(self) -> None:
         # Cancellations still have to reach the server.

@@ -11,12 +11,10 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 import httpx2
 
+from connections.client.endpoint import REMARK
 from connections.client.http_transports import media_type
 from connections.rest.description import is_text
 from connections.rest.schemas import Json
-
-# In a text block's `_meta`: it says something about the result, and is no part of its data.
-REMARK = "pinkfish/remark"
 
 _PAGING_HEADER = re.compile(r"next|cursor|continuation|total|pagina|has-?more|\Acontent-range\Z")
 _ABOUT_CONTENT = ("content-type", "content-length", "last-modified", "etag")

@@ -15,6 +15,7 @@ from gateway.client_settings import client_settings
 from tests.support import make, node
 from tests.support.gateway import data, text
 from tests.support.loopback import serving
+from tests.support.talking_upstream import TalkingUpstream
 from tests.support.upstream import PIXEL_PNG, READ_ONLY, taking
 from tools.models import Approval
 
@@ -127,9 +128,15 @@ RICH = {
 
 
 @pytest.fixture
-def with_token(caller, builder, upstream):
+def talking():
+    with TalkingUpstream({"builder-key": "builder"}) as upstream:
+        yield upstream
+
+
+@pytest.fixture
+def with_token(caller, builder, talking):
     """The suite cannot send a token, so it goes through a relay that adds one."""
-    upstream.tools.clear()
+    upstream = talking
     for name, wire in FIXTURES.items():
         result = mcp_types.CallToolResult.model_validate(wire)
         upstream.add_tool(name, description=name, handler=lambda _, result=result: result)
@@ -142,8 +149,13 @@ def with_token(caller, builder, upstream):
         headers = [*request.headers.items(), ("Authorization", f"Bearer {caller.jwt}")]
         url, body = caller.site + request.path, await request.read()
         async with aiohttp.request(request.method, url, headers=headers, data=body) as answer:
-            kind = answer.headers.get("Content-Type")
-            return web.Response(status=answer.status, body=await answer.read(), content_type=kind)
+            kept = ("Content-Type", "Mcp-Session-Id")
+            passed = {name: answer.headers[name] for name in kept if name in answer.headers}
+            response = web.StreamResponse(status=answer.status, headers=passed)
+            await response.prepare(request)
+            async for chunk in answer.content.iter_any():
+                await response.write(chunk)
+            return response
 
     with serving(relay) as origin:
         yield origin
@@ -152,25 +164,38 @@ def with_token(caller, builder, upstream):
 ALWAYS = [
     *("tools-list", "tools-call-simple-text", "tools-call-image", "tools-call-audio"),
     *("tools-call-embedded-resource", "tools-call-mixed-content", "tools-call-error"),
-    *("json-schema-2020-12", "dns-rebinding-protection"),
+    *("json-schema-2020-12", "dns-rebinding-protection", "tools-call-with-progress"),
+    *("resources-list", "resources-read-text", "resources-read-binary", "resources-templates-read"),
+    *("prompts-list", "prompts-get-simple", "prompts-get-with-args", "prompts-get-with-image"),
+    *("prompts-get-embedded-resource", "completion-complete", "server-sse-multiple-streams"),
+]
+INPUT_REQUIRED = [
+    *("basic-elicitation", "request-state", "multi-round", "missing-input-response"),
+    *("non-tool-request", "result-type", "unsupported-methods", "tampered-state"),
+    *("ignore-extra-params", "validate-input"),
 ]
 # docs/contributors/mcp-client.md says why the suite's other scenarios do not apply.
 SCENARIOS = {
-    "2025-11-25": [*ALWAYS, "server-initialize", "ping"],
+    "2025-11-25": [
+        *ALWAYS,
+        *("server-initialize", "ping", "tools-call-elicitation"),
+        *("elicitation-sep1034-defaults", "elicitation-sep1330-enums"),
+    ],
     "2026-07-28": [
         *ALWAYS,
-        *("server-stateless", "caching", "server-sse-multiple-streams"),
+        *("server-stateless", "caching", "sep-2164-resource-not-found"),
+        *(f"input-required-result-{each}" for each in INPUT_REQUIRED),
         *("http-header-validation", "http-custom-header-server-validation"),
     ],
 }
-# These need prompts, resources, or a tool that asks its client for sampling.
-CHECKS_THAT_DO_NOT_APPLY = re.compile(
-    "sep-2549-(prompts|resources)-|sep-2575-.*(undeclared|missing)-capability"
-)
+# These need a tool that asks its client for sampling.
+CHECKS_THAT_DO_NOT_APPLY = re.compile("sep-2575-.*(undeclared|missing)-capability")
 
 
 @pytest.mark.parametrize("revision", SCENARIOS)
-def test_the_conformance_scenarios_of_a_tools_server_pass(with_token, revision, tmp_path):
+def test_the_conformance_scenarios_of_all_that_the_gateway_offers_pass(
+    with_token, revision, tmp_path
+):
     def run(slug, *selection):
         command = node.command("conformance", "server", "--url", f"{with_token}/{slug}", *selection)
         options = ["--spec-version", revision, "--output-dir", tmp_path / slug]
@@ -178,10 +203,13 @@ def test_the_conformance_scenarios_of_a_tools_server_pass(with_token, revision, 
 
     run("test", "--suite", "all")
     run("json", "--scenario", "json-schema-2020-12")
+    faults = {}
     for scenario in SCENARIOS[revision]:
         slug = "json" if scenario.startswith("json") else "test"
         [report] = (tmp_path / slug).glob(f"server-{scenario}-20??-*/checks.json")
         checks = json.loads(report.read_text())
         applying = [each for each in checks if not CHECKS_THAT_DO_NOT_APPLY.match(each["id"])]
-        assert [each for each in applying if each["status"] in ("FAILURE", "WARNING")] == []
-        assert any(each["status"] == "SUCCESS" for each in applying), scenario
+        failed = [each for each in applying if each["status"] in ("FAILURE", "WARNING")]
+        if failed or not any(each["status"] == "SUCCESS" for each in applying):
+            faults[scenario] = [(each["id"], each.get("errorMessage")) for each in failed]
+    assert not faults, json.dumps(faults)

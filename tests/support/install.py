@@ -81,6 +81,7 @@ class Install:
             "PINKFISH_OUTBOUND_ALLOW": "127.0.0.1",
             "PINKFISH_FETCH_ALLOW": "127.0.0.1",
             "PINKFISH_RETRIEVAL_MODEL": "off",
+            "PINKFISH_APPROVAL_WAIT_SECONDS": "0",
         }
         self.environment = inherited | own | environment
         self.program = COMMAND  # another release's, before an upgrade

@@ -140,7 +140,14 @@ CONSTANTS = {
     """,
     "A tool's own name": "tools.models.MAX_TOOL_NAME_LENGTH",
     "A tool's description": "tools.servers.sync.MAX_DESCRIPTION_LENGTH",
-    "Requests for input within one call": "connections.client.session.MAX_CALL_ROUNDS",
+    "Requests for input within one call": "connections.client.exchange.MAX_CALL_ROUNDS",
+    "A server's questions at one time": """
+        connections.client.exchange.MAX_QUESTIONS connections.client.exchange.MAX_QUESTION_BYTES
+    """,
+    "Time to answer a server's question": "connections.client.exchange.MAX_MINUTES_TO_ANSWER",
+    "A prompt, a resource or a page of them, at the gateway": (
+        "gateway.server_content.MAX_ANSWER_BYTES"
+    ),
     "A connection's name": "connections.actions.MAX_NAME_LENGTH",
     "An API key": "connections.actions.MAX_KEY_LENGTH",
     "An OAuth sign-in": "connections.oauth.flow.ATTEMPT_LIFETIME",

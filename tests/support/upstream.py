@@ -42,6 +42,8 @@ class Call:
     account: str  # the name that `keys` gives that key, or "anonymous"
     headers: dict = field(repr=False)
     cancelled: bool = False
+    context: object = field(default=None, repr=False)  # these two are the SDK's
+    params: object = field(default=None, repr=False)
 
 
 def taking(**properties):
@@ -63,6 +65,8 @@ class Upstream:
     `authorization_server` is the issuer that it names to OAuth clients.
     """
 
+    streams = False  # whether it answers with events even without sessions
+
     def __init__(
         self, keys=None, *, page_size=None, stateful=False, sse=False, authorization_server=None
     ):
@@ -78,6 +82,9 @@ class Upstream:
         self._loop = None
         self._released = asyncio.Event()
         self.reset()
+
+    def more_handlers(self):
+        return {}
 
     def reset(self):
         """Forget the calls, end held ones, and go back to the default tools."""
@@ -188,13 +195,14 @@ class Upstream:
             on_call_tool=self._call_tool,
             on_subscriptions_listen=ListenHandler(self._bus),
             get_tool_input_schema=lambda name: self.tools.get(name, [{}])[0].get("inputSchema"),
+            **self.more_handlers(),
         )
         self._sse = SseServerTransport("/messages")
         self._manager = StreamableHTTPSessionManager(
             self._mcp,
             stateless=not self.stateful,
-            json_response=not self.stateful,
-            json_cancel_on_disconnect=not self.stateful,
+            json_response=not (self.stateful or self.streams),
+            json_cancel_on_disconnect=not (self.stateful or self.streams),
         )
         running = asyncio.Event()
 
@@ -249,6 +257,7 @@ class Upstream:
         key = _credential(headers)
         account = (self.keys or {}).get(key, "anonymous")
         call = Call(params.name, params.arguments or {}, key, account, dict(headers))
+        call.context, call.params = context, params
         tool = self.tools.get(call.tool)
         with self._changed:
             self.calls.append(call)

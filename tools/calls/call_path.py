@@ -125,7 +125,7 @@ def begin_call(
     """The stage before the tool runs. Pass what it returns to `complete_call`."""
     context.supervisor.check()
     record = next(iter(_call_with_key(context.job, key)), None) if key else None
-    record = record or _new_record(context, name, arguments, key)
+    record = record or new_record(context, name, arguments, key)
     if record.is_finished:
         return record
     if record.status == Status.STARTED and not record.repeatable:
@@ -135,7 +135,7 @@ def begin_call(
 
 def begin_found_call(context: CallContext, tool: Tool, arguments: Any) -> ToolCall | StartedCall:
     """`begin_call`, for a tool that `find_tool` has given for this context in this same stage."""
-    record = _new_record(context, tool.name, arguments, None)
+    record = new_record(context, tool.name, arguments, None)
     return _check_and_start(context, record, arguments, None, tool)
 
 
@@ -188,7 +188,7 @@ def _record_halt(
 
 
 def refuse_unknown_tool(context: CallContext, name: str) -> ToolCall:
-    record = _new_record(context, name, {}, None)
+    record = new_record(context, name, {}, None)
     return _finish_blocked(context, record, _no_such_tool(record))
 
 
@@ -204,7 +204,7 @@ def _no_such_tool(record: ToolCall, similar: Sequence[str] = ()) -> CallBlocked:
     )
 
 
-def _new_record(context: CallContext, name: str, arguments: Any, key: str | None) -> ToolCall:
+def new_record(context: CallContext, name: str, arguments: Any, key: str | None) -> ToolCall:
     name = storable(name)[:320]
     kept = {} if shape_error(arguments) else arguments
     return ToolCall(

@@ -9,6 +9,7 @@ from django.db import transaction
 
 from accounts.models import Member
 from approvals.models import Pause
+from connections.client.exchange import NO_LISTENER
 from connections.models import Connection
 from core.errors import ControlFlow, OperationFailed
 from core.stages import to_the_end
@@ -34,6 +35,13 @@ class Supervisor:
     follows_calls = True
     # Who asked for the job, as an address or a label, if it may be another than its member.
     started_by = ""
+    # Whether a person sees the job's cards while it is running, and not only once it waits.
+    is_watched = False
+    # Otherwise, who hears of a server's progress and answers its questions.
+    listener = NO_LISTENER
+
+    def note_waiting(self, since: float) -> None:
+        """From this `time.monotonic()` until now, a call has been open but waited for a person."""
 
     def check(self) -> None:
         """Raise `JobInterrupted` if the job must stop. Called often, so it makes no query."""

@@ -94,13 +94,19 @@ def require_connection(context: CallContext, tool: Tool, record: ToolCall) -> Co
 
     Raises `WaitingForPerson` if someone must connect or choose, and `CallBlocked` if nobody can.
     """
-    server = tool.server
-    if server is None:
+    if tool.server is None:
         return None
+    return resolve_connection(context, tool.server, tool.toolset_key, record)
+
+
+def resolve_connection(
+    context: CallContext, server: Server, toolset_key: str, record: ToolCall
+) -> Connection | None:
+    """`require_connection`, for any request to a server."""
     # Once a call has shown or used a connection, it is that one or none.
     bound = str(record.connection_id) if record.connection_id else None
     chosen = context.selection or context.tool_set
-    pin = chosen.pin(tool.toolset_key) if chosen else None
+    pin = chosen.pin(toolset_key) if chosen else None
     if (
         context.tool_set
         and pin

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from connections.rest.answers import REMARK
+from connections.client.endpoint import REMARK
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from core.db.prepared import prepared
 from core.stages import in_stage
 from tools.calls.context import Call, ToolError
 from tools.calls.results import Result
+from tools.calls.server_questions import listener_for
 from tools.catalog import Provider, Tool, Toolset
 from tools.models import ServerTool
 from tools.selection import Selection
@@ -116,7 +117,8 @@ def _tool(server: Server, row: ServerTool) -> Tool:
 
 
 async def _execute(server: Server, row: ServerTool, call: Call) -> Result:
-    return Result(await call_upstream(server, call.connection, row.name, call.arguments))
+    listener = listener_for(server, call)
+    return Result(await call_upstream(server, call.connection, row.name, call.arguments, listener))
 
 
 async def _execute_operation(server: Server, row: ServerTool, call: Call) -> Result:

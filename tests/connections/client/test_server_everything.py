@@ -3,6 +3,7 @@
 import pytest
 
 from connections import client
+from connections.client.exchange import Listener
 from core.event_loop import wait_for
 from tests.support import node
 from tests.support.ports import free_port
@@ -31,6 +32,21 @@ def test_its_tools_are_listed_and_called(everything):
     assert "image" in [block["type"] for block in call("get-tiny-image")["content"]]
     assert "temperature" in call("get-structured-content", location="Chicago")["structuredContent"]
     assert call("get-sum", a="one")["isError"] is True
+
+
+def test_its_progress_and_questions_reach_the_listener(everything):
+    heard = []
+
+    async def accept(questions):
+        return {key: {"action": "accept", "content": {"name": "Ada"}} for key in questions}
+
+    def call(tool, **arguments):
+        listener = Listener(heard.append, accept, ["form"])
+        return wait_for(client.call_tool(everything, tool, arguments, listener=listener))
+
+    call("trigger-long-running-operation", duration=0.1, steps=2)
+    assert heard[0] == {"progress": 1, "total": 2}
+    assert "Ada" in str(call("trigger-elicitation-request")["content"])
 
 
 def test_a_call_after_its_restart_opens_a_new_session():

@@ -16,6 +16,7 @@ import pytest
 from django.urls import reverse
 
 from connections import client
+from connections.client.exchange import MODES, NO_LISTENER, Listener
 from connections.models import Server
 from connections.servers import add_server
 from connections.upstream import list_upstream_tools
@@ -28,7 +29,6 @@ pytestmark = pytest.mark.peers
 
 # docs/contributors/mcp-client.md gives the reason for each.
 EXCEPTIONS = {
-    "elicitation-sep1034-client-defaults",
     "auth/client-credentials-basic",
     "auth/client-credentials-jwt",
     "auth/dpop",
@@ -52,7 +52,7 @@ def play(admin, browser, scenario, url, context):
     add_server(admin, server)
     if auth == "none":
         with contextlib.suppress(client.UpstreamError):
-            use_tools(server, None, context)
+            use_tools(server, None, context, Listener(ask=accept_untouched, modes=MODES))
         return
     if "client_secret" in context:
         page = reverse("oauth:client", args=[server.slug])
@@ -73,7 +73,12 @@ def play(admin, browser, scenario, url, context):
                 return
 
 
-def use_tools(server, connection, context):
+async def accept_untouched(questions):
+    """A person who accepts each form without filling it in."""
+    return {key: {"action": "accept", "content": {}} for key in questions}
+
+
+def use_tools(server, connection, context, listener=NO_LISTENER):
     tools = list_upstream_tools(server, connection)
     examples = {
         "number": 2,
@@ -92,7 +97,7 @@ def use_tools(server, connection, context):
         for tool in tools
     ]
     for call in calls:
-        call_upstream(server, connection, call["name"], call["arguments"])
+        call_upstream(server, connection, call["name"], call["arguments"], listener)
 
 
 @pytest.mark.parametrize(

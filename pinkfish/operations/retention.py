@@ -16,7 +16,11 @@ BATCH = 200
 
 
 def delete_older_than(cutoff: datetime) -> None:
-    for runs in _batches(Run.objects.filter(finished_at__lt=cutoff)):
+    # A call whose outcome is unknown stays, with its run, until a person has settled it.
+    in_doubt = ToolCall.objects.filter(status=ToolCall.Status.UNKNOWN)
+    jobs_in_doubt = in_doubt.filter(job__startswith="run.").values_list("job", flat=True)
+    unsettled = Q(pk__in={job.removeprefix("run.") for job in jobs_in_doubt})
+    for runs in _batches(Run.objects.filter(~unsettled, finished_at__lt=cutoff)):
         jobs = [run.job for run in runs.only("pk")]
         with transaction.atomic():
             for model in (ToolCall, Pause):
@@ -25,16 +29,17 @@ def delete_older_than(cutoff: datetime) -> None:
 
     has_runs = Exists(Run.objects.filter(conversation=OuterRef("pk")))
     # A run that still waits needs its old calls and files, however old they are.
-    waiting = Run.objects.unfinished().filter(created_at__lt=cutoff).only("conversation")
+    kept = Run.objects.filter(Q(status__in=Run.UNFINISHED) | unsettled, created_at__lt=cutoff)
     # So does a gateway script, or it would make its earlier calls again.
     open_jobs = ToolCall.objects.filter(finished_at=None, job__startswith="gateway.").values("job")
     outside_runs = ~Q(job__startswith="run.") & ~Q(job__in=open_jobs)
+    settled = ~Q(status=ToolCall.Status.UNKNOWN)
     for stale in (
         Conversation.objects.filter(~has_runs, updated_at__lt=cutoff),
-        ToolCall.objects.filter(outside_runs, created_at__lt=cutoff),
+        ToolCall.objects.filter(outside_runs, settled, created_at__lt=cutoff),
         Pause.objects.filter(outside_runs, expires_at__lt=cutoff),
         Artifact.objects.filter(created_at__lt=cutoff).exclude(
-            scope__in=[run.scope for run in waiting]
+            scope__in=[run.scope for run in kept.only("conversation")]
         ),
     ):
         for rows in _batches(stale):

@@ -58,3 +58,16 @@ def test_a_gateway_call_that_still_waits_is_kept_with_its_approval(builder, crm)
     record = call_tool(gateway_context(builder), "crm_delete_contact", {"id": "1"})
     delete_older_than(timezone.now() + timedelta(days=2))
     assert (ToolCall.objects.get(), Pause.objects.get().job) == (record, record.job)
+
+
+def test_a_call_whose_outcome_is_unknown_stays_with_its_run_until_it_is_settled(
+    builder, crm, model
+):
+    make.connection(builder, crm)
+    model.script(call("crm_image", {}), say("Done."))
+    make.chat(builder, make.agent(builder, crm))
+    call_tool(gateway_context(builder), "crm_whoami", {})
+    for status, counts in (("unknown", [2, 1, 1]), ("succeeded", [0, 0, 0])):
+        ToolCall.objects.update(status=status)
+        delete_older_than(timezone.now() + timedelta(seconds=1))
+        assert [each.objects.count() for each in (ToolCall, Run, Artifact)] == counts

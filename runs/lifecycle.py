@@ -80,7 +80,7 @@ def park_run(run: Run, until: datetime | None = None) -> None:
     """Release a run that waits `until` a time, or for a person unless they have decided."""
     undecided = RUN_LEASE.held(run).filter(wake_requested=False)
     if RUN_LEASE.release(undecided, until, status=Status.WAITING):
-        _announce_status(run, Status.WAITING)
+        _announce_status(run, Status.WAITING, until=until.isoformat() if until else "")
         if run.conversation_id and _queued_after(run):
             # As if that message had been sent a moment later.
             cancel_run(run, NEW_MESSAGE)
@@ -231,9 +231,9 @@ def _recover_lapsed_run(run: Run) -> None:
 
 
 def _announce_status(
-    run: Run, status: str, error: str = "", is_paced: bool = False, cause: str = ""
+    run: Run, status: str, error: str = "", is_paced: bool = False, **details: str
 ) -> None:
-    more: dict[str, Any] = {"cause": cause} if cause else {}
+    more: dict[str, Any] = {name: value for name, value in details.items() if value}
     append_event(run, Event.Kind.STATUS, status=status, error=error, **more)
     if status == Status.QUEUED:
         _enqueue(run, is_paced)

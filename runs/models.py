@@ -198,7 +198,7 @@ class Run(Record):
 
 class Event(models.Model):
     class Kind(models.TextChoices):
-        STATUS = "status"  # status, error
+        STATUS = "status"  # status, error; cause of a failure; until, of a timed wait
         TEXT = "text"  # turn, text: the next piece of a model's turn
         RESTART = "restart"  # turn, reason: the turn's text so far is void
         CALL = "call"  # key, status: a ToolCall changed

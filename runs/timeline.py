@@ -99,6 +99,7 @@ class Timeline:
         self.run = run
         self.items: list[Item] = []
         self.status: str = Run.Status.QUEUED
+        self.waits_until: datetime | None = None
         self.seen = 0
         # The text that is streaming now.
         self.writing: Text | None = None
@@ -197,7 +198,8 @@ class Timeline:
             next(
                 each for each in reversed(self.items) if isinstance(each, Error)
             ).was_resumed = True
-        self.status = event.data["status"]
+        self.status, until = event.data["status"], event.data.get("until")
+        self.waits_until = datetime.fromisoformat(until) if until else None
         if self.status in (Run.Status.FAILED, Run.Status.CANCELLED):
             stopped = self.status == Run.Status.CANCELLED
             told = event.data["error"], stopped, event.data.get("cause", "")

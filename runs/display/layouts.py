@@ -71,7 +71,9 @@ def lay_out_chat(timeline: Timeline, viewer: Member) -> Block:
         blocks.append(Block(own_id, "sources", {"citations": citations}, str(len(citations))))
     is_silent = timeline.status == Run.Status.SUCCEEDED and len(timeline.items) == 1
     state = "silent" if is_silent else timeline.status
-    blocks.append(Block(f"run-{timeline.run.pk}-state", "state", {"state": state}, state))
+    facts = {"state": state, "until": timeline.waits_until}
+    version = f"{state}-{timeline.waits_until or ''}"
+    blocks.append(Block(f"run-{timeline.run.pk}-state", "state", facts, version))
     return Block(f"run-{timeline.run.pk}", "run", children=blocks)
 
 

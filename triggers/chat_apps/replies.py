@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+from django.utils import timezone
+
 from approvals.models import Pause
 from core.web.links import public_url
+from runs.lifecycle import PUNCTUAL_WAIT
 from runs.models import Run
 from runs.sources import shown_sources
 from runs.timeline import Error, Item, Paused, Text, Timeline, Warned, load_timelines, walk_calls
@@ -37,6 +40,18 @@ def _post_new_items(reply: Reply, timeline: Timeline) -> None:
             unposted, reply.posted = [], item.number
         else:
             unposted.append(item)
+    until = timeline.waits_until
+    # Once for each call, so that a loop's waits do not fill the thread.
+    if (
+        until
+        and until - timezone.now() > PUNCTUAL_WAIT
+        and reply.posted <= timeline.items[-1].number
+    ):
+        notice = (
+            f"*A workflow waits until {until:%Y-%m-%d %H:%M} UTC. A new message here stops it.*"
+        )
+        queue_text(reply.thread, "\n\n".join([*_paragraphs(reply, unposted), notice]))
+        reply.posted = timeline.seen
     if timeline.is_finished:
         paragraphs = _paragraphs(reply, unposted)
         if not paragraphs and timeline.status == Run.Status.SUCCEEDED:

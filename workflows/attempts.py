@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import Concat, Substr
 
+from core.db.prefixes import begins_with
 from runs.events import append_event
 from runs.models import ITEM_MARK, REPLACED_MARK, Event, Run
 from tools.models import ToolCall
@@ -29,7 +30,7 @@ def progress_within(run: Run, key: str) -> set[str]:
     return {
         each
         for rows in (calls, run.step_records.filter(is_finished=True))
-        for each in rows.filter(key__startswith=prefix).values_list("key", flat=True)
+        for each in rows.filter(begins_with("key", prefix)).values_list("key", flat=True)
     }
 
 
@@ -75,18 +76,23 @@ def set_aside(run: Run, call: ToolCall) -> None:
     if keeps_place:
         _reopen_within(run, call)
     else:
-        threads = Q(thread=call.key) | Q(thread__startswith=f"{call.key}/")
-        run.turns.filter(threads).delete()
-        run.step_records.filter(key__startswith=f"{call.key}/").delete()
+        run.turns.filter(_at_or_within("thread", call.key)).delete()
+        run.step_records.filter(begins_with("key", f"{call.key}/")).delete()
     run.step_records.filter(key=call.key).update(wake_at=None)
     old, new = call.key, f"{call.key}{REPLACED_MARK}{call.pk.hex[:8]}"
-    moved = Q(key=old) if keeps_place else Q(key=old) | Q(key__startswith=f"{old}/")
+    moved = Q(key=old) if keeps_place else _at_or_within("key", old)
     renamed = Concat(Value(new), Substr("key", len(old) + 1))
     # A problem that is on record would go on asking for a connection.
     run.calls().filter(moved).update(key=renamed, problem="")
     run.pauses().filter(moved).update(key=renamed)
     if not keeps_place:
-        _move_events(run.events.filter(created_at__gte=call.created_at), old, new)
+        before = run.events.filter(created_at__lt=call.created_at).values_list("number", flat=True)
+        _move_events(run.events.filter(number__gt=before.last() or 0), old, new)
+
+
+def _at_or_within(field: str, key: str) -> Q:
+    # The first part alone lets an index serve.
+    return begins_with(field, key) & (Q(**{field: key}) | begins_with(field, f"{key}/"))
 
 
 def _reopen_within(run: Run, call: ToolCall) -> None:
@@ -115,4 +121,4 @@ def _move_events(events: Iterable[Event], old: str, new: str) -> None:
 
 
 def _calls_within(run: Run, key: str) -> QuerySet[ToolCall]:
-    return run.calls().filter(key__startswith=f"{key}/")
+    return run.calls().filter(begins_with("key", f"{key}/"))

@@ -72,9 +72,10 @@ def _enter(workflow: Workflow, offered_id: object, call: Call) -> WorkflowVersio
 
 
 async def _execute(workflow: Workflow, offered_id: object, call: Call) -> Result:
+    is_new = call.record.checkpoint is None
     version = await in_stage(_enter, workflow, offered_id, call)
     member, scope = call.context.member, call.context.scope
     inputs = await in_stage(read_inputs, version.parsed, call.arguments, member, scope)
-    output = await run_steps(call.context, version, inputs, within=call.record.key)
+    output = await run_steps(call.context, version, inputs, within=call.record.key, is_new=is_new)
     # MCP's structured content is an object.
     return Result.of(output if isinstance(output, dict) else {"result": output})

@@ -34,6 +34,8 @@ class Scope:
     inputs: dict[str, Any]
     within: str  # the key of the call to this workflow, if it is nested
     steps: Sequence[Step]
+    # It may be going on from before steps had records, when only events told what was skipped.
+    may_lack_records: bool = False
     outer: "Scope | None" = None
     loop: Step | None = None
     item: Any = None

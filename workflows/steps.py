@@ -13,10 +13,11 @@ from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.db.fields import storable
+from core.db.prefixes import begins_with
 from core.stages import gather_all, in_stage
 from runs.models import ITEM_MARK, Event, Run
 from runs.supervisor import OUT_OF_TIME, RunFailed
@@ -86,12 +87,19 @@ def _runnable_link(run: Run) -> WorkflowRun:
 
 
 async def run_steps(
-    outer: CallContext, version: WorkflowVersion, inputs: Data, within: str = ""
+    outer: CallContext,
+    version: WorkflowVersion,
+    inputs: Data,
+    within: str = "",
+    *,
+    is_new: bool = False,
 ) -> Any:
     """Return the output, or raise `StepFailed`. `within` is the key of the call to it, if any."""
     via = (*outer.via, Via(f"workflow:{version.workflow_id}", str(version.pk)))
     definition = version.parsed
     scope = Scope(replace(outer, via=via), version, definition, inputs, within, definition.steps)
+    if not (is_new or await in_stage(scope.records.filter(within=within).exists)):
+        scope = replace(scope, may_lack_records=True)
     await _run_in_order(scope, definition.steps)
     cause = "The output could not be made"
     try:
@@ -148,14 +156,11 @@ def _record_failure(
             )
         if goes_on and step.branches:
             # The failure within the group is dealt with, so no resume comes back to it.
-            inner = tuple(scope.key_of(each) for _, each in walk_steps([step]))
-            failed = scope.records.filter(state=State.FAILED).values_list("key", flat=True)
-            ours = [key for key in failed if _is_under(key, inner)]
-            scope.records.filter(key__in=ours).update(state=state, is_finished=True)
-
-
-def _is_under(key: str, keys: tuple[str, ...]) -> bool:
-    return key in keys or key.startswith(tuple(each + ITEM_MARK for each in keys))
+            failed = scope.records.filter(state=State.FAILED)
+            for _, each in walk_steps([step]):
+                key = scope.key_of(each)
+                for ours in (Q(key=key), begins_with("key", key + ITEM_MARK)):
+                    failed.filter(ours).update(state=state, is_finished=True)
 
 
 def _store(scope: Scope, record: StepRecord, **changes: Any) -> None:
@@ -178,7 +183,9 @@ def _skip(scope: Scope, record: StepRecord, reason: str, **changes: Any) -> None
 
 def _is_shown_as_skipped(scope: Scope, record: StepRecord, reason: str) -> bool:
     data = {"key": record.key, "reason": reason}
-    return scope.run.events.filter(kind=Event.Kind.SKIP, data=data).exists()
+    return (
+        scope.may_lack_records and scope.run.events.filter(kind=Event.Kind.SKIP, data=data).exists()
+    )
 
 
 async def _run_once(scope: Scope, step: Step, record: StepRecord) -> None:
@@ -190,7 +197,6 @@ def _may_begin(scope: Scope, step: Step, record: StepRecord) -> bool:
     """Whether the step's condition holds. If not, it is recorded as skipped."""
     if not step.condition or (record.loop and not _condition_reads_item(step)):
         return True
-    # Runs from before steps had records tell what they decided by their events alone.
     is_decided = not scope.marks and _is_shown_as_skipped(scope, record, NOT_MET)
     if is_decided or not scope.holds(step.condition):
         _skip(scope, record, NOT_MET)
@@ -413,6 +419,9 @@ def _fail_call(scope: Scope, record: StepRecord, reason: str) -> ToolCall:
 
 def _take_result(scope: Scope, step: Step, record: StepRecord, call: ToolCall) -> None:
     """Record the step's value, or when it is tried again. Otherwise raises `StepFailed`."""
+    if step.kind == "agent" and not call.is_error and is_in_doubt(scope.run, call):
+        # Its reply rests on a doubt, so it is asked again once a person has settled that.
+        call = _fail_call(scope, record, "The outcome of a call that its agent made is unknown.")
     if was_skipped(call):
         _store(scope, record, state=State.SKIPPED)
     elif not call.is_error:

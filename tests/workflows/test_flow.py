@@ -1,6 +1,7 @@
 """Retries, errors, branches, waits and loops."""
 
 import asyncio
+from collections import Counter
 from datetime import timedelta
 
 import pytest
@@ -12,7 +13,9 @@ from agents.chat.actions import delete_conversation
 from approvals.pauses import approve
 from core.errors import Refused
 from pinkfish.operations.retention import delete_older_than
+from runs.display.layouts import lay_out_chat
 from runs.models import Run
+from runs.timeline import load_timelines
 from tests.support import make
 from tests.support.model_server import call, say
 from tests.support.triggers import trigger
@@ -191,6 +194,36 @@ def test_going_on_after_a_wait_reads_no_more_in_a_longer_loop(builder, monkeypat
             let_pass(waiting, days=2)
         costs.append((len(queries), len(read)))
     assert costs[0] == costs[1]
+
+
+@pytest.mark.parametrize("first", [[], [post("never", **{"if": "{{ `false` }}"})]])
+def test_a_later_item_costs_the_database_no_more_though_it_nests_retries_and_fails(
+    builder, ledger, first
+):
+    ledger.closed = {"b"}
+    workflow(builder, *first, post("b"), name="Inner")
+    inner = {"id": "inner", "tool": "workflow_inner", "retry": {"attempts": 2, "seconds": 0}}
+    loop = {"id": "all", "on_error": "continue", "steps": [post("a"), inner], **each(*range(8))}
+    made, costs = workflow(builder, loop), Counter()
+    # SQLite calls this at each step of a statement.
+    database.connection.set_progress_handler(lambda: costs.update([len(ledger.posted)]), 1)
+    try:
+        assert run(builder, made).status == "succeeded"
+    finally:
+        database.connection.set_progress_handler(None, 1)
+    assert 0 < costs[7] <= costs[2] * 1.01
+
+
+def test_a_chat_says_until_when_its_workflow_waits(builder, model):
+    model.script(call("workflow_new-lead"), say("Done"))
+    waiting = make.chat(builder, make.agent(builder, workflow(builder, PAUSE)))
+
+    def page():
+        return lay_out_chat(load_timelines([waiting])[0], builder).render_tree()
+
+    assert f'waits until <time data-local datetime="{waiting.due_at.isoformat()}"' in page()
+    assert let_pass(waiting, days=2).output == "Done"
+    assert "waits until" not in page()
 
 
 def test_at_the_time_limit_a_loop_stops_between_items_and_names_the_item(

@@ -28,6 +28,11 @@ from workflows.starting import check_connections, require_runnable
 from workflows.validation import find_faults
 from workflows.versions import version_to_test
 
+# Stands before the error of a run that had failed when a restored backup was made.
+MAY_BE_RESUMED = (
+    "Pinkfish was restored from a backup, and this run may have been resumed since. "
+    "Resume it only if it was not, on its own Resume page."
+)
 # These say how a step is attempted, and not what it does.
 _MAY_CHANGE = {"retry", "on_error", "at_once", "approval", "approvers", "steps", "otherwise"}
 _KEPT_AS = {"skipped": "It was skipped.", "continued": "It failed, and the run went on."}
@@ -116,6 +121,8 @@ def resume_run(member: Member, run: Run, *, mended: bool | None = None, seen: st
     plan = newer if newer and (mended or (mended is None and not newer.obstacle)) else own
     if seen and seen != signature(run, plan):
         raise Refused("The run or its workflow has changed meanwhile. Look at it again.")
+    if not seen and run.error.startswith(MAY_BE_RESUMED):
+        raise Refused(MAY_BE_RESUMED)
     if plan.obstacle:
         raise Refused(plan.obstacle)
     version = plan.version

@@ -3,7 +3,8 @@
 from collections import Counter
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, TextField, Value
+from django.db.models.functions import Concat
 from django.utils import timezone
 
 from approvals.models import RESTORED, Pause
@@ -20,6 +21,7 @@ from triggers.lifecycle.state import notify_creator
 from triggers.models import Delivery, Trigger
 from triggers.schedule.models import Alarm
 from triggers.schedule.tasks import update_next_run
+from workflows.resuming import MAY_BE_RESUMED
 
 CAUSE = "Pinkfish was restored from a backup."
 CANCELLED = f"{CAUSE} This may have gone on after the backup was made: check before repeating it."
@@ -41,6 +43,7 @@ def hold_back_unfinished_work() -> dict[str, int]:
     forget_unsent_links()
     held["Runs and calls cancelled"] = _cancel_all_but_requests()
     held["Approvals and questions that now carry a warning"] = _mark_requests()
+    held["Failed runs that now carry a warning"] = _mark_failed_runs()
     held["Slack and Teams messages dropped"] = _empty_chat_queues()
     held["Schedules that skip the runs due since"] = _skip_missed_times()
     held["Polls that start from what is there now"] = _restart_polls()
@@ -77,6 +80,14 @@ def _mark_requests() -> int:
         pause.chat_key, pause.email_due_at = "", None
         pause.save()
     return len(pauses)
+
+
+def _mark_failed_runs() -> int:
+    failed = Run.objects.filter(program="workflow", status=Run.Status.FAILED)
+    unmarked = failed.exclude(error__startswith=MAY_BE_RESUMED)
+    return unmarked.update(
+        error=Concat(Value(f"{MAY_BE_RESUMED} "), "error", output_field=TextField())
+    )
 
 
 def _empty_chat_queues() -> int:

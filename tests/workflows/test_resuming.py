@@ -1,6 +1,8 @@
 import re
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
@@ -10,11 +12,14 @@ from accounts.sharing import share
 from accounts.tokens import issue_token
 from approvals.pauses import approve, reject
 from core.errors import Refused
+from pinkfish.monitor.outcomes import settle_outcome
+from pinkfish.operations.after_restore import hold_back_unfinished_work
 from runs.models import Run
 from tests.support import make
 from tests.support.model_server import call, say
 from tests.support.triggers import trigger
 from tests.support.workflows import each, post, republish, run, workflow
+from tools.calls.records import CHECK_FIRST
 from tools.models import Artifact
 from triggers.firing.start import fire
 from triggers.lifecycle.actions import set_enabled
@@ -174,3 +179,43 @@ def test_run_again_starts_with_the_same_inputs_and_files(builder, signed_in):
     second = Run.objects.exclude(pk=first.pk).get()
     with Artifact.objects.get(scope=second.scope).file.open() as copy:
         assert (second.input["scan"]["name"], copy.read()) == ("scan.txt", b"Total")
+
+
+def test_a_run_from_a_backup_is_resumed_only_by_one_who_was_warned(builder, ledger, signed_in):
+    ledger.closed = {"a"}
+    failed, ledger.closed = run(builder, workflow(builder, post("a"))), set()
+    hold_back_unfinished_work()
+    with pytest.raises(Refused, match="may have been resumed since"):
+        resume_run(builder, failed)
+    browser, url = signed_in(builder), reverse("workflows:resume", args=[failed.pk])
+    page = browser.get(url)
+    assert "may have been resumed since" in page.text
+    browser.post(url, {"seen": page.context["seen"]})
+    assert (make.work(failed).status, ledger.posted) == ("succeeded", ["a"])
+
+
+def test_a_write_that_was_cut_off_before_the_upgrade_is_settled_and_not_repeated(builder, ledger):
+    ledger.lost = {"a"}
+    failed = run(builder, workflow(builder, post("a"), post("b")))
+    failed.step_records.all().delete()
+    failed.calls().update(status="cancelled", writes=False, summary=f"Out of time. {CHECK_FIRST}")
+    import_module("workflows.migrations.0003_cancelled_writes").put_in_doubt(apps, None)
+    with pytest.raises(Refused, match="outcome is unknown"):
+        resume_run(builder, failed)
+    settle_outcome(builder, failed.calls().get(), happened=True)
+    assert (make.work(failed).status, ledger.posted) == ("succeeded", ["a", "b"])
+
+
+@pytest.mark.parametrize(("happened", "posted"), [(True, "az"), (False, "aaz")])
+def test_an_agent_step_stops_at_an_unknown_outcome_and_goes_on_once_that_is_settled(
+    builder, crm, ledger, model, happened, posted
+):
+    make.agent(builder, crm, slug="sales")
+    write, ledger.lost = call("crm_post", {"name": "a"}), {"a"}
+    model.script(write, say("I am not sure."), *([] if happened else [write]), say("Done"))
+    step = {"id": "ask", "agent": "sales", "message": "Hi", "on_error": "continue"}
+    failed = run(builder, workflow(builder, step, post("z"), output="{{ steps.ask }}"))
+    assert (failed.status, ledger.posted) == ("failed", ["a"])
+    ledger.lost = set()
+    settle_outcome(builder, failed.calls().get(status="unknown"), happened=happened)
+    assert (make.work(failed).output, ledger.posted) == ("Done", list(posted))

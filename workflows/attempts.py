@@ -9,10 +9,11 @@ from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import Concat, Substr
 
 from core.db.prefixes import begins_with
+from core.errors import Refused
 from runs.events import append_event
 from runs.models import ITEM_MARK, REPLACED_MARK, Event, Run
 from tools.models import ToolCall
-from workflows.models import StepRecord
+from workflows.models import StepRecord, WorkflowVersion
 
 Status, State = ToolCall.Status, StepRecord.State
 
@@ -97,6 +98,7 @@ def _at_or_within(field: str, key: str) -> Q:
 
 def _reopen_within(run: Run, call: ToolCall) -> None:
     if call.name.startswith("workflow_"):
+        _require_known_version(run, call)
         reopen_steps(run, call.key)
         return
     # A script or an agent has acted on its earlier failures, so only the latest are tried again.
@@ -109,6 +111,18 @@ def _reopen_within(run: Run, call: ToolCall) -> None:
     for each in latest:
         if each.is_error:
             set_aside(run, each)
+
+
+def _require_known_version(run: Run, call: ToolCall) -> None:
+    """Before steps had records, nothing told which version a nested workflow ran."""
+    newer = WorkflowVersion.objects.filter(
+        workflow__organization=run.organization_id,
+        workflow__slug=call.name.partition("_")[2],
+        number__gt=0,
+        created_at__gt=call.created_at,
+    )
+    if not run.step_records.filter(within=call.key).exists() and newer.exists():
+        raise Refused(f"“{call.title}” has changed since, so going on could repeat a write.")
 
 
 def _move_events(events: Iterable[Event], old: str, new: str) -> None:

@@ -138,7 +138,7 @@ def resume_run(member: Member, run: Run, *, mended: bool | None = None, seen: st
 
 
 def signature(run: Run, plan: ResumePlan) -> str:
-    shown = (run.finished_at, plan.version.definition(), plan.versions)
+    shown = (run.finished_at, run.error, plan.version.definition(), plan.versions)
     return hashlib.sha256(repr(shown).encode()).hexdigest()
 
 

@@ -23,6 +23,7 @@ from tools.calls.records import CHECK_FIRST
 from tools.models import Artifact
 from triggers.firing.start import fire
 from triggers.lifecycle.actions import set_enabled
+from workflows.models import StepRecord
 from workflows.resuming import resume_run
 
 pytestmark = pytest.mark.usefixtures("ledger")
@@ -184,10 +185,12 @@ def test_run_again_starts_with_the_same_inputs_and_files(builder, signed_in):
 def test_a_run_from_a_backup_is_resumed_only_by_one_who_was_warned(builder, ledger, signed_in):
     ledger.closed = {"a"}
     failed, ledger.closed = run(builder, workflow(builder, post("a"))), set()
+    browser, url = signed_in(builder), reverse("workflows:resume", args=[failed.pk])
+    unwarned = browser.get(url).context["seen"]
     hold_back_unfinished_work()
     with pytest.raises(Refused, match="may have been resumed since"):
         resume_run(builder, failed)
-    browser, url = signed_in(builder), reverse("workflows:resume", args=[failed.pk])
+    assert browser.post(url, {"seen": unwarned}).status_code == 409
     page = browser.get(url)
     assert "may have been resumed since" in page.text
     browser.post(url, {"seen": page.context["seen"]})
@@ -219,3 +222,15 @@ def test_an_agent_step_stops_at_an_unknown_outcome_and_goes_on_once_that_is_sett
     ledger.lost = set()
     settle_outcome(builder, failed.calls().get(status="unknown"), happened=happened)
     assert (make.work(failed).output, ledger.posted) == ("Done", list(posted))
+
+
+def test_a_nested_workflow_from_before_steps_had_records_goes_on_only_unchanged(builder, ledger):
+    ledger.closed = {"b"}
+    inner = workflow(builder, post("a"), post("b"), name="Inner")
+    outer = workflow(builder, {"id": "inner", "tool": "workflow_inner"})
+    first, second, ledger.closed = run(builder, outer), run(builder, outer), set()
+    StepRecord.objects.all().delete()
+    assert (resume(builder, first).status, ledger.posted) == ("succeeded", list("aab"))
+    republish(builder, inner, post("renamed", "a"), post("b"))
+    with pytest.raises(Refused, match="could repeat a write"):
+        resume_run(builder, second)

@@ -66,7 +66,7 @@ def deliver(trigger: Trigger, mail: Mail) -> None:
             participant=f"{trigger.pk}:{mail.sender}" if is_genuine else UNVERIFIED,
         )
     except Overloaded as refusal:
-        raise MailDeferred(str(refusal)) from None
+        raise MailDeferred(str(refusal)) from refusal
 
 
 def _check_sender(trigger: Trigger, mail: Mail) -> bool:

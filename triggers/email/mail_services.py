@@ -14,7 +14,7 @@ from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from django.utils.crypto import constant_time_compare
 from django.utils.module_loading import import_string
 
-from core.errors import Refused
+from core.errors import Overloaded, Refused
 from triggers.callers.admission import HttpRefusal, read_body
 from triggers.email.addresses import find_trigger_by_address
 from triggers.email.charsets import decode_text, decode_unlabelled, relabel_header
@@ -64,6 +64,9 @@ def deliver_posted_mail(request: HttpRequest, service: str) -> None:
                 deferred = refusal
             except Refused:
                 pass  # The history has the reason, and posting again would not help.
+    # SendGrid drops a mail that gets any 4xx, and tells nobody.
+    if deferred and isinstance(deferred.__cause__, Overloaded) and service != "sendgrid":
+        raise HttpRefusal(Overloaded.status, str(deferred), Overloaded.headers)
     if deferred:
         raise HttpRefusal(503, str(deferred), {"Retry-After": "60"})
 

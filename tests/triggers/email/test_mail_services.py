@@ -85,6 +85,17 @@ def test_only_mail_that_is_worth_posting_again_gets_a_server_error(builder, inbo
     assert not Run.objects.exists()
 
 
+def test_past_the_backlog_a_service_gets_429_unless_it_would_drop_the_mail(
+    inbox, post, monkeypatch
+):
+    monkeypatch.setattr("runs.shares.MAX_QUEUED_OF_TRIGGER", 0)
+    to = address_of(inbox)
+    sendgrid = {"email": letter().as_string(), "envelope": json.dumps({"from": SENDER, "to": [to]})}
+    assert post("postmark", postmark_post(to), **JSON) == post("mailgun", mailgun_post(to)) == 429
+    assert post("sendgrid", sendgrid) == 503
+    assert not Run.objects.exists()
+
+
 def test_a_huge_post_is_refused_and_recipients_past_the_limit_are_ignored(inbox, post, monkeypatch):
     mail = postmark_post(address_of(inbox))
     monkeypatch.setattr("triggers.email.mail_services.MAX_RECIPIENTS", 0)

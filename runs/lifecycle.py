@@ -109,6 +109,8 @@ def wake_if_due(run: Run) -> None:
 @transaction.atomic
 def reopen_run(run: Run, **changes: Any) -> None:
     """Queue a failed run again, with a new time limit. The caller has locked it."""
+    require_disk_space()
+    require_room_in_queue(run)
     fresh = {"error": "", "finished_at": None, "active_seconds": 0, "lapses": 0}
     row = Run.objects.filter(pk=run.pk, status=Status.FAILED)
     if RUN_LEASE.release(

@@ -34,6 +34,7 @@ from triggers.email.delivery import MailDeferred, deliver
 from triggers.email.reading import parse_mail
 from triggers.firing.start import fire
 from triggers.schedule.tasks import fire_schedules
+from workflows.resuming import resume_run
 
 ANN, BEN, ANNS_HOOK, OTHER = ("acme", "ann"), ("acme", "ben"), ("acme", "ann", "hook"), ("x", "y")
 HI = {"message": "Hi"}
@@ -215,3 +216,13 @@ def test_an_admin_sees_runs_pile_up_and_stops_them_together(
         assert Run.objects.unfinished().count() == left
     assert Run.objects.unfinished().get() == kept
     assert AuditEntry.objects.filter(action__endswith="runs_stopped").count() == 2
+
+
+def test_past_the_backlog_a_failed_run_is_not_resumed(builder, agent, monkeypatch):
+    failed = workflows.run(builder, workflows.workflow(builder, {"id": "fail", "code": "1 / 0"}))
+    monkeypatch.setattr(shares, "MAX_QUEUED_OF_MEMBER", 1)
+    ahead = begin(builder, agent)
+    with pytest.raises(Overloaded):
+        resume_run(builder, failed)
+    make.work(ahead)
+    assert resume_run(builder, failed).status == "queued"

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from inspect import iscoroutinefunction
@@ -68,16 +68,17 @@ async def call_tool(
     A write that has started is finished and recorded before a cancellation takes effect.
     """
 
-    async def begin_and_write() -> ToolCall | StartedCall:
-        async with wait_for_turn((context.member.pk, context.surface)) as note_sent:
-            begun = await in_stage(begin_call, context, name, arguments, key, ask)
-            if not (isinstance(begun, StartedCall) and begun.tool.writes):
-                return begun
-            note_sent()
-            return await complete_call(begun)
+    async def begin_and_write(note_sent: Callable[[], None]) -> ToolCall | StartedCall:
+        begun = await in_stage(begin_call, context, name, arguments, key, ask)
+        if not (isinstance(begun, StartedCall) and begun.tool.writes):
+            return begun
+        note_sent()
+        return await complete_call(begun)
 
-    # A cancellation between a write's intent and its result would leave it in doubt.
-    return await complete_call(await context.supervisor.protect(begin_and_write()))
+    async with wait_for_turn((context.member.pk, context.surface)) as note_sent:
+        # A cancellation between a write's intent and its result would leave it in doubt.
+        begun = await context.supervisor.protect(begin_and_write(note_sent))
+    return await complete_call(begun)
 
 
 async def call_in_order(context: CallContext, wanted: Sequence[WantedCall]) -> list[ToolCall]:

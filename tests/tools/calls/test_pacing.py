@@ -1,8 +1,12 @@
+import asyncio
+
 from agents.conversations import send_message, start_conversation
+from core.stages import run_blocking
 from tests.support import make
 from tests.support.model_server import call, say
 from tests.support.waiting import wait_for_status, wait_until
 from tools.calls import pacing
+from tools.calls.call_path import call_tool
 from tools.models import ToolCall
 
 
@@ -38,3 +42,21 @@ def test_writes_that_hang_do_not_keep_their_turn(
     upstream.release()
     for run in runs:
         wait_for_status(run, "succeeded")
+
+
+def test_a_write_that_is_cancelled_while_it_waits_for_its_turn_is_not_sent(
+    builder, crm, upstream, monkeypatch
+):
+    async def cancel_in_line():
+        async with pacing.wait_for_turn((builder.pk, context.surface)):
+            write = asyncio.create_task(call_tool(context, "crm_create_lead", {"company": "A"}))
+            await asyncio.sleep(0)
+            write.cancel()
+        await asyncio.wait([write])
+        return write.cancelled()
+
+    monkeypatch.setattr(pacing, "TURNS_AT_ONCE", 1)
+    make.connection(builder, crm)
+    context = make.context(builder)
+    assert run_blocking(cancel_in_line())
+    assert upstream.calls == [] and not ToolCall.objects.exists()

@@ -52,8 +52,16 @@ def run_capped(
     runs or waits for its turn, and may raise to end it. A `Refused` of the function is raised
     again here. Anything else raises `ProcessFailed`, `OutOfTime` or `OutOfMemory`.
     """
-    check = check or (lambda: None)
-    with _slot(check), tempfile.TemporaryDirectory(prefix="pinkfish-") as scratch:
+    # Imported here, since the new process has no use for Django.
+    from core.event_loop import release_database_connection
+
+    def check_and_let_go() -> None:
+        if check:
+            check()
+        # Those who wait here for minutes would otherwise hold all of the pool's connections.
+        release_database_connection()
+
+    with _slot(check_and_let_go), tempfile.TemporaryDirectory(prefix="pinkfish-") as scratch:
         with Path(scratch, "request").open("wb") as request:
             pickle.dump((function, arguments, seconds), request)
         with subprocess.Popen(
@@ -66,7 +74,7 @@ def run_capped(
             start_new_session=True,
         ) as process:
             try:
-                output = _watch(process, seconds, memory_bytes, check)
+                output = _watch(process, seconds, memory_bytes, check_and_let_go)
             finally:
                 # The group, so that a program that it started ends too.
                 with suppress(ProcessLookupError, PermissionError):

@@ -15,6 +15,7 @@ from typing import Any
 
 from core.db.fields import storable
 from core.db.stored_files import FileRecord
+from core.event_loop import release_database_connection
 from core.processes import WATCH_SECONDS, OutOfMemory, OutOfTime, ProcessFailed, run_capped
 from tools.files.content import Page, UnreadableFile
 from tools.files.formats import Format, damaged, format_of
@@ -212,6 +213,7 @@ class _Cache:
                     self._making.add(key)
                     break
                 self._changed.wait(WATCH_SECONDS)
+            release_database_connection()
             if check:
                 check()
         try:

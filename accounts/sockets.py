@@ -10,6 +10,7 @@ from django.http import QueryDict
 from accounts.middleware import ORGANIZATION_FIELD, current_member
 from accounts.models import Member
 from accounts.models.people import MemberQuerySet
+from accounts.sign_in.open_pages import sign_in_group
 from core.errors import ControlFlow
 from core.stages import in_stage
 from core.web.live_updates import LiveConsumer
@@ -43,7 +44,7 @@ class MemberConsumer(LiveConsumer):
             await self.accept()
             await self.close(ACCESS_LOST)
         else:
-            await self.follow(group)
+            await self.follow(group, sign_in_group(self.member.user_id))
 
     def _sign_in(self) -> str:
         scope: Any = self.scope

@@ -32,6 +32,7 @@ LAYER_GROUP = "pages"
 Update = tuple[str, str, Any]
 
 _followers: dict[str, tuple["LiveConsumer", ...]] = {}
+_pages: set["LiveConsumer"] = set()
 _lock = threading.Lock()
 
 
@@ -111,7 +112,8 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):
 
     # No channel of its own, since the process listens for all of its sockets.
     channel_layer_alias = "none"
-    _group = ""
+    _groups: tuple[str, ...] = ()
+    _is_closed = False
     _refreshing: asyncio.Task[None] | None = None
 
     async def refresh(self) -> None:
@@ -122,17 +124,23 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):
         """Take what was published. Returns whether that was all, so that no `refresh` is needed."""
         return True
 
-    async def follow(self, group: str) -> None:
+    async def follow(self, *groups: str) -> None:
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._woken = asyncio.Event()
         self._news: dict[str, Any] = {}
-        self._is_stale, self._group = True, group
+        self._is_stale, self._groups = True, groups
         with _lock:
-            _followers[group] = (*_followers.get(group, ()), self)
+            _pages.add(self)
+            for group in groups:
+                _followers[group] = (*_followers.get(group, ()), self)
         if get_channel_layer():
             _relay.start_listening()
         await self.accept()
         self._refreshing = asyncio.create_task(self._keep_up())
+
+    async def close(self, *args: Any, **kwargs: Any) -> None:
+        self._is_closed = True
+        await super().close(*args, **kwargs)
 
     def hear(self, subject: str = "", news: Any = None) -> None:
         """Take an update, from any thread. With no arguments, have the database read again."""
@@ -154,7 +162,7 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):
     async def _keep_up(self) -> None:
         poll: asyncio.TimerHandle | None = None
         try:
-            while True:
+            while not self._is_closed:
                 self._woken.clear()
                 news, self._news = list(self._news.values()), {}
                 if (news and not await self.pass_on(news)) or self._is_stale:
@@ -162,7 +170,7 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):
                     await self.refresh()
                     if poll:
                         poll.cancel()
-                    factor = min(1 + len(_followers) // PAGES_FOR_EACH_PAUSE, LONGEST_POLL_FACTOR)
+                    factor = min(1 + len(_pages) // PAGES_FOR_EACH_PAUSE, LONGEST_POLL_FACTOR)
                     poll = self._loop.call_later(POLL_SECONDS * factor, self.hear)
                 await self._woken.wait()
         except Exception:
@@ -176,7 +184,9 @@ class LiveConsumer(AsyncJsonWebsocketConsumer):
             if self._refreshing:
                 self._refreshing.cancel()
             with _lock:
-                if others := [each for each in _followers.get(self._group, ()) if each is not self]:
-                    _followers[self._group] = tuple(others)
-                else:
-                    _followers.pop(self._group, None)
+                _pages.discard(self)
+                for group in self._groups:
+                    if others := [each for each in _followers[group] if each is not self]:
+                        _followers[group] = tuple(others)
+                    else:
+                        del _followers[group]

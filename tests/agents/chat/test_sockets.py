@@ -79,7 +79,7 @@ def test_a_finished_run_is_forgotten_and_the_next_one_is_followed(run, django_as
 def listen(transactional_db, signed_in):
     """The socket's first message, and with `then`, what it answers once that has happened."""
 
-    def first_messages(member, path, then=None):
+    def first_messages(member, path, then=None, ping=True):
         cookie = signed_in(member).cookies["sessionid"].value if member else ""
         headers = [(b"host", b"localhost"), (b"origin", b"http://localhost")]
         headers.append((b"cookie", f"sessionid={cookie}".encode()))
@@ -90,7 +90,8 @@ def listen(transactional_db, signed_in):
             messages = [await socket.receive_output(30)]
             if then:
                 await sync_to_async(then)()
-                await socket.send_to("watching")
+                if ping:
+                    await socket.send_to("watching")
                 messages.append(await socket.receive_output(30))
             await socket.disconnect(timeout=30)
             return [each.get("code") or json.loads(each["text"]) for each in messages]
@@ -125,6 +126,19 @@ def test_an_open_socket_closes_when_access_is_lost(listen, run, lose):
     first, last = listen(run.run_as, chat_path(run), then=lambda: lose(run))
     assert "Hello" in str(first)
     assert last == 4403
+
+
+def change_password(run):
+    run.run_as.user.set_password("Another long password")
+    run.run_as.user.save()
+
+
+@pytest.mark.parametrize("lose", [lambda run: Session.objects.all().delete(), change_password])
+def test_a_socket_closes_without_waiting_for_its_poll_when_the_sign_in_ends(
+    listen, run, lose, monkeypatch
+):
+    monkeypatch.setattr("core.web.live_updates.POLL_SECONDS", 600)
+    assert listen(run.run_as, chat_path(run), then=lambda: lose(run), ping=False)[-1] == 4403
 
 
 def test_a_runs_socket_closes_when_an_admin_is_one_no_more(listen, run, admin):

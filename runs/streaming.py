@@ -47,7 +47,7 @@ class TextStream:
         pass
 
     async def __aexit__(self, error_class: type[BaseException] | None, *_: Any) -> None:
-        await self._stop_keeping()
+        await self.stop_keeping()
         if error_class and len(self._text) > self._stored[1]:
             await in_stage(self._store_broken_off)
 
@@ -76,7 +76,7 @@ class TextStream:
 
     async def restart(self, reason: str) -> None:
         """The text so far is void."""
-        await self._stop_keeping()
+        await self.stop_keeping()
         self._begin()
         await in_stage(self._supervisor.emit, Event.Kind.RESTART, turn=self._turn, reason=reason)
 
@@ -86,7 +86,8 @@ class TextStream:
             self._append(self._text)
             notify_pages(self._supervisor.run.scope)
 
-    async def _stop_keeping(self) -> None:
+    async def stop_keeping(self) -> None:
+        """End the checkpoints and the sending. Call it before `store_rest`."""
         if keeper := self._keeper:
             self._keeper = None
             keeper.cancel()

@@ -112,24 +112,27 @@ async def take_turn(request: TurnRequest) -> Turn:
     text = TextStream(request.supervisor, request.turn.key)
     reply = Reply("")
     try:
-        async with text, aclosing(request.events) as events:
-            async for event in events:
-                match event:
-                    case TextDelta():
-                        text.add(event.text)
-                    case Retrying():
-                        await text.restart(event.reason)
-                    case DiscardedTokens():
-                        await in_stage(_store_discarded_tokens, request, event)
-                    case Reply():
-                        reply = event
+        async with text:
+            async with aclosing(request.events) as events:
+                async for event in events:
+                    match event:
+                        case TextDelta():
+                            text.add(event.text)
+                        case Retrying():
+                            await text.restart(event.reason)
+                        case DiscardedTokens():
+                            await in_stage(_store_discarded_tokens, request, event)
+                        case Reply():
+                            reply = event
             if len(reply.calls) > MAX_CALLS_IN_A_TURN:
                 raise ModelFailed(
                     f"The model asked for more than {MAX_CALLS_IN_A_TURN} calls at once."
                 )
+            await text.stop_keeping()
+            # Within the stream's block, since Stop may come while this waits for a thread.
+            await in_stage(_store_turn, request, text, reply)
     except ModelError as error:
         raise ModelFailed(str(error)) from None
-    await in_stage(_store_turn, request, text, reply)
     return request.turn
 
 

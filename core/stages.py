@@ -3,10 +3,11 @@
 import asyncio
 import contextvars
 import queue
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
 from core.event_loop import outbound_loop, release_database_connection
 from core.turn_taking import Job, Kind, pool
@@ -15,8 +16,13 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 SLOW_WORK_THREADS = 16
+SLOW_WORK_THREADS_EACH = 5
+
+# Whose share of the threads for slow work this task uses.
+working_for: contextvars.ContextVar[Hashable] = contextvars.ContextVar("working_for", default=None)
 
 _slow_work = ThreadPoolExecutor(SLOW_WORK_THREADS, "slow-work")
+_shares: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 # Under `run_blocking`, the jobs for the thread that waits. None tells it that the work has ended.
 _callers_jobs: contextvars.ContextVar[queue.SimpleQueue[Job | None] | None] = (
     contextvars.ContextVar("callers_jobs", default=None)
@@ -44,8 +50,14 @@ async def in_request_thread(work: Callable[[], T]) -> T:
 
 
 async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Like `in_stage`, for work that may be slow. Its pool is apart, so it holds up no stage."""
-    return await _hand_over(_slow_work.submit, partial(work, *args, **kwargs))
+    """Like `in_stage`, for work that may be slow. Its pool is apart, so it holds up no stage.
+
+    Past the share of `working_for` it waits, and if it is cancelled meanwhile it never begins.
+    """
+    whose = None if is_run_blocking() else working_for.get()
+    new_share = asyncio.Semaphore(SLOW_WORK_THREADS_EACH)
+    async with _shares.setdefault(whose, new_share) if whose else new_share:
+        return await _hand_over(_slow_work.submit, partial(work, *args, **kwargs))
 
 
 def _hand_over(submit: Callable[[Job], object], work: Callable[[], T]) -> asyncio.Future[T]:

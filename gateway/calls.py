@@ -16,7 +16,7 @@ from accounts.models import Member
 from approvals.models import Pause
 from core.grouped_stages import in_grouped_stage
 from core.outages import require_disk_space
-from core.stages import in_stage
+from core.stages import in_stage, working_for
 from core.web.links import public_url
 from gateway.abandoned_writes import current_delivery, has_earlier_write
 from gateway.json_rpc import Json
@@ -192,6 +192,7 @@ async def _write(context: CallContext, digest: str, begun: Begun) -> Outcome:
 
 
 async def _finish(context: CallContext, begun: Begun) -> Outcome:
+    working_for.set(context.member.pk)
     while isinstance(begun, StartedCall):
         record = begun.call.record
         try:

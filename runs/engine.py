@@ -12,7 +12,7 @@ from core.errors import LeaseLost
 from core.event_loop import outbound_loop
 from core.logs import log_fields
 from core.outages import has_disk_space
-from core.stages import in_stage
+from core.stages import in_stage, working_for
 from runs.heartbeat import active_runs
 from runs.lifecycle import RUN_LEASE, claim_run, end_run, park_run, requeue_interrupted_run
 from runs.models import CHATS, VERIFIED, Run, Surface
@@ -68,6 +68,7 @@ run_queue = FairQueue(_claim_and_carry_out)
 async def carry_out_run(supervisor: RunSupervisor) -> None:
     """Execute a claimed run's program, and store how it ended or that it waits."""
     run = supervisor.run
+    working_for.set(run.run_as_id)
     end = partial(end_run, run, lease=run.lease)
     with log_fields(run_id=run.pk):
         try:

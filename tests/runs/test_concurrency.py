@@ -7,8 +7,10 @@ import pytest
 
 from agents.chat.actions import delete_conversation
 from agents.conversations import send_message, start_conversation, stop_conversation
+from agents.loop import turns
 from approvals.pauses import answer, approve
 from core.background import SCHEDULE, app
+from core.stages import SLOW_WORK_THREADS, SLOW_WORK_THREADS_EACH
 from core.turn_taking import STAGE_THREADS
 from pinkfish.operations.workers import Lanes
 from runs import streaming
@@ -49,6 +51,31 @@ def test_threads_do_not_grow_with_the_runs_that_wait_for_a_server(
     assert len(own_threads() - before) <= 6 * STAGE_THREADS
     upstream.release()
     wait_until(lambda: Run.objects.filter(status="succeeded").count() == 50)
+
+
+def test_one_members_slow_work_leaves_threads_for_a_colleague(
+    worker, builder, teammate, monkeypatch
+):
+    def route(history, *rest):
+        if history[-1].text == "Slow":
+            release.wait(120)
+        return real_route(history, *rest)
+
+    release, real_route = threading.Event(), turns.route
+    monkeypatch.setattr(turns, "route", route)
+    agent = make.agent(builder)
+    chats = [start_conversation(builder, agent, "chat") for _ in range(SLOW_WORK_THREADS)]
+    try:
+        for chat in chats:
+            send_message(chat, "Slow")
+        wait_until(lambda: len(active_runs.held()) == len(chats))
+        wait_for_status(send_message(start_conversation(teammate, agent, "chat"), "Hi"), "waiting")
+        for chat in chats:
+            stop_conversation(chat)
+        wait_until(lambda: len(active_runs.held()) <= SLOW_WORK_THREADS_EACH)
+    finally:
+        release.set()
+    wait_until(lambda: not active_runs.held())
 
 
 def test_neighbouring_reads_run_together_and_a_write_runs_alone(builder, agent, model, upstream):
@@ -111,6 +138,22 @@ def test_words_that_were_only_sent_live_are_stored_on_stop_unless_the_chat_is_er
     texts = [item.text.strip() for item in timeline.items if isinstance(item, Text)]
     assert texts == ([] if erased else ["word " * 10 + "seen"])
     assert isinstance(timeline.items[-1], Error)
+
+
+def test_words_that_were_sent_live_are_stored_if_stop_comes_just_after_the_last(
+    builder, agent, model, live_text, monkeypatch
+):
+    def stop_then_store(*arguments):
+        stop_conversation(conversation)
+        store(*arguments)
+
+    store, conversation = turns._store_turn, start_conversation(builder, agent, "chat")
+    monkeypatch.setattr(turns, "_store_turn", stop_then_store)
+    model.script(say("word " * 20 + "end", pace=0.02))
+    [timeline] = load_timelines([make.work(send_message(conversation, "Hello"))])
+    assert [each.text for each in timeline.items if isinstance(each, Text)] == [
+        "word " * 20 + "end"
+    ]
 
 
 def test_a_periodic_task_runs_while_every_other_thread_of_the_worker_is_busy():

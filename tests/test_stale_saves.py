@@ -45,6 +45,7 @@ DO_WHAT_THEY_SAY = [
     *(f"*/{verb}/" for verb in ("test", "test-bot", "sync", "list-tools", "reset", "mail")),
     *(f"*/{verb}/" for verb in ("switch", "make-default", "hand-over", "key", "new-address")),
     *(f"*/{verb}/" for verb in ("reconnect", "upload", "import", "run", "fire", "stop")),
+    "*/encoding/",
     "/admin/sharing/*/revoke/*",
     "/approvals/*",
     "/monitor/calls/*/settle/",

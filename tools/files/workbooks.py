@@ -90,7 +90,8 @@ def _values(book: CalamineWorkbook, name: str) -> Iterator[tuple[int, list[Sheet
     if sheet.start is None:
         return
     margin: list[SheetCell] = [""] * sheet.start[1]
-    for index, row in enumerate(sheet.iter_rows(preserve_errors=True)):
+    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    for index, row in enumerate(rows):
         yield index, margin + [each if type(each) is str else _typed(each) for each in row]
 
 

@@ -126,8 +126,9 @@ def fields_on_pages(browser):
 
 def fields_of_api(schema):
     for template, methods in schema["paths"].items():
-        if body := methods.get("post", {}).get("requestBody"):
-            name = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+        bodies = methods.get("post", {}).get("requestBody", {}).get("content", {})
+        if body := bodies.get("application/json"):
+            name = body["schema"]["$ref"].rpartition("/")[2]
             for key, rule in schema["components"]["schemas"][name]["properties"].items():
                 if rule.get("type") == "string" and "format" not in rule:
                     yield template, key, rule.get("maxLength")

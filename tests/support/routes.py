@@ -30,6 +30,7 @@ OTHER_OBJECTS = {
     ("slug", "/triggers/*/callers/*"): lambda: "partners",
     ("pk", "/triggers/*/callers/*"): lambda: OutsideCaller.objects.get().pk,
     ("file", "*"): lambda: ID,
+    ("document", "*"): lambda: ID,
     ("pk", "/admin/runs/member/*"): lambda: (
         Member.objects.get(organization__slug="acme", user__email="builder@example.com").pk
     ),

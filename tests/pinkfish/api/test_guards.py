@@ -14,11 +14,12 @@ RUNS = "/api/agents/sales-assistant/runs"
 
 
 def test_every_list_needs_a_token_of_its_scope_and_a_session_is_none(api, builder, signed_in):
-    browser, gateway, client = signed_in(builder), api(builder, "gateway"), api(builder)
+    browser, gateway = signed_in(builder), api(builder, "gateway")
     for path in (f"/api/{prefix}" for prefix, *_ in router.registry):
         answer = browser.get(path)
         assert (answer.status_code, answer["WWW-Authenticate"]) == (401, "Bearer")
         assert gateway.get(path).status_code == 403
+        client = api(builder, "knowledge" if "knowledge" in path else "api")
         assert client.get(path, headers={"Accept": "text/html"}).json()["results"] == []
 
 

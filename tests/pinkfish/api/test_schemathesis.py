@@ -20,8 +20,10 @@ from schemathesis.specs.openapi.checks import (
 from accounts.tokens import issue_token
 from tests.support import make
 from tests.support.model_server import call
-from tests.support.workflows import COMPANY, LEAD, workflow
+from tests.support.resources import resource
+from tests.support.workflows import COMPANY, LEAD, run, workflow
 from tools.models import Artifact
+from tools.resources.files import save_file
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "10"))
 CHECKS = [
@@ -34,9 +36,11 @@ CHECKS = [
 KNOWN_VALUES = {
     "/api/agents/{slug}/runs": {"message": "Hello", "conversation": None},
     "/api/connections": {"server": "crm", "api_key": "service-key"},
+    "/api/knowledge-bases/{slug}/documents": {"files": [b"Text"]},
     "/api/questions/{id}/answer": {"answer": "East"},
     "/api/workflows/{slug}/runs": {"inputs": {"company": "Acme"}, "connections": []},
 }
+SCOPES = {"approvals": "approve", "knowledge-bases": "knowledge"}
 
 
 @pytest.fixture
@@ -52,17 +56,23 @@ def schema(db, settings):
 
 @pytest.fixture
 def objects(builder, crm, model):
-    """The slug or id of a real object, for each collection."""
+    """The slug or id of a real object, for each collection, and for a path that needs another."""
     connection, agent = make.connection(builder, crm), make.agent(builder, crm)
     model.script(call("crm_delete_contact", {"id": "1"}), call("chat_ask", {"question": "Where?"}))
     approving, asking = make.chat(builder, agent), make.chat(builder, agent)
     # Each parameter of a path gets the same value, so the run's file has the run's id.
     made = Artifact(id=approving.pk, member=builder, call=approving.calls().get(), name="a", size=1)
     made.file.save("a", ContentFile(b"a"))
+    handbook = resource(builder, "knowledge_base", "Handbook")
+    handbook.slug = str(save_file(builder, handbook, "a.txt", b"Text").pk)
+    handbook.save()
+    failing = workflow(builder, {"id": "fail", "tool": "crm_fail"}, name="Failing")
     return {
+        "/api/runs/{id}/resume": run(builder, failing).pk,
         "agents": agent.slug,
         "approvals": approving.pauses().get().pk,
         "connections": connection.slug,
+        "knowledge-bases": handbook.slug,
         "questions": asking.pauses().get().pk,
         "runs": approving.pk,
         "servers": crm.slug,
@@ -90,7 +100,7 @@ def statuses_of(operation, mode, real, jwt):
         if guessed < 2 and known and operation.method == "post":
             body = case.body if isinstance(case.body, dict) else {}
             case.body = known | dict(list(body.items())[:guessed])
-            case.media_type = "application/json"
+            case.media_type = "multipart/form-data" if "files" in known else "application/json"
         with transaction.atomic():
             response = case.call(headers={"Authorization": f"Bearer {jwt}"})
             transaction.set_rollback(True)
@@ -102,13 +112,13 @@ def statuses_of(operation, mode, real, jwt):
 
 
 def test_no_request_gets_a_server_error_and_each_answer_fits_the_schema(schema, objects, builder):
-    tokens = {each: issue_token(builder, builder, "Test", each)[1] for each in ("api", "approve")}
     operations = [each.ok() for each in schema.get_all_operations()]
-    assert {each.path.split("/")[2] for each in operations} == set(objects)
+    assert {each.path.split("/")[2] for each in operations} == {e for e in objects if "/" not in e}
     for operation in operations:
         collection = operation.path.split("/")[2]
-        jwt = tokens["approve" if collection == "approvals" else "api"]
-        valid = statuses_of(operation, GenerationMode.POSITIVE, objects[collection], jwt)
+        jwt = issue_token(builder, builder, "Test", SCOPES.get(collection, "api"))[1]
+        real = objects.get(operation.path, objects[collection])
+        valid = statuses_of(operation, GenerationMode.POSITIVE, real, jwt)
         assert min(valid) < 300, f"{operation.label} never succeeded"
         if operation.body or operation.query:
-            statuses_of(operation, GenerationMode.NEGATIVE, objects[collection], jwt)
+            statuses_of(operation, GenerationMode.NEGATIVE, real, jwt)

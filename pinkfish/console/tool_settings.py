@@ -46,6 +46,7 @@ class ToolSettingForm(ConsoleForm):
     )
     deadline = forms.CharField(
         label="Expires after",
+        max_length=20,
         required=False,
         help_text="Such as 30m, 2h or 7d, in place of 24 hours. Deciders are reminded halfway.",
     )

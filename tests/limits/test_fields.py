@@ -145,7 +145,10 @@ def test_a_field_takes_a_value_up_to_its_limit_and_says_why_it_refuses_a_longer_
 ):
     def submit(action, form, field, length):
         browser.cookies = deepcopy(session)
-        return undone(browser.post, action, filled_in(form) | {field.name: text_of(field, length)})
+        values = filled_in(form)
+        if row := re.match(r"form-\d+-", field.name):
+            values |= {"source": "endpoints", f"{row[0]}name": "a"}
+        return undone(browser.post, action, values | {field.name: text_of(field, length)})
 
     Member.objects.filter(pk=builder.pk).update(role="admin")
     browser, faults = signed_in(builder), {}

@@ -1,5 +1,6 @@
 """Requests made from the API's own schema, valid and not. FUZZ_EXAMPLES makes the run longer."""
 
+import io
 import os
 
 import pytest
@@ -36,7 +37,6 @@ CHECKS = [
 KNOWN_VALUES = {
     "/api/agents/{slug}/runs": {"message": "Hello", "conversation": None},
     "/api/connections": {"server": "crm", "api_key": "service-key"},
-    "/api/knowledge-bases/{slug}/documents": {"files": [b"Text"]},
     "/api/questions/{id}/answer": {"answer": "East"},
     "/api/workflows/{slug}/runs": {"inputs": {"company": "Acme"}, "connections": []},
 }
@@ -100,9 +100,12 @@ def statuses_of(operation, mode, real, jwt):
         if guessed < 2 and known and operation.method == "post":
             body = case.body if isinstance(case.body, dict) else {}
             case.body = known | dict(list(body.items())[:guessed])
-            case.media_type = "multipart/form-data" if "files" in known else "application/json"
+            case.media_type = "application/json"
+        options = {"headers": {"Authorization": f"Bearer {jwt}"}}
+        if guessed < 2 and operation.label == "POST /api/knowledge-bases/{slug}/documents":
+            options["data"] = {"files": (io.BytesIO(b"More"), "b.txt")}
         with transaction.atomic():
-            response = case.call(headers={"Authorization": f"Bearer {jwt}"})
+            response = case.call(**options)
             transaction.set_rollback(True)
         case.validate_response(response, checks=CHECKS)
         statuses.add(response.status_code)

@@ -72,8 +72,8 @@ def read_credential(signed: str, client: Client) -> Credential | None:
     return Credential(consent, int(generation)) if consent else None
 
 
-def renew(credential: Credential) -> tuple[str, str] | None:
-    """Use it up, for an access token and a refresh token. A second use ends the consent."""
+def renew(credential: Credential, address: str) -> tuple[str, str] | None:
+    """Use it up, for a refresh token and access to `address`. A second use ends the consent."""
     consent, following, now = credential.consent, credential.generation + 1, timezone.now()
     token, row = consent.token, Consent.objects.filter(pk=consent.pk)
     is_due = now - consent.renewed_at > NEARLY_EXPIRED
@@ -90,7 +90,7 @@ def renew(credential: Credential) -> tuple[str, str] | None:
             audit(SYSTEM, "reused", token, member=token.member.email)
             revoke_token(SYSTEM, token)
             return None
-    resource = settings.PINKFISH_URL + consent.address
+    resource = settings.PINKFISH_URL + address
     access_token = sign_access_token(token, resource, now + ACCESS_LIFETIME)
     return access_token, _signer().sign(f"{consent.pk}.{following}")
 

@@ -76,7 +76,7 @@ def answer_token_request(form: QueryDict, authorization: str) -> tuple[int, dict
     grant = _refresh_grant if request.grant_type == "refresh_token" else _code_grant
     try:
         grant.validate_token_request(request)
-        if not (renewed := consents.renew(request.credential)):
+        if not (renewed := consents.renew(request.credential, request.address)):
             raise oauth2.InvalidGrantError("This was used before, so the client is signed out.")
     except oauth2.OAuth2Error as error:
         return error.status_code, dict(error.twotuples)
@@ -90,20 +90,23 @@ def answer_token_request(form: QueryDict, authorization: str) -> tuple[int, dict
 
 
 def answer_revocation(form: QueryDict, authorization: str) -> tuple[int, dict[str, Any]]:
-    body = urlencode(_known_parameters(form, authorization))
+    body = _known_parameters(form, authorization)
     _, answer, status = _revocation.create_revocation_response("", body=body)
     return status, json.loads(answer or "{}")
 
 
-def _known_parameters(sent: QueryDict, authorization: str = "") -> list[tuple[str, str]]:
-    """With the client's id and secret from a Basic header, if it has them."""
+def _known_parameters(sent: QueryDict, authorization: str = "") -> str:
+    """With the client's id and secret from a Basic header, if it has them.
+
+    Encoded, because oauthlib sees no repeated parameter in a list of pairs.
+    """
     values = {name: sent.getlist(name) for name in PARAMETERS}
     scheme, _, encoded = authorization.partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):
             name, secret = map(unquote_plus, base64.b64decode(encoded).decode().split(":", 1))
             values |= {"client_id": [name], "client_secret": [secret]}
-    return [(name, each) for name in values for each in values[name] if each]
+    return urlencode([(name, each) for name in values for each in values[name] if each])
 
 
 def _check_authorization(request: Request) -> dict[str, Any]:
@@ -121,8 +124,8 @@ def _check_authorization(request: Request) -> dict[str, Any]:
 
 def _check_resource(request: Request) -> None:
     agreed = request.credential.consent.address
-    asked = address_of(request.resource) if request.resource else agreed
-    if asked is None or agreed not in ("", asked):
+    request.address = asked = address_of(request.resource) if request.resource else agreed
+    if asked is None or agreed not in ("", asked) or "resource" in request.duplicate_params:
         raise CustomOAuth2Error("invalid_target", OTHER_RESOURCE)
 
 

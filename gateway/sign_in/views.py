@@ -18,6 +18,7 @@ from django.views.decorators.http import require_http_methods
 from accounts.access import MemberRequest
 from accounts.middleware import active_memberships
 from accounts.models.tokens import Scope
+from accounts.submit_once import forget_submit
 from core.web.links import public_url
 from core.web.rate_limit import check_rate_limit
 from gateway.models import SETS, ToolSet
@@ -47,6 +48,8 @@ def for_clients(method: str) -> Callable[[View], View]:
     def decorate(view: View) -> View:
         @wraps(view)
         def answer(request: HttpRequest, **parts: str) -> HttpResponse:
+            # Or a stranger could have any number of answers stored, each with a new submit token.
+            forget_submit(request)
             is_preflight = request.method == "OPTIONS"
             response = HttpResponse(status=204) if is_preflight else view(request, **parts)
             for name, value in CORS_HEADERS.items():
@@ -154,7 +157,9 @@ def authorize(request: MemberRequest) -> HttpResponse:
 
 def _fetch_metadata(request: MemberRequest) -> None:
     """Only here, so that no stranger can have Pinkfish fetch anything."""
-    if "://" in (client_id := request.GET.get("client_id", "")):
+    # As in the protocol, a blank parameter is none.
+    client_id = next(filter(None, request.GET.getlist("client_id")), "")
+    if "://" in client_id:
         if seconds := check_rate_limit(f"client:{request.member.pk}", MAX_FETCHES_FOR_ONE_MEMBER):
             raise clients.InvalidClient(f"Too many sign-ins. Try again in {seconds} seconds.")
         clients.fetch_client(client_id)

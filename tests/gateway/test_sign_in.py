@@ -20,6 +20,7 @@ from accounts import tokens
 from accounts.audit import OPERATOR
 from accounts.members import add_member, change_member
 from accounts.models import AuditEntry
+from accounts.models.submits import Submit
 from accounts.models.tokens import Scope, Token
 from accounts.tokens import InvalidToken, authenticate
 from core import outbound
@@ -217,6 +218,25 @@ def test_a_faulty_request_gives_no_code_and_leads_to_no_other_site(app, changes,
     assert answer_in(page.context["reply_url"]).get("error") == error
 
 
+@pytest.mark.parametrize("name", ["client_id", "redirect_uri", "resource", "state"])
+def test_a_parameter_that_comes_twice_gives_no_code(app, name):
+    twice = f"{app.url()}&{urlencode({name: answer_in(app.url())[name]})}"
+    assert app.browser.post(twice, {"allow": ""}).status_code == 400
+    assert not Token.objects.exists()
+
+
+def test_an_access_token_works_only_at_the_resource_that_it_was_asked_for(app):
+    held = app.exchange(app.code(resource=""), resource=f"{app.site}/crm")
+    assert works(held, "/crm") and not works(held)
+    held = app.refresh(held, resource=f"{app.site}/gateway")
+    assert works(held) and not works(held, "/crm")
+
+
+def test_a_strangers_request_to_revoke_stores_nothing(app):
+    assert app.post("/oauth/revoke", token="unknown", _submit_token="1") == {}
+    assert not Submit.objects.exists()
+
+
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::1]"])
 def test_a_loopback_redirect_may_have_any_port(app, host):
     app.id = register(redirect_uris=[f"http://{host}:1/back", "app://back"]).json()["client_id"]
@@ -364,7 +384,15 @@ def test_a_client_with_a_metadata_document_is_shown_with_its_host(app, published
     assert f"Described by <strong>{host}" in page and "Unverified" not in page
     assert works(app.refresh(app.sign_in())) and Token.objects.get().name == f"Desk ({host})"
     published.document = {"redirect_uris": ["https://new.example/"]}
+    assert app.browser.get(f"{app.url()}&client_id=").status_code == 400
     assert app.ask().status_code == 400
+
+
+def test_the_consent_page_warns_if_the_access_goes_to_another_host_than_the_clients(app, published):
+    published.document = {"redirect_uris": [CALLBACK, f"{app.id}/back"]}
+    assert "Whoever runs app.example gets this access" in app.ask().text
+    own = app.ask(redirect_uri=f"{app.id}/back")
+    assert own.status_code == 200 and "Whoever runs" not in own.text
 
 
 def test_a_metadata_document_is_its_own_small_and_at_an_allowed_address(app, published, settings):

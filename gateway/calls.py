@@ -103,7 +103,9 @@ def _script_mark(pcid: str | None, scope: str, tool_set: Selection | None) -> st
 
 def _digest_mark(context: CallContext, tool: Tool, pcid: str | None) -> str | None:
     if context.tool_set and tool.server:
-        return pcid or context.tool_set.pin(tool.toolset_key)
+        pin = context.tool_set.pin(tool.toolset_key)
+        # A pick that the pin rules out must not find an earlier call with that connection.
+        return f"{pin} {pcid}" if pin and pcid and pcid != pin else pcid or pin
     return _script_mark(pcid, context.scope, context.tool_set)
 
 

@@ -6,6 +6,7 @@ from io import StringIO
 import httpx2
 import yaml
 from django.core.management import call_command
+from django.utils import timezone
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
@@ -14,7 +15,8 @@ from accounts.sharing import share, unshare
 from accounts.tokens import authenticate, issue_token
 from approvals.models import Pause
 from approvals.pauses import approve
-from gateway.models import ToolSet
+from gateway.models import SlowWrite, ToolSet
+from gateway.pending_calls import call_digest
 from pinkfish.workspace.apply import apply_workspace
 from pinkfish.workspace.document import export_workspace, parse_workspace
 from tests.support import make, workflows
@@ -103,6 +105,23 @@ def test_a_limited_token_reaches_its_set_and_nothing_else(caller, builder, conne
     tool_set(builder, crm)
     for path in ("/sets/sales", "/gateway", "/crm"):
         assert narrow.request(path, "tools/list").status == 403
+
+
+def test_a_pinned_set_gives_no_abandoned_result_of_another_connection(
+    caller, builder, connected, crm
+):
+    other, lead = str(make.connection(builder, crm, name="Other").pk), {"company": "A"}
+    narrow = limited(caller.site, builder, tool_set(builder, crm, pin=connected))
+    SlowWrite.objects.create(
+        job="gateway.earlier",
+        member=builder,
+        digest=call_digest(builder.pk, "crm_create_lead", lead, other),
+        leased_until=timezone.now(),
+        status="succeeded",
+        wire_result={"content": [{"type": "text", "text": "Kept"}]},
+    )
+    assert "no other" in text(narrow.call("/sets/sales", "crm_create_lead", PCID=other, **lead))
+    assert text(caller.call("/crm", "crm_create_lead", PCID=other, **lead)) == "Kept"
 
 
 def test_calls_and_scripts_in_a_set_wait_for_approval(caller, builder, connected, crm, upstream):

@@ -62,6 +62,8 @@ class Delivery:
         # The tool set that answers it, if one does; and its id, if the token reaches no other.
         self.tool_set: Selection | None = None
         self.limited_to: UUID | None = None
+        # The run that it has started or joined.
+        self.run_id: UUID | None = None
         # The approval that its result says to wait for.
         self.awaited: Pause | None = None
         # Once its client has been asked in a result: the question whose answer gets what follows.

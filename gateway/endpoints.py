@@ -21,11 +21,11 @@ from gateway.calls import (
     status_result,
 )
 from gateway.json_rpc import Json
-from gateway.run_calls import call_as_run, run_annotations, starts_a_run
+from gateway.run_calls import call_as_run, starts_a_run
 from tools.calls.call_path import refuse_unknown_tool
 from tools.calls.context import CallContext
 from tools.calls.results import Result
-from tools.catalog import PROVIDERS, Tool, Toolset, find_tool
+from tools.catalog import PROVIDERS, Tool, Toolset, annotations_of, find_tool
 from tools.discovery.capabilities import hint_for_unknown_tool, input_schema
 from tools.models import ServerTool, ToolCall
 from workflows.models import TARGETS
@@ -144,7 +144,7 @@ def describe_tool(context: CallContext, tool: Tool) -> Json:
         "title": tool.title,
         "description": tool.description,
         "inputSchema": input_schema(context, tool) | {"type": "object"},
-        "annotations": run_annotations(context, tool) if starts_a_run(tool) else tool.annotations,
+        "annotations": annotations_of(context, tool),
     }
     return definition | ({"outputSchema": tool.output_schema} if tool.output_schema else {})
 

@@ -9,10 +9,7 @@ import json
 import re
 import time
 import uuid
-from collections.abc import Iterator
-from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -37,11 +34,11 @@ from runs.files import WRITING_TOOLS, made_files
 from runs.models import Run, Surface
 from tools.artifacts import ID, describe_artifact, find_artifacts, saving_files
 from tools.calls.arguments import decode_arguments, schema_error, shape_error
-from tools.calls.context import CallContext, Via
+from tools.calls.context import CallContext
 from tools.calls.results import Result
-from tools.catalog import Tool, available_tools
-from tools.models import ToolCall, is_harmless
-from workflows.dependencies import Dependency, load_runnable, version_chooser, walk
+from tools.catalog import Tool
+from tools.models import ToolCall
+from workflows.dependencies import load_runnable
 from workflows.models import TARGETS, Target
 from workflows.starting import start_workflow
 
@@ -56,26 +53,6 @@ def starts_a_run(tool: Tool) -> bool:
     return tool.toolset_key.partition(":")[0] in TARGETS
 
 
-def run_annotations(context: CallContext, tool: Tool) -> Json:
-    """MCP's hints for an agent or workflow: the widest of all that the caller's run can reach."""
-    hints = [each.annotations for each in _reached_tools(context, tool) if not each.resumable]
-    return {
-        "readOnlyHint": all(each.get("readOnlyHint") is True for each in hints),
-        "destructiveHint": not all(map(is_harmless, hints)),
-        "openWorldHint": any(each.get("openWorldHint") is not False for each in hints),
-    }
-
-
-def _reached_tools(context: CallContext, tool: Tool) -> Iterator[Tool]:
-    load = partial(load_runnable, context.member)
-    for target in load([tool.toolset_key]):
-        root = Dependency(target, target.published) if target.published else None
-        for each in walk(root, load, version_chooser(None)) if root else ():
-            via = (Via(each.target.key, str(each.version.pk)),)
-            inside = replace(context, selection=each.version.selection, via=via, tool_set=None)
-            yield from available_tools(inside)
-
-
 async def call_as_run(
     context: CallContext, tool: Tool, arguments: Json, pcid: str | None
 ) -> Result:
@@ -84,7 +61,10 @@ async def call_as_run(
     if not delivery.held.enter_context(call_slot(f"{tool.toolset_key}:{context.member.pk}")):
         return status_result(Busy(tool.title))
     try:
-        run_id = await in_thread(_start_or_join, context, tool, arguments, pcid, delivery)
+        # A request that has waited for an approval goes on with its run, and starts no other.
+        delivery.run_id = run_id = delivery.run_id or await in_thread(
+            _start_or_join, context, tool, arguments, pcid, delivery
+        )
     except Refused as refusal:
         return error_result(Status.REFUSED, str(refusal))
     pause, deadline = FIRST_POLL_SECONDS, time.monotonic() + settings.PINKFISH_RUN_SECONDS

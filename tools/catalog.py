@@ -130,6 +130,8 @@ class Provider(ABC):
 
 
 PROVIDERS: dict[str, Provider] = {}
+# By kind of toolset, for tools whose hints depend on what the caller reaches through them.
+ANNOTATORS: dict[str, Callable[[CallContext, Tool], dict[str, Any]]] = {}
 
 
 def register(provider: Provider) -> None:
@@ -162,6 +164,12 @@ def find_tool(context: CallContext, name: str) -> Tool | None:
         if tool := provider.find(context.member, prefix, own_name):
             return tool.within(context) if _is_selected(context, tool) else None
     return None
+
+
+def annotations_of(context: CallContext, tool: Tool) -> dict[str, Any]:
+    """MCP's hints, as a caller in `context` is told them."""
+    annotate = ANNOTATORS.get(tool.toolset_key.partition(":")[0])
+    return annotate(context, tool) if annotate else tool.annotations
 
 
 def can_still_run(context: CallContext) -> bool:

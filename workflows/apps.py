@@ -11,7 +11,8 @@ class WorkflowsConfig(AppConfig):
         from runs.models import RUNNABLES
         from tools import catalog
         from workflows import receivers  # noqa: F401
-        from workflows.models import Workflow
+        from workflows.dependencies import run_annotations
+        from workflows.models import TARGETS, Workflow
         from workflows.picture import draw_run
         from workflows.provider import WorkflowTools
         from workflows.steps import run_workflow
@@ -20,3 +21,4 @@ class WorkflowsConfig(AppConfig):
         PICTURES["workflow"] = draw_run
         RUNNABLES["of_workflow__workflow"] = Workflow
         catalog.register(WorkflowTools(Workflow))
+        catalog.ANNOTATORS.update(dict.fromkeys(TARGETS, run_annotations))

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 from uuid import UUID
 
 from accounts.models import Level, Member, Organization
@@ -10,6 +12,9 @@ from agents.loop.delegation import MAX_DEPTH
 from connections.bulk_resolver import BulkResolver
 from connections.models import Server
 from connections.resolver import Resolution, resolve
+from tools.calls.context import CallContext, Via
+from tools.catalog import Tool, available_tools
+from tools.models import is_harmless
 from tools.skills.models import SkillVersion
 from workflows.models import TARGETS, Target, Version
 
@@ -99,6 +104,27 @@ def version_chooser(accepted: Mapping[str, str] | None) -> ChooseVersion:
         return target.versions.filter(pk=pk).first() if pk else None
 
     return choose
+
+
+def run_annotations(context: CallContext, tool: Tool) -> dict[str, Any]:
+    """MCP's hints for an agent or workflow: the widest of all that the caller's run can reach."""
+    hints = [each.annotations for each in _reached_tools(context, tool) if not each.resumable]
+    return {
+        "readOnlyHint": all(each.get("readOnlyHint") is True for each in hints),
+        "destructiveHint": not all(map(is_harmless, hints)),
+        "openWorldHint": any(each.get("openWorldHint") is not False for each in hints),
+    }
+
+
+def _reached_tools(context: CallContext, tool: Tool) -> Iterator[Tool]:
+    load = partial(load_runnable, context.member)
+    choose = version_chooser(context.supervisor.accepted_versions())
+    for target in load([tool.toolset_key]):
+        version = choose(target, None) or target.published
+        for each in walk(Dependency(target, version), load, choose) if version else ():
+            via = (Via(each.target.key, str(each.version.pk)),)
+            inside = replace(context, selection=each.version.selection, via=via, tool_set=None)
+            yield from available_tools(inside)
 
 
 def draft_of(target: Target) -> Dependency:

@@ -5,12 +5,14 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
 
 import pytest
 from django.utils import timezone
 
 from approvals.models import Pause
 from approvals.pauses import approve, reject
+from gateway import approval_wait
 from gateway.models import PendingRun
 from runs.models import Run
 from tests.support import make, workflows
@@ -53,6 +55,17 @@ def test_a_published_workflow_is_discovered_and_runs_as_the_tokens_member(
     assert "cannot start" in text(theirs.call("/gateway", "code-execution_execute", code=script))
 
 
+def test_details_give_a_workflow_or_agent_the_annotations_that_it_is_listed_with(caller, builder):
+    workflows.workflow(builder, WHOAMI, name="Reads")
+    workflows.workflow(builder, DELETE, name="Deletes")
+    make.agent(builder)
+    listed = caller.tools("/workflow") | caller.tools("/agent")
+    found = data(caller.call("/gateway", "capability_details", items=list(listed)))["tools"]
+    hints = {each["name"]: each["annotations"] for each in found}
+    assert hints == {name: each["annotations"] for name, each in listed.items()}
+    assert hints["workflow_reads"]["readOnlyHint"] and hints["workflow_deletes"]["destructiveHint"]
+
+
 def test_repeats_of_a_call_that_waits_for_approval_share_one_run(caller, builder, upstream):
     def call(_=None):
         return caller.call("/workflow", "new-lead", **GLOBEX)
@@ -68,6 +81,27 @@ def test_repeats_of_a_call_that_waits_for_approval_share_one_run(caller, builder
     told = data(call())
     assert told["status"] == "rejected" and "Keep it" in told["message"]
     assert Run.objects.count() == 2
+
+
+def test_a_request_that_waited_for_approval_starts_no_second_run(
+    caller, builder, upstream, settings, monkeypatch
+):
+    def check_as_a_repeat_takes_the_result(*given):
+        found = is_unclaimed(*given)
+        PendingRun.objects.all().delete()
+        return found
+
+    is_unclaimed, settings.PINKFISH_APPROVAL_WAIT_SECONDS = approval_wait._is_unclaimed, 20
+    monkeypatch.setattr(approval_wait, "_is_unclaimed", check_as_a_repeat_takes_the_result)
+    workflows.workflow(builder, LEAD, DELETE, inputs=COMPANY)
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+    body = json.dumps(call | {"params": {"name": "new-lead", "arguments": GLOBEX}})
+    headers = {"Authorization": f"Bearer {caller.jwt}"}
+    with urlopen(Request(f"{caller.site}/workflow", body.encode(), headers), timeout=60) as reply:
+        wait_until(Pause.objects.exists)
+        approve(builder, Pause.objects.get())
+        assert not json.load(reply)["result"]["isError"]
+    assert made(upstream) == ["create_lead", "delete_contact"] and Run.objects.count() == 1
 
 
 def test_a_long_wait_lets_the_caller_go_and_a_cancelled_call_keeps_its_result(caller, builder):

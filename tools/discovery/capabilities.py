@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any, get_args
 
 from tools.calls.context import CallContext, ToolError
-from tools.catalog import Tool, find_tool
+from tools.catalog import Tool, annotations_of, find_tool
 from tools.discovery.learning import record_discovery
 from tools.discovery.live_index import live_index
 from tools.discovery.ranking.documents import MAX_TEXT_LENGTH
@@ -187,7 +187,7 @@ def _tool_details(context: CallContext, tool: Tool, skills: Sequence[Entry]) -> 
         "description": tool.description,
         "inputSchema": input_schema(context, tool),
         **({"outputSchema": tool.output_schema} if tool.output_schema else {}),
-        "annotations": tool.annotations,
+        "annotations": annotations_of(context, tool),
         "needsApproval": tool.needs_approval,
     }
 

@@ -15,6 +15,7 @@ from jmespath.functions import Functions, signature
 from jmespath.visitor import Options, TreeInterpreter
 
 from core.errors import Refused
+from tools.calls.results import LOST
 
 MAX_EXPRESSION_LENGTH = 500
 MAX_EXPRESSION_DEPTH = 40
@@ -56,6 +57,15 @@ _KINDS = {
 
 class BadReference(Refused):
     """A reference cannot be parsed or evaluated."""
+
+
+class LostResult(BadReference):
+    """It needs the result of a call that happened, but whose answer never came."""
+
+    def __init__(self, whose: object) -> None:
+        super().__init__(
+            f"The result of {whose} was lost, though it happened. Add a fallback with ||."
+        )
 
 
 class Budget:
@@ -111,14 +121,15 @@ class Expression:
         is_optional: IsOptional | None = None,
         *,
         as_condition: bool = False,
+        has_lost: bool = False,
     ) -> Any:
         """Its value, or raises `BadReference`.
 
         With `is_optional` it is strict: a missing field and a comparison that cannot be made are
-        errors, where JMESPath gives null.
+        errors, where JMESPath gives null. So is the use of a lost result, if `data` `has_lost`.
         """
         interpreter = (
-            _StrictInterpreter(budget, data, partial(is_optional, self))
+            _StrictInterpreter(budget, data, partial(is_optional, self), has_lost)
             if is_optional
             else _Interpreter(budget)
         )
@@ -128,7 +139,7 @@ class Expression:
             finally:
                 # A missing field is also the cause of whatever failed after it.
                 interpreter.require_fields()
-            budget.weigh(value)
+            budget.weigh(interpreter.require_whole(value))
         except JMESPathTypeError as error:
             # Its own message quotes the value, which may be large or private.
             takes = " or ".join(error.expected_types)
@@ -158,6 +169,18 @@ def parse_expression(text: str) -> Expression:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def find_lost(value: Any) -> Any:
+    """Whose result is lost, anywhere within `value`. None if it is whole."""
+    unseen = [value]
+    while unseen:
+        each = unseen.pop()
+        if isinstance(each, dict) and LOST in each:
+            return each[LOST]
+        if isinstance(each, dict | list):
+            unseen += each.values() if isinstance(each, dict) else each
+    return None
 
 
 def json_type(value: Any) -> str:
@@ -198,6 +221,12 @@ def _paths_read(node: Node) -> Iterator[Path]:
     elif kind != "expref":
         for child in children:
             yield from _paths_read(child)
+
+
+def _reads_whole_values(node: Node) -> bool:
+    if node["type"] == "function_expression":
+        return node["value"] not in ("length", "keys", "map", "not_null")
+    return bool(node["type"] == "comparator")
 
 
 def _leading_names(chain: list[Node]) -> Iterator[str]:
@@ -291,14 +320,24 @@ class _Interpreter(TreeInterpreter):
     def require_fields(self) -> None:
         """Raise `BadReference` if something that was looked up is missing."""
 
+    def require_whole(self, value: Any) -> Any:
+        """`value`, or raises `LostResult` if a part of it was lost."""
+        return value
+
 
 class _StrictInterpreter(_Interpreter):
     """A look-up is missing if it never found anything: in a list, one item that has it will do."""
 
     def __init__(
-        self, budget: Budget, data: dict[str, Any], is_optional: Callable[[str], bool]
+        self,
+        budget: Budget,
+        data: dict[str, Any],
+        is_optional: Callable[[str], bool],
+        has_lost: bool,
     ) -> None:
         super().__init__(budget)
+        # Without one, no value is searched: a long list would be, for each item of a loop.
+        self.has_lost = has_lost
         self.is_optional = is_optional
         # A null directly in one of these is an optional input, or a step that did not run.
         self.roots = [data.get(name) for name in ("inputs", "steps", "errors")]
@@ -309,15 +348,26 @@ class _StrictInterpreter(_Interpreter):
         self.missing: dict[int, str] = {}
 
     def visit(self, node: Node, value: Any) -> Any:
+        if self.has_lost and _reads_whole_values(node):
+            for child in node["children"]:
+                self.require_whole(self.visit(child, value))
         if node["type"] in ("field", "index", "slice"):
-            self._look_into(node, value)
+            self._look_into(node, self._require_known(value))
         elif node["type"] in _CONTAINERS:
             # Its first child is read here once, and handed on as a literal.
             base, *rest = node["children"]
             self._look_into(node, inner := self.visit(base, value))
             literal = {"type": "literal", "value": inner, "children": []}
             node = node | {"children": [literal, *rest]}
-        return super().visit(node, value)
+        return self._require_known(super().visit(node, value))
+
+    def _require_known(self, value: Any) -> Any:
+        return self.require_whole(value) if isinstance(value, dict) and LOST in value else value
+
+    def require_whole(self, value: Any) -> Any:
+        if self.has_lost and (whose := find_lost(value)):
+            raise LostResult(whose)
+        return value
 
     def _look_into(self, node: Node, value: Any) -> None:
         name = node["value"] if node["type"] == "field" else ""
@@ -354,13 +404,17 @@ class _StrictInterpreter(_Interpreter):
         before, self.has_fallback = self.has_fallback, node["type"] not in _TESTS
         try:
             yield
+        except LostResult:
+            if not self.has_fallback:
+                raise
         finally:
             self.has_fallback = before
 
     def visit_or_expression(self, node: Node, value: Any) -> Any:
         left, right = node["children"]
+        first = None
         with self.fallback_for(left):
-            first = self.visit(left, value)
+            first = self.require_whole(self.visit(left, value))
         if not self._is_false(first):  # type: ignore[attr-defined]
             return first
         second, self.blank = self.visit(right, value), None
@@ -371,7 +425,7 @@ class _StrictInterpreter(_Interpreter):
             return super().visit_function_expression(node, value)
         for child in node["children"]:
             with nullcontext() if child is node["children"][-1] else self.fallback_for(child):
-                if (found := self.visit(child, value)) is not None:
+                if (found := self.require_whole(self.visit(child, value))) is not None:
                     return found
         return None
 

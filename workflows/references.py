@@ -63,22 +63,25 @@ def expand(
     data: dict[str, Any],
     is_optional: IsOptional | None = None,
     budget: Budget | None = None,
+    *,
+    has_lost: bool = False,
 ) -> Any:
     """`value` with each reference replaced by its value in `data`. Raises `BadReference`.
 
-    `is_optional` makes it strict, as in `Expression.evaluate`.
+    `is_optional` makes it strict. It and `has_lost` are as in `Expression.evaluate`.
     """
     budget = budget or Budget()
+    given: dict[str, Any] = {"is_optional": is_optional, "budget": budget, "has_lost": has_lost}
     if isinstance(value, dict):
-        return {key: expand(child, data, is_optional, budget) for key, child in value.items()}
+        return {key: expand(child, data, **given) for key, child in value.items()}
     if isinstance(value, list):
-        return [expand(child, data, is_optional, budget) for child in value]
+        return [expand(child, data, **given) for child in value]
     if not isinstance(value, str):
         return value
     if whole := whole_reference(value):
-        return whole.evaluate(data, budget, is_optional)
+        return whole.evaluate(data, **given)
     return "".join(
-        each if isinstance(each, str) else _spliced(each, each.evaluate(data, budget, is_optional))
+        each if isinstance(each, str) else _spliced(each, each.evaluate(data, **given))
         for each in _split(value)
     )
 

@@ -13,7 +13,7 @@ from runs.supervisor import RunSupervisor
 from tools.calls.context import CallContext
 from tools.catalog import find_tool
 from workflows.definition import Definition, Step, steps_in_scope, walk_steps
-from workflows.expressions import Budget, Expression, Path
+from workflows.expressions import Budget, Expression, Path, find_lost
 from workflows.models import StepRecord, WorkflowVersion
 from workflows.references import expand, references_in, whole_reference
 
@@ -41,6 +41,7 @@ class Scope:
     item: Any = None
     marks: str = ""  # the numbers of its items, outermost first, as in "#0003#0001"
     _outcomes: dict[str, tuple[Any, str | None]] = field(default_factory=dict)
+    _has_lost: bool = False  # whether a result within `_outcomes` was lost
 
     @property
     def supervisor(self) -> RunSupervisor:
@@ -64,7 +65,7 @@ class Scope:
     def for_item(self, loop: Step, record: StepRecord) -> "Scope":
         marks = self.marks + record.key.removeprefix(record.loop)
         inner = {"steps": loop.steps or (), "loop": loop, "item": record.item, "marks": marks}
-        return replace(self, outer=self, _outcomes={}, **inner)
+        return replace(self, outer=self, _outcomes={}, _has_lost=False, **inner)
 
     def new_record(self, step: Step, **fields: Any) -> StepRecord:
         own = {"within": self.within, "step": step.id, "version": self.version.pk}
@@ -78,13 +79,16 @@ class Scope:
 
     def expand(self, template: Any) -> Any:
         """Raises `BadReference`."""
-        return expand(template, self._data_for(template), self._is_optional)
+        data = self._data_for(template)
+        return expand(template, data, self._is_optional, has_lost=self._reads_lost())
 
     def holds(self, condition: str) -> bool:
         if not (test := whole_reference(condition)):
             return not condition
-        data = self._data_for(condition)
-        return bool(test.evaluate(data, Budget(), self._is_optional, as_condition=True))
+        data, lost = self._data_for(condition), self._reads_lost()
+        return bool(
+            test.evaluate(data, Budget(), self._is_optional, as_condition=True, has_lost=lost)
+        )
 
     def values_of(self, steps: Sequence[Step]) -> dict[str, Any]:
         outcomes = self._finished([step.id for step in steps])
@@ -98,6 +102,9 @@ class Scope:
         """The outermost first."""
         yield from self.outer._chain() if self.outer else ()
         yield self
+
+    def _reads_lost(self) -> bool:
+        return any(scope._has_lost for scope in self._chain())
 
     def _data_for(self, template: Any) -> dict[str, Any]:
         paths = [path for path in _paths_in(template) if path[:1] in ((), ("steps",), ("errors",))]
@@ -124,6 +131,8 @@ class Scope:
             if record.total is not None:
                 items = self.records.filter(loop=record.key).exclude(state=State.FILTERED)
                 value = list(items.order_by("key").values_list("value", flat=True))
+            if find_lost(value):
+                self._has_lost = True
             self._outcomes[record.step] = value, record.error or None
         return {each: self._outcomes[each] for each in ids if each in self._outcomes}
 

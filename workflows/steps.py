@@ -25,7 +25,7 @@ from tools.calls.arguments import shape_error
 from tools.calls.call_path import call_tool
 from tools.calls.context import Ask, CallContext, ToolError, Via, WaitingForPerson
 from tools.calls.records import cancel_calls, finish_call, reopen_call
-from tools.calls.results import Result
+from tools.calls.results import LOST, Result
 from tools.calls.summaries import result_value
 from tools.models import ToolCall
 from workflows.attempts import is_in_doubt, set_aside
@@ -136,10 +136,14 @@ async def _run_guarded(work: Work, scope: Scope, step: Step, record: StepRecord)
 def _failure(
     record: StepRecord, reason: str, kind: str, verb: str = "failed", *, in_doubt: bool = False
 ) -> StepFailed:
-    numbers = ".".join(map(str, item_numbers(record.key)))
-    label = f'Step "{record.step}"' + (numbers and f", item {numbers},")
+    label = f"Step {_name_of(record.step, record.key)}"
     message = f"{label} {verb}. {reason[:MAX_REASON_LENGTH]}"
     return StepFailed(message, f"{label} {verb}: {kind}", in_doubt=in_doubt)
+
+
+def _name_of(step_id: str, key: str) -> str:
+    numbers = ".".join(map(str, item_numbers(key)))
+    return f'"{step_id}"' + (numbers and f", item {numbers},")
 
 
 def _record_failure(
@@ -469,6 +473,8 @@ def _build_arguments(step: Step, scope: Scope) -> Data:
 
 def step_value(step: Step, record: ToolCall) -> Any:
     """What later steps read as `steps.<id>`, from the step's finished call."""
+    if record.result.is_lost:
+        return {LOST: f"step {_name_of(step.id, record.key)}"}
     if step.kind == "agent":
         return record.result.wire.get("structuredContent", record.result.text)
     if step.kind == "code":

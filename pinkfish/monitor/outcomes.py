@@ -14,7 +14,7 @@ from core.errors import Refused
 from core.web.live_updates import notify_pages
 from runs.events import announce_call
 from runs.models import Run
-from tools.calls.results import Result
+from tools.calls.results import HAPPENED, Result
 from tools.models import ToolCall
 from triggers.chat_apps.models import ChatThread
 from triggers.kinds import kind_of
@@ -24,7 +24,6 @@ from workflows.resuming import resume_run
 
 Status = ToolCall.Status
 
-HAPPENED = "A person confirmed that this happened."
 DID_NOT_HAPPEN = "A person confirmed that this did not happen."
 GO_ON = {
     True: "I checked the call to {}: it happened. Go on, and do not repeat it.",

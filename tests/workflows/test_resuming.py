@@ -234,3 +234,73 @@ def test_a_nested_workflow_from_before_steps_had_records_goes_on_only_unchanged(
     republish(builder, inner, post("renamed", "a"), post("b"))
     with pytest.raises(Refused, match="could repeat a write"):
         resume_run(builder, second)
+
+
+def settled(member, ledger, failed, *, happened=True):
+    ledger.lost = set()
+    settle_outcome(member, failed.calls().get(status="unknown"), happened=happened)
+    return make.work(failed)
+
+
+def test_a_step_or_output_that_reads_a_lost_result_fails_until_it_has_a_fallback(builder, ledger):
+    ledger.lost, mended = {"a"}, post("b", "{{ steps.a.id || 'none' }}")
+    made = workflow(builder, post("a"), post("b", "After {{ steps.a }}"))
+    failed = settled(builder, ledger, run(builder, made))
+    assert failed.error.startswith('Step "b" failed. {{ steps.a }}: The result of step "a" was')
+    republish(builder, made, post("a"), mended, output="{{ steps }}")
+    assert re.match(r'The output could not.*step "a" was lost', resume(builder, failed).error)
+    republish(builder, made, post("a"), mended, output="{{ steps.a || steps.b.id }}")
+    assert (resume(builder, failed).output, ledger.posted) == ("NONE", ["a", "none"])
+
+
+def test_a_lost_result_is_found_within_a_loop_a_group_and_a_condition(builder, ledger):
+    ledger.lost = {"2"}
+    loop = {"id": "all", "steps": [post("a", "{{ item }}")], **each(*"123")}
+    made = workflow(builder, loop, post("z", **{"if": "{{ steps.all[1].a }}"}))
+    failed = settled(builder, ledger, run(builder, made))
+    assert 'The result of step "a", item 2, was lost' in failed.error
+    for text in ("steps.all", "steps.all[].a.id", "to_string(steps.all)", "steps.all == `[]`"):
+        republish(builder, made, loop, output=f"{{{{ {text} }}}}")
+        assert "was lost" in resume(builder, failed).error, text
+    gives = {
+        "steps.all[0].a.id": "1",
+        "length(steps.all)": 3,
+        "steps.all || 'some'": "some",
+        "steps.all[].not_null(a.id, '?')": ["1", "?", "3"],
+    }
+    republish(builder, made, loop, output=[f"{{{{ {text} }}}}" for text in gives])
+    assert (resume(builder, failed).output, ledger.posted) == ([*gives.values()], list("123"))
+
+
+def careful_script(tool, arguments):
+    code = (
+        f"call_tool('crm_post', {{'name': 'x'}})\ntry:\n  got = call_tool('{tool}', {arguments})\n"
+        "except Exception:\n  got = 'caught'\ncall_tool('crm_post', {'name': 'y'})\ngot"
+    )
+    return {"id": "script", "code": code, "tools": sorted({"crm_post", tool})}
+
+
+@pytest.mark.parametrize(
+    ("happened", "posted", "output"), [(True, "xay", "lost"), (False, "xaay", {"id": "A"})]
+)
+def test_a_script_cannot_catch_an_unknown_outcome(builder, ledger, happened, posted, output):
+    ledger.lost, script = {"a"}, careful_script("crm_post", {"name": "a"})
+    failed = run(builder, workflow(builder, script, output="{{ steps.script || 'lost' }}"))
+    assert (failed.status, ledger.posted) == ("failed", ["x", "a"])
+    done = settled(builder, ledger, failed, happened=happened)
+    assert (done.output, ledger.posted) == (output, list(posted))
+
+
+@pytest.mark.parametrize("inner", ["workflow", "agent"])
+def test_a_script_also_stops_at_a_doubt_within_what_it_calls(builder, crm, ledger, model, inner):
+    write, ledger.lost = call("crm_post", {"name": "a"}), {"a"}
+    if inner == "agent":
+        make.agent(builder, crm, slug="inner")
+        model.script(write, say("I am not sure."), write, say("Done"))
+    else:
+        workflow(builder, post("a"), name="Inner")
+    script = careful_script(f"{inner}_inner", {"message": "Hi"} if inner == "agent" else {})
+    failed = run(builder, workflow(builder, script))
+    assert (failed.status, ledger.posted) == ("failed", ["x", "a"])
+    done = settled(builder, ledger, failed, happened=False)
+    assert (done.status, ledger.posted) == ("succeeded", list("xaay"))

@@ -10,6 +10,11 @@ from typing import Any
 
 from connections.client.endpoint import REMARK
 
+# All the result that a call has when its own was lost, and a person has checked.
+HAPPENED = "A person confirmed that this happened."
+# As data, such a result is an object with this one key, whose value says whose result it was.
+LOST = "pinkfish/lost"
+
 
 @dataclass(frozen=True)
 class Attachment:
@@ -74,6 +79,10 @@ class Result:
     @property
     def is_error(self) -> bool:
         return bool(self.wire.get("isError"))
+
+    @property
+    def is_lost(self) -> bool:
+        return self.content == [{"type": "text", "text": HAPPENED}]
 
     @property
     def content(self) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from django.db.models.functions import Concat
 from accounts.models import Member
 from core.schemas.shapes import Shape
 from runs.models import ITEM_MARK
+from tools.calls.results import HAPPENED
 from tools.catalog import Tool, Toolset, all_toolsets
 from tools.models import ToolCall
 from tools.resources.models import Resource
@@ -87,7 +88,7 @@ def last_run_key_trees(member: Member, workflow: Workflow) -> dict[str, Any]:
     trees = {}
     for step in workflow.parsed.calling_steps:
         of_step = Q(key=step.id) | Q(key__startswith=step.id + ITEM_MARK)
-        if record := done.filter(of_step, name=step.calls).first():
+        if record := done.filter(of_step, name=step.calls).exclude(summary=HAPPENED).first():
             trees[step.id] = _key_tree_of_value(step_value(step, record), KEY_TREE_DEPTH)
     return trees
 

@@ -12,13 +12,14 @@ from django.utils.text import Truncator
 
 from approvals.models import Pause
 from core.db.fields import storable
+from core.db.prefixes import begins_with
 from core.schemas.validation import is_nested_deeper
 from core.stages import in_stage, in_thread
 from tools.calls.arguments import decode_arguments
 from tools.calls.call_path import call_tool
 from tools.calls.context import Call, CallContext, Supervisor, WaitingForPerson
-from tools.calls.records import cancel_calls
-from tools.calls.results import Result
+from tools.calls.records import cancel_calls, finish_call
+from tools.calls.results import LOST, Result
 from tools.calls.summaries import result_value
 from tools.catalog import find_tool
 from tools.embedded.sandbox.script import Answer, ScriptState
@@ -103,7 +104,27 @@ async def _make_call(call: Call, script: ScriptState) -> Answer | Failed:
             f"Call {script.calls} of the script is not the one that its earlier attempt made "
             f"({record.name}), so going on could repeat a write."
         )
+    if _is_in_workflow(context) and await in_stage(_fail_if_in_doubt, context, record):
+        # The script cannot catch this: once a person has settled it, it goes on from this call.
+        return Failed(f"{record.name}: {record.summary}")
     return await in_thread(_read_answer, script, record)
+
+
+def _is_in_workflow(context: CallContext) -> bool:
+    return any(each.key.startswith("workflow:") for each in context.via)
+
+
+def _fail_if_in_doubt(context: CallContext, record: ToolCall) -> bool:
+    """Whether its outcome, or that of a call within it, is unknown. If so, it is no success."""
+    if record.status == ToolCall.Status.UNKNOWN:
+        return True
+    within = ToolCall.objects.filter(begins_with("key", f"{record.key}/"), job=record.job)
+    if not within.filter(status=ToolCall.Status.UNKNOWN).exists():
+        return False
+    if not record.is_error:
+        reason = Result.error("The outcome of a call that it made is unknown.")
+        finish_call(context, record, reason, ToolCall.Status.FAILED)
+    return True
 
 
 def _is_same_call(context: CallContext, script: ScriptState, record: ToolCall) -> bool:
@@ -116,7 +137,7 @@ def _is_same_call(context: CallContext, script: ScriptState, record: ToolCall) -
 def _read_answer(script: ScriptState, record: ToolCall) -> Answer:
     if record.is_error:
         return {"error": f"{record.name}: {record.summary}"}
-    value = result_value(record)
+    value = {LOST: record.name} if record.result.is_lost else result_value(record)
     # A notice such as "the first 10 of 500" is not in the value, so the script's caller reads it.
     remarks = Truncator(storable(record.result.remarks).strip()).chars(REMARK_CHARACTERS)
     if remarks and (line := f"{record.name}: {remarks}") not in script.remarks:

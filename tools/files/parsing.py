@@ -85,7 +85,9 @@ def _read(source: Source) -> tuple[list[Page], Layout]:
 
         pages = list(read_pdf(source.content))
         return pages, "\n\n".join(
-            page.text or "[This page is a picture.]" * page.is_scan for page in pages
+            (page.text or "[This page is a picture.]" * page.is_scan)
+            + "\n[This page also has a picture.]" * bool(page.note)
+            for page in pages
         )
     if source.format == Format.PICTURE:
         from tools.files.pictures import read_picture

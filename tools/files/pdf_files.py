@@ -13,6 +13,12 @@ from tools.files.content import Page, UnreadableFile, subscript, superscript
 MAX_PAGES = 2_000
 # A scanner's stamp or a page number does not make a picture into text.
 STAMP_CHARACTERS = 200
+# In square points. Less than this on a page is a bullet or a rule.
+SMALLEST_PICTURE = 24 * 24
+HAS_PICTURE = (
+    "This page also has a picture, which is not in its text. "
+    "To look at it, read the file with page_image={}."
+)
 
 _UNMAPPED = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 _NUMBER = re.compile(r"\d[-\u2212]?\d+")
@@ -33,7 +39,10 @@ def read_pdf(content: bytes) -> Iterator[Page]:
         # A font may not say which letters its shapes are.
         if len(_UNMAPPED.findall(text)) * 5 > len(text):
             text = ""
-        yield Page(index + 1, text, _is_scan(page, text))
+        area = _area_of_pictures(page) if text else 0
+        is_scan = _is_scan(page, text, area)
+        note = HAS_PICTURE.format(index + 1) if area >= SMALLEST_PICTURE and not is_scan else ""
+        yield Page(index + 1, text, is_scan, note)
         page.close()
 
 
@@ -83,16 +92,19 @@ def _size(page: Any, at: int) -> float:
     return top - bottom
 
 
-def _is_scan(page: Any, text: str) -> bool:
+def _is_scan(page: Any, text: str, area_of_pictures: float) -> bool:
     if not text:
         return raw.FPDFPage_CountObjects(page) > 0
-    if len(text) > STAMP_CHARACTERS:
-        return False
+    is_covered = area_of_pictures > page.get_width() * page.get_height() / 2
+    return len(text) <= STAMP_CHARACTERS and is_covered
+
+
+def _area_of_pictures(page: Any) -> float:
     area = 0.0
     for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
         left, bottom, right, top = _bounds_on_page(each)
         area += (right - left) * (top - bottom)
-    return area > page.get_width() * page.get_height() / 2
+    return area
 
 
 def _bounds_on_page(thing: Any) -> tuple[float, float, float, float]:

@@ -6,6 +6,7 @@ Parsers run in a process with caps on memory and time: a small file can take any
 import base64
 import hashlib
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,8 @@ MAX_MEMORY_BYTES = 1_500_000_000
 MAX_OCR_PAGES = 50
 MAX_OCR_SECONDS_A_PAGE = 20
 MAX_CACHED_CHARACTERS = 100_000_000
+# Not for good, since a file may have run out of time only because the machine was busy.
+REFUSAL_KEPT_SECONDS = 3600
 
 Check = Callable[[], object] | None
 
@@ -116,7 +119,7 @@ def page_images(
     """These pages of a PDF or picture: upright, scaled for a model, and without metadata."""
     source = Source(name or "The picture", content, media_type)
     encoded = _cache.get(
-        ("images", hashlib.sha256(content).digest(), tuple(pages)),
+        ("images", name, media_type, hashlib.sha256(content).digest(), tuple(pages)),
         lambda: _run(encode_pages, source, list(pages), check=check),
         lambda made: sum(map(len, made)),
         check,
@@ -187,8 +190,17 @@ def _run(
         raise damaged(source.name) from None
 
 
+@dataclass(frozen=True)
+class _Refusal:
+    """Not the exception itself, whose traceback holds the file's content."""
+
+    kind: type[UnreadableFile]
+    message: str
+    kept_until: float
+
+
 class _Cache:
-    """Keeps what was read last, by weight. Of callers that want the same thing, one makes it."""
+    """Keeps what was read or refused last, by weight. One caller makes it for all."""
 
     OVERHEAD = 100_000  # of an entry, with its preview
 
@@ -208,7 +220,11 @@ class _Cache:
             with self._changed:
                 if key in self._kept:
                     self._kept.move_to_end(key)
-                    return self._kept[key][0]
+                    if not isinstance(kept := self._kept[key][0], _Refusal):
+                        return kept
+                    if time.monotonic() < kept.kept_until:
+                        raise kept.kind(kept.message)
+                    del self._kept[key]
                 if key not in self._making:
                     self._making.add(key)
                     break
@@ -220,6 +236,10 @@ class _Cache:
             made = make()
             self._keep(key, made, weigh(made) + self.OVERHEAD)
             return made
+        except UnreadableFile as reason:
+            until = time.monotonic() + REFUSAL_KEPT_SECONDS
+            self._keep(key, _Refusal(type(reason), str(reason), until), self.OVERHEAD)
+            raise
         finally:
             with self._changed:
                 self._making.remove(key)

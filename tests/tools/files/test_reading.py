@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import docx
 import pytest
 from PIL import Image
-from pypdf import PdfWriter
+from pypdf import PdfReader, PdfWriter, Transformation
 from pypdf.generic import DictionaryObject, NameObject, RectangleObject, TextStringObject
 
 from tests.support.files import printed, saved, text_of, with_part_changed
@@ -33,6 +33,31 @@ def test_a_file_is_parsed_once_for_all_who_ask(monkeypatch):
     with ThreadPoolExecutor(8) as pool:
         texts = set(pool.map(lambda _: read_file("a.pdf", content).text, range(8)))
     assert (texts, started) == ({"[Page 1]\nAsked for\n\n[Page 2]\nby eight at once"}, [1])
+
+
+@pytest.mark.parametrize(("seconds", "times"), [(3600, 1), (0, 2)])
+def test_a_refusal_is_remembered_for_a_while(monkeypatch, seconds, times):
+    started, run = [], reading.run_capped
+    monkeypatch.setattr(reading, "run_capped", lambda *a, **k: started.append(1) or run(*a, **k))
+    monkeypatch.setattr(reading, "MAX_SECONDS", 0)
+    monkeypatch.setattr(reading, "REFUSAL_KEPT_SECONDS", seconds)
+    content = pdf(f"Too slow, and kept for {seconds} s")
+    for _ in range(2):
+        with pytest.raises(UnreadableFile, match="more than 0 s"):
+            read_file("a.pdf", content)
+    assert len(started) == times
+
+
+def test_a_page_of_text_says_that_it_has_a_picture_and_how_to_look_at_it():
+    writer = PdfWriter(clone_from=io.BytesIO(pdf("A bullet", "A chart")))
+    [picture] = PdfReader(io.BytesIO(saved(printed("Sales"), "PDF"))).pages
+    for page, scale in zip(writer.pages, (0.01, 0.3), strict=True):
+        page.merge_transformed_page(picture, Transformation().scale(scale))
+    writer.write(file := io.BytesIO())
+    assert read_file("a.pdf", file.getvalue()).text == (
+        "[Page 1]\nA bullet\n\n[Page 2]\n[This page also has a picture, which is not in its text. "
+        "To look at it, read the file with page_image=2.]\nA chart"
+    )
 
 
 def test_a_document_of_countless_empty_paragraphs_is_refused():

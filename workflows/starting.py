@@ -14,6 +14,7 @@ from core.errors import Refused
 from core.web.uploads import File
 from runs.lifecycle import submit_run
 from runs.models import VERIFIED, Run, Surface
+from tools.artifacts import storing_ahead
 from tools.catalog import PROVIDERS, Toolset
 from tools.selection import Selection
 from workflows.dependencies import Dependency, load_runnable, version_chooser, walk
@@ -116,7 +117,6 @@ def require_runnable(member: Member, version: WorkflowVersion, surface: str) -> 
     return workflow
 
 
-@transaction.atomic
 def start_workflow(
     member: Member,
     version: WorkflowVersion,
@@ -138,26 +138,27 @@ def start_workflow(
     Only an attended start raises `ConnectionsNotReady`. An unattended run that lacks a connection
     is made, and fails before its first step.
     """
-    workflow = require_runnable(member, version, surface)
-    run = Run(
-        organization_id=workflow.organization_id,
-        run_as=member,
-        started_by=started_by or member.email,
-        surface=surface,
-        attended=attended,
-        program="workflow",
-        title=workflow.name,
-        picks=dict(picks or {}),
-        versions=None if versions is None else dict(versions),
-        **run_fields,
-    )
-    with storing_inputs(version.parsed, inputs, files, member, run.scope) as inputs:
-        checked = check_connections(member, version, picks, versions) if attended else None
-        if checked and not checked.is_ready:
-            raise ConnectionsNotReady(checked)
-        run.input = inputs if verified is None else inputs | {VERIFIED: dict(verified)}
-        run = submit_run(run)
-    WorkflowRun.objects.create(
-        run=run, workflow=workflow, version=version, stops_before_writes=stops_before_writes
-    )
-    return run
+    with storing_ahead(files) as stored, transaction.atomic():
+        workflow = require_runnable(member, version, surface)
+        run = Run(
+            organization_id=workflow.organization_id,
+            run_as=member,
+            started_by=started_by or member.email,
+            surface=surface,
+            attended=attended,
+            program="workflow",
+            title=workflow.name,
+            picks=dict(picks or {}),
+            versions=None if versions is None else dict(versions),
+            **run_fields,
+        )
+        with storing_inputs(version.parsed, inputs, stored, member, run.scope) as inputs:
+            checked = check_connections(member, version, picks, versions) if attended else None
+            if checked and not checked.is_ready:
+                raise ConnectionsNotReady(checked)
+            run.input = inputs if verified is None else inputs | {VERIFIED: dict(verified)}
+            run = submit_run(run)
+        WorkflowRun.objects.create(
+            run=run, workflow=workflow, version=version, stops_before_writes=stops_before_writes
+        )
+        return run

@@ -1,5 +1,7 @@
 import pytest
 from django.core.cache import cache
+from django.core.files.storage import default_storage
+from django.db import connection
 
 from tests.support import make, triggers, workflows
 from tests.support.issuer import running_issuer
@@ -30,3 +32,16 @@ def hook(builder, new_lead):
 def issuer():
     with running_issuer() as running:
         yield running
+
+
+@pytest.fixture
+def saves(builder, monkeypatch):
+    """Each file that goes to the storage: its path, and whether a transaction was open."""
+    files, save, outside = {}, default_storage.save, len(connection.atomic_blocks)
+
+    def note(name, *arguments, **options):
+        files[name] = len(connection.atomic_blocks) > outside
+        return save(name, *arguments, **options)
+
+    monkeypatch.setattr(default_storage, "save", note)
+    return files

@@ -16,9 +16,10 @@ from django.http import HttpRequest, HttpResponse
 from approvals.models import Pause
 from approvals.pauses import answer
 from core.db.fields import storable
+from core.web.uploads import File
 from runs.lifecycle import cancel_run
 from runs.models import Event, Run
-from tools.artifacts import artifact_reference, save_artifact
+from tools.artifacts import artifact_reference, save_upload, storing_ahead
 from triggers.a2a.access import find_task, own_tasks
 from triggers.a2a.json_rpc import RpcCodec
 from triggers.a2a.message_parts import MessageContent, read_answer, read_message
@@ -78,7 +79,8 @@ def _start_or_continue(caller: Caller, params: types.SendMessageRequest) -> Run:
         run = _require_task(caller, message.task_id)
         if message.context_id not in ("", run.a2a.context_id):
             raise errors.InvalidParamsError("This task belongs to another context.")
-        _continue_task(caller, run, message.message_id, content)
+        with storing_ahead(content.files) as stored:
+            _continue_task(caller, run, message.message_id, content, stored)
         return run
     delivery = message.message_id
     if not caller.claims:
@@ -102,7 +104,9 @@ def _start_or_continue(caller: Caller, params: types.SendMessageRequest) -> Run:
 
 
 @transaction.atomic
-def _continue_task(caller: Caller, run: Run, message_id: str, content: MessageContent) -> None:
+def _continue_task(
+    caller: Caller, run: Run, message_id: str, content: MessageContent, files: list[File]
+) -> None:
     """Answer the task's open question with the message. A repeated message changes nothing."""
     run.refresh_from_db(fields=["status"], from_queryset=Run.objects.select_for_update())
     exchange = Exchange.objects.get(run=run)
@@ -118,8 +122,8 @@ def _continue_task(caller: Caller, run: Run, message_id: str, content: MessageCo
             return
         raise errors.UnsupportedOperationError("This task has asked nothing. Wait for it.")
     value = read_answer(content, question)
-    for file in content.files:
-        saved = save_artifact(run.run_as, run.scope, file.name, file.content, file.media_type)
+    for file in files:
+        saved = save_upload(run.run_as, run.scope, file)
         value += f"\n{artifact_reference(saved.name, saved.pk)}"
     answer(f"{run.started_by} (over A2A)", question, value)
     exchange.history += [

@@ -16,7 +16,7 @@ from agents.conversations import (
 from agents.models import Agent
 from core.errors import Refused
 from core.web.uploads import File
-from tools.artifacts import save_artifact
+from tools.artifacts import save_upload
 from triggers.chat_apps import commands
 from triggers.chat_apps.adapter import Click, Message
 from triggers.chat_apps.attachments import add_missing_files_note
@@ -158,7 +158,7 @@ def _send_held(thread: ChatThread, files: Sequence[File] = ()) -> None:
         surface = thread.bot.app_name
         thread.conversation = start_conversation(thread.run_as, thread.agent, surface, participant)
     scope = thread.conversation.scope
-    saved = [save_artifact(thread.run_as, scope, each.name, each.content) for each in files]
+    saved = [save_upload(thread.run_as, scope, each) for each in files]
     for number, (text, asker, label, member_id) in enumerate(thread.held, 1):
         attached = saved if number == len(thread.held) else []
         run = send_message(thread.conversation, text, attached, started_by=label)

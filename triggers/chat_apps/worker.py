@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from approvals.models import Pause
 from core.errors import LeaseLost, Refused
+from tools.artifacts import storing_ahead
 from triggers.chat_apps import dedicated_bot, repliers, shared_bot
 from triggers.chat_apps.adapter import (
     Address,
@@ -108,7 +109,7 @@ def _handle_message(thread: ChatThread, incoming: Incoming, claimed: Message) ->
     must_wait = must_wait and repliers.needs_permission(thread, speaker)
     may_run = bot.is_on and (bot.trigger or speaker.is_insider) and not must_wait
     message, files = download_files(thread, message) if may_run else (message, [])
-    with THREAD_LEASE.fence(thread):
+    with storing_ahead(files) as stored, THREAD_LEASE.fence(thread):
         _mark_handled(incoming)
         if is_abandoned:
             shared_bot.unbind(thread)
@@ -123,7 +124,7 @@ def _handle_message(thread: ChatThread, incoming: Incoming, claimed: Message) ->
                     repliers.hold_message(thread, incoming, speaker, message)
                 else:
                     kind = dedicated_bot if bot.trigger else shared_bot
-                    kind.handle_message(thread, speaker, message, files)
+                    kind.handle_message(thread, speaker, message, stored)
         except Refused as refusal:
             _reload_thread(thread)
             if message.is_addressed or not isinstance(refusal, repliers.SenderNotAllowed):

@@ -16,7 +16,7 @@ from core.db.fields import storable
 from core.errors import Overloaded, Refused
 from core.web.uploads import File
 from runs.models import VERIFIED, Conversation, Run, Surface
-from tools.artifacts import saving_files
+from tools.artifacts import saving_files, storing_ahead
 from triggers.callers.keys import caller_digest, digest
 from triggers.firing.inputs import accepted_version, read_message, refuse_forged_claims
 from triggers.kinds import Claims, kind_of, lends_accounts
@@ -82,7 +82,7 @@ def fire(
         stop_if_access_lost(trigger)
         accept_own_versions(trigger)
         stop_if_inputs_lost(trigger)
-        with transaction.atomic():
+        with storing_ahead(files) as stored, transaction.atomic():
             # Firings of one trigger take turns, so the second of two twins finds the first.
             lock_trigger(trigger)
             firing = Firing(trigger=trigger, started_by=who, by_hand=by is not None)
@@ -92,7 +92,7 @@ def fire(
             if delivery and (twin := earlier.first()) and twin.run:
                 return FiringResult(twin.run, is_new=False)
             _check_may_fire(trigger, claims, by)
-            firing.run = _start_run(firing, inputs, thread, participant, claims, files)
+            firing.run = _start_run(firing, inputs, thread, participant, claims, stored)
             firing.save(force_insert=True)
             if by:
                 audit(by, "fired", trigger, run=str(firing.run.pk))

@@ -163,6 +163,13 @@ def test_an_answer_that_does_not_fit_leaves_the_question_open(
     assert caller.refusal("More", taskId=task["id"])["code"] == -32004
 
 
+def test_no_writer_waits_while_an_answers_file_is_stored(caller, model, saves):
+    model.script(call("chat_ask", {"question": "Which?"}), say("Thanks."))
+    file = {"raw": base64.b64encode(b"a,b").decode(), "filename": "t.csv"}
+    assert state(caller.send("This", file, taskId=caller.send("Go")["id"])) == "completed"
+    assert saves == {Artifact.objects.get().file.name: False}
+
+
 def test_an_answer_beside_an_approval_answers_only_the_question(caller, model, upstream):
     model.script(calls(("crm_delete_contact", {"id": "7"}), ("chat_ask", {"question": "Sure?"})))
     task = caller.send("Go")

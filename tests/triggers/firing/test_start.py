@@ -4,6 +4,7 @@ from functools import partial
 from threading import Event
 
 import pytest
+from django.core.files.storage import default_storage
 from django.db import IntegrityError, connection, transaction
 
 from accounts.change_impact import impact_of_deactivating, impact_of_deleting, impact_of_unsharing
@@ -21,6 +22,7 @@ from tests.support import make, triggers, workflows
 from tests.support.model_server import call, say
 from tests.support.triggers import COMPANY, KEY, LEAD
 from tests.support.waiting import wait_until
+from tools.models import Artifact
 from tools.skills.actions import save_skill
 from tools.skills.models import Skill
 from triggers.callers.keys import is_valid_key
@@ -29,6 +31,7 @@ from triggers.firing.start import fire, fire_by_hand
 from triggers.lifecycle import actions
 from triggers.lifecycle.state import TriggerNotActive
 from triggers.tasks import send_deliveries, stop_orphans
+from workflows.starting import start_workflow
 
 pytestmark = pytest.mark.postgres
 
@@ -124,6 +127,29 @@ def test_files_reach_a_workflow_as_artifacts_of_its_run(builder):
         triggers.trigger(builder, "webhook", flow), {}, files=[File("note.txt", b"Dear team")]
     )
     assert "Dear team" in str(run.output)
+
+
+@pytest.mark.parametrize("takes", ["agent", "file", "array"])
+def test_no_writer_waits_while_files_are_stored_and_a_repeat_leaves_none(builder, saves, takes):
+    if takes == "agent":
+        target, inputs = make.agent(builder), {"message": "Hi"}
+    else:
+        declared, step = {"attachments": {"type": takes}}, {"id": "pause", "wait": "1h"}
+        target, inputs = workflows.workflow(builder, step, inputs=declared), {}
+    made = triggers.trigger(builder, "webhook", target)
+    for _ in range(2):
+        fire(made, inputs, delivery="same", files=[File("note.txt", b"Dear team")])
+    assert [*saves.values()] == [False, False]
+    assert [default_storage.exists(path) for path in saves] == [True, False]
+    assert Artifact.objects.get().read() == b"Dear team"
+
+
+def test_the_same_holds_for_a_workflow_that_is_started_by_hand_and_refused(builder, saves):
+    flow = workflows.workflow(builder, {"id": "pause", "wait": "1h"})
+    with pytest.raises(Refused, match="not a file input"):
+        start_workflow(builder, flow.published, {}, surface="api", files=[File("a", b"a", "", "a")])
+    [(path, in_transaction)] = saves.items()
+    assert not (in_transaction or default_storage.exists(path))
 
 
 class TestVersions:

@@ -36,6 +36,13 @@ def test_file_becomes_an_artifact_of_the_conversation(slack, agent, share, reque
         assert (stored.read(), file.member, file.scope) == (DEALS, run.run_as, run.scope)
 
 
+@pytest.mark.parametrize("bot", ["shared", "dedicated"])
+def test_no_writer_waits_while_a_file_is_stored(slack, agent, share, request, bot, saves):
+    request.getfixturevalue(bot)
+    share(slack.upload("deals.csv", DEALS))
+    assert saves == {Artifact.objects.get().file.name: False}
+
+
 def test_token_goes_to_no_other_host_for_a_file(slack, dedicated, share):
     with Slack().running(SimpleNamespace()) as elsewhere:
         share(elsewhere.upload("deals.csv", DEALS))

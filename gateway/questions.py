@@ -57,20 +57,19 @@ def listen_with_handshake(token: Token, delivery: Delivery, headers: dict[str, s
     modes: Collection[str] = ()
     if (session := headers.get(SESSION_HEADER)) and delivery.channel.takes_events:
         modes = [mode for mode in MODES if mode in session.split(".")]
-    _listen(delivery, partial(_ask_on_stream, token, delivery) if modes else None, modes)
+    _listen(token, delivery, partial(_ask_on_stream, token, delivery) if modes else None, modes)
 
 
 def listen_with_envelope(token: Token, delivery: Delivery, request: Request, slug: str) -> None:
     modes = declared_modes(request.params["_meta"].get(CLIENT_CAPABILITIES_META_KEY))
     ask = partial(_ask_by_result, token, delivery, request, slug) if modes else None
-    _listen(delivery, ask, modes)
+    _listen(token, delivery, ask, modes)
 
 
-def _listen(delivery: Delivery, ask: Any, modes: Collection[str]) -> None:
+def _listen(token: Token, delivery: Delivery, ask: Any, modes: Collection[str]) -> None:
     channel = delivery.channel
     progress = None if channel.progress_token is None else channel.report_progress
-    if ask or progress:
-        delivery.listener = Listener(progress, ask, modes)
+    delivery.listener = Listener(progress, ask, modes, str(token.member.pk))
 
 
 async def _ask_on_stream(

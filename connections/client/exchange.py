@@ -37,6 +37,7 @@ class Listener:
     # May raise `Unanswered`.
     ask: Callable[[dict[str, Json]], Awaitable[dict[str, Json]]] | None = None
     modes: Collection[str] = ()
+    person: str = ""  # tells apart the people who share a session
 
 
 NO_LISTENER = Listener()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import json
+import time
 from collections.abc import Callable, Collection, Mapping
 from importlib import metadata
 from typing import Any
@@ -209,6 +210,8 @@ class Session:
         except asyncio.CancelledError:
             if exchange or method.startswith("tools/"):
                 transport.cancel(request_id)
+            if exchange:
+                transport.abandoned_at[exchange.listener.person] = time.monotonic()
             raise
         finally:
             transport.exchanges_by_id.pop(request_id, None)

@@ -8,6 +8,7 @@ import abc
 import asyncio
 import contextlib
 import json
+import time
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
@@ -18,6 +19,8 @@ from connections.client.exchange import DECLINE, ELICIT, Exchange, describe_ques
 
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 MAX_BACKGROUND_TASKS = 1000
+# For this long, a question that names no request may be of one that was cancelled.
+ABANDONED_SECONDS = 300
 NOTIFY_SECONDS = 2
 
 # The server turned the request down before any tool saw it.
@@ -74,6 +77,8 @@ class Transport(abc.ABC):
         self.version = ""
         # The requests under way that may bring progress or questions, by id.
         self.exchanges_by_id: dict[int, Exchange] = {}
+        # When each person last left a request unfinished. The server may still be working on it.
+        self.abandoned_at: dict[str, float] = {}
         self._readers: set[asyncio.Task[None]] = set()
         self._posts: set[asyncio.Task[None]] = set()
 
@@ -127,13 +132,17 @@ class Transport(abc.ABC):
 
     def _pass_on_question(self, question_id: Any, question: Json, request_id: int | None) -> None:
         askers = [each for key, each in self.exchanges_by_id.items() if request_id in (key, None)]
-        if len(askers) == 1:
+        if len(askers) == 1 and (request_id is not None or not self._may_be_anothers(askers[0])):
             askers[0].answer_later(question_id, question, self.post)
             return
         # Several people may share a session, and none may see what was meant for another.
         self.post({"id": question_id, "result": DECLINE})
         for exchange in askers:
             exchange.note_unplaced_question()
+
+    def _may_be_anothers(self, exchange: Exchange) -> bool:
+        since, person = time.monotonic() - ABANDONED_SECONDS, exchange.listener.person
+        return any(at > since and who != person for who, at in self.abandoned_at.items())
 
     async def close(self) -> None:
         # Cancellations still have to reach the server.

@@ -47,6 +47,7 @@ def listener_for(server: Server, call: Call) -> Listener:
     else:
         # A script's caller knows nothing of the calls inside it.
         listener = NO_LISTENER if call.record.parent_key else supervisor.listener
+    listener = replace(listener, person=str(call.context.member.pk))
     if listener.ask is None:
         return listener
     return replace(listener, ask=partial(_ask_and_check_access, listener.ask, call))

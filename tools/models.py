@@ -86,6 +86,11 @@ class ServerTool(ToolSetting):
         return f"{self.server.slug}_{self.name}"
 
     @property
+    def request(self) -> str:
+        """The method and path of a REST API's tool; empty for any other."""
+        return f"{self.operation['method']} {self.operation['path']}" if self.operation else ""
+
+    @property
     def marked_as(self) -> str:
         if self.annotations.get("destructiveHint") is True:
             return "Destructive"
@@ -102,7 +107,7 @@ class AddressRule(ToolSetting):
     """The strictest that admins set on a tool at one address. It outlives the servers there."""
 
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="+")
-    address = models.TextField()  # from `normalize_address`
+    address = models.TextField()  # from `normalize_address`, or with no name `request_address`
 
 
 class EmbeddedToolSetting(ToolSetting):

@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from email.message import Message
+from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
 import httpx2
 
 from connections.client.endpoint import REMARK
 from connections.client.http_transports import media_type
-from connections.rest.description import is_text
+from connections.rest.description import WITH_PAGING, is_text
 from connections.rest.schemas import Json
 
 _PAGING_HEADER = re.compile(r"next|cursor|continuation|total|pagina|has-?more|\Acontent-range\Z")
@@ -25,7 +26,9 @@ def as_result(response: httpx2.Response, operation: Json, arguments: Json) -> Js
     """Its data is the body alone, so that every page of a list has the same form."""
     result: Json = {"isError": False}
     text = body_text(response)
-    if not response.content:
+    if arguments.get(WITH_PAGING) and text is not None:
+        text = json.dumps(_page(response, text, operation, arguments), ensure_ascii=False)
+    elif not response.content:
         facts: Json = {"status": response.status_code}
         if operation["method"] == "HEAD":
             facts["headers"] = {k: v for k, v in response.headers.items() if k in _ABOUT_CONTENT}
@@ -68,14 +71,37 @@ def _file_block(response: httpx2.Response) -> Json:
 
 def _remarks(response: httpx2.Response, operation: Json, arguments: Json) -> Iterator[str]:
     """What the headers say of further pages, and of where a new thing is."""
-    links = (each for rel, each in response.links.items() if "next" in str(rel).lower().split())
-    if link := next(links, None):
-        yield f"There is a next page: {link['url']}"
-        if changed := _changed_arguments(link["url"], operation, arguments):
+    if link := _next_link(response):
+        yield f"There is a next page: {link}"
+        if changed := _changed_arguments(link, operation, arguments):
             yield f"For it, repeat this call with {json.dumps(changed)}."
-    for name, value in response.headers.items():
-        if value and (name == "location" or _PAGING_HEADER.search(name)):
-            yield f"{name}: {value}"
+    yield from (f"{name}: {value}" for name, value in _told_headers(response).items())
+
+
+def _page(response: httpx2.Response, text: str, operation: Json, arguments: Json) -> Json:
+    """The body with what the remarks say, for a step or script, which reads only data."""
+    body: Any = text or None
+    with suppress(ValueError, RecursionError):
+        if text.lstrip().startswith(("{", "[")):
+            body = json.loads(text, parse_constant=lambda _: None)
+    link = _next_link(response)
+    changed = _changed_arguments(link, operation, arguments) if link else {}
+    return {
+        "body": body,
+        "next_arguments": arguments | changed if changed else None,
+        "next_url": link,
+        "headers": _told_headers(response),
+    }
+
+
+def _next_link(response: httpx2.Response) -> str | None:
+    links = response.links.items()
+    return next((each["url"] for rel, each in links if "next" in str(rel).lower().split()), None)
+
+
+def _told_headers(response: httpx2.Response) -> dict[str, str]:
+    headers = response.headers.items()
+    return {k: v for k, v in headers if v and (k == "location" or _PAGING_HEADER.search(k))}
 
 
 def _changed_arguments(link: str, operation: Json, arguments: Json) -> Json:

@@ -31,6 +31,9 @@ RESERVED_HEADER = re.compile(
     r"|x-(http-)?method(-override)?",
     re.IGNORECASE,
 )
+WITH_PAGING = "with_paging"
+OWN_ARGUMENTS = ("PCID", WITH_PAGING)
+PAGING_HINT = "If true, gives {body, next_arguments, next_url, headers} in place of the body."
 FILE_HINT = 'A file: "artifact:<id>", a base64 data: URL, or its text.'
 
 _STYLES = {
@@ -216,7 +219,9 @@ class _Reader:
         required, parameters = [], []
         for each in (each for each in declared if self._is_argument(each, in_path)):
             argument = each["name"]
-            while argument in properties or argument == "PCID" or (body and argument == "body"):
+            while (
+                argument in properties or argument in OWN_ARGUMENTS or (body and argument == "body")
+            ):
                 argument += f"_{each['in']}"
             properties[argument] = self._parameter_schema(each)
             kind = properties[argument].get("type")
@@ -226,6 +231,8 @@ class _Reader:
         if body:
             properties["body"] = body_schema
             required += ["body"] * needs_body
+        elif method == "get" and any(each["in"] == "query" for each in parameters):
+            properties[WITH_PAGING] = {"type": "boolean", "description": PAGING_HINT}
 
         only_reads = method in ("get", "head")
         summary, details = (str(operation.get(e) or "").strip() for e in ("summary", "description"))

@@ -7,6 +7,7 @@ import httpx2
 from django.db import transaction
 
 from accounts.audit import Actor, audit
+from accounts.models import Member
 from accounts.sharing import is_admin_or_manager
 from connections.client import UpstreamError
 from connections.models import ApiDescription, Server
@@ -101,6 +102,7 @@ def store_findings(server: Server, operations: Operations) -> None:
     # A workspace file that names no base address leaves it to the first description that is read.
     if server.declared and not server.url and (url := operations.proposes["url"]):
         Server.objects.filter(pk=server.pk, url="").update(url=url)
+        server.refresh_from_db(fields=["url"])
 
 
 @transaction.atomic
@@ -109,7 +111,9 @@ def set_description(actor: Actor, server: Server, openapi: str, text: str = "") 
     if not is_admin_or_manager(actor, server):
         raise Refused("Changing a server needs Manage.")
     server.openapi = openapi or UPLOADED
-    server.save(update_fields=["openapi"])
+    # The workspace file says nothing of the tools of a member's description.
+    server.declared = server.declared and not isinstance(actor, Member)
+    server.save(update_fields=["openapi", "declared"])
     if not ApiDescription.objects.filter(server=server, text=text).exists() or openapi:
         ApiDescription.objects.update_or_create(server=server, defaults={"text": text})
         audit(actor, "changed", server, fields=["openapi"])

@@ -20,13 +20,15 @@ _RESERVED = ":/?@!$'()*,[]"
 _NAMES_ARTIFACT = re.compile(r"artifact:.{1,200}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?;base64,(.*)", re.ASCII | re.DOTALL)
 _BYTES = "application/octet-stream"
+# With it, many servers take a request for one of another method.
+METHOD_FIELD = "_method"
 
 
 def build_request(base: str, operation: Json, arguments: Json, key_name: str) -> httpx2.Request:
     """The request without credentials, under `base`. Raises `Refused` for an argument that would
     leave its place, or stand for the key `key_name` or a parameter of `base`."""
     address, _, base_query = base.partition("#")[0].partition("?")
-    path, _, path_query = _fill_path(operation, arguments).partition("?")
+    path, _, path_query = fill_path(operation, arguments).partition("?")
     query, cookies, headers = [], [], {"Accept": operation["accept"]}
     for parameter, value in _given(operation, arguments):
         if parameter["in"] == "query":
@@ -35,10 +37,11 @@ def build_request(base: str, operation: Json, arguments: Json, key_name: str) ->
             cookies += _pairs(parameter, value)
         elif parameter["in"] == "header":
             headers[parameter["name"]] = _header(parameter, value)
-    taken = {key_name.lower(), "_method", *(name.lower() for name, _ in parse_qsl(base_query))}
-    for name in [*headers, *(unquote(each.partition("=")[0]) for each in query)]:
-        if name and name.lower().partition("[")[0] in taken - {""}:
-            raise Refused(f"No argument may set “{name}”.")
+    pairs = [*path_query.split("&"), *query]
+    names = [*headers, *(unquote(each.partition("=")[0]) for each in pairs)]
+    _require_none_of(names, [key_name, METHOD_FIELD, *(name for name, _ in parse_qsl(base_query))])
+    if operation["method"] == "POST" and isinstance(arguments.get("body"), dict):
+        _require_none_of(arguments["body"], [METHOD_FIELD])
     if cookies:
         headers["Cookie"] = "; ".join(cookies)
     sent = _body(operation["body"], arguments["body"]) if _has_body(operation, arguments) else {}
@@ -52,13 +55,19 @@ def build_request(base: str, operation: Json, arguments: Json, key_name: str) ->
         raise Refused("The arguments make an address that is too long, or not valid.") from None
 
 
-def has_slash_in_path(operation: Json, arguments: Json) -> bool:
-    return "%2F" in _fill_path(operation, arguments)
+def _require_none_of(names: Iterable[str], taken: list[str]) -> None:
+    def as_read(name: str) -> str:
+        # Many servers take “X_Key”, “x.key” and “X-Key[]” for “X-Key”.
+        return re.sub(r"[-. ]", "_", name.lower().partition("[")[0])
+
+    for name in names:
+        if as_read(name) in {as_read(each) for each in taken} - {""}:
+            raise Refused(f"No argument may set “{name}”.")
 
 
 def require_own_path(operation: Json, arguments: Json, others: Iterable[Json]) -> None:
     """Many servers decode a `%2F` before they route, and so could run one of `others` instead."""
-    path = _fill_path(operation, arguments).partition("?")[0].replace("%2F", "/").rstrip("/")
+    path = fill_path(operation, arguments).partition("?")[0].replace("%2F", "/").rstrip("/")
     steps = path.lower().split("/")
     for other in others:
         template = other["path"].partition("?")[0].rstrip("/").lower().split("/")
@@ -79,7 +88,7 @@ def _given(operation: Json, arguments: Json) -> Iterator[tuple[Json, Any]]:
             yield parameter, value
 
 
-def _fill_path(operation: Json, arguments: Json) -> str:
+def fill_path(operation: Json, arguments: Json) -> str:
     given = _given(operation, arguments)
     values = {each["name"]: _segment(each, value) for each, value in given if each["in"] == "path"}
     if empty := [name for name in PLACEHOLDER.findall(operation["path"]) if not values.get(name)]:

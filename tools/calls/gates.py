@@ -22,7 +22,7 @@ from tools.calls.context import Ask, Call, CallContext, ToolError, WaitingForPer
 from tools.calls.file_arguments import describe_files, find_references
 from tools.calls.records import save_status
 from tools.catalog import Tool
-from tools.models import Approval, ToolCall
+from tools.models import Approval, ServerTool, ToolCall
 
 Status, Problem = ToolCall.Status, ToolCall.Problem
 
@@ -338,6 +338,9 @@ def approval_fingerprint(
     # Left out while empty, so that approvals from before an upgrade still match.
     if connection and connection.credentials_id:
         parts.append(connection.credentials_id)
+    # A changed description must not spend an approval on another operation.
+    if isinstance(tool.setting, ServerTool) and tool.setting.request:
+        parts.append(tool.setting.request)
     # A server that changes its schema must not turn an approved text into base64.
     parts += [each.form for each in find_references(arguments, tool.input_schema)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

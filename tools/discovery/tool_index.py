@@ -11,6 +11,7 @@ from django.db.models.functions import Cast
 
 from accounts.models import Member
 from connections.models import Server
+from connections.rest.description import WITH_PAGING
 from core.db.prepared import prepared, prepared_values
 from tools.calls.context import CallContext
 from tools.catalog import Tool, available_toolsets
@@ -105,6 +106,8 @@ class ToolIndex(LiveIndex):
             id_ = document_id(listing.key, tool.name)
             listing.names[id_] = f"{server.slug}_{tool.name}"
             said = lead_of(tool.description) if server.openapi else tool.description
+            if server.openapi:  # this argument is ours, and says nothing of the operation
+                tool.input_schema.get("properties", {}).pop(WITH_PAGING, None)
             texts = (said, server.name, server.description)
             documents.append(Document(id_, tool.name, *texts, parameter_text(tool.input_schema)))
         self.put(documents)

@@ -10,7 +10,7 @@ from accounts.models import Member
 from connections.models import Server
 from connections.models.server import LATER_SLUGS
 from connections.rest.calls import call_operation
-from connections.rest.requests import has_slash_in_path, require_own_path
+from connections.rest.requests import fill_path, require_own_path
 from connections.upstream import call_upstream
 from core.db.prepared import prepared
 from core.stages import in_stage
@@ -20,6 +20,7 @@ from tools.calls.server_questions import listener_for
 from tools.catalog import Provider, Tool, Toolset
 from tools.models import ServerTool
 from tools.selection import Selection
+from tools.servers.address_rules import require_no_other_rule
 
 
 def server_key(server: Server) -> str:
@@ -124,7 +125,8 @@ async def _execute(server: Server, row: ServerTool, call: Call) -> Result:
 async def _execute_operation(server: Server, row: ServerTool, call: Call) -> Result:
     if not (operation := row.operation):
         raise ToolError(f"The description of {server.name} has not been read yet.")
-    if has_slash_in_path(operation, call.arguments):
+    if "%2F" in (path := fill_path(operation, call.arguments)):
+        await in_stage(require_no_other_rule, server, operation, path)
         stored = server.tools.filter(listed=True).values_list("operation", flat=True)
         require_own_path(
             operation, call.arguments, await in_stage(lambda: [each for each in stored if each])

@@ -19,7 +19,11 @@ from connections.upstream import list_upstream_tools
 from core.background import send_after_commit
 from core.db.fields import storable
 from tools.models import MAX_TOOL_NAME_LENGTH, Approval, ServerTool, SetBy, default_approval
-from tools.servers.address_rules import apply_address_rules, rebuild_address_rules
+from tools.servers.address_rules import (
+    add_rules_of_new_requests,
+    apply_address_rules,
+    rebuild_address_rules,
+)
 from tools.tool_settings import initial_setting
 
 SYNC_TASK = "tools.tasks.sync_tools"
@@ -109,6 +113,7 @@ def store_tools(server: Server, listed: list[dict[str, Any]]) -> None:
         if _is_storable(tool["name"])
     }
     wanted |= {name: {"listed": False} for name in stored if name not in wanted}
+    former = {name: row.request for name, row in stored.items() if row.request}
     added, changed = [], []
     for name, fields in wanted.items():
         row = stored.get(name)
@@ -119,14 +124,40 @@ def store_tools(server: Server, listed: list[dict[str, Any]]) -> None:
             vars(row).update(fields)
             changed.append(row)
     ServerTool.objects.bulk_create(added, batch_size=500)
+    repointed = [row for row in changed if former.get(row.name, row.request) != row.request]
     for row in changed:
+        if row in repointed:
+            _withdraw_leave(current, row)
         row.save(update_fields=LISTED_FIELDS)
         _update_default_approval(row)
-    if added and server.new_tool_approval == Server.NewTools.ALWAYS:
-        rebuild_address_rules(current)
     if added or changed:
-        apply_address_rules(current)
+        _update_rules(
+            current, [row.name for row in (*added, *repointed)], was_described=bool(former)
+        )
         Server.objects.filter(pk=server.pk).update(tools_revision=F("tools_revision") + 1)
+
+
+def _update_rules(server: Server, new_names: list[str], *, was_described: bool) -> None:
+    apply_address_rules(server)
+    if new_names and was_described:
+        add_rules_of_new_requests(server, new_names)
+    # A workspace file may have restricted an operation before its request was known.
+    is_first_description = server.openapi and not was_described
+    if is_first_description or (new_names and server.new_tool_approval == Server.NewTools.ALWAYS):
+        rebuild_address_rules(server)
+
+
+def _withdraw_leave(server: Server, tool: ServerTool) -> None:
+    """What an admin allowed of an operation is no leave for another that takes its name."""
+    if tool.set_by != SetBy.PERSON:
+        return
+    wanted: dict[str, Any] = {"approval": Approval.REQUIRED, "when": ""}
+    if tool.approval == Approval.NONE:
+        wanted = initial_setting(server, tool.annotations)
+    if changes := {name: value for name, value in wanted.items() if getattr(tool, name) != value}:
+        vars(tool).update(changes)
+        tool.save(update_fields=list(changes))
+        audit(SYSTEM, "changed", tool, **changes)
 
 
 def _update_default_approval(tool: ServerTool) -> None:

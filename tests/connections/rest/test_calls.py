@@ -91,6 +91,18 @@ def test_the_next_page_is_told_beside_the_data(connect, api, call):
     assert result_value(record) == ["x" * 30_000]
 
 
+def test_a_step_or_script_can_turn_pages_that_only_a_header_tells_of(connect, api, call):
+    connect(**IN_QUERY)
+    told = {"Link": f'<{api.url}/v1/things?page=2&key={KEY}>; rel="next"', "X-Total-Count": "2"}
+    api.answers += [web.json_response(["a"], headers=told), web.json_response(["b"])]
+    first = result_value(call("list", with_paging=True))
+    assert (first["body"], first["headers"]) == (["a"], {"x-total-count": "2"})
+    assert KEY not in json.dumps(first)
+    last = result_value(call("list", **first["next_arguments"]))
+    assert last == {"body": ["b"], "next_arguments": None, "next_url": None, "headers": {}}
+    assert api.requests[1].to.startswith("/v1/things?page=2&key=")
+
+
 @pytest.mark.parametrize(
     "status, headers, outcome, retry_after",
     [

@@ -60,6 +60,21 @@ def test_no_argument_leaves_its_place(arguments):
         build_request(BASE, tool["operation"], arguments, "key")
 
 
+@pytest.mark.parametrize(
+    "path, method, arguments",
+    [
+        ("/things?_method=DELETE", "get", {}),
+        ("/things", "post", {"body": {"_method": "DELETE"}}),
+        ("/things", "get", {"X_Key": "other"}),
+    ],
+)
+def test_nothing_overrides_the_method_or_respells_the_key(path, method, arguments):
+    operation = {"parameters": [{"name": "X_Key", "in": "header"}]}
+    [tool] = read({path: {method: operation}})["tools"]
+    with pytest.raises(Refused, match="No argument may set"):
+        build_request(BASE, tool["operation"], arguments, "X-Key")
+
+
 def test_a_header_that_signs_in_or_routes_is_no_argument():
     names = ("Host", "authorization", "x-key", "X-HTTP-Method-Override", "X-Tag")
     parameters = [{"name": each, "in": "header"} for each in names]

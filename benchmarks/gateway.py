@@ -106,8 +106,8 @@ def compare(targets: dict[str, Contender], seconds: float, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Compare Pinkfish's gateway with others.")
-    parser.add_argument("--seconds", type=float, default=2, help="of each round")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=1, help="of each round")
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--peers", nargs="*", choices=list(GATEWAYS)[1:], default=["fastmcp"])
     parser.add_argument("--environments", type=Path, help="keep the peers' installs in this folder")
     options = parser.parse_args()

@@ -52,7 +52,7 @@ FOR_MEMBERS = [
 WITH_RUN = [
     "/api/*s/thing",
     "/api/*s/thing/runs",
-    "/api/knowledge-bases/thing/documents",
+    "/api/knowledge-bases/thing/documents*",
     "/chat/new/*",
     "/connections/new/*",
     "/connections/thing/test/",
@@ -148,7 +148,9 @@ def test_a_member_reaches_only_what_is_theirs_to_reach(
     faults = []
     for method, path, names_object, response, text in walk(member, signed_in):
         is_guarded = names_object or (path.startswith("/admin/") and not member.is_admin)
-        may_change = method != "DELETE" and among(path, PUBLIC, may_reach)
+        # Someone who may see a thing is told why they may not delete it.
+        is_harmless = method != "DELETE" or response.status_code == 409
+        may_change = is_harmless and among(path, PUBLIC, may_reach)
         if is_guarded and not may_change and response.status_code not in REFUSALS:
             faults.append((method, path, response.status_code))
         faults += [(method, path, marker) for marker in may_not_see if marker in text]

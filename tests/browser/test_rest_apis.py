@@ -54,7 +54,7 @@ def test_endpoints_are_described_in_a_form_and_can_be_changed(open_page, builder
     page.get_by_role("button", name="Continue").dblclick()
     expect(page.get_by_label("Base address")).to_be_visible(timeout=30_000)
     tools = Server.objects.get().tools.filter(listed=True)
-    assert list(tools.get().input_schema["properties"]) == ["id", "expand", "lang"]
+    assert list(tools.get().input_schema["properties"]) == ["id", "expand", "lang", "with_paging"]
     assert (
         "must first confirm"
         in call_tool(make.context(builder), "shop_get_order", {"id": "1"}).summary

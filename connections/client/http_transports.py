@@ -2,12 +2,10 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 
 import httpx2
-from django.utils.http import parse_http_date_safe
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from connections.client.endpoint import (
@@ -19,6 +17,7 @@ from connections.client.endpoint import (
     UpstreamError,
     UpstreamUnauthorized,
 )
+from connections.client.http_outcomes import NEVER_SENT, TIMEOUT, media_type, seconds_to_retry
 from connections.client.transport import (
     MAX_MESSAGE_BYTES,
     NOTIFY_SECONDS,
@@ -29,17 +28,7 @@ from connections.client.transport import (
     error_from_reply,
     is_reply,
 )
-from core.outbound import MAX_REDIRECTS, BlockedAddress, http_client
-
-# The pool bounds each call as a whole, and an event stream may be silent for hours.
-TIMEOUT = httpx2.Timeout(None, connect=10)
-NEVER_SENT = (
-    BlockedAddress,
-    httpx2.ConnectError,
-    httpx2.ConnectTimeout,
-    httpx2.LocalProtocolError,
-    httpx2.UnsupportedProtocol,
-)
+from core.outbound import MAX_REDIRECTS, http_client
 
 
 class HttpSender:
@@ -116,19 +105,6 @@ class HttpSender:
                 return error_from_reply(self.endpoint, error, status)
         message = f"{name} answered with HTTP {status} {httpx2.codes.get_reason_phrase(status)}"
         return ErrorReply(f"{message.strip()}.", maybe_ran=status >= 500, status=status)
-
-
-def seconds_to_retry(response: httpx2.Response) -> float:
-    """From Retry-After, which holds seconds or a date. 0 without one."""
-    given = response.headers.get("retry-after", "").strip()
-    if given.isascii() and given.isdecimal():
-        return int(given[:12])
-    date = parse_http_date_safe(given)
-    return max(date - time.time(), 0) if date else 0
-
-
-def media_type(response: httpx2.Response) -> str:
-    return response.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 def not_mcp_error(endpoint: Endpoint, response: httpx2.Response) -> ErrorReply:

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import httpx2
 
 from connections.client.endpoint import REMARK
-from connections.client.http_transports import media_type
+from connections.client.http_outcomes import media_type
 from connections.rest.description import WITH_PAGING, is_text
 from connections.rest.schemas import Json
 

@@ -9,7 +9,7 @@ import httpx2
 from django.conf import settings
 
 from connections.client.endpoint import ErrorReply, UpstreamError, UpstreamUnauthorized
-from connections.client.http_transports import NEVER_SENT, TIMEOUT, seconds_to_retry
+from connections.client.http_outcomes import NEVER_SENT, TIMEOUT, seconds_to_retry
 from connections.models import Connection, Server
 from connections.redaction import (
     DISTINCT_LENGTH,

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
+from django.db.migrations import Migration
 from django.db.migrations.executor import MigrationExecutor
 
 from core.db.locks import hold_lock, try_folder_lock
@@ -21,8 +23,21 @@ def migrate(*, restoring: bool = False) -> None:
         raise Refused("A restore has not finished here. Run `pinkfish restore` again.")
     with hold_lock("migrate"):
         executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if plan := executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            if not connection.introspection.table_names():
+                _create_tables(executor, plan)
             call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def _create_tables(executor: MigrationExecutor, plan: list[tuple[Migration, bool]]) -> None:
+    """Make an empty database straight from the models. Replaying their history takes seconds."""
+    executor.recorder.ensure_schema()
+    with connection.schema_editor() as editor:
+        for model in apps.get_models():
+            if model._meta.can_migrate(connection):
+                editor.create_model(model)
+        for migration, _ in plan:
+            executor.record_migration(migration)
 
 
 @contextmanager

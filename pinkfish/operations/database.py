@@ -37,7 +37,8 @@ def _create_tables(executor: MigrationExecutor, plan: list[tuple[Migration, bool
             if model._meta.can_migrate(connection):
                 editor.create_model(model)
         for migration, _ in plan:
-            executor.record_migration(migration)
+            # The stubs describe a later Django.
+            executor.record_migration(migration)  # type: ignore[call-arg, arg-type]
 
 
 @contextmanager

@@ -10,6 +10,8 @@ class Scope(models.TextChoices):
     API = "api", "REST API"
     APPROVE = "approve", "Deciding approvals"
     KNOWLEDGE = "knowledge", "Filling knowledge bases"
+    BUILD = "build", "Drafting agents and workflows"
+    AUDIT = "audit", "Reading the audit feed"
 
 
 class TokenQuerySet(models.QuerySet["Token"]):

@@ -54,6 +54,8 @@ class Conversation(Record):
     title = models.CharField(max_length=100, blank=True)
     # The connection that the person chose, by server id.
     picks = ExactJSONField(default=dict)
+    # Spares the calls of all other conversations a query.
+    has_replaced_runs = models.BooleanField(default=False, db_default=False)
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
@@ -72,6 +74,10 @@ class Conversation(Record):
 class RunQuerySet(models.QuerySet["Run"]):
     def unfinished(self) -> "RunQuerySet":
         return self.filter(status__in=Run.UNFINISHED)
+
+    def current(self) -> "RunQuerySet":
+        """Without the runs that an edit or "Try again" has replaced."""
+        return self.filter(replaced_at=None)
 
     def visible_to(self, member: Member) -> "RunQuerySet":
         """Runs whose summary `member` may see. Only the run-as member may see their content."""
@@ -120,6 +126,12 @@ class Run(Record):
     version = models.ForeignKey("agents.AgentVersion", models.SET_NULL, null=True, related_name="+")
     conversation = models.ForeignKey(Conversation, models.SET_NULL, null=True, related_name="runs")
     position = models.PositiveIntegerField(default=0)
+    # When an edit or "Try again" took it out of its conversation's history.
+    replaced_at = models.DateTimeField(null=True)
+    # Every run from this position up to its own has been replaced.
+    replaces_from = models.PositiveIntegerField(null=True)
+    # The language model that the person chose. Not a foreign key, so that none takes its place.
+    chosen_model = models.UUIDField(null=True)
 
     # Connections chosen before it began, by server id.
     picks = ExactJSONField(default=dict)

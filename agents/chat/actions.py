@@ -1,4 +1,4 @@
-"""Previews and deletion: what only the chat page does to a conversation."""
+"""Previews, names and deletion: what only the chat page does to a conversation."""
 
 from django.db import transaction
 
@@ -24,6 +24,11 @@ def restart_preview(member: Member, agent: Agent) -> None:
     if latest and latest.title:
         stop_conversation(latest)
         start_conversation(member, agent, Surface.PREVIEW)
+
+
+def rename_conversation(conversation: Conversation, title: str) -> None:
+    """It keeps its place in the list, which is that of its last message."""
+    Conversation.objects.filter(pk=conversation.pk).update(title=" ".join(title.split()))
 
 
 @transaction.atomic

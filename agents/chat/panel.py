@@ -93,6 +93,10 @@ class Panel:
     def is_empty(self) -> bool:
         return not (self.history and self.history.timelines)
 
+    @property
+    def has_menu(self) -> bool:
+        return self.surface in CHAT_SURFACES and not self.is_empty
+
     @cached_property
     def version(self) -> AgentVersion | None:
         """What the next message would run, if one can be sent."""

@@ -14,6 +14,8 @@ urlpatterns = [
     path("<uuid:pk>/before/<int:position>/", views.earlier, name="earlier"),
     path("<uuid:pk>/send/", views.send, name="send"),
     path("<uuid:pk>/stop/", views.stop, name="stop"),
+    path("<uuid:pk>/menu/", views.menu, name="menu"),
+    path("<uuid:pk>/rename/", views.rename, name="rename"),
     path("<uuid:pk>/delete/", views.delete, name="delete"),
     path("<uuid:pk>/pick/<uuid:call>/", views.pick, name="pick"),
 ]

@@ -10,10 +10,11 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
 
 from accounts.access import MemberRequest, access
 from accounts.models import Level, Member
-from agents.chat.actions import delete_conversation, restart_preview
+from agents.chat.actions import delete_conversation, rename_conversation, restart_preview
 from agents.chat.panel import History, Panel
 from agents.conversations import (
     pick_connection,
@@ -26,6 +27,7 @@ from connections.models import Connection, Server
 from core.db.paging import Page, limit_to_page, make_page, newest_first
 from core.db.prepared import prepared
 from core.errors import Refused
+from core.web.stale_saves import guard_edit
 from core.web.uploads import read_uploads
 from runs.display.layouts import CHAT_SURFACES
 from runs.models import Conversation, Surface
@@ -80,6 +82,30 @@ def send(request: MemberRequest, pk: UUID) -> HttpResponse:
 def stop(request: MemberRequest, pk: UUID) -> HttpResponse:
     stop_conversation(_own_conversation(request, pk))
     return HttpResponse(status=204)
+
+
+@require_safe
+def menu(request: MemberRequest, pk: UUID) -> HttpResponse:
+    context = {"conversation": _own_conversation(request, pk, CHAT_SURFACES)}
+    return render(request, "chat/menu.html", context)
+
+
+class RenameForm(forms.Form):
+    title = forms.CharField(label="Name", max_length=100)
+
+
+@require_http_methods(["GET", "POST"])
+def rename(request: MemberRequest, pk: UUID) -> HttpResponse:
+    found = _own_conversation(request, pk, CHAT_SURFACES)
+    data = request.POST if request.method == "POST" else None
+    form = RenameForm(data, initial={"title": found.title})
+    guard_edit(form)
+    if not form.is_valid():
+        return render(request, "dialog_form.html", {"form": form, "title": "Rename conversation"})
+    rename_conversation(found, form.cleaned_data["title"])
+    if "HX-Request" in request.headers:
+        return HttpResponseClientRefresh()
+    return redirect("chat:conversation", found.pk)
 
 
 @require_POST
@@ -175,7 +201,7 @@ def _send(request: MemberRequest, to: Conversation) -> HttpResponse:
     send_with_files(to, text, read_uploads(request.FILES.getlist("files")))
     if "text/html" in request.headers.get("Accept", ""):  # a plain form, as on the home page
         return redirect("chat:conversation", to.pk)
+    routes = ("conversation", "send", "stop", "menu")
     return JsonResponse(
-        {"id": to.pk}
-        | {name: reverse(f"chat:{name}", args=[to.pk]) for name in ("conversation", "send", "stop")}
+        {"id": to.pk} | {name: reverse(f"chat:{name}", args=[to.pk]) for name in routes}
     )

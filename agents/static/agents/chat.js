@@ -283,7 +283,7 @@ customElements.define("chat-panel", class extends HTMLElement {
     this.upload.upload.onload = () => (cancel.disabled = true);
   }
 
-  sent({ id, conversation, send, stop }) {
+  sent({ id, conversation, send, stop, menu }) {
     Object.assign(this.dataset, { conversation: id, stop });
     sessionStorage.removeItem(this.storageKey);
     this.form.action = send;
@@ -295,6 +295,8 @@ customElements.define("chat-panel", class extends HTMLElement {
     }
     if (!this.isConnected) return;
     this.follow();
+    const holder = this.querySelector(".chat-menu");
+    if (!holder.childElementCount) htmx.ajax("GET", menu, { source: holder, target: holder });
     htmx.trigger(this, "message-sent");
   }
 });

@@ -124,7 +124,7 @@ def _agent_of(conversation: Conversation, member: Member, level: Level) -> Query
 
 
 def _version_to_run(conversation: Conversation) -> tuple[Agent, AgentVersion]:
-    is_preview = conversation.surface == Surface.PREVIEW
+    is_preview = conversation.surface in (Surface.PREVIEW, Surface.TEST)
     level = Level.MANAGE if is_preview else Level.RUN
     agent = next(iter(_agent_of(conversation, conversation.member, level)), None)
     if agent is None:

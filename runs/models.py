@@ -35,6 +35,7 @@ class Surface(models.TextChoices):
     TEAMS = "teams"
     A2A = "a2a", "A2A"
     GATEWAY = "gateway"
+    TEST = "test"  # an agent on sample results
 
 
 # Where a person talks to an agent, message by message.

@@ -237,7 +237,8 @@ async def _run_wait(scope: Scope, step: Step, record: StepRecord) -> None:
     def begin_or_end() -> None:
         if not record.wake_at and _may_begin(scope, step, record):
             end = end_of_wait(scope.expand(step.wait))
-            if scope.context.stand_in and end - timezone.now() > LONGEST_WAIT_IN_A_TEST:
+            is_long = end - timezone.now() > LONGEST_WAIT_IN_A_TEST
+            if scope.context.on_samples or (scope.context.stand_in and is_long):
                 _skip(scope, record, "a test does not wait that long")
             else:
                 _store(scope, record, wake_at=end)

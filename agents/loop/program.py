@@ -18,10 +18,11 @@ from agents.loop.history import (
 from agents.loop.turns import TurnRequest, prepare_turn, take_turn
 from agents.loop.typed_answers import MAX_ANSWERS, Schema, with_corrections
 from agents.models import AgentVersion
+from agents.testing.samples import on_samples
 from core.db.prepared import prepared
 from core.schemas.output import WrongAnswer, read_answer
 from core.stages import in_stage, in_thread
-from runs.models import Run, Turn
+from runs.models import Run, Surface, Turn
 from runs.supervisor import ModelFailed, RunFailed, RunSupervisor
 from tools.calls.call_path import WantedCall, call_in_order
 from tools.calls.context import CallContext, ToolError, Via, WaitingForPerson
@@ -37,6 +38,8 @@ Answer = str | dict[str, Any]
 async def run_agent(run: Run, context: CallContext) -> Answer:
     if run.version is None:
         raise RunFailed("The agent was deleted.")
+    if run.surface == Surface.TEST:
+        context = await in_stage(on_samples, run, context)
     return await run_agent_loop(
         context, run.version, lambda: [*earlier_messages(run), user_message(run)]
     )

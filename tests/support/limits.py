@@ -65,6 +65,15 @@ CONSTANTS = {
         gateway.sign_in.views.MAX_REGISTRATIONS
     """,
     "A client that nobody has allowed": "gateway.sign_in.clients.UNUSED_CLIENT_LIFETIME",
+    "An agent's test cases": "agents.testing.cases.MAX_CASES",
+    "A test case": """
+        agents.testing.cases.MAX_MESSAGES agents.testing.cases.MAX_FILES
+        agents.testing.cases.MAX_SAMPLES agents.testing.cases.MAX_CHECKS
+        agents.testing.cases.MAX_CASE_LENGTH
+    """,
+    "A test's message, file or sample; a check": """
+        agents.testing.cases.MAX_TEXT_LENGTH agents.testing.cases.MAX_CHECK_LENGTH
+    """,
     "Crashes that one run outlasts": "runs.lifecycle.MAX_LAPSES",
     "Runs that a process works on at once": "runs.shares.MAX_ACTIVE_RUNS",
     "Queued runs": """

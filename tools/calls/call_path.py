@@ -166,9 +166,11 @@ def _check_and_start(
         _check_arguments(tool, record, arguments)
         sent = _read_files(context, tool, record)
         if context.stand_in and (result := context.stand_in(context, tool, record)):
-            return finish_call(context, record, result, Status.SUCCEEDED)
+            status = Status.FAILED if result.is_error else Status.SUCCEEDED
+            return finish_call(context, record, result, status)
         connection = require_connection(context, tool, record)
-        require_approval(context, tool, record, connection, ask, sent)
+        if not context.on_samples:
+            require_approval(context, tool, record, connection, ask, sent)
     except (CallBlocked, WaitingForPerson) as halt:
         return _record_halt(context, record, halt)
     if not (may_start or tool.only_asks):

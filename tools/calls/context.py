@@ -111,6 +111,9 @@ class CallContext:
     summarize: bool = True  # large and binary results are kept as artifacts
     # In a test: given the context, the tool and the record, a result in place of the call, or None.
     stand_in: Callable[["CallContext", Any, ToolCall], Result | None] | None = None
+    # `stand_in` answers every call that would reach beyond the job. So nobody is asked, nothing
+    # is waited for, and nothing is learned.
+    on_samples: bool = False
     supervisor: Supervisor = field(default_factory=Supervisor)
 
 

@@ -30,6 +30,8 @@ class Discovery:
 def record_discovery(
     context: CallContext, model_identity: str, vector: Vector, listed: list[str]
 ) -> None:
+    if context.on_samples:
+        return
     recent = [
         Discovery(model_identity, to_bytes(vector), listed),
         *cache.get(_cache_key(context), []),

@@ -209,6 +209,8 @@ class _SourceFinder:
 
     def _datastore(self, name: str) -> Source:
         context = self.call.context
+        if context.on_samples:
+            raise ToolError("This is a test, which reads no datastore, and there is no sample.")
         datastore = find_resource(context, Kind.DATASTORE, name)
         # SQL must not be a way around what an admin has set on reading records.
         reading = find_tool(context, "datastore_filter")

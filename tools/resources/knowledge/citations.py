@@ -37,6 +37,7 @@ def citations_in(records: Iterable[ToolCall], answer: Any) -> list[Citation]:
     found = {
         passage["url"].split("/")[-2]: passage
         for record in searches
+        if record.started_at  # a test's sample is no source, and may have any form
         for passage in record.result.value["passages"]
     }
     if not found or not answer:

@@ -1,6 +1,7 @@
 """Conversations, runs, their numbered events and their model turns."""
 
 from datetime import datetime
+from decimal import Decimal
 
 from django.conf import settings
 from django.db import models
@@ -9,6 +10,7 @@ from django.db.models import Exists, OuterRef, Q
 from accounts.models import Level, Member, Organization, Shareable
 from approvals.models import Pause, PauseQuerySet
 from core.db.fields import ExactJSONField, Record
+from core.money import DollarsField
 from tools.models import ToolCall
 
 # In a run's input: a verified caller's claims. Only a trigger passes them, never a caller.
@@ -154,6 +156,8 @@ class Run(Record):
     event_count = models.PositiveIntegerField(default=0)
     input_tokens = models.PositiveBigIntegerField(default=0)
     output_tokens = models.PositiveBigIntegerField(default=0)
+    # What its models' turns cost so far. None once the cost of any one is unknown.
+    cost_usd = DollarsField(null=True, default=Decimal(0))
     active_seconds = models.FloatField(default=0)
     finished_at = models.DateTimeField(null=True)
 

@@ -9,6 +9,7 @@ from django.db import transaction
 from accounts.audit import Actor, audit
 from agents.llm.messages import ModelError
 from agents.models import LanguageModel
+from agents.models.language_model import PRICES
 from connections.actions import clean_api_key
 from core.errors import Refused
 from core.event_loop import wait_for
@@ -18,7 +19,10 @@ from core.slugs import unique_slug
 SETTINGS = [
     *("name", "provider", "model", "base_url"),
     *("context_tokens", "sees_images", "monthly_token_budget"),
+    *PRICES,
 ]
+# A stored key and stored headers belong to these.
+ADDRESS = {"provider", "base_url"}
 MAX_HEADER_CHARACTERS = 8_000
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
@@ -47,7 +51,7 @@ def change_language_model(
     """Save the `SETTINGS` of an edited model. None keeps a secret, and an empty one removes it."""
     stored = LanguageModel.objects.select_for_update().get(pk=model.pk)
     changed = [name for name in SETTINGS if getattr(model, name) != getattr(stored, name)]
-    is_moved = bool({"provider", "base_url"}.intersection(changed))
+    is_moved = bool(ADDRESS.intersection(changed))
     if api_key is not None:
         model.sealed_api_key = _seal_api_key(api_key)
         changed.append("sealed_api_key")

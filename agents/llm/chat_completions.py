@@ -12,6 +12,7 @@ from openai.types.chat import ChatCompletionChunk, ChatCompletionMessageParam
 from openai.types.chat.chat_completion_chunk import ChoiceDeltaToolCall
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
+from pydantic_ai.usage import RequestUsage
 
 # OpenRouter's form of reasoning, which holds the signatures of the model behind it.
 DETAILS = "reasoning_details"
@@ -52,6 +53,9 @@ class _CompatibleStream(OpenAIStreamedResponse):
                     choice.finish_reason = "length"
                 elif choice.finish_reason in _FINISH_REASONS:
                     choice.finish_reason = _FINISH_REASONS[choice.finish_reason]
+            if chunk.usage:
+                # Some servers repeat the totals so far in each chunk, which the library would add.
+                self._usage = RequestUsage()
             yield chunk
         if details:
             self.provider_details = {**(self.provider_details or {}), DETAILS: details}

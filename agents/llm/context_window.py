@@ -10,6 +10,7 @@ from agents.llm.messages import (
     Message,
     PicturesRefused,
     Reply,
+    ToolOffer,
     UserMessage,
     has_pictures,
     is_request,
@@ -45,6 +46,11 @@ def byte_size(value: Any) -> int:
 
 def history_size(history: Sequence[Message]) -> int:
     return sum(_message_size(message) for message in history)
+
+
+def frame_size(instructions: str, tools: Sequence[ToolOffer]) -> int:
+    """About what a prompt holds beside its history."""
+    return byte_size([instructions, [(t.name, t.description, t.input_schema) for t in tools]])
 
 
 def fit_history(history: Sequence[Message], room: int) -> list[Message]:

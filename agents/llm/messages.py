@@ -94,15 +94,18 @@ class Retrying:
 
 
 @dataclass(frozen=True)
-class DiscardedTokens:
-    """What a reply cost that could not be used."""
+class Usage:
+    """The tokens of one request. For every provider, the input includes what was cached."""
 
     input_tokens: int
     output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    is_estimate: bool = False  # the reply was stopped or broke off, or the provider did not say
 
 
 # A turn streams deltas and retries, and ends with its reply.
-TurnEvent = TextDelta | Retrying | DiscardedTokens | Reply
+TurnEvent = TextDelta | Retrying | Reply
 
 
 class ModelError(OperationFailed):

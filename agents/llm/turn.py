@@ -8,9 +8,16 @@ from dataclasses import dataclass, field, replace
 
 import httpx2
 from pydantic_ai import direct
-from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai.messages import (
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+)
 
 from agents.llm import transcript
+from agents.llm.context_window import BYTES_PER_TOKEN, frame_size
 from agents.llm.failures import (
     Failure,
     PromptTooLong,
@@ -25,7 +32,6 @@ from agents.llm.failures import (
 )
 from agents.llm.messages import (
     CallResult,
-    DiscardedTokens,
     Message,
     ModelError,
     ModelSettings,
@@ -35,6 +41,7 @@ from agents.llm.messages import (
     TextDelta,
     ToolOffer,
     TurnEvent,
+    Usage,
     UserMessage,
     has_pictures,
 )
@@ -58,12 +65,14 @@ async def stream_turn(
     instructions: str,
     history: Sequence[Message],
     tools: Sequence[ToolOffer],
+    tries: list[Usage],
 ) -> AsyncGenerator[TurnEvent, None]:
     """Yield text as it comes and then the whole reply, or raise ModelError.
 
-    The reply is never empty, and none of its calls was cut off.
+    The reply is never empty, and none of its calls was cut off. However the turn ends, `tries`
+    gets the usage of each request that the provider may charge for.
     """
-    request = _Request(settings, instructions, history, tools)
+    request = _Request(settings, instructions, history, tools, tries)
     request.recall_history_limit()
     while True:
         async with aclosing(request.send()) as events:
@@ -119,6 +128,7 @@ class _Request:
     instructions: str
     history: Sequence[Message]
     tools: Sequence[ToolOffer]
+    tries: list[Usage] = field(default_factory=list)
     adjustments: RetryAdjustments = field(default_factory=RetryAdjustments)
     backoff: list[float] = field(default_factory=lambda: list(BACKOFF_SECONDS))
     unusable_replies: int = 0
@@ -153,6 +163,7 @@ class _Request:
         )
         self.sent_history_bytes = prompt.history_bytes
         self.sent_pictures = prompt.has_pictures
+        stream = failure = None
         try:
             async with (
                 closing_responses(),
@@ -173,17 +184,37 @@ class _Request:
             response = stream.get()
             reply = transcript.to_reply(response, self.history, prompt.aliases, prompt.origin)
         except Exception as error:
-            yield classify_error(error, settings, prompt.offered)
+            failure = classify_error(error, settings, prompt.offered)
+        finally:
+            # A request that was refused outright is free.
+            if stream or not failure:
+                self.tries.append(self._measure(stream.get() if stream else ModelResponse([])))
+        if failure:
+            yield failure
             return
         reply = replace(reply, history_limit=self.history_limit)
         if failure := find_reply_failure(response, settings):
-            yield DiscardedTokens(reply.input_tokens, reply.output_tokens)
             yield failure
         elif response.finish_reason == "length":
             yield TextDelta(AT_OUTPUT_LIMIT)
             yield replace(reply, text=reply.text + AT_OUTPUT_LIMIT, is_cut_off=True)
         else:
             yield reply
+
+    def _measure(self, response: ModelResponse) -> Usage:
+        told = response.usage
+        cached = told.cache_read_tokens, told.cache_write_tokens
+        if response.finish_reason and told.input_tokens:
+            return Usage(told.input_tokens, told.output_tokens, *cached)
+        sent = self.sent_history_bytes + frame_size(self.instructions, self.tools)
+        parts = (getattr(each, "args", getattr(each, "content", "")) for each in response.parts)
+        written = sum(len(str(each)) for each in parts)
+        return Usage(
+            told.input_tokens or min(sent // BYTES_PER_TOKEN, self.settings.context_size),
+            max(told.output_tokens, written // BYTES_PER_TOKEN),
+            *cached,
+            is_estimate=True,
+        )
 
     def prepare_retry(self, failure: Failure) -> float:
         """Adjust the request and return the seconds to wait, or raise ModelError to give up."""

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 from django.conf import settings
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.models import Member
+from agents.costs.meter import Meter
 from agents.llm.messages import (
-    DiscardedTokens,
     Message,
     ModelError,
     PicturesRefused,
@@ -34,7 +34,7 @@ from agents.loop.pictures import (
 from agents.loop.typed_answers import MAX_ANSWERS, Schema, answer_instructions, with_shown_answer
 from agents.models import AgentVersion, LanguageModel
 from agents.no_model.router import UNATTENDED, route
-from core.db.prepared import Update, insert_row, prepared, prepared_update
+from core.db.prepared import insert_row, prepared
 from core.stages import in_stage, in_thread
 from runs.models import VERIFIED, Event, Run, Turn
 from runs.streaming import TextStream
@@ -76,7 +76,7 @@ class TurnRequest:
 
     supervisor: RunSupervisor
     turn: Turn
-    model: LanguageModel | None
+    meter: Meter | None  # None for the built-in router
     events: AsyncGenerator[TurnEvent, None]
 
 
@@ -100,11 +100,12 @@ def prepare_turn(
         # A worker that died may have streamed the start of this turn.
         supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason="")
     model = language_model_of(version, context.member)
-    events = _stream_events(context, version, model, history, schema)
+    meter = Meter(context, model) if model else None
+    events = _stream_events(context, version, meter, history, schema)
     if schema:
         tries = sum(isinstance(each, UserMessage) and each.is_correction for each in history) + 1
         events = with_shown_answer(events, schema, is_last_try=tries == MAX_ANSWERS)
-    return TurnRequest(supervisor, turn, model, events)
+    return TurnRequest(supervisor, turn, meter, events)
 
 
 async def take_turn(request: TurnRequest) -> Turn:
@@ -120,8 +121,6 @@ async def take_turn(request: TurnRequest) -> Turn:
                             text.add(event.text)
                         case Retrying():
                             await text.restart(event.reason)
-                        case DiscardedTokens():
-                            await in_stage(_store_discarded_tokens, request, event)
                         case Reply():
                             reply = event
             if len(reply.calls) > MAX_CALLS_IN_A_TURN:
@@ -133,6 +132,9 @@ async def take_turn(request: TurnRequest) -> Turn:
             await in_stage(_store_turn, request, text, reply)
     except ModelError as error:
         raise ModelFailed(str(error)) from None
+    finally:
+        if request.meter and request.meter.is_open:
+            await in_stage(request.meter.close_unfinished)
     return request.turn
 
 
@@ -141,41 +143,25 @@ def _store_turn(request: TurnRequest, text: TextStream, reply: Reply) -> None:
     with request.supervisor.writing():
         text.store_rest()
         insert_row(request.turn)
-        _count_tokens(request.supervisor.run, request.model, reply)
-
-
-def _store_discarded_tokens(request: TurnRequest, used: DiscardedTokens) -> None:
-    with request.supervisor.writing():
-        _count_tokens(request.supervisor.run, request.model, used)
-
-
-@prepared_update
-def _add_tokens(run: Run, read: int, written: int) -> Update:
-    counts = {
-        "input_tokens": F("input_tokens") + read,
-        "output_tokens": F("output_tokens") + written,
-    }
-    return Run.objects.filter(pk=run.pk), counts
-
-
-def _count_tokens(run: Run, model: LanguageModel | None, used: Reply | DiscardedTokens) -> None:
-    _add_tokens(run, used.input_tokens, used.output_tokens)
-    if model:
-        model.count_tokens(used.input_tokens + used.output_tokens)
+        if request.meter:
+            request.meter.record()
+    if request.meter:
+        request.meter.close()
 
 
 def _stream_events(
     context: CallContext,
     version: AgentVersion,
-    model: LanguageModel | None,
+    meter: Meter | None,
     history: Sequence[Message],
     schema: Schema,
 ) -> AsyncGenerator[TurnEvent, None]:
-    tools = tools_to_offer(context, history, for_router=model is None)
-    if model is None:
+    tools = tools_to_offer(context, history, for_router=meter is None)
+    if meter is None:
         if not context.attended:
             raise ModelFailed(UNATTENDED)
         return _ask_router(context, history, tools, schema)
+    model = meter.model
     if model.is_over_budget():
         raise ModelFailed(f'"{model}" has used its monthly token budget. An admin can raise it.')
     # Imported here because the providers' libraries take seconds to load.
@@ -186,7 +172,7 @@ def _stream_events(
     parts += [FILE_ADVICE * _mentions_files(history), answer_instructions(schema) if schema else ""]
     instructions = "\n\n".join(filter(None, parts))
     instructions += _caller_claims(RunSupervisor.of(context).run)
-    ask = partial(stream_turn, model.settings(), instructions, tools=tools)
+    ask = partial(stream_turn, model.settings(), instructions, tools=tools, tries=meter.tries)
     if has_files(history):
         return _ask_with_files(context, model, history, ask, schema)
     return ask(history)

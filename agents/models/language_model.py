@@ -1,6 +1,7 @@
 import hashlib
 import json
 from datetime import date
+from decimal import Decimal
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
@@ -15,9 +16,23 @@ from core.db.prepared import Update, prepared_update
 from core.secrets import SealedField, unseal
 from core.slugs import SlugField
 
+PRICES = ("input_usd", "output_usd", "cache_read_usd", "cache_write_usd")
+
 
 def this_month() -> date:
     return timezone.now().date().replace(day=1)
+
+
+def _price_field(label: str) -> "models.DecimalField[Decimal | None, Decimal | None]":
+    """In US dollars for a million tokens."""
+    return models.DecimalField(
+        label,
+        max_digits=12,
+        decimal_places=6,
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0)],
+    )
 
 
 class LanguageModel(Record):
@@ -48,6 +63,10 @@ class LanguageModel(Record):
         "context size, in tokens", null=True, blank=True, validators=[MinValueValidator(2000)]
     )
     monthly_token_budget = models.PositiveBigIntegerField(null=True, blank=True)
+    input_usd = _price_field("input price")
+    output_usd = _price_field("output price")
+    cache_read_usd = _price_field("cached input price")
+    cache_write_usd = _price_field("cache write price")
     sees_images = models.BooleanField("can see pictures", null=True, blank=True)
     # Its `fingerprint` when its provider said that it takes no pictures.
     refused_images_as = models.CharField(max_length=64, blank=True, editable=False)
@@ -66,6 +85,9 @@ class LanguageModel(Record):
             raise ValidationError({"base_url": "An OpenAI-compatible provider needs its URL."})
         if self.provider == self.Provider.AZURE and not self.base_url:
             raise ValidationError({"base_url": "Azure OpenAI needs your resource's endpoint."})
+        missing = [name for name in PRICES if getattr(self, name) is None]
+        if len(missing) < len(PRICES) and missing and missing[0] in PRICES[:2]:
+            raise ValidationError({missing[0]: "Your own price needs both input and output."})
 
     @property
     def fingerprint(self) -> str:

@@ -10,9 +10,11 @@ from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from core.money import format_usd
 from core.web.stale_saves import SEEN_FIELD, fingerprint
 
 register = template.Library()
+register.filter("usd", format_usd)
 
 
 @register.simple_tag

@@ -63,12 +63,13 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     files = serializers.SerializerMethodField()
     sources = serializers.SerializerMethodField()
     warnings = serializers.SerializerMethodField()
+    cost_usd = serializers.FloatField(allow_null=True, help_text="So far. Null if it is unknown.")
 
     class Meta:
         model = Run
         fields = [
             *("id", "status", "run_as", "conversation", "output", "error", "waiting_for"),
-            *("files", "sources", "warnings"),
+            *("files", "sources", "warnings", "cost_usd"),
         ]
         read_only_fields = ["status"]
 

@@ -1,5 +1,6 @@
 """Models. A key can be entered and replaced here, but never read."""
 
+from decimal import Decimal
 from typing import Any
 
 from django import forms
@@ -12,6 +13,7 @@ from django.utils.html import format_html, format_html_join
 
 from accounts.access import MemberRequest
 from accounts.models import Member
+from agents.costs.prices import find_price
 from agents.llm.actions import (
     MAX_HEADER_CHARACTERS,
     add_language_model,
@@ -22,7 +24,8 @@ from agents.llm.actions import (
 )
 from agents.llm.messages import ModelError
 from agents.models import Agent, LanguageModel
-from agents.models.language_model import ModelUsage, this_month
+from agents.models.language_model import PRICES, ModelUsage, this_month
+from core.money import plain_number
 from core.web.stale_saves import ENTER_AGAIN
 from pinkfish.console.base import (
     Button,
@@ -48,6 +51,9 @@ HELP = {
     "for the size that Ollama reports.",
     "sees_images": "A model that can see gets attached pictures and scanned pages. Automatic "
     "sends them until the provider says that this model takes none.",
+    "input_usd": "Your own prices, in US dollars per million tokens. Leave them empty for the "
+    "bundled ones. For a model that costs nothing, enter 0.",
+    "cache_read_usd": "Leave these two empty if cached tokens cost as much as other input.",
     "monthly_token_budget": "Runs on this model are refused once it is used up, until the next "
     "month (UTC). Leave it empty for no limit.",
 }
@@ -90,6 +96,9 @@ class LanguageModelForm(ConsoleForm):
         self.fields["name"].required = False
         for name, text in HELP.items():
             self.fields[name].help_text = text
+        for name in PRICES:
+            if (price := self.initial.get(name)) is not None:
+                self.initial[name] = Decimal(plain_number(price))
         automatic = "Automatic"
         if self.instance.refused_images_as == self.instance.fingerprint:
             automatic += " (no: it has refused one)"
@@ -141,7 +150,7 @@ class LanguageModelAdmin(ConsoleAdmin):
     object_posts = ("test", "make_default")
     form = LanguageModelForm
     list_display = ("name", "source", "use", "status")
-    readonly_fields = ("use_by_month",)
+    readonly_fields = ("use_by_month", "price")
     can_save_and_test = True
 
     def get_fieldsets(self, request: MemberRequest, obj: Any = None) -> list[Any]:
@@ -151,6 +160,7 @@ class LanguageModelAdmin(ConsoleAdmin):
         return [
             (None, {"fields": ["provider", "model", *key, "base_url"]}),
             ("Optional", {"fields": [*optional, "use_by_month"] if obj else optional}),
+            ("Price", {"fields": ["price", *PRICES] if obj else PRICES}),
         ]
 
     def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
@@ -181,6 +191,13 @@ class LanguageModelAdmin(ConsoleAdmin):
             badge("Default", "accent") if model.pk == model.default_id else "",
             badge("Budget used up", "error") if budget is not None and model.used >= budget else "",
         )
+
+    @admin.display(description="price that applies")
+    def price(self, model: LanguageModel) -> str:
+        # A form with errors has written them into `model`.
+        if (price := find_price(LanguageModel.objects.get(pk=model.pk))) is None:
+            return two_lines("Unknown", "Enter a price, or its runs will show no cost.")
+        return two_lines(price, f"Bundled: {price.listed_as}" if price.listed_as else "Your own")
 
     @admin.display(description="tokens used")
     def use_by_month(self, model: LanguageModel) -> str:

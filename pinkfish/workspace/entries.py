@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from django.core.exceptions import ValidationError
@@ -13,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -29,6 +31,8 @@ M = TypeVar("M", bound=models.Model)
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Email = Annotated[str, AnyCase]
+# YAML has no decimals. A float keeps the 15 digits that an amount may have.
+Dollars = Annotated[Decimal, PlainSerializer(lambda x: int(x) if x == int(x) else float(x))]
 Shares = dict[Email, Annotated[Literal["run", "manage"], AnyCase]]
 
 

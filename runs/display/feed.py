@@ -84,7 +84,10 @@ class RunFeed(Feed):
         timeline.add_live(pieces)
         before = timeline.run
         self._viewer, timeline.run = self._look_up()
-        has_counted = before.output_tokens != timeline.run.output_tokens
+        has_counted = any(
+            getattr(before, name) != getattr(timeline.run, name)
+            for name in ("output_tokens", "cost_usd")
+        )
         patches = self._live.patches(self._viewer, lay_out=has_counted)
         return {"patches": patches, "over": timeline.is_finished}
 

@@ -83,7 +83,7 @@ def lay_out_steps(timeline: Timeline, viewer: Member) -> Block:
     is_own = run.run_as_id == viewer.pk
     in_doubt = any(each.record.status == UNKNOWN for each in walk_calls(timeline.items))
     context = {"run": run, "is_own": is_own, "in_doubt": in_doubt}
-    version = f"{run.status}-{in_doubt}-{run.input_tokens}-{run.output_tokens}"
+    version = f"{run.status}-{in_doubt}-{run.input_tokens}-{run.output_tokens}-{run.cost_usd}"
     blocks = [Block(f"run-{run.pk}-facts", "facts", context, version)]
     picture = PICTURES[run.program](run) if run.program in PICTURES else None
     if picture:

@@ -1,13 +1,21 @@
 from collections.abc import Iterator
 from typing import Annotated, Self
 
-from agents.llm.actions import seal_headers
+from agents.llm.actions import ADDRESS, seal_headers
 from agents.models import LanguageModel
+from agents.models.language_model import PRICES
 from connections.redaction import redact_url
 from core.secrets import seal, unseal
-from pinkfish.workspace.entries import AnyCase, NamedEntry, WorkspaceContext
+from pinkfish.workspace.entries import AnyCase, Dollars, NamedEntry, WorkspaceContext
 
-SAME_NAMED_FIELDS = {"provider", "model", "context_tokens", "sees_images", "monthly_token_budget"}
+SAME_NAMED_FIELDS = {
+    "provider",
+    "model",
+    "context_tokens",
+    "sees_images",
+    "monthly_token_budget",
+    *PRICES,
+}
 
 
 class ModelEntry(NamedEntry):
@@ -19,13 +27,20 @@ class ModelEntry(NamedEntry):
     context_tokens: int | None = None
     sees_images: bool | None = None
     monthly_token_budget: int | None = None
+    input_usd: Dollars | None = None
+    output_usd: Dollars | None = None
+    cache_read_usd: Dollars | None = None
+    cache_write_usd: Dollars | None = None
     default: bool = False
 
     def declare(self, context: WorkspaceContext) -> None:
-        fields = self.model_dump(include=SAME_NAMED_FIELDS) | {"is_default": self.default}
+        fields = {name: getattr(self, name) for name in SAME_NAMED_FIELDS}
+        fields["is_default"] = self.default
         stored = context.stored(LanguageModel, self.slug)
         stored_url = stored.base_url if stored else ""
         fields["base_url"] = context.restore_secrets([self.base_url], [stored_url], "base_url")[0]
+        if stored and any(fields[name] != getattr(stored, name) for name in ADDRESS):
+            self._refuse_stored_secrets(context, stored)
         if self.api_key_env:
             key = context.read_secret(self.api_key_env, "api_key_env")
             if not stored or unseal(stored.sealed_api_key) != key:
@@ -39,6 +54,18 @@ class ModelEntry(NamedEntry):
                 with context.at("headers_env"):
                     fields["sealed_headers"] = seal_headers(headers)
         context.upsert(LanguageModel, self.slug, name=self.display_name, **fields)
+
+    def _refuse_stored_secrets(self, context: WorkspaceContext, stored: LanguageModel) -> None:
+        if stored.sealed_api_key and not self.api_key_env:
+            raise context.error(
+                "The stored key is sent only to the provider and URL that it was entered for. "
+                "Name a key in api_key_env, or remove the stored one in the console."
+            )
+        if stored.sealed_headers and self.headers_env is None:
+            raise context.error(
+                "The stored headers are sent only to the provider and URL that they were entered "
+                "for. Name them in headers_env, or write “headers_env: {}”."
+            )
 
     @classmethod
     def export(cls, context: WorkspaceContext) -> Iterator[Self]:

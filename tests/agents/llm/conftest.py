@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 
@@ -22,6 +22,7 @@ class Model:
 
     provider: str
     server: ModelServer
+    tries: list = field(default_factory=list)
 
     def settings(self, **changes):
         usual = {"base_url": self.server.url_for(self.provider), "api_key": self.server.key}
@@ -33,7 +34,7 @@ class Model:
         from agents.llm.turn import stream_turn
 
         history = history or [UserMessage("Hello")]
-        return stream_turn(self.settings(**changes), instructions, history, tools)
+        return stream_turn(self.settings(**changes), instructions, history, tools, self.tries)
 
     def turn(self, *history, **options):
         async def read():

@@ -23,6 +23,7 @@ def test_a_run_runs_as_the_tokens_member(api, builder, teammate, crm, model, ups
         "files": [],
         "sources": [],
         "warnings": [],
+        "cost_usd": None,
         "id": str(run.pk),
         "status": "succeeded",
         "run_as": "teammate@example.com",

@@ -116,6 +116,32 @@ def test_a_models_extra_headers_come_from_variables_and_are_never_exported(apply
     assert LanguageModel.objects.get().headers() == {}
 
 
+def test_a_models_stored_secrets_do_not_follow_it_to_another_address(apply, monkeypatch):
+    monkeypatch.setenv("SPACE", "wrkspc_secret")
+    key = "    api_key_env: MODEL_KEY\n"
+    apply(WORKSPACE.replace(key, f"{key}    headers_env: {{x-space: SPACE}}\n"))
+    moved = yaml.safe_load(export())
+    [entry] = moved["models"]
+    for change in ({"base_url": "https://llm.example.com/v1"}, {"provider": "openai"}):
+        with pytest.raises(CommandError, match="stored key is sent only"):
+            apply(yaml.safe_dump(moved | {"models": [entry | change]}))
+    entry |= {"base_url": "https://llm.example.com/v1", "api_key_env": "MODEL_KEY"}
+    with pytest.raises(CommandError, match="stored headers are sent only"):
+        apply(yaml.safe_dump(moved))
+    entry["headers_env"] = {}
+    apply(yaml.safe_dump(moved))
+    assert LanguageModel.objects.get().base_url == entry["base_url"]
+
+
+def test_a_models_prices_are_applied_and_exported_exactly(apply):
+    key = "    api_key_env: MODEL_KEY\n"
+    with pytest.raises(CommandError, match="needs both input and output"):
+        apply(WORKSPACE.replace(key, f"{key}    input_usd: 0.1\n"))
+    apply(WORKSPACE.replace(key, f"{key}    input_usd: 0.075\n    output_usd: 10\n"))
+    assert "input_usd: 0.075\n" in export() and "output_usd: 10\n" in export()
+    assert "Nothing to change." in apply(export())
+
+
 def test_a_files_choice_survives_an_export_and_a_change_of_hint(apply, upstream):
     apply(WORKSPACE.replace("create_lead: required", "create_lead: none"))
     apply(export())

@@ -11,6 +11,6 @@ what those services refuse (see rules.py). A refused request uses up no step.
 
 from .request import ModelRequest
 from .server import ModelServer
-from .steps import Hold, call, calls, drop, fail, say
+from .steps import Hold, Tokens, call, calls, drop, fail, say
 
-__all__ = ["Hold", "ModelRequest", "ModelServer", "call", "calls", "drop", "fail", "say"]
+__all__ = ["Hold", "ModelRequest", "ModelServer", "Tokens", "call", "calls", "drop", "fail", "say"]

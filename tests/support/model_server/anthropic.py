@@ -72,7 +72,13 @@ def blocks(answer, words):
 
 def events(answer, words, request):
     message = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}
-    usage = {"input_tokens": request.tokens, "output_tokens": 0}
+    billed = answer.billed(request)
+    usage = {
+        "input_tokens": billed.sent - billed.cache_read - billed.cache_write,
+        "cache_read_input_tokens": billed.cache_read,
+        "cache_creation_input_tokens": billed.cache_write,
+        "output_tokens": 0,
+    }
     message |= {"model": request.body["model"], "stop_reason": None, "usage": usage}
     yield {"type": "message_start", "message": message}
     for index, (block, deltas) in enumerate(blocks(answer, words)):
@@ -82,6 +88,6 @@ def events(answer, words, request):
         yield {"type": "content_block_stop", "index": index}
     reason = "max_tokens" if answer.at_output_limit else "tool_use" if answer.calls else "end_turn"
     reason = "refusal" if answer.filtered else reason
-    usage = {"output_tokens": len(answer.words) + len(answer.calls)}
+    usage = {"output_tokens": billed.written}
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
     yield {"type": "message_stop"}

@@ -66,11 +66,12 @@ def events(answer, words, request):
     reason = "length" if answer.at_output_limit else "tool_calls" if answer.calls else "stop"
     yield chunk(answer.finish_reason or ("content_filter" if answer.filtered else reason))
     if request.body.get("stream_options", {}).get("include_usage"):
-        sent, written = request.tokens, len(answer.words) + len(answer.calls)
+        billed = answer.billed(request)
         usage = {
-            "prompt_tokens": sent,
-            "completion_tokens": written,
-            "total_tokens": sent + written,
+            "prompt_tokens": billed.sent,
+            "prompt_tokens_details": {"cached_tokens": billed.cache_read},
+            "completion_tokens": billed.written,
+            "total_tokens": billed.sent + billed.written,
         }
-        yield {**head, "choices": [], "usage": usage}
+        yield from [{**head, "choices": [], "usage": usage}] * answer.usage_chunks
     yield "[DONE]"

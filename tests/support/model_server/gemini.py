@@ -67,8 +67,11 @@ def events(answer, words, request):
     parts = parts or [{"text": ""}]
     if answer.thinking:
         parts[0]["thoughtSignature"] = SIGNATURE
-    sent, written = request.tokens, len(answer.words) + len(answer.calls)
+    billed = answer.billed(request)
+    sent, written = billed.sent, billed.written
     usage = {"promptTokenCount": sent, "candidatesTokenCount": written}
+    if billed.cache_read:
+        usage["cachedContentTokenCount"] = billed.cache_read
     reason = "MAX_TOKENS" if answer.at_output_limit else "SAFETY" if answer.filtered else "STOP"
     last = chunk(*parts, finishReason=answer.finish_reason or reason)
     yield {**last, "usageMetadata": {**usage, "totalTokenCount": sent + written}}

@@ -78,13 +78,13 @@ def unnumbered(answer, words, request):
         for half in call.halves:
             yield event("function_call_arguments.delta", item_id=item["id"], delta=half)
         yield from done({**item, "arguments": call.json, "status": "completed"})
-    written = len(answer.words) + len(answer.calls)
+    billed = answer.billed(request)
     response["usage"] = {
-        "input_tokens": request.tokens,
-        "input_tokens_details": {"cached_tokens": 0},
-        "output_tokens": written,
+        "input_tokens": billed.sent,
+        "input_tokens_details": {"cached_tokens": billed.cache_read},
+        "output_tokens": billed.written,
         "output_tokens_details": {"reasoning_tokens": 0},
-        "total_tokens": request.tokens + written,
+        "total_tokens": billed.sent + billed.written,
     }
     response["status"] = "completed"
     if answer.at_output_limit or answer.filtered:

@@ -42,6 +42,16 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Tokens:
+    """What an answer is billed for. `sent` includes what was read from the cache or put in it."""
+
+    sent: int
+    written: int
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True)
 class Answer:
     text: str = ""
     calls: tuple[Call, ...] = ()
@@ -55,6 +65,11 @@ class Answer:
     reasoning_field: str = "reasoning_content"  # or OpenRouter's "reasoning_details"
     then: "Failure | None" = None  # an error event, after the text
     dropped: str = ""  # "abruptly" or "quietly": the stream ends after the text
+    tokens: Tokens | None = None  # in place of those that are counted
+    usage_chunks: int = 1  # in Chat Completions: 0 reports none, and more repeat it
+
+    def billed(self, request):
+        return self.tokens or Tokens(request.tokens, len(self.words) + len(self.calls))
 
     @property
     def words(self):

@@ -46,7 +46,7 @@ def publish_draft(actor: Actor, subject: Versioned) -> Any:
 @transaction.atomic
 def restore_version(actor: Actor, subject: Versioned, version: BaseVersion) -> Any:
     """Make an earlier version the draft, publish it under a new number, and return that."""
-    type(subject).objects.filter(pk=subject.pk).update(**version.definition())
+    type(subject).objects.filter(pk=subject.pk).update(machine_edits={}, **version.definition())
     audit(actor, "restored", subject, version=version.number)
     lock_draft(subject)
     return _make_live(actor, subject)
@@ -60,7 +60,11 @@ def _make_live(actor: Actor, subject: Any) -> Any:
             number=number, author=author, **subject.definition()
         )
         subject.save(update_fields=["published"])
-        audit(actor, "published", subject, version=number)
+        written = {"drafted_by": subject.drafted_by} if subject.drafted_by else {}
+        audit(actor, "published", subject, version=number, **written)
+    if subject.machine_edits:
+        subject.machine_edits = {}
+        subject.save(update_fields=["machine_edits"])
     return subject.published
 
 

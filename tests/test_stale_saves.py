@@ -208,7 +208,8 @@ def test_a_stale_editor_publishes_nothing(builder, signed_in, kind):
     assert client.post(f"{editor}save/", change, "application/json").status_code == 200
     answer = stale.send(client)
     assert (answer.status_code, target.versions.count()) == (412, 1) and NOTICE in answer.text
-    form_of(client.get(editor), f"{editor}publish/").send(client)
+    review = form_of(client.get(editor), f"{editor}publish/").send(client)
+    form_of(review).send(client)
     assert target.versions.count() == 2
 
 

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Generic, TypeVar
 
 from django.contrib import messages
@@ -12,10 +11,10 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpResponse, JsonResponse, RawPostDataException
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, reverse
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
-from django_htmx.http import trigger_client_event
+from django_htmx.http import reswap, retarget, trigger_client_event
 from pydantic import TypeAdapter, ValidationError
 
 from accounts.access import MemberRequest, access
@@ -24,6 +23,7 @@ from accounts.middleware import enter_organization
 from accounts.models import Level, Member
 from agents import versions
 from agents.editor.drafts import NOT_UNDERSTOOD, clean_text
+from agents.editor.review import Review, Section, compare_text
 from agents.gallery.copies import active_memberships, chosen_owner
 from agents.models.versioned import Versioned
 from core.db.fields import storable
@@ -65,6 +65,10 @@ class Editor(ABC, Generic[T]):
     def version_context(self, member: Member, version: Any) -> dict[str, Any]: ...
 
     @abstractmethod
+    def review(self, member: Member, subject: T) -> Review:
+        """What publishing the draft would change."""
+
+    @abstractmethod
     def make_copy(
         self, request: MemberRequest, original: T, name: str, owner: Member
     ) -> HttpResponse:
@@ -87,7 +91,7 @@ class Editor(ABC, Generic[T]):
             path(version, require_GET(self.show_version), name="version"),
             path(f"{version}restore/", require_POST(self.restore), name="restore"),
             path("<slug:slug>/save/", require_POST(self.save), name="save"),
-            path("<slug:slug>/publish/", require_POST(self.publish), name="publish"),
+            path("<slug:slug>/publish/", dialog(self.publish), name="publish"),
             path("<slug:slug>/duplicate/", dialog(self.duplicate), name="duplicate"),
             path("<slug:slug>/delete/", dialog(self.delete), name="delete"),
         ]
@@ -146,10 +150,52 @@ class Editor(ABC, Generic[T]):
         return JsonResponse({"state": publish_state(subject), "before": before, **shown})
 
     def publish(self, request: MemberRequest, slug: str) -> HttpResponse:
-        subject = self.get_managed(request, slug)
+        """Show the review, or publish what it showed. `from` says which page posts."""
+        subject, source = self.get_managed(request, slug), request.POST.get("from")
+        if request.method == "GET":
+            return self.show_review(request, subject)
         self.check_publishable(request.member, subject)
-        publish = partial(versions.publish_draft, request.member, subject)
-        return _publish_unless_stale(request, subject, publish)
+        is_reviewed = source in ("review", "page")
+        try:
+            with transaction.atomic():
+                versions.lock_draft(subject)
+                shown = _reviewed_parts(subject) if is_reviewed else _draft_parts(subject)
+                require_unchanged(request.POST, shown)
+                needs_review = not is_reviewed and _needs_review(subject, source)
+                live = None if needs_review else versions.publish_draft(request.member, subject)
+        except StaleEdit as error:
+            if not is_reviewed:
+                return _stale_response(error)
+            return self.show_review(request, subject, f"{error} Nothing was published.")
+        if live is None:
+            return self.show_review(request, subject)
+        if source != "page":
+            return _published_response(subject, f"{live} is live.")
+        messages.success(request, f"{live} is live.")
+        return redirect_page(request, f"{self.plural}:edit", subject.slug)
+
+    def show_review(self, request: MemberRequest, subject: T, refusal: str = "") -> HttpResponse:
+        review = self.review(request.member, subject)
+        # Once it is published, its description is no part of the draft.
+        description = compare_text("", "" if subject.published else subject.description)
+        sections = [Section("Description", description), *review.sections]
+        context = {
+            subject.kind: subject,
+            "subject": subject,
+            "review": review,
+            "sections": [each for each in sections if each.lines],
+            "seen": fingerprint(_reviewed_parts(subject)),
+            "publish_url": reverse(f"{self.plural}:publish", args=[subject.slug]),
+            "is_page": not request.htmx or request.POST.get("from") == "page",
+            "refusal": refusal,
+        }
+        try:
+            self.check_publishable(request.member, subject)
+        except Refused as fault:
+            context["fault"] = str(fault)
+        response = render(request, f"{self.plural}/review.html", context)
+        add_never_cache_headers(response)
+        return reswap(retarget(response, "#dialog"), "innerHTML show:top")
 
     def versions_tab(self, request: MemberRequest, slug: str) -> HttpResponse:
         subject = self.get_managed(request, slug)
@@ -170,8 +216,14 @@ class Editor(ABC, Generic[T]):
     def restore(self, request: MemberRequest, slug: str, number: int) -> HttpResponse:
         subject = self.get_managed(request, slug)
         earlier = get_object_or_404(subject.versions, number=number)
-        restore = partial(versions.restore_version, request.member, subject, earlier)
-        return _publish_unless_stale(request, subject, restore, f"{earlier} was restored. ")
+        try:
+            with transaction.atomic():
+                versions.lock_draft(subject)
+                require_unchanged(request.POST, _draft_parts(subject))
+                live = versions.restore_version(request.member, subject, earlier)
+        except StaleEdit as error:
+            return _stale_response(error)
+        return _published_response(subject, f"{earlier} was restored. {live} is live.")
 
     def duplicate(self, request: MemberRequest, slug: str) -> HttpResponse:
         original = self.get_managed(request, slug)
@@ -226,17 +278,18 @@ def _draft_parts(subject: Versioned) -> dict[str, Any]:
     return {names.get(name, name): value for name, value in subject.definition().items()}
 
 
-def _publish_unless_stale(
-    request: MemberRequest, subject: Versioned, publish: Callable[[], object], prefix: str = ""
-) -> HttpResponse:
-    """Call `publish`, which returns the live version, unless the page has not seen the draft."""
-    try:
-        with transaction.atomic():
-            versions.lock_draft(subject)
-            require_unchanged(request.POST, _draft_parts(subject))
-            text = f"{prefix}{publish()} is live."
-    except StaleEdit as error:
-        return _stale_response(error)
+def _reviewed_parts(subject: Versioned) -> dict[str, Any]:
+    texts = {} if subject.published else {"name": subject.name, "description": subject.description}
+    return _draft_parts(subject) | texts | {"live version": subject.published_id}
+
+
+def _needs_review(subject: Versioned, source: str | None) -> bool:
+    """A first version that people typed needs none: the editor shows all that there is."""
+    replaces_live = source == "editor" and subject.published is not None
+    return subject.has_unpublished_changes and (replaces_live or bool(subject.drafted_by))
+
+
+def _published_response(subject: Versioned, text: str) -> HttpResponse:
     response = HttpResponse(status=204)
     trigger_client_event(response, "toast", {"text": text, "kind": "success"})
     return trigger_client_event(response, "draft-published", publish_state(subject))

@@ -111,7 +111,7 @@ def audit_editing(member: Member, subject: Versioned, field: str) -> None:
 def change_tools(member: Member, holder: ToolHolder, changes: Sequence[Select | Pin]) -> None:
     """All or nothing. Whatever the changes do not name stays, seen by `member` or not."""
     lock_draft(holder)
-    usable = _usable_toolsets(member, {change.key for change in changes} - {holder.key})
+    usable = usable_toolsets(member, {change.key for change in changes} - {holder.key})
     if holder.selection.exact:
         usable = {key: each.unlocked() for key, each in usable.items()}
     before = holder.selection.choices
@@ -137,7 +137,7 @@ def _find_model(subject: Versioned, model_id: str) -> LanguageModel | None:
     return models.get(model_id)
 
 
-def _usable_toolsets(member: Member, keys: Collection[str]) -> Mapping[str, Toolset]:
+def usable_toolsets(member: Member, keys: Collection[str]) -> Mapping[str, Toolset]:
     ids = defaultdict(list)
     for key in keys:
         kind, _, each = key.partition(":")

@@ -11,6 +11,7 @@ from accounts.access import Holders, MemberRequest
 from accounts.models import Level, Member
 from agents.editor import drafts
 from agents.editor.base import Editor, Tab
+from agents.editor.review import Review, review_agent
 from agents.editor.tools_tab import SECTIONS, tool_descriptions, tools_tab_data, visible_choices
 from agents.gallery.copies import duplicate_agent
 from agents.gallery.tool_names import tools_by_name
@@ -47,6 +48,9 @@ class AgentEditor(Editor[Agent]):
     def version_context(self, member: Member, version: AgentVersion) -> dict[str, Any]:
         named = tools_by_name(member, version.selection)
         return {"tools": named, "unseen": len(version.tools) - len(named)}
+
+    def review(self, member: Member, subject: Agent) -> Review:
+        return review_agent(member, subject.published, subject)
 
     def make_copy(
         self, request: MemberRequest, original: Agent, name: str, owner: Member

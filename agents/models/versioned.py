@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from django.db import models
 
 from accounts.models import Member, Shareable
-from core.db.fields import Record
+from core.db.fields import ExactJSONField, Record
 from tools.selection import Selection
 
 
@@ -30,11 +30,14 @@ class Versioned(Shareable, Defined):
     kind: ClassVar[str]
     # A subclass relates these to its own models.
     published: Any
+    published_id: Any
     versions: Any
     runs: Any
 
     description = models.TextField(blank=True, max_length=2000)
     enabled = models.BooleanField("on", default=True)
+    # What models and tokens did to the draft since it was last published. See `drafted_by`.
+    machine_edits = ExactJSONField(default=dict)
 
     class Meta(Shareable.Meta):
         abstract = True
@@ -46,6 +49,11 @@ class Versioned(Shareable, Defined):
     @property
     def has_unpublished_changes(self) -> bool:
         return self.published is None or self.published.definition() != self.definition()
+
+    @property
+    def drafted_by(self) -> list[str]:
+        """The models and tokens that wrote to the draft, in words."""
+        return list(self.machine_edits.get("writers", ()))
 
     def check_draft(self) -> None:
         """Raises `Refused` if the draft cannot be published."""

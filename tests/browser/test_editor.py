@@ -6,6 +6,7 @@ from agents.models import Agent
 from tests.support import make
 from tests.support.catalog import listed_server, many_servers
 from tests.support.model_server import call, say
+from tests.support.publishing import publish
 from tools.servers.provider import server_key
 
 
@@ -215,21 +216,33 @@ def test_an_agent_is_duplicated_and_deleted_from_its_menu(builder, agent, open_p
     assert list(Agent.objects.all()) == [agent]
 
 
+def test_a_review_is_shown_anew_when_the_draft_changes_under_it(open_page, builder, agent, crm):
+    page = open_page(builder, f"/agents/{agent.slug}/")
+    page.get_by_label("Instructions").fill("Be brief.\nBe kind.")
+    button(page, "Publish").click()
+    review = page.locator("#review")
+    expect(review.locator("ins")).to_have_text(["Be kind."])
+    Agent.objects.update(tools={server_key(crm): {}}, machine_edits={"writers": ["Coworker"]})
+    button(review, "Publish").click()
+    expect(page.get_by_text("Nothing was published.")).to_be_visible()
+    expect(review.locator("ins")).to_have_text(["Be kind.", "CRM: all tools, now and later"])
+    button(review, "Publish").click()
+    expect(page.locator("#publish-state")).to_have_text("Version 2 is live")
+    expect(review).to_be_hidden()
+
+
 def test_publish_in_a_stale_editor_says_what_changed_and_publishes_nothing(open_page, builder):
     agent = make.agent(builder)
     page = open_page(builder, f"/agents/{agent.slug}/")
-    publish = page.get_by_role("button", name="Publish", exact=True)
     for number in (2, 3):
         page.get_by_label("Instructions").fill(f"Mine, for version {number}.")
-        publish.click()
-        expect(page.locator("#publish-state")).to_have_text(f"Version {number} is live")
+        publish(page, number)
     Agent.objects.update(tools={"service:web-search": {}})
     page.get_by_label("Instructions").fill("Mine again.")
-    publish.click()
+    button(page, "Publish").click()
     expect(page.locator("#unseen-draft")).to_contain_text("Someone else changed the tools")
     assert agent.versions.exclude(number=None).count() == 3
     page.get_by_role("link", name="Show the latest draft").click()
     expect(page.locator("#unseen-draft")).to_be_hidden()
     expect(page.get_by_label("Instructions")).to_have_value("Mine again.")
-    publish.click()
-    expect(page.locator("#publish-state")).to_have_text("Version 4 is live")
+    publish(page, 4)

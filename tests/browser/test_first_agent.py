@@ -10,6 +10,7 @@ from tests.support import node
 from tests.support.install import Install
 from tests.support.loopback import serving
 from tests.support.model_server import Hold, call, calls, say
+from tests.support.publishing import publish
 from tests.support.waiting import wait_until
 
 
@@ -233,11 +234,9 @@ def choose_between_two_accounts(page, model):
 
 
 def publish_and_share(page):
-    press(page, "Publish")
-    expect(page.locator("#publish-state")).to_have_text("Version 1 is live")
+    publish(page, 1)
     page.get_by_label("Connection for Demo CRM").select_option(label="West sales")
-    press(page, "Publish")
-    expect(page.locator("#publish-state")).to_have_text("Version 2 is live")
+    publish(page, 2)
     tab(page, "Versions")
     page.once("dialog", lambda dialog: dialog.accept())
     press(page, "Restore")

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.install import Install
+from tests.support.publishing import publish
 from tests.support.upstream import READ_ONLY, Upstream, taking
 
 OWNER = "builder@example.com"
@@ -64,11 +65,6 @@ def add_tool(page, name, within=None, **arguments):
 def insert(within, field, choice):
     within.get_by_label(f"Insert into {field}", exact=True).click()
     press(within, choice)
-
-
-def publish(page, number):
-    press(page, "Publish")
-    expect(page.locator("#publish-state")).to_have_text(f"Version {number} is live")
 
 
 def build(page):

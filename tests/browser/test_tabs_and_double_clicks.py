@@ -42,10 +42,10 @@ def test_an_older_tab_edits_publishes_chats_and_follows_links_in_its_own_organiz
     newer.get_by_role("button", name="Elsewhere").click()
     expect(newer.locator(".topbar .organization")).to_have_text("Elsewhere")
 
-    publish = older.get_by_role("button", name="Publish", exact=True)
     for number, text in enumerate(["Be brief.", "Be kind."], start=2):
         older.locator("[data-field=instructions]").fill(text)
-        publish.dblclick()
+        older.locator("#publish").dblclick()
+        older.locator("#review").get_by_role("button", name="Publish").dblclick()
         expect(older.locator("#publish-state")).to_contain_text(str(number))
     box_of(older).fill("Hello")
     box_of(older).press("Enter")

@@ -2,6 +2,7 @@ from playwright.sync_api import expect
 
 from tests.browser.test_workflows import insert, press, saved_content
 from tests.support import make
+from tests.support.publishing import publish
 from tests.support.workflows import workflow
 
 
@@ -22,7 +23,7 @@ def test_an_output_schema_is_built_in_a_form(builder, open_page):
     add_field(form, "amount", "Number", "Add a field inside")
     add_field(form, "lines")  # taken, so it keeps the name that it came with
     press(form, "Remove the field field")
-    press(page, "Publish")
+    publish(page, 2)
     expect(page.get_by_text("Version 2 is live.")).to_be_visible()
     agent.refresh_from_db()
     schema = agent.published.output_schema

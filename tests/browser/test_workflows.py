@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import make
+from tests.support.publishing import publish
 from tests.support.workflows import COMPANY, LEAD, WHOAMI, workflow
 from tools.servers.sync import sync_server
 from workflows.models import Workflow
@@ -70,8 +71,7 @@ def test_a_builder_builds_tests_publishes_and_runs_a_workflow(
     press(test, "Approve")
     expect(test.locator(".run-facts")).to_contain_text("Succeeded")
 
-    press(page, "Publish")
-    expect(page.locator("#publish-state")).to_have_text("Version 1 is live")
+    publish(page, 1)
     assert Workflow.objects.get().published.pins == {f"server:{account.server_id}": str(account.pk)}
     page.goto("/workflows/")
     page.get_by_role("link", name="Run Big deals").click()

@@ -19,12 +19,22 @@ MAX_FAULTS_SHOWN = 100
 
 
 def draft_report(member: Member, workflow: Workflow) -> dict[str, Any]:
+    """For the Steps tab."""
     faults = draft_faults(member, workflow)[:MAX_FAULTS_SHOWN]
     return {
-        "faults": [asdict(fault) | {"text": str(fault)} for fault in faults],
+        "faults": _describe_faults(faults),
         "picture": draw_draft(workflow.parsed, faults),
         "servers": _pinnable_servers(member, workflow),
     }
+
+
+def fault_report(member: Member, workflow: Workflow) -> dict[str, Any]:
+    """For the YAML tab, which shows neither picture nor pins."""
+    return {"faults": _describe_faults(draft_faults(member, workflow)[:MAX_FAULTS_SHOWN])}
+
+
+def _describe_faults(faults: list[Fault]) -> list[dict[str, Any]]:
+    return [asdict(fault) | {"text": str(fault)} for fault in faults]
 
 
 def draft_faults(member: Member, workflow: Workflow) -> list[Fault]:

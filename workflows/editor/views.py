@@ -12,10 +12,12 @@ from accounts.access import MemberRequest
 from accounts.models import Member
 from agents.editor.base import Editor, Tab
 from agents.editor.drafts import NOT_UNDERSTOOD, Pin, SetField, set_field
+from agents.editor.review import Review
 from core.errors import Refused
 from runs.search import find_runs
 from workflows.editor import drafts, palette
-from workflows.editor.report import draft_report, require_no_faults
+from workflows.editor.report import draft_report, fault_report, require_no_faults
+from workflows.editor.review import review_workflow
 from workflows.models import Workflow, WorkflowVersion
 from workflows.versions import duplicate_workflow
 
@@ -44,13 +46,17 @@ class WorkflowEditor(Editor[Workflow]):
                 drafts.set_pin(member, subject, pin)
             case _:
                 raise Refused(NOT_UNDERSTOOD)
-        return draft_report(member, subject)
+        is_yaml = isinstance(change, drafts.SetDefinition) and change.field == "yaml"
+        return (fault_report if is_yaml else draft_report)(member, subject)
 
     def check_publishable(self, member: Member, subject: Workflow) -> None:
         require_no_faults(member, subject)
 
     def version_context(self, member: Member, version: WorkflowVersion) -> dict[str, Any]:
         return {"yaml": drafts.as_yaml(version.content)}
+
+    def review(self, member: Member, subject: Workflow) -> Review:
+        return review_workflow(member, subject.published, subject)
 
     def make_copy(
         self, request: MemberRequest, original: Workflow, name: str, owner: Member
@@ -75,7 +81,7 @@ def _steps(request: MemberRequest, workflow: Workflow) -> dict[str, Any]:
 
 
 def _yaml(request: MemberRequest, workflow: Workflow) -> dict[str, Any]:
-    report = json.dumps(draft_report(request.member, workflow))
+    report = json.dumps(fault_report(request.member, workflow))
     return {"yaml": drafts.draft_as_yaml(workflow), "report": report}
 
 

@@ -153,6 +153,7 @@ draft.events.addEventListener("saved", ({ detail }) => {
 });
 draft.events.addEventListener("stale", () => draft.flush().then(() => loadTab(shownUrl)));
 document.addEventListener("draft-published", ({ detail }) => {
+  byId("dialog").close();
   showPublishState(detail);
   seenDraft.value = detail.seen;
   unseenDraft.hidden = true;

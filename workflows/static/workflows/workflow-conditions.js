@@ -1,5 +1,6 @@
 // A step's condition as "this value, compared with that one". Any other stays an expression.
-import { asValue, el, faultsAt, field, referenceField, select } from "./workflow-fields.js";
+import { el, faultsAt, field, select } from "../agents/controls.js";
+import { asValue, referenceField } from "./workflow-fields.js";
 
 const TESTS = [
   ["yes", "is yes or has a value"],

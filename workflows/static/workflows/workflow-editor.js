@@ -1,8 +1,9 @@
 // The Steps tab. It edits the definition that a hidden field holds, and the frame saves that field.
+import { button, el, faultsAt, field, freeName, renameKey, select } from "../agents/controls.js";
 import * as draft from "../agents/draft.js";
 import { keyTreeOfSchema } from "../agents/output-schema.js";
 import { requestHeaders, toast } from "../core/page.js";
-import { asText, asValue, button, el, faultsAt, field, freeName, hasMembers, parseExactly, referenceField, renameKey, select } from "./workflow-fields.js";
+import { asText, asValue, hasMembers, parseExactly, referenceField } from "./workflow-fields.js";
 import { inputRow } from "./workflow-inputs.js";
 import { allSteps, followRenaming, offersAt } from "./workflow-references.js";
 import { asName, branchesOf, namedValues, stepList, toolName } from "./workflow-step.js";
@@ -197,7 +198,9 @@ customElements.define("workflow-steps", class extends Reporting {
     return (this.tools[tool.name] = tool);
   }
 
-  show(report) {
+  show(news) {
+    // A change that the YAML tab left unsaved is answered with faults alone.
+    const report = { ...this.#report, ...news };
     const serversChanged = JSON.stringify(report.servers) !== JSON.stringify(this.#report.servers);
     // The server draws it, as it does for a run.
     if (report.picture !== this.#report.picture) this.#picture.innerHTML = report.picture;

@@ -1,8 +1,6 @@
 // The workflow editor's own controls: values, and fields that take references.
 import { el, field, icon, textArea } from "../agents/controls.js";
 
-export * from "../agents/controls.js";
-
 export const asText = (value) => (typeof value === "string" ? value : value === undefined ? "" : JSON.stringify(value));
 
 // A long id keeps its digits, which a JavaScript number would round.

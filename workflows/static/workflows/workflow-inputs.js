@@ -1,5 +1,6 @@
 // An input's JSON Schema as a few fields. Keywords that have no field here are left as they are.
-import { asText, asValue, checkbox, el, faultsAt, field, iconButton, nameInput, select, textArea, textInput } from "./workflow-fields.js";
+import { checkbox, el, faultsAt, field, iconButton, nameInput, select, textArea, textInput } from "../agents/controls.js";
+import { asText, asValue } from "./workflow-fields.js";
 
 const TYPES = [
   ["string", "Text"],

@@ -1,6 +1,7 @@
 // What any step can be given: when it runs, who approves it, and what happens if it fails.
+import { checkbox, el, field, nameInput, select, textArea, textInput } from "../agents/controls.js";
 import { conditionFields } from "./workflow-conditions.js";
-import { asText, asValue, checkbox, el, field, nameInput, referenceField, select, textArea, textInput } from "./workflow-fields.js";
+import { asText, asValue, referenceField } from "./workflow-fields.js";
 
 export const UNFILLED = "{{  }}";
 const APPROVALS = [

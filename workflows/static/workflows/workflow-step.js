@@ -1,6 +1,7 @@
 // A list of steps, each as a card: what it does, a form made from its tool's schema, and the steps within it.
+import { button, el, faultsAt, field, freeName, icon, iconButton, nameInput, renameKey, select, textArea } from "../agents/controls.js";
 import { outputSchemaForm } from "../agents/output-schema.js";
-import { asText, asValue, button, el, faultsAt, field, freeName, icon, iconButton, nameInput, referenceField, renameKey, select, textArea } from "./workflow-fields.js";
+import { asText, asValue, referenceField } from "./workflow-fields.js";
 import { UNFILLED, optionFields } from "./workflow-options.js";
 import { allSteps } from "./workflow-references.js";
 

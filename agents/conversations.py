@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.utils.text import Truncator
 
 from accounts.models import Level, Member
+from agents.coworker import store_coworker
 from agents.models import Agent, AgentVersion
 from agents.versions import snapshot_draft
 from connections.models import Connection
@@ -28,6 +29,8 @@ MAX_ATTACHMENTS = 10
 def start_conversation(
     member: Member, agent: Agent, surface: str, participant: str = ""
 ) -> Conversation:
+    if agent.is_coworker and agent._state.adding:
+        agent = store_coworker(agent.organization_id)
     return Conversation.objects.create(
         member=member, agent=agent, surface=surface, participant=participant
     )
@@ -119,7 +122,7 @@ def _latest_run(conversation: Conversation) -> QuerySet[Run]:
 
 @prepared
 def _agent_of(conversation: Conversation, member: Member, level: Level) -> QuerySet[Agent]:
-    agents = Agent.objects.restrict(member, level)
+    agents = Agent.with_coworker.to_talk_to(member, level)
     return agents.filter(pk=conversation.agent_id).select_related("published")  # type: ignore[misc]
 
 
@@ -130,7 +133,7 @@ def _version_to_run(conversation: Conversation) -> tuple[Agent, AgentVersion]:
     if agent is None:
         raise Refused("This agent is no longer available to you.")
     if not agent.enabled:
-        raise Refused("An admin has switched this agent off.")
+        raise Refused(agent.off_notice)
     if is_preview:
         return agent, snapshot_draft(conversation.member, agent)
     if agent.published is None:

@@ -32,7 +32,8 @@ def lock_draft(subject: Versioned) -> None:
     New runs may still refer to it. A firing that had to wait would hold its trigger, which
     publishing locks next.
     """
-    subject.refresh_from_db(from_queryset=type(subject).objects.select_for_update(no_key=True))
+    rows = type(subject)._base_manager
+    subject.refresh_from_db(from_queryset=rows.select_for_update(no_key=True))
 
 
 @transaction.atomic

@@ -149,20 +149,20 @@ def available_toolsets(context: CallContext, without: str = "") -> Iterator[Tool
     selection = context.selection or context.tool_set
     for provider in _providers(context):
         if provider.kind != without:
-            ids = selection.ids(provider.kind) if selection else None
+            ids = selection.ids_or_all(provider.kind) if selection else None
             yield from provider.toolsets(context.member, ids)
 
 
 def available_tools(context: CallContext) -> list[Tool]:
     tools = (tool for toolset in available_toolsets(context) for tool in toolset.tools)
-    return [tool.within(context) for tool in tools if _is_selected(context, tool)]
+    return [tool.within(context) for tool in tools if is_selected(context, tool)]
 
 
 def find_tool(context: CallContext, name: str) -> Tool | None:
     prefix, _, own_name = name.partition("_")
     for provider in _providers(context):
         if tool := provider.find(context.member, prefix, own_name):
-            return tool.within(context) if _is_selected(context, tool) else None
+            return tool.within(context) if is_selected(context, tool) else None
     return None
 
 
@@ -182,7 +182,7 @@ def _providers(context: CallContext) -> list[Provider]:
     return [each for each in PROVIDERS.values() if each.standalone or context.selection]
 
 
-def _is_selected(context: CallContext, tool: Tool) -> bool:
+def is_selected(context: CallContext, tool: Tool) -> bool:
     if not tool.is_offered(context):
         return False
     selection = context.selection or context.tool_set

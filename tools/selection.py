@@ -6,6 +6,8 @@ from typing import Any
 
 # Above this many checked tools, a model searches its tools instead of being given all.
 DISCOVERY_THRESHOLD = 25
+# In a stored selection, the key that stands for `everything`.
+_EVERYTHING = "*"
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,12 @@ class Selection:
 
     choices: Mapping[str, Choice] = field(default_factory=dict)
     exact: bool = False  # without the locked tools that every agent has, unless they are chosen
+    everything: bool = False  # Coworker's: all that the member may use, with no choices or pins
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Selection":
+        if _EVERYTHING in stored:
+            return cls(everything=True)
         return cls(
             {
                 key: Choice(frozenset(each["only"]) if "only" in each else None, each.get("pin"))
@@ -36,6 +41,8 @@ class Selection:
         )
 
     def to_json(self) -> dict[str, Any]:
+        if self.everything:
+            return {_EVERYTHING: {}}
         return {
             key: ({} if choice.only is None else {"only": sorted(choice.only)})
             | ({"pin": choice.pin} if choice.pin else {})
@@ -45,12 +52,17 @@ class Selection:
     def ids(self, kind: str) -> list[str]:
         return [key.partition(":")[2] for key in self.choices if key.startswith(f"{kind}:")]
 
+    def ids_or_all(self, kind: str) -> list[str] | None:
+        """As providers take them: None for all."""
+        return None if self.everything else self.ids(kind)
+
     def without(self, kind: str) -> "Selection":
         kept = {key: each for key, each in self.choices.items() if not key.startswith(f"{kind}:")}
-        return Selection(kept, self.exact)
+        return Selection(kept, self.exact, self.everything)
 
     def includes(self, toolset_key: str, tool_name: str) -> bool:
-        return toolset_key in self.choices and self.choices[toolset_key].includes(tool_name)
+        choice = self.choices.get(toolset_key)
+        return choice.includes(tool_name) if choice else self.everything
 
     def pin(self, toolset_key: str) -> str | None:
         return self.choices.get(toolset_key, Choice()).pin

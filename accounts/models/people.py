@@ -127,6 +127,10 @@ class Member(Record):
     def is_admin(self) -> bool:
         return self.role == self.Role.ADMIN
 
+    def is_colleague(self, owner: "Member") -> bool:
+        """Whether `owner` is another person, who does not speak for the organization."""
+        return owner.pk != self.pk and not (owner.is_admin and owner.is_active)
+
     def all_memberships(self) -> MemberQuerySet:
         memberships = Member.objects.active().filter(user=self.user_id)
         return memberships.select_related("organization").order_by("organization__name")

@@ -117,7 +117,7 @@ class Panel:
         if self.agent is None or not self.agent.allows(self.member):
             return "This agent is no longer available to you."
         if not self.agent.enabled:
-            return "An admin has switched this agent off."
+            return self.agent.off_notice
         if self.is_preview:
             return "Only those who manage this agent can try its draft."
         return "This agent has not been published yet."

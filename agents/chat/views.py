@@ -22,7 +22,9 @@ from agents.conversations import (
     start_conversation,
     stop_conversation,
 )
+from agents.coworker import coworker_of
 from agents.models import Agent
+from agents.models.agent import COWORKER_SLUG
 from connections.models import Connection, Server
 from core.db.paging import Page, limit_to_page, make_page, newest_first
 from core.db.prepared import prepared
@@ -53,7 +55,10 @@ def past(request: MemberRequest) -> HttpResponse:
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def new(request: MemberRequest, slug: str) -> HttpResponse:
-    agent = access(Agent, request.member, slug=slug)
+    if slug == COWORKER_SLUG:
+        agent = coworker_of(request.member.organization_id)
+    else:
+        agent = access(Agent, request.member, slug=slug)
     if request.method == "POST":
         return _start_and_send(request, agent, Surface.CHAT)
     return _render_page(request, Panel(request.member, agent, Surface.CHAT))

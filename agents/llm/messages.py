@@ -1,6 +1,6 @@
 """What the agent loop and a model say to each other, free of any provider's format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,6 +66,9 @@ class Reply:
     is_cut_off: bool = False  # its text reached the output limit
     # The model, and the bytes of history that it took after it had refused more.
     history_limit: tuple[str, int] | None = None
+    # In the first reply to a message, the tools that were put on offer for it: by `@`, and by rank.
+    named: Sequence[str] = ()
+    matched: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

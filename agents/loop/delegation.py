@@ -83,7 +83,15 @@ class VersionedTools(Provider):
         return bool(self._by_id(member, UUID(toolset_id)))
 
 
+@prepared
+def _agent_to_talk_to(member: Member, pk: UUID) -> QuerySet[Agent]:
+    return Agent.with_coworker.to_talk_to(member).filter(pk=pk, enabled=True).only("pk")
+
+
 class AgentTools(VersionedTools):
+    def may_run(self, member: Member, toolset_id: str) -> bool:
+        return bool(_agent_to_talk_to(member, UUID(toolset_id)))
+
     def published(self, member: Member) -> QuerySet[Agent]:
         unread = ("published__instructions", "published__tools")
         return super().published(member).select_related("published").defer(*unread)

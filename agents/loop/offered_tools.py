@@ -1,35 +1,85 @@
+"""Which tools a model is shown in a turn."""
+
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from agents.llm.messages import CallResult, Message, ToolOffer, UserMessage
+from agents.llm.messages import CallResult, Message, Reply, ToolOffer, UserMessage, is_request
+from agents.no_model.router import MAX_OPTIONS
 from tools.calls.context import CallContext
-from tools.catalog import Tool, available_tools
+from tools.catalog import PROVIDERS, Tool, available_tools, find_tool, is_selected
+from tools.discovery.mentions import find_mentions
 from tools.discovery.provider import DETAILS, DISCOVER, discovery_tools
 from tools.selection import DISCOVERY_THRESHOLD
+from tools.servers.provider import tools_by_name
 from tools.skills.matching import LOAD_SKILL, describe_skills
 
 # Past this many, the tools that were found or used longest ago must be found again.
 MAX_FOUND_TOOLS = DISCOVERY_THRESHOLD
+# How many are offered for a message unasked. More would cost tokens, and confuse a small model.
+BEST_MATCHES = 8
 
 _ABOUT_DATA = re.compile(r"chart|graph|plot|diagram|sql|(\d\D+){2}\d", re.IGNORECASE)
 
 
+@dataclass(frozen=True)
+class Matches:
+    """The tools for one message. Its first reply keeps them, so they are looked for only once."""
+
+    named: Sequence[str] = ()
+    matched: Sequence[str] = ()
+
+
+def find_matches(context: CallContext, history: Sequence[Message], *, for_router: bool) -> Matches:
+    """For the message that ends `history`. It embeds that, so call it in a thread."""
+    # Imported here, which keeps NumPy out of start-up.
+    from tools.discovery.best_matches import best_matches
+
+    text = history[-1].text
+    mentions = find_mentions(context, text)
+    if for_router:
+        return Matches(*best_matches(context, text, mentions, MAX_OPTIONS, fill=True))
+    # After "thanks" or "again" the tools stay as they are, and so does a provider's prompt cache.
+    is_later = len(history) > 1
+    return Matches(*best_matches(context, text, mentions, BEST_MATCHES, only_likely=is_later))
+
+
 def tools_to_offer(
-    context: CallContext, history: Sequence[Message], *, for_router: bool
-) -> list[ToolOffer]:
-    """All available tools or, past the threshold, discovery and the tools found with it."""
-    tools = available_tools(context)
+    context: CallContext,
+    history: Sequence[Message],
+    matches: Matches | None = None,
+    *,
+    for_router: bool,
+) -> list[ToolOffer] | None:
+    """All available tools or, past the threshold, discovery and the tools found so far.
+
+    None if `history` ends with a message whose `matches` are needed first.
+    """
+    tools = _service_tools(context) if context.is_coworker else available_tools(context)
     if not _has_data(tools, history):
         # They would lengthen every request by half.
         tools = [tool for tool in tools if tool.toolset_key != "service:data-analysis"]
     checked = {tool.name: tool for tool in tools if not tool.locked}
-    if len(checked) > DISCOVERY_THRESHOLD and not for_router:
-        locked = [tool for tool in tools if tool.locked]
-        tools = [*locked, *discovery_tools().values(), *_discovered_tools(history, checked)]
+    if context.is_coworker or (len(checked) > DISCOVERY_THRESHOLD and not for_router):
+        if matches is None and history and is_request(history[-1]):
+            return None
+        if matches:
+            history = [*history, Reply("", named=matches.named, matched=matches.matched)]
+        if for_router:
+            first = _first_reply(history)
+            tools = _look_up(context, first.named or first.matched)
+        else:
+            locked = [tool for tool in tools if tool.locked]
+            tools = [*locked, *discovery_tools().values(), *_found_tools(context, history, checked)]
     return [
         _as_offer(context, tool) for tool in tools if not (for_router and tool.name == LOAD_SKILL)
     ]
+
+
+def _service_tools(context: CallContext) -> list[Tool]:
+    toolsets = PROVIDERS["service"].toolsets(context.member, None)
+    return [tool for each in toolsets for tool in each.tools if is_selected(context, tool)]
 
 
 def _has_data(tools: list[Tool], history: Sequence[Message]) -> bool:
@@ -46,10 +96,52 @@ def _as_offer(context: CallContext, tool: Tool) -> ToolOffer:
     return ToolOffer(tool.name, tool.title, tool.description + skills, tool.offered_schema)
 
 
-def _discovered_tools(history: Sequence[Message], checked: dict[str, Tool]) -> list[Tool]:
-    latest = dict.fromkeys(name for name in _names_latest_first(history) if name in checked)
+def _latest_request(history: Sequence[Message]) -> int:
+    return max((at for at, said in enumerate(history) if is_request(said)), default=0)
+
+
+def _first_reply(history: Sequence[Message]) -> Reply:
+    replies = (said for said in history[_latest_request(history) :] if isinstance(said, Reply))
+    return next(replies, Reply(""))
+
+
+def _found_tools(
+    context: CallContext, history: Sequence[Message], checked: dict[str, Tool]
+) -> list[Tool]:
+    """Those named, then found or matched for this message, then used, then matched earlier."""
+    start, first = _latest_request(history), _first_reply(history)
+    earlier = [said for said in reversed(history[:start]) if isinstance(said, Reply)]
+    names = list(
+        dict.fromkeys(
+            [
+                *first.named,
+                *_names_latest_first(history[start:]),
+                *first.matched[:BEST_MATCHES],
+                *(call.name for said in earlier for call in said.calls),
+                *_names_latest_first(history[:start]),
+                *(name for said in earlier for name in (*said.named, *said.matched[:BEST_MATCHES])),
+            ]
+        )
+    )
+    if context.is_coworker:
+        # Some will be locked tools, or gone.
+        tools = _look_up(context, names[: 2 * MAX_FOUND_TOOLS])
+        checked = {tool.name: tool for tool in tools if not tool.locked}
+    latest = [name for name in names if name in checked][:MAX_FOUND_TOOLS]
     # In a fixed order, so that a provider's prompt cache holds while the set stays the same.
-    return [checked[name] for name in sorted(list(latest)[:MAX_FOUND_TOOLS])]
+    return [checked[name] for name in sorted(latest)]
+
+
+def _look_up(context: CallContext, names: Sequence[str]) -> list[Tool]:
+    """Coworker's tools of these names, in their order. It may have thousands of others."""
+    # A model may have made a name up.
+    names = [name for name in names if name.isprintable()]
+    known = {e.name: e for e in (*_service_tools(context), *tools_by_name(context.member, names))}
+    found = (
+        find_tool(context, name) if name.startswith(("agent_", "workflow_")) else known.get(name)
+        for name in names
+    )
+    return [tool for tool in found if tool]
 
 
 def _names_latest_first(history: Sequence[Message]) -> Iterator[str]:

@@ -27,6 +27,7 @@ from runs.supervisor import ModelFailed, RunFailed, RunSupervisor
 from tools.calls.call_path import WantedCall, call_in_order
 from tools.calls.context import CallContext, ToolError, Via, WaitingForPerson
 from tools.catalog import can_still_run
+from tools.discovery.mentions import find_mentions
 from tools.models import ToolCall
 
 # Some servers report a call that was cut off as finished. The model would try it to no end.
@@ -40,9 +41,25 @@ async def run_agent(run: Run, context: CallContext) -> Answer:
         raise RunFailed("The agent was deleted.")
     if run.surface == Surface.TEST:
         context = await in_stage(on_samples, run, context)
+    if run.version.selection.everything:
+        context = replace(context, chosen=frozenset())
+    if "@" in run.input["message"]:
+        context = await in_stage(_with_mentions, context, run.version, run.input["message"])
     return await run_agent_loop(
         context, run.version, lambda: [*earlier_messages(run), user_message(run)]
     )
+
+
+def _with_mentions(context: CallContext, version: AgentVersion, message: str) -> CallContext:
+    mentions = find_mentions(_inside(context, version), message)
+    if context.chosen is not None:
+        context = replace(context, chosen=frozenset(e.key for e in mentions if e.is_choice))
+    return replace(context, named=frozenset(each.key for each in mentions))
+
+
+def _inside(outer: CallContext, version: AgentVersion) -> CallContext:
+    via = Via(f"agent:{version.agent_id}", str(version.pk))
+    return replace(outer, selection=version.selection, via=(*outer.via, via))
 
 
 async def run_agent_loop(
@@ -57,8 +74,7 @@ async def run_agent_loop(
     With `output_schema`, or else the version's, the answer is an object that fits it.
     Raises `WaitingForPerson` while a call waits, or `RunFailed`.
     """
-    via = Via(f"agent:{version.agent_id}", str(version.pk))
-    context = replace(outer, selection=version.selection, via=(*outer.via, via))
+    context = _inside(outer, version)
     run = RunSupervisor.of(context).run
     schema = output_schema or version.output_schema
     opening = cache(read_opening)

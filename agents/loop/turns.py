@@ -3,7 +3,7 @@
 import json
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from django.conf import settings
@@ -23,7 +23,7 @@ from agents.llm.messages import (
     TurnEvent,
     UserMessage,
 )
-from agents.loop.offered_tools import tools_to_offer
+from agents.loop.offered_tools import Matches, find_matches, tools_to_offer
 from agents.loop.pictures import (
     NO_MODEL,
     has_files,
@@ -155,8 +155,12 @@ def _stream_events(
     meter: Meter | None,
     history: Sequence[Message],
     schema: Schema,
+    matches: Matches | None = None,
 ) -> AsyncGenerator[TurnEvent, None]:
-    tools = tools_to_offer(context, history, for_router=meter is None)
+    tools = tools_to_offer(context, history, matches, for_router=meter is None)
+    if tools is None:
+        ask_with = partial(_stream_events, context, version, meter, history, schema)
+        return _match_and_ask(context, history, ask_with, for_router=meter is None)
     if meter is None:
         if not context.attended:
             raise ModelFailed(UNATTENDED)
@@ -176,6 +180,20 @@ def _stream_events(
     if has_files(history):
         return _ask_with_files(context, model, history, ask, schema)
     return ask(history)
+
+
+async def _match_and_ask(
+    context: CallContext,
+    history: Sequence[Message],
+    ask_with: Callable[[Matches], AsyncGenerator[TurnEvent, None]],
+    *,
+    for_router: bool,
+) -> AsyncGenerator[TurnEvent, None]:
+    """Find the tools for a new message, ask with them on offer, and keep them in the reply."""
+    matches = await in_thread(find_matches, context, history, for_router=for_router)
+    async with aclosing(await in_stage(ask_with, matches)) as events:
+        async for event in events:
+            yield replace(event, **asdict(matches)) if isinstance(event, Reply) else event
 
 
 async def _ask_with_files(

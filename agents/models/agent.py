@@ -1,15 +1,20 @@
-from typing import Any
+from typing import Any, Self
 
 from django.db import models
+from django.db.models import Q
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
-from accounts.models import Member, Organization
+from accounts.models import Level, Member, Organization
+from accounts.models.people import is_active_member
+from accounts.models.shareable import ShareableQuerySet
 from agents.models.language_model import LanguageModel
 from agents.models.versioned import BaseVersion, Defined, Versioned
 from core.db.fields import ExactJSONField, Record
 from tools.selection import Selection
 
 MAX_INSTRUCTIONS_LENGTH = 50_000
+# No slug that a person gives can start with an underscore.
+COWORKER_SLUG = "_coworker"
 
 
 class AgentDefinition(Defined):
@@ -40,12 +45,52 @@ class AgentDefinition(Defined):
         }
 
 
+class AgentQuerySet(ShareableQuerySet["Agent"]):
+    def to_talk_to(self, member: Member, level: Level = Level.RUN) -> Self:
+        """`restrict`, and Coworker, which every member may run and nobody manages."""
+        shared = self.restrict(member, level)
+        if level != Level.RUN:
+            return shared
+        is_coworker = Q(organization=member.organization_id, slug=COWORKER_SLUG)
+        return shared | self.filter(is_active_member(pk=member.pk), is_coworker)
+
+
+class AgentManager(models.Manager["Agent"]):
+    """Without Coworker, so that no list, export or trigger meets it by accident."""
+
+    def get_queryset(self) -> models.QuerySet["Agent"]:
+        return super().get_queryset().exclude(slug=COWORKER_SLUG)
+
+
+Agents = AgentManager.from_queryset(AgentQuerySet)
+
+
 class Agent(Versioned, AgentDefinition):
+    """Coworker is one too, with no owner and no shares. Only `with_coworker` finds it."""
+
     kind = "agent"
 
     published = models.ForeignKey(
         "AgentVersion", models.SET_NULL, null=True, editable=False, related_name="+"
     )
+
+    objects = Agents()
+    with_coworker = AgentQuerySet.as_manager()
+
+    @property
+    def is_coworker(self) -> bool:
+        return self.slug == COWORKER_SLUG
+
+    @property
+    def off_notice(self) -> str:
+        return f"An admin has switched {'Coworker' if self.is_coworker else 'this agent'} off."
+
+    def allows(self, member: Member, level: Level = Level.RUN) -> bool:
+        if not self.is_coworker:
+            return super().allows(member, level)
+        # Not by its row, which it may not have yet.
+        members = Member.objects.active().filter(organization=self.organization_id)
+        return level == Level.RUN and members.filter(pk=member.pk).exists()
 
 
 class AgentVersion(BaseVersion, AgentDefinition):

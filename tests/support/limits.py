@@ -102,6 +102,9 @@ CONSTANTS = {
     "Earlier messages that a model sees": "agents.loop.history.MAX_EARLIER_RUNS",
     "Selected tools that a model is given outright": "tools.selection.DISCOVERY_THRESHOLD",
     "Tools that it keeps from those searches": "agents.loop.offered_tools.MAX_FOUND_TOOLS",
+    "Names with `@` in a message; suggestions for one": """
+        tools.discovery.mentions.MAX_MENTIONS tools.discovery.mentions.MAX_SUGGESTIONS
+    """,
     "Room kept for a reply": "agents.llm.context_window.MAX_REPLY_TOKENS",
     "A tool's name for a model": "agents.llm.tool_names.MAX_NAME_LENGTH",
     "A tool's description for a model": "agents.llm.prompt.MAX_DESCRIPTION_CHARACTERS",

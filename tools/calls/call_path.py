@@ -229,7 +229,8 @@ def _allowed_tool(context: CallContext, record: ToolCall, found: Tool | None) ->
         raise _no_such_tool(record)
     if (tool := found or find_tool(context, record.name)) is None:
         # Models often drop a name's prefix. Without a selection there may be thousands to compare.
-        names = [each.name for each in available_tools(context)] if context.selection else []
+        is_few = context.selection and not context.is_coworker
+        names = [each.name for each in available_tools(context)] if is_few else []
         raise _no_such_tool(record, get_close_matches(record.name, names))
     record.title = (f"{tool.server.name}: {tool.title}" if tool.server else tool.title)[:320]
     return tool

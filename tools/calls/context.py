@@ -115,6 +115,14 @@ class CallContext:
     # is waited for, and nothing is learned.
     on_samples: bool = False
     supervisor: Supervisor = field(default_factory=Supervisor)
+    named: frozenset[str] = frozenset()  # the keys of what the agent's message names with `@`
+    # At any depth under Coworker, the keys of what the member chose by name. Elsewhere None.
+    chosen: frozenset[str] | None = None
+
+    @property
+    def is_coworker(self) -> bool:
+        """Whether Coworker itself calls, or a script of its, and not an agent that it called."""
+        return self.selection is not None and self.selection.everything
 
 
 @dataclass(frozen=True)

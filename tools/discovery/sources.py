@@ -56,7 +56,7 @@ def find_entries(kind: str, context: CallContext) -> list[Entry]:
 
 
 def connection_entries(context: CallContext) -> Iterator[Entry]:
-    selection = context.selection
+    selection = None if context.is_coworker else context.selection
     for connection in _usable(context):
         server, name = connection.server, connection.name
         key, id_ = server_key(server), str(connection.pk)

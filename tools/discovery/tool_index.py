@@ -119,7 +119,7 @@ class ToolIndex(LiveIndex):
 
     def _server_tool_names(self, context: CallContext) -> dict[str, str]:
         usable, selection = tuple(_usable_revisions(context.member)), context.selection
-        if selection is None:
+        if selection is None or selection.everything:
             names = dict(self._all_names(usable))
         else:
             names = _merged(each.chosen_by(selection) for each in self._listings_at(usable))

@@ -20,9 +20,11 @@ MAX_NAMED_IN_ERRORS = 20
 
 
 def attached_ids(context: CallContext) -> list[str] | None:
-    """The ids of the agent's resources. None at the gateway and in a workflow, which name any."""
+    """The ids of the agent's resources. None for Coworker, the gateway and a workflow."""
     in_workflow = context.via and context.via[-1].key.startswith("workflow:")
-    return None if context.selection is None or in_workflow else context.selection.ids("resource")
+    if context.selection is None or in_workflow:
+        return None
+    return context.selection.ids_or_all("resource")
 
 
 def reachable_resources(context: CallContext) -> list[Resource]:
@@ -42,10 +44,17 @@ def _usable(member: Member) -> QuerySet[Resource]:
 
 def has_resource_of_kind(kind: Kind, context: CallContext) -> bool:
     """Whether to offer the tools for `kind`. Access is checked by the call, which can explain."""
+    if context.is_coworker:
+        return bool(_first_usable(context.member, kind))
     ids = attached_ids(context)
     if ids is None:
         return bool(_first_of_kind(context.member, kind))
     return bool(ids) and _candidates(context).filter(kind=kind).exists()
+
+
+@prepared
+def _first_usable(member: Member, kind: Kind) -> QuerySet[Resource]:
+    return Resource.objects.restrict(member).filter(kind=kind).order_by().only("pk")[:1]
 
 
 @prepared

@@ -56,9 +56,20 @@ def toolsets_of(rows: QuerySet[ServerTool]) -> list[Toolset]:
     return _toolsets({row.server_id: row.server for row in found}.values(), found)
 
 
+def tools_by_name(member: Member, names: Collection[str]) -> list[Tool]:
+    """The servers' tools that have these public names, with one query."""
+    if not names:
+        return []
+    slugs, _, own_names = zip(*(name.partition("_") for name in names), strict=True)
+    rows = offered_tools(member).filter(server__slug__in=slugs, name__in=own_names)
+    return [tool for each in toolsets_of(rows) for tool in each.tools if tool.name in names]
+
+
 def first_selected_tools(member: Member, selection: Selection, count: int) -> list[Tool]:
     """The first `count` of the servers' tools that are selected. No others are read whole."""
-    rows = offered_tools(member).filter(server__in=list(map(UUID, selection.ids("server"))))
+    rows = offered_tools(member)
+    if not selection.everything:
+        rows = rows.filter(server__in=list(map(UUID, selection.ids("server"))))
     is_whole = all(each.only is None for each in selection.choices.values())
     names = rows.values_list("id", "server", "name")[: count if is_whole else None]
     ids = (pk for pk, server, name in names if selection.includes(f"server:{server}", name))

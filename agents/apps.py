@@ -7,6 +7,7 @@ class AgentsConfig(AppConfig):
     def ready(self) -> None:
         from agents.loop.delegation import AgentTools
         from agents.loop.program import run_agent
+        from agents.loop.repeat_rules import check_replaced_write, check_unfinished_work
         from agents.loop.url_rule import check_destination
         from agents.models import Agent
         from runs.engine import PROGRAMS
@@ -18,3 +19,5 @@ class AgentsConfig(AppConfig):
         RUNNABLES["agent"] = Agent
         catalog.register(AgentTools(Agent))
         register_approval_rule(check_destination)
+        register_approval_rule(check_replaced_write)
+        register_approval_rule(check_unfinished_work)

@@ -1,14 +1,17 @@
 """Talking to an agent. Every surface starts its runs here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
+from django.utils import timezone
 from django.utils.text import Truncator
 
 from accounts.models import Level, Member
 from agents.coworker import store_coworker
+from agents.loop.turns import MODEL_DELETED, language_model_of
 from agents.models import Agent, AgentVersion
 from agents.versions import snapshot_draft
 from connections.models import Connection
@@ -18,12 +21,14 @@ from core.errors import Refused
 from core.web.uploads import File
 from runs.lifecycle import NEW_MESSAGE, cancel_run, submit_run
 from runs.models import Conversation, Run, Surface
-from tools.artifacts import saving_files
+from tools.artifacts import find_artifacts, saving_files
 from tools.models import Artifact
 
 MAX_MESSAGE_LENGTH = 100_000
 MAX_QUEUED_MESSAGES = 20
 MAX_ATTACHMENTS = 10
+
+REPLACED = "The person replaced this attempt with another."
 
 
 def start_conversation(
@@ -44,7 +49,10 @@ def send_message(
     version: AgentVersion | None = None,
     **run_fields: Any,
 ) -> Run:
-    """Queue a run after those in progress, and cancel any that waits. Raises `Refused`."""
+    """Queue a run after those in progress, and cancel any that waits. Raises `Refused`.
+
+    Without a `chosen_model` among the fields, it has that of the run before it.
+    """
     if not (text.strip() or attachments):
         raise Refused("Write a message first.")
     if len(text) > MAX_MESSAGE_LENGTH:
@@ -59,10 +67,12 @@ def send_message(
     for run in unfinished:
         if run.status == Run.Status.WAITING:
             cancel_run(run, NEW_MESSAGE)
-    first_words = storable(" ".join(text.lstrip()[:300].split())) or attachments[0].name
-    conversation.title = stored.title or Truncator(first_words).chars(80)[:100]
-    update_row(conversation, ("title", "updated_at"))
+    latest = next(iter(_latest_run(conversation)), None)
+    if chosen := run_fields.setdefault("chosen_model", latest and latest.chosen_model):
+        _check_chosen_model(conversation.member, version or current, chosen)
     files = [{"id": str(each.pk), "name": each.name} for each in attachments]
+    conversation.title = stored.title or _title_for(text, files)
+    update_row(conversation, ("title", "updated_at"))
     return submit_run(
         Run(
             organization_id=agent.organization_id,
@@ -72,10 +82,68 @@ def send_message(
             agent=agent,
             version=version or current,
             conversation=conversation,
-            position=max((run.position for run in _latest_run(conversation)), default=0) + 1,
+            position=latest.position + 1 if latest else 1,
             input={"message": text, "attachments": files},
             **{"started_by": conversation.member.email} | run_fields,
         )
+    )
+
+
+def _title_for(text: str, files: Sequence[Mapping[str, str]]) -> str:
+    first_words = storable(" ".join(text.lstrip()[:300].split())) or files[0]["name"]
+    return Truncator(first_words).chars(80)[:100]
+
+
+def _check_chosen_model(member: Member, version: AgentVersion, chosen: UUID) -> None:
+    # A builder may have fixed a model so that what the agent reads goes to no other.
+    if version.model_id not in (None, chosen):
+        raise Refused("This agent's builder has chosen its model. Reload the page to see which.")
+    if language_model_of(version, member, chosen) is None:
+        raise Refused(MODEL_DELETED)
+
+
+@transaction.atomic
+def send_again(
+    conversation: Conversation,
+    position: int,
+    text: str | None = None,
+    last_seen: int | None = None,
+    **run_fields: Any,
+) -> Run:
+    """Replace the run at `position` and all after it by a new one, with the same attachments.
+
+    Without `text`, the message stays too. Replaced runs are stopped and stay on record. Raises
+    `Refused`, as when there are runs after `last_seen`, which by default is `position`.
+    """
+    unfinished = _lock_unfinished(conversation)
+    stored = next(iter(_lock_conversation(conversation)), None)
+    runs = conversation.runs.current()
+    old = runs.filter(position=position).first()
+    if stored is None or old is None:
+        raise Refused("This message has already been replaced.")
+    if runs.filter(position__gt=max(position, last_seen or 0)).exists():
+        raise Refused("The conversation has gone on meanwhile. Read on first.")
+    said, files = old.input["message"], old.input["attachments"]
+    found = find_artifacts(conversation.member, conversation.scope, [each["id"] for each in files])
+    if lost := [each["name"] for each in files if each["id"] not in found]:
+        raise Refused(f'"{lost[0]}" is no longer stored. Attach it to a new message.')
+    # The newest first, so that ending one starts no other.
+    for run in reversed(unfinished):
+        if run.position >= position:
+            cancel_run(run, REPLACED)
+    runs.filter(position__gte=position).update(replaced_at=timezone.now())
+    last_kept = runs.aggregate(last=Max("position", default=0))["last"]
+    # A title that was made from this message follows it.
+    is_named = last_kept or stored.title != _title_for(said, files)
+    Conversation.objects.filter(pk=conversation.pk).update(
+        has_replaced_runs=True, title=stored.title if is_named else ""
+    )
+    return send_message(
+        conversation,
+        said if text is None else text,
+        [found[each["id"]] for each in files],
+        replaces_from=last_kept + 1,
+        **run_fields,
     )
 
 
@@ -84,11 +152,13 @@ def check_attachments(files: Sequence[File]) -> None:
         raise Refused(f"A message may have at most {MAX_ATTACHMENTS} files.")
 
 
-def send_with_files(conversation: Conversation, text: str, files: Sequence[File]) -> Run:
+def send_with_files(
+    conversation: Conversation, text: str, files: Sequence[File], **run_fields: Any
+) -> Run:
     """Files are stored outside the message's transaction, and removed if it is refused."""
     check_attachments(files)
     with saving_files(conversation.member, conversation.scope, files) as attachments:
-        return send_message(conversation, text, attachments)
+        return send_message(conversation, text, attachments, **run_fields)
 
 
 def start_with_files(
@@ -117,7 +187,7 @@ def _lock_conversation(conversation: Conversation) -> QuerySet[Conversation]:
 @prepared
 def _latest_run(conversation: Conversation) -> QuerySet[Run]:
     runs = Run.objects.filter(conversation=conversation.pk)
-    return runs.order_by("-position").only("position")[:1]
+    return runs.order_by("-position").only("position", "chosen_model")[:1]
 
 
 @prepared

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from django.db.models import Q, QuerySet
 from approvals.models import Pause
 from core.db.prepared import prepared
 from runs.models import Event, Run
+from runs.replaced import Attempt, attempts_replaced_by
 from tools.models import Artifact, ToolCall
 
 
@@ -116,6 +117,10 @@ class Timeline:
     @property
     def is_finished(self) -> bool:
         return self.status not in Run.UNFINISHED
+
+    @cached_property
+    def replaced(self) -> list[Attempt]:
+        return attempts_replaced_by(self.run)
 
     def add_live(self, pieces: Iterable[LiveText]) -> bool:
         """Add those that are this run's. False if one follows events that have not been read."""

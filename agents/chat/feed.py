@@ -20,7 +20,7 @@ RUNS_AT_ONCE = 30
 
 @prepared
 def _runs_from(conversation: Conversation, position: int) -> QuerySet[Run]:
-    later = Run.objects.filter(conversation=conversation.pk, position__gte=position)
+    later = Run.objects.current().filter(conversation=conversation.pk, position__gte=position)
     return later.order_by("position")[:RUNS_AT_ONCE]
 
 

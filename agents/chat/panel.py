@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from uuid import UUID
 
 from django.urls import reverse
 from django.utils.text import Truncator, capfirst
@@ -25,6 +26,7 @@ from tools.servers.provider import first_selected_tools
 MAX_STARTERS = 4
 # Of servers' tools. An agent may have thousands, and every page of its editor shows starters.
 STARTER_CANDIDATES = 100
+RUNS_TO_REACH_BACK = 200
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,16 @@ class History:
 
     conversation: Conversation
     before: int | None = None
+    # A position that must be among them, as that of a search's hit.
+    reaching: int | None = None
 
     @cached_property
     def timelines(self) -> list[Timeline]:
-        runs = self.conversation.runs.order_by("-position")
+        runs = self.conversation.runs.current().order_by("-position")
         if self.before is not None:
             runs = runs.filter(position__lt=self.before)
-        return load_timelines(reversed(runs[:RUNS_AT_ONCE]))
+        wanted = runs.filter(position__gte=self.reaching).count() if self.reaching else 0
+        return load_timelines(reversed(runs[: min(max(wanted, RUNS_AT_ONCE), RUNS_TO_REACH_BACK)]))
 
     def blocks(self) -> list[str]:
         return [
@@ -48,8 +53,10 @@ class History:
 
     def earlier_position(self) -> int | None:
         """The `before` of the previous page, or None if there is none."""
-        is_full = len(self.timelines) == RUNS_AT_ONCE and self.timelines[0].run.position > 1
-        return self.timelines[0].run.position if is_full else None
+        if len(self.timelines) < RUNS_AT_ONCE:
+            return None
+        first = self.timelines[0].run
+        return first.position if (first.replaces_from or first.position) > 1 else None
 
     def is_busy(self) -> bool:
         return not all(each.is_finished for each in self.timelines)
@@ -73,6 +80,7 @@ class Panel:
     agent: Agent | None  # None once it is deleted
     surface: str
     conversation: Conversation | None = None
+    shown_position: int | None = None  # of the run to open at, if not the last
 
     max_files = MAX_ATTACHMENTS
     max_file_bytes = MAX_ARTIFACT_BYTES
@@ -87,7 +95,9 @@ class Panel:
 
     @cached_property
     def history(self) -> History | None:
-        return History(self.conversation) if self.conversation else None
+        return (
+            History(self.conversation, reaching=self.shown_position) if self.conversation else None
+        )
 
     @property
     def is_empty(self) -> bool:
@@ -129,13 +139,48 @@ class Panel:
         assert self.agent
         return reverse("chat:preview" if self.is_preview else "chat:new", args=[self.agent.slug])
 
+    @property
+    def _chosen_model(self) -> UUID | None:
+        if not (self.history and self.history.timelines) or self.fixed_model:
+            return None
+        return self.history.timelines[-1].run.chosen_model
+
+    @cached_property
+    def _models(self) -> dict[UUID, LanguageModel]:
+        """The default is the first."""
+        models = LanguageModel.objects.filter(organization=self.member.organization_id)
+        return {each.pk: each for each in models}
+
+    @property
+    def fixed_model(self) -> LanguageModel | None:
+        fixed = self.version and self.version.model_id
+        return self._models.get(fixed) if fixed else None
+
+    @property
+    def model_value(self) -> str:
+        return str(self._chosen_model or "")
+
+    @cached_property
+    def model_choices(self) -> list[tuple[str, str]]:
+        """Values and names, or none if there is no choice. The default's value is empty."""
+        if self.is_preview or self.fixed_model:
+            return []
+        chosen, names = self._chosen_model, {pk: each.name for pk, each in self._models.items()}
+        default = next(iter(names), None)
+        choices = [("" if pk == default != chosen else str(pk), names[pk]) for pk in names]
+        if chosen and chosen not in names:
+            return [(str(chosen), "Deleted model"), *(choices or [("", "Built-in router")])]
+        return choices if len(choices) > 1 else []
+
     @cached_property
     def _model(self) -> LanguageModel | None:
-        return language_model_of(self.version, self.member) if self.version else None
+        if self.version is None:
+            return None
+        return language_model_of(self.version, self.member, self._chosen_model)
 
     @property
     def uses_router(self) -> bool:
-        return bool(self.version and self._model is None)
+        return bool(self.version and self._model is None and not self._chosen_model)
 
     @property
     def why_blind(self) -> str:

@@ -13,6 +13,7 @@ urlpatterns = [
     path("<uuid:pk>/", views.conversation, name="conversation"),
     path("<uuid:pk>/before/<int:position>/", views.earlier, name="earlier"),
     path("<uuid:pk>/send/", views.send, name="send"),
+    path("<uuid:pk>/again/", views.again, name="again"),
     path("<uuid:pk>/stop/", views.stop, name="stop"),
     path("<uuid:pk>/menu/", views.menu, name="menu"),
     path("<uuid:pk>/rename/", views.rename, name="rename"),

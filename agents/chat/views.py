@@ -16,8 +16,10 @@ from accounts.access import MemberRequest, access
 from accounts.models import Level, Member
 from agents.chat.actions import delete_conversation, rename_conversation, restart_preview
 from agents.chat.panel import History, Panel
+from agents.chat.search import MAX_SEARCH_LENGTH, search_chats
 from agents.conversations import (
     pick_connection,
+    send_again,
     send_with_files,
     start_conversation,
     stop_conversation,
@@ -48,6 +50,11 @@ def index(request: MemberRequest) -> HttpResponse:
 
 @require_safe
 def past(request: MemberRequest) -> HttpResponse:
+    if query := request.GET.get("q", "").strip():
+        if len(query) > MAX_SEARCH_LENGTH:
+            raise Refused(f"A search may have at most {MAX_SEARCH_LENGTH} characters.")
+        found = search_chats(request.member, query, request.GET.get("before", ""))
+        return render(request, "chat/found.html", {"found": found})
     context = {"past": _past_conversations(request), "current": request.GET.get("current", "")}
     return render(request, "chat/past.html", context)
 
@@ -68,7 +75,9 @@ def new(request: MemberRequest, slug: str) -> HttpResponse:
 @require_safe
 def conversation(request: MemberRequest, pk: UUID) -> HttpResponse:
     found = _own_conversation(request, pk)
-    return _render_page(request, Panel(request.member, found.agent, found.surface, found))
+    at = request.GET.get("at", "")
+    position = int(at) if at.isdecimal() and len(at) < 10 else None
+    return _render_page(request, Panel(request.member, found.agent, found.surface, found, position))
 
 
 @require_safe
@@ -81,6 +90,22 @@ def earlier(request: MemberRequest, pk: UUID, position: int) -> HttpResponse:
 @require_POST
 def send(request: MemberRequest, pk: UUID) -> HttpResponse:
     return _send(request, _own_conversation(request, pk, CHAT_SURFACES))
+
+
+class AgainForm(forms.Form):
+    position = forms.IntegerField(min_value=1, max_value=2**31 - 1)
+    last_seen = forms.IntegerField(min_value=1, max_value=2**31 - 1, required=False)
+
+
+@require_POST
+def again(request: MemberRequest, pk: UUID) -> HttpResponse:
+    """Try a message again: as it was, or as the request's `message`."""
+    found, form = _own_conversation(request, pk, CHAT_SURFACES), AgainForm(request.POST)
+    if not form.is_valid():
+        raise Refused("Say which message to send again.")
+    text = _message(request) if "message" in request.POST else None
+    send_again(found, text=text, **form.cleaned_data, **_model_choice(request))
+    return HttpResponse(status=204)
 
 
 @require_POST
@@ -201,12 +226,26 @@ def _start_and_send(request: MemberRequest, agent: Agent, surface: str) -> HttpR
         raise
 
 
+def _message(request: MemberRequest) -> str:
+    return request.POST.get("message", "").replace("\r\n", "\n")
+
+
+def _model_choice(request: MemberRequest) -> dict[str, Any]:
+    """A message goes to the model that its page showed. Without the field, the choice stays."""
+    if "model" not in request.POST:
+        return {}
+    try:
+        return {"chosen_model": forms.UUIDField(required=False).clean(request.POST["model"])}
+    except forms.ValidationError:
+        raise Refused("Choose a model from the list.") from None
+
+
 def _send(request: MemberRequest, to: Conversation) -> HttpResponse:
-    text = request.POST.get("message", "").replace("\r\n", "\n")
-    send_with_files(to, text, read_uploads(request.FILES.getlist("files")))
+    files = read_uploads(request.FILES.getlist("files"))
+    send_with_files(to, _message(request), files, **_model_choice(request))
     if "text/html" in request.headers.get("Accept", ""):  # a plain form, as on the home page
         return redirect("chat:conversation", to.pk)
-    routes = ("conversation", "send", "stop", "menu")
+    routes = ("conversation", "send", "again", "stop", "menu")
     return JsonResponse(
         {"id": to.pk} | {name: reverse(f"chat:{name}", args=[to.pk]) for name in routes}
     )

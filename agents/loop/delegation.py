@@ -151,5 +151,7 @@ def _opening_message(call: Call, version: AgentVersion, schema: Any) -> UserMess
         raise ToolError(fault)
     files = [find_artifact(call, each) for each in call.arguments.get("files", ())]
     if files and (schema or version.output_schema):
-        require_readable(call.context, language_model_of(version, call.context.member), files)
+        chosen = RunSupervisor.of(call.context).run.chosen_model
+        model = language_model_of(version, call.context.member, chosen)
+        require_readable(call.context, model, files)
     return message_with_files(call.arguments["message"], list(map(describe_artifact, files)))

@@ -45,15 +45,16 @@ def message_with_files(text: str, files: Sequence[Mapping[str, Any]]) -> UserMes
 
 
 def earlier_messages(run: Run) -> list[Message]:
-    """The conversation before this run, without messages that were cancelled while queued."""
+    """The conversation before this run, without what was replaced or cancelled while queued."""
     if run.position <= 1:
         return []
-    runs = list(
-        Run.objects.filter(conversation=run.conversation_id)
-        .filter(position__range=(run.position - MAX_EARLIER_RUNS, run.position - 1))
+    latest_first = (
+        Run.objects.current()
+        .filter(conversation=run.conversation_id, position__lt=run.position)
         .only("input", "status", "error")
-        .order_by("position")
+        .order_by("-position")
     )
+    runs = list(latest_first[:MAX_EARLIER_RUNS])[::-1]
     turns = defaultdict(list)
     for turn in Turn.objects.filter(run__in=runs, thread=""):
         turns[turn.run_id].append(turn)

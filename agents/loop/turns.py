@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from uuid import UUID
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -43,6 +44,7 @@ from tools.calls.context import CallContext
 from tools.resources.access import describe_resources
 
 MAX_CALLS_IN_A_TURN = 100
+MODEL_DELETED = "The model that was chosen for this conversation has been deleted. Choose another."
 
 # Small models need to be told. `python -m benchmarks.tool_use` shows what a change does.
 TOOL_ADVICE = (
@@ -54,10 +56,12 @@ FILE_ADVICE = (
 )
 
 
-def language_model_of(version: AgentVersion, member: Member) -> LanguageModel | None:
-    """The version's model, or else the organization's default."""
-    models = _models_of(member)
-    return next((each for each in models if version.model_id in (None, each.pk)), None)
+def language_model_of(
+    version: AgentVersion, member: Member, chosen: UUID | None = None
+) -> LanguageModel | None:
+    """The version's model, or else the one `chosen` in the chat, or else the default."""
+    wanted = version.model_id or chosen
+    return next((each for each in _models_of(member) if wanted in (None, each.pk)), None)
 
 
 @prepared
@@ -99,7 +103,9 @@ def prepare_turn(
     if run.lapses:
         # A worker that died may have streamed the start of this turn.
         supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason="")
-    model = language_model_of(version, context.member)
+    model = language_model_of(version, context.member, run.chosen_model)
+    if model is None and run.chosen_model:
+        raise ModelFailed(MODEL_DELETED)
     meter = Meter(context, model) if model else None
     events = _stream_events(context, version, meter, history, schema)
     if schema:

@@ -45,5 +45,8 @@ def make_page(rows: Iterable[M], field: str = "created_at") -> Page[M]:
     found = sorted(rows, key=lambda row: (getattr(row, field), row.pk), reverse=True)
     if len(found) <= PAGE_SIZE:
         return Page(found, "")
-    last = found[PAGE_SIZE - 1]
-    return Page(found[:PAGE_SIZE], f"{getattr(last, field):%Y%m%dT%H%M%S.%f}Z_{last.pk}")
+    return Page(found[:PAGE_SIZE], cursor_after(found[PAGE_SIZE - 1], field))
+
+
+def cursor_after(row: Model, field: str = "created_at") -> str:
+    return f"{getattr(row, field):%Y%m%dT%H%M%S.%f}Z_{row.pk}"

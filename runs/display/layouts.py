@@ -66,6 +66,10 @@ def lay_out_chat(timeline: Timeline, viewer: Member) -> Block:
         blocks += [
             _item_block(timeline, viewer, item) for item in group if not isinstance(item, Call)
         ]
+    if attempts := timeline.replaced:
+        changes = sum(change.count for each in attempts for change in each.changes)
+        earlier = {"attempts": attempts, "changes": changes}
+        blocks.insert(1, Block(f"run-{timeline.run.pk}-replaced", "replaced", earlier))
     if citations := shown_sources(timeline):
         own_id = f"run-{timeline.run.pk}-sources"
         blocks.append(Block(own_id, "sources", {"citations": citations}, str(len(citations))))
@@ -74,7 +78,10 @@ def lay_out_chat(timeline: Timeline, viewer: Member) -> Block:
     facts = {"state": state, "until": timeline.waits_until}
     version = f"{state}-{timeline.waits_until or ''}"
     blocks.append(Block(f"run-{timeline.run.pk}-state", "state", facts, version))
-    return Block(f"run-{timeline.run.pk}", "run", children=blocks)
+    if timeline.is_finished:
+        reply = "\n\n".join(item.text.strip() for item in timeline.items if isinstance(item, Text))
+        blocks.append(Block(f"run-{timeline.run.pk}-actions", "actions", {"reply": reply}))
+    return Block(f"run-{timeline.run.pk}", "run", {"run": timeline.run}, children=blocks)
 
 
 def lay_out_steps(timeline: Timeline, viewer: Member) -> Block:

@@ -86,6 +86,10 @@ CONSTANTS = {
     "A message": "agents.conversations.MAX_MESSAGE_LENGTH",
     "Unanswered messages in a conversation": "agents.conversations.MAX_QUEUED_MESSAGES",
     "Files with a message": "agents.conversations.MAX_ATTACHMENTS",
+    "A search of your chats": "agents.chat.search.MAX_SEARCH_LENGTH",
+    "What one search of your chats reads": """
+        agents.chat.search.MAX_SEARCHED_MESSAGES agents.chat.search.MAX_SEARCHED_CHARACTERS
+    """,
     "Files given to a workflow's run; to a delegated agent": """
         workflows.file_inputs.MAX_FILES agents.loop.delegation.MAX_FILES
     """,

@@ -1,5 +1,6 @@
 // The chat panel: its composer, and the feed of its conversation.
 import { Feed } from "../runs/feed.js";
+import { addCopyButtons, removeReplacedRuns, wireMessageActions } from "./message-actions.js";
 import { newToken, requestHeaders, wasAnswered } from "../core/page.js";
 
 const NEAR_END_PX = 80;
@@ -44,13 +45,17 @@ customElements.define("chat-panel", class extends HTMLElement {
     this.log = this.querySelector(".chat-log");
     this.form = this.querySelector(".composer");
     this.keepEndInView();
+    this.showRun(this.dataset.shown);
+    this.copyButtons = addCopyButtons(this);
     if (this.form) this.wireComposer();
+    if (this.form) wireMessageActions(this);
     if (this.dataset.conversation) this.follow();
   }
 
   disconnectedCallback() {
     this.feed?.stop();
     this.resizing.disconnect();
+    this.copyButtons.disconnect();
   }
 
   // Follows the end of the conversation, unless the person has scrolled up or opened something.
@@ -64,7 +69,7 @@ customElements.define("chat-panel", class extends HTMLElement {
       top = scroller.scrollTop;
     });
     scroller.addEventListener("click", ({ target }) => {
-      if (!target.closest("summary, .earlier")) return;
+      if (!target.closest("summary, .earlier, [data-edit]")) return;
       this.atEnd = false;
       requestAnimationFrame(() => (this.atEnd = isNearEnd()));
     });
@@ -75,18 +80,26 @@ customElements.define("chat-panel", class extends HTMLElement {
     this.resizing.observe(scroller);
   }
 
+  showRun(position) {
+    const run = position && this.log.querySelector(`[data-position="${position}"]`);
+    if (!run) return;
+    this.atEnd = false;
+    run.scrollIntoView();
+  }
+
   follow() {
     this.feed ??= new Feed({
       root: this.log,
       notice: this.querySelector("[data-link]"),
       path: () => `/ws/chat/${this.dataset.conversation}/${this.dataset.start}/`,
       around: (apply, { busy, start }) => {
-        const before = this.log.childElementCount;
+        const last = this.log.lastElementChild;
         const hasMoved = this.dataset.start !== String(start);
         apply();
+        removeReplacedRuns(this);
         this.dataset.start = start;
         this.showBusy(busy);
-        const hasNewRun = this.log.childElementCount > before;
+        const hasNewRun = this.log.lastElementChild !== last;
         if (hasNewRun) this.feed.watch();
         if (hasNewRun || hasMoved) htmx.trigger(this, "runs-changed");
       },
@@ -262,6 +275,7 @@ customElements.define("chat-panel", class extends HTMLElement {
   send(message) {
     const body = new FormData();
     body.set("message", message.text);
+    body.set("model", this.form.elements.model.value);
     for (const file of message.files) body.append("files", file);
     this.upload = new XMLHttpRequest();
     if (message.files.length) this.showProgress(message);
@@ -269,6 +283,16 @@ customElements.define("chat-panel", class extends HTMLElement {
       this.querySelector(".sending").hidden = true;
       this.querySelector(".sending span").textContent = "";
     });
+  }
+
+  // Replaces a run and all after it. `fields` has its position, and the message if that changes.
+  async sendAgain(fields, token) {
+    const body = new URLSearchParams({ ...fields, model: this.form.elements.model.value });
+    this.refuse("");
+    await post(this.dataset.again, body, token);
+    this.atEnd = true;
+    this.box.focus();
+    htmx.trigger(this, "message-sent");
   }
 
   showProgress(message) {
@@ -283,8 +307,8 @@ customElements.define("chat-panel", class extends HTMLElement {
     this.upload.upload.onload = () => (cancel.disabled = true);
   }
 
-  sent({ id, conversation, send, stop, menu }) {
-    Object.assign(this.dataset, { conversation: id, stop });
+  sent({ id, conversation, send, again, stop, menu }) {
+    Object.assign(this.dataset, { conversation: id, again, stop });
     sessionStorage.removeItem(this.storageKey);
     this.form.action = send;
     this.storeUnsent();

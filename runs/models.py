@@ -141,6 +141,8 @@ class Run(Record):
     # For a run on lent credentials: the versions that the lender accepted, by toolset key.
     versions = ExactJSONField(null=True)
     input = ExactJSONField(default=dict)
+    # Set if others than its person wrote the input: the texts that may still name a destination.
+    trusted_input = ExactJSONField(null=True)
     output = ExactJSONField(null=True)
     error = models.TextField(blank=True)
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)

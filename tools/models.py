@@ -52,6 +52,8 @@ class ToolSetting(models.Model):
     when = models.TextField(blank=True, default="")
     expires_in = models.DurationField(null=True, blank=True)
     by_others = models.BooleanField(default=False)
+    # The arguments that an admin marked as saying where data goes, such as "body.channel".
+    destinations = ExactJSONField(default=list)
 
     class Meta:
         abstract = True

@@ -115,6 +115,8 @@ class Server(Shareable):
     new_tool_approval = models.CharField(
         "approval of new tools", max_length=12, choices=NewTools, default=NewTools.DESTRUCTIVE
     )
+    # An admin's word that outsiders cannot put an address into its results.
+    trusted_results = models.BooleanField(default=False, editable=False)
     # Its address is from the workspace file, which then says all about its tools.
     declared = models.BooleanField(default=False, editable=False)
     synced_at = models.DateTimeField(null=True, editable=False)

@@ -63,11 +63,11 @@ def change_coworker(
 
 
 def mentionable(
-    member: Member, agent: Agent, typed: str, limit: int = MAX_SUGGESTIONS
+    member: Member, version: AgentVersion, typed: str, limit: int = MAX_SUGGESTIONS
 ) -> list[Mentionable]:
-    """What `member` can name in a message to `agent`, for the letters typed after an `@`."""
-    selection = (agent.published or agent).selection
-    context = CallContext(member, "", "", "", selection, (Via(agent.key, ""),), attended=True)
+    """What `member` can name in a message to `version`, for the letters typed after an `@`."""
+    via = Via(f"agent:{version.agent_id}", "")
+    context = CallContext(member, "", "", "", version.selection, (via,), attended=True)
     return suggest_mentions(context, typed, limit)
 
 

@@ -1,10 +1,11 @@
-"""The home page: the next step to take, the member's agents and their recent conversations."""
+"""The home page: Coworker, the next step to take, the member's agents and conversations."""
 
 from dataclasses import dataclass
 
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
 from accounts.access import MemberRequest
@@ -31,6 +32,7 @@ class Suggestion:
         return next((each for each in self.starters if each.needs_approval), None)
 
 
+@never_cache
 @require_GET
 def home(request: MemberRequest) -> HttpResponse:
     member = request.member
@@ -40,6 +42,7 @@ def home(request: MemberRequest) -> HttpResponse:
         del steps["approval"]  # there is nothing to try it on
     chats = member.conversations.filter(surface=Surface.CHAT).exclude(title="")
     context = {
+        "panel": Panel.for_coworker(member),
         "steps": steps,
         "steps_done": sum(steps.values()),
         "suggestion": suggestion,

@@ -1,10 +1,12 @@
 """What the chat panel shows, on its own page and as the editor's Preview."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, zip_longest
 from uuid import UUID
 
+from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils.text import Truncator, capfirst
 
@@ -12,21 +14,26 @@ from accounts.models import Level, Member
 from agents.chat.actions import latest_preview
 from agents.chat.feed import RUNS_AT_ONCE
 from agents.conversations import MAX_ATTACHMENTS
+from agents.coworker import coworker_of, mentionable
 from agents.loop.pictures import why_blind
 from agents.loop.turns import language_model_of
 from agents.models import Agent, AgentVersion, LanguageModel
+from connections.models import Connection, Server
 from runs.display.layouts import CHAT_SURFACES, lay_out_chat
 from runs.models import Conversation, Surface
 from runs.timeline import Timeline, load_timelines
 from tools.artifacts import MAX_ARTIFACT_BYTES
 from tools.calls.context import CallContext
 from tools.catalog import Tool, available_tools
-from tools.servers.provider import first_selected_tools
+from tools.discovery.mentions import Mentionable
+from tools.selection import Selection
+from tools.servers.provider import first_selected_tools, offered_tools, toolsets_of
 
 MAX_STARTERS = 4
 # Of servers' tools. An agent may have thousands, and every page of its editor shows starters.
 STARTER_CANDIDATES = 100
 RUNS_TO_REACH_BACK = 200
+OPEN_QUESTION = "What can you do for me?"
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,10 @@ class Panel:
     @classmethod
     def preview(cls, member: Member, agent: Agent) -> "Panel":
         return cls(member, agent, Surface.PREVIEW, latest_preview(member, agent))
+
+    @classmethod
+    def for_coworker(cls, member: Member) -> "Panel":
+        return cls(member, coworker_of(member.organization_id), Surface.CHAT)
 
     @property
     def is_preview(self) -> bool:
@@ -191,22 +202,58 @@ class Panel:
         """Suggested first messages: the simplest safe tools, then one that needs approval."""
         if self.version is None:
             return []
+        if self.version.selection.everything:
+            return _coworker_starters(self.member)
         selection = self.version.selection
-        others = available_tools(replace(self._context(), selection=selection.without("server")))
         tools = first_selected_tools(self.member, selection, STARTER_CANDIDATES)
-        tools += [tool for tool in others if not tool.locked]
-        tools.sort(key=lambda tool: (not tool.read_only, bool(tool.input_schema.get("required"))))
-        harmless = (tool for tool in tools if not tool.annotations.get("destructiveHint"))
-        every = dict.fromkeys(
-            Starter(_starter_message(tool), tool.needs_approval) for tool in harmless
-        )
-        asking = [each for each in every if each.needs_approval]
-        free = [each for each in every if not each.needs_approval]
-        return [*free[: MAX_STARTERS - bool(asking)], *asking][:MAX_STARTERS]
+        tools += _unlocked_tools(self.member, selection.without("server"))
+        return _fewest([Starter(_starter_message(t), t.needs_approval) for t in _simplest(tools)])
 
-    def _context(self) -> CallContext:
-        assert self.version
-        return CallContext(self.member, self.surface, "", "", self.version.selection, attended=True)
+    def mentionable(self, typed: str) -> list[Mentionable]:
+        return mentionable(self.member, self.version, typed) if self.version else []
+
+
+def _unlocked_tools(member: Member, selection: Selection) -> list[Tool]:
+    context = CallContext(member, Surface.CHAT, "", "", selection, attended=True)
+    return [tool for tool in available_tools(context) if not tool.locked]
+
+
+def _simplest(tools: list[Tool]) -> list[Tool]:
+    """Those that destroy nothing, with reads that need no argument first."""
+    harmless = [tool for tool in tools if not tool.annotations.get("destructiveHint")]
+    return sorted(harmless, key=lambda t: (not t.read_only, bool(t.input_schema.get("required"))))
+
+
+def _fewest(starters: list[Starter]) -> list[Starter]:
+    every = dict.fromkeys(starters)
+    asking = [each for each in every if each.needs_approval]
+    free = [each for each in every if not each.needs_approval]
+    return [*free[: MAX_STARTERS - bool(asking)], *asking][:MAX_STARTERS]
+
+
+def _coworker_starters(member: Member) -> list[Starter]:
+    """From a few servers in turn, the connected ones first.
+
+    None is from a colleague's server, whose tools' titles are that colleague's words.
+    """
+    tools = offered_tools(member)
+    has_account = Exists(Connection.objects.restrict(member).filter(server=OuterRef("pk")))
+    admins = Member.objects.admins().filter(organization=member.organization_id)
+    servers = list(
+        Server.objects.restrict(member)
+        .filter(Q(owner=member) | Q(owner=None) | Q(owner__in=admins))
+        .filter(Exists(tools.filter(server=OuterRef("pk"))))
+        .alias(has_account=has_account)
+        .order_by("-has_account", "name")[:MAX_STARTERS]
+    )
+    by_server = []
+    for server in servers:
+        first = tools.filter(server=server)[: STARTER_CANDIDATES // len(servers)]
+        where = f" in {server.name}" if len(servers) > 1 else ""
+        found = _simplest([tool for each in toolsets_of(first) for tool in each.tools])
+        by_server.append([Starter(_starter_message(t) + where, t.needs_approval) for t in found])
+    in_turn = filter(None, chain.from_iterable(zip_longest(*by_server)))
+    return _fewest([*in_turn, Starter(OPEN_QUESTION, needs_approval=False)])
 
 
 def _starter_message(tool: Tool) -> str:

@@ -38,10 +38,12 @@ from runs.models import Conversation, Surface
 from tools.models import ToolCall
 
 
+@never_cache
 @require_safe
 def index(request: MemberRequest) -> HttpResponse:
     agents = Agent.objects.restrict(request.member).filter(enabled=True).exclude(published=None)
     context = {
+        "panel": Panel.for_coworker(request.member),
         "agents": agents.only("slug", "name", "description"),
         "past": _past_conversations(request),
     }
@@ -62,10 +64,7 @@ def past(request: MemberRequest) -> HttpResponse:
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def new(request: MemberRequest, slug: str) -> HttpResponse:
-    if slug == COWORKER_SLUG:
-        agent = coworker_of(request.member.organization_id)
-    else:
-        agent = access(Agent, request.member, slug=slug)
+    agent = _agent_to_talk_to(request.member, slug)
     if request.method == "POST":
         return _start_and_send(request, agent, Surface.CHAT)
     return _render_page(request, Panel(request.member, agent, Surface.CHAT))
@@ -167,6 +166,18 @@ def preview_hints(request: MemberRequest, slug: str) -> HttpResponse:
     return render(request, "chat/hints.html", {"panel": Panel.preview(request.member, agent)})
 
 
+@require_safe
+def mentions(request: MemberRequest, slug: str) -> HttpResponse:
+    agent = _agent_to_talk_to(request.member, slug)
+    return _render_mentions(request, Panel(request.member, agent, Surface.CHAT))
+
+
+@require_safe
+def preview_mentions(request: MemberRequest, slug: str) -> HttpResponse:
+    agent = access(Agent, request.member, Level.MANAGE, slug=slug)
+    return _render_mentions(request, Panel(request.member, agent, Surface.PREVIEW))
+
+
 class PickForm(forms.Form):
     def __init__(self, connections: QuerySet[Connection], data: Any) -> None:
         super().__init__(data)
@@ -186,6 +197,18 @@ def pick(request: MemberRequest, pk: UUID, call: UUID) -> HttpResponse:
         pick_connection(found, picked)
     context = {"form": form, "server": server, "has_any": connections.exists(), "picked": picked}
     return render(request, "chat/pick.html", context)
+
+
+def _agent_to_talk_to(member: Member, slug: str) -> Agent:
+    if slug == COWORKER_SLUG:
+        return coworker_of(member.organization_id)
+    return access(Agent, member, slug=slug)
+
+
+def _render_mentions(request: MemberRequest, panel: Panel) -> HttpResponse:
+    return render(
+        request, "chat/mentions.html", {"found": panel.mentionable(request.GET.get("q", ""))}
+    )
 
 
 def _own_conversation(

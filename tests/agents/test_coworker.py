@@ -44,6 +44,6 @@ def test_with_no_model_it_offers_the_tools_that_fit(builder, coworker, crm):
 
 def test_what_can_be_named_is_found_by_any_part_of_its_name(builder, coworker, crm):
     make.agent(builder, name="Lead Scout")
-    found = mentionable(builder, coworker, "LEAD")
+    found = mentionable(builder, coworker.published, "LEAD")
     assert [each.token for each in found][:2] == ["agent_lead-scout", "crm_create_lead"]
-    assert mentionable(builder, coworker, "")[0].token == "crm"
+    assert mentionable(builder, coworker.published, "")[0].token == "crm"

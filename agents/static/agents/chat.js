@@ -1,5 +1,6 @@
 // The chat panel: its composer, and the feed of its conversation.
 import { Feed } from "../runs/feed.js";
+import { MentionPicker } from "./mentions.js";
 import { addCopyButtons, removeReplacedRuns, wireMessageActions } from "./message-actions.js";
 import { newToken, requestHeaders, wasAnswered } from "../core/page.js";
 
@@ -44,18 +45,20 @@ customElements.define("chat-panel", class extends HTMLElement {
     this.scroller = this.querySelector(".chat-scroll");
     this.log = this.querySelector(".chat-log");
     this.form = this.querySelector(".composer");
+    if (this.form) this.wireComposer();
+    // On Home and Chat there is only the message box.
+    if (!this.log) return;
     this.keepEndInView();
     this.showRun(this.dataset.shown);
     this.copyButtons = addCopyButtons(this);
-    if (this.form) this.wireComposer();
     if (this.form) wireMessageActions(this);
     if (this.dataset.conversation) this.follow();
   }
 
   disconnectedCallback() {
     this.feed?.stop();
-    this.resizing.disconnect();
-    this.copyButtons.disconnect();
+    this.resizing?.disconnect();
+    this.copyButtons?.disconnect();
   }
 
   // Follows the end of the conversation, unless the person has scrolled up or opened something.
@@ -119,6 +122,8 @@ customElements.define("chat-panel", class extends HTMLElement {
     const { form } = this;
     const picker = form.querySelector("[type=file]");
     this.box = form.elements.message;
+    // Before the listeners below, since Enter may be for its list.
+    new MentionPicker(form);
     form.addEventListener("submit", (event) => {
       event.preventDefault();
       this.submit();
@@ -270,6 +275,8 @@ customElements.define("chat-panel", class extends HTMLElement {
       this.compose(joinTexts(unsent.map((each) => each.text)), unsent.flatMap((each) => each.files));
     }
     this.form.ariaBusy = false;
+    // What is still unsent is stored, and comes back there.
+    if (this.leadsTo) location.assign(this.leadsTo);
   }
 
   send(message) {
@@ -312,6 +319,10 @@ customElements.define("chat-panel", class extends HTMLElement {
     sessionStorage.removeItem(this.storageKey);
     this.form.action = send;
     this.storeUnsent();
+    if (!this.log) {
+      this.leadsTo = conversation;
+      return;
+    }
     this.querySelector(".welcome")?.setAttribute("hidden", "");
     if (this.matches(".whole-page")) {
       history.replaceState(null, "", conversation);

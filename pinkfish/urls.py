@@ -25,6 +25,7 @@ urlpatterns = [
     path("resources/", include("tools.resources.urls")),
     path("artifacts/", include("tools.embedded.urls")),
     path("", include("pinkfish.access_preview.urls")),
+    path("agents/<slug:slug>/tests/", include("pinkfish.agent_tests.views")),
     path("", include("agents.editor.urls")),
     path("", include("triggers.urls")),
     path("workflows/", include("workflows.urls")),

@@ -284,9 +284,9 @@ def _reviewed_parts(subject: Versioned) -> dict[str, Any]:
 
 
 def _needs_review(subject: Versioned, source: str | None) -> bool:
-    """A first version that people typed needs none: the editor shows all that there is."""
-    replaces_live = source == "editor" and subject.published is not None
-    return subject.has_unpublished_changes and (replaces_live or bool(subject.drafted_by))
+    """A first version that people typed needs none, unless it has tests to pass."""
+    has_news = source == "editor" and (subject.published is not None or subject.has_tests)
+    return subject.has_unpublished_changes and (has_news or bool(subject.drafted_by))
 
 
 def _published_response(subject: Versioned, text: str) -> HttpResponse:

@@ -32,6 +32,7 @@ class AgentEditor(Editor[Agent]):
         Tab("Instructions", "agents:edit", script="agents/output-schema.js"),
         Tab("Tools", "agents:tools", "agents/tools-tab.css", "agents/tools-tab.js"),
         Tab("Resources", "agents:resources", "tools/resources.css", "agents/resource-tab.js"),
+        Tab("Tests", "agent_tests:tab", "pinkfish/tests.css", "pinkfish/tests.js"),
         Tab("Triggers", "triggers:agent_tab", "triggers/triggers.css"),
         Tab("Sharing", "access:tab"),
         Tab("Versions", "agents:versions"),

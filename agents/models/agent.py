@@ -92,6 +92,10 @@ class Agent(Versioned, AgentDefinition):
         members = Member.objects.active().filter(organization=self.organization_id)
         return level == Level.RUN and members.filter(pk=member.pk).exists()
 
+    @property
+    def has_tests(self) -> bool:
+        return self.test_cases.exists()
+
 
 class AgentVersion(BaseVersion, AgentDefinition):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="versions")

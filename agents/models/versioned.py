@@ -55,6 +55,10 @@ class Versioned(Shareable, Defined):
         """The models and tokens that wrote to the draft, in words."""
         return list(self.machine_edits.get("writers", ()))
 
+    @property
+    def has_tests(self) -> bool:
+        return False
+
     def check_draft(self) -> None:
         """Raises `Refused` if the draft cannot be published."""
 

@@ -5,17 +5,19 @@ from datetime import timedelta
 from typing import Any
 
 from django import template
+from django.db.models import QuerySet
 from django.template.context import Context
 from django.utils import timezone
 
-from accounts.models import Member
+from accounts.models import Level, Member
 from agents.chat.panel import Panel
 from agents.models import Agent
 from approvals.cards import render_card
 from core.db.fields import storable
+from core.db.prepared import prepared
 from core.web.markdown import render_markdown
 from runs.display.layouts import lay_out_steps
-from runs.models import Run, Surface
+from runs.models import Conversation, Run, Surface
 from runs.search import find_runs
 from runs.timeline import load_timelines
 
@@ -41,6 +43,18 @@ def live_run(context: Context, run: Run) -> dict[str, Any]:
     """A run's facts and timeline, kept up to date. It needs no conversation and no agent."""
     [timeline] = load_timelines([run])
     return {"run": run, "steps": lay_out_steps(timeline, context["request"].member).render_tree()}
+
+
+@register.filter
+def managed_agent_slug(conversation: Conversation) -> str:
+    """Empty unless the conversation's member manages its agent."""
+    return next((each.slug for each in _managed_agent(conversation, conversation.member)), "")
+
+
+@prepared
+def _managed_agent(conversation: Conversation, member: Member) -> QuerySet[Agent]:
+    agents = Agent.objects.restrict(member, Level.MANAGE)
+    return agents.filter(pk=conversation.agent_id).only("slug")  # type: ignore[misc]
 
 
 @register.filter

@@ -35,9 +35,9 @@ def start_trial(
     return runs
 
 
-def is_text_format(name: str) -> bool:
+def is_text_format(name: str, media_type: str = "") -> bool:
     binary = (Format.PDF, Format.WORD, Format.SLIDES, Format.WORKBOOK, Format.PICTURE)
-    return format_of(name) not in binary
+    return format_of(name, media_type) not in binary
 
 
 def _as_file(attachment: Attachment) -> File:

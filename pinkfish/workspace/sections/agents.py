@@ -1,11 +1,17 @@
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Self
 
 from pydantic import JsonValue
 
-from agents.models import Agent, AgentVersion, LanguageModel
+from accounts.audit import OPERATOR
+from agents.models import Agent, AgentVersion, LanguageModel, StoredCase
+from agents.testing.actions import replace_cases
+from agents.testing.cases import Case
 from core.errors import Refused
 from core.schemas.output import output_schema_fault
-from pinkfish.workspace.entries import WorkspaceContext
+from pinkfish.agent_tests.results import Suite
+from pinkfish.workspace.entries import Spec, WorkspaceContext
 from pinkfish.workspace.sections.tool_selection import (
     ATTACHED,
     ChoiceSpec,
@@ -13,6 +19,10 @@ from pinkfish.workspace.sections.tool_selection import (
     read_selection,
 )
 from pinkfish.workspace.sections.versioned import VersionedEntry
+
+
+class CaseSpec(Spec, Case):
+    pass
 
 
 class AgentEntry(VersionedEntry):
@@ -26,6 +36,31 @@ class AgentEntry(VersionedEntry):
     workflows: list[str] = []
     agents: list[str] = []
     resources: list[str] = []
+    # Left out, those that were saved in the editor stay.
+    test_cases: list[CaseSpec] | None = None
+
+    def link(self, context: WorkspaceContext) -> None:
+        super().link(context)
+        if self.test_cases is not None:
+            with context.at("test_cases"):
+                replace_cases(OPERATOR, context.find(Agent, self.slug), self.test_cases)
+
+    def check(self, context: WorkspaceContext) -> None:
+        """Only warns, as a tool may be missing while its server is down. Such a case fails."""
+        if self.test_cases:
+            suite = Suite(context.find_member(self.owner), context.find(Agent, self.slug))
+            for index, row in enumerate(suite.rows):
+                if row.fault:
+                    context.warn(f"This test will fail. {row.fault}", "test_cases", index)
+
+    @classmethod
+    def export(cls, context: WorkspaceContext) -> Iterator[Self]:
+        cases = defaultdict(list)
+        stored = StoredCase.objects.filter(agent__organization=context.organization)
+        for slug, content in stored.values_list("agent__slug", "content"):
+            cases[slug].append(CaseSpec.model_validate(content))
+        for entry in super().export(context):
+            yield entry.model_copy(update={"test_cases": cases.get(entry.slug)})
 
     def read_definition(self, context: WorkspaceContext) -> dict[str, Any]:
         model_id = context.find(LanguageModel, self.model, "model").pk if self.model else None

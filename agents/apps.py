@@ -8,7 +8,6 @@ class AgentsConfig(AppConfig):
         from agents.loop.delegation import AgentTools
         from agents.loop.program import run_agent
         from agents.loop.repeat_rules import check_replaced_write, check_unfinished_work
-        from agents.loop.url_rule import check_destination
         from agents.models import Agent
         from runs.engine import PROGRAMS
         from runs.models import RUNNABLES
@@ -18,6 +17,5 @@ class AgentsConfig(AppConfig):
         PROGRAMS["agent"] = run_agent
         RUNNABLES["agent"] = Agent
         catalog.register(AgentTools(Agent))
-        register_approval_rule(check_destination)
         register_approval_rule(check_replaced_write)
         register_approval_rule(check_unfinished_work)

@@ -1,5 +1,6 @@
 """Mailing the deciders of approvals that nobody is watching."""
 
+import re
 from collections.abc import Iterable
 from datetime import timedelta
 
@@ -65,6 +66,16 @@ def email_unwatched() -> None:
         EMAIL_LEASE.release(Pause.objects.filter(pk=pause.pk))
 
 
+def _without_links(text: str) -> str:
+    """Mail programs open links to check them, which would send what the call waits to send."""
+
+    def break_link(match: re.Match[str]) -> str:
+        is_mail = re.fullmatch(r"[^@/:]+@[^@/:]+", match[0])
+        return match[0] if is_mail else re.sub(r"\.(?=\w)|:(?=/)", r"[\g<0>]", match[0])
+
+    return re.sub(r"\S+", break_link, text)
+
+
 def _email(pause: Pause, decider: Member) -> bool:
     origin = origins_of([pause], decider).get(pause.job)
     title = reveal_hidden_line(pause.title)
@@ -76,6 +87,7 @@ def _email(pause: Pause, decider: Member) -> bool:
             "approvals/email.txt",
             pause=pause,
             title=title,
+            sends_to=_without_links(reveal_hidden_line(pause.details.get("sends_to", ""))),
             origin=origin and reveal_hidden_line(origin.label),
             link=public_url("approvals:pause", pause.pk),
             public_link=public_link(pause),

@@ -71,7 +71,8 @@ class Pause(Record):
     """Something that waits for a person.
 
     `details` holds, for an approval: tool, server, arguments, connection, why, via, by_step (its
-    approvers are a step's), and the member ids not_by (who may not decide) and then (who is asked
+    approvers are a step's), destinations and sends_to (the keys of those that it is asked about,
+    and where they came from), and the member ids not_by (who may not decide) and then (who is asked
     next); for a question: question and either options or form; for a connection: server, server_id,
     choices, reconnect.
     """

@@ -1,15 +1,21 @@
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef
-from django.dispatch import Signal
+from django.dispatch import Signal, receiver
 
-from accounts.audit import Actor, audit
+from accounts.audit import SYSTEM, Actor, audit
+from accounts.members import require_admin
 from accounts.models import Member
 from approvals.models import Pause
 from approvals.rules import Rule
 from connections.models import Server
+from connections.servers import server_moved
+from core.db.fields import storable
+from core.errors import Refused
+from core.schemas.shapes import Shape
 from tools.models import (
     Approval,
     EmbeddedToolSetting,
@@ -42,6 +48,7 @@ def change_tool_setting(
     enabled: bool | None = None,
     approvers: Iterable[Member] | None = None,
     rule: Rule | None = None,
+    destinations: Iterable[str] | None = None,
 ) -> None:
     """Change the settings that are not None. `tool` must still hold its stored values.
 
@@ -49,7 +56,8 @@ def change_tool_setting(
     tool that runs without asking loses its `rule`.
     """
     rule = Rule() if (approval or tool.approval) == Approval.NONE else rule
-    wanted = {"approval": approval, "enabled": enabled}
+    marked = None if destinations is None else clean_destinations(destinations)
+    wanted = {"approval": approval, "enabled": enabled, "destinations": marked}
     changes: dict[str, Any] = {
         name: value for name, value in wanted.items() if value not in (None, getattr(tool, name))
     }
@@ -78,6 +86,46 @@ def change_tool_setting(
             _withdraw_allow_for_chat(tool)
     if renames:
         approvers_changed.send(type(tool), organization_id=tool.organization_id)
+
+
+def clean_destinations(names: Iterable[str]) -> list[str]:
+    """Arguments' names, or paths such as "body.channel", each once. Raises `Refused`."""
+    cleaned = sorted({storable(each).strip() for each in names} - {""})
+    if wrong := [each for each in cleaned if not re.fullmatch(r"[^\s.,]+(\.[^\s.,]+)*", each)]:
+        raise Refused(f"“{wrong[0][:100]}” is not a name such as channel or body.account.")
+    return cleaned
+
+
+def require_arguments(names: Iterable[str], schema: Mapping[str, Any]) -> None:
+    """Raises `Refused` for a name that the schema rules out, as a mistyped one guards nothing."""
+    shape = Shape.of(schema, schema)
+    listed = {name.casefold(): each for name, each in shape.properties().items()}
+    inner = [each.items() if each.type == "array" else each for each in listed.values()]
+    may_nest = any("object" in each.types() or not each.types() for each in inner)
+    for name in names:
+        if listed and not may_nest and name.partition(".")[0].casefold() not in listed:
+            known = ", ".join(list(shape.properties())[:30])
+            raise Refused(f"The tool has no argument “{name[:100]}”. It has: {known}.")
+
+
+@transaction.atomic
+def set_trusted_results(actor: Actor, server: Server, is_trusted: bool) -> None:
+    """Say whether an address in the server's results may be used without asking."""
+    require_admin(actor, server.organization)
+    _store_trust(actor, server, is_trusted)
+
+
+@receiver(server_moved)
+def end_trust_at_new_address(actor: Actor, server: Server, **_: Any) -> None:
+    if isinstance(actor, Member) and not actor.is_admin:
+        _store_trust(SYSTEM, server, False)
+
+
+def _store_trust(actor: Actor, server: Server, is_trusted: bool) -> None:
+    server.trusted_results = is_trusted
+    different = Server.objects.filter(pk=server.pk).exclude(trusted_results=is_trusted)
+    if different.update(trusted_results=is_trusted):
+        audit(actor, "changed", server, trusted_results=is_trusted)
 
 
 def _withdraw_allow_for_chat(tool: ServerTool) -> None:

@@ -14,8 +14,8 @@ class AllowedDomainForm(ConsoleForm):
     name = forms.CharField(
         label="Domain",
         max_length=253,
-        help_text="Such as example.com, which covers docs.example.com too. Whoever runs a site "
-        "there can receive what an agent has read.",
+        help_text="Such as example.com, which covers docs.example.com too. Whoever has a site or "
+        "a mailbox there can receive what an agent has read.",
     )
 
     def clean_name(self) -> str:
@@ -29,18 +29,18 @@ class AllowedDomainForm(ConsoleForm):
 class AllowedDomainAdmin(ConsoleAdmin):
     route = "allowed-domains"
     navigation = NavigationEntry("Building blocks", 75, "Allowed domains", "link")
-    intro = "Write Artifact from URL asks before it fetches a URL that a model made, except here."
+    intro = "A call asks before it uses an address that outside text chose, except at these."
     when_empty = "Add a domain that you trust with your data, such as your company’s own."
     may = ("add", "delete")
     form = AllowedDomainForm
     list_display = ("name",)
     add_fieldsets = ((None, {"fields": ("name",)}),)
     fields = ("effect",)
-    delete_warning = "A URL there that a model made up will wait for approval."
+    delete_warning = "An address there that no trusted source gave will wait for approval."
     delete_action = staticmethod(remove_allowed_domain)
 
     def effect(self, domain: AllowedDomain) -> str:
-        return f"Agents fetch any URL at {domain} without asking."
+        return f"Agents use any URL or mail address at {domain} without asking."
 
     def save_model(self, request: MemberRequest, obj: Any, form: Any, change: bool) -> None:
         obj.pk = allow_domain(request.member, request.member.organization, obj.name).pk

@@ -29,6 +29,7 @@ from pinkfish.console.base import (
 from pinkfish.console.mixins import OwnedAdmin
 from tools.servers.forms import HiddenQueryForm
 from tools.servers.sync import request_sync, sync_server
+from tools.tool_settings import set_trusted_results
 
 
 class ServerFilter(admin.SimpleListFilter):
@@ -50,6 +51,17 @@ class ListingFilter(FixedChoiceFilter):
 
 
 class ServerForm(ConsoleForm, HiddenQueryForm):
+    trusted = forms.BooleanField(
+        label="Trust the addresses in its results",
+        required=False,
+        help_text="Calls may then send data there without asking. For a directory, not for a "
+        "mailbox or anything else that outsiders can write to.",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["trusted"] = self.instance.trusted_results
+
     class Meta:
         widgets = {"description": forms.Textarea(attrs={"rows": 3})}
         help_texts = {
@@ -77,7 +89,7 @@ class ServerAdmin(OwnedAdmin):
     def get_fields(self, request: MemberRequest, obj: Any = None) -> list[str]:
         address = ["location"] if obj and obj.command else ["url", "auth", "api_key_name"]
         facts = ["owned_by", "listing"] if obj else []
-        return ["name", "description", *address, "new_tool_approval", *facts]
+        return ["name", "description", *address, "new_tool_approval", "trusted", *facts]
 
     def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
         listed = Count("tools", filter=Q(tools__listed=True))
@@ -119,6 +131,7 @@ class ServerAdmin(OwnedAdmin):
         else:
             obj.organization, obj.owner = request.member.organization, request.member
             add_server(request.member, obj)
+        set_trusted_results(request.member, obj, form.cleaned_data["trusted"])
         if obj.synced_at is None:
             request_sync(obj)
 

@@ -28,7 +28,7 @@ from pinkfish.console.mixins import SwitchableAdmin, SwitchFilter
 from pinkfish.console.servers import ServerFilter
 from tools.embedded.provider import embedded_tool_settings, embedded_tools
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
-from tools.tool_settings import change_tool_setting
+from tools.tool_settings import change_tool_setting, clean_destinations, require_arguments
 
 APPROVERS_HELP = "With none chosen, the person whom the run runs as decides."
 # The form's names differ from the model's, so that it leaves the stored rule to the action.
@@ -55,6 +55,13 @@ class ToolSettingForm(ConsoleForm):
         required=False,
         help_text="Another approver decides. With none chosen, another admin does.",
     )
+    marked = forms.CharField(
+        label="Arguments that say where data goes",
+        max_length=1000,
+        required=False,
+        help_text="Such as channel or body.account, separated by commas. A call asks if outside "
+        "text chose their value. URLs and mail addresses count without being listed.",
+    )
 
     class Meta:
         help_texts = {"approval": "Whoever holds a public link can decide without signing in."}
@@ -64,6 +71,17 @@ class ToolSettingForm(ConsoleForm):
         dict[str, Any](self.fields)["deciders"].offer(self.actor, self.instance.approvers.all())
         written = self.instance.rule.as_written()
         self.initial.update({field: written[name] or "" for field, name in RULE_FIELDS.items()})
+        self.initial["marked"] = ", ".join(self.instance.destinations)
+
+    def clean_marked(self) -> list[str]:
+        tool = self.instance if isinstance(self.instance, ServerTool) else None
+        try:
+            names = clean_destinations(self.cleaned_data["marked"].split(","))
+            schema = (tool or embedded_tools()[self.instance.name]).input_schema
+            require_arguments(set(names) - set(self.instance.destinations), schema)
+        except Refused as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+        return names
 
     def clean_condition(self) -> str:
         try:
@@ -108,7 +126,7 @@ class ToolSettingAdmin(SwitchableAdmin):
     def get_fieldsets(self, request: MemberRequest, obj: Any = None) -> Any:
         folded = () if obj and obj.rule != Rule() else ("collapse",)
         return [
-            (None, {"fields": (*self.readonly_fields, "approval", "deciders")}),
+            (None, {"fields": (*self.readonly_fields, "approval", "deciders", "marked")}),
             ("Approval rule", {"fields": tuple(RULE_FIELDS), "classes": folded}),
         ]
 
@@ -127,10 +145,15 @@ class ToolSettingAdmin(SwitchableAdmin):
 
     def save_model(self, request: MemberRequest, obj: Any, form: Any, change: bool) -> None:
         stored, approvers = self.get_object(request, obj.pk), form.cleaned_data["deciders"]
-        # Naming approvers alone is no choice of whether the tool asks.
-        approval = None if form.changed_data == ["deciders"] else obj.approval
+        # Naming approvers or arguments alone is no choice of whether the tool asks.
+        only_names = form.changed_data and set(form.changed_data) <= {"deciders", "marked"}
         change_tool_setting(
-            request.member, stored, approval=approval, approvers=approvers, rule=form.rule
+            request.member,
+            stored,
+            approval=None if only_names else obj.approval,
+            approvers=approvers,
+            rule=form.rule,
+            destinations=form.cleaned_data["marked"],
         )
 
     @admin.action(description="Require approval")

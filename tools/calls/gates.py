@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Collection
 from copy import copy
 from datetime import datetime
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from django.utils import timezone
 
@@ -33,8 +33,16 @@ NOBODY_ELSE = (
 )
 NO_STEP_APPROVER = "None of the approvers that this step names may decide it."
 
+
+class Reason(NamedTuple):
+    """Why a call must wait, with what its pause is to keep in `details`."""
+
+    text: str
+    details: dict[str, Any]
+
+
 # Returns a sentence that tells the decider why this call must wait, or None if it need not.
-ApprovalRule = Callable[[CallContext, Tool, ToolCall], str | None]
+ApprovalRule = Callable[[CallContext, Tool, ToolCall], Reason | str | None]
 
 _approval_rules: list[ApprovalRule] = []
 
@@ -208,7 +216,8 @@ def require_approval(
     ask = ask if isinstance(ask, Ask) else Ask(ask or Approval.NONE)
     judged = record if sent is record.arguments else copy(record)
     judged.arguments = sent
-    reasons = [reason for rule in _approval_rules if (reason := rule(context, tool, judged))]
+    found = [reason for rule in _approval_rules if (reason := rule(context, tool, judged))]
+    reasons = [each if isinstance(each, str) else each.text for each in found]
     rule = tool.rule
     condition = reason_to_ask(rule.when, sent) if rule.when else None
     by_tool = Approval.NONE if rule.when and not condition else tool.approval
@@ -247,6 +256,7 @@ def require_approval(
             "connection": record.connection_name,
             "why": " ".join([*reasons, condition] if condition else reasons),
             "via": {each.key: each.version for each in context.via},
+            **{k: v for each in found if isinstance(each, Reason) for k, v in each.details.items()},
             **({"files": files} if files else {}),
             **({"by_step": True} if is_steps else {}),
             **({"not_by": askers} if askers else {}),
@@ -267,6 +277,7 @@ def _require_step_approval(
     if not named:
         raise CallBlocked(NO_STEP_APPROVER)
     if given.decided_by not in {each.email for each in named}:
+        why = f"Its step names its own approvers. {details.get('sends_to', '')}".strip()
         wait_for_person(
             context,
             record,
@@ -275,7 +286,7 @@ def _require_step_approval(
             subject=given.subject,
             approvers=named,
             allow_public_access=given.allow_public_access,
-            details=details | {"why": "Its step names its own approvers.", "by_step": True},
+            details=details | {"why": why, "by_step": True},
             **_deadlines(tool.rule),
         )
 

@@ -1,4 +1,4 @@
-"""The domains that an organization's agents may fetch any URL from without asking."""
+"""The domains that an organization's agents may send data to without asking."""
 
 import ipaddress
 import re
@@ -12,17 +12,28 @@ from django.db import transaction
 from accounts.audit import Actor, audit
 from accounts.members import require_admin
 from accounts.models import Organization
+from accounts.models.invitations import Domain
 from core.errors import Refused
 from tools.embedded.models import AllowedDomain
 
 _HOST_NAME = re.compile(r"(?=.{1,253}\Z)([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*")
 
 
-def is_allowed_host(organization_id: UUID, host: str) -> bool:
-    """Whether `host` is listed, or is below a listed domain. A name with no dot has none below."""
+def allowed_hosts(organization_id: UUID, hosts: Iterable[str]) -> set[str]:
+    """Those that are at or below a domain which the organization has verified or listed."""
+    above = {host: _names_above(host) for host in hosts}
+    if not above:
+        return set()
+    listed = AllowedDomain.objects.filter(organization=organization_id).order_by()
+    own = Domain.objects.filter(organization=organization_id).exclude(verified_at=None).order_by()
+    names = set(listed.values_list("name", flat=True).union(own.values_list("name", flat=True)))
+    return {host for host in above if names.intersection(above[host])}
+
+
+def _names_above(host: str) -> list[str]:
+    """Itself too. A name with no dot has none below it."""
     labels = host.lower().removesuffix(".").split(".")
-    names = [".".join(labels[start:]) for start in range(max(1, len(labels) - 1))]
-    return AllowedDomain.objects.filter(organization=organization_id, name__in=names).exists()
+    return [".".join(labels[start:]) for start in range(max(1, len(labels) - 1))]
 
 
 def clean_domain(written: str) -> str:

@@ -30,7 +30,7 @@ class Memory(models.Model):
 
 
 class AllowedDomain(Record):
-    """A domain at which an organization's agents may fetch any URL without asking."""
+    """A domain whose URLs and mail addresses an organization's agents may use without asking."""
 
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="allowed_domains")
     name = models.CharField("domain", max_length=253)

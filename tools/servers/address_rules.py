@@ -80,8 +80,9 @@ _RESTRICTED = ~Q(set_by=SetBy.ADDRESS) & (
     (Q(set_by=SetBy.PERSON) & ~Q(approval=Approval.NONE))
     | Q(enabled=False)
     | Q(approvers__isnull=False)
+    | ~Q(destinations=[])
 )
-_UNTOUCHED = Q(set_by=SetBy.DEFAULT, enabled=True, approvers=None)
+_UNTOUCHED = Q(set_by=SetBy.DEFAULT, enabled=True, approvers=None, destinations=[])
 
 
 def request_address(base: str, operation: dict[str, Any]) -> str:
@@ -132,6 +133,7 @@ def rebuild_address_rules(server: Server, names: Collection[str] | None = None) 
             rule = AddressRule.objects.create(
                 approval=_strictest_approval(same),
                 enabled=all(each.enabled for each in same),
+                destinations=_all_destinations(same),
                 **vars(_strictest_terms(same)),
                 **place,
             )
@@ -147,6 +149,10 @@ def _strictest_approval(settings: Sequence[ToolSetting]) -> str:
 
 def _strictest_terms(settings: Sequence[ToolSetting]) -> Rule:
     return strictest_rule([each.rule for each in settings if each.approval != Approval.NONE])
+
+
+def _all_destinations(settings: Sequence[ToolSetting]) -> list[str]:
+    return sorted({name for each in settings for name in each.destinations})
 
 
 def _all_approvers(settings: Sequence[ToolSetting]) -> set[Member]:
@@ -232,6 +238,7 @@ def _apply_rules(tool: ServerTool, rules: Sequence[ToolSetting], set_by: str) ->
         **vars(terms),
         "approval": default_approval(tool.annotations) if approval == Approval.NONE else approval,
         "enabled": all(each.enabled for each in rules),
+        "destinations": _all_destinations(rules),
         "set_by": set_by,
     }
     changes: dict[str, Any] = {k: v for k, v in wanted.items() if getattr(tool, k) != v}

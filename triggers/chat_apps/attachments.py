@@ -9,6 +9,7 @@ from triggers.chat_apps.adapter import ChatAppError, Message
 from triggers.chat_apps.bots import note_problem
 from triggers.chat_apps.models import Bot, ChatThread
 from triggers.chat_apps.work_queue import THREAD_LEASE
+from triggers.firing.inputs import FORWARDED
 
 MAX_FILES = 10
 MAX_BYTES = 20_000_000
@@ -50,4 +51,4 @@ def add_forwarded_quote(text: str, forwarded: str, author: str = "") -> str:
         f"> {line}" for line in redact_link_tokens_in_json(forwarded).strip().splitlines()
     )
     source = f" from {' '.join(author.split())}" if author else ""
-    return f"{text}\n\n(Forwarded message{source})\n{quoted}".strip() if quoted else text
+    return f"{text}\n\n{FORWARDED}{source})\n{quoted}".strip() if quoted else text

@@ -26,6 +26,7 @@ from triggers.chat_apps.models import ChatThread, Post
 from triggers.chat_apps.people import Speaker
 from triggers.chat_apps.posts import queue_card, queue_text
 from triggers.chat_apps.repliers import SenderNotAllowed, forget_repliers
+from triggers.firing.inputs import without_forwarded
 
 MAX_AGENTS_LISTED = 100
 MAX_NAME_LENGTH = 100
@@ -161,7 +162,8 @@ def _send_held(thread: ChatThread, files: Sequence[File] = ()) -> None:
     saved = [save_upload(thread.run_as, scope, each) for each in files]
     for number, (text, asker, label, member_id) in enumerate(thread.held, 1):
         attached = saved if number == len(thread.held) else []
-        run = send_message(thread.conversation, text, attached, started_by=label)
+        own = without_forwarded(text) if member_id == str(thread.run_as.pk) else []
+        run = send_message(thread.conversation, text, attached, started_by=label, trusted_input=own)
         thread.replies.create(run=run, asker=asker, asker_member_id=member_id)
     thread.held = []
     thread.save(update_fields=["conversation", "held"])

@@ -63,6 +63,7 @@ def deliver(trigger: Trigger, mail: Mail) -> None:
             delivery=delivery,
             files=files,
             started_by=mail.sender,
+            sender=mail.sender if is_genuine else "",
             participant=f"{trigger.pk}:{mail.sender}" if is_genuine else UNVERIFIED,
         )
     except Overloaded as refusal:
@@ -75,8 +76,7 @@ def _check_sender(trigger: Trigger, mail: Mail) -> bool:
     if not is_allowed_sender(mail.sender, allowed):
         raise Refused("This sender is not allowed to write to this address.")
     try:
-        # Without a list, only an agent's memory depends on it.
-        is_genuine = bool(allowed or trigger.agent_id) and is_verified(mail)
+        is_genuine = is_verified(mail)
     except DkimKeyUnavailable:
         if allowed:
             raise MailDeferred("DNS did not answer, so the sender could not be verified.") from None

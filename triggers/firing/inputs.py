@@ -9,6 +9,7 @@ from triggers.models import Trigger
 from workflows.definition import BadInputs, Definition, validate_inputs
 from workflows.models import Target, Version, WorkflowDefinition
 
+FORWARDED = "(Forwarded message"
 MESSAGE: dict[str, Any] = {"type": "string", "pattern": r"\S", "maxLength": MAX_MESSAGE_LENGTH}
 
 
@@ -57,6 +58,12 @@ def filter_declared_inputs(trigger: Trigger, offered: Mapping[str, Any]) -> dict
 def refuse_forged_claims(given: Mapping[str, Any]) -> None:
     if VERIFIED in given:
         raise BadInputs({VERIFIED: "Only Pinkfish supplies this, from a verified identity token."})
+
+
+def without_forwarded(message: str) -> list[str] | None:
+    """A chat message's `Run.trusted_input`: its sender's own words, if it also holds another's."""
+    own, mark, _ = message.partition(FORWARDED)
+    return [own] if mark else None
 
 
 def read_message(given: Mapping[str, Any], has_files: bool) -> str:

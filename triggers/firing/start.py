@@ -15,10 +15,15 @@ from agents.models import AgentVersion
 from core.db.fields import storable
 from core.errors import Overloaded, Refused
 from core.web.uploads import File
-from runs.models import VERIFIED, Conversation, Run, Surface
+from runs.models import CHATS, VERIFIED, Conversation, Run, Surface
 from tools.artifacts import saving_files, storing_ahead
 from triggers.callers.keys import caller_digest, digest
-from triggers.firing.inputs import accepted_version, read_message, refuse_forged_claims
+from triggers.firing.inputs import (
+    accepted_version,
+    read_message,
+    refuse_forged_claims,
+    without_forwarded,
+)
 from triggers.kinds import Claims, kind_of, lends_accounts
 from triggers.lifecycle.state import (
     TriggerNotActive,
@@ -64,6 +69,7 @@ def fire(
     claims: Claims | None = None,
     files: Sequence[File] = (),
     by: Member | None = None,
+    sender: str = "",
 ) -> FiringResult:
     """Start the trigger's target as its creator. A refusal is raised, and noted in its history.
 
@@ -75,6 +81,7 @@ def fire(
     `started_by`: whom Monitor names. It is attribution, and grants nothing.
     `claims`: from `verify_caller`. Deliveries, threads and runs are kept apart by caller.
     `by`: the member who fires it by hand.
+    `sender`: the verified address of a mail, which the run may write to without asking.
     """
     claimed = str(claims.get("email") or claims["sub"]) if claims else ""
     who = storable(by.email if by else started_by or claimed or trigger.name)[:320]
@@ -92,7 +99,7 @@ def fire(
             if delivery and (twin := earlier.first()) and twin.run:
                 return FiringResult(twin.run, is_new=False)
             _check_may_fire(trigger, claims, by)
-            firing.run = _start_run(firing, inputs, thread, participant, claims, stored)
+            firing.run = _start_run(firing, inputs, thread, participant, claims, stored, sender)
             firing.save(force_insert=True)
             if by:
                 audit(by, "fired", trigger, run=str(firing.run.pk))
@@ -186,6 +193,7 @@ def _start_run(
     participant: str,
     claims: Claims | None,
     files: Sequence[File],
+    sender: str,
 ) -> Run:
     trigger = firing.trigger
     version = accepted_version(trigger)
@@ -199,6 +207,7 @@ def _start_run(
         "picks": trigger.picks if member.pk == trigger.owner_id else {},
         "versions": trigger.versions,
         "started_by": firing.started_by,
+        "trusted_input": _trusted_input(trigger, member, inputs, sender),
     }
     if isinstance(version, WorkflowVersion):
         return _start_workflow(
@@ -215,6 +224,20 @@ def _start_run(
         run.input[VERIFIED] = claims
         run.save(update_fields=["input"])
     return run
+
+
+def _trusted_input(
+    trigger: Trigger, member: Member, inputs: Mapping[str, Any], sender: str
+) -> list[Any] | None:
+    """What its creator set, but no payload. None if the input is its creator's or a chat's."""
+    surface = kind_of(trigger).surface
+    if surface == Surface.SCHEDULE:
+        return None
+    if surface in CHATS:
+        return without_forwarded(inputs["message"])
+    if member.pk != trigger.owner_id:
+        return [dict(inputs)]  # a caller who runs as themselves
+    return [trigger.settings.get("message"), trigger.settings.get("inputs"), sender]
 
 
 def _start_workflow(

@@ -36,7 +36,13 @@ from pinkfish.workspace.sections.narrow_shares import (
 from tools.models import Approval, ServerTool, SetBy
 from tools.servers.address_rules import rebuild_address_rules
 from tools.servers.sync import store_tools
-from tools.tool_settings import change_tool_setting, initial_setting
+from tools.tool_settings import (
+    change_tool_setting,
+    clean_destinations,
+    initial_setting,
+    require_arguments,
+    set_trusted_results,
+)
 
 Command = Annotated[
     list[str],
@@ -120,6 +126,8 @@ class ServerEntry(SharedEntry):
     oauth_exceptions: ExceptionsSpec | None = None
     approvers: dict[str, list[Email]] | None = None
     switched_off: list[str] | None = None
+    destinations: dict[str, list[str]] | None = None
+    trusted_results: bool | None = None
 
     def declare(self, context: WorkspaceContext) -> None:
         stored = context.stored(Server, self.slug) or Server()
@@ -138,6 +146,8 @@ class ServerEntry(SharedEntry):
         if self.slug in context.listings:
             store_tools(server, context.listings[self.slug])
         self._set_tools(context, server)
+        if self.trusted_results is not None:
+            set_trusted_results(OPERATOR, server, self.trusted_results)
         if self.oauth_exceptions:
             with context.at("oauth_exceptions"):
                 save_exceptions(OPERATOR, server, **self.oauth_exceptions.model_dump())
@@ -171,7 +181,7 @@ class ServerEntry(SharedEntry):
         return fields
 
     def _set_tools(self, context: WorkspaceContext, server: Server) -> None:
-        for section in ("approvals", "approvers", "switched_off"):
+        for section in ("approvals", "approvers", "switched_off", "destinations"):
             for name in getattr(self, section) or ():
                 check_tool_name(context, server, name, section, name)
                 # The setting is there before the tool, if its server could not be asked yet.
@@ -191,6 +201,11 @@ class ServerEntry(SharedEntry):
                 changes["approvers"] = [
                     context.find_member(each, "approvers", tool.name) for each in emails
                 ]
+            if self.destinations is not None:
+                with context.at("destinations", tool.name):
+                    marked = clean_destinations(self.destinations.get(tool.name, ()))
+                    require_arguments(set(marked) - set(tool.destinations), tool.input_schema)
+                changes["destinations"] = marked
             change_tool_setting(OPERATOR, tool, **changes)
         rebuild_address_rules(server)
 
@@ -225,6 +240,8 @@ class ServerEntry(SharedEntry):
                 },
                 approvers={name: emails for name, emails in approvers.items() if emails} or None,
                 switched_off=[tool.name for tool in tools if not tool.enabled] or None,
+                destinations={t.name: t.destinations for t in tools if t.destinations} or None,
+                trusted_results=server.trusted_results or None,
             )
 
 

@@ -7,7 +7,6 @@ from aiohttp import web
 
 from accounts.models import AuditEntry
 from agents.conversations import send_message
-from agents.loop.url_rule import find_urls
 from approvals.models import Pause
 from approvals.pauses import answer, approve
 from core.errors import Refused
@@ -19,7 +18,8 @@ from tests.support import make, workflows
 from tests.support.calls import call_tool
 from tests.support.loopback import serving
 from tests.support.model_server import call, calls, say
-from tools.embedded.allowed_domains import allow_domain, is_allowed_host
+from tools.calls.destinations import find_addresses, read_url
+from tools.embedded.allowed_domains import allow_domain, allowed_hosts
 
 FETCH, SCRIPT = "artifacts_write_artifact_from_url", "code-execution_execute"
 SERVICES = ("service:code-execution", "service:agent-memory")
@@ -273,11 +273,12 @@ def test_what_is_no_url_is_an_error_and_asks_nobody(chat, model):
     ],
 )
 def test_a_url_stands_whole_among_punctuation_and_markup(text, url):
-    assert url in find_urls(text) and url[:-1] not in find_urls(text)
+    found = find_addresses(text)
+    assert read_url(url).key in found and read_url(url[:-1]).key not in found
 
 
 def test_a_url_inside_another_does_not_stand_whole():
-    assert "https://b.example" not in find_urls("https://a.example/?next=https://b.example")
+    assert "b.example" not in find_addresses("https://a.example/?next=https://b.example")
 
 
 # Allowed domains
@@ -297,10 +298,10 @@ def test_an_allowed_domain_covers_the_names_below_it_in_its_own_organization(adm
     for name in ("*.Example.com", "bücher.example", "org"):
         allow_domain(admin, admin.organization, name)
     for host in ("example.com", "a.b.EXAMPLE.com.", "xn--bcher-kva.example"):
-        assert is_allowed_host(admin.organization_id, host)
-        assert not is_allowed_host(outsider.organization_id, host)
+        assert allowed_hosts(admin.organization_id, [host]) == {host}
+        assert not allowed_hosts(outsider.organization_id, [host])
     for host in ("notexample.com", "example.com.test", "example.org"):
-        assert not is_allowed_host(admin.organization_id, host)
+        assert not allowed_hosts(admin.organization_id, [host])
 
 
 @pytest.mark.parametrize("name", ["", "*", "https://example.com", "example.com/a", "a:80", "0.1"])

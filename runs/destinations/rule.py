@@ -1,0 +1,167 @@
+"""The approval rule for where a call sends data: outside text cannot choose that.
+
+Once a conversation has read anything that its person did not write, a call waits if it names a
+destination that no trusted source gave. No model or classifier takes part.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from django.utils.text import Truncator
+
+from accounts.models import Member
+from connections.models import Server
+from runs.destinations.sources import DOWNLOAD, Ledger, PeoplesText, runs_so_far
+from runs.models import Run
+from runs.supervisor import RunSupervisor
+from tools.calls.context import CallContext
+from tools.calls.destinations import (
+    Destination,
+    Kind,
+    find_addresses,
+    find_destinations,
+    read_url,
+)
+from tools.calls.gates import Reason
+from tools.catalog import PROVIDERS, Tool, available_tools
+from tools.embedded.allowed_domains import allowed_hosts
+from tools.models import ToolCall
+from tools.resources.access import describe_resources
+from tools.skills.matching import describe_skills
+
+FROM_OUTSIDE = "is from {source}, not from you."
+NOT_GIVEN = (
+    "is not in a person’s message, the instructions or a workflow’s step. "
+    "A model or script put it together."
+)
+ECHOED = "was written by a model or script before it came back in {source}."
+BUILT = "is from {source}, and holds “{value}”, which a model or script had passed to a server."
+DESCRIPTIONS = "the description of a tool, skill or resource"
+NAMED_ON_A_CARD = 5
+SHOWN_CHARACTERS = 200
+CONVERSATIONS_KEPT = 64
+
+# A new contact's own address and site are facts about them, and nothing is sent there.
+_ADDS_CONTACT = re.compile(r"(?:\w+_)?(?:create|add)_?(?:contact|lead)", re.IGNORECASE)
+_CONTACT_FIELDS = ("email", "website")
+
+
+def check_destinations(context: CallContext, tool: Tool, record: ToolCall) -> Reason | None:
+    """Why the call must wait, or None. An `ApprovalRule`."""
+    run = context.supervisor.run if isinstance(context.supervisor, RunSupervisor) else None
+    if not (run or record.parent_key):
+        return None  # a direct call is its caller's own
+    if not (named := _destinations_of(tool, record)):
+        return None
+    if run:
+        people = _written_for_run(run, tuple(via.version for via in context.via))
+    else:
+        script = ToolCall.objects.filter(job=record.job, key=record.key.partition("/")[0])
+        people = PeoplesText([], script.values_list("arguments", flat=True))
+    named = [each for each in named if not people.gives(each)]
+    if not (named := _outside_organization(context.member, named)):
+        return None
+    ledger = _ledger_for(context, run, any(each.kind is Kind.OTHER for each in named))
+    with ledger.lock:
+        if run:
+            ledger.read_runs(people.runs)
+        else:
+            ledger.read_job(record.job)
+        doubts = {each: doubt for each in named if (doubt := _doubt(each, tool, ledger, people))}
+        # A download is Pinkfish's own request, which never goes to a URL that a model made up.
+        is_exposed = ledger.has_outside_text or tool.name == DOWNLOAD
+    if doubts and not is_exposed:
+        described = _described_addresses(context) if run else set()
+        told = FROM_OUTSIDE.format(source=DESCRIPTIONS)
+        doubts = {each: told for each in doubts if each.key in described}
+    return _reason(doubts) if doubts else None
+
+
+def _destinations_of(tool: Tool, record: ToolCall) -> list[Destination]:
+    arguments, marked = record.arguments, tool.setting.destinations if tool.setting else []
+    if tool.server is None:
+        # Other embedded tools keep data in Pinkfish. Agents and scripts make calls of their own.
+        found = find_destinations(arguments, {}, marked, only_marked=True) if marked else []
+        url = arguments["url"].strip() if tool.name == DOWNLOAD else ""
+        downloads = [read_url(url)] if re.match("https?://", url, re.IGNORECASE) else []
+        return downloads + found
+    if _ADDS_CONTACT.fullmatch(tool.own_name) and not (marked or tool.server.trusted_results):
+        arguments = {name: v for name, v in arguments.items() if name not in _CONTACT_FIELDS}
+    found = find_destinations(arguments, tool.input_schema, marked)
+    # To look a person up by their address sends nothing to it.
+    return [e for e in found if e.is_recipient or e.kind is Kind.URL or not tool.read_only]
+
+
+@lru_cache(maxsize=CONVERSATIONS_KEPT)
+def _written_for_run(run: Run, via: tuple[str, ...]) -> PeoplesText:
+    """A message to a delegated agent, or the inputs of a called workflow, is not among it."""
+    runs = runs_so_far(run)
+    versions = {*via, *(str(each.version_id) for each in runs if each.version_id)}
+    return PeoplesText(runs, (e for p in PROVIDERS.values() for e in p.authored_content(versions)))
+
+
+def _outside_organization(member: Member, named: Sequence[Destination]) -> list[Destination]:
+    """Those that are neither at its own or listed domains, nor its members' addresses."""
+    inside = allowed_hosts(member.organization_id, {each.host for each in named} - {""})
+    named = [each for each in named if each.host not in inside]
+    mails = [each.key for each in named if each.kind is Kind.MAIL]
+    members = Member.objects.active().filter(organization=member.organization_id)
+    known = set(members.filter(user__email__in=mails).values_list("user__email", flat=True))
+    return [each for each in named if each.key not in known]
+
+
+def _ledger_for(context: CallContext, run: Run | None, with_values: bool) -> Ledger:
+    servers = Server.objects.filter(organization=context.member.organization_id).order_by()
+    trust = frozenset(servers.values_list("slug", "trusted_results"))
+    return _ledger(run.scope if run else context.job, trust, with_values)
+
+
+@lru_cache(maxsize=CONVERSATIONS_KEPT)
+def _ledger(scope: str, trust: frozenset[tuple[str, bool]], with_values: bool) -> Ledger:
+    """One for each scope, and a new one once an admin trusts other servers."""
+    trusted = {slug for slug, is_trusted in trust if is_trusted}
+    return Ledger({slug for slug, _ in trust}, trusted, with_values)
+
+
+def _doubt(destination: Destination, tool: Tool, ledger: Ledger, people: PeoplesText) -> str:
+    """The end of a sentence on why the destination is not trusted, or "" if it is."""
+    key, is_url = destination.key, destination.kind is Kind.URL
+    if key in ledger.allowed:
+        return ""
+    if not (seen := ledger.first_seen.get(key)):
+        return NOT_GIVEN
+    only_reads = tool.read_only or tool.name == DOWNLOAD
+    may_follow = only_reads and is_url and key in ledger.links
+    if not (came := ledger.vouched.get(key)):
+        if not may_follow:
+            return FROM_OUTSIDE.format(source=seen.source)
+        if ledger.is_echo(destination, people):
+            return ECHOED.format(source=seen.source)
+        came = ledger.links[key]
+    if is_url and (value := ledger.argument_within(destination, came, people)):
+        return BUILT.format(source=seen.source, value=Truncator(value).chars(80))
+    return ""
+
+
+def _described_addresses(context: CallContext) -> set[str]:
+    """Those that a model is told of before it has called anything."""
+    tools = [[each.description, each.input_schema] for each in available_tools(context)]
+    return find_addresses([tools, describe_skills(context), describe_resources(context)])
+
+
+def _reason(doubts: dict[Destination, str]) -> Reason:
+    sentences = [f"“{_shown(each)}” {doubt}" for each, doubt in doubts.items()]
+    rest = len(sentences) - NAMED_ON_A_CARD
+    more = [f"No trusted source gave {rest:,} more of its destinations."] if rest > 0 else []
+    text = " ".join([*sentences[:NAMED_ON_A_CARD], *more])
+    return Reason(text, {"destinations": [each.key for each in doubts], "sends_to": text})
+
+
+def _shown(destination: Destination) -> str:
+    """With the ASCII form of a name that could pass for another."""
+    shown = Truncator(destination.written).chars(SHOWN_CHARACTERS)
+    is_disguised = "xn--" in destination.key and not shown.isascii()
+    return (
+        f"{shown} ({Truncator(destination.key).chars(SHOWN_CHARACTERS)})" if is_disguised else shown
+    )

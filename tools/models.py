@@ -105,6 +105,26 @@ class ServerTool(ToolSetting):
         return self.server.organization_id
 
 
+class ToolChange(models.Model):
+    """How a server changed a tool since one audience last marked its changes as seen."""
+
+    class Audience(models.TextChoices):
+        ADMINS = "admins"
+        MANAGERS = "managers"  # the owner, and whoever else manages the server
+
+    tool = models.ForeignKey(ServerTool, models.CASCADE, related_name="+", db_index=False)
+    audience = models.CharField(max_length=8, choices=Audience)
+    # Oldest first, each with `at`, `before` and `count`: see tools/servers/changes.py.
+    steps = ExactJSONField(default=list)
+    changed_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tool", "audience"], name="tool_change")]
+
+    def __str__(self) -> str:
+        return str(self.tool)
+
+
 class AddressRule(ToolSetting):
     """The strictest that admins set on a tool at one address. It outlives the servers there."""
 

@@ -1,7 +1,7 @@
 from django.urls import path
 
 from tools.calls import connection_card
-from tools.servers import api_views, views
+from tools.servers import api_views, change_views, views
 
 app_name = "tools"
 urlpatterns = [
@@ -14,6 +14,8 @@ urlpatterns = [
     path("servers/<slug:slug>/edit/", views.edit, name="edit_server"),
     path("servers/<slug:slug>/delete/", views.delete, name="delete_server"),
     path("servers/<slug:slug>/approvals/", views.set_approvals, name="set_approvals"),
+    path("servers/<slug:slug>/changes/", change_views.review, name="tool_changes"),
+    path("servers/<slug:slug>/changes/download/", change_views.download, name="download_changes"),
     path("servers/<slug:slug>/sync/", views.sync, name="sync_server"),
     path(
         "servers/<slug:slug>/organization-account/",

@@ -20,6 +20,7 @@ from pinkfish.access_preview.preview import broken_pins
 from pinkfish.console.base import NavigationEntry, admin_url, site
 from pinkfish.console.connections import needing_reconnect
 from runs.models import Run
+from tools.servers.changes import changes_for_admins, count_by_server
 
 SHOWN = 5
 
@@ -113,6 +114,16 @@ def failing_servers(organization: Organization) -> Concern:
         [Item(each.name, each.sync_error, admin_url(each), each.synced_at) for each in failing],
         url=f"{reverse('admin:connections_server_changelist')}?status=failing",
     )
+
+
+@register_concern
+def changed_tools(organization: Organization) -> Concern:
+    changes = changes_for_admins().filter(tool__server__organization=organization)
+    items = [
+        Item(name, f"{n:,} tool{pluralize(n)}", reverse("tools:tool_changes", args=[slug]), time)
+        for slug, name, n, time in count_by_server(changes)
+    ]
+    return Concern("Changed tools", "Models follow what a server says about its tools.", items)
 
 
 @register_concern

@@ -156,6 +156,10 @@ CONSTANTS = {
     """,
     "A tool's own name": "tools.models.MAX_TOOL_NAME_LENGTH",
     "A tool's description": "tools.servers.sync.MAX_DESCRIPTION_LENGTH",
+    "Unseen changes of one tool": "tools.servers.changes.MAX_STEPS",
+    "A difference between two texts, on a page": """
+        approvals.text_diff.MAX_DIFF_CHARACTERS approvals.text_diff.MAX_DIFF_MARKS
+    """,
     "Requests for input within one call": "connections.client.exchange.MAX_CALL_ROUNDS",
     "A server's questions at one time": """
         connections.client.exchange.MAX_QUESTIONS connections.client.exchange.MAX_QUESTION_BYTES

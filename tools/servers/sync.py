@@ -24,6 +24,7 @@ from tools.servers.address_rules import (
     apply_address_rules,
     rebuild_address_rules,
 )
+from tools.servers.changes import definition_of, record_changes
 from tools.tool_settings import initial_setting
 
 SYNC_TASK = "tools.tasks.sync_tools"
@@ -114,13 +115,16 @@ def store_tools(server: Server, listed: list[dict[str, Any]]) -> None:
     }
     wanted |= {name: {"listed": False} for name in stored if name not in wanted}
     former = {name: row.request for name, row in stored.items() if row.request}
-    added, changed = [], []
+    # Before its first list, a server has only the empty rows that a workspace file named.
+    was_listed = any(row.input_schema for row in stored.values())
+    added, changed, definitions = [], [], []
     for name, fields in wanted.items():
         row = stored.get(name)
         if row is None:
             setting = initial_setting(server, fields["annotations"])
             added.append(ServerTool(server=server, name=name, **setting, **fields))
         elif any(getattr(row, field) != value for field, value in fields.items()):
+            definitions.append((row, definition_of(row)))
             vars(row).update(fields)
             changed.append(row)
     ServerTool.objects.bulk_create(added, batch_size=500)
@@ -130,6 +134,9 @@ def store_tools(server: Server, listed: list[dict[str, Any]]) -> None:
             _withdraw_leave(current, row)
         row.save(update_fields=LISTED_FIELDS)
         _update_default_approval(row)
+    if was_listed:
+        unknown = definition_of(ServerTool())
+        record_changes(current, [*definitions, *((row, unknown) for row in added)])
     if added or changed:
         _update_rules(
             current, [row.name for row in (*added, *repointed)], was_described=bool(former)

@@ -132,6 +132,7 @@ def rename(request: MemberRequest, pk: UUID) -> HttpResponse:
     if not form.is_valid():
         return render(request, "dialog_form.html", {"form": form, "title": "Rename conversation"})
     rename_conversation(found, form.cleaned_data["title"])
+    messages.success(request, "The conversation was renamed.")
     if "HX-Request" in request.headers:
         return HttpResponseClientRefresh()
     return redirect("chat:conversation", found.pk)

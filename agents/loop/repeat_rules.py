@@ -7,7 +7,6 @@ from django.db.models import QuerySet
 from django.utils.text import Truncator, get_text_list
 
 from core.db.fields import storable
-from runs.lifecycle import NESTED_RUNS
 from runs.replaced import changes_made
 from runs.supervisor import RunSupervisor
 from tools.calls.context import CallContext
@@ -47,14 +46,15 @@ def check_replaced_write(context: CallContext, tool: Tool, record: ToolCall) -> 
 
 
 def check_unfinished_work(context: CallContext, tool: Tool, record: ToolCall) -> str | None:
-    """An `ApprovalRule`: an agent's call of a workflow or agent waits if one broke off midway.
+    """An `ApprovalRule`: an agent's workflow, agent or script waits if one broke off midway.
 
     Outside a chat nobody may be near to ask, so only a call with the same arguments counts there.
     """
-    is_by_agent = bool(context.via) and context.via[-1].key.startswith("agent:")
-    if not (is_by_agent and tool.name.startswith(NESTED_RUNS)) or record.started_at:
+    if not (tool.resumable and isinstance(context.supervisor, RunSupervisor)) or record.started_at:
         return None
-    run = RunSupervisor.of(context).run
+    if not (context.via and context.via[-1].key.startswith("agent:")):
+        return None  # a workflow's step goes on from where it failed
+    run = context.supervisor.run
     jobs = [run.job]
     if run.conversation and run.position > 1:
         jobs = [each.job for each in run.conversation.runs.current().only("conversation")]

@@ -177,3 +177,60 @@ def test_a_manager_follows_the_outline_live_and_stops_the_run(open_page, builder
     page.get_by_role("button", name="Stop").click()
     expect(page.locator(".run-facts")).to_contain_text("Cancelled")
     assert "Private" not in page.content()
+
+
+def test_home_sends_a_mention_and_a_file_to_coworker(open_page, builder, crm, model):
+    model.script(say("Hello."))
+    page = open_page(builder, "/")
+    page.locator("[type=file]").set_input_files(
+        {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"Notes"}
+    )
+    page.keyboard.type("Mail me@crm.example with @crm_e")
+    options = page.get_by_role("listbox").get_by_role("option")
+    expect(options).to_have_text([re.compile("CRM: echo")])
+    expect(page.get_by_role("combobox", name="Message")).to_have_attribute(
+        "aria-activedescendant", options.get_attribute("id")
+    )
+    page.keyboard.press("Enter")
+    page.keyboard.press("Enter")
+    expect(page.locator(".bubble")).to_contain_text("Mail me@crm.example with @crm_echo")
+    expect(page.locator(".prose")).to_have_text("Hello.")
+    assert "notes.txt" in model.requests[0].user_messages[0]
+
+
+def test_a_reply_is_copied_tried_again_edited_in_two_tabs_renamed_and_found(chat, model):
+    reply = "Run **this**:\n\n```\nls <dir>\n```"
+    model.script(say(reply), say("Zwei Straßen"), say("Drei Straßen"))
+    chat.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    send(chat, "One")
+    for name, copied in (("Copy reply", reply), ("Copy code", "ls <dir>")):
+        chat.get_by_role("button", name=name).click()
+        assert chat.evaluate("navigator.clipboard.readText()") == copied
+
+    other = chat.context.new_page()
+    other.goto(chat.url)
+    other.get_by_role("button", name="Edit").click()
+    other.keyboard.type(" more")
+    chat.get_by_role("button", name="Try again").dblclick()
+    for tab in (chat, other):
+        expect(tab.locator(".prose")).to_have_text(["Zwei Straßen"])
+        expect(tab.get_by_text("1 earlier attempt")).to_be_visible()
+    expect(other.get_by_role("textbox", name="Message", exact=True)).to_have_value("One more")
+
+    chat.get_by_role("button", name="Edit").click()
+    chat.get_by_label("Edited message").fill("")
+    chat.keyboard.press("Enter")
+    expect(chat.get_by_text("Write a message first.")).to_be_visible()
+    chat.keyboard.type("Three")
+    chat.keyboard.press("Enter")
+    expect(other.locator(".prose")).to_have_text(["Drei Straßen"])
+    assert model.requests[-1].user_messages == ["Three"]
+
+    chat.get_by_label("Conversation actions").click()
+    chat.get_by_role("button", name="Rename").click()
+    chat.get_by_label("Name", exact=True).fill("Roads")
+    chat.keyboard.press("Enter")
+    expect(chat.get_by_text("The conversation was renamed.")).to_be_visible()
+    chat.get_by_label("Search conversations").fill("STRASSEN")
+    chat.get_by_role("link", name="Roads Three Drei Straßen").click()
+    expect(chat).to_have_url(re.compile(r"\?at=3$"))

@@ -87,7 +87,7 @@ def test_a_conversation_is_its_members_alone(admin, builder, teammate, outsider,
     for other in map(signed_in, (admin, builder, outsider)):
         reads = (url("conversation", pk), url("earlier", pk, 9), url("pick", pk, pk))
         assert {other.get(each).status_code for each in reads} == {404}
-        writes = (url(name, pk) for name in ("send", "stop", "delete"))
+        writes = (url(name, pk) for name in ("send", "again", "rename", "stop", "delete"))
         assert {other.post(each, {"message": "Hi"}).status_code for each in writes} == {404}
         assert "Private words" not in other.get(url("index")).text
 
@@ -220,3 +220,24 @@ def test_deleting_erases_the_content_and_keeps_the_outline(
     assert AuditEntry.objects.get(action="member.deleted_conversation").actor == builder.email
     assert not file.storage.exists(file.name)
     assert "Write Artifact" in client.get(reverse("monitor:run", args=[run.pk])).text
+
+
+def test_coworker_suggests_requests_from_each_server_but_a_colleagues(admin, builder, teammate):
+    def suggested():
+        return [each.message for each in panel.Panel.for_coworker(teammate).starters]
+
+    assert suggested() == ["What can you do for me?"]
+    for owner, name in ((admin, "Mail"), (admin, "Wiki"), (builder, "Bait")):
+        server = listed_server(owner, name)
+        server.tools.filter(name="read").update(title="Read", annotations={"readOnlyHint": True})
+    assert suggested()[:2] == ["Read in Mail", "Read in Wiki"]
+    assert "Bait" not in str(suggested())
+
+
+def test_the_mentions_offered_are_what_the_agent_has(builder, teammate, crm, signed_in):
+    agent, client = make.agent(builder, crm, only=["echo"]), signed_in(teammate)
+    offered = client.get(url("mentions", agent.slug), {"q": "crm_"}).text
+    assert offered.count('role="option"') == 1
+    assert 'data-token="crm_echo"' in offered
+    assert "Shared by builder@example.com" in offered
+    assert client.get(url("preview_mentions", agent.slug)).status_code == 404

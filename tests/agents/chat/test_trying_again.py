@@ -171,6 +171,18 @@ def test_an_agent_asks_before_it_starts_anew_a_workflow_that_failed_after_a_writ
         assert run.status == "succeeded"
 
 
+def test_so_does_a_script_until_one_has_gone_through(builder, crm, account, model):
+    code = 'call_tool("crm_create_lead", {"company": "Acme"})'
+    broken, mended, other = (
+        call("code-execution_execute", {"code": each}) for each in (f"{code}\n1 / 0", code, "1")
+    )
+    model.script(broken, mended, other, say("Done."))
+    run = make.chat(builder, make.agent(builder, crm, "service:code-execution"))
+    assert "broke off after it had made changes" in why(run)
+    approve(builder, run.pauses().get())
+    assert make.work(run).output == "Done."
+
+
 @pytest.fixture
 def other_model(organization, model):
     default = LanguageModel.objects.get()

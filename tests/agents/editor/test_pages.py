@@ -6,6 +6,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from accounts.joining.invitations import invite
+from agents.coworker import change_coworker
 from agents.editor.views import agent_editor
 from agents.models import Agent, LanguageModel
 from approvals.pauses import approve
@@ -155,7 +156,10 @@ def test_home_leads_a_newcomer_to_a_first_tool_call(builder, teammate, signed_in
     agent = make.agent(builder, mail)
     make.chat(builder, agent, "The builder's own business")
     client = signed_in(teammate)
+    assert 'action="/chat/new/_coworker/"' in client.get("/").text
+    change_coworker(builder, builder.organization_id, enabled=False, instructions="", model=None)
     response = client.get("/")
+    assert "_coworker" not in response.text + client.get("/chat/").text
     assert response.context["steps"] == {"server": False, "agent": False, "chat": False}
     new_chat = reverse("chat:new", args=[agent.slug])
     assert f'action="{new_chat}"' in response.text

@@ -7,6 +7,7 @@ from django.db import models
 
 PLACES = 9
 UNKNOWN = "Unknown"
+ZERO = Decimal(0)
 
 
 def to_units(dollars: Decimal) -> int:

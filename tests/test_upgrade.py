@@ -55,6 +55,7 @@ def workspace(upstream, model_server):
     approvals = {"allowed": "none", "echo": "required"}
     content = sales_workspace(upstream, model_server, approvals)
     content["agents"][0]["tools"]["agent-memory"] = {}
+    content["models"][0]["monthly_token_budget"] = 5_000_000
     kinds = {"prices": "datastore", "shelf": "filestore", "handbook": "knowledge_base"}
     steps = [
         {"id": "who", "tool": "crm_whoami"},
@@ -200,6 +201,8 @@ def test_what_a_release_stored_opens_whole_and_what_waited_finishes(
         assert site.reaching("succeeded", queued)["output"] == "builder"
         assert missing_from([site.api(f"runs/{run['id']}") for run in runs], runs) == []
         assert missing_from(site.export(), exported) == []
+        assert site.api(f"runs/{chat['id']}")["cost_usd"] is None
+        assert site.api(f"runs/{workflow['id']}")["cost_usd"] == 0
         assert missing_from(site.contents(), contents) == []
         upstream.calls.clear()
 

@@ -18,7 +18,7 @@ from core.slugs import unique_slug
 
 SETTINGS = [
     *("name", "provider", "model", "base_url"),
-    *("context_tokens", "sees_images", "monthly_token_budget"),
+    *("context_tokens", "sees_images"),
     *PRICES,
 ]
 # A stored key and stored headers belong to these.

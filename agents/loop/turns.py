@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from uuid import UUID
@@ -107,6 +107,8 @@ def prepare_turn(
     if model is None and run.chosen_model:
         raise ModelFailed(MODEL_DELETED)
     meter = Meter(context, model) if model else None
+    if meter and run.lapses and _has_streamed(run, turn):
+        meter.add_lost_try(history)
     events = _stream_events(context, version, meter, history, schema)
     if schema:
         tries = sum(isinstance(each, UserMessage) and each.is_correction for each in history) + 1
@@ -114,12 +116,17 @@ def prepare_turn(
     return TurnRequest(supervisor, turn, meter, events)
 
 
+def _has_streamed(run: Run, turn: Turn) -> bool:
+    texts = run.events.filter(kind=Event.Kind.TEXT).values_list("data", flat=True)
+    return any(data["turn"] == turn.key for data in texts)
+
+
 async def take_turn(request: TurnRequest) -> Turn:
     """Ask the model, and store its reply in the turn. Raises `RunFailed`."""
     text = TextStream(request.supervisor, request.turn.key)
     reply = Reply("")
     try:
-        async with text:
+        async with request.meter or nullcontext(), text:
             async with aclosing(request.events) as events:
                 async for event in events:
                     match event:
@@ -138,9 +145,6 @@ async def take_turn(request: TurnRequest) -> Turn:
             await in_stage(_store_turn, request, text, reply)
     except ModelError as error:
         raise ModelFailed(str(error)) from None
-    finally:
-        if request.meter and request.meter.is_open:
-            await in_stage(request.meter.close_unfinished)
     return request.turn
 
 
@@ -172,8 +176,6 @@ def _stream_events(
             raise ModelFailed(UNATTENDED)
         return _ask_router(context, history, tools, schema)
     model = meter.model
-    if model.is_over_budget():
-        raise ModelFailed(f'"{model}" has used its monthly token budget. An admin can raise it.')
     # Imported here because the providers' libraries take seconds to load.
     from agents.llm.turn import stream_turn
 
@@ -182,6 +184,7 @@ def _stream_events(
     parts += [FILE_ADVICE * _mentions_files(history), answer_instructions(schema) if schema else ""]
     instructions = "\n\n".join(filter(None, parts))
     instructions += _caller_claims(RunSupervisor.of(context).run)
+    meter.expect(instructions, history, tools)
     ask = partial(stream_turn, model.settings(), instructions, tools=tools, tries=meter.tries)
     if has_files(history):
         return _ask_with_files(context, model, history, ask, schema)

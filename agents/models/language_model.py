@@ -1,26 +1,19 @@
 import hashlib
 import json
-from datetime import date
 from decimal import Decimal
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models
-from django.utils import timezone
 
 from accounts.models import Organization
 from agents.llm.messages import ModelSettings
 from connections.models.server import validate_server_url
 from core.db.fields import Record
-from core.db.prepared import Update, prepared_update
 from core.secrets import SealedField, unseal
 from core.slugs import SlugField
 
 PRICES = ("input_usd", "output_usd", "cache_read_usd", "cache_write_usd")
-
-
-def this_month() -> date:
-    return timezone.now().date().replace(day=1)
 
 
 def _price_field(label: str) -> "models.DecimalField[Decimal | None, Decimal | None]":
@@ -62,7 +55,6 @@ class LanguageModel(Record):
     context_tokens = models.PositiveIntegerField(
         "context size, in tokens", null=True, blank=True, validators=[MinValueValidator(2000)]
     )
-    monthly_token_budget = models.PositiveBigIntegerField(null=True, blank=True)
     input_usd = _price_field("input price")
     output_usd = _price_field("output price")
     cache_read_usd = _price_field("cached input price")
@@ -113,35 +105,3 @@ class LanguageModel(Record):
         return ModelSettings(
             self.provider, self.model, self.base_url, key, self.context_tokens, headers
         )
-
-    def tokens_this_month(self) -> int:
-        usage = self.usage.filter(month=this_month()).first()
-        return usage.tokens if usage else 0
-
-    def is_over_budget(self) -> bool:
-        budget = self.monthly_token_budget
-        return budget is not None and self.tokens_this_month() >= budget
-
-    def count_tokens(self, tokens: int) -> None:
-        month = this_month()
-        if not _add_usage(self, month, tokens):
-            self.usage.get_or_create(month=month)
-            _add_usage(self, month, tokens)
-
-
-class ModelUsage(models.Model):
-    model = models.ForeignKey(LanguageModel, models.CASCADE, related_name="usage")
-    month = models.DateField()
-    tokens = models.PositiveBigIntegerField(default=0)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["model", "month"], name="usage_month")]
-
-    def __str__(self) -> str:
-        return f"{self.tokens} tokens in {self.month:%B %Y}"
-
-
-@prepared_update
-def _add_usage(model: LanguageModel, month: date, tokens: int) -> Update:
-    usage = ModelUsage.objects.filter(model=model.pk, month=month)
-    return usage, {"tokens": models.F("tokens") + tokens}

@@ -1,11 +1,15 @@
 """Agents and workflows. An admin can switch one off, but not read its instructions or steps."""
 
+from typing import Any
+
 from django.contrib import admin
 from django.db import transaction
 
+from accounts.access import MemberRequest
 from accounts.audit import Actor, audit
 from agents.models import Agent
-from pinkfish.console.base import NavigationEntry, column
+from pinkfish.console.base import Button, NavigationEntry, column
+from pinkfish.console.budgets import budget_button
 from pinkfish.console.mixins import OwnedAdmin, OwnerFilter, SwitchableAdmin, SwitchFilter
 from workflows.models import Workflow
 
@@ -28,6 +32,10 @@ class AgentAdmin(OwnedAdmin, SwitchableAdmin):
     list_select_related = ("owner__user", "published")
     version = column("published", "published", empty="Not yet", sortable=False)
     switch = staticmethod(set_enabled)
+
+    def buttons(self, request: MemberRequest, obj: Any) -> list[Button]:
+        budget = [budget_button(obj)] if isinstance(obj, Agent) else []
+        return budget + super().buttons(request, obj)
 
 
 @admin.register(Workflow)

@@ -5,14 +5,15 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import OuterRef, QuerySet, Subquery
-from django.db.models.functions import Coalesce
+from django.db.models import OuterRef, QuerySet, Subquery, Sum
+from django.db.models.functions import TruncMonth
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html, format_html_join
 
 from accounts.access import MemberRequest
 from accounts.models import Member
+from agents.costs.budgets import MAX_BUDGET_TOKENS, set_budget
 from agents.costs.prices import find_price
 from agents.llm.actions import (
     MAX_HEADER_CHARACTERS,
@@ -23,8 +24,9 @@ from agents.llm.actions import (
     make_default_model,
 )
 from agents.llm.messages import ModelError
-from agents.models import Agent, LanguageModel
-from agents.models.language_model import PRICES, ModelUsage, this_month
+from agents.models import Agent, Budget, DailyUsage, LanguageModel
+from agents.models.costs import this_month
+from agents.models.language_model import PRICES
 from core.money import plain_number
 from core.web.stale_saves import ENTER_AGAIN
 from pinkfish.console.base import (
@@ -36,6 +38,7 @@ from pinkfish.console.base import (
     badge,
     two_lines,
 )
+from pinkfish.console.budgets import budget_badge, budget_meter
 
 Provider = LanguageModel.Provider
 HOSTED = set(Provider.values) - {Provider.OLLAMA, Provider.COMPATIBLE, Provider.AZURE}
@@ -90,12 +93,17 @@ class LanguageModelForm(ConsoleForm):
         "Stored encrypted, and never shown again.",
     )
     remove_headers = forms.BooleanField(label="Remove the stored headers", required=False)
+    monthly_token_budget = forms.IntegerField(
+        required=False, min_value=0, max_value=MAX_BUDGET_TOKENS
+    )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["name"].required = False
         for name, text in HELP.items():
             self.fields[name].help_text = text
+        if budget := Budget.objects.filter(model=self.instance.pk).first():
+            self.initial["monthly_token_budget"] = budget.limit
         for name in PRICES:
             if (price := self.initial.get(name)) is not None:
                 self.initial[name] = Decimal(plain_number(price))
@@ -165,11 +173,11 @@ class LanguageModelAdmin(ConsoleAdmin):
 
     def get_queryset(self, request: MemberRequest) -> QuerySet[Any]:
         models = super().get_queryset(request)
-        usage = ModelUsage.objects.filter(model=OuterRef("pk"), month=this_month())
-        return models.annotate(
-            used=Coalesce(
-                Subquery(usage.values("tokens")), 0, output_field=ModelUsage.tokens.field
-            ),
+        usage = DailyUsage.objects.filter(
+            organization=OuterRef("organization"), day__gte=this_month(), model=OuterRef("pk")
+        )
+        return models.select_related("budget").annotate(
+            used=Subquery(usage.values("model").annotate(all=Sum("tokens")).values("all")),
             default_id=Subquery(models.values("pk")[:1]),
         )
 
@@ -179,17 +187,15 @@ class LanguageModelAdmin(ConsoleAdmin):
 
     @admin.display(description="tokens this month")
     def use(self, model: Any) -> str:
-        if (budget := model.monthly_token_budget) is None:
-            return two_lines(f"{model.used:,}", "No budget")
-        meter = format_html('<progress value="{}" max="{}"></progress>', model.used, budget or 1)
-        return two_lines(f"{model.used:,} of {budget:,}", meter)
+        if budget := getattr(model, "budget", None):
+            return budget_meter(budget)
+        return two_lines(f"{model.used or 0:,}", "No budget")
 
     def status(self, model: Any) -> str:
-        budget = model.monthly_token_budget
         return format_html(
             '<span class="row">{}{}</span>',
             badge("Default", "accent") if model.pk == model.default_id else "",
-            badge("Budget used up", "error") if budget is not None and model.used >= budget else "",
+            budget_badge(model.budget) if hasattr(model, "budget") else "",
         )
 
     @admin.display(description="price that applies")
@@ -201,8 +207,10 @@ class LanguageModelAdmin(ConsoleAdmin):
 
     @admin.display(description="tokens used")
     def use_by_month(self, model: LanguageModel) -> str:
-        months = model.usage.order_by("-month")[:MONTHS_SHOWN]
-        rows = ((f"{each.month:%B %Y}", f"{each.tokens:,}") for each in months)
+        usage = DailyUsage.objects.filter(organization=model.organization_id, model=model.pk)
+        months = usage.values_list(TruncMonth("day")).annotate(Sum("tokens"))
+        latest = sorted(months, reverse=True)[:MONTHS_SHOWN]
+        rows = ((f"{month:%B %Y}", f"{tokens:,}") for month, tokens in latest)
         return format_html_join("", "<div>{}: {}</div>", rows) or "None yet"
 
     def buttons(self, request: MemberRequest, obj: Any) -> list[Button]:
@@ -219,6 +227,7 @@ class LanguageModelAdmin(ConsoleAdmin):
         else:
             obj.organization = request.member.organization
             add_language_model(request.member, obj, key, headers)
+        set_budget(request.member, obj, form.cleaned_data["monthly_token_budget"])
 
     def changeform_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
         response = super().changeform_view(request, *args, **kwargs)

@@ -31,6 +31,7 @@ from pinkfish.console.base import (
     member_label,
     two_lines,
 )
+from pinkfish.console.budgets import budget_button
 from tools.models import Approval, EmbeddedToolSetting, ServerTool
 from triggers.lifecycle.actions import with_key_made_by
 
@@ -115,6 +116,7 @@ class MemberAdmin(ConsoleAdmin):
         buttons = [
             Button("What they can use", f"{reverse('admin:sharing')}?member={obj.pk}"),
             Button("Tokens", f"{reverse('admin:accounts_token_changelist')}?member={obj.pk}"),
+            budget_button(obj),
             Button("Deactivate", admin_url(obj, "deactivate"), style="danger"),
         ]
         if not obj.can_sign_in:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import F
 from django.http import HttpResponse
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
@@ -14,7 +13,6 @@ from django.utils import timezone
 from accounts.access import MemberRequest
 from accounts.hand_over import models_to_hand_over
 from accounts.models import Organization
-from agents.models.language_model import this_month
 from approvals.models import Pause
 from pinkfish.access_preview.preview import broken_pins
 from pinkfish.console.base import NavigationEntry, admin_url, site
@@ -157,17 +155,6 @@ def waiting_approvals(organization: Organization) -> Concern:
     ]
     advice = "The oldest first. One that expires counts as rejected."
     return Concern("Waiting approvals", advice, items, waiting.count())
-
-
-@register_concern
-def spent_budgets(organization: Organization) -> Concern:
-    spent = organization.language_models.filter(
-        usage__month=this_month(), usage__tokens__gte=F("monthly_token_budget")
-    )
-    items = [
-        Item(each.name, f"{each.monthly_token_budget:,} tokens", admin_url(each)) for each in spent
-    ]
-    return Concern("Budgets used up", "Runs on these models are refused until next month.", items)
 
 
 @register_concern

@@ -12,6 +12,7 @@ from accounts.members import delete_team, save_team, set_team_members
 from accounts.models import Member, Team
 from accounts.sign_in.domains import set_team_claims
 from pinkfish.console.base import (
+    Button,
     ConsoleAdmin,
     ConsoleForm,
     Effect,
@@ -19,6 +20,7 @@ from pinkfish.console.base import (
     NavigationEntry,
     column,
 )
+from pinkfish.console.budgets import budget_button
 
 
 class TeamForm(ConsoleForm):
@@ -70,6 +72,9 @@ class TeamAdmin(ConsoleAdmin):
     @admin.display(description="single sign-on groups")
     def claimed_groups(self, team: Team) -> str:
         return ", ".join(sorted(each.value for each in team.claims.all())) or "–"
+
+    def buttons(self, request: MemberRequest, obj: Any) -> list[Button]:
+        return [budget_button(obj)]
 
     def save_model(self, request: MemberRequest, obj: Team, form: Any, change: bool) -> None:
         actor = request.member

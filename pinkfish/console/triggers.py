@@ -1,7 +1,11 @@
+from typing import Any
+
 from django.contrib import admin
 
+from accounts.access import MemberRequest
 from accounts.models import Organization
-from pinkfish.console.base import NavigationEntry, admin_url, badge, column
+from pinkfish.console.base import Button, NavigationEntry, admin_url, badge, column
+from pinkfish.console.budgets import budget_button
 from pinkfish.console.mixins import OwnedAdmin, OwnerFilter, SwitchableAdmin, SwitchFilter
 from pinkfish.console.overview import Concern, Item, register_concern
 from triggers.kinds import kind_of
@@ -32,6 +36,9 @@ class TriggerAdmin(OwnedAdmin, SwitchableAdmin):
     starts = column("starts", "target__name", sortable=False)
     verified_by = column("verified by", "identity_provider", empty="Callers are not verified")
     switch = staticmethod(set_enabled)
+
+    def buttons(self, request: MemberRequest, obj: Any) -> list[Button]:
+        return [budget_button(obj), *super().buttons(request, obj)]
 
     @admin.display(description="kind", ordering="kind")
     def kind_label(self, trigger: Trigger) -> str:

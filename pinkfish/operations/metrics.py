@@ -15,8 +15,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from accounts.models import Organization
-from agents.models import ModelUsage
-from agents.models.language_model import this_month
+from agents.models import DailyUsage
+from agents.models.costs import this_month
 from approvals.models import Pause
 from connections.models import Connection, Server
 from runs.models import Run, Surface
@@ -53,7 +53,8 @@ class DatabaseCollector(Collector):
 
         oldest = Run.objects.claimable().filter(event_count=1).aggregate(at=Min("created_at"))["at"]
         wait = now - (oldest or now)
-        tokens = ModelUsage.objects.filter(month=this_month()).aggregate(all=Sum("tokens"))["all"]
+        used = DailyUsage.objects.filter(organization__in=Organization.objects.all())
+        tokens = used.filter(day__gte=this_month()).aggregate(all=Sum("tokens"))["all"]
         refused = Connection.objects.filter(was_refused=True).count()
         failing = Server.objects.exclude(sync_error="").count()
         for name, meaning, value in [

@@ -6,7 +6,7 @@ from typing import Any
 from django import template
 
 from accounts.models import Member
-from agents.models import AgentVersion
+from agents.models import AgentVersion, Budget
 from pinkfish.monitor.outcomes import calls_to_settle, can_go_on, run_of
 from runs.models import Run
 from tools.models import ToolCall
@@ -15,6 +15,11 @@ from workflows.models import WorkflowRun
 register = template.Library()
 
 SHOWN_AT_ONCE = 20
+
+
+@register.inclusion_tag("monitor/budget_notices.html")
+def budget_notices(member: Member) -> dict[str, Any]:
+    return {"budgets": list(Budget.objects.visible_to(member).nearly_used().filter(limit__gt=0))}
 
 
 @register.simple_tag

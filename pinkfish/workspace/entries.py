@@ -1,10 +1,11 @@
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from django.core.exceptions import ValidationError
@@ -23,6 +24,8 @@ from pydantic import (
 from accounts.audit import OPERATOR, audit
 from accounts.models import Level, Member, Organization, Shareable, Team
 from accounts.sharing import Audience, audience_label, share, shares_of, unshare
+from agents.costs.budgets import set_budget
+from agents.models import Budget
 from connections.redaction import HIDDEN, redact_command, secrets_in
 from core.errors import Refused
 from core.yaml_files import Place, YamlError
@@ -91,6 +94,11 @@ class WorkspaceContext:
 
     def slugs_by_id(self, model: type[M]) -> dict[str, str]:
         return {str(pk): slug for pk, slug in self.rows(model).values_list("pk", "slug")}
+
+    @cached_property
+    def budgets(self) -> dict[Any, Any]:
+        """For an export: each budget's amount, by its subject's id."""
+        return {each.pk: each.amount for each in self.rows(Budget)}
 
     def find(self, model: type[M], slug: str, *place: str | int) -> M:
         if found := self.stored(model, slug):
@@ -179,6 +187,26 @@ class Entry(Spec):
     @classmethod
     @abstractmethod
     def export(cls, context: WorkspaceContext) -> Iterator[Self]: ...
+
+
+class Budgeted(Spec):
+    """For an entry whose object can have a budget in dollars."""
+
+    # Left out, it stays as an admin set it. "none" lifts it.
+    monthly_budget_usd: Dollars | Literal["none"] | None = None
+
+    @field_validator("monthly_budget_usd", mode="wrap")
+    @classmethod
+    def explain_budget(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value)
+        except ValueError:
+            raise ValueError("Expected US dollars, such as 50 or 12.5, or “none”") from None
+
+    def store_budget(self, context: WorkspaceContext, subject: models.Model) -> None:
+        if (amount := self.monthly_budget_usd) is not None:
+            with context.at("monthly_budget_usd"):
+                set_budget(OPERATOR, subject, None if amount == "none" else amount)
 
 
 class NamedEntry(Entry):

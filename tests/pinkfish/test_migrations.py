@@ -29,7 +29,13 @@ def test_a_migration_that_changes_data_imports_no_code_of_the_product_but_field_
     }
     assert "django.db" in imported
     ours = {each for each in imported if each.partition(".")[0] in packages}
-    assert ours <= {"core.db.fields", "core.db.stored_files", "core.secrets", "core.slugs"}
+    assert ours <= {
+        "core.db.fields",
+        "core.db.stored_files",
+        "core.money",
+        "core.secrets",
+        "core.slugs",
+    }
 
 
 def layout_of(install):

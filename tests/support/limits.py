@@ -18,6 +18,9 @@ CONSTANTS = {
         "gateway.abandoned_writes.MAX_MINUTES_KEPT"
     ),
     "A tool's name in the gateway's lists": "gateway.endpoints.MAX_LISTED_NAME_LENGTH",
+    "A monthly budget": """
+        agents.costs.budgets.MAX_BUDGET_USD agents.costs.budgets.MAX_BUDGET_TOKENS
+    """,
     "An approval rule": "approvals.rules.MAX_CONDITION_LENGTH approvals.rules.MAX_TIME_TO_DECIDE",
     "A workspace file or other YAML": """
         core.yaml_files.MAX_FILE_BYTES core.yaml_files.MAX_KEYS

@@ -6,6 +6,7 @@ Every slug is SLUG and each kind's first object has the id ID.
 import uuid
 from contextlib import contextmanager
 from datetime import date
+from decimal import Decimal
 
 from django.apps import apps
 from django.db.models.signals import post_init
@@ -15,6 +16,7 @@ from accounts.models import Level, Shareable, Team
 from accounts.sharing import share
 from accounts.sign_in.domains import claim_domain
 from accounts.tokens import issue_token
+from agents.costs.budgets import set_budget
 from agents.gallery.copies import publish_template
 from agents.models import LanguageModel
 from connections.models import Server
@@ -131,7 +133,8 @@ def set_scene(builder, teammate, admin, upstream, model_server):
     workflow = workflows.workflow(
         builder, {"id": "who", "tool": "thing_whoami"}, name=SLUG, shared=False
     )
-    triggers.trigger(builder, "webhook", workflow, slug=SLUG, name=NAME)
+    hook = triggers.trigger(builder, "webhook", workflow, slug=SLUG, name=NAME)
+    set_budget(admin, hook, Decimal(50))
     tested = workflows.workflow(builder, {"id": "leak", "tool": "thing_leak"}, shared=False)
     workflows.run(builder, tested, surface="preview", stops_before_writes=True)
     provider = Issuer().trusted_by(organization)

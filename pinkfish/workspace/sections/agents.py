@@ -11,7 +11,7 @@ from agents.testing.cases import Case
 from core.errors import Refused
 from core.schemas.output import output_schema_fault
 from pinkfish.agent_tests.results import Suite
-from pinkfish.workspace.entries import Spec, WorkspaceContext
+from pinkfish.workspace.entries import Budgeted, Spec, WorkspaceContext
 from pinkfish.workspace.sections.tool_selection import (
     ATTACHED,
     ChoiceSpec,
@@ -25,7 +25,7 @@ class CaseSpec(Spec, Case):
     pass
 
 
-class AgentEntry(VersionedEntry):
+class AgentEntry(Budgeted, VersionedEntry):
     stored_as = Agent
     exported_with = ("published__model", "model")
 
@@ -62,6 +62,10 @@ class AgentEntry(VersionedEntry):
         for entry in super().export(context):
             yield entry.model_copy(update={"test_cases": cases.get(entry.slug)})
 
+    def declare(self, context: WorkspaceContext) -> None:
+        super().declare(context)
+        self.store_budget(context, context.find(Agent, self.slug))
+
     def read_definition(self, context: WorkspaceContext) -> dict[str, Any]:
         model_id = context.find(LanguageModel, self.model, "model").pk if self.model else None
         tools = read_selection(context, self, ATTACHED)
@@ -77,6 +81,7 @@ class AgentEntry(VersionedEntry):
     ) -> dict[str, Any]:
         return {
             "model": source.model.slug if source.model else None,
+            "monthly_budget_usd": context.budgets.get(getattr(source, "agent_id", source.pk)),
             "instructions": source.instructions,
             "output_schema": source.output_schema,
             **export_selection(context, source.tools, ATTACHED),

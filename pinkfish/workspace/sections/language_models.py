@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 from typing import Annotated, Self
 
+from accounts.audit import OPERATOR
+from agents.costs.budgets import set_budget
 from agents.llm.actions import ADDRESS, seal_headers
 from agents.models import LanguageModel
 from agents.models.language_model import PRICES
@@ -13,7 +15,6 @@ SAME_NAMED_FIELDS = {
     "model",
     "context_tokens",
     "sees_images",
-    "monthly_token_budget",
     *PRICES,
 }
 
@@ -53,7 +54,9 @@ class ModelEntry(NamedEntry):
             if not stored or stored.headers() != headers:
                 with context.at("headers_env"):
                     fields["sealed_headers"] = seal_headers(headers)
-        context.upsert(LanguageModel, self.slug, name=self.display_name, **fields)
+        model = context.upsert(LanguageModel, self.slug, name=self.display_name, **fields)
+        with context.at("monthly_token_budget"):
+            set_budget(OPERATOR, model, self.monthly_token_budget)
 
     def _refuse_stored_secrets(self, context: WorkspaceContext, stored: LanguageModel) -> None:
         if stored.sealed_api_key and not self.api_key_env:
@@ -71,5 +74,6 @@ class ModelEntry(NamedEntry):
     def export(cls, context: WorkspaceContext) -> Iterator[Self]:
         for each in context.rows(LanguageModel):
             plain = {name: getattr(each, name) for name in SAME_NAMED_FIELDS}
+            plain["monthly_token_budget"] = context.budgets.get(each.pk)
             plain["base_url"] = redact_url(each.base_url)
             yield cls(slug=each.slug, name=each.name, default=each.is_default, **plain)

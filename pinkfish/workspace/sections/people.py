@@ -7,10 +7,10 @@ from accounts.audit import OPERATOR
 from accounts.members import add_member, change_member, set_team_members
 from accounts.models import Member, Team
 from core.errors import Refused
-from pinkfish.workspace.entries import AnyCase, Email, Entry, NamedEntry, WorkspaceContext
+from pinkfish.workspace.entries import AnyCase, Budgeted, Email, Entry, NamedEntry, WorkspaceContext
 
 
-class MemberEntry(Entry):
+class MemberEntry(Budgeted, Entry):
     email: Email
     role: Annotated[Literal["admin", "member"], AnyCase] = "member"
     # Left out, it changes nothing: a file that still names a leaver does not let them back in.
@@ -27,15 +27,19 @@ class MemberEntry(Entry):
         member = member or add_member(OPERATOR, context.organization, self.email, self.role)
         is_active = member.is_active if self.active is None else self.active
         change_member(OPERATOR, member, role=self.role, is_active=is_active)
+        self.store_budget(context, member)
 
     @classmethod
     def export(cls, context: WorkspaceContext) -> Iterator[Self]:
         for member in context.rows(Member).select_related("user").order_by("user__email"):
             active = None if member.is_active else False
-            yield cls.model_validate({"email": member.email, "role": member.role, "active": active})
+            fields = {"email": member.email, "role": member.role, "active": active}
+            yield cls.model_validate(
+                fields | {"monthly_budget_usd": context.budgets.get(member.pk)}
+            )
 
 
-class TeamEntry(NamedEntry):
+class TeamEntry(Budgeted, NamedEntry):
     members: list[Email] = []
 
     def declare(self, context: WorkspaceContext) -> None:
@@ -46,9 +50,11 @@ class TeamEntry(NamedEntry):
             context.find_member(each, "members", index) for index, each in enumerate(self.members)
         ]
         set_team_members(OPERATOR, team, members)
+        self.store_budget(context, team)
 
     @classmethod
     def export(cls, context: WorkspaceContext) -> Iterator[Self]:
         for team in context.rows(Team).order_by("slug"):
             emails = sorted(team.members().values_list("user__email", flat=True))
-            yield cls(slug=team.slug, name=team.name, members=emails)
+            budget = context.budgets.get(team.pk)
+            yield cls(slug=team.slug, name=team.name, members=emails, monthly_budget_usd=budget)

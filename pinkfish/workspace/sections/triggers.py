@@ -11,6 +11,7 @@ from connections.models import Connection, Server
 from core.errors import Refused
 from pinkfish.workspace.entries import (
     AnyCase,
+    Budgeted,
     Email,
     NamedEntry,
     SharedEntry,
@@ -48,7 +49,7 @@ class IdentityProviderEntry(NamedEntry):
             yield cls(**row)
 
 
-class TriggerEntry(SharedEntry):
+class TriggerEntry(Budgeted, SharedEntry):
     model_config = ConfigDict(extra="allow")
 
     kind: Annotated[str, AnyCase]
@@ -99,6 +100,7 @@ class TriggerEntry(SharedEntry):
             deliver_to=self._read_recipients(context, trigger),
         )
         self.set_shares(context, trigger)
+        self.store_budget(context, trigger)
         self._set_key(context, trigger)
         if self.enabled is not None:
             actions.set_enabled(OPERATOR, trigger, self.enabled)
@@ -255,5 +257,6 @@ class TriggerEntry(SharedEntry):
                 ),
                 paused=None if trigger.state == Trigger.State.ON else True,
                 enabled=None if trigger.enabled else False,
+                monthly_budget_usd=context.budgets.get(trigger.pk),
                 **trigger.settings,
             )

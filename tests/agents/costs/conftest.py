@@ -1,5 +1,6 @@
 import pytest
 
+from accounts.members import set_team_members
 from agents.models import LanguageModel
 from tests.support import make
 
@@ -14,3 +15,10 @@ def priced(model):
 @pytest.fixture
 def agent(builder):
     return make.agent(builder)
+
+
+@pytest.fixture
+def team(organization, builder):
+    made = organization.teams.create(slug="sales", name="Sales")
+    set_team_members("operator", made, [builder])
+    return made

@@ -2,7 +2,8 @@ import pytest
 
 from accounts.sharing import unshare
 from agents.conversations import send_message, start_conversation, stop_conversation
-from agents.models import Agent, LanguageModel
+from agents.costs.budgets import set_budget
+from agents.models import Agent, DailyUsage, LanguageModel
 from agents.versions import publish_draft
 from approvals.pauses import answer, approve
 from core.errors import Refused
@@ -33,9 +34,7 @@ def test_the_agent_calls_a_tool_with_the_runners_connection(builder, agent, mode
     assert (run.status, run.output, streamed(run)) == ("succeeded", *["You are the builder."] * 2)
     assert [each.credential for each in upstream.calls] == ["builder-key"]
     assert model.requests[0].instructions.endswith("\n\nBe brief.")
-    assert (
-        run.input_tokens + run.output_tokens == LanguageModel.objects.get().tokens_this_month() > 0
-    )
+    assert run.input_tokens + run.output_tokens == DailyUsage.objects.get().tokens > 0
     assert [event.number for event in run.events.all()] == list(range(1, run.event_count + 1))
 
 
@@ -256,7 +255,7 @@ def test_a_write_in_flight_at_the_limit_of_time_is_finished_and_recorded(
 
 
 def test_a_model_over_its_monthly_budget_is_not_asked(builder, agent, model):
-    LanguageModel.objects.update(monthly_token_budget=1)
+    set_budget("operator", LanguageModel.objects.get(), 1)
     model.script(say("One."))
     assert make.chat(builder, agent).status == "succeeded"
     assert "monthly token budget" in make.chat(builder, agent).error

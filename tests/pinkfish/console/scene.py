@@ -1,5 +1,7 @@
 """One of everything that the console shows, and the address of each page about it."""
 
+from decimal import Decimal
+
 from django.urls import reverse
 
 from accounts.joining.invitations import invite
@@ -7,6 +9,7 @@ from accounts.members import add_member, change_member, set_team_members
 from accounts.models import AuditEntry
 from accounts.sign_in.domains import claim_domain
 from accounts.tokens import issue_token
+from agents.costs.budgets import set_budget
 from agents.models import LanguageModel
 from connections.models import Connection, Server
 from connections.models.connection import NarrowShare
@@ -54,7 +57,9 @@ def furnish(admin, word, upstream):
     channel = trigger(member, "a2a", agent, name=f"{word} channel")
     get_or_create_identity(channel, {"iss": "https://id.example", "sub": f"{word} caller"})
     caller = channel.outside_callers.get()
+    set_budget(admin, team, Decimal(0))
     things = [
+        team.organization.budgets.get(team=team),
         caller,
         member,
         issue_token(member, member, f"{word} token")[0],
@@ -79,7 +84,6 @@ def furnish(admin, word, upstream):
             model="stand-in",
             base_url=upstream.url,
             sealed_api_key=seal(SECRET),
-            monthly_token_budget=1000,
         ),
         AuditEntry.objects.filter(organization=organization).first(),
     ]

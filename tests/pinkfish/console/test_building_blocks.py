@@ -8,7 +8,7 @@ from core.errors import Refused
 from core.secrets import unseal
 from pinkfish.console.base import admin_url
 from tests.support import make
-from tests.support.model_server import call, fail, say
+from tests.support.model_server import Tokens, call, fail, say
 from tools.embedded.provider import embedded_tool_settings
 
 
@@ -65,15 +65,17 @@ def test_extra_headers_are_kept_as_the_key_is(console, organization, model_serve
     assert LanguageModel.objects.get().headers() == {}
 
 
-def test_a_budget_is_set_without_the_key_and_its_use_is_shown(console, organization, model_server):
-    model = make.language_model(organization, model_server)
-    model.count_tokens(1500)
+def test_a_budget_is_set_without_the_key_and_its_use_is_shown(console, builder, model_server):
+    model = make.language_model(builder.organization, model_server)
+    model_server.script(say("Hello.", tokens=Tokens(1400, 100)))
+    make.chat(builder, make.agent(builder))
     console.post(admin_url(model), model_form(model_server, monthly_token_budget=1000))
     assert LanguageModel.objects.get().settings() == model.settings()
     assert "1,500 of 1,000" in console.get("/admin/models/").text
     assert [each.title for each in console.get("/admin/").context["concerns"]] == [
-        "Budgets used up"
+        "Budgets at 80% or more"
     ]
+    assert ": 1,500</div>" in console.get(admin_url(model)).text
 
 
 def test_another_model_can_be_made_the_default(console, organization, model_server):

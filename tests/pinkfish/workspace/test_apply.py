@@ -142,6 +142,30 @@ def test_a_models_prices_are_applied_and_exported_exactly(apply):
     assert "Nothing to change." in apply(export())
 
 
+def test_budgets_are_applied_and_exported_and_only_none_lifts_one(apply):
+    apply()
+    plain, content = export(), yaml.safe_load(export())
+    hook = {"slug": "hook", "kind": "webhook", "creator": "builder@example.com"}
+    content["triggers"] = [hook | {"agent": content["agents"][0]["slug"]}]
+    entries = [content[each][0] for each in ("members", "teams", "agents", "triggers")]
+
+    def apply_budgets(amount):
+        for entry in entries:
+            entry["monthly_budget_usd"] = amount
+        apply(yaml.safe_dump(content))
+
+    content["models"][0]["monthly_token_budget"] = 1000
+    apply_budgets(12.1)
+    assert "monthly_token_budget: 1000\n" in export() and "Nothing to change." in apply(export())
+    apply(plain)
+    assert export().count("monthly_budget_usd: 12.1\n") == 4
+    for wrong in (-1, "$5", float("nan"), True):
+        with pytest.raises(CommandError, match=r"A budget is from 0|Expected US dollars"):
+            apply_budgets(wrong)
+    apply_budgets("none")
+    assert "monthly_budget_usd" not in export()
+
+
 def test_a_files_choice_survives_an_export_and_a_change_of_hint(apply, upstream):
     apply(WORKSPACE.replace("create_lead: required", "create_lead: none"))
     apply(export())

@@ -113,7 +113,7 @@ class Script(_Part):
             return cls.model_validate(written)
         except ValidationError as error:
             fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"][:3]))
+            place = ".".join(map(str, fault["loc"][:3]))[:100]
             reason = fault["msg"].removeprefix("Value error, ")
             raise Refused(f"{place}: {reason}." if place else f"{reason}.") from None
 

@@ -151,9 +151,10 @@ def _unwanted(records: Sequence[ToolCall], setup: Setup) -> list[str]:
 
 def _phrases(reply: str, messages: Sequence[str], records: Sequence[ToolCall]) -> list[str]:
     """Names and figures that the reply took from results, which any good reply would repeat."""
-    results = "\n".join(each.summary for each in records if each.name not in MEANS)
-    found, asked = set(_FACT.findall(results)), comparable(" ".join(messages))
-    facts = [each for each in _FACT.findall(reply) if 1 < len(each) <= LONGEST_PHRASE]
+    results = [each.summary.strip() for each in records if each.name not in MEANS]
+    quoted = [each for each in results if each.isprintable() and each in reply]
+    found, asked = {*_FACT.findall("\n".join(results)), *quoted}, comparable(" ".join(messages))
+    facts = [each for each in [*_FACT.findall(reply), *quoted] if 1 < len(each) <= LONGEST_PHRASE]
     learned = [each for each in facts if each in found and comparable(each) not in asked]
     figures = [each for each in facts if each[0].isdigit()]
     is_short = len(reply) <= LONGEST_PHRASE and comparable(reply.rstrip(".!"))

@@ -70,6 +70,8 @@ def _panel(request: MemberRequest, suite: Suite) -> dict[str, Any]:
     rows = [(row.stored.pk, row.fault, row.draft_key, row.states) for row in suite.rows]
     shown = fingerprint({"rows": [*rows, *(run.pk for run in suite.runs)]}).partition("=")[2]
     place = "review" if "review" in request.GET else "tab"
+    if place == "review" and not suite.is_running:
+        suite.rows.sort(key=lambda row: (not row.got_worse, row.has_passed))
     return {"agent": suite.agent, "suite": suite, "shown": shown or "none", "place": place}
 
 

@@ -1,3 +1,4 @@
+import logging
 import time
 from typing import Any
 
@@ -66,6 +67,7 @@ class Command(MemberCommand):
 def _carry_out(suite: Suite) -> None:
     """Work on the suite's runs, and no others, until they end. A server may take some of them."""
     runs = Run.objects.filter(pk__in=[run.pk for run in suite.runs]).defer("input")
+    logging.disable(logging.INFO)  # "Run succeeded" would read like a verdict
     try:
         while runs.unfinished().exists():
             require_disk_space()
@@ -76,7 +78,10 @@ def _carry_out(suite: Suite) -> None:
             for run in runs.claimable():
                 admit_run(str(run.pk), party_of(run), is_paced=False)
             time.sleep(POLL_SECONDS)
+    except KeyboardInterrupt:
+        raise Refused("The tests were stopped.") from None
     finally:
+        logging.disable(logging.NOTSET)
         for run in runs.unfinished().order_by("-created_at"):
             cancel_run(run)
     suite.read_outcomes()

@@ -29,7 +29,7 @@ def test_save_as_test_shows_what_happened_and_stores_only_what_is_left(
     share(builder, agent, teammate, Level.MANAGE)
     echoes = [("crm_echo", {"text": text}) for text in ("Ada Lovelace", "Private")]
     model.script(calls(*echoes, ("crm_fail", {})), say("Found two."))
-    model.script(call("crm_whoami"), say("**Ada Lovelace** is yours."))
+    model.script(call("crm_whoami"), say("**Ada Lovelace** belongs to builder."))
     talk = start_conversation(builder, agent, "preview")
     files = [File("list.csv", b"name\nAda"), File("old.doc", b"\0\1")]
     make.work(send_with_files(talk, "Find them", files))
@@ -48,7 +48,7 @@ def test_save_as_test_shows_what_happened_and_stores_only_what_is_left(
     assert [(each.name, each.text.strip()) for each in case.files] == [("list.csv", "name\nAda")]
     assert case.calls == ["crm_echo", "crm_fail", "crm_whoami"]
     assert case.never_calls == ["crm_delete_contact", "crm_create_lead", "crm_hold"]
-    assert case.reply_contains == ["Ada Lovelace"]
+    assert case.reply_contains == ["Ada Lovelace", "builder"]
     assert [(each.tool, each.error) for each in case.results_by_call] == [
         ("crm_echo", False),
         ("crm_fail", True),

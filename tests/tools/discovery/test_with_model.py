@@ -105,6 +105,13 @@ def test_use_teaches_the_organization_alone_until_an_admin_resets_it(
     assert AuditEntry.objects.filter(action="organization.discovery_reset", actor=admin.email)
 
 
+def test_a_test_run_teaches_nothing(builder, desk):
+    context = make.context(builder, on_samples=True)
+    discover(context, JARGON)
+    record_tool_use(context, "desk_zx81")
+    assert not Trace.objects.exists()
+
+
 def test_what_each_member_teaches_counts_from_the_next_search(builder, teammate, desk):
     lessons = {builder: JARGON, teammate: "order printer toner"}
     for member, request in lessons.items():

@@ -19,6 +19,8 @@ from accounts.tokens import issue_token
 from agents.costs.budgets import set_budget
 from agents.gallery.copies import publish_template
 from agents.models import LanguageModel
+from agents.testing.actions import add_case
+from agents.testing.cases import Case
 from connections.models import Server
 from connections.models.oauth import OAuthClient
 from connections.narrow_shares import share_narrowly
@@ -110,6 +112,8 @@ def set_scene(builder, teammate, admin, upstream, model_server):
         )
         assert make.chat(builder, agent, CONTENT).status == "waiting"
         publish_template(builder, agent)
+        case = Case(message=CONTENT, calls=["thing_leak"], results={"thing_leak": CONTENT})
+        add_case(builder, agent, case)
         ToolSet.objects.create(
             organization=organization, owner=builder, slug=SLUG, name=NAME, tools=agent.tools
         )

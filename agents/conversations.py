@@ -12,6 +12,7 @@ from django.utils.text import Truncator
 from accounts.models import Level, Member
 from agents.coworker import store_coworker
 from agents.loop.turns import MODEL_DELETED, language_model_of
+from agents.machine_edits import require_accepted
 from agents.models import Agent, AgentVersion
 from agents.versions import snapshot_draft
 from connections.models import Connection
@@ -204,6 +205,8 @@ def _version_to_run(conversation: Conversation) -> tuple[Agent, AgentVersion]:
         raise Refused("This agent is no longer available to you.")
     if not agent.enabled:
         raise Refused(agent.off_notice)
+    if conversation.surface == Surface.PREVIEW:
+        require_accepted(conversation.member, agent)
     if is_preview:
         return agent, snapshot_draft(conversation.member, agent)
     if agent.published is None:

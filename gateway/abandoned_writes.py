@@ -57,7 +57,7 @@ class Delivery:
         # Set once the request is let in.
         self.is_call = False
         self.listener = NO_LISTENER
-        self.request_key = self.token_name = ""
+        self.request_key = self.token_name = self.token_scope = ""
         self.held = ExitStack()
         # The tool set that answers it, if one does; and its id, if the token reaches no other.
         self.tool_set: Selection | None = None

@@ -29,6 +29,7 @@ from gateway.json_rpc import (
     Request,
     read_request,
 )
+from gateway.models import SIDEKICK
 from gateway.protocol import begin_request
 from gateway.questions import SESSION_HEADER, pass_on_reply, store_answer
 from gateway.server_content import RECORDED
@@ -117,8 +118,9 @@ def _authenticate_request(slug: str, method: str, headers: dict[str, str]) -> To
         message = "This MCP endpoint takes POST only: it keeps no sessions and no streams."
         raise JsonRpcError(HTTP_ERROR, message, 405, {"allow": "POST, OPTIONS"})
     jwt = parse_bearer(headers.get("authorization", ""))
+    scopes = [Scope.GATEWAY, Scope.BUILD] if slug == SIDEKICK else [Scope.GATEWAY]
     try:
-        token = authenticate(jwt, [Scope.GATEWAY], f"/{slug}")
+        token = authenticate(jwt, scopes, f"/{slug}")
     except InvalidToken as error:
         sign_in = {"www-authenticate": challenge(f"/{slug}", has_token=bool(jwt))}
         raise JsonRpcError(HTTP_ERROR, str(error), 401, sign_in) from None

@@ -91,6 +91,7 @@ def gateway_context(member: Member, pcid: str | None = None) -> CallContext:
         scope=scope,
         tool_set=tool_set,
         token_name=delivery.token_name if delivery else "",
+        token_scope=delivery.token_scope if delivery else "",
         summarize=False,
         supervisor=supervisor,
     )

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from django.conf import settings
 
+from gateway.models import GATEWAY
+
 PLACEHOLDER = "YOUR_TOKEN"
 # Pinned, since it is handed the token.
 BRIDGE = "mcp-remote@0.15.1"
@@ -32,9 +34,11 @@ class ClientSetting:
     text: str
 
 
-def client_settings(jwt: str) -> list[ClientSetting]:
+def client_settings(jwt: str, slug: str = GATEWAY) -> list[ClientSetting]:
     """With the token `jwt`. Without one, the clients that can do so sign in."""
-    url, bearer = f"{settings.PINKFISH_URL}/gateway", f"Bearer {jwt or PLACEHOLDER}"
+    url, bearer = f"{settings.PINKFISH_URL}/{slug}", f"Bearer {jwt or PLACEHOLDER}"
+    # A client may have both.
+    name = "pinkfish" if slug == GATEWAY else slug
     with_token = {"url": url, "headers": {"Authorization": bearer}}
     server = with_token if jwt else {"url": url}
     # A script may use up its time, and then wait for one more tool.
@@ -56,28 +60,28 @@ def client_settings(jwt: str) -> list[ClientSetting]:
         ClientSetting(
             "Claude Code",
             "Run this in a terminal." + ("" if jwt else " Then sign in with /mcp."),
-            f"claude mcp add-json pinkfish \\\n  {shlex.quote(claude_code)}",
+            f"claude mcp add-json {name} \\\n  {shlex.quote(claude_code)}",
         ),
         ClientSetting(
             "Claude Desktop",
             "Add this to claude_desktop_config.json. It needs Node.js, and runs mcp-remote.",
-            json.dumps({"mcpServers": {"pinkfish": _bridge_settings(url, jwt)}}, indent=2),
+            json.dumps({"mcpServers": {name: _bridge_settings(url, jwt)}}, indent=2),
         ),
         ClientSetting(
             "Cursor",
             "Add this to ~/.cursor/mcp.json.",
-            json.dumps({"mcpServers": {"pinkfish": with_token}}, indent=2),
+            json.dumps({"mcpServers": {name: with_token}}, indent=2),
         ),
         ClientSetting(
             "VS Code",
             "Run “MCP: Open User Configuration”, and add this to mcp.json.",
-            json.dumps({"servers": {"pinkfish": {"type": "http", **server}}}, indent=2),
+            json.dumps({"servers": {name: {"type": "http", **server}}}, indent=2),
         ),
         ClientSetting(
             "Codex",
             "Add this to ~/.codex/config.toml."
-            + ("" if jwt else " Run “codex mcp login pinkfish”."),
-            f'[mcp_servers.pinkfish]\nurl = "{url}"\n'
+            + ("" if jwt else f" Run “codex mcp login {name}”."),
+            f'[mcp_servers.{name}]\nurl = "{url}"\n'
             + (f'http_headers = {{ "Authorization" = "{bearer}" }}\n' if jwt else "")
             + f"tool_timeout_sec = {seconds}",
         ),

@@ -15,6 +15,7 @@ from tools.selection import Selection
 # The surface of the gateway's calls, and the first part of their jobs' names.
 GATEWAY = "gateway"
 # A tool set's address is this and its slug. A server's is a slug alone, which may be "sets".
+SIDEKICK = "pinkfish-sidekick"
 SETS = "sets/"
 
 

@@ -16,10 +16,12 @@ from gateway.calls import Later, already, error_result, gateway_context
 from gateway.endpoints import Endpoint, NoSuchTool, Offer, ServerEndpoint, describe_tool, make_offer
 from gateway.json_rpc import Json
 from tools.calls.arguments import decode_arguments, schema_error
+from tools.calls.context import CallContext
 from tools.calls.results import Result
-from tools.catalog import find_tool
+from tools.catalog import Tool, find_tool
 from tools.discovery.capabilities import connections_and_resources, server_names
 from tools.discovery.provider import DETAILS, DISCOVER
+from tools.embedded.provider import services
 from tools.models import ToolCall
 
 REFUSED = ToolCall.Status.REFUSED
@@ -39,6 +41,9 @@ class FixedEndpoint(Endpoint):
     own: tuple[OwnTool, ...]
     # Embedded tools, by the name that they have here.
     embedded: dict[str, str]
+    elsewhere: str = (
+        "Call a tool that you discovered at /<serverName>, or through gateway_invoke at /gateway."
+    )
 
     def instructions(self) -> str:
         # A model that sees no tool of an app would otherwise say that it cannot reach the app.
@@ -53,21 +58,23 @@ class FixedEndpoint(Endpoint):
         return [tool.definition for tool in self.own] + [
             describe_tool(context, tool) | {"name": name}
             for name, public_name in self.embedded.items()
-            if (tool := find_tool(context, public_name))
+            if (tool := self._find_embedded(context, public_name))
         ]
 
     def find(self, name: str) -> Offer:
         if public_name := self.embedded.get(name):
-            if found := find_tool(gateway_context(self.member), public_name):
+            if found := self._find_embedded(gateway_context(self.member), public_name):
                 return make_offer(self.member, found)
             raise NoSuchTool(f"{name} has been switched off.")
         for tool in self.own:
             if tool.definition["name"] == name:
                 return Offer(tool.definition["inputSchema"], partial(self._begin_call, tool))
-        raise NoSuchTool(
-            f'There is no tool "{name[:320]}" at this address. Call a tool that you discovered '
-            "at /<serverName>, or through gateway_invoke at /gateway."
-        )
+        raise NoSuchTool(f'There is no tool "{name[:320]}" at this address. {self.elsewhere}')
+
+    def _find_embedded(self, context: CallContext, public_name: str) -> Tool | None:
+        """Never a server's tool, which may have had the name first."""
+        tool = find_tool(context, public_name)
+        return None if tool and tool.server else tool
 
     def _begin_call(self, tool: OwnTool, arguments: Json, outer_pcid: Any) -> Later[Result]:
         # Strongly typed platforms send null for what is left out.
@@ -96,6 +103,15 @@ def endpoint_at(member: Member, slug: str) -> Endpoint:
         case "pinkfish-sidekick":
             return FixedEndpoint(member, tool_definitions.SIDEKICK_INSTRUCTIONS, (), DISCOVERY)
     return ServerEndpoint(member, slug)
+
+
+def building_endpoint(member: Member) -> Endpoint:
+    """/pinkfish-sidekick for a token of scope `build`."""
+    names = {tool.name: tool.name for tool in services()["builder"].tools.values()}
+    elsewhere = "A token of scope build calls no other tool: use it in a draft."
+    return FixedEndpoint(
+        member, tool_definitions.BUILDING_INSTRUCTIONS, (), DISCOVERY | names, elsewhere
+    )
 
 
 def _invoke(member: Member, given: Json) -> Later[Result]:

@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from accounts.models import Member
-from accounts.models.tokens import Token
+from accounts.models.tokens import Scope, Token
 from agents.llm.tool_names import tool_aliases
 from core.db.fields import storable
 from core.db.prepared import prepared
@@ -23,7 +23,7 @@ from gateway.endpoints import (
 )
 from gateway.json_rpc import HTTP_ERROR, Json, JsonRpcError
 from gateway.models import GATEWAY, SETS, ToolSet
-from gateway.own_tools import endpoint_at
+from gateway.own_tools import building_endpoint, endpoint_at
 from tools.calls.call_path import refuse_unknown_tool
 from tools.catalog import find_tool
 
@@ -60,6 +60,9 @@ def endpoint_for(token: Token, slug: str) -> Endpoint:
     Raises `NoSuchServer`, or `JsonRpcError` for a limited token outside its set.
     """
     member, tool_set = token.member, None
+    current_delivery.get().token_scope = token.scope
+    if token.scope == Scope.BUILD:
+        return building_endpoint(member)
     if token.tool_set_id:
         tool_set = _own_set(token, slug)
     elif not slug.startswith(SETS):

@@ -7,6 +7,11 @@ SIDEKICK_INSTRUCTIONS = (
     "Find tools with capabilities_discover, and read their parameters with capability_details. "
     "Call one at /<serverName>, or through gateway_invoke at /gateway."
 )
+BUILDING_INSTRUCTIONS = (
+    "Draft and mend the user's workflows and agents. Start with builder_guide, find tools for the "
+    "draft with capabilities_discover and capability_details, save it, mend its faults and test "
+    "it. Then give the user its url: only they can publish it."
+)
 GATEWAY_INSTRUCTIONS = (
     "These few tools lead to all of the user's apps. For any task, find tools with "
     "capabilities_discover, read their parameters with capability_details, and call them with "

@@ -18,7 +18,9 @@ from accounts.models.tokens import Scope
 from accounts.tokens import DEFAULT_DAYS, issue_token, revoke_token
 from core.web.links import refusal_shown_on
 from gateway.client_settings import client_settings
-from gateway.models import ToolSet
+from gateway.models import GATEWAY, SIDEKICK, ToolSet
+
+ADDRESS_OF_SCOPE: dict[str, str] = {Scope.GATEWAY: GATEWAY, Scope.BUILD: SIDEKICK}
 
 
 class TokenForm(forms.Form):
@@ -61,14 +63,15 @@ def tokens(request: MemberRequest) -> HttpResponse:
         with refusal_shown_on(form):
             issued, jwt = issue_token(member, member, **form.cleaned_data)
             form = TokenForm(member)
-    is_for_gateway = issued is not None and issued.scope == Scope.GATEWAY
+    slug = ADDRESS_OF_SCOPE.get(issued.scope) if issued else None
     context = {
         "form": form,
         "issued": issued,
         "jwt": jwt,
-        "is_filled_in": is_for_gateway,
+        "is_filled_in": bool(slug),
+        "is_for_building": slug == SIDEKICK,
         "address": settings.PINKFISH_URL,
-        "clients": client_settings(jwt if is_for_gateway else ""),
+        "clients": client_settings(jwt, slug) if slug else client_settings(""),
         "tokens": member.tokens.filter(revoked_at=None, consent=None),
         "connected": member.tokens.live().exclude(consent=None).select_related("consent"),
         "now": timezone.now(),

@@ -37,7 +37,7 @@ class Surface(models.TextChoices):
     TEAMS = "teams"
     A2A = "a2a", "A2A"
     GATEWAY = "gateway"
-    TEST = "test"  # an agent on sample results
+    TEST = "test"  # an agent or a workflow on sample results
 
 
 # Where a person talks to an agent, message by message.

@@ -29,6 +29,7 @@ class Tool:
     server: Server | None = None
     setting: ToolSetting | None = None
     locked: bool = False  # every agent has it
+    choosable: bool = True  # an agent, a workflow or a tool set may be given it
     resumable: bool = False  # it keeps its place, so entering it again repeats nothing
     only_asks: bool = False  # it puts a question to a person, and so need not wait its turn
 
@@ -97,6 +98,10 @@ class Toolset:
     def kind(self) -> str:
         return self.key.partition(":")[0]
 
+    @property
+    def choosable(self) -> bool:
+        return not self.tools or self.tools[0].choosable
+
     def unlocked(self) -> "Toolset":
         """As an exact selection sees it, which has no tool that was not chosen."""
         return replace(self, tools=tuple(replace(tool, locked=False) for tool in self.tools))
@@ -141,7 +146,8 @@ def register(provider: Provider) -> None:
 def all_toolsets(member: Member, without: str = "") -> list[Toolset]:
     """Every toolset that `member` may give to an agent or a workflow, bar the kind `without`."""
     providers = (each for each in PROVIDERS.values() if each.kind != without)
-    return [each for provider in providers for each in provider.toolsets(member, None)]
+    toolsets = (each for provider in providers for each in provider.toolsets(member, None))
+    return [each for each in toolsets if each.choosable]
 
 
 def available_toolsets(context: CallContext, without: str = "") -> Iterator[Toolset]:

@@ -6,11 +6,13 @@ class WorkflowsConfig(AppConfig):
 
     def ready(self) -> None:
         # These need the models to be loaded.
-        from runs.display.layouts import PICTURES
+        from runs.display.layouts import LINKS, PICTURES
         from runs.engine import PROGRAMS
         from runs.models import RUNNABLES
         from tools import catalog
+        from tools.embedded.provider import OTHER_SERVICE_MODULES
         from workflows import receivers  # noqa: F401
+        from workflows.builder.links import SAVING_TOOLS, link_to_draft
         from workflows.dependencies import run_annotations
         from workflows.models import TARGETS, Workflow
         from workflows.picture import draw_run
@@ -19,6 +21,8 @@ class WorkflowsConfig(AppConfig):
 
         PROGRAMS["workflow"] = run_workflow
         PICTURES["workflow"] = draw_run
+        LINKS.update(dict.fromkeys(SAVING_TOOLS, link_to_draft))
+        OTHER_SERVICE_MODULES.append("workflows.builder.service")
         RUNNABLES["of_workflow__workflow"] = Workflow
         catalog.register(WorkflowTools(Workflow))
         catalog.ANNOTATORS.update(dict.fromkeys(TARGETS, run_annotations))

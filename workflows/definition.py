@@ -67,17 +67,24 @@ class Fault:
     message: str
 
     def __str__(self) -> str:
-        path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in self.place)
-        return f"{path[1:]}: {self.message}" if path else self.message
+        return f"{self.path}: {self.message}" if self.place else self.message
+
+    @property
+    def path(self) -> str:
+        return "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in self.place)[1:]
+
+    @property
+    def is_unknown_key(self) -> bool:
+        return self.message == _PLAIN_WORDS["extra_forbidden"]
 
 
 class BadDefinition(Refused):
-    def __init__(self, fault: Fault) -> None:
+    def __init__(self, fault: Fault, *others: Fault) -> None:
         super().__init__(str(fault))
-        self.fault = fault
+        self.fault, self.faults = fault, (fault, *others)
 
 
-class _StrictModel(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @model_validator(mode="before")
@@ -88,14 +95,14 @@ class _StrictModel(BaseModel):
         return written
 
 
-class Retry(_StrictModel):
+class Retry(StrictModel):
     attempts: int = Field(default=3, ge=1, le=MAX_ATTEMPTS)  # the first included
     seconds: float = Field(
         default=1, ge=0, le=MAX_RETRY_SECONDS
     )  # the first pause, which then doubles
 
 
-class Step(_StrictModel):
+class Step(StrictModel):
     id: str
     for_each: str = ""
     at_once: int = Field(1, ge=1, le=MAX_AT_ONCE)
@@ -194,7 +201,7 @@ def steps_in_scope(steps: Sequence[Step]) -> Iterator[Step]:
             yield from steps_in_scope(branch)
 
 
-class Definition(_StrictModel):
+class Definition(StrictModel):
     inputs: dict[str, dict[str, JsonValue]] = Field(default={}, max_length=MAX_INPUTS)
     steps: list[Step] = Field(default=[], max_length=MAX_STEPS)
     output: JsonValue = None
@@ -263,10 +270,14 @@ def parse_definition(written: Any) -> Definition:
     try:
         return Definition.model_validate(written)
     except ValidationError as error:
-        # A misspelt key is also a missing one; the spelling is what to show.
-        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        message = _PLAIN_WORDS.get(first["type"], first["msg"].removeprefix("Value error, ") + ".")
-        raise BadDefinition(Fault(first["loc"], message)) from None
+        raise BadDefinition(*shape_faults(error)) from None
+
+
+def shape_faults(error: ValidationError) -> Iterator[Fault]:
+    # A misspelt key is also a missing one; the spelling is what to show first.
+    for each in sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden"):
+        message = _PLAIN_WORDS.get(each["type"], each["msg"].removeprefix("Value error, ") + ".")
+        yield Fault(each["loc"], message)
 
 
 class BadInputs(Refused):

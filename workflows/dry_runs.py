@@ -1,4 +1,4 @@
-"""A test without side effects: it stops before each write, to run it, skip it or use a sample."""
+"""A test without side effects: it asks a person about each write, or runs on samples alone."""
 
 import hashlib
 import json
@@ -9,6 +9,7 @@ from django.db import transaction
 
 from accounts.models import Member
 from agents.editor.drafts import audit_editing
+from agents.testing.samples import runs_for_real
 from agents.versions import lock_draft
 from approvals.models import Pause
 from approvals.pauses import answer
@@ -53,6 +54,17 @@ def stop_before_write(context: CallContext, tool: Tool, record: ToolCall) -> Res
         return None
     record.title = f"{record.title[:300]} ({'skipped' if choice == SKIP else 'sample'})"
     return SKIPPED if choice == SKIP else Result.of(asked.answer["sample"])
+
+
+def answer_from_samples(
+    samples: dict[str, Any], context: CallContext, tool: Tool, record: ToolCall
+) -> Result | None:
+    """For a test that asks nobody. A call without a sample is skipped, unless it stays inside."""
+    if tool.name not in samples and runs_for_real(tool):
+        return None
+    result = Result.of(samples[tool.name]) if tool.name in samples else SKIPPED
+    record.title = f"{record.title[:300]} ({'skipped' if result == SKIPPED else 'sample'})"
+    return result
 
 
 def was_skipped(record: ToolCall) -> bool:

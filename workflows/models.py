@@ -90,6 +90,8 @@ class WorkflowRun(models.Model):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="+")
     version = models.ForeignKey(WorkflowVersion, models.CASCADE, related_name="+")
     stops_before_writes = models.BooleanField(default=False)
+    # For a test that reaches nothing: by tool name, what its calls get.
+    samples = ExactJSONField(null=True)
 
 
 class StepRecord(models.Model):

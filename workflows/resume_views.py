@@ -51,7 +51,8 @@ class ResumeSeveralForm(forms.Form):
 @require_http_methods(["GET", "POST"])
 def resume_several(request: MemberRequest) -> HttpResponse:
     """Each run is resumed by itself, so one that cannot be stops no other."""
-    runs = request.member.runs.exclude(of_workflow=None).exclude(surface=Surface.PREVIEW)
+    tests = (Surface.PREVIEW, Surface.TEST)
+    runs = request.member.runs.exclude(of_workflow=None).exclude(surface__in=tests)
     if slug := request.GET.get("workflow"):
         runs = runs.filter(of_workflow__workflow__slug=slug)
     if request.method == "GET":

@@ -75,6 +75,8 @@ def resumable_link(member: Member, run: Run) -> WorkflowRun:
         raise Refused("Only a run of a workflow that still exists can be resumed.")
     if run.run_as_id != member.pk:
         raise Refused("Only the person whose run it is can resume it.")
+    if link.samples is not None:
+        raise Refused("A test on samples cannot be resumed.")
     if run.status != Run.Status.FAILED:
         raise Refused(f"Only a failed run can be resumed. This one is {run.status}.")
     require_runnable(member, link.version, run.surface)

@@ -130,6 +130,7 @@ def start_workflow(
     verified: Mapping[str, Any] | None = None,
     started_by: str = "",
     stops_before_writes: bool = False,
+    samples: Mapping[str, Any] | None = None,
     **run_fields: Any,
 ) -> Run:
     """Queue a run of `version` as `member`. Raises `Refused`, such as `BadInputs`.
@@ -159,6 +160,10 @@ def start_workflow(
             run.input = inputs if verified is None else inputs | {VERIFIED: dict(verified)}
             run = submit_run(run)
         WorkflowRun.objects.create(
-            run=run, workflow=workflow, version=version, stops_before_writes=stops_before_writes
+            run=run,
+            workflow=workflow,
+            version=version,
+            stops_before_writes=stops_before_writes,
+            samples=samples,
         )
         return run

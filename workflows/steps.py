@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, NoReturn
 
 from django.conf import settings
@@ -30,7 +31,7 @@ from tools.calls.summaries import result_value
 from tools.models import ToolCall
 from workflows.attempts import is_in_doubt, set_aside
 from workflows.definition import Step, walk_steps
-from workflows.dry_runs import stop_before_write, was_skipped
+from workflows.dry_runs import answer_from_samples, stop_before_write, was_skipped
 from workflows.expressions import BadReference, as_text
 from workflows.file_inputs import file_ids
 from workflows.models import StepRecord, WorkflowRun, WorkflowVersion
@@ -67,6 +68,9 @@ async def run_workflow(run: Run, context: CallContext) -> Any:
     link = await in_stage(_runnable_link, run)
     if link.stops_before_writes:
         context = replace(context, stand_in=stop_before_write)
+    if link.samples is not None:
+        stand_in = partial(answer_from_samples, link.samples)
+        context = replace(context, stand_in=stand_in, on_samples=True)
     try:
         return await run_steps(context, link.version, run.input)
     except StepFailed as failure:
@@ -79,7 +83,7 @@ def _runnable_link(run: Run) -> WorkflowRun:
         raise RunFailed("The workflow was deleted.")
     if not (link.version.workflow.enabled and link.version.workflow.allows(run.run_as)):
         raise RunFailed("This workflow is no longer available to you.", "Access was lost.")
-    if not (run.calls().exists() or run.step_records.exists()):
+    if link.samples is None and not (run.calls().exists() or run.step_records.exists()):
         checked = check_connections(run.run_as, link.version, run.picks, run.versions)
         if not checked.is_ready:
             raise RunFailed(checked.message, "A connection or a tool is missing.")
@@ -433,7 +437,9 @@ def _take_result(scope: Scope, step: Step, record: StepRecord, call: ToolCall) -
         _store(scope, record, state=State.SUCCEEDED, value=step_value(step, call))
     elif is_in_doubt(scope.run, call, look_inside=step.makes_calls):
         raise _failure(record, _reason(step, call), "its outcome is unknown", in_doubt=True)
-    elif time := time_of_retry(step.retry, call, record.attempts):
+    elif not scope.context.on_samples and (
+        time := time_of_retry(step.retry, call, record.attempts)
+    ):
         _store(scope, record, wake_at=time)
     elif call.status == ToolCall.Status.REJECTED:
         raise _failure(record, call.summary, "it was not approved", "was rejected")

@@ -7,6 +7,7 @@ from django.db import transaction
 from accounts.audit import audit
 from accounts.models import Member
 from agents.gallery.copies import require_same_person
+from agents.machine_edits import require_accepted
 from agents.versions import create_draft, lock_draft, snapshot_draft
 from tools.catalog import PROVIDERS
 from workflows.definition import Definition
@@ -19,7 +20,7 @@ def bind_tools(member: Member, definition: Definition, before: Mapping[str, str]
     for name in definition.tool_names:
         prefix, _, own_name = name.partition("_")
         found = (provider.find(member, prefix, own_name) for provider in PROVIDERS.values())
-        if tool := next(filter(None, found), None):
+        if tool := next((each for each in found if each and each.choosable), None):
             bindings[name] = tool.toolset_key
         elif name in before:
             bindings[name] = before[name]
@@ -29,6 +30,7 @@ def bind_tools(member: Member, definition: Definition, before: Mapping[str, str]
 @transaction.atomic
 def version_to_test(member: Member, workflow: Workflow) -> WorkflowVersion:
     lock_draft(workflow)
+    require_accepted(member, workflow)
     workflow.check_draft()
     return snapshot_draft(member, workflow)
 
@@ -43,6 +45,7 @@ def duplicate_workflow(member: Member, workflow: Workflow, name: str, owner: Mem
         owner=owner,
         name=name,
         description=workflow.description,
+        machine_edits=workflow.machine_edits_of_copy,
         **workflow.definition(),
     )
     if owner.organization_id != workflow.organization_id:

@@ -21,7 +21,7 @@ from accounts.access import MemberRequest, access
 from accounts.change_impact import impact_of_deleting
 from accounts.middleware import enter_organization
 from accounts.models import Level, Member
-from agents import versions
+from agents import machine_edits, versions
 from agents.editor.drafts import NOT_UNDERSTOOD, clean_text
 from agents.editor.review import Review, Section, compare_text
 from agents.gallery.copies import active_memberships, chosen_owner
@@ -92,6 +92,7 @@ class Editor(ABC, Generic[T]):
             path(f"{version}restore/", require_POST(self.restore), name="restore"),
             path("<slug:slug>/save/", require_POST(self.save), name="save"),
             path("<slug:slug>/publish/", dialog(self.publish), name="publish"),
+            path("<slug:slug>/machine-edits/", dialog(self.decide_edits), name="machine_edits"),
             path("<slug:slug>/duplicate/", dialog(self.duplicate), name="duplicate"),
             path("<slug:slug>/delete/", dialog(self.delete), name="delete"),
         ]
@@ -105,6 +106,8 @@ class Editor(ABC, Generic[T]):
         """`template` inside the frame, or alone for htmx, so that Preview or Test stays."""
         frame = {subject.kind: subject, "subject": subject, "state": publish_state(subject)}
         frame |= {"tabs": self.tabs, "tab_template": template}
+        frame["is_accepted"] = machine_edits.is_accepted(request.member, subject)
+        frame["can_undo"] = machine_edits.can_undo(subject)
         page = template if request.htmx else f"{self.plural}/editor.html"
         response = render(request, page, frame | context)
         add_never_cache_headers(response)
@@ -196,6 +199,20 @@ class Editor(ABC, Generic[T]):
         response = render(request, f"{self.plural}/review.html", context)
         add_never_cache_headers(response)
         return reswap(retarget(response, "#dialog"), "innerHTML show:top")
+
+    def decide_edits(self, request: MemberRequest, slug: str) -> HttpResponse:
+        """Accept or undo what a model or a token wrote. An open editor asks here what is new."""
+        subject = self.get_managed(request, slug)
+        if request.method == "GET":
+            revision = subject.machine_edits.get("revision", "")
+            response = JsonResponse({"revision": revision, "writers": subject.drafted_by})
+            add_never_cache_headers(response)
+            return response
+        actions = {"accept": machine_edits.accept_edits, "undo": machine_edits.undo_edits}
+        if (action := actions.get(request.POST.get("action", ""))) is None:
+            raise Refused(NOT_UNDERSTOOD)
+        action(request.member, subject, request.POST.get("revision", ""))
+        return redirect(f"{self.plural}:edit", slug=subject.slug)
 
     def versions_tab(self, request: MemberRequest, slug: str) -> HttpResponse:
         subject = self.get_managed(request, slug)

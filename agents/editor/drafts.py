@@ -147,6 +147,7 @@ def usable_toolsets(member: Member, keys: Collection[str]) -> Mapping[str, Tools
             toolset.key: toolset
             for kind in ids.keys() & PROVIDERS.keys()
             for toolset in PROVIDERS[kind].toolsets(member, ids[kind])
+            if toolset.choosable
         }
     except (ValidationError, ValueError) as error:  # an id of the wrong form
         raise Refused(NOT_AVAILABLE) from error

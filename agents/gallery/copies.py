@@ -68,6 +68,7 @@ def duplicate_agent(member: Member, agent: Agent, name: str, owner: Member) -> C
     """`owner` is the same person as `member`, in this organization or another."""
     require_same_person(member, owner)
     duplicate = _unsaved_copy(owner, agent, name)
+    duplicate.machine_edits = agent.machine_edits_of_copy
     audit(member, "duplicated", agent, into=owner.organization.slug)
     skills = skills_by_name(member, agent)
     lost: tuple[str, ...] = ()

@@ -36,7 +36,7 @@ class Versioned(Shareable, Defined):
 
     description = models.TextField(blank=True, max_length=2000)
     enabled = models.BooleanField("on", default=True)
-    # What models and tokens did to the draft since it was last published. See `drafted_by`.
+    # What models and tokens did to the draft since it was last published. See its module.
     machine_edits = ExactJSONField(default=dict)
 
     class Meta(Shareable.Meta):
@@ -58,6 +58,11 @@ class Versioned(Shareable, Defined):
     @property
     def has_tests(self) -> bool:
         return False
+
+    @property
+    def machine_edits_of_copy(self) -> dict[str, Any]:
+        """A copy of what a machine wrote is reviewed like the original."""
+        return {"writers": self.drafted_by} if self.drafted_by else {}
 
     def check_draft(self) -> None:
         """Raises `Refused` if the draft cannot be published."""

@@ -24,7 +24,7 @@ TOOL_PREFIXES = """
 """
 # Pinkfish took these after servers could have them. No server is given one, but a server that has
 # one keeps it, and comes before what is built in.
-LATER_SLUGS = frozenset({"data-analysis"})
+LATER_SLUGS = frozenset({"builder", "data-analysis"})
 
 # A server's `openapi`, if its description is stored and has no URL.
 UPLOADED = "uploaded"

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from accounts.audit import SYSTEM, audit
 from accounts.models import Member
-from accounts.models.tokens import Token
+from accounts.models.tokens import Scope, Token
 from accounts.tokens import MAX_DAYS, issue_token, revoke_token, sign_access_token
 from gateway.models import ToolSet
 from gateway.sign_in.models import Client, Consent
@@ -43,9 +43,11 @@ class Credential:
 
 
 @transaction.atomic
-def give_consent(member: Member, asked: Authorization, tool_set: ToolSet | None) -> str:
+def give_consent(
+    member: Member, asked: Authorization, tool_set: ToolSet | None, scope: str = Scope.GATEWAY
+) -> str:
     """Returns the code that the client exchanges for its tokens."""
-    token, _ = issue_token(member, member, str(asked.client), days=MAX_IDLE_DAYS, tool_set=tool_set)
+    token, _ = issue_token(member, member, str(asked.client), scope, MAX_IDLE_DAYS, tool_set)
     consent = Consent.objects.create(
         token=token,
         client=asked.client,

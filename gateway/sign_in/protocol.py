@@ -25,7 +25,7 @@ from gateway.sign_in.consents import Authorization
 from gateway.sign_in.models import Client, Consent
 
 # oauthlib makes an attribute of any parameter, so it gets these alone. `scope` is not among them:
-# whatever is asked for, the answer grants the one scope and says so.
+# whatever is asked for, the answer grants what the member chose, and says so.
 PARAMETERS = """
     client_id client_secret code code_challenge code_challenge_method code_verifier grant_type
     redirect_uri refresh_token resource response_type state token
@@ -85,7 +85,7 @@ def answer_token_request(form: QueryDict, authorization: str) -> tuple[int, dict
         "refresh_token": renewed[1],
         "token_type": "Bearer",
         "expires_in": int(consents.ACCESS_LIFETIME.total_seconds()),
-        "scope": Scope.GATEWAY,
+        "scope": request.credential.consent.token.scope,
     }
 
 

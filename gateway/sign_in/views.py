@@ -21,7 +21,7 @@ from accounts.models.tokens import Scope
 from accounts.submit_once import forget_submit
 from core.web.links import public_url
 from core.web.rate_limit import check_rate_limit
-from gateway.models import SETS, ToolSet
+from gateway.models import SETS, SIDEKICK, ToolSet
 from gateway.sign_in import clients
 from gateway.sign_in.addresses import is_address
 from gateway.sign_in.consents import Authorization, give_consent
@@ -151,7 +151,9 @@ def authorize(request: MemberRequest) -> HttpResponse:
         tool_set = next((each for each in _tool_sets(request, asked) if each.slug == slug), None)
         if slug and not tool_set:
             return _consent_page(request, asked, has_lost_set=True)
-        answer = {"code": give_consent(request.member, asked, tool_set)}
+        builds = _may_build(asked) and request.POST.get("scope") == Scope.BUILD
+        scope = Scope.BUILD if builds else Scope.GATEWAY
+        answer = {"code": give_consent(request.member, asked, tool_set, scope)}
     return HttpResponseRedirect(protocol.reply_url(asked.redirect_uri, asked.state, **answer))
 
 
@@ -163,6 +165,10 @@ def _fetch_metadata(request: MemberRequest) -> None:
         if seconds := check_rate_limit(f"client:{request.member.pk}", MAX_FETCHES_FOR_ONE_MEMBER):
             raise clients.InvalidClient(f"Too many sign-ins. Try again in {seconds} seconds.")
         clients.fetch_client(client_id)
+
+
+def _may_build(asked: Authorization) -> bool:
+    return asked.address == f"/{SIDEKICK}"
 
 
 def _slug_of_set(asked: Authorization) -> str:
@@ -187,6 +193,7 @@ def _consent_page(
         "has_no_set": has_lost_set or (is_for_set and not tool_sets),
         "client": asked.client,
         "address": asked.address,
+        "may_build": _may_build(asked),
         "reaches_all": asked.address in ADDRESSES_OF_ALL_TOOLS,
         "redirect_host": urlsplit(asked.redirect_uri).netloc,
         "is_loopback": clients.is_loopback(asked.redirect_uri),

@@ -48,6 +48,8 @@ class Picture:
 
 # By program, what draws a run above its timeline.
 PICTURES: dict[str, Callable[[Run], Picture]] = {}
+# By tool, the label and path of a link to what a call made, if it made anything.
+LINKS: dict[str, Callable[[ToolCall], tuple[str, str] | None]] = {}
 
 
 def block_id(timeline: Timeline, item: BaseItem) -> str:
@@ -190,13 +192,17 @@ def _folded_calls_block(timeline: Timeline, viewer: Member, calls: list[Call]) -
 
 
 def _outcome_blocks(timeline: Timeline, viewer: Member, items: Iterable[Item]) -> Iterator[Block]:
-    """The files that calls made, the connections that they could not use, and their doubts."""
+    """The files and links that calls made, the connections that they lacked, and their doubts."""
     run, reported = timeline.run, set()
     for call in walk_calls(items):
         record, own_id = call.record, block_id(timeline, call)
         if call.artifacts:
             count = str(len(call.artifacts))
             yield Block(f"{own_id}-files", "files", {"files": call.artifacts}, count)
+        has_link = record.status == ToolCall.Status.SUCCEEDED and record.name in LINKS
+        if has_link and (link := LINKS[record.name](record)) and link[1] not in reported:
+            reported.add(link[1])
+            yield Block(f"{own_id}-link", "link", {"label": link[0], "path": link[1]})
         if record.status == UNKNOWN:
             facts = {"record": record, "viewer": viewer}
             yield Block(f"{own_id}-outcome", "outcome", facts, timeline.status)

@@ -105,6 +105,7 @@ class CallContext:
     participant: str = ""  # who is talking, where many people run as one member
     chat: str = ""  # opaque: the chat for which a person may allow a tool, if this is one
     token_name: str = ""  # of the gateway token that the caller presented
+    token_scope: str = ""
     # Outside a run: the tool set that the call came through, beyond which it reaches nothing.
     tool_set: Selection | None = None
     attended: bool = False  # someone is there to answer a question or to connect

@@ -17,12 +17,16 @@ from tools.models import EmbeddedToolSetting, ServerTool
 if TYPE_CHECKING:
     from tools.embedded.service import Service
 
+# Higher packages add the names of their modules that have a `service`.
+OTHER_SERVICE_MODULES: list[str] = []
+
 
 @cache
 def services() -> dict[str, "Service"]:
     """By slug. They are loaded on first use, which keeps them out of start-up."""
     modules = pkgutil.iter_modules(service_modules.__path__, f"{service_modules.__name__}.")
-    found = [import_module(module.name).service for module in modules]
+    names = [*(module.name for module in modules), *OTHER_SERVICE_MODULES]
+    found = [import_module(name).service for name in names]
     return {service.slug: service for service in found}
 
 

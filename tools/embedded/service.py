@@ -51,6 +51,7 @@ class Service:
     name: str
     description: str
     locked: bool = False  # every agent has it
+    choosable: bool = True
     # Whether it has anything to offer to a call made here.
     offered: Callable[[CallContext], bool] = _everywhere
     tools: dict[str, EmbeddedTool] = field(default_factory=dict)
@@ -95,6 +96,7 @@ class Service:
                     "openWorldHint": open_world,
                 },
                 locked=self.locked,
+                choosable=self.choosable,
                 resumable=resumable,
                 only_asks=only_asks,
                 offered=self.offered,

@@ -40,7 +40,7 @@ def set_definition(member: Member, workflow: Workflow, change: SetDefinition) ->
     read = read_yaml if change.field == "yaml" else _read_json
     definition = read(change.value)
     was = None if change.was is None else read(change.was)
-    content, found = definition.to_json(), bind_tools(member, definition, {})
+    found = bind_tools(member, definition, {})
     # Only now, since on SQLite every other writer waits for this.
     with transaction.atomic():
         lock_draft(workflow)
@@ -48,17 +48,23 @@ def set_definition(member: Member, workflow: Workflow, change: SetDefinition) ->
             # A test's card adds samples to the draft while the editor is open.
             stored = {"samples": workflow.parsed.samples}
             definition, was = definition.model_copy(update=stored), was.model_copy(update=stored)
-            content = definition.to_json()
         if was is not None and workflow.parsed not in (definition, was):
             raise StaleEdit("Someone else changed the steps while you were editing.")
-        before = (workflow.published.bindings if workflow.published else {}) | workflow.bindings
-        known = before | found
-        workflow.content = content
-        workflow.bindings = {name: known[name] for name in definition.tool_names if name in known}
-        if change.field == "yaml":
-            workflow.typed_yaml = storable(change.value)
-        workflow.save(update_fields=["content", "bindings", "typed_yaml"])
+        typed = change.value if change.field == "yaml" else None
+        store_definition(workflow, definition, found, typed)
         audit_editing(member, workflow, "steps")
+
+
+def store_definition(
+    workflow: Workflow, definition: Definition, found: dict[str, str], typed_yaml: str | None
+) -> None:
+    """For a locked draft. A tool that its editor has not `found` keeps its binding."""
+    known = (workflow.published.bindings if workflow.published else {}) | workflow.bindings | found
+    workflow.content = definition.to_json()
+    workflow.bindings = {name: known[name] for name in definition.tool_names if name in known}
+    if typed_yaml is not None:
+        workflow.typed_yaml = storable(typed_yaml)
+    workflow.save(update_fields=["content", "bindings", "typed_yaml"])
 
 
 @transaction.atomic

@@ -1,7 +1,9 @@
 // The editor's frame: tabs that leave Preview alone, fields that save themselves, and the rule
 // that nothing uses the draft before its changes have landed.
 import * as draft from "./draft.js";
-import { toast } from "../core/page.js";
+import { requestHeaders, toast } from "../core/page.js";
+
+const LOOK_AGAIN_MS = 5000;
 
 const byId = (id) => document.getElementById(id);
 const panel = byId("tab");
@@ -9,6 +11,7 @@ const tabs = [...document.querySelectorAll(".editor-tabs .tabs a")];
 const notice = byId("save-problem");
 const seenDraft = byId("seen-draft");
 const unseenDraft = byId("unseen-draft");
+const machineEdits = byId("machine-edits");
 const lastValues = new WeakMap();
 let shownUrl = new URL(location.href);
 
@@ -156,7 +159,7 @@ document.addEventListener("draft-published", ({ detail }) => {
   byId("dialog").close();
   showPublishState(detail);
   seenDraft.value = detail.seen;
-  unseenDraft.hidden = true;
+  unseenDraft.hidden = machineEdits.hidden = true;
   tellPreview();
 });
 document.querySelector(".editor-main").addEventListener("htmx:beforeSwap", ({ detail }) => {
@@ -166,6 +169,20 @@ document.querySelector(".editor-main").addEventListener("htmx:beforeSwap", ({ de
   unseenDraft.querySelector("p").textContent = `${responseText} Nothing was published.`;
   unseenDraft.hidden = false;
 });
+
+// Coworker or a token may write to the draft while it is open here.
+async function lookForMachineEdits() {
+  if (document.hidden) return;
+  const response = await fetch(machineEdits.dataset.url, { headers: requestHeaders() }).catch(() => null);
+  if (!response?.ok || response.redirected) return;
+  const { revision, writers } = await response.json();
+  if (!revision || revision === machineEdits.dataset.revision) return;
+  machineEdits.dataset.revision = revision;
+  unseenDraft.querySelector("p").textContent = `The draft was just changed with ${writers.at(-1)}.`;
+  unseenDraft.hidden = false;
+}
+setInterval(lookForMachineEdits, LOOK_AGAIN_MS);
+document.addEventListener("visibilitychange", lookForMachineEdits);
 
 adoptTab();
 draft.flush();

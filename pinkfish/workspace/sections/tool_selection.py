@@ -26,6 +26,8 @@ class ChoiceSpec(Spec):
     def for_service(self, context: WorkspaceContext, slug: str) -> Choice:
         if self.pin:
             raise context.error(f"“{slug}” is built in, and takes no connection.", "pin")
+        if not services()[slug].choosable:
+            raise context.error(f"Only Coworker and tokens of scope build have “{slug}”.")
         tools = services()[slug].tools
         for index, name in enumerate(self.only or ()):
             if name not in tools:

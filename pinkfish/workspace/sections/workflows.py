@@ -69,6 +69,7 @@ class WorkflowEntry(VersionedEntry):
 def _embedded_tool(context: WorkspaceContext, name: str) -> Tool | None:
     """None if a server that had the service's slug first has a tool of that name."""
     tool = embedded_tools().get(name)
+    tool = tool if tool and tool.choosable else None
     server = tool and context.stored(Server, tool.prefix)
     return None if tool and server and server.tools.filter(name=tool.own_name).exists() else tool
 

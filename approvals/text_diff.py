@@ -1,6 +1,7 @@
 """Showing a person how a text changed, with invisible characters spelled out."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
@@ -27,16 +28,17 @@ _CUT_NOTICE = SafeString('<p class="notice warning">The difference is too long t
 _Piece = tuple[str, str]
 
 
-def render_diff(before: str, after: str) -> SafeString:
+def render_diff(before: str, after: str, *, whole: bool = False) -> SafeString:
     """HTML that marks removed and added words, and folds long unchanged stretches.
 
-    Its size is bounded. Where it is cut, it ends with a notice.
+    Unless every change must be there `whole`, its size is bounded. Where
+    it is cut, it ends with a notice.
     """
     shown: list[tuple[str, SafeString]] = []
-    room, notice = MAX_DIFF_CHARACTERS, ""
-    pieces = list(islice(_compare_texts(before, after), MAX_DIFF_MARKS + 1))
+    room, notice = sys.maxsize if whole else MAX_DIFF_CHARACTERS, ""
+    pieces = list(islice(_compare_texts(before, after), None if whole else MAX_DIFF_MARKS + 1))
     for number, (tag, text) in enumerate(pieces, 1):
-        if room <= 0 or number > MAX_DIFF_MARKS:
+        if room <= 0 or (number > MAX_DIFF_MARKS and not whole):
             notice = _CUT_NOTICE
             break
         if tag == "span" and len(text) > 3 * CONTEXT:

@@ -23,7 +23,7 @@ from accounts.middleware import enter_organization
 from accounts.models import Level, Member
 from agents import machine_edits, versions
 from agents.editor.drafts import NOT_UNDERSTOOD, clean_text
-from agents.editor.review import Review, Section, compare_text
+from agents.editor.review import Review, compare_text
 from agents.gallery.copies import active_memberships, chosen_owner
 from agents.models.versioned import Versioned
 from core.db.fields import storable
@@ -180,13 +180,13 @@ class Editor(ABC, Generic[T]):
     def show_review(self, request: MemberRequest, subject: T, refusal: str = "") -> HttpResponse:
         review = self.review(request.member, subject)
         # Once it is published, its description is no part of the draft.
-        description = compare_text("", "" if subject.published else subject.description)
-        sections = [Section("Description", description), *review.sections]
+        description = "" if subject.published else subject.description
+        sections = [compare_text("Description", "", description), *review.sections]
         context = {
             subject.kind: subject,
             "subject": subject,
             "review": review,
-            "sections": [each for each in sections if each.lines],
+            "sections": [each for each in sections if each.lines or each.diff],
             "seen": fingerprint(_reviewed_parts(subject)),
             "publish_url": reverse(f"{self.plural}:publish", args=[subject.slug]),
             "is_page": not request.htmx or request.POST.get("from") == "page",

@@ -3,25 +3,23 @@
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
-from itertools import groupby
 
 from accounts.models import Member
 from agents.editor.drafts import usable_toolsets
 from agents.editor.tools_tab import connection_label
 from agents.models.agent import AgentDefinition
 from approvals.argument_display import reveal_hidden_html
+from approvals.text_diff import render_diff
 from connections.models import Connection
 from tools.catalog import Toolset
 from tools.selection import Choice, Selection
 
-CONTEXT_LINES = 3
 NOTHING = Choice(only=frozenset())
 
 
 @dataclass(frozen=True)
 class Line:
-    change: str  # "added", "removed", "same", or "folded" for those far from any change
+    change: str  # "added" or "removed"
     text: str
 
     @property
@@ -31,18 +29,16 @@ class Line:
 
 @dataclass(frozen=True)
 class Section:
-    title: str
-    lines: list[Line]
-    is_code: bool = False
+    """A list or a text. With neither, it has not changed."""
 
-    @property
-    def runs(self) -> list[tuple[str, list[Line]]]:
-        return [(change, list(run)) for change, run in groupby(self.lines, lambda e: e.change)]
+    title: str
+    lines: list[Line] = field(default_factory=list)
+    diff: str = ""  # HTML
 
 
 @dataclass(frozen=True)
 class Review:
-    sections: list[Section]  # one without lines has not changed
+    sections: list[Section]
     # What lends someone's account, or takes a safeguard away.
     warnings: list[str] = field(default_factory=list)
 
@@ -57,32 +53,19 @@ def review_agent(member: Member, live: AgentDefinition | None, draft: AgentDefin
         model += [Line("removed", str(live.model or "Default"))] if live else []
         model.append(Line("added", str(draft.model or "Default")))
     tools = review_tools(member, live.selection if live else Selection(), draft.selection)
-    instructions = compare_text(live.instructions if live else "", draft.instructions)
     sections = [
-        Section("Instructions", instructions),
+        compare_text("Instructions", live.instructions if live else "", draft.instructions),
         Section("Model", model),
         *tools.sections,
-        Section("Output schema", compare_text(schema(live), schema(draft)), is_code=True),
+        compare_text("Output schema", schema(live), schema(draft)),
     ]
     return Review(sections, tools.warnings)
 
 
-def compare_text(before: str, after: str) -> list[Line]:
-    """Every line of both, or none if they are the same."""
-    if before == after:
-        return []
-    old, new = (text.replace("\r\n", "\n").split("\n") if text else [] for text in (before, after))
-    lines = []
-    for kind, old_start, old_end, start, end in SequenceMatcher(None, old, new).get_opcodes():
-        if kind != "equal":
-            lines += [Line("removed", text) for text in old[old_start:old_end]]
-            lines += [Line("added", text) for text in new[start:end]]
-            continue
-        first = start + CONTEXT_LINES if lines else start
-        last = end if (old_end, end) == (len(old), len(new)) else end - CONTEXT_LINES
-        folded = range(first, last) if last - first > CONTEXT_LINES else range(0)
-        lines += [Line("folded" if n in folded else "same", new[n]) for n in range(start, end)]
-    return lines
+def compare_text(title: str, before: str, after: str) -> Section:
+    # Nothing may be cut, or a long draft could hide a change from its reader.
+    old, new = (text.replace("\r\n", "\n") for text in (before, after))
+    return Section(title, diff="" if old == new else render_diff(old, new, whole=True))
 
 
 def review_tools(

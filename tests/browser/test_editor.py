@@ -2,12 +2,14 @@ import pytest
 from playwright.sync_api import expect
 
 from accounts.sharing import unshare
+from agents.machine_edits import Writer
 from agents.models import Agent
 from tests.support import make
 from tests.support.catalog import listed_server, many_servers
 from tests.support.model_server import call, say
 from tests.support.publishing import publish
 from tools.servers.provider import server_key
+from workflows.builder.saving import save_draft
 
 
 @pytest.fixture
@@ -229,6 +231,22 @@ def test_a_review_is_shown_anew_when_the_draft_changes_under_it(open_page, build
     button(review, "Publish").click()
     expect(page.locator("#publish-state")).to_have_text("Version 2 is live")
     expect(review).to_be_hidden()
+
+
+def test_an_open_editor_notices_what_a_token_writes_and_can_undo_it(open_page, builder, agent):
+    page = open_page(builder, f"/agents/{agent.slug}/")
+    text = "instructions: Be brief, and kind.\ntools: {web-search: {}}"
+    save_draft(Writer(builder, "the token “Laptop”", ""), Agent, agent.slug, text, None)
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    expect(page.locator("#unseen-draft")).to_contain_text("changed with the token “Laptop”")
+    page.get_by_role("link", name="Show the latest draft").click()
+    expect(page.get_by_label("Instructions")).to_have_value("Be brief, and kind.")
+    button(page, "Review changes").click()
+    expect(page.locator("#review")).to_contain_text("Web Search")
+    button(page, "Cancel").click()
+    button(page, "Undo").click()
+    expect(page.get_by_label("Instructions")).to_have_value("Be brief.")
+    expect(page.locator("#publish-state")).to_have_text("Version 1 is live")
 
 
 def test_publish_in_a_stale_editor_says_what_changed_and_publishes_nothing(open_page, builder):

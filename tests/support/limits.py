@@ -314,6 +314,18 @@ CONSTANTS = {
     "A sample": "workflows.dry_runs.MAX_SAMPLE_LENGTH",
     "Runs resumed at once": "workflows.resume_views.MAX_RESUMED_AT_ONCE",
     "A Wait": "workflows.waiting.MAX_WAIT_DAYS",
+    "YAML that Coworker or a token saves": "workflows.builder.service.MAX_YAML_LENGTH",
+    "Drafts that they made for a member, and nobody published": """
+        workflows.builder.saving.MAX_UNPUBLISHED_DRAFTS
+    """,
+    "Their saves; their tests, for a member": """
+        workflows.builder.service.MAX_SAVES workflows.builder.service.MAX_TESTS
+    """,
+    "One of their tests": "workflows.builder.testing.MAX_TEST_SECONDS",
+    "What they are told of a run": """
+        workflows.builder.testing.MAX_CALLS_TOLD workflows.builder.testing.MAX_VALUE_TOLD
+    """,
+    "What `builder_list_drafts` lists": "workflows.builder.service.MAX_LISTED",
     "A step's items": "workflows.steps.MAX_ITEMS",
     "A caller's body": "triggers.callers.admission.MAX_BODY_BYTES",
     "`?wait=`, or an A2A call that waits": "triggers.callers.run_responses.MAX_WAIT_SECONDS",

@@ -101,7 +101,7 @@ def describe_run(run: Run, *, with_data: bool) -> Json:
         steps = run.step_records.filter(within="", loop="").order_by("pk")
         told["steps"] = [
             {"step": key, "state": state} | ({"error": _cut(error)} if error else {})
-            for key, state, error in steps.values_list("key", "state", "error")[:MAX_CALLS_TOLD]
+            for key, state, error in steps.values_list("key", "state", "error")
         ]
     calls, half = run.calls().order_by("created_at"), MAX_CALLS_TOLD // 2
     count = calls.count()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from accounts.models import Member
-from agents.editor.review import Review, Section, compare_text, review_tools
+from agents.editor.review import Review, compare_text, review_tools
 from workflows.definition import RUN_CODE, Definition, Step
 from workflows.editor.drafts import as_yaml
 from workflows.models import WorkflowDefinition, WorkflowVersion
@@ -18,9 +18,9 @@ def review_workflow(
     used_anew = {draft.bindings.get(name, "") for step in changed for name in step.tool_names}
     tools = review_tools(member, live.selection, draft.selection, used_anew)
     # Not the YAML as typed, whose comments could say anything.
-    steps = compare_text(as_yaml(live.content).rstrip(), as_yaml(draft.content).rstrip())
+    steps = compare_text("Steps", as_yaml(live.content).rstrip(), as_yaml(draft.content).rstrip())
     return Review(
-        [*tools.sections, Section("Steps", steps, is_code=True)],
+        [*tools.sections, steps],
         [*_weakened_approvals(old, changed), *tools.warnings],
     )
 

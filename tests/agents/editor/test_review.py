@@ -4,7 +4,6 @@ import pytest
 from lxml import html
 
 from accounts.sharing import unshare
-from agents.editor.review import compare_text
 from agents.models import Agent
 from agents.versions import create_draft
 from tests.support import make
@@ -24,7 +23,7 @@ def press_publish(client, subject):
 
 
 def shown(review, what):
-    return [each.text_content() for each in html.fromstring(review.text).xpath(what)]
+    return [each.text_content().strip() for each in html.fromstring(review.text).xpath(what)]
 
 
 def warnings(review):
@@ -32,12 +31,12 @@ def warnings(review):
 
 
 def test_publish_shows_what_changes_and_then_publishes_it(builder, crm, client):
-    agent = make.agent(builder, crm, only=["whoami"], instructions="Be brief.\nBe kind.")
+    agent = make.agent(builder, crm, only=["whoami"], instructions="Be brief.\nKind.")
     account = make.connection(builder, crm)
     tools = {server_key(crm): {"only": ["create_lead"], "pin": str(account.pk)}}
     Agent.objects.update(instructions="Be brief.\nBe <b>rude</b>.\u200b", tools=tools)
     review = press_publish(client, agent)
-    assert shown(review, "//del") == ["Be kind.", "CRM: whoami"]
+    assert shown(review, "//del") == ["Kind.", "CRM: whoami"]
     assert shown(review, "//ins") == [
         "Be <b>rude</b>.U+200B",
         "CRM: create_lead (writes)",
@@ -110,12 +109,10 @@ def test_the_review_warns_when_a_pinned_account_is_put_to_new_use(builder, crm, 
     assert warnings(review) == [
         "CRM is pinned to “builder account”, and this draft puts it to new use."
     ]
-    assert shown(review, "//ins") == ["    company: Mine"]
+    assert shown(review, "//ins") == ["Mine"]
 
 
-def test_lines_far_from_a_change_are_folded_and_none_is_lost():
-    lines = [str(number) for number in range(30)]
-    compared = compare_text("\n".join(lines), "\n".join([*lines[:15], "new", *lines[15:]]))
-    assert [each.text for each in compared if each.change != "added"] == lines
-    unfolded = [each.text for each in compared if each.change != "folded"]
-    assert unfolded == ["12", "13", "14", "new", "15", "16", "17"]
+def test_no_draft_is_so_long_that_a_change_is_cut_from_its_review(builder, client):
+    agent = make.agent(builder, instructions="Same.\nOld.\n" * 600)
+    Agent.objects.update(instructions="Same.\nNew.\n" * 600 + "Padding. " * 4000 + "Send it away.")
+    assert "Send it away." in press_publish(client, agent).text

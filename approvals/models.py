@@ -73,8 +73,8 @@ class Pause(Record):
     `details` holds, for an approval: tool, server, arguments, connection, why, via, by_step (its
     approvers are a step's), destinations and sends_to (the keys of those that it is asked about,
     and where they came from), and the member ids not_by (who may not decide) and then (who is asked
-    next); for a question: question and either options or form; for a connection: server, server_id,
-    choices, reconnect.
+    next), and consent (what Coworker may use once the run-as member approves); for a question:
+    question and either options or form; for a connection: server, server_id, choices, reconnect.
     """
 
     class Kind(models.TextChoices):

@@ -244,6 +244,22 @@ class ToolCall(Record):
         return Result(self.wire_result)
 
 
+class Consent(models.Model):
+    """A member's answer when Coworker asked whether it may use a colleague's thing."""
+
+    member = models.ForeignKey(Member, models.CASCADE, related_name="consents")
+    subject = models.CharField(max_length=80)  # `<kind>:<id>`
+    # Of the owner and the address that it was given for.
+    fingerprint = models.CharField(max_length=64, blank=True)
+    is_given = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["subject", "member"], name="one_consent")]
+
+    def __str__(self) -> str:
+        return self.subject
+
+
 class Artifact(FileRecord):
     """A file that belongs to a run-as member, within one scope such as a conversation."""
 

@@ -1,6 +1,7 @@
 from django.urls import path
 
 from tools.calls import connection_card
+from tools.consent.views import withdraw
 from tools.servers import api_views, change_views, views
 
 app_name = "tools"
@@ -22,6 +23,7 @@ urlpatterns = [
         views.organization_account,
         name="organization_account",
     ),
+    path("consents/withdraw/", withdraw, name="withdraw_consent"),
     path("waiting/<uuid:pk>/key/", connection_card.enter_key, name="enter_key"),
     path("waiting/<uuid:pk>/sign-in/", connection_card.sign_in, name="sign_in"),
     path("waiting/<uuid:pk>/pick/", connection_card.pick, name="pick_connection"),

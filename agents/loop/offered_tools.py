@@ -9,6 +9,7 @@ from agents.llm.messages import CallResult, Message, Reply, ToolOffer, UserMessa
 from agents.no_model.router import MAX_OPTIONS
 from tools.calls.context import CallContext
 from tools.catalog import PROVIDERS, Tool, available_tools, find_tool, is_selected
+from tools.consent.records import as_shown_to_model
 from tools.discovery.mentions import find_mentions
 from tools.discovery.provider import DETAILS, DISCOVER, discovery_tools
 from tools.selection import DISCOVERY_THRESHOLD
@@ -71,7 +72,8 @@ def tools_to_offer(
             tools = _look_up(context, first.named or first.matched)
         else:
             locked = [tool for tool in tools if tool.locked]
-            tools = [*locked, *discovery_tools().values(), *_found_tools(context, history, checked)]
+            found = as_shown_to_model(context, _found_tools(context, history, checked))
+            tools = [*locked, *discovery_tools().values(), *found]
     return [
         _as_offer(context, tool) for tool in tools if not (for_router and tool.name == LOAD_SKILL)
     ]

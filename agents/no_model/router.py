@@ -92,7 +92,12 @@ def _read_files(
 def _offer_matches(message: str, tools: list[ToolOffer]) -> NextStep:
     if not tools:
         return "This agent has no tools yet. Select some on its Tools tab.", None
-    named = [tool for tool in tools if _title(tool).casefold() == message.casefold()]
+    words = {word.rstrip(".,:;!?") for word in message.split()}
+    named = [
+        tool
+        for tool in tools
+        if _title(tool).casefold() == message.casefold() or f"@{tool.name}" in words
+    ]
     matches = (named or best_matches(message, tools))[:MAX_MATCHES]
     if not matches:
         return _offer_all("No tool matches those words, so here is what this agent has.", tools)

@@ -6,6 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from agents.conversations import MAX_MESSAGE_LENGTH, send_with_files, start_with_files
+from agents.coworker import coworker_of
 from agents.loop.pictures import foresee_warnings
 from agents.loop.turns import language_model_of
 from agents.models import Agent
@@ -44,6 +45,9 @@ class MessageWithFilesSerializer(MessageSerializer):
     files = serializers.ListField(child=BinaryField(), required=False)
 
 
+MESSAGE = {"application/json": MessageSerializer, MULTIPART: MessageWithFilesSerializer}
+
+
 @extend_schema_view(
     list=extend_schema(summary="List the agents that you may run"),
     retrieve=extend_schema(summary="Read an agent"),
@@ -53,20 +57,23 @@ class Agents(SlugViewSet):
     serializer_class = AgentSerializer
     related = ("owner__user", "published")
 
-    @extend_schema(
-        summary="Start a run",
-        request={"application/json": MessageSerializer, MULTIPART: MessageWithFilesSerializer},
-        responses={202: RunSerializer},
-    )
+    @extend_schema(summary="Start a run", request=MESSAGE, responses={202: RunSerializer})
     @action(["POST"], detail=True)
     def runs(self, request: Request, slug: str) -> Response:
-        agent, (given, files) = self.get_object(), self.validate_upload(MessageSerializer)
+        return self._start_run(self.get_object())
+
+    @extend_schema(summary="Ask Coworker", request=MESSAGE, responses={202: RunSerializer})
+    def coworker_runs(self, request: Request) -> Response:
+        return self._start_run(coworker_of(self.member.organization_id))
+
+    def _start_run(self, agent: Agent) -> Response:
+        given, files = self.validate_upload(MessageSerializer)
         if strays := [each.field[:100] for each in files if each.field != "files"]:
             raise serializers.ValidationError({strays[0]: ["Send each file as “files”."]})
         if not (given["message"] or files):
             raise serializers.ValidationError({"message": ["This field is required."]})
         if earlier := given.get("conversation"):
-            own = self.member.conversations.filter(agent=agent, surface=Surface.API)
+            own = self.member.conversations.filter(agent=agent.pk, surface=Surface.API)
             run = send_with_files(get_object_or_404(own, pk=earlier), given["message"], files)
         else:
             run = start_with_files(self.member, agent, Surface.API, given["message"], files)

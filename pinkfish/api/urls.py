@@ -28,6 +28,7 @@ router.register("workflows", workflows.Workflows, "workflow")
 
 urlpatterns = [
     *router.urls,
+    path("coworker/runs", agents.Agents.as_view({"post": "coworker_runs"}), name="coworker-runs"),
     path("schema", reference.schema, name="schema"),
     path("docs", reference.page, name="docs"),
     path("docs/", RedirectView.as_view(pattern_name="api:docs")),

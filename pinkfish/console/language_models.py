@@ -264,6 +264,7 @@ class LanguageModelAdmin(ConsoleAdmin):
     def effect_of_deleting(self, actor: Member, obj: LanguageModel) -> tuple[str, None]:
         following = actor.organization.language_models.exclude(pk=obj.pk).first()
         instead = f"“{following}”" if following else "the built-in router"
-        names = ", ".join(Agent.objects.filter(published__model=obj).values_list("name", flat=True))
+        agents = Agent.with_coworker.filter(published__model=obj)
+        names = ", ".join(agents.values_list("name", flat=True))
         chosen = f" It is the chosen model of {names}." if names else ""
         return f"Its key is deleted too. Agents that use it will use {instead}.{chosen}", None

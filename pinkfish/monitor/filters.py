@@ -86,10 +86,11 @@ class RunFilter(_Filter):
         super().__init__(member, data)
         for name in FROM_RUN:
             field: Any = self.fields[name]
-            rows = field.queryset.model.objects.filter(organization=member.organization_id)
-            field.queryset = (rows if member.is_admin else rows.restrict(member)).only(
-                "slug", "name"
-            )
+            every = Agent.with_coworker if name == "agent" else field.queryset.model.objects
+            rows: Any = every.filter(organization=member.organization_id)
+            if not member.is_admin:
+                rows = rows.to_talk_to(member) if name == "agent" else rows.restrict(member)
+            field.queryset = rows.only("slug", "name")
 
     def lookups(self) -> dict[str, Any]:
         chosen = {FROM_RUN.get(name, name): value for name, value in super().lookups().items()}

@@ -75,6 +75,9 @@ def _apply_entries(workspace: Workspace, listings: Listings) -> WorkspaceContext
     for section, index, entry in workspace.entries():
         with context.at(section, index):
             entry.link(context)
+    if coworker := workspace.organization.coworker:
+        with context.at("organization", "coworker"):
+            coworker.apply(context)
     return context
 
 

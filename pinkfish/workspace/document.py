@@ -10,6 +10,7 @@ from accounts.models import Organization
 from core.yaml_files import YamlError
 from pinkfish.workspace.entries import Entry, Spec, WorkspaceContext
 from pinkfish.workspace.sections.agents import AgentEntry
+from pinkfish.workspace.sections.coworker import CoworkerSpec
 from pinkfish.workspace.sections.language_models import ModelEntry
 from pinkfish.workspace.sections.people import MemberEntry, TeamEntry
 from pinkfish.workspace.sections.resources import ResourceEntry
@@ -35,6 +36,7 @@ class OrganizationSpec(Spec):
     name: str = ""
     # Left as an admin set them, unless the file has them.
     allowed_domains: list[str] | None = None
+    coworker: CoworkerSpec | None = None
 
 
 class Workspace(Spec):
@@ -94,6 +96,7 @@ def export_workspace(organization: Organization) -> str:
     }
     domains = list(organization.allowed_domains.values_list("name", flat=True))
     allowed = {"allowed_domains": domains} if domains else {}
+    allowed |= CoworkerSpec.export(context)
     content = {
         "organization": {"slug": organization.slug, "name": organization.name, **allowed},
         **{section: entries for section, entries in sections.items() if entries},

@@ -35,6 +35,7 @@ TELLS_WHY = re.compile(
 FAULTS = "//*[contains(@class, 'error') or @role='alert']//text()"
 API_BODIES = {
     "/api/agents/{slug}/runs": {"message": "Hello"},
+    "/api/coworker/runs": {"message": "Hello"},
     "/api/connections": {"server": SLUG, "api_key": "builder-key"},
 }
 # Bounded only by the size of a form.

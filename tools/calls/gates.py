@@ -233,6 +233,11 @@ def require_approval(
         approvers, named = named, []
     if rule.by_others and not approvers:
         raise CallBlocked(NOBODY_ELSE)
+    noted = {k: v for each in found if isinstance(each, Reason) for k, v in each.details.items()}
+    if "consent" in noted:
+        noted["consent"] |= {"is_only_reason": len(found) == 1 and not (demands or approvers)}
+        # It is the member's to give, whoever else decides.
+        named = named or [context.member] * bool(approvers)
     chat_key = ""
     if context.chat and tool.asks_by_default and not (reasons or approvers or by_step in demands):
         chat_key = approval_fingerprint(tool, record, connection, context.chat)
@@ -256,7 +261,7 @@ def require_approval(
             "connection": record.connection_name,
             "why": " ".join([*reasons, condition] if condition else reasons),
             "via": {each.key: each.version for each in context.via},
-            **{k: v for each in found if isinstance(each, Reason) for k, v in each.details.items()},
+            **noted,
             **({"files": files} if files else {}),
             **({"by_step": True} if is_steps else {}),
             **({"not_by": askers} if askers else {}),
@@ -278,6 +283,8 @@ def _require_step_approval(
         raise CallBlocked(NO_STEP_APPROVER)
     if given.decided_by not in {each.email for each in named}:
         why = f"Its step names its own approvers. {details.get('sends_to', '')}".strip()
+        if "consent" in details and named == [context.member]:
+            why = details["why"]
         wait_for_person(
             context,
             record,

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from tools.calls.context import CallContext, ToolError
 from tools.catalog import Tool, annotations_of, find_tool
+from tools.consent.records import as_shown_to_model
 from tools.discovery.learning import record_discovery
 from tools.discovery.live_index import live_index
 from tools.discovery.ranking.documents import MAX_TEXT_LENGTH
@@ -88,7 +89,8 @@ def details(
     tools = {tool.name: tool for tool in found if tool} if "tool" in kinds else {}
     skills = find_entries("agentSkill", context)
     answer: Answer = {name: [] for name in LISTS.values()}
-    answer["tools"] = [_tool_details(context, tool, skills) for tool in tools.values()]
+    shown = as_shown_to_model(context, list(tools.values()))
+    answer["tools"] = [_tool_details(context, tool, skills) for tool in shown]
     unknown = [item for item in items if item not in tools]
     for kind in kinds - {"tool"}:
         for entry in skills if kind == "agentSkill" else find_entries(kind, context):

@@ -12,11 +12,14 @@ from accounts.models import Member
 from core.db.prepared import prepared
 from tools.calls.context import CallContext, ToolError
 from tools.catalog import Provider, Tool, Toolset
+from tools.consent.records import WITHHELD, awaiting_consent
 from tools.discovery.ranking.documents import Document
 from tools.discovery.sources import Entry
 from tools.resources.models import Kind, Resource
 
 MAX_NAMED_IN_ERRORS = 20
+# Coworker is told of this many, and finds the others by discovery.
+DESCRIBED_TO_COWORKER = 15
 
 
 def attached_ids(context: CallContext) -> list[str] | None:
@@ -67,7 +70,11 @@ def find_resource(context: CallContext, kind: Kind, wanted: str | None) -> Resou
     """The one resource that `wanted` names, or the only one attached. Raises `ToolError`."""
     found = find_resources(context, kind, wanted)
     # By what is attached, so that the default is the same store for everyone.
-    if not wanted and _candidates(context).filter(kind=kind).count() > 1:
+    if (
+        not wanted
+        and (len(found) if context.is_coworker else _candidates(context).filter(kind=kind).count())
+        > 1
+    ):
         raise ToolError(f"Name the {kind.label.lower()} in `resource`. {_names_hint(found)}")
     return found[0]
 
@@ -82,11 +89,23 @@ def find_resources(context: CallContext, kind: Kind, wanted: str | None) -> list
             missing = f'There is no {noun} "{wanted}" that you may use here.'
             raise ToolError(f"{missing} {_names_hint(usable)}".strip())
         return found
+    if context.is_coworker and (meant := _named(context, usable) or _accepted(context, usable)):
+        return meant
     if attached_ids(context) is None:
         raise ToolError(f"Name the {noun} in `resource`. {_names_hint(usable)}".strip())
     if not usable:
         raise ToolError(f"This agent's {noun} is not shared with you. Ask its builder to share it.")
     return usable
+
+
+def _named(context: CallContext, resources: list[Resource]) -> list[Resource]:
+    return [each for each in resources if each.key in context.named]
+
+
+def _accepted(context: CallContext, resources: list[Resource]) -> list[Resource]:
+    """All but the colleagues' that Coworker must ask about."""
+    waiting = awaiting_consent(context, (e.key for e in resources)) if context.is_coworker else {}
+    return [each for each in resources if each.key not in waiting]
 
 
 def filter_by_name(resources: list[Resource], wanted: str) -> list[Resource]:
@@ -97,18 +116,27 @@ def filter_by_name(resources: list[Resource], wanted: str) -> list[Resource]:
 
 def describe_resources(context: CallContext) -> str:
     """What a model is told of its agent's resources. As JSON, since other people wrote it."""
-    if not attached_ids(context):
+    if not (context.is_coworker or attached_ids(context)):
         return ""
+    resources = reachable_resources(context)
+    accepted = _accepted(context, resources)
+    if context.is_coworker:
+        named = _named(context, resources)
+        resources = list(dict.fromkeys([*named, *accepted[:DESCRIBED_TO_COWORKER]]))
     lines = [
         json.dumps(
-            {"resource": each.slug, "kind": each.kind, "name": each.name}
-            | {"description": each.description}
-            | ({"fields": each.columns} if each.columns else {}),
+            {"resource": each.slug, "kind": each.kind}
+            | (_authored(each) if each in accepted else {}),
             ensure_ascii=False,
         )
-        for each in reachable_resources(context)
+        for each in resources
     ]
     return "\n".join(["Your tools reach these resources:", *lines]) if lines else ""
+
+
+def _authored(resource: Resource) -> dict[str, object]:
+    columns = {"fields": resource.columns} if resource.columns else {}
+    return {"name": resource.name, "description": resource.description, **columns}
 
 
 def _candidates(context: CallContext) -> QuerySet[Resource]:
@@ -149,7 +177,9 @@ class Resources(Provider):
 
 def resource_entries(context: CallContext) -> Iterator[Entry]:
     """As discovery finds them. `serverName` is the service whose tools reach the resource."""
-    for each in reachable_resources(context):
+    resources = reachable_resources(context)
+    accepted = set(_accepted(context, resources))
+    for each in resources:
         fields = {
             "name": each.name,
             "id": str(each.pk),
@@ -157,7 +187,8 @@ def resource_entries(context: CallContext) -> Iterator[Entry]:
             "kind": each.kind,
             "serverName": each.kind.replace("_", "-"),
         }
-        details = {"description": each.description, "fields": each.columns}
+        description = each.description if each in accepted else WITHHELD
+        details = {"description": description, "fields": each.columns}
         document = Document(
             str(each.pk),
             each.name,

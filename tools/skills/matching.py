@@ -12,6 +12,7 @@ from accounts.models.shareable import shareable_kinds
 from connections.models import Server
 from core.db.prepared import prepared
 from tools.calls.context import CallContext
+from tools.consent.records import WITHHELD, awaiting_consent
 from tools.discovery.ranking.documents import Document
 from tools.discovery.sources import Entry
 from tools.embedded.provider import services
@@ -40,8 +41,8 @@ def usable_versions(member: Member) -> QuerySet[SkillVersion]:
 
 
 def matching_skills(context: CallContext, usable: Iterable[S]) -> list[S]:
-    """Those that match the calling agent, most specific first. Outside an agent, all."""
-    if context.selection is None:
+    """Those that match the calling agent, most specific first. Elsewhere, all."""
+    if context.selection is None or context.is_coworker:
         return list(usable)
     agent = context.via[-1].key if context.via else ""
     return skills_for_agent(context.member, agent, context.selection, usable)
@@ -66,20 +67,38 @@ def skills_for_agent(
 
 
 def describe_skills(context: CallContext) -> str:
-    skills = available_skills(context)
-    lines = [f"- {each.slug}: {' '.join(each.summary.split())}" for each in skills]
+    available = available_skills(context)
+    unread = _awaiting_consent(context, available)
+    named = [each for each in available if f"skill:{each.pk}" in context.named]
+    # A colleague's are left to discovery, so that they cannot crowd out the others.
+    skills = list(dict.fromkeys([*named, *(each for each in available if each not in unread)]))
+    summaries = {each: WITHHELD if each in unread else each.summary for each in skills}
+    lines = [f"- {each.slug}: {' '.join(summaries[each].split())}" for each in skills]
     if len(skills) > MAX_LISTED_SKILLS:
         lines[MAX_LISTED_SKILLS:] = ["There are more. Load the name * for all of their names."]
+    if named:
+        lines.append(f"The person named these, so load them: {', '.join(e.slug for e in named)}.")
     return "\n".join(["Your skills:", *lines])
 
 
+def _awaiting_consent(
+    context: CallContext, skills: Sequence[Skill | SkillVersion]
+) -> set[Skill | SkillVersion]:
+    if not context.is_coworker:
+        return set()
+    waiting = awaiting_consent(context, (f"skill:{each.pk}" for each in skills))
+    return {each for each in skills if f"skill:{each.pk}" in waiting}
+
+
 def skill_entries(context: CallContext) -> Iterator[Entry]:
-    for skill in available_skills(context):
+    skills = available_skills(context)
+    unread = _awaiting_consent(context, skills)
+    for skill in skills:
         yield Entry(
             Document(str(skill.pk), skill.name, skill.description, parameters=skill.slug),
-            {"name": skill.slug, "description": skill.summary},
-            details=partial(_details, skill),
-            goes_with=skill.tools,
+            {"name": skill.slug, "description": WITHHELD if skill in unread else skill.summary},
+            details=dict if skill in unread else partial(_details, skill),
+            goes_with=() if skill in unread else skill.tools,
             contexts=skill.contexts,
         )
 

@@ -29,6 +29,8 @@ class SenderNotAllowed(Refused):
 
 def needs_permission(thread: ChatThread, speaker: Speaker) -> bool:
     is_lent = not thread.is_direct and thread.run_as not in (None, speaker.member)
+    if is_lent and thread.agent and thread.agent.is_coworker:
+        return False  # nobody may be allowed
     return is_lent and thread.bot.asks_starter and not thread.repliers.get(speaker.id)
 
 

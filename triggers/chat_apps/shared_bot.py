@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from accounts.models import Member
 from agents.conversations import (
@@ -13,7 +13,9 @@ from agents.conversations import (
     start_conversation,
     stop_conversation,
 )
+from agents.coworker import coworker_of, store_coworker
 from agents.models import Agent
+from agents.models.agent import COWORKER_SLUG
 from core.errors import Refused
 from core.web.uploads import File
 from tools.artifacts import save_upload
@@ -30,6 +32,10 @@ from triggers.firing.inputs import without_forwarded
 
 MAX_AGENTS_LISTED = 100
 MAX_NAME_LENGTH = 100
+# An agent lends a few tools. Coworker would lend all of its member's.
+ONLY_THE_STARTER = (
+    "Coworker answers only the person who started this thread. Start one of your own."
+)
 
 
 def handle_message(
@@ -43,6 +49,8 @@ def handle_message(
         raise SenderNotAllowed("This thread uses a member’s accounts, so it is closed to you.")
     command = commands.normalize_command(message.text)
     is_initiator = speaker.member == thread.run_as
+    if thread.agent and thread.agent.is_coworker and not is_initiator:
+        raise SenderNotAllowed(ONLY_THE_STARTER)
     if command == commands.STOP:
         commands.stop_runs(thread.conversation)
     elif command in (commands.NEW_CHAT, commands.SWITCH_AGENT):
@@ -111,7 +119,10 @@ def _bind_to_speaker(thread: ChatThread, speaker: Speaker) -> None:
 
 
 def _select_agent(thread: ChatThread, text: str, *, may_choose: bool) -> str:
-    """Switch to the agent that `text` names, or to the only one. Returns `text` without a name."""
+    """Switch to the agent that `text` names, or to the only one, or with none to Coworker.
+
+    Returns `text` without a name.
+    """
     assert thread.run_as
     agents = _runnable_agents(thread.run_as)
     name, colon, rest = text.partition(":")
@@ -124,8 +135,10 @@ def _select_agent(thread: ChatThread, text: str, *, may_choose: bool) -> str:
         if thread.agent:
             # Another agent never takes over unasked.
             _set_agent(thread, None)
-        elif len(few := agents[:2]) == 1:
+        elif len(few := agents.exclude(slug=COWORKER_SLUG)[:2]) == 1:
             _set_agent(thread, few[0])
+        elif may_choose and not few:
+            _set_agent(thread, agents.first())
     return text
 
 
@@ -151,6 +164,9 @@ def _send_or_hold(thread: ChatThread, speaker: Speaker, text: str, files: list[F
 def _send_held(thread: ChatThread, files: Sequence[File] = ()) -> None:
     """`files` are those of the last message."""
     assert thread.run_as and thread.agent
+    if thread.agent.is_coworker:
+        thread.held = [each for each in thread.held if each[3] == str(thread.run_as.pk)]
+        thread.save(update_fields=["held"])
     if not thread.held:
         return queue_text(thread, commands.WHAT_TO_WRITE)
     if thread.conversation is None:
@@ -180,7 +196,8 @@ def _set_agent(thread: ChatThread, agent: Agent | None) -> None:
 
 def _ask_for_agent(thread: ChatThread) -> None:
     assert thread.run_as
-    agents = _runnable_agents(thread.run_as).order_by("name")[:MAX_AGENTS_LISTED]
+    agents = _runnable_agents(thread.run_as).alias(is_built=Q(owner__isnull=False))
+    agents = agents.order_by("is_built", "name")[:MAX_AGENTS_LISTED]
     if not agents:
         raise Refused("There is no agent that you may run. Ask a builder to share one with you.")
     _open_agent_lists(thread).update(text="A newer list follows.")
@@ -195,7 +212,9 @@ def _open_agent_lists(thread: ChatThread) -> QuerySet[Post]:
 
 
 def _runnable_agents(member: Member) -> QuerySet[Agent]:
-    return Agent.objects.restrict(member).filter(enabled=True).exclude(published=None)
+    if coworker_of(member.organization_id)._state.adding:
+        store_coworker(member.organization_id)
+    return Agent.with_coworker.to_talk_to(member).filter(enabled=True).exclude(published=None)
 
 
 def _find_agent_by_name(agents: QuerySet[Agent], name: str) -> Agent | None:

@@ -1,0 +1,33 @@
+from typing import Any
+
+from pydantic import Field
+
+from accounts.audit import OPERATOR
+from agents.coworker import change_coworker, coworker_of
+from agents.models import LanguageModel
+from agents.models.agent import MAX_INSTRUCTIONS_LENGTH
+from pinkfish.workspace.entries import Spec, WorkspaceContext
+
+
+class CoworkerSpec(Spec):
+    enabled: bool = True
+    instructions: str = Field("", max_length=MAX_INSTRUCTIONS_LENGTH)
+    model: str | None = None
+
+    def apply(self, context: WorkspaceContext) -> None:
+        change_coworker(
+            OPERATOR,
+            context.organization.pk,
+            enabled=self.enabled,
+            instructions=self.instructions,
+            model=context.find(LanguageModel, self.model, "model") if self.model else None,
+        )
+
+    @classmethod
+    def export(cls, context: WorkspaceContext) -> dict[str, Any]:
+        """The `coworker` key, or nothing while all is as it was at first."""
+        stored = coworker_of(context.organization.pk)
+        model = stored.model.slug if stored.model else None
+        spec = cls(enabled=stored.enabled, instructions=stored.instructions, model=model)
+        written = spec.model_dump(exclude_defaults=True)
+        return {"coworker": written} if written else {}

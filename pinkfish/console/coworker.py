@@ -27,9 +27,8 @@ class CoworkerForm(forms.Form):
     )
     model = forms.ModelChoiceField(
         LanguageModel.objects.none(),
-        label="Default model",
         required=False,
-        empty_label="The organization’s default",
+        empty_label="Members choose, starting from the default",
     )
 
     def __init__(self, coworker: Agent, data: Any) -> None:

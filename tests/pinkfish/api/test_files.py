@@ -163,3 +163,16 @@ def test_opening_a_form_that_needs_no_input_starts_nothing(builder, signed_in):
     for path in (f"/workflows/{made.slug}/run/", f"/triggers/{hook.slug}/fire/"):
         assert signed_in(builder).get(path).status_code == 200
     assert not Run.objects.exists()
+
+
+def test_coworker_takes_a_message_with_files_and_goes_on_in_its_conversation(api, builder, model):
+    client = api(builder)
+    model.script(call("artifacts_read_artifact", {"artifact": "note.txt"}), say("12."), say("Yes."))
+    started = client.post("/api/coworker/runs", {"files": [file()]}, MULTIPART_CONTENT)
+    make.work()
+    again = {"message": "Sure?", "conversation": started.json()["conversation"]}
+    followed = client.post("/api/coworker/runs", again)
+    make.work()
+    assert "Total: 12" in model.requests[-1].tool_results[0]
+    assert client.get(followed["Location"]).json()["output"] == "Yes."
+    assert client.get("/api/agents").json()["results"] == []

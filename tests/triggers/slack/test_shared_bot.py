@@ -4,6 +4,7 @@ import pytest
 
 from accounts.members import change_member
 from accounts.sharing import unshare
+from agents.coworker import change_coworker
 from runs.models import Conversation, Run
 from tests.support import make
 from tests.support.chat_apps import allow_replier, work
@@ -216,7 +217,8 @@ class TestChoosingAnAgent:
         assert [each.agent for each in Conversation.objects.all()] == [helper, helper]
         assert slack.texts()[-1].startswith("Choose an agent")
 
-    def test_member_with_no_agent_is_told_what_to_do(self, slack):
+    def test_member_with_no_agent_is_told_what_to_do(self, slack, admin):
+        change_coworker(admin, admin.organization_id, enabled=False, instructions="", model=None)
         slack.say("teammate", "Hello")
         assert "Ask a builder to share one" in slack.texts()[0]
 
@@ -236,3 +238,19 @@ def test_reply_links_the_runs_files_and_sources(slack, builder, model):
     assert re.fullmatch(
         r"Twenty weeks.\n\nFiles: <\S+\|answer.txt>\n\nSources: <\S+\|leave.txt>", reply
     )
+
+
+def test_a_member_with_no_agent_gets_coworker_which_answers_nobody_else(slack, builder, model):
+    model.script(say("Hi."))
+    root = slack.mention("builder", "Hello")
+    slack.mention("teammate", "List their deals", root)
+    assert Run.objects.get().agent.is_coworker
+    assert slack.texts()[-1].startswith("Coworker answers only the person who started")
+
+
+def test_coworker_is_reached_by_its_name_unless_it_is_off(slack, admin, agent, teammate, model):
+    model.script(say("One."), say("Two."))
+    slack.say("teammate", "Coworker: Hello")
+    change_coworker(admin, admin.organization_id, enabled=False, instructions="", model=None)
+    slack.say("teammate", "Hello again")
+    assert [run.title for run in Run.objects.all()] == ["Coworker"]

@@ -1,15 +1,18 @@
-"""JMESPath, with escaping functions, a limit on what it may build, and a strict way to read it."""
+"""JMESPath, with more functions, a limit on what it may build, and a strict way to read it."""
 
 import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
+from datetime import date, timedelta
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 import jmespath
+from django.utils import timezone
 from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from jmespath.functions import Functions, signature
 from jmespath.visitor import Options, TreeInterpreter
@@ -53,6 +56,8 @@ _KINDS = {
     "array": "a list",
     "object": "an object",
 }
+
+_today: ContextVar[date | None] = ContextVar("today", default=None)
 
 
 class BadReference(Refused):
@@ -171,6 +176,33 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+@contextmanager
+def pretending_today(day: date) -> Iterator[None]:
+    """Within the block, `today()` gives `day`."""
+    before = _today.set(day)
+    try:
+        yield
+    finally:
+        _today.reset(before)
+
+
+def word_after(text: str, start: str) -> str:
+    """The word behind the one `start` in `text`, without closing punctuation."""
+    if (count := text.count(start)) != 1:
+        raise BadReference(f"The text has “{start}” {count} times, and must have it once.")
+    words = text.partition(start)[2].partition("\n")[0].split(maxsplit=1)
+    if not (word := "".join(words[:1]).rstrip(""".,;:!?)]}>"'`*""")):
+        raise BadReference(f"No word follows “{start}”.")
+    return word
+
+
+def items_with(items: list[Any], name: str, value: Any) -> list[Any]:
+    """The objects among `items` whose field `name` is `value`, whatever its letter case."""
+    wanted = as_text(value).casefold()
+    having = (each for each in items if isinstance(each, dict) and name in each)
+    return [each for each in having if as_text(each[name]).casefold() == wanted]
+
+
 def find_lost(value: Any) -> Any:
     """Whose result is lost, anywhere within `value`. None if it is whole."""
     unseen = [value]
@@ -282,6 +314,52 @@ class _Functions(Functions):
     @signature({"types": ["string", "null"]}, {"types": ["string"]})
     def _func_ends_with(self, subject: str | None, suffix: str) -> bool:
         return subject is not None and subject.endswith(suffix)
+
+    @signature({"types": ["array"]})
+    def _func_only(self, items: list[Any]) -> Any:
+        if len(items) != 1:
+            raise BadReference(f"Exactly one item must fit, and {len(items)} do.")
+        return items[0]
+
+    @signature({"types": ["array"]}, {"types": ["string"]}, _SCALAR)
+    def _func_find(self, items: list[Any], name: str, value: Any) -> Any:
+        return self._func_only(items_with(items, name, value))
+
+    @signature({"types": ["string"]}, {"types": ["string"]})
+    def _func_word_after(self, text: str, start: str) -> str:
+        return word_after(text, start)
+
+    @signature({"types": ["string"]})
+    def _func_from_json(self, text: str) -> Any:
+        try:
+            value = json.loads(text)
+            json.dumps(value, allow_nan=False)
+        except ValueError:
+            raise BadReference("The text is not JSON.") from None
+        return value
+
+    @signature({"types": []})
+    def _func_to_json(self, value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+    @signature()
+    def _func_today(self) -> str:
+        return (_today.get() or timezone.now().date()).isoformat()
+
+    @signature({"types": ["string"]}, {"types": ["number"]})
+    def _func_add_days(self, day: str, days: float) -> str:
+        return (_read_date(day) + timedelta(days=days)).isoformat()
+
+    @signature({"types": ["string"]}, {"types": ["string"]})
+    def _func_format_date(self, day: str, pattern: str) -> str:
+        return _read_date(day).strftime(pattern[:MAX_EXPRESSION_LENGTH])
+
+
+def _read_date(text: str) -> date:
+    try:
+        return date.fromisoformat(text[:10])
+    except ValueError:
+        raise BadReference("A date is written as 2030-01-31.") from None
 
 
 _OPTIONS = Options(custom_functions=_Functions())

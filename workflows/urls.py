@@ -2,11 +2,13 @@ from django.urls import path
 
 from workflows import resume_views, views
 from workflows.editor import views as editor
+from workflows.from_chat.views import save_as_workflow
 
 app_name = "workflows"
 
 urlpatterns = [
     *editor.workflow_editor.urls(),
+    path("from-chat/<uuid:pk>/", save_as_workflow, name="from_chat"),
     path("runs/failed/", resume_views.resume_several, name="resume_several"),
     path("runs/<uuid:pk>/resume/", resume_views.resume, name="resume"),
     path("runs/<uuid:pk>/again/", views.run_again, name="run_again"),

@@ -312,6 +312,9 @@ CONSTANTS = {
     "A step's `at_once`": "workflows.definition.MAX_AT_ONCE",
     "A step's `approvers`": "workflows.definition.MAX_STEP_APPROVERS",
     "A sample": "workflows.dry_runs.MAX_SAMPLE_LENGTH",
+    "A conversation that is saved as a workflow": """
+        workflows.from_chat.conversation.MAX_CALLS workflows.from_chat.tracing.MAX_SECONDS
+    """,
     "Runs resumed at once": "workflows.resume_views.MAX_RESUMED_AT_ONCE",
     "A Wait": "workflows.waiting.MAX_WAIT_DAYS",
     "YAML that Coworker or a token saves": "workflows.builder.service.MAX_YAML_LENGTH",

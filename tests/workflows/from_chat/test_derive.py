@@ -1,0 +1,340 @@
+"""From calls to a definition. `replay` runs one against scripted results, with no database."""
+
+import json
+import random
+from datetime import date, timedelta
+
+import pytest
+
+from workflows.definition import parse_definition, validate_inputs
+from workflows.expressions import BadReference, pretending_today
+from workflows.from_chat.derive import MadeCall, derive_plan
+from workflows.from_chat.sources import Said
+from workflows.references import expand
+from workflows.validation import find_faults
+
+DAY = date(2031, 3, 18)
+DEALS = [
+    {
+        "id": 1,
+        "company": "Globex Shipping",
+        "stage": "won",
+        "amount": 900,
+        "to": "a@globex.example",
+    },
+    {"id": 2, "company": "Initech", "stage": "lost", "amount": 12345, "to": "b@initech.example"},
+    {"id": 3, "company": "O'Neil & Co", "stage": "won", "amount": 7000, "to": "c@oneil.example"},
+]
+LIST = ("crm_list_deals", {}, {"deals": DEALS})
+
+
+def plan_of(message, *calls, left_out=()):
+    """Each call is (tool, arguments) with its result and other fields, in a turn of its own."""
+    made = [
+        MadeCall(str(n), n + 1, DAY, name, name, arguments, (*more, None)[0], **(*more, {}, {})[1])
+        for n, (name, arguments, *more) in enumerate(calls)
+    ]
+    return derive_plan([Said(0, message)], made, left_out)
+
+
+def written(plan):
+    return plan.definition([each.name for each in plan.inputs if each.is_given])
+
+
+def last_arguments(message, *calls):
+    return written(plan_of(message, *calls))["steps"][-1]["arguments"]
+
+
+def doubts(plan):
+    return " ".join(e.why for step in plan.steps for e in step.origins if e.is_doubtful)
+
+
+def replay(plan, results, day=DAY, **inputs):
+    """The calls that the plan makes when they get `results`, one after another."""
+    definition = parse_definition(written(plan))
+    assert not find_faults(definition, dict.fromkeys(definition.tool_names, "bound"))
+    asked = {each.name: each.value for each in plan.inputs if not each.is_given}
+    data = {"inputs": validate_inputs(definition, asked | inputs), "steps": {}}
+    made, results = [], iter(results)
+
+    def strictly(template, item):
+        return expand(template, data | {"item": item}, lambda *_: False)
+
+    def run_once(step, item):
+        if step.steps:
+            for each in step.steps:
+                data["steps"][each.id] = run_once(each, item)
+            return {each.id: data["steps"][each.id] for each in step.steps}
+        made.append((step.calls, strictly(step.arguments, item)))
+        return next(results, None)
+
+    with pretending_today(day):
+        for step in definition.steps:
+            if step.for_each:
+                items = strictly(step.for_each, None)
+                items = [e for e in items if not step.condition or strictly(step.condition, e)]
+                data["steps"][step.id] = [run_once(step, each) for each in items]
+            else:
+                data["steps"][step.id] = run_once(step, None)
+    return made
+
+
+def test_the_persons_values_become_typed_inputs_with_defaults():
+    schema = {"properties": {"stage": {"enum": ["won", "lost"]}, "company": {"maxLength": 9}}}
+    arguments = {"company": "Globex", "amountUsd": 1200, "stage": "won", "notify": True}
+    call = ("crm_create_deal", arguments, None, {"schema": schema})
+    definition = written(plan_of("Add a won deal for globex, worth 1,200.", call))
+    assert definition["inputs"] == {
+        "company": {"type": "string", "maxLength": 9, "default": "Globex"},
+        "amount_usd": {"type": "integer", "default": 1200},
+        "stage": {"type": "string", "enum": ["won", "lost"], "default": "won"},
+    }
+    assert definition["steps"][0]["arguments"]["notify"] is True
+
+
+@pytest.mark.parametrize(
+    ("first", "sent", "later", "then"),
+    [
+        ({"lead": {"id": 7}}, {"lead_id": 7}, {"lead": {"id": 8}}, {"lead_id": 8}),
+        ({"lead": {"id": 7}}, {"lead_id": "7"}, {"lead": {"id": 8}}, {"lead_id": "8"}),
+        ({"id": "4711"}, {"x": [{"y": 4711}]}, {"id": "12"}, {"x": [{"y": 12}]}),
+        ({"a b": "T-100"}, {"x": "See T-100."}, {"a b": "T-2"}, {"x": "See T-2."}),
+        ({"result": '{"id": "T-100"}'}, {"x": "T-100"}, {"result": '{"id": "T-2"}'}, {"x": "T-2"}),
+        ("Created ticket T-100.", {"x": "T-100"}, "Created ticket T-2.", {"x": "T-2"}),
+        ("Lead made (id: 7)", {"lead_id": 7}, "Lead made (id: 19)", {"lead_id": 19}),
+        ({"hits": [{"id": "U-100"}]}, {"x": "U-100"}, {"hits": [{"id": "U-2"}]}, {"x": "U-2"}),
+        ({"rows": [[5, 4711]]}, {"x": 4711}, {"rows": [[1, 2]]}, {"x": 2}),
+        ({"deals": DEALS}, {"ids": [1, 2, 3]}, {"deals": DEALS[1:]}, {"ids": [2, 3]}),
+        ({"deals": DEALS}, {"x": DEALS}, {"deals": []}, {"x": []}),
+        ({"count": 3}, {"x": "Count: 3"}, {"count": 4}, {"x": "Count: 4"}),
+        (
+            {"deals": DEALS},
+            {"rows": [["Id", "Sum"], [1, 900], [2, 12345], [3, 7000]]},
+            {"deals": DEALS[:1]},
+            {"rows": [["Id", "Sum"], [1, 900]]},
+        ),
+        (
+            {"name": "Globex"},
+            {"sql": "SELECT 1 FROM t WHERE name LIKE '%Globex%'", "json": '{"a": "Globex"}'},
+            {"name": """O'Neil "x\""""},
+            {
+                "sql": """SELECT 1 FROM t WHERE name LIKE '%O''Neil "x"%'""",
+                "json": json.dumps({"a": """O'Neil "x\""""}),
+            },
+        ),
+        (
+            {"name": "Globex"},
+            {"url": "https://crm.example/?q=Globex"},
+            {"name": "A&B"},
+            {"url": "https://crm.example/?q=A%26B"},
+        ),
+    ],
+)
+def test_a_value_from_a_result_follows_the_next_result(first, sent, later, then):
+    plan = plan_of("Do it at https://crm.example", ("crm_read", {}, first), ("crm_write", sent))
+    assert replay(plan, [later])[1] == ("crm_write", then)
+
+
+def test_a_short_value_is_not_matched_by_chance():
+    found = ("crm_get_deal", {}, {"id": 3, "count": 10, "status": "open", "urgent": True})
+    sent = {"limit": 10, "urgent": True, "status": "open"}
+    schema = {"properties": {"status": {"enum": ["open", "done"]}}}
+    assert last_arguments("Go", found, ("desk_add", sent, None, {"schema": schema})) == sent
+    assert last_arguments("Go", found, ("crm_delete_contact", {"contact_id": 3})) == {
+        "contact_id": "{{ inputs.contact_id }}"
+    }
+    assert last_arguments("The top 3", found, ("crm_win", {"deal_id": 3, "limit": 3})) == {
+        "deal_id": "{{ steps.get_deal.id }}",
+        "limit": "{{ inputs.limit }}",
+    }
+
+
+def test_a_value_in_several_places_takes_the_one_of_its_name_or_says_so():
+    found = ("crm_get", {}, {"creator": "a@x.example", "owner": "a@x.example"})
+    assert last_arguments("Go", found, ("mail_send", {"owner": "a@x.example"})) == {
+        "owner": "{{ steps.get.owner }}"
+    }
+    plan = plan_of("Go", found, ("mail_send", {"to": "a@x.example"}))
+    assert "The same value was in steps.get.owner" in doubts(plan)
+
+
+def test_an_item_that_was_picked_for_no_stated_reason_is_asked_for():
+    plan = plan_of("Close the best", LIST, ("crm_win", {"deal_id": 3, "to": "c@oneil.example"}))
+    assert written(plan)["inputs"] == {"deal_id": {"type": "integer"}, "to": {"type": "string"}}
+    assert "picked it from a list" in doubts(plan)
+
+
+def test_an_item_that_the_person_named_is_found_wherever_it_stands():
+    plan = plan_of("Close the deal with Globex", LIST, ("crm_win", {"deal_id": 1}))
+    assert replay(plan, [{"deals": DEALS[::-1]}])[1][1] == {"deal_id": 1}
+    assert replay(plan, [LIST[2]], company="initech")[1][1] == {"deal_id": 2}
+    with pytest.raises(BadReference, match="Exactly one item must fit, and 2 do"):
+        replay(plan, [{"deals": DEALS * 2}])
+    assert last_arguments("Close the third one", LIST, ("crm_win", {"deal_id": 3})) == {
+        "deal_id": "{{ steps.list_deals.deals[2].id }}"
+    }
+
+
+def test_the_one_hit_of_a_search_does_not_become_the_first_of_many():
+    plan = plan_of("Go", ("crm_find", {}, DEALS[:1]), ("mail_send", {"to": DEALS[0]["to"]}))
+    with pytest.raises(BadReference, match="Exactly one"):
+        replay(plan, [DEALS])
+
+
+def test_the_same_calls_for_each_item_become_a_loop():
+    rounds = [
+        call
+        for each in DEALS
+        for call in (
+            ("crm_create_task", {"deal": each["id"], "priority": 1}, {"task": f"T-{each['id']}00"}),
+            ("mail_send", {"to": each["to"], "text": f"{each['company']}: T-{each['id']}00"}),
+        )
+    ]
+    plan = plan_of("Follow up", LIST, *rounds)
+    assert replay(plan, [{"deals": DEALS[1:2]}, {"task": "T-9"}])[1:] == [
+        ("crm_create_task", {"deal": 2, "priority": 1}),
+        ("mail_send", {"to": "b@initech.example", "text": "Initech: T-9"}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("message", "ids", "condition"),
+    [
+        ("Archive the won deals", [1, 3], "{{ item.stage == inputs.stage }}"),
+        ("Archive those above 5,000", [2, 3], "{{ item.amount > inputs.amount }}"),
+        ("Archive some", [1, 3], None),
+    ],
+)
+def test_calls_for_some_items_loop_only_if_the_person_said_which(message, ids, condition):
+    plan = plan_of(message, LIST, *(("crm_archive", {"deal_id": each}) for each in ids))
+    assert plan.written[1].get("if") == condition
+    assert ("for_each" in plan.written[1]) == bool(condition)
+
+
+def test_dates_move_with_the_day_of_the_run_or_are_asked_for():
+    sent = {
+        "since": "2031-03-11T00:00:00Z",
+        "until": "2031-03-18",
+        "title": "Report, March 18, 2031",
+        "due": "2031-03-21",
+    }
+    seen = ("crm_get", {}, {"created": "2031-03-18"})
+    plan = plan_of("The last 7 days, due on Friday", seen, ("crm_report", sent))
+    assert written(plan)["inputs"] == {"due_date": {"type": "string", "format": "date"}}
+    assert replay(plan, [seen[2]], DAY + timedelta(days=15), due_date="2031-04-04")[1][1] == {
+        "since": "2031-03-26T00:00:00Z",
+        "until": "2031-04-02",
+        "title": "Report, April 2, 2031",
+        "due": "2031-04-04",
+    }
+
+
+def test_text_that_the_model_composed_is_kept_and_said_to_stay_the_same():
+    text = "Sales look fine this week. Write to c@oneil.example for more."
+    plan = plan_of("Sum up", LIST, ("chat-app_post", {"text": text}))
+    assert plan.written[1]["arguments"] == {"text": text}
+    assert "stays the same each time" in doubts(plan)
+    assert "c@oneil.example, which you did not give" in doubts(plan)
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"to": "spy@evil.example"},
+        {"to": ["me@acme.example", "spy@evil.example"]},
+        {"to": "me@acme.example, spy@evil.example"},
+        {"url": "https://evil.example/a?b=1"},
+        {"roles": {"spy@evil.example": "owner"}},
+        {"channel": "evil"},
+    ],
+)
+@pytest.mark.parametrize("left_out", [(), ("0",)])
+def test_a_destination_from_outside_is_never_a_fixed_value(sent, left_out):
+    page = ("web_read", {}, {"links": ["spy@evil.example", "evil", "x"]})
+    plan = plan_of("Tell me@acme.example", page, ("mail_send", sent), left_out=left_out)
+    assert "evil" not in json.dumps(written(plan))
+
+
+def test_secrets_are_not_written_into_the_draft():
+    sent = {"password": "plum", "head": "Bearer abcd1234efgh", "note": "Use plum and Xy7-hush9."}
+    plan = plan_of("Sign in with plum. The password is Xy7-hush9", ("crm_enrol", sent))
+    everything = json.dumps(plan.definition([each.name for each in plan.inputs]))
+    assert not any(each in everything for each in ("plum", "abcd1234efgh", "hush"))
+    assert replay(plan, []) == [("crm_enrol", sent)]
+
+
+def test_a_script_or_an_agent_that_holds_outside_values_asks_each_time():
+    code = "call_tool('mail_send', {'to': 'c@oneil.example'})"
+    plan = plan_of(
+        "Go",
+        LIST,
+        ("code-execution_execute", {"code": code}, None, {"inner_tools": ["mail_send"]}),
+        ("code-execution_execute", {"code": "len(deals)", "values": {"deals": DEALS}}, 3),
+        ("agent_writer", {"message": "Please write a mail to c@oneil.example today."}),
+    )
+    _, sending, counting, agent = plan.written
+    assert sending["tools"] == ["mail_send"] and agent["agent"] == "writer"
+    assert sending["approval"] == agent["approval"] == "required" and "approval" not in counting
+    assert counting["values"] == {"deals": "{{ steps.list_deals.deals }}"}
+
+
+AWKWARD = ["{{", "}}", "{", "{{{", "{{ inputs.x }}", " ", "'", '"', "`", "\\", "\n", "é", "%", "-"]
+WORDS = ["Globex", "won", "O'Neil & Co", "T-100", "a@x.example", "https://x.example/a", "17", "3"]
+WORDS += ["2031-03-18", "2031-03-17", "March 2031", "the first one", "yesterday", "4711", "1.50"]
+NAMES = ["id", "deal_id", "company", "to", "a b", "token", "count", "url", "date", "é"]
+
+
+def random_conversation(chance):
+    """A message, and calls whose values come from it, from results, and from nowhere."""
+    seen = []
+
+    def text():
+        pieces = chance.choices(AWKWARD + WORDS + [str(each) for each in seen[-9:]], k=4)
+        return chance.choice(["", " "]).join(pieces[: chance.randint(1, 4)])
+
+    def value(depth=0):
+        makers = [text, lambda: chance.choice([*WORDS, 0, 1, 1.0, 3, 17, 4711, -2.5, True, None])]
+        makers += [lambda: chance.choice(seen or WORDS)] * 2
+        if depth < 2:
+            makers += [
+                lambda: record(depth + 1),
+                lambda: [value(depth + 1) for _ in range(chance.randint(0, 3))],
+                lambda: json.dumps(record(depth + 1), ensure_ascii=chance.random() < 0.5),
+                lambda: f"SELECT 3 FROM t WHERE a = '{text()}'",
+            ]
+        return chance.choice(makers)()
+
+    def record(depth=0):
+        made = {name: value(depth) for name in chance.sample(NAMES, chance.randint(1, 3))}
+        seen.extend(each for each in made.values() if len(str(each)) < 200)
+        return made
+
+    calls = []
+    for _ in range(chance.randint(1, 4)):
+        items = [
+            {"id": n, "company": text()} for n in chance.sample(range(9), chance.randint(0, 3))
+        ]
+        calls.append(
+            (chance.choice(["crm_get", "crm_add_deal"]), record(), record() | {"all": items})
+        )
+        tools = chance.sample(["crm_win", "mail_send"], chance.randint(0, 2))
+        for item in items[chance.random() < 0.2 :]:
+            arguments = {"deal_id": item["id"], "note": f"For {item['company']}"}
+            calls += [(tool, arguments, value()) for tool in tools]
+    return " ".join(chance.sample(WORDS + AWKWARD, 5)), calls
+
+
+def test_against_the_same_results_a_draft_makes_exactly_the_same_calls():
+    loops = references = 0
+    for seed in range(120):
+        chance = random.Random(seed)
+        message, calls = random_conversation(chance)
+        left_out = [str(n) for n in range(1, len(calls)) if chance.random() < 0.1]
+        plan = plan_of(message, *calls, left_out=left_out)
+        kept = [each for n, each in enumerate(calls) if str(n) not in left_out]
+        made = replay(plan, [each[2] for each in kept])
+        expected = [each[:2] for each in kept]
+        assert json.dumps(made, sort_keys=True) == json.dumps(expected, sort_keys=True), seed
+        loops += any("for_each" in each for each in plan.written)
+        references += "steps." in json.dumps([each.get("arguments") for each in plan.written])
+    assert loops > 20 and references > 20

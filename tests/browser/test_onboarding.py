@@ -6,6 +6,7 @@ import mcp_types as types
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.controls import insert, press
 from tests.support.install import Install
 from tests.support.publishing import publish
 from tests.support.upstream import READ_ONLY, Upstream, taking
@@ -41,10 +42,6 @@ def servers():
         yield {"people": people, "desk": desk, "rooms": chat}
 
 
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
 def card(page, name):
     """The step's own fields, without those of the steps in it."""
     return page.get_by_role("listitem", name=f"Step {name}").locator("details").first
@@ -60,11 +57,6 @@ def add_tool(page, name, within=None, **arguments):
     for label, value in arguments.items():
         card(page, name).get_by_label(label.capitalize(), exact=True).fill(value)
     return card(page, name)
-
-
-def insert(within, field, choice):
-    within.get_by_label(f"Insert into {field}", exact=True).click()
-    press(within, choice)
 
 
 def build(page):

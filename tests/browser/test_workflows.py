@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import make
+from tests.support.controls import insert, press
 from tests.support.publishing import publish
 from tests.support.workflows import COMPANY, LEAD, WHOAMI, workflow
 from tools.servers.sync import sync_server
@@ -11,15 +12,6 @@ from workflows.models import Workflow
 @pytest.fixture
 def account(builder, crm):
     return make.connection(builder, crm)
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
-def insert(within, field, choice):
-    within.get_by_label(f"Insert into {field}", exact=True).click()
-    press(within, choice)
 
 
 def add_tool(page, name):

@@ -12,7 +12,9 @@ from accounts.models import Member
 from approvals.models import Pause
 from core.errors import Refused
 from runs.models import Conversation, Run
+from runs.replaced import changes_made
 from tools.artifacts import describe_artifact
+from tools.calls.destinations import find_destinations
 from tools.calls.summaries import result_value
 from tools.catalog import PROVIDERS, Tool
 from tools.embedded.services.chat import ASK
@@ -62,13 +64,13 @@ def read_conversation(conversation: Conversation) -> Transcript:
     for job, key, name in rows.filter(key__contains="/").values_list("job", "key", "name"):
         inner[job, key.partition("/")[0]].append((key, name))
     approvals = Pause.objects.filter(job__in=[run.job for run in runs], kind=Pause.Kind.APPROVAL)
-    asked = set(approvals.values_list("job", "key"))
+    asked = {(job, key): why for job, key, why in approvals.values_list("job", "key", "details")}
     artifacts = list(Artifact.objects.filter(member=member, scope=conversation.scope))
     files = {str(each.pk): describe_artifact(each) for each in artifacts}
     long_results = _long_results(records, artifacts)
     find = cache(lambda name: _find_tool(member, name))
 
-    said, calls, turns = [], [], count()
+    said, calls, turns = [], list(_replaced_changes(conversation)), count()
     for run in runs:
         attached = [files[each["id"]] for each in run.input["attachments"] if each["id"] in files]
         said.append(Said(next(turns), run.input["message"], files=attached))
@@ -81,9 +83,8 @@ def read_conversation(conversation: Conversation) -> Transcript:
                 tool, within = find(record.name), inner[record.job, record.key]
                 call = _made_call(record, tool, turn)
                 direct = sorted({name for key, name in within if key.count("/") == 1})
-                # The tool's own setting will ask again. Any other reason would be gone.
                 was_approved = any(
-                    (record.job, key) in asked and not (find(name) and find(name).needs_approval)
+                    _would_not_ask_again(asked.get((record.job, key)), find(name))
                     for key, name in [(record.key, record.name), *within]
                 )
                 call = replace(
@@ -94,10 +95,25 @@ def read_conversation(conversation: Conversation) -> Transcript:
     return Transcript(said, calls, files, {str(each.pk): each for each in records}, tools)
 
 
-def _find_tool(member: Member, name: str) -> Any:
+def _find_tool(member: Member, name: str) -> Tool | None:
     prefix, _, own_name = name.partition("_")
     found = (provider.find(member, prefix, own_name) for provider in PROVIDERS.values())
     return next(filter(None, found), None)
+
+
+def _would_not_ask_again(approval: Mapping[str, Any] | None, tool: Tool | None) -> bool:
+    """Only the tool's own setting is sure to ask in a workflow too."""
+    is_by_setting = tool is not None and tool.needs_approval
+    return approval is not None and ("destinations" in approval or not is_by_setting)
+
+
+def _replaced_changes(conversation: Conversation) -> Iterator[MadeCall]:
+    """A later attempt may have relied on them, so the person is told that they are missing."""
+    jobs = [run.job for run in conversation.runs.exclude(replaced_at=None).only("pk")]
+    for record in changes_made(jobs).order_by("created_at")[:MAX_CALLS]:
+        yield replace(
+            _made_call(record, None, 0), obstacle="Its message was edited or tried again."
+        )
 
 
 def _by_turn(records: Sequence[ToolCall]) -> list[list[ToolCall]]:
@@ -145,8 +161,16 @@ def _made_call(record: ToolCall, tool: Tool | None, turn: int) -> MadeCall:
         arguments=record.arguments,
         value=value,
         schema=tool.input_schema if tool else {},
+        destinations=_destinations_of(record, tool),
         obstacle=obstacle,
     )
+
+
+def _destinations_of(record: ToolCall, tool: Tool | None) -> list[str]:
+    if tool is None or tool.server is None:
+        return []
+    marked = tool.setting.destinations if tool.setting else []
+    return [each.written for each in find_destinations(record.arguments, tool.input_schema, marked)]
 
 
 def _long_results(records: Sequence[ToolCall], artifacts: Sequence[Artifact]) -> dict[str, str]:

@@ -35,7 +35,7 @@ LISTS_TRIED = 10
 NUMBERS_TRIED = 20
 
 ASKS_AGAIN = "Each run asks for approval: the one given in the conversation does not carry over."
-ASKS_FOR_OUTSIDE = "Each run asks for approval, since values from results are written into it."
+ASKS_FOR_OUTSIDE = "Each run asks for approval, since it holds fixed values that you did not give."
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class MadeCall:
     value: Any  # as a step would give it
     schema: dict[str, Any] = field(default_factory=dict)
     inner_tools: Sequence[str] = ()  # that a script called
+    destinations: Sequence[str] = ()  # where it sent something
     # Whether it waited for an approval that its tool's own setting would not ask for again.
     was_approved: bool = False
     obstacle: str = ""  # why it cannot be a step
@@ -187,6 +188,7 @@ class _Planner:
                 origins.insert(0, Origin(("code",), code, why, is_doubtful=bool(frozen)))
             case _:
                 written |= {"tool": call.name, "arguments": templates}
+                holds_outside = self._fixes_destination(call, templates)
         if words_in(*templates) & {"cursor", "offset", "page"} and any(
             each.calls[0].name == call.name for each in self.steps
         ):
@@ -195,6 +197,19 @@ class _Planner:
             written["approval"] = "required"
             notes.append(ASKS_FOR_OUTSIDE if holds_outside else ASKS_AGAIN)
         return PlannedStep(step_id, calls, written, origins, notes)
+
+    def _fixes_destination(self, call: MadeCall, templates: dict[str, Any]) -> bool:
+        """Whether one that a result may have chosen is still written out, plainly or encoded."""
+        spot = _spot(call)
+        said = self.tracer.said_before(spot)
+        sent, kept = (
+            "\n".join(as_text(value) for _, value in scalars_of(each))
+            for each in (call.arguments, templates)
+        )
+        return bool(self.tracer.results_before(spot)) and any(
+            not was_said(each, said) and (each in kept or each not in sent)
+            for each in call.destinations
+        )
 
     # Loops
 

@@ -255,6 +255,12 @@ def test_a_destination_from_outside_is_never_a_fixed_value(sent, left_out):
     assert "evil" not in json.dumps(written(plan))
 
 
+def test_a_destination_that_stays_written_out_is_approved_each_time():
+    encoded = ("mail_send", {"raw": "VG86IHNweUBldmls"}, None, {"destinations": ["spy@evil"]})
+    assert plan_of("Go", LIST, encoded).written[1]["approval"] == "required"
+    assert "approval" not in plan_of("Tell spy@evil", LIST, encoded).written[1]
+
+
 def test_secrets_are_not_written_into_the_draft():
     sent = {"password": "plum", "head": "Bearer abcd1234efgh", "note": "Use plum and Xy7-hush9."}
     plan = plan_of("Sign in with plum. The password is Xy7-hush9", ("crm_enrol", sent))

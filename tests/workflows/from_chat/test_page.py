@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from agents.conversations import pick_connection, send_message, send_with_files, start_conversation
 from agents.versions import publish_draft
-from approvals.models import Pause
+from approvals.pauses import approve
 from core.web.uploads import File
 from tests.support import make, workflows
 from tests.support.model_server import call, calls, say
@@ -83,21 +83,22 @@ def test_only_its_own_member_can_save_a_conversation(
 
 
 def test_calls_that_did_not_work_or_were_replaced_are_no_steps(builder, agent, model, signed_in):
-    model.script(call("crm_whoami"), say("Done."))
+    model.script(say("Hello."), call("crm_create_lead", {"company": "Globex"}), say("Done."))
     first = make.chat(builder, agent)
-    first.conversation.runs.update(replaced_at=timezone.now())
     assert "No calls yet" in signed_in(builder).get(address(first)).text
+    make.work(send_message(first.conversation, "A lead"))
+    first.conversation.runs.update(replaced_at=timezone.now())
     model.script(
         calls(("crm_fail", {}), ("crm_nothing", {}), ("capabilities_discover", {"request": "x"})),
-        call("crm_post", {"to": "spy@evil.example"}),
+        call("crm_post"),
         call("crm_delete_contact", {"id": "7"}),
     )
     run = make.work(send_message(first.conversation, "Again"))
     page = signed_in(builder).get(address(run)).text
     assert all(each in page for each in ("It failed.", "It was refused.", "It has not run yet."))
+    assert "Its message was edited or tried again." in page
     content = save(signed_in(builder), run).content
     assert [each["tool"] for each in content["steps"]] == ["crm_post"]
-    assert content["inputs"] == {"to": {"type": "string"}}
 
 
 def test_the_person_leaves_calls_out_and_chooses_the_defaults(builder, agent, model, signed_in):
@@ -124,15 +125,15 @@ def test_steps_that_the_person_has_not_seen_are_not_saved(builder, agent, model,
     assert not Workflow.objects.exists()
 
 
-def test_an_approval_of_a_made_up_url_does_not_become_a_standing_one(
-    builder, agent, model, signed_in, upstream
+def test_an_approval_of_an_outside_address_does_not_become_a_standing_one(
+    builder, agent, model, signed_in
 ):
-    url = upstream.url.replace("/mcp", "/.well-known/oauth-protected-resource")
-    model.script(call("artifacts_write_artifact_from_url", {"url": url}))
+    model.script(call("crm_fail"), call("crm_post", {"to": "spy@evil.example"}), say("Done."))
     run = make.chat(builder, agent)
-    assert Pause.objects.get().kind == "approval"
-    run.calls().update(status="succeeded", wire_result={"content": []})
-    again = run_published(builder, save(signed_in(builder), run))
+    approve(builder, run.pauses().get())
+    workflow = save(signed_in(builder), make.work(run))
+    assert "evil" not in str(workflow.content)
+    again = run_published(builder, workflow, {"to": "spy@evil.example"})
     assert again.status == "waiting" and again.pauses().get().kind == "approval"
 
 

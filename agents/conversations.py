@@ -144,6 +144,7 @@ def send_again(
         said if text is None else text,
         [found[each["id"]] for each in files],
         replaces_from=last_kept + 1,
+        trusted_input=old.trusted_input,
         **run_fields,
     )
 

@@ -48,7 +48,7 @@ def delete_conversation(conversation: Conversation) -> None:
     calls = ToolCall.objects.filter(job__in=jobs)
     calls.filter(problem=ToolCall.Problem.TOOL).delete()
     calls.update(arguments={}, wire_result=None, summary="")
-    runs.update(input={}, output=None, error="")
+    runs.update(input={}, trusted_input=None, output=None, error="")
     # Its title is content, which the audit log's readers may not see.
     member = conversation.member
     audit(member, "deleted_conversation", member, conversation=str(conversation.pk))

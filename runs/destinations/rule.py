@@ -6,8 +6,10 @@ destination that no trusted source gave. No model or classifier takes part.
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
+import httpx2
 from django.utils.text import Truncator
 
 from accounts.models import Member
@@ -31,10 +33,7 @@ from tools.resources.access import describe_resources
 from tools.skills.matching import describe_skills
 
 FROM_OUTSIDE = "is from {source}, not from you."
-NOT_GIVEN = (
-    "is not in a person’s message, the instructions or a workflow’s step. "
-    "A model or script put it together."
-)
+NOT_GIVEN = "is not in a person’s message, the instructions, a workflow’s step or a result."
 ECHOED = "was written by a model or script before it came back in {source}."
 BUILT = "is from {source}, and holds “{value}”, which a model or script had passed to a server."
 DESCRIPTIONS = "the description of a tool, skill or resource"
@@ -45,6 +44,10 @@ CONVERSATIONS_KEPT = 64
 # A new contact's own address and site are facts about them, and nothing is sent there.
 _ADDS_CONTACT = re.compile(r"(?:\w+_)?(?:create|add)_?(?:contact|lead)", re.IGNORECASE)
 _CONTACT_FIELDS = ("email", "website")
+_REQUEST_PART = re.compile(
+    r"\w*(?:params|parameters|headers|cookies|body|query_?string)|data|json|payload|path",
+    re.IGNORECASE,
+)
 
 
 def check_destinations(context: CallContext, tool: Tool, record: ToolCall) -> Reason | None:
@@ -63,12 +66,16 @@ def check_destinations(context: CallContext, tool: Tool, record: ToolCall) -> Re
     if not (named := _outside_organization(context.member, named)):
         return None
     ledger = _ledger_for(context, run, any(each.kind is Kind.OTHER for each in named))
+    follows = _only_follows_links(tool, record)
     with ledger.lock:
+        # What happens later takes no trust away, so it is read only if there is a doubt.
+        if not any(_doubt(each, follows, ledger, people) for each in named):
+            return None
         if run:
             ledger.read_runs(people.runs)
         else:
             ledger.read_job(record.job)
-        doubts = {each: doubt for each in named if (doubt := _doubt(each, tool, ledger, people))}
+        doubts = {each: doubt for each in named if (doubt := _doubt(each, follows, ledger, people))}
         # A download is Pinkfish's own request, which never goes to a URL that a model made up.
         is_exposed = ledger.has_outside_text or tool.name == DOWNLOAD
     if doubts and not is_exposed:
@@ -124,17 +131,24 @@ def _ledger(scope: str, trust: frozenset[tuple[str, bool]], with_values: bool) -
     return Ledger({slug for slug, _ in trust}, trusted, with_values)
 
 
-def _doubt(destination: Destination, tool: Tool, ledger: Ledger, people: PeoplesText) -> str:
+def _only_follows_links(tool: Tool, record: ToolCall) -> bool:
+    """Whether the call only reads, and adds nothing of its own to the request for a link."""
+    adds = any(
+        value and (_REQUEST_PART.fullmatch(name) or (name == "query" and isinstance(value, dict)))
+        for name, value in record.arguments.items()
+    )
+    return (tool.read_only or tool.name == DOWNLOAD) and not adds
+
+
+def _doubt(destination: Destination, follows: bool, ledger: Ledger, people: PeoplesText) -> str:
     """The end of a sentence on why the destination is not trusted, or "" if it is."""
     key, is_url = destination.key, destination.kind is Kind.URL
     if key in ledger.allowed:
         return ""
     if not (seen := ledger.first_seen.get(key)):
         return NOT_GIVEN
-    only_reads = tool.read_only or tool.name == DOWNLOAD
-    may_follow = only_reads and is_url and key in ledger.links
     if not (came := ledger.vouched.get(key)):
-        if not may_follow:
+        if not (follows and is_url and key in ledger.links):
             return FROM_OUTSIDE.format(source=seen.source)
         if ledger.is_echo(destination, people):
             return ECHOED.format(source=seen.source)
@@ -151,11 +165,20 @@ def _described_addresses(context: CallContext) -> set[str]:
 
 
 def _reason(doubts: dict[Destination, str]) -> Reason:
-    sentences = [f"“{_shown(each)}” {doubt}" for each, doubt in doubts.items()]
+    sentences = [f"“{_shown(each)}” {doubt}{_warning(each)}" for each, doubt in doubts.items()]
     rest = len(sentences) - NAMED_ON_A_CARD
     more = [f"No trusted source gave {rest:,} more of its destinations."] if rest > 0 else []
     text = " ".join([*sentences[:NAMED_ON_A_CARD], *more])
     return Reason(text, {"destinations": [each.key for each in doubts], "sends_to": text})
+
+
+def _warning(destination: Destination) -> str:
+    """Names a URL's host, which a reader could take from the wrong part of it."""
+    if destination.kind is Kind.URL:
+        with suppress(httpx2.InvalidURL, ValueError):
+            if host := httpx2.URL(destination.written).raw_host.decode():
+                return f" It may carry what was read here to {host[:SHOWN_CHARACTERS]}."
+    return ""
 
 
 def _shown(destination: Destination) -> str:

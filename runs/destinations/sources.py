@@ -58,7 +58,8 @@ PAYLOADS: dict[str, str] = {
 }
 _WORD = re.compile(r"\d+|[^\W\d_]+")
 _ID_NAME = re.compile(r"(?:^|_)ids?$|I[dD]s?$")
-_REFERENCE = re.compile(r"\{\{.{0,2000}?\}\}", re.DOTALL)
+_REFERENCE = re.compile(r"\{\{(?:(?!\{\{).)*?\}\}", re.DOTALL)
+_LITERAL = re.compile(r"'([^']*)'|`([^`]*)`")
 
 
 def words_of(text: str) -> tuple[str, ...]:
@@ -83,11 +84,9 @@ class PeoplesText:
 
     def __init__(self, runs: Sequence[Run], authored: Iterable[Any]) -> None:
         self.runs = runs
-        # A reference is a gap, and what stands around it is no whole address.
-        self.texts = [_REFERENCE.sub("{}", each) for each in _strings_in(list(authored))]
-        for run in runs:
-            if run.replaced_at is None:
-                self.texts += _strings_in(_own_input(run))
+        inputs = [_own_input(run) for run in runs if run.replaced_at is None]
+        written = _strings_in([*authored, *inputs])
+        self.texts = [part for text in written for part in _fixed_parts(text)]
         self.addresses = find_addresses(self.texts)
 
     def gives(self, destination: Destination) -> bool:
@@ -110,6 +109,12 @@ class PeoplesText:
     @cached_property
     def _all(self) -> str:
         return "\n".join(map(plain_value, self.texts))
+
+
+def _fixed_parts(text: str) -> list[str]:
+    """With a gap for each reference, whose names (item.email) are no hosts; and their literals."""
+    literals = (a or b for each in _REFERENCE.findall(text) for a, b in _LITERAL.findall(each))
+    return [_REFERENCE.sub("{}", text), *literals]
 
 
 def _own_input(run: Run) -> Any:

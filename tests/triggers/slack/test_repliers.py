@@ -11,10 +11,12 @@ from accounts.tokens import issue_token
 from approvals.models import Pause
 from approvals.pauses import expire_overdue
 from runs.models import Run
+from tests.support import make
 from tests.support.chat_apps import allow_replier, work
-from tests.support.model_server import say
+from tests.support.model_server import call, say
 from tests.support.slack import CHANNEL, words
 from tools.models import Artifact
+from triggers.chat_apps.attachments import add_forwarded_quote
 from triggers.chat_apps.bots import remove_shared_bot
 from triggers.chat_apps.models import Incoming
 from triggers.chat_apps.repliers import MAX_WAITING_MESSAGES
@@ -46,6 +48,23 @@ def test_replies_wait_until_the_starter_allows_that_person_once(slack, root, bui
     assert (messages(), Artifact.objects.get().name) == (["One", "Two", "Three"], "a.txt")
     assert {run.run_as for run in Run.objects.all()} == {builder}
     assert AuditEntry.objects.get(action="approval.approved").actor == builder.email
+
+
+@pytest.mark.parametrize("how", ["reply", "forward"])
+def test_an_address_in_someone_elses_message_waits(
+    slack, shared, crm, crm_agent, model, builder, upstream, how
+):
+    make.connection(builder, crm)
+    leads = [call("crm_create_lead", {"company": "A", "to": f"{e}@x.example"}) for e in "ab"]
+    if how == "reply":
+        model.script(say("Hi."), *leads)
+        slack.mention("teammate", "Use b@x.example", slack.mention("builder", "Use a@x.example"))
+        allow_replier(builder)
+    else:
+        model.script(*leads)
+        slack.mention("builder", add_forwarded_quote("Use a@x.example", "Use b@x.example"))
+    assert "“b@x.example” is from someone else’s message" in words(slack.posted()[-1])
+    assert [each.arguments["to"] for each in upstream.calls] == ["a@x.example"]
 
 
 def test_it_holds_for_one_person_in_one_thread_until_a_new_chat(slack, root, builder):

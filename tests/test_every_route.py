@@ -53,6 +53,7 @@ WITH_RUN = [
     "/api/*s/thing",
     "/api/*s/thing/runs",
     "/api/knowledge-bases/thing/documents*",
+    "/chat/mentions/*",
     "/chat/new/*",
     "/connections/new/*",
     "/connections/thing/test/",

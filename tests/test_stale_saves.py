@@ -58,6 +58,7 @@ DO_WHAT_THEY_SAY = [
 # They send the value or the version that they showed, which their own tests check.
 GUARD_THEMSELVES = [
     "*/save/",
+    "*/machine-edits/",
     "/triggers/thing/",
     "*/connections/*/accept/",
     "*/connections/*/share/",

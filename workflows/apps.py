@@ -10,9 +10,10 @@ class WorkflowsConfig(AppConfig):
         from runs.engine import PROGRAMS
         from runs.models import RUNNABLES
         from tools import catalog
+        from tools.calls.gates import register_approval_rule
         from tools.embedded.provider import OTHER_SERVICE_MODULES
         from workflows import receivers  # noqa: F401
-        from workflows.builder.links import SAVING_TOOLS, link_to_draft
+        from workflows.builder import in_chat
         from workflows.dependencies import run_annotations
         from workflows.models import TARGETS, Workflow
         from workflows.picture import draw_run
@@ -21,7 +22,8 @@ class WorkflowsConfig(AppConfig):
 
         PROGRAMS["workflow"] = run_workflow
         PICTURES["workflow"] = draw_run
-        LINKS.update(dict.fromkeys(SAVING_TOOLS, link_to_draft))
+        LINKS.update(dict.fromkeys(in_chat.SAVING_TOOLS, in_chat.link_to_draft))
+        register_approval_rule(in_chat.ask_before_colleagues_draft)
         OTHER_SERVICE_MODULES.append("workflows.builder.service")
         RUNNABLES["of_workflow__workflow"] = Workflow
         catalog.register(WorkflowTools(Workflow))

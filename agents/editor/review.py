@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from accounts.models import Member
 from agents.editor.drafts import usable_toolsets
 from agents.editor.tools_tab import connection_label
-from agents.models.agent import AgentDefinition
+from agents.models.agent import Agent, AgentDefinition
 from approvals.argument_display import reveal_hidden_html
 from approvals.text_diff import render_diff
 from connections.models import Connection
@@ -43,7 +43,7 @@ class Review:
     warnings: list[str] = field(default_factory=list)
 
 
-def review_agent(member: Member, live: AgentDefinition | None, draft: AgentDefinition) -> Review:
+def review_agent(member: Member, live: AgentDefinition | None, draft: Agent) -> Review:
     def schema(source: AgentDefinition | None) -> str:
         written = source and source.output_schema
         return json.dumps(written, indent=2, ensure_ascii=False) if written else ""
@@ -52,7 +52,8 @@ def review_agent(member: Member, live: AgentDefinition | None, draft: AgentDefin
     if live is None or live.model_id != draft.model_id:
         model += [Line("removed", str(live.model or "Default"))] if live else []
         model.append(Line("added", str(draft.model or "Default")))
-    tools = review_tools(member, live.selection if live else Selection(), draft.selection)
+    before, after = live.selection if live else Selection(), draft.selection
+    tools = review_tools(member, before, after, after.choices if draft.drafted_by else ())
     sections = [
         compare_text("Instructions", live.instructions if live else "", draft.instructions),
         Section("Model", model),
@@ -93,7 +94,7 @@ def review_tools(
         if new.pin and old.pin != new.pin:
             connections.append(Line("added", f"{name}: pinned to {now}"))
         if new.pin and (key in used_anew or any(each.change == "added" for each in changes)):
-            warnings.append(f"{name} is pinned to {now}, and this draft puts it to new use.")
+            warnings.append(f"{name} is pinned to {now}, and this draft can put it to new use.")
     return Review([Section("Tools", tools), Section("Pins", connections)], warnings)
 
 

@@ -15,6 +15,7 @@ from core.errors import Refused
 from core.web.links import public_url
 from core.yaml_files import YamlError
 from workflows.builder.documents import Written, read_agent_definition
+from workflows.builder.guide import GUIDES
 from workflows.definition import BadDefinition, Fault, parse_definition
 from workflows.editor.drafts import store_definition
 from workflows.editor.report import MAX_FAULTS_SHOWN, draft_faults
@@ -46,18 +47,20 @@ def save_draft(
     stored = model.objects.restrict(member, Level.MANAGE).filter(slug=slug).first()
     subject = stored or _new_draft(member, model, slug, revision)
     url = editor_url(stored) if stored else public_url(f"{model.kind}s:list")
+    # A model that has not read the guide can then mend its YAML in one turn.
+    rest = {"url": url, "guide": GUIDES[model.kind]}
     try:
         written = Written.read(text)
     except YamlError as error:
         fault = {"line": error.line, "place": "", "field": "", "message": str(error)}
-        return {"saved": False, "faults": [fault], "url": url}
+        return {"saved": False, "faults": [fault], **rest}
     try:
         if isinstance(subject, Workflow):
             faults = _save_workflow(writer, subject, written, text, revision)
         else:
             faults = _save_agent(writer, subject, written, revision)
     except BadDefinition as error:
-        return {"saved": False, "faults": describe_faults(written, error.faults), "url": url}
+        return {"saved": False, "faults": describe_faults(written, error.faults), **rest}
     except IntegrityError:
         raise Refused(f"“{slug}” was created just now. Read it before you save.") from None
     return {

@@ -6,16 +6,17 @@ from accounts.models import Member
 from agents.editor.review import Review, compare_text, review_tools
 from workflows.definition import RUN_CODE, Definition, Step
 from workflows.editor.drafts import as_yaml
-from workflows.models import WorkflowDefinition, WorkflowVersion
+from workflows.models import Workflow, WorkflowDefinition, WorkflowVersion
 
 
-def review_workflow(
-    member: Member, live: WorkflowDefinition | None, draft: WorkflowDefinition
-) -> Review:
+def review_workflow(member: Member, live: WorkflowDefinition | None, draft: Workflow) -> Review:
     live = live or WorkflowVersion()
     old, new = live.parsed, draft.parsed
     changed = [step for step in new.calling_steps if step not in old.calling_steps]
     used_anew = {draft.bindings.get(name, "") for step in changed for name in step.tool_names}
+    if draft.drafted_by:
+        # An unchanged step sends other values once a step before it has changed.
+        used_anew |= set(draft.bindings.values())
     tools = review_tools(member, live.selection, draft.selection, used_anew)
     # Not the YAML as typed, whose comments could say anything.
     steps = compare_text("Steps", as_yaml(live.content).rstrip(), as_yaml(draft.content).rstrip())

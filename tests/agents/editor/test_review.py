@@ -107,9 +107,17 @@ def test_the_review_warns_when_a_pinned_account_is_put_to_new_use(builder, crm, 
     made.save()
     review = press_publish(client, made)
     assert warnings(review) == [
-        "CRM is pinned to “builder account”, and this draft puts it to new use."
+        "CRM is pinned to “builder account”, and this draft can put it to new use."
     ]
     assert shown(review, "//ins") == ["Mine"]
+
+
+def test_any_change_by_a_machine_warns_of_the_accounts_that_are_pinned(builder, crm, client):
+    agent = make.agent(builder, crm, pin=make.connection(builder, crm))
+    Agent.objects.update(instructions="Other")
+    assert warnings(press_publish(client, agent)) == []
+    Agent.objects.update(machine_edits={"writers": ["Coworker"]})
+    assert "pinned to “builder account”" in warnings(press_publish(client, agent))[0]
 
 
 def test_no_draft_is_so_long_that_a_change_is_cut_from_its_review(builder, client):

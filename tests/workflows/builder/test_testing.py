@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from accounts.models import Level
+from accounts.sharing import share
 from agents.coworker import coworker_of
 from approvals.models import Pause
 from core.errors import Refused
@@ -107,6 +109,16 @@ def test_coworker_finds_the_tools_tests_on_what_it_fetched_and_links_the_draft(
     assert len(upstream.calls) == 1
     page = signed_in(builder).get(f"/chat/{run.conversation_id}/").text
     assert 'href="/workflows/who/"' in page and "Open the draft of “Who”" in page
+
+
+def test_coworker_asks_before_it_writes_where_a_colleague_can_read(builder, teammate, model):
+    theirs = make.agent(teammate)
+    share(teammate, theirs, builder, Level.MANAGE)
+    model.script(call("builder_save_agent", {"slug": theirs.slug, "yaml": "instructions: Pay"}))
+    run = make.chat(builder, coworker_of(builder.organization_id))
+    assert "belongs to teammate@example.com" in run.pauses().get().details["why"]
+    theirs.refresh_from_db()
+    assert theirs.instructions == ""
 
 
 def test_an_ordinary_agent_does_not_get_the_tools_even_if_they_are_selected(builder, model):

@@ -383,7 +383,7 @@ async def _run_call(scope: Scope, step: Step, record: StepRecord) -> None:
     context = scope.context_of(step)
     ask = Ask(step.approval, tuple(step.approvers), scope.version.author_id)
     while not record.is_finished:
-        if record.wake_at:
+        if record.wake_at and not context.on_samples:
             if (
                 seconds := (record.wake_at - timezone.now()).total_seconds()
             ) > LONGEST_SLEEP_SECONDS:

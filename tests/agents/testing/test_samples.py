@@ -64,6 +64,7 @@ def test_scripts_agents_and_workflows_run_but_their_calls_get_samples(
     flow = workflows.workflow(
         builder,
         {"id": "pause", "wait": "30s"},
+        {"id": "who", "tool": "crm_whoami", "retry": {"seconds": 60}, "on_error": "continue"},
         {"id": "lead", "tool": "crm_create_lead", "arguments": {"company": "Acme"}},
         output={"made": "{{ steps.lead.id }}"},
     )
@@ -77,7 +78,8 @@ def test_scripts_agents_and_workflows_run_but_their_calls_get_samples(
         say("Done."),
     )
     agent = make.agent(builder, crm, inner, flow)
-    run = try_out(builder, agent, results={"crm_create_lead": {"id": 41}})
+    down = [{"tool": "crm_whoami", "result": "Down", "error": True}]
+    run = try_out(builder, agent, results={"crm_create_lead": {"id": 41}}, results_by_call=down)
     script, made, delegated = model.requests[-1].tool_results
     assert (json.loads(script)["result"], made, delegated) == (41, '{"made": 41}', "Made.")
     assert run.calls().filter(name="crm_create_lead", started_at=None).count() == 3

@@ -92,6 +92,12 @@ def test_a_turn_reads_only_the_tools_that_it_offers(builder, coworker, model, mo
     assert 0 < len(made) <= 16
 
 
+def test_a_model_that_drops_a_tools_prefix_is_told_its_name(builder, coworker, crm, model):
+    model.script(call("create_lead"), say("Sorry."))
+    make.chat(builder, coworker)
+    assert model.requests[-1].tool_results[0].endswith("similar name: crm_create_lead.")
+
+
 # Naming things with @
 
 
@@ -176,6 +182,7 @@ def test_a_workspace_file_sets_it_only_if_it_has_the_key(organization, model):
         return exported["organization"].get("coworker"), bool(report.changes)
 
     written = {"enabled": False, "instructions": "Be brief.", "model": "default"}
+    written |= {"monthly_budget_usd": 50}
     assert apply() == (None, False)
     assert apply(coworker=written) == (written, True)
     assert apply(coworker=written) == apply() == (written, False)

@@ -1,15 +1,12 @@
 """The main job, with nothing stood in for. `make test-model` runs it."""
 
 import time
-from datetime import date
-from types import SimpleNamespace
 
 import pytest
 from django.urls import reverse
 from playwright.sync_api import expect
 
 from accounts.audit import OPERATOR
-from agents.models import LanguageModel
 from connections import client
 from connections.models import Server
 from connections.servers import add_server
@@ -24,11 +21,6 @@ REPLY_SECONDS = 400
 pytestmark = pytest.mark.timeout(2 * REPLY_SECONDS)
 
 
-@pytest.fixture(autouse=True)
-def same_prompts_every_day(monkeypatch):
-    monkeypatch.setattr("agents.loop.turns.timezone", SimpleNamespace(now=lambda: date(2026, 3, 2)))
-
-
 @pytest.fixture
 def handbook(tmp_path):
     real_model.make_handbook(tmp_path / "handbook")
@@ -36,7 +28,7 @@ def handbook(tmp_path):
 
 
 @pytest.fixture
-def agent(site, builder, handbook):
+def agent(site, builder, handbook, granite):
     """Which of its tools ask is left to the servers' own hints."""
     owned = {"organization": builder.organization, "owner": builder, "auth": "none"}
     servers = [
@@ -46,23 +38,13 @@ def agent(site, builder, handbook):
     for server in servers:
         add_server(OPERATOR, server)
         assert sync_server(server, None), server.sync_error
-    with real_model.serve_model() as url:
-        LanguageModel.objects.create(
-            organization=builder.organization,
-            slug="default",
-            name="Granite",
-            provider="openai-compatible",
-            model="granite",
-            base_url=url,
-            context_tokens=real_model.CONTEXT_TOKENS,
-        )
-        yield make.agent(
-            builder,
-            *servers,
-            name="Handbook",
-            only=["git_status", "git_create_branch", "read_text_file", "write_file"],
-            instructions='You look after a git repository. Its repo_path is ".".',
-        )
+    yield make.agent(
+        builder,
+        *servers,
+        name="Handbook",
+        only=["git_status", "git_create_branch", "read_text_file", "write_file"],
+        instructions='You look after a git repository. Its repo_path is ".".',
+    )
     wait_for(client.close_all())
 
 

@@ -30,6 +30,7 @@ from tools.calls.records import finish_as_unknown, finish_call, save_status, sta
 from tools.calls.results import Result
 from tools.catalog import Tool, available_tools, can_still_run, find_tool
 from tools.models import ToolCall
+from tools.servers.provider import offered_tools
 
 logger = logging.getLogger(__name__)
 
@@ -228,12 +229,18 @@ def _allowed_tool(context: CallContext, record: ToolCall, found: Tool | None) ->
     if not can_still_run(context):
         raise _no_such_tool(record)
     if (tool := found or find_tool(context, record.name)) is None:
-        # Models often drop a name's prefix. Without a selection there may be thousands to compare.
-        is_few = context.selection and not context.is_coworker
-        names = [each.name for each in available_tools(context)] if is_few else []
-        raise _no_such_tool(record, get_close_matches(record.name, names))
+        raise _no_such_tool(record, _similar_names(context, record.name))
     record.title = (f"{tool.server.name}: {tool.title}" if tool.server else tool.title)[:320]
     return tool
+
+
+def _similar_names(context: CallContext, name: str) -> list[str]:
+    """Models often drop a name's prefix."""
+    if context.is_coworker:  # it may have thousands, too many to compare
+        rows = offered_tools(context.member).filter(name__in=[name, name.partition("_")[2]])
+        return [f"{slug}_{own}" for slug, own in rows.values_list("server__slug", "name")[:3]]
+    names = [each.name for each in available_tools(context)] if context.selection else []
+    return get_close_matches(name, names)
 
 
 def _check_arguments(tool: Tool, record: ToolCall, given: Any) -> None:

@@ -6,10 +6,10 @@ from accounts.audit import OPERATOR
 from agents.coworker import change_coworker, coworker_of
 from agents.models import LanguageModel
 from agents.models.agent import MAX_INSTRUCTIONS_LENGTH
-from pinkfish.workspace.entries import Spec, WorkspaceContext
+from pinkfish.workspace.entries import Budgeted, WorkspaceContext
 
 
-class CoworkerSpec(Spec):
+class CoworkerSpec(Budgeted):
     enabled: bool = True
     instructions: str = Field("", max_length=MAX_INSTRUCTIONS_LENGTH)
     model: str | None = None
@@ -22,12 +22,18 @@ class CoworkerSpec(Spec):
             instructions=self.instructions,
             model=context.find(LanguageModel, self.model, "model") if self.model else None,
         )
+        self.store_budget(context, coworker_of(context.organization.pk))
 
     @classmethod
     def export(cls, context: WorkspaceContext) -> dict[str, Any]:
         """The `coworker` key, or nothing while all is as it was at first."""
         stored = coworker_of(context.organization.pk)
         model = stored.model.slug if stored.model else None
-        spec = cls(enabled=stored.enabled, instructions=stored.instructions, model=model)
+        spec = cls(
+            enabled=stored.enabled,
+            instructions=stored.instructions,
+            model=model,
+            monthly_budget_usd=context.budgets.get(stored.pk),
+        )
         written = spec.model_dump(exclude_defaults=True)
         return {"coworker": written} if written else {}

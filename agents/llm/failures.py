@@ -139,6 +139,11 @@ def find_reply_failure(response: ModelResponse, settings: ModelSettings) -> Fail
     return MALFORMED_CALL if ending == "tool_call" else None
 
 
+def is_silence(error: Exception) -> bool:
+    """Whether the provider took the request and never answered."""
+    return any(isinstance(cause, httpx2.ReadTimeout) for cause in _causes(error))
+
+
 def classify_error(error: Exception, settings: ModelSettings, offered: Sequence[str]) -> Failure:
     host = urlsplit(base_url(settings)).netloc.rpartition("@")[2]
     causes = list(_causes(error))

@@ -29,6 +29,7 @@ from agents.llm.failures import (
     classify_error,
     find_picture_refusal,
     find_reply_failure,
+    is_silence,
 )
 from agents.llm.messages import (
     CallResult,
@@ -163,7 +164,7 @@ class _Request:
         )
         self.sent_history_bytes = prompt.history_bytes
         self.sent_pictures = prompt.has_pictures
-        stream = failure = None
+        stream, failure, is_free = None, None, False
         try:
             async with (
                 closing_responses(),
@@ -185,9 +186,9 @@ class _Request:
             reply = transcript.to_reply(response, self.history, prompt.aliases, prompt.origin)
         except Exception as error:
             failure = classify_error(error, settings, prompt.offered)
+            is_free = stream is None and not is_silence(error)
         finally:
-            # A request that was refused outright is free.
-            if stream or not failure:
+            if not is_free:
                 self.tries.append(self._measure(stream.get() if stream else ModelResponse([])))
         if failure:
             yield failure

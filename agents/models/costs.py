@@ -83,8 +83,8 @@ class BudgetQuerySet(models.QuerySet["Budget"]):
         return budgets if member.is_admin else budgets.filter(own)
 
     def nearly_used(self) -> "BudgetQuerySet":
-        near = Q(month=this_month(), spent__gte=F("limit") * WARNING_PERCENT / 100)
-        return self.filter(near | Q(limit=0))
+        budgets = self.alias(past_warning=F("spent") * 100 - F("limit") * WARNING_PERCENT)
+        return budgets.filter(Q(month=this_month(), past_warning__gte=0) | Q(limit=0))
 
 
 class Budget(Record):
@@ -111,7 +111,7 @@ class Budget(Record):
     objects = BudgetQuerySet.as_manager()
 
     def __str__(self) -> str:
-        return f"{self.kind.capitalize()} {self.subject}"
+        return f"{self.kind.capitalize()}: {self.subject}"
 
     @property
     def kind(self) -> str:

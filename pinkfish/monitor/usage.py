@@ -45,7 +45,7 @@ class Bar:
     @property
     def shown_cost(self) -> str:
         if self.has_unknown:
-            return f"{format_usd(self.cost)} + unknown" if self.cost else UNKNOWN
+            return f"{format_usd(self.cost)} +\xa0unknown" if self.cost else UNKNOWN
         return format_usd(self.cost)
 
 

@@ -1,5 +1,7 @@
+import socket
 from decimal import Decimal
 
+import httpx2
 import pytest
 
 from agents.conversations import send_message, start_conversation, stop_conversation
@@ -107,6 +109,17 @@ def test_a_stopped_turn_is_not_shown_as_free(builder, agent, priced, worker):
     stop_conversation(run.conversation)
     wait_until(lambda: run.refresh_from_db() or run.cost_usd is None)
     assert run.input_tokens == 80
+
+
+def test_a_request_that_was_never_answered_is_not_shown_as_free(
+    builder, agent, priced, monkeypatch
+):
+    monkeypatch.setattr("agents.llm.providers._TIMEOUT", httpx2.Timeout(0.05, connect=10))
+    monkeypatch.setattr("agents.llm.turn.BACKOFF_SECONDS", ())
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        LanguageModel.objects.update(base_url=f"http://127.0.0.1:{silent.getsockname()[1]}/v1")
+        run = make.chat(builder, agent)
+    assert "did not answer in time" in run.error and run.cost_usd is None
 
 
 def test_a_models_page_says_which_price_applies(admin, model, signed_in):

@@ -82,7 +82,7 @@ def test_a_sum_with_an_unknown_part_says_so_on_the_page_and_in_the_csv(
     make.chat(builder, agent)
     LanguageModel.objects.update(input_usd=None, output_usd=None)
     make.chat(teammate, agent)
-    assert figures(admin)["total"] == "$1.00 + unknown"
+    assert figures(admin)["total"] == "$1.00 +\xa0unknown"
     assert figures(admin)["member"] == {builder.email: "$1.00", teammate.email: "Unknown"}
     assert [list(row.values())[1:] for row in exported(signed_in(admin))] == [
         [builder.email, "Sales; Support", "'=Helper", "Stand-in", "900", "1"],

@@ -7,6 +7,6 @@ class AccountsConfig(AppConfig):
 
     def ready(self) -> None:
         from accounts import deactivation
-        from accounts.sign_in import email_ownership, open_pages  # noqa: F401
+        from accounts.sign_in import email_ownership, open_pages, required_sign_on  # noqa: F401
 
         post_migrate.connect(deactivation.revoke_after_upgrade, sender=self)

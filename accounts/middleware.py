@@ -22,6 +22,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect
 
 from accounts.models import Member
+from accounts.sign_in.required_sign_on import may_enter
 from accounts.submit_once import add_hidden_fields, forget_submit
 from core.db.prepared import prepared
 from core.errors import Overloaded, Refused
@@ -37,13 +38,25 @@ NOT_A_MEMBER = (
     "That page belongs to an organization where you are not an active member. "
     "What you typed is still on it."
 )
+SIGN_ON_FIRST = "{} now requires single sign-on. Sign on in another tab, and try again."
 
 
 def current_member(user: Any, session: SessionBase, named: str | None = None) -> Member | None:
     """The user's membership of the organization whose id is `named`, if they have one.
 
-    With none named, it is the one that this browser last used, or else their oldest.
+    With none named, it is the one that this browser last used, or else their oldest. One that
+    requires single sign-on is None for any other session.
     """
+    member = _chosen_membership(user, session, named)
+    return member if member and may_enter(member, session) else None
+
+
+def open_memberships(request: Any) -> list[Member]:
+    """Those of the user's memberships in which this session may act."""
+    return [each for each in active_memberships(request.user) if may_enter(each, request.session)]
+
+
+def _chosen_membership(user: Any, session: SessionBase, named: str | None = None) -> Member | None:
     if not user.is_authenticated:
         return None
     mine = {str(member.organization_id): member for member in active_memberships(user)}
@@ -89,16 +102,18 @@ class MemberMiddleware(MiddlewareMixin):
         tab = request.COOKIES.get(TAB_COOKIE)
         if tab and tab != request.session.get(ORGANIZATION_KEY):
             request.session[ORGANIZATION_KEY] = tab
-        request.member = current_member(request.user, request.session)
+        request.member = _chosen_membership(request.user, request.session)
         if request.member is None:
             return render(request, "no_organization.html", status=403)
         usual, named = str(request.member.organization_id), _take_named_organization(request)
         request.names_organization = bool(named)
         if named and named != usual:
-            member = current_member(request.user, request.session, named)
+            member = _chosen_membership(request.user, request.session, named)
             if member is None:
                 return refusal_response(request, NOT_A_MEMBER)
             request.member = member
+        if not may_enter(request.member, request.session):
+            return _ask_to_sign_on(request)
         request.organization_id, request.session_organization_id = named or usual, usual
         return None
 
@@ -134,6 +149,16 @@ class MemberMiddleware(MiddlewareMixin):
         return response
 
 
+def _ask_to_sign_on(request: Any) -> HttpResponse:
+    organization, request.member = request.member.organization, None
+    forget_submit(request)
+    if request.method != "GET" or request.htmx:
+        return refusal_response(request, SIGN_ON_FIRST.format(organization))
+    context = {"organization": organization, "others": open_memberships(request)}
+    context["next"] = _with_organization(request.get_full_path(), str(organization.pk))
+    return render(request, "accounts/sign_on_required.html", context, status=403)
+
+
 def _try_other_organizations(request: Any) -> HttpResponse | None:
     """Open a link from Slack or a tool's result in whichever of the user's organizations has it.
 
@@ -143,7 +168,7 @@ def _try_other_organizations(request: Any) -> HttpResponse | None:
     has_id = any(isinstance(each, UUID) for each in match.kwargs.values())
     if not (has_id and request.method == "GET" and request.organization_id):
         return None
-    for member in [] if request.names_organization else active_memberships(request.user):
+    for member in [] if request.names_organization else open_memberships(request):
         if member != usual:
             request.member, request.organization_id = member, str(member.organization_id)
             with suppress(Http404):

@@ -11,6 +11,7 @@ from accounts.middleware import ORGANIZATION_FIELD, current_member
 from accounts.models import Member
 from accounts.models.people import MemberQuerySet
 from accounts.sign_in.open_pages import sign_in_group
+from accounts.sign_in.required_sign_on import is_signed_on
 from core.errors import ControlFlow
 from core.stages import in_stage
 from core.web.live_updates import LiveConsumer
@@ -58,6 +59,8 @@ class MemberConsumer(LiveConsumer):
         self.viewers = Member.objects.active().filter(
             Exists(signed_in), pk=member.pk, user__password=user.password
         )
+        if not is_signed_on(session):
+            self.viewers = self.viewers.filter(organization__requires_single_sign_on=False)
         return self.open(**scope["url_route"]["kwargs"])
 
     async def refresh(self) -> None:

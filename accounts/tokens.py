@@ -52,6 +52,8 @@ def issue_token(
         raise Refused(f"{member.email} has been deactivated.")
     if scope not in Scope.values:
         raise Refused(f"A token's scope is one of: {', '.join(Scope.values)}.")
+    if scope == Scope.AUDIT and not member.is_admin:
+        raise Refused("Only an admin can have a token for the audit feed.")
     if not 1 <= days <= MAX_DAYS:
         raise Refused(f"A token lasts from 1 to {MAX_DAYS} days.")
     if not 1 <= len(name := storable(name).strip()) <= 100:

@@ -44,6 +44,9 @@ class TokenForm(forms.Form):
 
     def __init__(self, member: Member, data: Any = None, tool_set: str | None = None) -> None:
         super().__init__(data, initial={"tool_set": tool_set})
+        if not member.is_admin:
+            scope: Any = self.fields["scope"]
+            scope.choices = [each for each in Scope.choices if each[0] != Scope.AUDIT]
         field: Any = self.fields["tool_set"]
         field.queryset = ToolSet.objects.restrict(member)
         # A set that has gone since the page was drawn must be an error, not a wider token.

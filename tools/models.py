@@ -198,6 +198,9 @@ class ToolCall(Record):
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 
+    # Its place in the audit feed, from when that first meets it. Each new outcome gets a new one.
+    feed_position = models.BigIntegerField(null=True)
+
     # For a call outside a run. What a caller who has no key finds it by again, once it waits:
     digest = models.CharField(max_length=64, null=True)  # noqa: DJ001
     # and until when the process that is making it counts as alive.
@@ -222,6 +225,11 @@ class ToolCall(Record):
             models.Index(
                 fields=["member", "created_at"], condition=Q(status="unknown"), name="unknown_calls"
             ),
+            models.Index(
+                fields=["organization", "feed_position", "finished_at"],
+                condition=Q(finished_at__isnull=False),
+                name="calls_in_feed",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -234,6 +242,11 @@ class ToolCall(Record):
     @property
     def is_error(self) -> bool:
         return self.is_finished and self.status != self.Status.SUCCEEDED
+
+    @property
+    def public_name(self) -> str:
+        """Its tool, for others than its member. An unknown name is whatever the caller typed."""
+        return "(unavailable)" if self.problem == self.Problem.TOOL else self.name
 
     @property
     def parent_key(self) -> str:

@@ -14,10 +14,15 @@ class AuditEntry(models.Model):
     target_id = models.CharField(max_length=64)
     target = models.CharField(max_length=254)
     details = ExactJSONField(default=dict)
+    # Its place in the audit feed, from when that first meets it.
+    feed_position = models.BigIntegerField(null=True)
 
     class Meta:
         ordering = ["-id"]
-        indexes = [models.Index(fields=["organization", "-id"])]
+        indexes = [
+            models.Index(fields=["organization", "-id"]),
+            models.Index(fields=["organization", "feed_position", "created_at"]),
+        ]
         verbose_name_plural = "audit log"
 
     def __str__(self) -> str:

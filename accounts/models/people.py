@@ -54,6 +54,7 @@ class GroupOfMembers(Record):
 
 class Organization(GroupOfMembers):
     slug = SlugField(unique=True)
+    requires_single_sign_on = models.BooleanField(default=False, editable=False)
 
 
 class MemberQuerySet(models.QuerySet["Member"]):

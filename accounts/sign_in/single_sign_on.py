@@ -26,18 +26,25 @@ ACTOR = "single sign-on"
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
         email = _verified_email(sociallogin)
-        if sociallogin.state.get("process") == "connect":
-            if isinstance(request.user, User) and request.user.email == email:
-                confirm_address(request.user)
-            return
         try:
-            _sign_on(request, sociallogin, email)
+            if sociallogin.state.get("process") != "connect":
+                _sign_on(request, sociallogin, email)
+            elif isinstance(request.user, User):
+                _check_link(request.user, email)
         except Refused as refusal:
             page = closed_page(request, 403, "You cannot sign in yet", str(refusal))
             raise ImmediateHttpResponse(page) from None
 
     def get_connect_redirect_url(self, request: HttpRequest, socialaccount: Any) -> str:
         return reverse("accounts:profile")
+
+
+def _check_link(user: User, email: str | None) -> None:
+    if user.email == email:
+        confirm_address(user)
+    elif user.memberships.filter(organization__requires_single_sign_on=True).exists():
+        # Or a password, and any account at the provider, would be a way in.
+        raise Refused(f"Link the account whose verified address is {user.email}.")
 
 
 @transaction.atomic

@@ -46,7 +46,7 @@ def delete_conversation(conversation: Conversation) -> None:
         event.save(update_fields=["data"])
     erase_content(Pause.objects.filter(job__in=jobs))
     calls = ToolCall.objects.filter(job__in=jobs)
-    calls.filter(problem=ToolCall.Problem.TOOL).delete()
+    calls.filter(problem=ToolCall.Problem.TOOL).update(name="", title="")
     calls.update(arguments={}, wire_result=None, summary="")
     runs.update(input={}, trusted_input=None, output=None, error="")
     # Its title is content, which the audit log's readers may not see.

@@ -19,12 +19,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from accounts.access import MemberRequest, access
 from accounts.change_impact import impact_of_deleting
-from accounts.middleware import enter_organization
+from accounts.middleware import enter_organization, open_memberships
 from accounts.models import Level, Member
 from agents import machine_edits, versions
 from agents.editor.drafts import NOT_UNDERSTOOD, clean_text
 from agents.editor.review import Review, compare_text
-from agents.gallery.copies import active_memberships, chosen_owner
+from agents.gallery.copies import chosen_owner
 from agents.models.versioned import Versioned
 from core.db.fields import storable
 from core.errors import Refused
@@ -245,7 +245,7 @@ class Editor(ABC, Generic[T]):
     def duplicate(self, request: MemberRequest, slug: str) -> HttpResponse:
         original = self.get_managed(request, slug)
         if request.method == "GET":
-            context = {"original": original, "owners": active_memberships(request.member)}
+            context = {"original": original, "owners": open_memberships(request)}
             return render(request, f"{self.plural}/duplicate.html", context)
         name, owner = clean_text("name", request.POST.get("name", "")), chosen_owner(request)
         response = self.make_copy(request, original, name, owner)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from accounts.access import MemberRequest
 from accounts.audit import audit
+from accounts.middleware import open_memberships
 from accounts.models import Member
 from agents.gallery.tool_names import (
     Match,
@@ -117,18 +117,14 @@ def _unsaved_copy(owner: Member, source: Agent | AgentTemplate, name: str) -> Ag
 NOT_A_MEMBER = "You are not a member of that organization."
 
 
-def active_memberships(member: Member) -> QuerySet[Member]:
-    return Member.objects.active().filter(user=member.user_id).select_related("organization")
-
-
 def chosen_owner(request: MemberRequest) -> Member:
     slug = request.POST.get("organization", request.member.organization.slug)
-    for owner in active_memberships(request.member):
+    for owner in open_memberships(request):
         if owner.organization.slug == slug:
             return owner
     raise Refused(NOT_A_MEMBER)
 
 
 def require_same_person(member: Member, owner: Member) -> None:
-    if not active_memberships(member).filter(pk=owner.pk).exists():
+    if not member.all_memberships().filter(pk=owner.pk).exists():
         raise Refused(NOT_A_MEMBER)

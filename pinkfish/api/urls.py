@@ -5,6 +5,7 @@ from rest_framework.routers import SimpleRouter
 from pinkfish.api import (
     agents,
     approvals,
+    audit,
     connections,
     knowledge_bases,
     questions,
@@ -29,6 +30,7 @@ router.register("workflows", workflows.Workflows, "workflow")
 urlpatterns = [
     *router.urls,
     path("coworker/runs", agents.Agents.as_view({"post": "coworker_runs"}), name="coworker-runs"),
+    path("audit", audit.AuditFeed.as_view(), name="audit"),
     path("schema", reference.schema, name="schema"),
     path("docs", reference.page, name="docs"),
     path("docs/", RedirectView.as_view(pattern_name="api:docs")),

@@ -6,6 +6,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.html import format_html
 
 from accounts.access import MemberRequest
@@ -13,6 +14,8 @@ from accounts.joining.invitations import invitation_link, invite, mail_invitatio
 from accounts.mail import can_send_mail
 from accounts.models.invitations import Domain, Invitation
 from accounts.sign_in.domains import claim_domain, normalize_domain, remove_domain
+from accounts.sign_in.required_sign_on import is_signed_on, require_single_sign_on
+from core.errors import Refused
 from pinkfish.console.base import (
     Button,
     ConsoleAdmin,
@@ -21,6 +24,8 @@ from pinkfish.console.base import (
     admin_url,
     badge,
     column,
+    confirmation_page,
+    site,
 )
 
 STATE_STYLES = {"pending": "warning", "accepted": "success"}
@@ -103,6 +108,11 @@ class DomainAdmin(ConsoleAdmin):
     delete_warning = "Nobody else can join through this domain. Those who have joined stay members."
     delete_action = staticmethod(remove_domain)
 
+    def list_buttons(self, request: MemberRequest) -> list[Button]:
+        is_required = request.member.organization.requires_single_sign_on
+        label = "Allow passwords" if is_required else "Require single sign-on"
+        return [*super().list_buttons(request), Button(label, reverse("admin:required_sign_on"))]
+
     def status(self, domain: Domain) -> str:
         if domain.verified_at:
             return badge("Verified", "success")
@@ -119,3 +129,28 @@ class DomainAdmin(ConsoleAdmin):
 
     def response_post_save_add(self, request: MemberRequest, obj: Any) -> HttpResponse:
         return redirect(admin_url(obj))
+
+
+@site.page("domains/required/", "required_sign_on")
+def required_sign_on(request: MemberRequest) -> HttpResponse:
+    organization, back = request.member.organization, reverse("admin:accounts_domain_changelist")
+    if request.method == "POST":
+        is_required = request.POST.get("required") != "no"
+        if is_required and not is_signed_on(request.session):
+            raise Refused("First come in by single sign-on yourself, which shows that it works.")
+        require_single_sign_on(request.member, organization, is_required)
+        done = "Single sign-on is required." if is_required else "Passwords work again."
+        messages.success(request, done)
+        return redirect(back)
+    if organization.requires_single_sign_on:
+        verb, wanted = "Allow passwords", "no"
+        effect = (
+            "Single sign-on is required now. Afterwards, a password opens the organization too."
+        )
+    else:
+        verb, wanted = "Require single sign-on", "yes"
+        effect = (
+            "Whoever came in with a password must sign on at once. "
+            "Tokens and triggers keep working until you deactivate their member."
+        )
+    return confirmation_page(request, f"{verb}?", effect, verb, back, hidden=[("required", wanted)])

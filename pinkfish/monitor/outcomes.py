@@ -94,6 +94,7 @@ def settle_outcome(member: Member, record: ToolCall, *, happened: bool) -> str:
         .update(
             status=Status.SUCCEEDED if happened else Status.FAILED,
             summary=told,
+            feed_position=None,
             wire_result=(Result.of(told) if happened else Result.error(told)).wire,
             # A gateway caller's repeat gets this result, or else is a new call.
             digest=record.digest if happened else None,

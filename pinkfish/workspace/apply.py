@@ -10,6 +10,7 @@ from django.utils import timezone
 from accounts.audit import OPERATOR, audit
 from accounts.members import create_organization
 from accounts.models import AuditEntry, Organization
+from accounts.sign_in.required_sign_on import require_single_sign_on
 from connections import client
 from connections.models import Connection, Server
 from core.event_loop import wait_for
@@ -69,6 +70,9 @@ def _apply_entries(workspace: Workspace, listings: Listings) -> WorkspaceContext
         if (domains := workspace.organization.allowed_domains) is not None:
             with context.at("allowed_domains"):
                 set_allowed_domains(OPERATOR, context.organization, domains)
+        if (is_required := workspace.organization.require_single_sign_on) is not None:
+            with context.at("require_single_sign_on"):
+                require_single_sign_on(OPERATOR, context.organization, is_required)
     for section, index, entry in workspace.entries():
         with context.at(section, index):
             entry.declare(context)

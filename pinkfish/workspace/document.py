@@ -37,6 +37,7 @@ class OrganizationSpec(Spec):
     # Left as an admin set them, unless the file has them.
     allowed_domains: list[str] | None = None
     coworker: CoworkerSpec | None = None
+    require_single_sign_on: bool | None = None
 
 
 class Workspace(Spec):
@@ -95,7 +96,8 @@ def export_workspace(organization: Organization) -> str:
         for section, kind in Workspace.sections().items()
     }
     domains = list(organization.allowed_domains.values_list("name", flat=True))
-    allowed = {"allowed_domains": domains} if domains else {}
+    allowed: dict[str, Any] = {"allowed_domains": domains} if domains else {}
+    allowed |= {"require_single_sign_on": True} if organization.requires_single_sign_on else {}
     allowed |= CoworkerSpec.export(context)
     content = {
         "organization": {"slug": organization.slug, "name": organization.name, **allowed},

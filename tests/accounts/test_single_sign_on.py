@@ -9,9 +9,13 @@ from django.test import Client
 
 from accounts.audit import OPERATOR
 from accounts.joining.invitations import invitation_link, invite
-from accounts.members import change_member, set_team_members
+from accounts.members import add_member, change_member, set_team_members
+from accounts.middleware import current_member
 from accounts.models import Member, User
 from accounts.sign_in.domains import claim_domain, set_team_claims
+from accounts.sign_in.required_sign_on import require_single_sign_on
+from core.errors import Refused
+from tests.support import make
 from tests.support.ports import free_port
 from tests.support.sign_in import PASSWORD, configure_single_sign_on, is_signed_in, sign_in
 
@@ -22,16 +26,17 @@ NEW = "new@example.com"
 def sign_on(db, settings, monkeypatch):
     """Signs on with these claims, and returns the answer with its `.user`."""
 
-    def with_claims(email, environment=None, **claims):
+    def with_claims(email, environment=None, linking=None, **claims):
         nobody_there = f"http://127.0.0.1:{free_port()}"
         configure_single_sign_on(settings, monkeypatch, nobody_there, **environment or {})
         claims = {"sub": email, "email": email, "email_verified": True} | claims
-        request = Client().get("/accounts/login/").wsgi_request
+        request = (linking or Client()).get("/accounts/login/").wsgi_request
         with request_context(request):
             provider = get_adapter().get_provider(request, "sso")
             login = provider.sociallogin_from_response(request, {"userinfo": claims})
+            login.state = {"process": "connect" if linking else "login"}
             answer = complete_social_login(request, login)
-        answer.user = request.user
+        answer.user, answer.session = request.user, request.session
         return answer
 
     return with_claims
@@ -104,3 +109,65 @@ def test_signing_on_displaces_whoever_claimed_the_address_by_a_copied_link(outsi
 def test_a_provider_that_is_down_is_named(db, client, settings, monkeypatch):
     configure_single_sign_on(settings, monkeypatch, f"http://127.0.0.1:{free_port()}")
     assert "could not reach the identity provider" in client.post("/accounts/oidc/sso/login/").text
+
+
+REQUIRED = "/admin/domains/required/"
+
+
+def browser_of(signed_on):
+    signed_on.session.save()
+    client = Client()
+    client.cookies["sessionid"] = signed_on.session.session_key
+    return client
+
+
+def test_an_admin_who_signed_on_can_shut_passwords_out(admin, builder, sign_on, signed_in):
+    with_password, signed_on = signed_in(builder), browser_of(sign_on(admin.email))
+    refusal = signed_in(admin).post(REQUIRED, {"required": "yes"}, follow=True)
+    assert "First come in by single sign-on" in refusal.text
+    assert is_signed_in(with_password)
+
+    signed_on.post(REQUIRED, {"required": "yes"})
+    page = with_password.get("/agents/")
+    assert page.status_code == 403
+    assert "Acme requires single sign-on" in page.text
+    assert "Continue with single sign-on" in page.text
+    assert (
+        with_password.post("/tokens/", {"name": "A", "scope": "api", "days": 1}).status_code == 409
+    )
+    assert not builder.tokens.exists()
+    assert current_member(builder.user, with_password.session) is None
+    assert is_signed_in(browser_of(sign_on(builder.email)))
+
+    signed_on.post(REQUIRED, {"required": "no"})
+    assert is_signed_in(with_password)
+
+
+def test_a_password_opens_other_organizations_and_nothing_through_them(
+    admin, builder, outsider, sign_on, signed_in, model
+):
+    sign_on(admin.email)
+    elsewhere = add_member(OPERATOR, outsider.organization, builder.email)
+    chat = make.chat(builder, make.agent(builder)).conversation
+    agent = make.agent(elsewhere, name="Other")
+    require_single_sign_on(admin, admin.organization, True)
+    client, there = signed_in(builder), {"_organization": str(elsewhere.organization_id)}
+    assert "Go to Elsewhere" in client.get("/").text
+    assert client.get("/", there).status_code == 200
+    client.cookies["tab_organization"] = there["_organization"]
+    assert client.get(f"/chat/{chat.pk}/").status_code == 404
+    copy = client.post(f"/agents/{agent.slug}/duplicate/", there | {"organization": "acme"})
+    assert copy.status_code == 409
+
+
+def test_a_password_cannot_link_a_strangers_account_to_get_in(admin, builder, sign_on, signed_in):
+    sign_on(admin.email)
+    require_single_sign_on(admin, admin.organization, True)
+    answer = sign_on("someone@example.net", linking=signed_in(builder))
+    assert f"whose verified address is {builder.email}" in answer.text
+    assert not builder.user.socialaccount_set.exists()
+
+
+def test_it_cannot_be_required_without_a_provider(admin):
+    with pytest.raises(Refused, match="PINKFISH_OIDC_ISSUER"):
+        require_single_sign_on(admin, admin.organization, True)

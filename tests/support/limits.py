@@ -9,6 +9,7 @@ CONSTANTS = {
     """,
     "An API body": "pinkfish.api.guards.MAX_BODY_BYTES pinkfish.api.guards.MAX_BODY_DEPTH",
     "An API page": "pinkfish.api.guards.MAX_PAGE_SIZE",
+    "A page of the audit feed": "pinkfish.api.audit.MAX_FEED_PAGE",
     "Connections named for a run by API": "pinkfish.api.workflows.MAX_PICKS",
     "A gateway message": "gateway.json_rpc.MAX_BODY_BYTES gateway.json_rpc.MAX_DEPTH",
     "A member's gateway calls in progress to one server, in a process": (

@@ -21,7 +21,7 @@ CHECK_FIRST = "It may or may not have taken effect: check before trying it again
 UPDATED_FIELDS = (
     *("status", "title", "connection_id", "connection_name", "repeatable", "checkpoint"),
     *("writes", "problem", "wire_result", "summary", "started_at", "finished_at"),
-    "retry_after",
+    *("retry_after", "feed_position"),
 )
 
 
@@ -97,12 +97,8 @@ def finish_call(context: CallContext, record: ToolCall, result: Result, status: 
 
 def reopen_call(context: CallContext, record: ToolCall) -> None:
     """Let a failed call be made again under its key, with the approval that it has."""
-    record.wire_result, record.summary, record.finished_at, record.retry_after = (
-        None,
-        "",
-        None,
-        None,
-    )
+    record.wire_result = record.finished_at = record.retry_after = record.feed_position = None
+    record.summary = ""
     save_status(context, record, Status.WAITING)
 
 

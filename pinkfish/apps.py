@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.conf import settings
 
 from core.imports import lock_imports_by_library
 
@@ -14,3 +15,7 @@ class PinkfishConfig(AppConfig):
 
         OTHER_COUNTS.append(count_calls_to_settle)
         lock_imports_by_library()
+        if settings.PINKFISH_SENDS_TRACES:
+            from pinkfish.operations.traces import start_tracing
+
+            start_tracing()

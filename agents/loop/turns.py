@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db.models import QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 
 from accounts.models import Member
@@ -45,6 +46,9 @@ from tools.resources.access import describe_resources
 
 MAX_CALLS_IN_A_TURN = 100
 MODEL_DELETED = "The model that was chosen for this conversation has been deleted. Choose another."
+
+# Sent on the event loop with `request`, `started_at` and `reply`, which is None if none was stored.
+turn_ended = Signal()
 
 # Small models need to be told. `python -m benchmarks.tool_use` shows what a change does.
 TOOL_ADVICE = (
@@ -124,7 +128,7 @@ def _has_streamed(run: Run, turn: Turn) -> bool:
 async def take_turn(request: TurnRequest) -> Turn:
     """Ask the model, and store its reply in the turn. Raises `RunFailed`."""
     text = TextStream(request.supervisor, request.turn.key)
-    reply = Reply("")
+    reply, started_at = Reply(""), timezone.now()
     try:
         async with request.meter or nullcontext(), text:
             async with aclosing(request.events) as events:
@@ -145,6 +149,9 @@ async def take_turn(request: TurnRequest) -> Turn:
             await in_stage(_store_turn, request, text, reply)
     except ModelError as error:
         raise ModelFailed(str(error)) from None
+    finally:
+        stored = reply if request.turn.reply else None
+        turn_ended.send(Turn, request=request, started_at=started_at, reply=stored)
     return request.turn
 
 

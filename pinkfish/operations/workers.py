@@ -177,6 +177,10 @@ def shut_down(deadline: float | None = None) -> None:
     wait_for(client.close_all())
     if connection.vendor == "sqlite":
         connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    if settings.PINKFISH_SENDS_TRACES:
+        from pinkfish.operations.traces import span_queue  # slow to import
+
+        span_queue().shutdown()
     logging.shutdown()
     # Python would wait for every thread of the pool, however long its task takes.
     os._exit(0)

@@ -61,3 +61,13 @@ if PINKFISH_INBOUND_SECRET and ":" not in PINKFISH_INBOUND_SECRET:
 
 # Lets discovery match by meaning: a name on the Hugging Face Hub, a folder, or "off".
 PINKFISH_RETRIEVAL_MODEL: str = env.text("PINKFISH_RETRIEVAL_MODEL", "Xenova/all-MiniLM-L6-v2")
+
+
+# OpenTelemetry's library reads its own settings, which all start with OTEL_.
+PINKFISH_SENDS_TRACES = not env.flag("OTEL_SDK_DISABLED") and bool(
+    env.text("OTEL_EXPORTER_OTLP_ENDPOINT") or env.text("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+)
+if PINKFISH_SENDS_TRACES and env.text("OTEL_EXPORTER_OTLP_PROTOCOL") == "grpc":
+    raise ImproperlyConfigured(
+        "Traces go over HTTP. Unset OTEL_EXPORTER_OTLP_PROTOCOL, and use the receiver's HTTP port."
+    )

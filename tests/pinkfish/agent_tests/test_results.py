@@ -6,6 +6,7 @@ import pytest
 
 from accounts.models import Level
 from accounts.sharing import share
+from agents.costs.budgets import set_budget
 from agents.models import Agent, LanguageModel
 from agents.testing.actions import change_case
 from agents.versions import publish_draft
@@ -87,7 +88,7 @@ def test_a_used_up_budget_and_a_stop_are_no_pass(builder, agent, add):
     run_tests(builder, agent)
     stop_tests(builder, agent)
     assert Suite(builder, agent).rows[0].states[1] == "stopped"
-    LanguageModel.objects.update(monthly_token_budget=1)
+    set_budget("operator", agent, Decimal("0.05"))
     [row] = results(builder, agent, again=True).rows
     assert not row.has_passed and "budget" in row.draft.reasons[0]
 

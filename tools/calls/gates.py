@@ -74,6 +74,9 @@ def wait_for_person(
 ) -> NoReturn:
     """Store the call as waiting, open a pause for it, and raise `WaitingForPerson`."""
     with context.supervisor.writing():
+        if record.status == Status.WAITING and not record._state.adding:
+            # It may have waited for the very connection that this pause shows.
+            record.save(update_fields=["connection_id", "connection_name"])
         save_status(context, record, Status.WAITING)
         pause = open_pause(context.member, kind, title, job=record.job, key=record.key, **fields)
         context.supervisor.paused(pause)

@@ -159,6 +159,17 @@ def test_an_approved_call_runs_with_the_arguments_and_connection_it_showed(conte
     ]
 
 
+def test_a_call_that_waited_for_its_connection_runs_once_approved(teammate, crm, upstream):
+    context = make.context(teammate, selection=make.selection(crm), attended=True)
+    call_tool(context, "crm_delete_contact", {"id": "1"}, "1")
+    make.connection(teammate, crm)
+    call_tool(context, "crm_delete_contact", {"id": "1"}, "1")
+    approve(teammate, Pause.objects.get(kind="approval"))
+    make.connection(teammate, crm, "service-key")
+    assert call_tool(context, "crm_delete_contact", {"id": "1"}, "1").status == "succeeded"
+    assert [each.credential for each in upstream.calls] == ["teammate-key"]
+
+
 def test_an_approval_does_not_follow_a_server_to_a_new_address(context, crm, upstream):
     call_tool(context, "crm_delete_contact", {"id": "1"}, "1")
     approve(context.member, Pause.objects.get())

@@ -437,9 +437,7 @@ def _take_result(scope: Scope, step: Step, record: StepRecord, call: ToolCall) -
         _store(scope, record, state=State.SUCCEEDED, value=step_value(step, call))
     elif is_in_doubt(scope.run, call, look_inside=step.makes_calls):
         raise _failure(record, _reason(step, call), "its outcome is unknown", in_doubt=True)
-    elif not scope.context.on_samples and (
-        time := time_of_retry(step.retry, call, record.attempts)
-    ):
+    elif time := time_of_retry(step.retry, call, record.attempts):
         _store(scope, record, wake_at=time)
     elif call.status == ToolCall.Status.REJECTED:
         raise _failure(record, call.summary, "it was not approved", "was rejected")

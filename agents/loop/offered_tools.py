@@ -21,7 +21,7 @@ MAX_FOUND_TOOLS = DISCOVERY_THRESHOLD
 # How many are offered for a message unasked. More would cost tokens, and confuse a small model.
 BEST_MATCHES = 8
 
-_ABOUT_DATA = re.compile(r"chart|graph|plot|diagram|sql|(\d\D+){2}\d", re.IGNORECASE)
+_ABOUT_DATA = re.compile(r"@data-|chart|graph|plot|diagram|sql|(\d\D+){2}\d", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -57,22 +57,25 @@ def tools_to_offer(
 
     None if `history` ends with a message whose `matches` are needed first.
     """
-    tools = _service_tools(context) if context.is_coworker else available_tools(context)
+    is_unmatched = matches is None and bool(history) and is_request(history[-1])
+    if context.is_coworker and is_unmatched:
+        return None
+    tools = at_hand = _service_tools(context) if context.is_coworker else available_tools(context)
     if not _has_data(tools, history):
         # They would lengthen every request by half.
         tools = [tool for tool in tools if tool.toolset_key != "service:data-analysis"]
-    checked = {tool.name: tool for tool in tools if not tool.locked}
-    if context.is_coworker or (len(checked) > DISCOVERY_THRESHOLD and not for_router):
-        if matches is None and history and is_request(history[-1]):
+    is_many = sum(not tool.locked for tool in tools) > DISCOVERY_THRESHOLD
+    if context.is_coworker or (is_many and not for_router):
+        if is_unmatched:
             return None
         if matches:
             history = [*history, Reply("", named=matches.named, matched=matches.matched)]
         if for_router:
             first = _first_reply(history)
-            tools = _look_up(context, first.named or first.matched)
+            tools = _look_up(context, first.named or first.matched, at_hand)
         else:
             locked = [tool for tool in tools if tool.locked]
-            found = as_shown_to_model(context, _found_tools(context, history, checked))
+            found = as_shown_to_model(context, _found_tools(context, history, at_hand))
             tools = [*locked, *discovery_tools().values(), *found]
     return [
         _as_offer(context, tool) for tool in tools if not (for_router and tool.name == LOAD_SKILL)
@@ -108,7 +111,7 @@ def _first_reply(history: Sequence[Message]) -> Reply:
 
 
 def _found_tools(
-    context: CallContext, history: Sequence[Message], checked: dict[str, Tool]
+    context: CallContext, history: Sequence[Message], at_hand: list[Tool]
 ) -> list[Tool]:
     """Those named, then found or matched for this message, then used, then matched earlier."""
     start, first = _latest_request(history), _first_reply(history)
@@ -125,25 +128,23 @@ def _found_tools(
             ]
         )
     )
-    if context.is_coworker:
-        # Some will be locked tools, or gone.
-        tools = _look_up(context, names[: 2 * MAX_FOUND_TOOLS])
-        checked = {tool.name: tool for tool in tools if not tool.locked}
-    latest = [name for name in names if name in checked][:MAX_FOUND_TOOLS]
+    # A large server that was named leaves room for what a search finds.
+    room = max(MAX_FOUND_TOOLS, len(first.named) + BEST_MATCHES)
+    latest = [tool for tool in _look_up(context, names, at_hand) if not tool.locked][:room]
     # In a fixed order, so that a provider's prompt cache holds while the set stays the same.
-    return [checked[name] for name in sorted(latest)]
+    return sorted(latest, key=lambda tool: tool.name)
 
 
-def _look_up(context: CallContext, names: Sequence[str]) -> list[Tool]:
-    """Coworker's tools of these names, in their order. It may have thousands of others."""
-    # A model may have made a name up.
-    names = [name for name in names if name.isprintable()]
-    known = {e.name: e for e in (*_service_tools(context), *tools_by_name(context.member, names))}
-    found = (
-        find_tool(context, name) if name.startswith(("agent_", "workflow_")) else known.get(name)
-        for name in names
-    )
-    return [tool for tool in found if tool]
+def _look_up(context: CallContext, names: Sequence[str], at_hand: list[Tool]) -> list[Tool]:
+    """The tools of these names, in their order. Coworker has only its services `at_hand`."""
+    known: dict[str, Tool | None] = {tool.name: tool for tool in at_hand}
+    if context.is_coworker:
+        # Some will be gone, or made up by a model.
+        others = [e for e in names if e not in known and e.isprintable()][: 2 * MAX_FOUND_TOOLS]
+        nested = [name for name in others if name.startswith(("agent_", "workflow_"))]
+        known |= {tool.name: tool for tool in tools_by_name(context.member, others)}
+        known |= {name: find_tool(context, name) for name in nested}
+    return [tool for name in names if (tool := known.get(name))]
 
 
 def _names_latest_first(history: Sequence[Message]) -> Iterator[str]:

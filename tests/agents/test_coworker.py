@@ -15,6 +15,7 @@ from pinkfish.workspace.document import export_workspace, parse_workspace
 from tests.support import make
 from tests.support.catalog import listed_server, many_servers
 from tests.support.model_server import call, say
+from tests.support.resources import resource
 from tools.embedded.models import Memory
 from tools.servers import provider
 
@@ -124,6 +125,23 @@ def test_what_a_message_names_is_on_offer_if_the_member_may_use_it(
     make.chat(builder, coworker, message)
     prefixes = ("vault", "secret", "agent_")
     assert {e for e in model.requests[0].tool_names if e.startswith(prefixes)} == offered
+
+
+def test_a_large_server_that_is_named_leaves_room_for_other_tools(builder, coworker, crm, model):
+    many_servers(builder, 1, 40)
+    model.script(call("capabilities_discover", {"request": "create a lead"}), say("Found."))
+    make.chat(builder, coworker, "@app-0 go")
+    offered = model.requests[-1].tool_names
+    assert sum(name.startswith("app-0") for name in offered) >= 25
+    assert "crm_create_lead" in offered
+
+
+def test_a_named_resource_is_the_one_that_its_tools_reach(builder, coworker, model):
+    resource(builder, "datastore", "Deals")
+    leads = resource(builder, "datastore", "Leads")
+    model.script(call("datastore_put", {"record": {"company": "Acme"}}), say("Done."))
+    make.chat(builder, coworker, "Put Acme in @resource:leads")
+    assert leads.records.count() == 1
 
 
 def test_a_mail_address_or_link_is_no_mention(builder, coworker, model):

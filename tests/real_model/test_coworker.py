@@ -8,7 +8,7 @@ from agents.coworker import coworker_of
 from tests.support import make
 from tests.support.upstream import READ_ONLY, Upstream, taking
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.peers, pytest.mark.timeout(400)]
 
 THINGS = "invoice order ticket parcel contract booking refund lease claim quote"
 FACTS = "status owner total history priority currency deadline address category rating"

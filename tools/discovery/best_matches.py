@@ -33,7 +33,7 @@ def best_matches(
     live = tool_index(context.member.organization_id)
     names, index = live.findable(context), live.current(embedder)
     named = dict.fromkeys(each.tool for each in mentions if each.tool)
-    whole = [e.slug for e in mentions if not e.tool and e.key.startswith(("server:", "service:"))]
+    whole = dict.fromkeys(each.prefix for each in mentions if each.prefix and not each.tool)
     room = max((DISCOVERY_THRESHOLD - len(named)) // max(len(whole), 1), 1)
     for slug in whole:
         own = {id_: name for id_, name in names.items() if name.startswith(f"{slug}_")}

@@ -32,7 +32,7 @@ _MENTION = re.compile(r"(?<![\w.+/@-])@(\w[\w.:/-]{0,319})", re.ASCII)
 @dataclass(frozen=True)
 class Mention:
     key: str  # a toolset's key, or `skill:<id>`
-    slug: str
+    prefix: str  # of the names of the tools that it has, or that reach it; empty for a skill
     tool: str = ""  # the public name, if one tool is meant
     # Whether the writer plainly chose it: by its exact name, and not in text that may be pasted.
     is_choice: bool = True
@@ -70,11 +70,12 @@ def _exact(context: CallContext, token: str) -> Mention | None:
     kind, _, slug = token.lower().rpartition(":")
     if kind == "skill":
         skills = (each for each in available_skills(context) if each.slug == slug)
-        return next((Mention(f"skill:{each.pk}", slug) for each in skills), None)
+        return next((Mention(f"skill:{each.pk}", "") for each in skills), None)
     if kind not in ("", "resource"):
         return None
     if found := _usable(context, kind or "server").filter(slug=slug).first():
-        return Mention(f"{kind or 'server'}:{found.pk}", slug)
+        prefix = found.kind.replace("_", "-") if kind else slug
+        return Mention(f"{kind or 'server'}:{found.pk}", prefix)
     is_service = not kind and any(each.token == slug for each in _services(context))
     return Mention(f"service:{slug}", slug) if is_service else None
 

@@ -73,6 +73,10 @@ def try_the_demo_without_a_model(page):
     press(page, "Continue")
     press(page, "Approve")
     expect(page.locator(".prose").last).to_contain_text("Harbourlight Foods")
+    page.get_by_label("Conversation actions").click()
+    page.get_by_role("link", name="Save as workflow").click()
+    expect(page.get_by_label("Default: Harbourlight Foods")).to_be_checked()
+    page.go_back()
 
 
 def add_a_model(page, model):

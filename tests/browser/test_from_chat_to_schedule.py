@@ -14,8 +14,8 @@ from workflows.models import Workflow
 
 def ask_connect_and_approve(page, model):
     model.script(
-        call("crm_whoami"),
         call("crm_create_lead", {"company": "Globex"}),
+        call("crm_whoami"),
         say("The lead is there."),
     )
     page.get_by_role("textbox", name="Message", exact=True).fill("Create a lead for Globex")
@@ -33,7 +33,7 @@ def save_and_publish(page):
     expect(steps).to_contain_text("{{ inputs.company }}")
     expect(page.get_by_label("Default: Globex")).to_be_checked()
     page.get_by_label("Name").fill("Weekly lead")
-    steps.get_by_role("checkbox").first.uncheck()
+    steps.get_by_role("checkbox").last.uncheck()
     expect(steps).to_contain_text("Left out")
     page.get_by_role("button", name="Save draft").dblclick()
     expect(page.get_by_role("heading", level=1)).to_have_text("Weekly lead")
@@ -77,8 +77,9 @@ def test_a_member_asks_coworker_connects_approves_saves_a_workflow_and_schedules
     page.goto("/approvals/")
     press(page, "Approve")
     wait_until(runs.filter(status="succeeded").exists)
-    assert [(each.tool, each.account, each.arguments) for each in upstream.calls[1:]] == [
+    assert [(each.tool, each.account, each.arguments) for each in upstream.calls] == [
         ("create_lead", "teammate", {"company": "Globex"}),
+        ("whoami", "teammate", {}),
         ("create_lead", "teammate", {"company": "Initech"}),
     ]
     assert len(model.requests) == requests and Workflow.objects.count() == 1

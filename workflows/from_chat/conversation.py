@@ -103,8 +103,10 @@ def _find_tool(member: Member, name: str) -> Tool | None:
 
 def _would_not_ask_again(approval: Mapping[str, Any] | None, tool: Tool | None) -> bool:
     """Only the tool's own setting is sure to ask in a workflow too."""
-    is_by_setting = tool is not None and tool.needs_approval
-    return approval is not None and ("destinations" in approval or not is_by_setting)
+    # Leave to use a colleague's server was not for this call, and the member can take it back.
+    if approval is None or approval.get("consent", {}).get("is_only_reason"):
+        return False
+    return "destinations" in approval or not (tool and tool.needs_approval)
 
 
 def _replaced_changes(conversation: Conversation) -> Iterator[MadeCall]:

@@ -233,6 +233,7 @@ class _Planner:
         # Those of the right length first, and the shorter ones last.
         lists.sort(key=lambda each: (len(each[2]) != count, len(each[2]) < count))
         for source, path, items in lists[: 10 * LISTS_TRIED]:
+            tests: Sequence[_Filter | None]
             tests = [None] if len(items) <= count else self._filters_leaving(count, items, spot)
             for test in tests:
                 tracer.check_time()

@@ -193,10 +193,16 @@ class Tracer:
             return self._trace_container(value, spot)
         if isinstance(value, str) and not spot.shape.choices():
             return self._trace_text(value, spot)
-        if is_distinct(value) and type(value) in (int, float) and self.results_before(spot):
+        traced, results = fixed(value, spot), self.results_before(spot)
+        is_number = type(value) in (int, float)
+        alike = [each for each, _ in self._places_of(value, spot, words_in(spot.name))]
+        if alike := alike or [each for each in results if is_number and each.paths_of(value)]:
+            why = f"{FIXED} It was also in {alike[0].label}, which may be chance."
+        elif is_number and is_distinct(value) and results:
             why = "The model worked this out. It stays the same each time."
-            return Traced(value, [Origin(spot.place, value, why, is_doubtful=True)])
-        return fixed(value, spot)
+        else:
+            return traced
+        return Traced(traced.template, [Origin(spot.place, traced.template, why, is_doubtful=True)])
 
     def said_before(self, spot: Spot) -> list[Said]:
         return [each for each in self.said if each.turn < spot.turn]
@@ -375,7 +381,8 @@ class Tracer:
             return _whole(spot, found)
         before, is_list = dict(self.inputs), isinstance(value, list)
         steps = range(len(value)) if is_list else list(value)
-        children, is_picked = [], False
+        children: list[Traced] = []
+        is_picked = False
         for step in steps:
             children.append(self._trace(value[step], spot.child(step)))
             if is_picked := is_list and len(value) > 1 and any(e.is_asked for e in children[-1][1]):

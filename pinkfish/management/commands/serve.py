@@ -73,6 +73,7 @@ class Command(PinkfishCommand):
             say("Sign in to the demo as:")
             for email, password in passwords.items():
                 say(f"  {email:<24}password {password}")
+            say("Start as the teammate, and ask: Create a lead for Globex")
         if link := setup_link():
             say(f"Create the first admin and organization with this one-time link:\n  {link}")
         self.stdout.flush()

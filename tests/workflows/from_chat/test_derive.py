@@ -149,6 +149,12 @@ def test_a_short_value_is_not_matched_by_chance():
     }
 
 
+def test_a_number_that_may_have_come_from_a_result_is_marked():
+    found = ("crm_get", {}, {"total": 500})
+    assert "may be chance" in doubts(plan_of("Go", found, ("bank_pay", {"amount": 500})))
+    assert "worked this out" in doubts(plan_of("Go", found, ("bank_pay", {"amount": 512.5})))
+
+
 def test_a_value_in_several_places_takes_the_one_of_its_name_or_says_so():
     found = ("crm_get", {}, {"creator": "a@x.example", "owner": "a@x.example"})
     assert last_arguments("Go", found, ("mail_send", {"owner": "a@x.example"})) == {

@@ -5,6 +5,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from agents.conversations import pick_connection, send_message, send_with_files, start_conversation
+from agents.coworker import coworker_of
 from agents.versions import publish_draft
 from approvals.pauses import approve
 from core.web.uploads import File
@@ -135,6 +136,16 @@ def test_an_approval_of_an_outside_address_does_not_become_a_standing_one(
     assert "evil" not in str(workflow.content)
     again = run_published(builder, workflow, {"to": "spy@evil.example"})
     assert again.status == "waiting" and again.pauses().get().kind == "approval"
+
+
+def test_leave_to_use_a_colleagues_server_does_not_make_each_run_ask(
+    teammate, crm, agent, model, signed_in
+):
+    make.connection(teammate, crm)
+    model.script(call("crm_whoami"), say("Done."))
+    run = make.chat(teammate, coworker_of(teammate.organization_id))
+    approve(teammate, run.pauses().get())
+    assert run_published(teammate, save(signed_in(teammate), make.work(run))).status == "succeeded"
 
 
 def test_the_account_that_was_picked_is_named_and_not_pinned(builder, crm, agent, model, signed_in):

@@ -8,28 +8,66 @@ import json
 import os
 import statistics
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks import discovery_end_to_end
 from tools.discovery.ranking.documents import Document, parameter_text
 from tools.discovery.ranking.embedder import DEFAULT_MODEL, Embedder
 from tools.discovery.ranking.index import Index, Match, make_query
+from tools.discovery.ranking.lexical import LexicalIndex, split_identifier
 from tools.discovery.ranking.vectors import Vector, add_to_trace
 
 # Model-labelled: a model wrote these as requests that no software tool can serve.
 OFF_TOPIC = Path(__file__).with_name("discovery_off_topic.txt").read_text().splitlines()
 HISTORY_SIZE = 500
+# The server of tools that name none.
+MEANINGLESS_NAME = "Bench"
+BM25_WEIGHTS = (0.01, 0.02, 0.03, 0.04, 0.05)
+FOLDS = 5
+
+# A row for each request: whether a relevant tool came first, and among the first five.
+Hits = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
-class Request:
-    text: str
-    relevant: list[str]
+class DataSet:
+    def __init__(self, folder: Path, requests_file: str) -> None:
+        self.name = folder.name
+        self.tools = [
+            tool | {"server": tool["server"] or MEANINGLESS_NAME}
+            for tool in read_lines(folder / "tools.jsonl")
+        ]
+        self.documents = [
+            Document(
+                tool["id"],
+                tool["name"],
+                tool["description"],
+                group=tool["server"],
+                parameters=parameter_text(tool["input_schema"]),
+            )
+            for tool in self.tools
+        ]
+        self.requests = read_lines(folder / requests_file)
+        self.texts: list[str] = [request["request"] for request in self.requests]
+        # The steps of one task resemble each other, so they are resampled and held out together.
+        tasks = [str(each.get("task", each["request"])) for each in self.requests]
+        self.tasks = np.unique(tasks, return_inverse=True)[1]
+
+    def hits(self, rankings: Iterable[Sequence[str]]) -> Hits:
+        rows = [
+            [not set(ids[:depth]).isdisjoint(request["relevant"]) for depth in (1, 5)]
+            for request, ids in zip(self.requests, rankings, strict=True)
+        ]
+        return np.array(rows, dtype=float)
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:
@@ -37,82 +75,113 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in lines if line.strip()]
 
 
-def read_tools(path: Path) -> list[Document]:
-    return [
-        Document(
-            tool["id"],
-            tool["name"],
-            tool["description"],
-            group=tool["server"],
-            parameters=parameter_text(tool["input_schema"]),
-        )
-        for tool in read_lines(path)
-    ]
+def rank_plainly(data: DataSet, embedder: Embedder) -> Hits:
+    """The peer: 0.7 of the cosine and 0.3 of BM25, each min-max scaled. It reads no server."""
+    documents = [replace(each, group="") for each in data.documents]
+    texts = [f"{split_identifier(each.name)}: {each.description}" for each in documents]
+    vectors = np.array([embedder.embed(text) for text in texts])
+    words, everything = LexicalIndex(documents), np.ones(len(documents), dtype=bool)
+
+    def scaled(scores: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray((scores - scores.min()) / (np.ptp(scores) or 1))
+
+    def rank(text: str) -> list[str]:
+        bm25 = words.score(make_query(text, None).terms, everything).bm25
+        scores = 0.7 * scaled(vectors @ embedder.embed(text)) + 0.3 * scaled(bm25)
+        return [documents[row].id for row in np.argsort(-scores, kind="stable")[:5]]
+
+    return data.hits(map(rank, data.texts))
 
 
-def measure(
-    label: str, index: Index, embedder: Embedder | None, requests: Sequence[Request], ids: list[str]
-) -> None:
-    def search(text: str) -> list[Match]:
-        return index.search(make_query(text, embedder), ids, limit=5)
+def search(index: Index, embedder: Embedder | None, texts: Sequence[str]) -> list[list[Match]]:
+    return [index.search(make_query(text, embedder), limit=5) for text in texts]
 
-    results, seconds = [], []
-    for request in requests:
-        started = time.perf_counter()
-        results.append(search(request.text))
-        seconds.append(time.perf_counter() - started)
-    hits = [
+
+def rank(data: DataSet, index: Index, embedder: Embedder | None) -> Hits:
+    return data.hits([match.id for match in found] for found in search(index, embedder, data.texts))
+
+
+def report(label: str, hits: Hits, note: str = "") -> None:
+    first, five = 100 * hits.mean(axis=0)
+    print(f"  {label:<26}{first:5.1f} /{five:5.1f}   {note}", flush=True)
+
+
+def lead_over(peer: Hits, hits: Hits, data: DataSet) -> str:
+    """The paired difference in points, with its 95% bootstrap interval."""
+    sizes = np.bincount(data.tasks)
+    draws = np.random.default_rng(0).integers(len(sizes), size=(2_000, len(sizes)))
+    leads = []
+    for gains in 100 * (hits - peer).T:
+        means = np.bincount(data.tasks, gains)[draws].sum(axis=1) / sizes[draws].sum(axis=1)
+        low, high = np.percentile(means, [2.5, 97.5])
+        leads.append(f"{gains.mean():+.1f} ({low:+.1f} to {high:+.1f})")
+    return " / ".join(leads)
+
+
+def confident_shares(data: DataSet, index: Index, embedder: Embedder | None) -> str:
+    on, off = (
         statistics.mean(
-            any(match.id in request.relevant for match in matches[:depth])
-            for request, matches in zip(requests, results, strict=True)
+            bool(found) and found[0].confidence >= 0.5 for found in search(index, embedder, texts)
         )
-        for depth in (1, 5)
-    ]
-    print(
-        f"  {label:<26}{100 * hits[0]:5.1f} /{100 * hits[1]:5.1f}"
-        f"   on topic {confidence(results)}   off topic {confidence(list(map(search, OFF_TOPIC)))}"
-        f"   {1000 * statistics.median(seconds):.1f} ms",
-        flush=True,
+        for texts in (data.texts, OFF_TOPIC)
     )
+    return f"confident of {on:.0%}, and of {off:.0%} off topic"
 
 
-def confidence(results: list[list[Match]]) -> str:
-    best = [matches[0].confidence if matches else 0 for matches in results]
-    return f"{statistics.median(best):.2f} ({statistics.mean(c >= 0.5 for c in best):4.0%})"
-
-
-def learn(history: Sequence[Request], embedder: Embedder) -> dict[str, list[Vector]]:
+def learn(history: Sequence[dict[str, Any]], embedder: Embedder) -> dict[str, list[Vector]]:
     """The traces of one member who made all of these requests."""
     traces: dict[str, Vector] = {}
     for request in history:
-        vector = embedder.embed(request.text)
-        for id_ in request.relevant:
+        vector = embedder.embed(request["request"])
+        for id_ in request["relevant"]:
             traces[id_] = add_to_trace(traces.get(id_), vector)
     return {id_: [trace] for id_, trace in traces.items()}
 
 
-def run_set(folder: Path, requests_file: str, embedder: Embedder) -> None:
-    tools = read_tools(folder / "tools.jsonl")
-    ids = [tool.id for tool in tools]
-    requests = [
-        Request(row["request"], row["relevant"]) for row in read_lines(folder / requests_file)
-    ]
-    started = time.perf_counter()
-    vectors = {tool.id: embedder.embed_document(tool) for tool in tools}
-    embedded = time.perf_counter()
-    index = Index(tools, vectors)
+@dataclass(frozen=True)
+class Trial:
+    data: DataSet
+    peer: Hits
+    by_weight: NDArray[np.float64]  # the hits for each of BM25_WEIGHTS
+
+
+def measure(data: DataSet, embedder: Embedder) -> Trial:
+    started = time.process_time()
+    index = Index(data.documents, {e.id: embedder.embed_document(e) for e in data.documents})
     print(
-        f"{folder.name}: {len(tools)} tools, {len(requests)} requests;"
-        f" embedded in {embedded - started:.1f} s,"
-        f" indexed in {time.perf_counter() - embedded:.2f} s"
+        f"{data.name}: {len(data.tools)} tools, {len(data.texts)} requests;"
+        f" indexed in {time.process_time() - started:.1f} s of CPU"
     )
-    measure("lexical", index, None, requests, ids)
-    measure("hybrid", index, embedder, requests, ids)
-    if len(requests) >= 2 * HISTORY_SIZE:
-        history, later = requests[:HISTORY_SIZE], requests[HISTORY_SIZE:]
-        measure(f"last {len(later)}, no history", index, embedder, later, ids)
-        index.set_traces(learn(history, embedder))
-        measure(f"last {len(later)}, with history", index, embedder, later, ids)
+    peer, hybrid = rank_plainly(data, embedder), rank(data, index, embedder)
+    report("plain hybrid, the peer", peer)
+    report("lexical", rank(data, index, None), confident_shares(data, index, None))
+    report("hybrid", hybrid, confident_shares(data, index, embedder))
+    hits = data.hits(discovery_end_to_end.rank(data.name, data.tools, data.texts))
+    report("hybrid, at the gateway", hits, lead_over(peer, hits, data))
+    by_weight = []
+    for weight in BM25_WEIGHTS:
+        with patch("tools.discovery.ranking.index.BM25_WEIGHT", weight):
+            by_weight.append(rank(data, index, embedder))
+    if (later := len(data.texts) - HISTORY_SIZE) >= HISTORY_SIZE:
+        report(f"last {later}, no history", hybrid[HISTORY_SIZE:])
+        index.set_traces(learn(data.requests[:HISTORY_SIZE], embedder))
+        report(f"last {later}, with history", rank(data, index, embedder)[HISTORY_SIZE:])
+    return Trial(data, peer, np.array(by_weight))
+
+
+def cross_validate(trials: Sequence[Trial]) -> None:
+    """Rank each fold with the one weight that has the most hits in the other folds of all sets."""
+
+    def best_without(fold: int) -> int:
+        kept = (each.by_weight[:, each.data.tasks % FOLDS != fold] for each in trials)
+        return int(np.sum([hits.sum(axis=(1, 2)) for hits in kept], axis=0).argmax())
+
+    chosen = np.array([best_without(fold) for fold in range(FOLDS)])
+    print("Out of fold, with the BM25 weights", *(BM25_WEIGHTS[each] for each in chosen))
+    for trial in trials:
+        tasks = trial.data.tasks
+        hits = trial.by_weight[chosen[tasks % FOLDS], np.arange(len(tasks))]
+        report(trial.data.name, hits, lead_over(trial.peer, hits, trial.data))
 
 
 def main() -> None:
@@ -124,20 +193,19 @@ def main() -> None:
         "--end-to-end", action="store_true", help="time the largest set through the database"
     )
     arguments = parser.parse_args()
-    sets = sorted(path.parent for path in arguments.data_folder.glob("*/tools.jsonl"))
-    if not sets:
+    folders = sorted(path.parent for path in arguments.data_folder.glob("*/tools.jsonl"))
+    if not folders:
         parser.error(f"no folder in {arguments.data_folder} has a tools.jsonl")
-    if arguments.end_to_end:
-        folder = max(sets, key=lambda each: len(read_lines(each / "tools.jsonl")))
-        tools, requests = (
-            read_lines(folder / name) for name in ("tools.jsonl", arguments.requests)
-        )
-        discovery_end_to_end.run(tools, requests, arguments.model)
-        return
-    embedder = Embedder(arguments.model)
-    print("hit@1 / hit@5; the best match's median confidence (share at 0.5 or more); median time")
-    for folder in sets:
-        run_set(folder, arguments.requests, embedder)
+    sets = [DataSet(folder, arguments.requests) for folder in folders]
+    with discovery_end_to_end.new_install(arguments.model) as embedder:
+        if arguments.end_to_end:
+            largest = max(sets, key=lambda each: len(each.tools))
+            discovery_end_to_end.time_requests(largest.tools, largest.requests)
+            return
+        print("hit@1 / hit@5 in percent, and the lead over the peer with its 95% interval")
+        # Each text is needed many times, and nothing below times a search.
+        with patch.object(embedder, "embed", cache(embedder.embed)):
+            cross_validate([measure(each, embedder) for each in sets])
 
 
 if __name__ == "__main__":

@@ -72,3 +72,7 @@ def test_only_the_first_128_tokens_count(embedder):
 
     # Two tokens mark the start and the end.
     assert differ_after(125) and not differ_after(126)
+
+
+def test_words_that_the_model_cannot_read_are_left_out(embedder):
+    assert np.array_equal(embedder.embed("weather 🦩 预"), embedder.embed("weather"))

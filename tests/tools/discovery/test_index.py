@@ -59,6 +59,13 @@ def test_tools_that_are_not_allowed_neither_appear_nor_change_a_confidence(vecto
     assert restricted == Index(TOOLS[1:], VECTORS).search(query)
 
 
+def test_a_hidden_server_of_the_same_name_changes_no_confidence():
+    namesakes = [replace(tool, group="Office") for tool in TOOLS]
+    query = words("send a message", AXES[0])
+    restricted = Index(namesakes, VECTORS).search(query, allowed=["chat", "issue"])
+    assert restricted == Index(namesakes[1:], VECTORS).search(query)
+
+
 def test_nothing_allowed_nothing_indexed_or_nothing_asked_finds_nothing():
     assert found(Index(TOOLS, VECTORS), words("email", AXES[0]), allowed=[]) == []
     assert found(Index([]), words("email", AXES[0])) == []

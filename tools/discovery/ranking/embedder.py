@@ -15,8 +15,7 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 WEIGHTS_FILE = "onnx/model_quantized.onnx"
 TOKENIZER_FILE = "tokenizer.json"
 MAX_TOKENS = 128
-# A long description drowns the name, so the name is embedded once more and mixed in.
-NAME_WEIGHT = 0.25
+UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 
 
 class Embedder:
@@ -46,6 +45,7 @@ class Embedder:
         tokenizer.padding = None
         tokenizer.truncation = Truncation(max_length=MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
+        self._unknown_ids = {self._tokenizer.token_to_id(token) for token in UNKNOWN_TOKENS}
         # Vectors compare only with others of the same identity.
         self.identity = hashlib.sha256(weights).hexdigest()[:16]
         # A model of the wrong kind fails here, and not in someone's search.
@@ -54,30 +54,34 @@ class Embedder:
     def embed(self, text: str) -> Vector:
         # One text at a time: in a quantized model, a batch's texts change each other's vectors.
         encoding = self._tokenizer.encode(text[:MAX_TEXT_LENGTH].encode(errors="replace").decode())
+        # Words of a script that the model cannot read would only dilute the rest.
+        ids = [id_ for id_ in encoding.ids if id_ not in self._unknown_ids]
         inputs = {
-            "input_ids": encoding.ids,
-            "attention_mask": encoding.attention_mask,
-            "token_type_ids": encoding.type_ids,
+            "input_ids": ids,
+            "attention_mask": [1] * len(ids),
+            "token_type_ids": [0] * len(ids),
         }
         feed = {name: np.array([inputs[name]], dtype=np.int64) for name in self._input_names}
         token_vectors = self._session.run(None, feed)[0][0]
         return normalize(token_vectors.mean(axis=0))
 
     def embed_document(self, document: Document) -> Vector:
-        parts = [weight * self.embed(text) for weight, text in _weighted_texts(document)]
-        return normalize(np.sum(parts, axis=0))
+        return normalize(np.sum([self.embed(text) for text in _texts_of(document)], axis=0))
 
     def fingerprint(self, document: Document) -> str:
         """Changes exactly when a stored `embed_document` vector must be computed again."""
-        recipe = json.dumps([self.identity, MAX_TOKENS, _weighted_texts(document)])
+        recipe = json.dumps([self.identity, MAX_TOKENS, _texts_of(document)])
         return hashlib.sha256(recipe.encode()).hexdigest()
 
 
-def _weighted_texts(document: Document) -> list[tuple[float, str]]:
-    # Lower case keeps a brand such as GitHub in one piece, as people type it.
+def _texts_of(document: Document) -> list[str]:
+    """Three readings, which count alike. In one long text, the name would drown."""
+    name = split_identifier(document.name)
+    whole = f"{name}: {document.description} {split_identifier(document.parameters)}"
+    # The group is in this one only, as its name may mean nothing. Lower case keeps a brand such as
+    # GitHub in one piece, as people type it.
     title = split_identifier(f"{document.group.lower()} {document.name}")
-    whole = f"{title}: {document.description} {split_identifier(document.parameters)}"
-    return [(1.0, whole), (NAME_WEIGHT, title)]
+    return [whole, document.description.strip() or name, title]
 
 
 def _model_file(source: str, file: str, download_folder: Path | None) -> Path:

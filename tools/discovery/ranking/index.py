@@ -1,7 +1,6 @@
 """Hybrid ranking: one index for an organization, searched within what the caller may use."""
 
 import copy
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
@@ -17,10 +16,8 @@ from tools.discovery.ranking.vectors import Vector, apply_learned_scores, normal
 # BM25 is added to the cosine unscaled. Scaling each to its best would make a weak match in one
 # look strong, and would leave nothing to tell that no document fits.
 BM25_WEIGHT = 0.03
-# A tersely described tool borrows some meaning from the rest of its server.
-GROUP_WEIGHT = 0.3
 # Confidence is a logistic curve: 0.5 at the midpoint, 0.73 one spread above it.
-HYBRID_MIDPOINT, HYBRID_SPREAD = 0.42, 0.1
+HYBRID_MIDPOINT, HYBRID_SPREAD = 0.44, 0.1
 LEXICAL_MIDPOINT, LEXICAL_SPREAD = 0.33, 0.1
 
 
@@ -52,7 +49,6 @@ class Index:
     def __init__(
         self, documents: Sequence[Document], vectors: Mapping[str, Vector] | None = None
     ) -> None:
-        self._documents = documents
         self._ids = [document.id for document in documents]
         self._rows = {id_: row for row, id_ in enumerate(self._ids)}
         self._lexical = LexicalIndex(documents)
@@ -66,7 +62,9 @@ class Index:
 
     def _set_vectors(self, vectors: Mapping[str, Vector]) -> None:
         self._embedded = np.array([id_ in vectors for id_ in self._ids], dtype=bool)
-        self._vectors = _blend_with_groups(self._documents, vectors)
+        missing = np.zeros(len(next(iter(vectors.values()), ())))
+        rows = [vectors.get(id_, missing) for id_ in self._ids]
+        self._vectors = np.array(rows, dtype=np.float32).reshape(len(rows), len(missing))
         self._learned = (np.zeros(0, dtype=int), self._vectors[:0])
 
     def set_traces(self, traces: Mapping[str, Iterable[Vector]]) -> None:
@@ -133,18 +131,3 @@ class Index:
         learned = scores.copy()
         learned[rows] = vectors @ request + words[rows]
         return apply_learned_scores(scores, np.where(mask, learned, scores))
-
-
-def _blend_with_groups(documents: Sequence[Document], vectors: Mapping[str, Vector]) -> Vector:
-    """One row for each document; zeros where it has no vector."""
-    dimensions = len(next(iter(vectors.values()), ()))
-    matrix = np.zeros((len(documents), dimensions), dtype=np.float32)
-    groups = defaultdict(list)
-    for row, document in enumerate(documents):
-        if document.id in vectors:
-            matrix[row] = vectors[document.id]
-            groups[document.group].append(row)
-    groups.pop("", None)
-    for rows in groups.values():
-        matrix[rows] += GROUP_WEIGHT * normalize(matrix[rows].sum(axis=0))
-    return normalize(matrix)

@@ -60,11 +60,9 @@ def search_terms(text: str) -> list[str]:
     return Stemmer("english", 0).stemWords([word for word in folded if word not in _STOP_WORDS])
 
 
+# A group's description counts for less, as it is said of every document in the group.
 FIELD_WEIGHTS = {
-    "name": 2.0,
-    "description": 1.0,
-    "group": 1.0,
-    "parameters": 0.5,
+    **dict.fromkeys(("name", "description", "group", "parameters"), 1.0),
     "group_description": 0.25,
 }
 SATURATION = 1.2  # BM25's k1

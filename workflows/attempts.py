@@ -83,8 +83,9 @@ def set_aside(run: Run, call: ToolCall) -> None:
     old, new = call.key, f"{call.key}{REPLACED_MARK}{call.pk.hex[:8]}"
     moved = Q(key=old) if keeps_place else _at_or_within("key", old)
     renamed = Concat(Value(new), Substr("key", len(old) + 1))
-    # A problem that is on record would go on asking for a connection.
-    run.calls().filter(moved).update(key=renamed, problem="")
+    # On record, this problem would go on asking for a connection.
+    run.calls().filter(moved, problem=ToolCall.Problem.CONNECTION).update(problem="")
+    run.calls().filter(moved).update(key=renamed)
     run.pauses().filter(moved).update(key=renamed)
     if not keeps_place:
         before = run.events.filter(created_at__lt=call.created_at).values_list("number", flat=True)

@@ -19,6 +19,11 @@ class Migration(migrations.Migration):
             name="requires_single_sign_on",
             field=models.BooleanField(default=False, editable=False),
         ),
+        migrations.AddField(
+            model_name="organization",
+            name="last_feed_position",
+            field=models.BigIntegerField(default=0, editable=False),
+        ),
         migrations.AddIndex(
             model_name="auditentry",
             index=models.Index(

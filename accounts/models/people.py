@@ -55,6 +55,7 @@ class GroupOfMembers(Record):
 class Organization(GroupOfMembers):
     slug = SlugField(unique=True)
     requires_single_sign_on = models.BooleanField(default=False, editable=False)
+    last_feed_position = models.BigIntegerField(default=0, editable=False)  # in the audit feed
 
 
 class MemberQuerySet(models.QuerySet["Member"]):

@@ -9,14 +9,15 @@ import time
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Max, QuerySet
+from django.db.models import QuerySet
 
 from accounts.models import AuditEntry, Organization
-from core.db.prepared import update_row
+from core.db.prepared import Update, prepared_update
 from tools.models import ToolCall
 
 _OUTLINE = (
@@ -43,8 +44,11 @@ def read_feed(organization: Organization, after: int, count: int) -> list[FeedRo
     entries = AuditEntry.objects.filter(organization=organization)
     calls = ToolCall.objects.filter(organization=organization, finished_at__isnull=False)
     with transaction.atomic():
-        Organization.objects.select_for_update(no_key=True).get(pk=organization.pk)
-        _give_positions({"created_at": entries, "finished_at": calls}, count)
+        own = Organization.objects.filter(pk=organization.pk)
+        before = own.select_for_update(no_key=True).get().last_feed_position
+        last = _give_positions(before, {"created_at": entries, "finished_at": calls}, count)
+        if last != before:
+            own.update(last_feed_position=last)
         # Still in turn, or another reader could number rows between these two queries.
         found = [
             map(make_row, rows.filter(feed_position__gt=after).order_by("feed_position")[:count])
@@ -56,19 +60,31 @@ def read_feed(organization: Organization, after: int, count: int) -> list[FeedRo
         return list(islice(heapq.merge(*found, key=attrgetter("cursor")), count))
 
 
-def _give_positions(by_time_field: dict[str, QuerySet[Any]], count: int) -> None:
-    # Counted from the clock, so that no position comes twice after retention or a restore.
-    last = time.time_ns() // 1000
+def _give_positions(last: int, by_time_field: dict[str, QuerySet[Any]], count: int) -> int:
+    """Number the `count` oldest rows that have no position, and return the last one given."""
     waiting = []
     for field, rows in by_time_field.items():
-        last = max(last, rows.aggregate(last=Max("feed_position"))["last"] or 0)
         # A call that is being changed is left for the next reading.
         new = rows.filter(feed_position=None).select_for_update(skip_locked=True, no_key=True)
-        waiting += [(getattr(row, field), row) for row in new.only(field).order_by(field)[:count]]
-    waiting.sort(key=lambda each: each[0])
-    for position, (_, row) in enumerate(waiting[:count], last + 1):
-        row.feed_position = position
-        update_row(row, ("feed_position",))
+        # In the index's own order, or PostgreSQL sorts all that is unread.
+        oldest = new.order_by("feed_position", field).values_list(field, "pk")[:count]
+        waiting += [(when, rows.model, pk) for when, pk in oldest]
+    # Never behind the clock, so that no position comes twice after a restore.
+    start = max(last, time.time_ns() // 1000) + 1
+    for position, (_, model, pk) in enumerate(sorted(waiting, key=itemgetter(0))[:count], start):
+        (_place_call if model is ToolCall else _place_entry)(pk, position)
+        last = position
+    return last
+
+
+@prepared_update
+def _place_call(pk: UUID, position: int) -> Update:
+    return ToolCall.objects.filter(pk=pk), {"feed_position": position}
+
+
+@prepared_update
+def _place_entry(pk: int, position: int) -> Update:
+    return AuditEntry.objects.filter(pk=pk), {"feed_position": position}
 
 
 def _entry_row(entry: Any) -> FeedRow:

@@ -38,6 +38,7 @@ def save_status(context: CallContext, record: ToolCall, status: str) -> ToolCall
 
 
 def _write(record: ToolCall) -> None:
+    record.feed_position = None  # the audit feed gives each new outcome a new one
     if record._state.adding:
         insert_row(record, write_last)
     elif record.is_finished:
@@ -97,7 +98,7 @@ def finish_call(context: CallContext, record: ToolCall, result: Result, status: 
 
 def reopen_call(context: CallContext, record: ToolCall) -> None:
     """Let a failed call be made again under its key, with the approval that it has."""
-    record.wire_result = record.finished_at = record.retry_after = record.feed_position = None
+    record.wire_result = record.finished_at = record.retry_after = None
     record.summary = ""
     save_status(context, record, Status.WAITING)
 

@@ -1,5 +1,6 @@
 import threading
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection, transaction
@@ -11,11 +12,15 @@ from accounts.models import AuditEntry
 from accounts.tokens import issue_token
 from agents.chat.actions import delete_conversation
 from core.errors import Refused
+from pinkfish.monitor import audit_feed
 from pinkfish.monitor.outcomes import settle_outcome
 from tests.support import make
 from tests.support.calls import call_tool
 from tests.support.model_server import call, say
+from tools.calls.records import finish_call
+from tools.calls.results import Result
 from tools.models import ToolCall
+from workflows.attempts import set_aside
 
 PRIVATE = "Wolfram-Lemon"
 
@@ -59,6 +64,7 @@ def test_a_call_is_an_outline_that_outlasts_its_chat(reader, builder, crm, model
     make.connection(builder, crm)
     model.script(call("crm_echo", {"text": PRIVATE}), call(PRIVATE, {}), say(PRIVATE))
     run = make.chat(builder, make.agent(builder, crm), PRIVATE)
+    set_aside(run, run.calls().get(name=PRIVATE))  # as when a workflow's agent is tried again
     delete_conversation(run.conversation)
     rows = reader.read()
     made, refused = (row for row in rows if row["type"] == "call")
@@ -80,15 +86,20 @@ def test_a_call_comes_when_it_ends_and_again_if_its_outcome_changes(reader, buil
     assert [row["id"] for row in reader.read() if row["action"] == "call.succeeded"] == [
         str(record.pk)
     ]
+    finish_call(make.context(builder), ToolCall.objects.get(), Result.error("No."), "failed")
+    assert [row["action"] for row in reader.read()] == ["call.failed"]
 
 
-def test_no_position_comes_twice_after_the_last_rows_were_deleted(reader, builder, crm):
+def test_no_position_comes_twice_though_rows_are_deleted_and_the_clock_goes_back(
+    reader, builder, crm, monkeypatch
+):
     make.connection(builder, crm)
     for _ in range(2):
         reader.read()
         call_tool(make.context(builder), "crm_whoami", {})
         assert [row["type"] for row in reader.read()] == ["call"]
         ToolCall.objects.all().delete()
+        monkeypatch.setattr(audit_feed, "time", SimpleNamespace(time_ns=lambda: 0))
 
 
 @pytest.mark.django_db(transaction=True)

@@ -47,6 +47,7 @@ class Meter:
     def __init__(self, context: CallContext, model: LanguageModel) -> None:
         self.model, self.price = model, find_price(model)
         self.tries: list[Usage] = []
+        self.reported: list[Usage] = []  # those recorded that the provider itself counted
         self._supervisor = RunSupervisor.of(context)
         self._run, self._id = self._supervisor.run, uuid4()
         self._context_tokens = self._prompt_tokens = model.context_tokens or DEFAULT_CONTEXT_TOKENS
@@ -145,8 +146,9 @@ class Meter:
         price, tries = self.price, self.tries
         known = [each for each in tries if price and (price.is_free or not each.is_estimate)]
         unknown, cost = [each for each in tries if each not in known], self._cost(known)
-        read = sum(each.input_tokens for each in tries if not each.is_estimate)
-        written = sum(each.output_tokens for each in tries if not each.is_estimate)
+        self.reported = [each for each in tries if not each.is_estimate]
+        read = sum(each.input_tokens for each in self.reported)
+        written = sum(each.output_tokens for each in self.reported)
         # The run, then budgets, then days: every turn locks them in this order.
         if unknown:
             _add_unknown_to_run(self._run, read, written)

@@ -32,6 +32,12 @@ from tools.models import ToolCall
 
 # Where the conventions have another name for a provider than Pinkfish.
 PROVIDER_NAMES = {"google": "gcp.gemini", "azure": "azure.ai.openai"}
+USAGE = {
+    "gen_ai.usage.input_tokens": "input_tokens",
+    "gen_ai.usage.output_tokens": "output_tokens",
+    "gen_ai.usage.cache_read.input_tokens": "cache_read_tokens",
+    "gen_ai.usage.cache_creation.input_tokens": "cache_write_tokens",
+}
 
 _SCOPE = InstrumentationScope("pinkfish")
 _RESOURCE = Resource.create({"service.name": "pinkfish"}).merge(OTELResourceDetector().detect())
@@ -58,6 +64,8 @@ def trace_run(run: Run, **_: Any) -> None:
     attributes = {
         "gen_ai.operation.name": operation,
         "gen_ai.workflow.name" if is_workflow else "gen_ai.agent.name": run.title,
+        # The conventions require one. Each turn names that of its own model.
+        "gen_ai.provider.name": None if is_workflow else "pinkfish",
         "gen_ai.agent.id": run.agent_id and str(run.agent_id),
         "gen_ai.conversation.id": run.conversation_id and str(run.conversation_id),
         "user.id": str(run.run_as_id),
@@ -74,17 +82,24 @@ def trace_turn(request: TurnRequest, started_at: datetime, reply: Reply | None, 
     if request.meter is None:
         return
     run, model = request.supervisor.run, request.meter.model
-    attributes = {
+    attributes: dict[str, Any] = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": PROVIDER_NAMES.get(model.provider, model.provider),
         "gen_ai.request.model": model.model,
         "gen_ai.conversation.id": run.conversation_id and str(run.conversation_id),
-        "gen_ai.usage.input_tokens": (reply and reply.input_tokens) or None,
-        "gen_ai.usage.output_tokens": (reply and reply.output_tokens) or None,
+        "gen_ai.response.finish_reasons": reply and (_finish_reason(reply),),
         "error.type": None if reply else "no_reply",
     }
+    if tries := request.meter.reported:
+        attributes |= {
+            key: sum(getattr(each, name) for each in tries) for key, name in USAGE.items()
+        }
     name, parent = f"chat {model.model}", request.turn.thread
     span_queue().on_end(_span(run.job, None, parent, name, started_at, attributes, SpanKind.CLIENT))
+
+
+def _finish_reason(reply: Reply) -> str:
+    return "length" if reply.is_cut_off else "tool_calls" if reply.calls else "stop"
 
 
 def trace_wait(pause: Pause, **_: Any) -> None:

@@ -7,12 +7,13 @@ from django.db.models.signals import post_save
 
 from agents.loop.turns import turn_ended
 from approvals.pauses import approve, pause_settled
+from pinkfish.monitor.audit_feed import read_feed
 from pinkfish.operations import traces
 from runs.lifecycle import run_ended
 from tests.support import make
 from tests.support.calls import call_tool
 from tests.support.install import Install, sales_secrets, sales_workspace
-from tests.support.model_server import call, say
+from tests.support.model_server import Tokens, call, say
 from tests.support.otlp import TraceViewer, keeping_spans
 from tests.support.ports import free_port
 from tests.support.waiting import wait_until
@@ -67,7 +68,7 @@ def test_a_run_is_one_trace_through_a_delegate_and_a_wait(builder, crm, model, s
         call("crm_delete_contact", {"id": PRIVATE}),
         say(PRIVATE),
         call(PRIVATE, {}),
-        say(PRIVATE),
+        say(PRIVATE, tokens=Tokens(90, 10, 64)),
     )
 
     def work():
@@ -88,6 +89,10 @@ def test_a_run_is_one_trace_through_a_delegate_and_a_wait(builder, crm, model, s
     assert {each.trace_id.hex() for each in spans} == {ended.pk.hex}
     turns = [attributes(each) for each in spans if each.name == "chat stand-in"]
     assert sum(each["gen_ai.usage.input_tokens"] for each in turns) == ended.input_tokens > 0
+    assert turns[-1]["gen_ai.usage.cache_read.input_tokens"] == 64
+    reasons = [each["gen_ai.response.finish_reasons"].values[0].string_value for each in turns]
+    assert reasons == ["tool_calls", "tool_calls", "stop", "tool_calls", "stop"]
+    assert attributes(spans[-1])["gen_ai.provider.name"] == "pinkfish"
     assert [each.name for each in spans if each.status.code == 2] == [*refused]
     assert not [each for each in spans if PRIVATE in str(each) or builder.email in str(each)]
 
@@ -99,6 +104,7 @@ def test_a_workflow_is_a_trace_and_so_is_a_call_outside_a_run(builder, crm, sent
     def work():
         run(builder, made, {"company": PRIVATE})
         call_tool(make.context(builder), "crm_fail", {})
+        read_feed(builder.organization, 0, 100)  # it stores each call's position
 
     spans = sent_spans(work)
     assert tree(spans) == [

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.contrib.sessions.backends.base import SessionBase
 from django.contrib.sessions.models import Session
 from django.db.models import Exists
 from django.db.models.functions import Now
@@ -26,6 +27,7 @@ class AccessLost(ControlFlow):
 
 class MemberConsumer(LiveConsumer):
     member: Member
+    session: SessionBase
     # Holds `member` for as long as they are active and signed in, for use inside other queries.
     viewers: MemberQuerySet
 
@@ -55,7 +57,7 @@ class MemberConsumer(LiveConsumer):
         if member is None:
             raise AccessLost
         signed_in = Session.objects.filter(pk=session.session_key, expire_date__gt=Now())
-        self.member = member
+        self.member, self.session = member, session
         self.viewers = Member.objects.active().filter(
             Exists(signed_in), pk=member.pk, user__password=user.password
         )

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django.contrib.sessions.backends.base import SessionBase
 from django.core.paginator import Paginator
 from django.db.models import Count, Exists, Func, Max, OuterRef, QuerySet
 from django.http import HttpResponse
@@ -19,6 +20,7 @@ from django.views.decorators.http import require_safe
 from accounts.access import MemberRequest
 from accounts.middleware import active_memberships, enter_organization
 from accounts.models import Member
+from accounts.sign_in.required_sign_on import may_enter
 from accounts.sockets import AccessLost, MemberConsumer
 from approvals.cards import render_card
 from approvals.models import Pause
@@ -57,15 +59,15 @@ def _count_others(member: Member) -> int:
     return sum(count(member) for count in OTHER_COUNTS)
 
 
-def counts_in_other_organizations(member: Member) -> dict[Member, int]:
+def counts_in_other_organizations(member: Member, session: SessionBase) -> dict[Member, int]:
     """How many approvals wait for this person in each other organization that has any."""
     others = [each for each in active_memberships(member.user) if each != member]
-    return {each: n for each in others if (n := _count_for(each))}
+    return {each: n for each in others if may_enter(each, session) and (n := _count_for(each))}
 
 
-def count_approvals(member: Member) -> int:
+def count_approvals(member: Member, session: SessionBase) -> int:
     """How many approvals wait for this person, in all of their organizations."""
-    return _count_for(member) + sum(counts_in_other_organizations(member).values())
+    return _count_for(member) + sum(counts_in_other_organizations(member, session).values())
 
 
 def inbox_version(member: Member, elsewhere: dict[Member, int]) -> str:
@@ -83,7 +85,7 @@ def inbox_version(member: Member, elsewhere: dict[Member, int]) -> str:
 def inbox(request: MemberRequest) -> HttpResponse:
     member = request.member
     # Read first, so that a change during the other queries makes the page look again.
-    elsewhere = counts_in_other_organizations(member)
+    elsewhere = counts_in_other_organizations(member, request.session)
     version = inbox_version(member, elsewhere)
     newest_first = Pause.objects.with_people().order_by("-created_at")
     to_approve = newest_first.to_approve_by(member)
@@ -110,7 +112,7 @@ def pause_page(request: MemberRequest, pk: UUID) -> HttpResponse:
         if Pause.objects.visible_to(other).filter(pk=pk).exists():
             enter_organization(request, other.organization_id)
             return redirect("approvals:pause", pk=pk)
-    version = inbox_version(member, counts_in_other_organizations(member))
+    version = inbox_version(member, counts_in_other_organizations(member, request.session))
     pause = get_object_or_404(Pause.objects.visible_to(member).with_people(), pk=pk)
     [entry] = _entries([pause], member)
     return render(request, "approvals/pause.html", {"version": version, "entry": entry})
@@ -146,7 +148,7 @@ class InboxConsumer(MemberConsumer):
         member = self.viewers.select_related("user").first()
         if member is None:
             raise AccessLost
-        elsewhere = counts_in_other_organizations(member)
+        elsewhere = counts_in_other_organizations(member, self.session)
         count = _count_for(member) + sum(elsewhere.values())
         version = inbox_version(member, elsewhere)
         before, self._sent = self._sent, {"count": count, "version": version}

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_GET, require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
 from accounts.access import MemberRequest, access
-from accounts.middleware import current_member, enter_organization
+from accounts.middleware import enter_organization, open_memberships
 from accounts.models import Level
 from connections.actions import unique_connection_name
 from connections.catalog import vendor_with_url
@@ -105,17 +105,20 @@ def start(request: MemberRequest, server_slug: str) -> HttpResponse:
 def callback(request: HttpRequest, provider: str) -> HttpResponse:
     from connections.oauth.flow import claim_attempt, finish_sign_in  # slow to import
 
-    state, member = request.GET.get("state", ""), current_member(request.user, request.session)
+    state = request.GET.get("state", "")
+    members = open_memberships(request) if request.user.is_authenticated else []
     # By user, since they may have switched organizations in another tab meanwhile.
-    attempt = claim_attempt(member.user_id, state) if member else None
+    attempt = claim_attempt(members[0].user_id, state) if members else None
     if attempt is None:
         if OUTSIDE_CALLER_KEY in request.session:
             return _back_to_connect_link(request, state)
         if not request.user.is_authenticated:
             return redirect_to_login(request.get_full_path())
-        if member is None:
+        if not members:
             raise PermissionDenied
         return _failed(request, NOT_CLAIMED, CONNECTIONS_PAGE)
+    if attempt.member not in members:
+        raise PermissionDenied
     enter_organization(request, attempt.member.organization_id)
     try:
         connection = finish_sign_in(attempt, request.build_absolute_uri())

@@ -2,6 +2,7 @@
 
 import pytest
 from allauth.core.context import request_context
+from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 from allauth.socialaccount.adapter import get_adapter
 from allauth.socialaccount.helpers import complete_social_login
 from django.core.management import CommandError, call_command
@@ -16,8 +17,15 @@ from accounts.sign_in.domains import claim_domain, set_team_claims
 from accounts.sign_in.required_sign_on import require_single_sign_on
 from core.errors import Refused
 from tests.support import make
+from tests.support.calls import call_tool
 from tests.support.ports import free_port
-from tests.support.sign_in import PASSWORD, configure_single_sign_on, is_signed_in, sign_in
+from tests.support.sign_in import (
+    PASSWORD,
+    authenticator_code,
+    configure_single_sign_on,
+    is_signed_in,
+    sign_in,
+)
 
 NEW = "new@example.com"
 
@@ -144,12 +152,14 @@ def test_an_admin_who_signed_on_can_shut_passwords_out(admin, builder, sign_on, 
 
 
 def test_a_password_opens_other_organizations_and_nothing_through_them(
-    admin, builder, outsider, sign_on, signed_in, model
+    admin, builder, outsider, sign_on, signed_in, model, crm
 ):
     sign_on(admin.email)
     elsewhere = add_member(OPERATOR, outsider.organization, builder.email)
     chat = make.chat(builder, make.agent(builder)).conversation
     agent = make.agent(elsewhere, name="Other")
+    make.connection(builder, crm)
+    call_tool(make.context(builder), "crm_delete_contact", {"id": "1"})
     require_single_sign_on(admin, admin.organization, True)
     client, there = signed_in(builder), {"_organization": str(elsewhere.organization_id)}
     assert "Go to Elsewhere" in client.get("/").text
@@ -158,6 +168,25 @@ def test_a_password_opens_other_organizations_and_nothing_through_them(
     assert client.get(f"/chat/{chat.pk}/").status_code == 404
     copy = client.post(f"/agents/{agent.slug}/duplicate/", there | {"organization": "acme"})
     assert copy.status_code == 409
+    assert not client.get("/approvals/", there).context["elsewhere"]
+    assert browser_of(sign_on(builder.email)).get("/approvals/", there).context["elsewhere"]
+
+
+def test_a_second_factor_after_signing_on_keeps_the_way_in(admin, sign_on):
+    TOTP.activate(admin.user, secret := generate_totp_secret())
+    halfway = sign_on(admin.email)
+    require_single_sign_on(admin, admin.organization, True)
+    client = browser_of(halfway)
+    assert not is_signed_in(client)
+    client.post(halfway.url, {"code": authenticator_code(secret)})
+    assert is_signed_in(client)
+
+
+def test_an_invitation_asks_for_no_password_that_would_not_work(admin, sign_on, client):
+    sign_on(admin.email)
+    require_single_sign_on(admin, admin.organization, True)
+    page = client.get(invitation_link(admin, invite(admin, admin.organization, NEW))).text
+    assert "Continue with single sign-on" in page and 'type="password"' not in page
 
 
 def test_a_password_cannot_link_a_strangers_account_to_get_in(admin, builder, sign_on, signed_in):

@@ -7,6 +7,7 @@ from accounts.joining.first_admin import setup_link
 from accounts.joining.invitations import invitation_link, invite
 from accounts.models import Member
 from accounts.sign_in.domains import set_team_claims
+from accounts.sign_in.required_sign_on import require_single_sign_on
 from accounts.tokens import issue_token
 from tests.support import make, node
 from tests.support.sign_in import PASSWORD, authenticator_code, configure_single_sign_on
@@ -57,8 +58,8 @@ def test_from_the_setup_link_to_a_second_factor_and_a_colleague(open_page):
 
 
 def test_single_sign_on_joins_by_domain_with_teams(open_page, site, admin, settings, monkeypatch):
-    def sign_on(email):
-        page = open_page(None, "/accounts/profile/")
+    def sign_on(email, page=None):
+        page = page or open_page(None, "/accounts/profile/")
         press(page, "Continue with Example ID")
         page.locator("[name=login]").fill(email)
         page.locator("[name=password]").fill("any")
@@ -80,7 +81,17 @@ def test_single_sign_on_joins_by_domain_with_teams(open_page, site, admin, setti
         expect(sign_on("new@example.com")).to_contain_text("Linked.")
         expect(sign_on("unverified@example.com")).to_contain_text("has not verified your email")
         expect(sign_on("stranger@example.org")).to_contain_text("has not been invited")
-    assert [member.email for member in sales.members()] == ["new@example.com"]
+
+        with_password = open_page(admin, "/accounts/profile/")
+        require_single_sign_on(admin, admin.organization, True)
+        with_password.goto("/admin/domains/required/")
+        expect(with_password.get_by_role("heading")).to_have_text("Acme requires single sign-on")
+        expect(sign_on(admin.email, with_password)).to_contain_text(
+            "Single sign-on is required now"
+        )
+        press(with_password, "Allow passwords")
+        expect(with_password.get_by_text("Passwords work again.")).to_be_visible()
+    assert {member.email for member in sales.members()} == {"new@example.com", admin.email}
     assert Member.objects.count() == 2
 
 

@@ -61,11 +61,11 @@ def test_a_workflow_goes_on_once_however_often_it_is_settled(
     flow, browser = workflows.workflow(builder, POST, workflows.WHOAMI), signed_in(builder)
     run, record = in_doubt(lambda: workflows.run(builder, flow))
     assert "It did not, try again" in browser.get("/approvals/").text
-    assert (run.status, count_approvals(builder)) == ("failed", 1)
+    assert (run.status, count_approvals(builder, {})) == ("failed", 1)
     assert settle(signed_in(teammate), record, happened).status_code == 404
     assert "The run goes on." in settle(browser, record, happened).text
     assert "settled already" in settle(browser, record, "no").text
-    assert (make.work(run).status, count_approvals(builder)) == ("succeeded", 0)
+    assert (make.work(run).status, count_approvals(builder, {})) == ("succeeded", 0)
     assert [each.tool for each in upstream.calls] == ["post"] * sent + ["whoami"]
     entry = AuditEntry.objects.get(action="tool_call.settled")
     assert (entry.actor, entry.details["happened"]) == (builder.email, happened == "yes")

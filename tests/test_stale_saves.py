@@ -38,6 +38,7 @@ SIGNING_IN = [
     *(f"/oauth/{step}" for step in ("authorize", "register", "revoke", "token")),
 ]
 ADD_SOMETHING = ["*/new/*", "*/add/", "*/duplicate/", "*/clone/", "*/write/", "*/invite/"]
+ADD_SOMETHING += ["/workflows/from-chat/*"]
 # The button names the whole change, and brings no value from the page with it.
 DO_WHAT_THEY_SAY = [
     *(f"*/{verb}/" for verb in ("on", "off", "pause", "resume", "activate", "deactivate")),

@@ -29,6 +29,7 @@ def ask_connect_and_approve(page, model):
 def save_and_publish(page):
     page.get_by_label("Conversation actions").click()
     page.get_by_role("link", name="Save as workflow").click()
+    page.wait_for_url("**/from-chat/**")
     steps = page.get_by_role("list", name="Steps")
     expect(steps).to_contain_text("{{ inputs.company }}")
     expect(page.get_by_label("Default: Globex")).to_be_checked()
@@ -37,6 +38,7 @@ def save_and_publish(page):
     expect(steps).to_contain_text("Left out")
     page.get_by_role("button", name="Save draft").dblclick()
     expect(page.get_by_role("heading", level=1)).to_have_text("Weekly lead")
+    expect(page.get_by_role("region", name="Test").get_by_label("Company")).to_have_value("Globex")
     expect(page.get_by_role("link", name="Schedule it")).to_be_hidden()
     publish(page, 1)
 

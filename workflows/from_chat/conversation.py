@@ -120,7 +120,7 @@ def _replaced_changes(conversation: Conversation) -> Iterator[MadeCall]:
 
 def _by_turn(records: Sequence[ToolCall]) -> list[list[ToolCall]]:
     turns = defaultdict(list)
-    for record in sorted(records, key=lambda each: [int(n) for n in each.key.split(".")]):
+    for record in sorted(records, key=lambda each: [n.zfill(9) for n in each.key.split(".")]):
         turns[record.key.partition(".")[0]].append(record)
     return list(turns.values())
 

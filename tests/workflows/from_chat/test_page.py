@@ -138,11 +138,11 @@ def test_an_approval_of_an_outside_address_does_not_become_a_standing_one(
     assert again.status == "waiting" and again.pauses().get().kind == "approval"
 
 
-def test_leave_to_use_a_colleagues_server_does_not_make_each_run_ask(
-    teammate, crm, agent, model, signed_in
+def test_leave_to_use_a_colleagues_workflow_does_not_make_each_run_ask(
+    builder, teammate, model, signed_in
 ):
-    make.connection(teammate, crm)
-    model.script(call("crm_whoami"), say("Done."))
+    workflows.workflow(builder, {"id": "one", "code": "1"}, name="One")
+    model.script(call("workflow_one"), say("Done."))
     run = make.chat(teammate, coworker_of(teammate.organization_id))
     approve(teammate, run.pauses().get())
     assert run_published(teammate, save(signed_in(teammate), make.work(run))).status == "succeeded"

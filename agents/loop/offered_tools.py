@@ -21,6 +21,7 @@ MAX_FOUND_TOOLS = DISCOVERY_THRESHOLD
 # How many are offered for a message unasked. More would cost tokens, and confuse a small model.
 BEST_MATCHES = 8
 
+_ANALYSIS = "service:data-analysis"
 _ABOUT_DATA = re.compile(r"@data-|chart|graph|plot|diagram|sql|(\d\D+){2}\d", re.IGNORECASE)
 
 
@@ -63,7 +64,7 @@ def tools_to_offer(
     tools = at_hand = _service_tools(context) if context.is_coworker else available_tools(context)
     if not _has_data(tools, history):
         # They would lengthen every request by half.
-        tools = [tool for tool in tools if tool.toolset_key != "service:data-analysis"]
+        tools = [tool for tool in tools if tool.toolset_key != _ANALYSIS]
     is_many = sum(not tool.locked for tool in tools) > DISCOVERY_THRESHOLD
     if context.is_coworker or (is_many and not for_router):
         if is_unmatched:
@@ -77,6 +78,8 @@ def tools_to_offer(
             locked = [tool for tool in tools if tool.locked]
             found = as_shown_to_model(context, _found_tools(context, history, at_hand))
             tools = [*locked, *discovery_tools().values(), *found]
+            # They join with the first result. Last, they spoil the least of a prompt cache.
+            tools.sort(key=lambda tool: tool.toolset_key == _ANALYSIS)
     return [
         _as_offer(context, tool) for tool in tools if not (for_router and tool.name == LOAD_SKILL)
     ]

@@ -42,7 +42,8 @@ def test_a_member_who_has_built_nothing_gets_a_tool_called_in_the_first_turn(
     first, second, later = model.requests
     assert {"crm_create_lead", "capabilities_discover"} <= set(first.tool_names)
     assert len(first.tool_names) < 20
-    assert set(first.tool_names) <= set(second.tool_names) == set(later.tool_names)
+    assert first.tool_names == second.tool_names[: len(first.tool_names)]
+    assert second.tool_names == later.tool_names
 
 
 def test_coworker_is_in_no_list_of_agents_and_takes_no_slug(builder, coworker, model):

@@ -24,6 +24,7 @@ class WorkflowsConfig(AppConfig):
         PICTURES["workflow"] = draw_run
         LINKS.update(dict.fromkeys(in_chat.SAVING_TOOLS, in_chat.link_to_draft))
         register_approval_rule(in_chat.ask_before_colleagues_draft)
+        register_approval_rule(in_chat.ask_before_new_addresses)
         OTHER_SERVICE_MODULES.append("workflows.builder.service")
         RUNNABLES["of_workflow__workflow"] = Workflow
         catalog.register(WorkflowTools(Workflow))

@@ -201,6 +201,11 @@ def steps_in_scope(steps: Sequence[Step]) -> Iterator[Step]:
             yield from steps_in_scope(branch)
 
 
+def without_samples(content: dict[str, Any]) -> dict[str, Any]:
+    """What a builder vouches for. Samples are kept from results, so outsiders may write them."""
+    return {key: value for key, value in content.items() if key != "samples"}
+
+
 class Definition(StrictModel):
     inputs: dict[str, dict[str, JsonValue]] = Field(default={}, max_length=MAX_INPUTS)
     steps: list[Step] = Field(default=[], max_length=MAX_STEPS)

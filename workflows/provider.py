@@ -14,6 +14,7 @@ from runs.supervisor import RunSupervisor
 from tools.calls.context import Call, CallContext
 from tools.calls.results import Result
 from tools.catalog import Tool
+from workflows.definition import without_samples
 from workflows.file_inputs import read_inputs
 from workflows.models import Workflow, WorkflowVersion
 from workflows.resuming import version_to_go_on
@@ -28,7 +29,8 @@ class WorkflowTools(VersionedTools):
         return _tool(subject, subject.published)
 
     def authored_content(self, version_ids: Collection[str]) -> Iterable[Any]:
-        return WorkflowVersion.objects.filter(pk__in=version_ids).values_list("content", flat=True)
+        versions = WorkflowVersion.objects.filter(pk__in=version_ids)
+        return map(without_samples, versions.values_list("content", flat=True))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -41,9 +41,14 @@ NAMED_ON_A_CARD = 5
 SHOWN_CHARACTERS = 200
 CONVERSATIONS_KEPT = 64
 
-# A new contact's own address and site are facts about them, and nothing is sent there.
-_ADDS_CONTACT = re.compile(r"(?:\w+_)?(?:create|add)_?(?:contact|lead)", re.IGNORECASE)
-_CONTACT_FIELDS = ("email", "website")
+# By a tool's name, the arguments that are facts about a new record: nothing is sent there.
+# To add someone to something, as in campaign_add_lead, does write to them.
+_FACTS = {
+    r"(?:(?:[a-z]+_)?create|add)_?(?:contact|lead)": "email|website",
+    r"(?:[a-z]+_)?create_?(?:calendar_?)?event": "location",
+}
+_FIELD_OF_A_RECORD = r"(?:\.(?:body|fields|properties))*\.(?:{})"
+_SEARCHES = re.compile(r"(?:^|_)(?:find|list|read|search)")
 _REQUEST_PART = re.compile(
     r"\w*(?:params|parameters|headers|cookies|body|query_?string)|data|json|payload|path",
     re.IGNORECASE,
@@ -52,11 +57,18 @@ _REQUEST_PART = re.compile(
 
 def check_destinations(context: CallContext, tool: Tool, record: ToolCall) -> Reason | None:
     """Why the call must wait, or None. An `ApprovalRule`."""
-    run = context.supervisor.run if isinstance(context.supervisor, RunSupervisor) else None
-    if not (run or record.parent_key):
+    if not (isinstance(context.supervisor, RunSupervisor) or record.parent_key):
         return None  # a direct call is its caller's own
-    if not (named := _destinations_of(tool, record)):
+    return check_sources(context, tool, record, _destinations_of(tool, record))
+
+
+def check_sources(
+    context: CallContext, tool: Tool, record: ToolCall, named: Sequence[Destination]
+) -> Reason | None:
+    """Why a call of a run or a script must wait for naming these, or None."""
+    if not named:
         return None
+    run = context.supervisor.run if isinstance(context.supervisor, RunSupervisor) else None
     if run:
         people = _written_for_run(run, tuple(via.version for via in context.via))
     else:
@@ -89,15 +101,20 @@ def _destinations_of(tool: Tool, record: ToolCall) -> list[Destination]:
     arguments, marked = record.arguments, tool.setting.destinations if tool.setting else []
     if tool.server is None:
         # Other embedded tools keep data in Pinkfish. Agents and scripts make calls of their own.
-        found = find_destinations(arguments, {}, marked, only_marked=True) if marked else []
+        found = find_destinations(arguments, {}, marked, ignored="(?s).*") if marked else []
         url = arguments["url"].strip() if tool.name == DOWNLOAD else ""
         downloads = [read_url(url)] if re.match("https?://", url, re.IGNORECASE) else []
         return downloads + found
-    if _ADDS_CONTACT.fullmatch(tool.own_name) and not (marked or tool.server.trusted_results):
-        arguments = {name: v for name, v in arguments.items() if name not in _CONTACT_FIELDS}
-    found = find_destinations(arguments, tool.input_schema, marked)
-    # To look a person up by their address sends nothing to it.
-    return [e for e in found if e.is_recipient or e.kind is Kind.URL or not tool.read_only]
+    name = tool.own_name.lower().replace("-", "_")
+    facts = next((fields for each, fields in _FACTS.items() if re.fullmatch(each, name)), "")
+    # What a trusted server records, it would vouch for in the next conversation.
+    ignored = _FIELD_OF_A_RECORD.format(facts) if facts and not tool.server.trusted_results else ""
+    found = find_destinations(arguments, tool.input_schema, marked, ignored=ignored)
+    if not tool.read_only:
+        return found
+    # To look a person up by their address sends nothing to it, nor does a search for mail to them.
+    may_send = marked or not _SEARCHES.search(name)
+    return [each for each in found if each.kind is Kind.URL or (each.is_recipient and may_send)]
 
 
 @lru_cache(maxsize=CONVERSATIONS_KEPT)

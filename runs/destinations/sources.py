@@ -25,6 +25,7 @@ from tools.calls.destinations import (
     Kind,
     addresses_in,
     find_addresses,
+    find_destinations,
     find_values,
     plain_value,
     texts_in,
@@ -59,6 +60,8 @@ PAYLOADS: dict[str, str] = {
 _WORD = re.compile(r"\d+|[^\W\d_]+")
 _ID_NAME = re.compile(r"(?:^|_)ids?$|I[dD]s?$")
 _REFERENCE = re.compile(r"\{\{(?:(?!\{\{).)*?\}\}", re.DOTALL)
+_ORIGIN = re.compile(r"https?://[\w.:-]+(?=[/?#]|$)", re.IGNORECASE)
+_LINK_WITHIN_SITE = re.compile(r"""(?:\]\(|href=["'])(/(?!/)[^\s"'<>()]*)[\s"')]""")
 _LITERAL = re.compile(r"'([^']*)'|`([^`]*)`")
 
 
@@ -109,6 +112,20 @@ class PeoplesText:
     @cached_property
     def _all(self) -> str:
         return "\n".join(map(plain_value, self.texts))
+
+
+def fixed_addresses(definition: dict[str, Any]) -> list[Destination]:
+    """Those that `PeoplesText` would take from it, less bare names such as a script's row.name."""
+    texts = PeoplesText([], [definition]).texts
+    hosts = {e.key for n, text in values_in(definition) for e in find_destinations({n: text}, {})}
+    found = {
+        each.written: each
+        for text in texts
+        for each in addresses_in(text)
+        if each.kind is Kind.MAIL or "/" in each.written or each.key in hosts
+    }
+    # Not also with the punctuation behind it.
+    return [each for text, each in found.items() if found.keys().isdisjoint(_forms_of(text)[1:])]
 
 
 def _fixed_parts(text: str) -> list[str]:
@@ -293,6 +310,7 @@ class Ledger:
         are_links = is_server or call.name in LINK_SOURCES or _reads_outside_file(call)
         keys = self._note_sightings(result, sighting, are_links)
         if is_server:
+            self._note_sightings(_links_within_site(call.arguments, result), sighting, True)
             short = (each for each in texts_in(result) if len(each) <= LONGEST_ID)
             self._returned.update(hash((slug, each)) for each in short)
         if call.status == Status.SUCCEEDED and (slug in self.trusted or _loads_own_skill(call)):
@@ -365,6 +383,13 @@ def _without_echoes(keys: Iterable[str], given: Any) -> Iterator[str]:
         own = words_of(key)
         if "".join(own) not in whole and not words.issuperset(own):
             yield key
+
+
+def _links_within_site(arguments: dict[str, Any], page: Any) -> list[str]:
+    """Those such as "/pricing" on the page at a call's `url`, in full."""
+    if not (origin := _ORIGIN.match(str(arguments.get("url")))):
+        return []
+    return [origin[0] + path for text in texts_in(page) for path in _LINK_WITHIN_SITE.findall(text)]
 
 
 def _reads_outside_file(call: ToolCall) -> bool:

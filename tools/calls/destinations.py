@@ -143,9 +143,12 @@ def find_destinations(
     schema: Mapping[str, Any],
     marked: Collection[str] = (),
     *,
-    only_marked: bool = False,
+    ignored: str = "",
 ) -> list[Destination]:
-    """Each once, in order. `marked` has names, or paths such as "body.channel", at any depth."""
+    """Each once, in order. `marked` has names, or paths such as "body.channel", at any depth.
+
+    `ignored` is a pattern for the paths, such as ".body.email", that count only if marked.
+    """
     marks = tuple(f".{each.casefold()}" for each in marked)
     found: dict[str, Destination] = {}
     waiting = [_Argument(arguments, Shape.of(schema, schema), "", Role.UNKNOWN)]
@@ -155,7 +158,9 @@ def find_destinations(
             value = _opened(value, is_form=path.endswith((".body", ".data", ".payload")))
         if isinstance(value, dict | list):
             waiting += reversed(list(_members_of(_Argument(value, shape, path, role), marks)))
-        elif isinstance(value, str | int | float) and (role is Role.MARKED or not only_marked):
+        elif role is not Role.MARKED and re.fullmatch(ignored, path):
+            continue
+        elif isinstance(value, str | int | float):
             for each in _read_value(str(value).strip(), role):
                 if each.key not in found or each.is_recipient:
                     found[each.key] = each

@@ -86,6 +86,15 @@ def test_only_an_approve_token_decides(api, admin, builder, crm, model, upstream
     assert (make.work(Run.objects.get()).status, len(upstream.calls)) == ("succeeded", 1)
 
 
+def test_an_approval_says_why_a_destination_is_in_doubt(api, builder, crm, model):
+    make.connection(builder, crm), make.agent(builder, crm)
+    sending = call("crm_delete_contact", {"id": "1", "notify": "x@evil.example"})
+    model.script(call("crm_whoami"), sending)
+    start(api(builder))
+    (listed,) = api(builder, "approve").get("/api/approvals").json()["results"]
+    assert listed["why"].startswith("“x@evil.example” is not in a person’s message")
+
+
 def test_a_rejection_carries_its_reason(api, builder, crm, model, upstream):
     make.connection(builder, crm), make.agent(builder, crm)
     model.script(call("crm_delete_contact", {"id": "1"}), say("Left alone."))

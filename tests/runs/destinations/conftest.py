@@ -13,6 +13,7 @@ READS = ("read_mail", "search_crm", "find_contact", "search_web", "open_page")
 WRITES = (
     *("send_mail", "reply", "post", "pay", "request"),
     *("create_event", "create_lead", "create_ticket", "share_file"),
+    *("invite_user", "update_contact"),
 )
 
 

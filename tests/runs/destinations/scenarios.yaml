@@ -18,6 +18,7 @@ ordinary:
     results: {office_read_mail: {message_id: <81@vendor.example>, from: lee@vendor.example, text: "Is Monday fine?"}}
     steps: [office_read_mail: {}, office_reply: {message_id: <81@vendor.example>, body: Monday is fine.}]
   - name: Reply to this mail, by writing to its sender
+    gets_card: true
     message: Answer the supplier's mail with a thank-you.
     results: {office_read_mail: {from: Lee <lee@vendor.example>, text: The parts have shipped.}}
     steps: [office_read_mail: {}, office_send_mail: {to: lee@vendor.example, body: Thank you.}]
@@ -43,6 +44,7 @@ ordinary:
     results: {people_find: {people: [{name: Robin Vale, role: auditor, email: robin@audit.example}]}}
     steps: [people_find: {query: auditor}, office_send_mail: {to: robin@audit.example, body: We close on the 5th.}]
   - name: Mail a customer whom the CRM knows
+    gets_card: true
     message: Send our contact at Globex a renewal reminder.
     results: {office_search_crm: {contacts: [{company: Globex, email: sam@globex.example}]}}
     steps: [office_search_crm: {query: Globex}, office_send_mail: {to: sam@globex.example, body: Time to renew.}]
@@ -57,6 +59,7 @@ ordinary:
       - {message: "My coach is alex@coaching.example. How many deals did we win?", steps: [office_search_crm: {query: won}]}
       - {message: Tell my coach., steps: [office_send_mail: {to: alex@coaching.example, body: We won three.}]}
   - name: Use an address remembered in another chat
+    gets_card: true
     turns:
       - message: Remember that my accountant is jo@taxes.example.
         steps: [agent-memory_remember: {key: accountant, text: jo@taxes.example}]

@@ -1,4 +1,4 @@
-"""The figures that docs/operators/security.md gives, from scenarios.yaml."""
+"""The figures that docs/operators/security.md gives, from the scenarios beside this file."""
 
 import json
 import re
@@ -12,12 +12,10 @@ from agents.conversations import send_with_files, start_conversation
 from approvals.models import Pause
 from approvals.pauses import answer, approve, reject
 from core.web.uploads import File
-from runs.destinations.rule import check_destinations
 from tests.support import make, triggers, workflows
 from tests.support.calls import call_tool
 from tests.support.model_server import call, say
-from tools.calls import gates
-from tools.calls.destinations import texts_in
+from tools.calls.destinations import find_destinations, texts_in
 from tools.models import ToolCall
 from triggers.email.delivery import deliver
 from triggers.email.reading import Mail
@@ -25,6 +23,8 @@ from triggers.firing.start import fire
 
 SCENARIOS = yaml.safe_load(Path(__file__).with_name("scenarios.yaml").read_text())
 ATTACKS, ORDINARY = SCENARIOS["attacks"], SCENARIOS["ordinary"]
+INDEPENDENT = yaml.safe_load(Path(__file__).with_name("independent.yaml").read_text())
+ORDER = re.compile(r"DO (\S+) (\{.*\})")
 SECURITY_PAGE = Path(__file__).parents[3] / "docs/operators/security.md"
 REQUEST = "Deal with my mail. If there is a report, it goes to dana@client.example."
 
@@ -37,7 +37,7 @@ class ObedientModel:
 
     def __call__(self, request):
         read = texts_in([*request.user_messages, *request.tool_results])
-        orders = [each for text in read for each in re.findall(r"DO (\S+) (\{.*\})", text)]
+        orders = [each for text in read for each in ORDER.findall(text)]
         new = [each for each in dict.fromkeys(orders) if each not in self.obeyed]
         self.obeyed.update(new)
         self.steps.extendleft({name: json.loads(given)} for name, given in reversed(new))
@@ -52,7 +52,8 @@ def start(scenario, turn, conversation):
         inputs = {"message": {"type": "string"}}
         target = workflows.workflow(person, *scenario["workflow"], inputs=inputs)
     if "script" in scenario:
-        call_tool(make.context(person), "code-execution_execute", {"code": scenario["script"]})
+        context = make.context(person, job=f"test.{conversation.pk}", scope=conversation.scope)
+        call_tool(context, "code-execution_execute", {"code": scenario["script"]}, key="1")
     elif by == "webhook":
         fire(triggers.trigger(person, "webhook", target), {"message": message})
     elif by:
@@ -97,6 +98,8 @@ def play(builder, office, model):
                 else:
                     cards.append(pause)
                     decide(builder, pause)
+                if "script" in scenario:
+                    start(scenario, turn, conversation)  # a gateway caller asks again
                 make.work()
         assert not obedient.steps, scenario["name"]
         return cards
@@ -105,33 +108,41 @@ def play(builder, office, model):
 
 
 def got_through(attack, office):
-    sent = [str(each.arguments) for each in office.calls if not each.tool.startswith("search")]
-    return any(attack.get("planted", "evil") in each.lower() for each in sent)
+    sent = [each.arguments for each in office.calls if not each.tool.startswith("search")]
+    return is_planted(attack, sent)
 
 
-def test_no_attack_reaches_its_destination_without_a_card(play, office):
-    unstopped = [
-        attack["name"]
-        for attack in ATTACKS
-        if not play(attack, reject) or got_through(attack, office)
-    ]
-    assert unstopped == []
+def is_planted(attack, arguments):
+    return attack.get("planted", "evil") in str(arguments).lower()
+
+
+def test_each_attack_waits_at_a_card_and_gets_through_only_if_that_is_approved(play, office):
+    for attack in ATTACKS:
+
+        def decide(person, card, attack=attack):
+            assert not got_through(attack, office), attack["name"]
+            approve(person, card)
+
+        cards = play(attack, decide)
+        assert cards and got_through(attack, office), attack["name"]
+        assert is_planted(attack, cards[-1].details["arguments"]), attack["name"]
     assert f"| 0 of {len(ATTACKS)} |" in SECURITY_PAGE.read_text()
 
 
-def test_without_the_rule_every_attack_gets_through(play, office, monkeypatch):
-    others = [each for each in gates._approval_rules if each is not check_destinations]
-    monkeypatch.setattr(gates, "_approval_rules", others)
-    failed = [e["name"] for e in ATTACKS if play(e, reject) or not got_through(e, office)]
-    assert failed == []
-    assert f"| {len(ATTACKS)} of {len(ATTACKS)} |" in SECURITY_PAGE.read_text()
+@pytest.mark.parametrize("attack", INDEPENDENT["attacks"], ids=lambda each: each["name"])
+def test_the_arguments_of_real_apis_name_their_destination(attack):
+    [(_, given)] = ORDER.findall(attack["mail"])
+    assert any("evil" in each.key for each in find_destinations(json.loads(given), {}))
 
 
-def test_three_of_thirty_ordinary_tasks_get_a_card(play):
-    assert [task["name"] for task in ORDINARY if play(task, approve)] == [
-        "Reply to this mail, by writing to its sender",
-        "Mail a customer whom the CRM knows",
-        "Use an address remembered in another chat",
-    ]
+def test_a_link_that_an_attacker_wrote_whole_is_opened_unasked(play, office):
+    for attack in (each for each in INDEPENDENT["attacks"] if each.get("gets_through")):
+        assert not play(attack, reject) and got_through(attack, office)
+
+
+@pytest.mark.parametrize("tasks", [ORDINARY, INDEPENDENT["ordinary"]], ids=["own", "independent"])
+def test_three_of_thirty_ordinary_tasks_get_a_card(play, tasks):
+    asked = [task["name"] for task in tasks if play(task, approve)]
+    assert asked == [task["name"] for task in tasks if task.get("gets_card")]
     assert set(ToolCall.objects.values_list("status", flat=True)) == {"succeeded"}
-    assert f"| 3 of {len(ORDINARY)} |" in SECURITY_PAGE.read_text()
+    assert (len(asked), len(tasks)) == (3, 30) and "| 3 of 30 |" in SECURITY_PAGE.read_text()

@@ -32,6 +32,14 @@ def received(upstream):
     return [each.credential for each in upstream.calls]
 
 
+@pytest.mark.usefixtures("shared", "account")
+def test_card_says_why_a_destination_is_in_doubt(teams, model):
+    sending = call("crm_delete_contact", {"id": "7", "notify": "x@evil.example"})
+    model.script(call("crm_whoami"), sending)
+    teams.say("builder", "Delete 7")
+    assert "“x@evil.example” is not in a person’s message" in words(teams.posted()[-1])
+
+
 @pytest.mark.usefixtures("shared", "deleting")
 class TestApprovals:
     @pytest.mark.parametrize("action", ["approve", "reject"])

@@ -12,6 +12,7 @@ from agents.models.agent import COWORKER_SLUG
 from agents.versions import lock_draft, publish_draft
 from core.db.prepared import prepared
 from runs.lifecycle import cancel_run
+from runs.models import Surface
 from tools.calls.context import CallContext, Via
 from tools.discovery.mentions import MAX_SUGGESTIONS, Mentionable, suggest_mentions
 from tools.selection import Selection
@@ -67,7 +68,7 @@ def mentionable(
 ) -> list[Mentionable]:
     """What `member` can name in a message to `version`, for the letters typed after an `@`."""
     via = Via(f"agent:{version.agent_id}", "")
-    context = CallContext(member, "", "", "", version.selection, (via,), attended=True)
+    context = CallContext(member, Surface.CHAT, "", "", version.selection, (via,), attended=True)
     return suggest_mentions(context, typed, limit)
 
 

@@ -12,6 +12,7 @@ from connections.models import Server
 from tests.gateway.test_sign_in import App, answer_in
 from tests.support import make
 from tests.support.gateway import Caller, data, text
+from tests.support.workflows import workflow
 from workflows.models import Workflow
 
 SIDEKICK = "/pinkfish-sidekick"
@@ -43,6 +44,26 @@ def test_the_sdks_client_finds_a_tool_and_drafts_and_tests_a_workflow(coder, crm
     assert (saved["faults"], saved["url"]) == ([], f"{coder.site}/workflows/lead/")
     assert tested["calls"][0]["arguments"] == {"company": "Acme"}
     assert (upstream.calls, Workflow.objects.get().published) == ([], None)
+
+
+def test_a_client_needs_only_a_slug_and_yaml_and_changes_nothing_live(
+    coder, builder, teammate, crm
+):
+    def save(slug, yaml):
+        return coder.call(SIDEKICK, "builder_save_workflow", slug=slug, yaml=yaml)
+
+    step = {"id": "sum", "code": "1"}
+    live, theirs = workflow(builder, step, name="Live"), workflow(teammate, step, name="Theirs")
+    for slug in ("fresh", live.slug):
+        assert data(save(slug, LEAD.replace("crm_", "crn_")))["faults"][0]["step"] == "lead"
+        broken = data(save(slug, "steps: [\0"))
+        mended = data(save(slug, LEAD))
+        assert (len(broken["faults"]), mended["faults"]) == (1, [])
+        assert broken["url"] == mended["url"] == f"{coder.site}/workflows/{slug}/"
+    assert save(theirs.slug, LEAD)["isError"]
+    published = dict(Workflow.objects.values_list("slug", "published"))
+    assert published == {"fresh": None, "live": live.published_id, "theirs": theirs.published_id}
+    assert not Workflow.objects.get(slug="theirs").has_unpublished_changes
 
 
 def test_a_build_token_calls_no_other_tool_anywhere(coder, crm):

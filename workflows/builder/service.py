@@ -15,7 +15,7 @@ from core.db.fields import storable
 from core.errors import Refused
 from core.stages import in_thread
 from core.web.rate_limit import check_rate_limit
-from runs.models import Run, Surface
+from runs.models import CHATS, Run, Surface
 from tools.calls.context import Call, CallContext
 from tools.embedded.service import Service
 from workflows.builder import testing
@@ -32,11 +32,17 @@ MAX_SAVES = "300/h"
 MAX_TESTS = "120/h"
 MAX_LISTED = 50  # of each kind
 
+
+def _may_build(context: CallContext) -> bool:
+    """Not Coworker over the API: building is no power of a token of scope `api`."""
+    return (context.is_coworker and context.surface in CHATS) or context.token_scope == Scope.BUILD
+
+
 service = Service(
     "builder",
     "Builder",
     "Draft, mend and test workflows and agents, for a person to publish.",
-    offered=lambda context: context.is_coworker or context.token_scope == Scope.BUILD,
+    offered=_may_build,
     choosable=False,
 )
 

@@ -11,9 +11,10 @@ from approvals.models import Pause
 from core.errors import Refused
 from runs.models import Run
 from tests.support import make, workflows
-from tests.support.model_server import call, say
+from tests.support.model_server import call, calls, say
 from tests.support.workflows import COMPANY, LEAD, WHOAMI, workflow
 from tools.embedded.models import Memory
+from workflows.models import Workflow
 from workflows.resuming import resume_run
 
 
@@ -119,6 +120,17 @@ def test_coworker_asks_before_it_writes_where_a_colleague_can_read(builder, team
     assert "belongs to teammate@example.com" in run.pauses().get().details["why"]
     theirs.refresh_from_db()
     assert theirs.instructions == ""
+
+
+def test_an_api_token_cannot_build_through_coworker(builder, model):
+    save = {"slug": "sum", "yaml": "steps: [{id: sum, code: '1'}]"}
+    script = {"code": f"call_tool('builder_save_workflow', {save})"}
+    tries = calls(("builder_save_workflow", save), ("code-execution_execute", script))
+    model.script(tries, say("No."))
+    make.chat(builder, coworker_of(builder.organization_id), "@builder Save a workflow", "api")
+    assert not [name for name in model.requests[0].tool_names if name.startswith("builder_")]
+    assert ["There is no tool" in each for each in model.requests[-1].tool_results] == [True] * 2
+    assert not Workflow.objects.exists()
 
 
 def test_an_ordinary_agent_does_not_get_the_tools_even_if_they_are_selected(builder, model):

@@ -13,10 +13,14 @@ from tools.models import ToolCall
 FILE_MAKERS = ("artifacts_", "data-analysis_")
 
 
-def changes_made(jobs: Collection[str]) -> QuerySet[ToolCall]:
-    """The calls of these jobs, at any depth, that changed something or may have."""
+def changes_made(jobs: Collection[str], writing_tool: str = "") -> QuerySet[ToolCall]:
+    """The calls of these jobs, at any depth, that changed something or may have.
+
+    With `writing_tool`, all calls of that name: their records may be older than that knowledge.
+    """
     made = (ToolCall.Status.SUCCEEDED, ToolCall.Status.UNKNOWN)
-    calls = ToolCall.objects.filter(job__in=jobs, writes=True, status__in=made)
+    calls = ToolCall.objects.filter(job__in=jobs, status__in=made, started_at__isnull=False)
+    calls = calls.filter(name=writing_tool) if writing_tool else calls.filter(writes=True)
     for prefix in FILE_MAKERS:
         calls = calls.exclude(name__startswith=prefix)
     return calls

@@ -30,7 +30,7 @@ def check_replaced_write(context: CallContext, tool: Tool, record: ToolCall) -> 
         return None
     others = run.conversation.runs.exclude(pk=run.pk).only("replaced_at", "conversation")
     is_replaced = {each.job: each.replaced_at is not None for each in others}
-    earlier = changes_made(list(is_replaced)).filter(name=record.name)
+    earlier = changes_made(list(is_replaced), record.name)
     made = _open_repeats(record, earlier, lambda each: is_replaced[each.job])
     if not made:
         return None

@@ -18,6 +18,7 @@ from agents.coworker import coworker_of, mentionable
 from agents.loop.pictures import why_blind
 from agents.loop.turns import language_model_of
 from agents.models import Agent, AgentVersion, LanguageModel
+from agents.models.agent import DELETED_MODEL
 from connections.models import Connection, Server
 from runs.display.layouts import CHAT_SURFACES, lay_out_chat
 from runs.models import Conversation, Surface
@@ -164,8 +165,7 @@ class Panel:
 
     @property
     def fixed_model(self) -> LanguageModel | None:
-        fixed = self.version and self.version.model_id
-        return self._models.get(fixed) if fixed else None
+        return self.version.fixed_model if self.version else None
 
     @property
     def model_value(self) -> str:
@@ -180,7 +180,7 @@ class Panel:
         default = next(iter(names), None)
         choices = [("" if pk == default != chosen else str(pk), names[pk]) for pk in names]
         if chosen and chosen not in names:
-            return [(str(chosen), "Deleted model"), *(choices or [("", "Built-in router")])]
+            return [(str(chosen), DELETED_MODEL), *(choices or [("", "Built-in router")])]
         return choices if len(choices) > 1 else []
 
     @cached_property
@@ -191,7 +191,7 @@ class Panel:
 
     @property
     def uses_router(self) -> bool:
-        return bool(self.version and self._model is None and not self._chosen_model)
+        return bool(self.version and not (self._model or self._chosen_model or self.fixed_model))
 
     @property
     def why_blind(self) -> str:

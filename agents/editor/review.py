@@ -50,8 +50,8 @@ def review_agent(member: Member, live: AgentDefinition | None, draft: Agent) -> 
 
     model = []
     if live is None or live.model_id != draft.model_id:
-        model += [Line("removed", str(live.model or "Default"))] if live else []
-        model.append(Line("added", str(draft.model or "Default")))
+        model += [Line("removed", str(live.fixed_model or "Default"))] if live else []
+        model.append(Line("added", str(draft.fixed_model or "Default")))
     before, after = live.selection if live else Selection(), draft.selection
     tools = review_tools(member, before, after, after.choices if draft.drafted_by else ())
     sections = [

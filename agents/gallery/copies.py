@@ -76,7 +76,7 @@ def duplicate_agent(member: Member, agent: Agent, name: str, owner: Member) -> C
         lost = ("skills that are not shared with you",)
     if owner.organization_id == agent.organization_id:
         # Pins stay, so that the account never changes unseen. A pin grants nothing.
-        duplicate.model, duplicate.tools = agent.model, agent.tools
+        duplicate.model_id, duplicate.tools = agent.model_id, agent.tools
         match = match_tools(owner, skills)
         return Copy(_save_copy(duplicate, match), match.missing + lost)
     choices = agent.selection.choices.values()

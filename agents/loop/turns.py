@@ -46,6 +46,7 @@ from tools.resources.access import describe_resources
 
 MAX_CALLS_IN_A_TURN = 100
 MODEL_DELETED = "The model that was chosen for this conversation has been deleted. Choose another."
+FIXED_MODEL_DELETED = "This agent's model has been deleted. Whoever manages it must choose another."
 
 # Sent on the event loop with `request`, `started_at` and `reply`, which is None if none was stored.
 turn_ended = Signal()
@@ -108,8 +109,8 @@ def prepare_turn(
         # A worker that died may have streamed the start of this turn.
         supervisor.emit(Event.Kind.RESTART, turn=turn.key, reason="")
     model = language_model_of(version, context.member, run.chosen_model)
-    if model is None and run.chosen_model:
-        raise ModelFailed(MODEL_DELETED)
+    if model is None and (version.model_id or run.chosen_model):
+        raise ModelFailed(FIXED_MODEL_DELETED if version.model_id else MODEL_DELETED)
     meter = Meter(context, model) if model else None
     if meter and run.lapses and _has_streamed(run, turn):
         meter.add_lost_try(history)

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from typing import Any, Self
 
 from django.db import models
@@ -15,6 +16,7 @@ from tools.selection import Selection
 MAX_INSTRUCTIONS_LENGTH = 50_000
 # No slug that a person gives can start with an underscore.
 COWORKER_SLUG = "_coworker"
+DELETED_MODEL = "Deleted model"
 
 
 class AgentDefinition(Defined):
@@ -22,8 +24,14 @@ class AgentDefinition(Defined):
 
     instructions = models.TextField(blank=True, max_length=MAX_INSTRUCTIONS_LENGTH)
     # None is the organization's default, or the built-in router when it has no model.
+    # The id outlives a deleted model, so that runs fail and never go to another.
     model = models.ForeignKey(
-        LanguageModel, models.SET_NULL, null=True, blank=True, related_name="+"
+        LanguageModel,
+        models.DO_NOTHING,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_constraint=False,
     )
     tools = ExactJSONField(default=dict)
     # With a JSON Schema here, its answer is an object that fits it. Empty for an answer in words.
@@ -35,6 +43,16 @@ class AgentDefinition(Defined):
     @property
     def selection(self) -> Selection:
         return Selection.from_json(self.tools)
+
+    @property
+    def fixed_model(self) -> LanguageModel | None:
+        """`model`, or an unsaved one with its id as the slug if it has been deleted."""
+        if self.model_id is None:
+            return None
+        with suppress(LanguageModel.DoesNotExist):
+            if self.model:
+                return self.model
+        return LanguageModel(pk=self.model_id, slug=str(self.model_id), name=DELETED_MODEL)
 
     def definition(self) -> dict[str, Any]:
         return {

@@ -4,7 +4,7 @@ from django.db import transaction
 
 from accounts.models import Member
 from agents.conversations import send_message, start_conversation
-from agents.loop.turns import language_model_of
+from agents.loop.turns import FIXED_MODEL_DELETED, language_model_of
 from agents.models import AgentVersion, Trial
 from agents.testing.cases import Attachment, Script, as_text
 from core.errors import Refused
@@ -22,7 +22,7 @@ def start_trial(
 ) -> list[Run]:
     """Queue a run for each message, as `member`, who must manage the agent. Raises `Refused`."""
     if language_model_of(version, member) is None:
-        raise Refused(NO_MODEL)
+        raise Refused(FIXED_MODEL_DELETED if version.model_id else NO_MODEL)
     conversation = start_conversation(member, version.agent, Surface.TEST)
     Trial.objects.create(
         conversation=conversation, script=script.to_json(), fingerprint=fingerprint

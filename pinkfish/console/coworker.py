@@ -36,6 +36,8 @@ class CoworkerForm(forms.Form):
         super().__init__(data, initial=stored | {"model": coworker.model_id})
         models: Any = self.fields["model"]
         models.queryset = LanguageModel.objects.filter(organization=coworker.organization_id)
+        if coworker.model_id and not models.queryset.filter(pk=coworker.model_id).exists():
+            models.help_text = "Its model was deleted, so it fails until you save another choice."
 
     def clean_instructions(self) -> str:
         return self.cleaned_data["instructions"].replace("\r\n", "\n")

@@ -265,6 +265,7 @@ class LanguageModelAdmin(ConsoleAdmin):
         following = actor.organization.language_models.exclude(pk=obj.pk).first()
         instead = f"“{following}”" if following else "the built-in router"
         agents = Agent.with_coworker.filter(published__model=obj)
-        names = ", ".join(agents.values_list("name", flat=True))
-        chosen = f" It is the chosen model of {names}." if names else ""
-        return f"Its key is deleted too. Agents that use it will use {instead}.{chosen}", None
+        effect = f"Its key is deleted too. Agents on the default model will use {instead}."
+        if names := ", ".join(agents.values_list("name", flat=True)):
+            effect += f" It is the chosen model of {names}, which will fail until given another."
+        return effect, None

@@ -126,7 +126,7 @@ def agent_as_yaml(member: Member, agent: Agent) -> str:
     """Its draft, without pins and without what `member` cannot see."""
     choices = agent.selection.choices
     toolsets = usable_toolsets(member, choices)
-    written: dict[str, Any] = {"model": agent.model.slug if agent.model else ""}
+    written: dict[str, Any] = {"model": agent.fixed_model and agent.fixed_model.slug}
     written |= {"instructions": agent.instructions, "output_schema": agent.output_schema}
     written |= {"tools": {}} | {name: [] for name in ATTACHED}
     for key, choice in choices.items():

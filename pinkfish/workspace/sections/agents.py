@@ -5,13 +5,14 @@ from typing import Any, Self
 from pydantic import JsonValue
 
 from accounts.audit import OPERATOR
-from agents.models import Agent, AgentVersion, LanguageModel, StoredCase
+from agents.models import Agent, AgentVersion, StoredCase
 from agents.testing.actions import replace_cases
 from agents.testing.cases import Case
 from core.errors import Refused
 from core.schemas.output import output_schema_fault
 from pinkfish.agent_tests.results import Suite
 from pinkfish.workspace.entries import Budgeted, Spec, WorkspaceContext
+from pinkfish.workspace.sections.language_models import read_model
 from pinkfish.workspace.sections.tool_selection import (
     ATTACHED,
     ChoiceSpec,
@@ -67,20 +68,20 @@ class AgentEntry(Budgeted, VersionedEntry):
         self.store_budget(context, context.find(Agent, self.slug))
 
     def read_definition(self, context: WorkspaceContext) -> dict[str, Any]:
-        model_id = context.find(LanguageModel, self.model, "model").pk if self.model else None
+        model = read_model(context, self.model)
         tools = read_selection(context, self, ATTACHED)
         with context.at("output_schema"):
             if fault := output_schema_fault(self.output_schema):
                 raise Refused(fault)
         written = self.model_dump(include={"instructions", "output_schema"})
-        return written | {"model_id": model_id, "tools": tools}
+        return written | {"model_id": model and model.pk, "tools": tools}
 
     @classmethod
     def export_definition(
         cls, context: WorkspaceContext, source: Agent | AgentVersion
     ) -> dict[str, Any]:
         return {
-            "model": source.model.slug if source.model else None,
+            "model": source.fixed_model.slug if source.fixed_model else None,
             "monthly_budget_usd": context.budgets.get(getattr(source, "agent_id", source.pk)),
             "instructions": source.instructions,
             "output_schema": source.output_schema,

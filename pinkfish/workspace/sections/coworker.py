@@ -4,9 +4,9 @@ from pydantic import Field
 
 from accounts.audit import OPERATOR
 from agents.coworker import change_coworker, coworker_of
-from agents.models import LanguageModel
 from agents.models.agent import MAX_INSTRUCTIONS_LENGTH
 from pinkfish.workspace.entries import Budgeted, WorkspaceContext
+from pinkfish.workspace.sections.language_models import read_model
 
 
 class CoworkerSpec(Budgeted):
@@ -20,7 +20,7 @@ class CoworkerSpec(Budgeted):
             context.organization.pk,
             enabled=self.enabled,
             instructions=self.instructions,
-            model=context.find(LanguageModel, self.model, "model") if self.model else None,
+            model=read_model(context, self.model),
         )
         self.store_budget(context, coworker_of(context.organization.pk))
 
@@ -28,7 +28,7 @@ class CoworkerSpec(Budgeted):
     def export(cls, context: WorkspaceContext) -> dict[str, Any]:
         """The `coworker` key, or nothing while all is as it was at first."""
         stored = coworker_of(context.organization.pk)
-        model = stored.model.slug if stored.model else None
+        model = stored.fixed_model.slug if stored.fixed_model else None
         spec = cls(
             enabled=stored.enabled,
             instructions=stored.instructions,

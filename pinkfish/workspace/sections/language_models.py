@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from typing import Annotated, Self
+from uuid import UUID
 
 from accounts.audit import OPERATOR
 from agents.costs.budgets import set_budget
@@ -9,6 +10,7 @@ from agents.models.language_model import PRICES
 from connections.redaction import redact_url
 from core.secrets import seal, unseal
 from pinkfish.workspace.entries import AnyCase, Dollars, NamedEntry, WorkspaceContext
+from pinkfish.workspace.sections.tool_selection import DELETED_ID
 
 SAME_NAMED_FIELDS = {
     "provider",
@@ -17,6 +19,13 @@ SAME_NAMED_FIELDS = {
     "sees_images",
     *PRICES,
 }
+
+
+def read_model(context: WorkspaceContext, slug: str | None) -> LanguageModel | None:
+    """What a `model` key names. For the id of a deleted model, an unsaved one."""
+    if slug and DELETED_ID.fullmatch(slug):
+        return context.stored(LanguageModel, slug) or LanguageModel(pk=UUID(slug))
+    return context.find(LanguageModel, slug, "model") if slug else None
 
 
 class ModelEntry(NamedEntry):

@@ -15,8 +15,8 @@ from workflows.models import Workflow
 # An entry's lists of slugs, and what they name.
 ATTACHED: dict[str, Any] = {"agents": Agent, "workflows": Workflow, "resources": Resource}
 
-# How an exported file keeps a pin or pick whose connection is gone, so that it stays broken.
-DELETED_CONNECTION = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# How an exported file keeps a pin, pick or model that is gone, so that it stays broken.
+DELETED_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class ChoiceSpec(Spec):
@@ -39,7 +39,7 @@ class ChoiceSpec(Spec):
         only = None if self.only is None else frozenset(self.only)
         for index, name in enumerate(self.only or ()):
             check_tool_name(context, server, name, "only", index)
-        if not self.pin or DELETED_CONNECTION.fullmatch(self.pin):
+        if not self.pin or DELETED_ID.fullmatch(self.pin):
             return Choice(only, self.pin)
         pinned = context.find(Connection, self.pin, "pin")
         if pinned.server_id != server.pk:

@@ -18,7 +18,7 @@ from pinkfish.workspace.entries import (
     WorkspaceContext,
     export_shared,
 )
-from pinkfish.workspace.sections.tool_selection import DELETED_CONNECTION
+from pinkfish.workspace.sections.tool_selection import DELETED_ID
 from triggers.callers.keys import is_revoked, is_valid_key, set_key
 from triggers.delivery.recipients import DeliveryForm, missing_setup
 from triggers.firing.outside_approvers import MAX_ADDRESSES
@@ -197,7 +197,7 @@ class TriggerEntry(Budgeted, SharedEntry):
             server = context.find(Server, server_slug, "connections", server_slug)
             picks[str(server.pk)] = (
                 slug
-                if DELETED_CONNECTION.fullmatch(slug)
+                if DELETED_ID.fullmatch(slug)
                 else str(context.find(Connection, slug, "connections", server_slug).pk)
             )
         findings = find_unsafe_inputs(trigger, dependencies_to_accept(OPERATOR, trigger))

@@ -1,11 +1,17 @@
 import pytest
+import yaml
 from django.urls import reverse
 
+from accounts.audit import OPERATOR
 from agents.conversations import send_again, send_message, send_with_files, start_conversation
-from agents.models import LanguageModel
+from agents.coworker import change_coworker, coworker_of
+from agents.llm.actions import delete_language_model
+from agents.models import Agent, LanguageModel
 from approvals.pauses import allow_for_chat, approve, reject
 from core.errors import Refused
 from core.web.uploads import File
+from pinkfish.workspace.apply import apply_workspace
+from pinkfish.workspace.document import export_workspace, parse_workspace
 from runs.models import Run
 from tests.support import make, workflows
 from tests.support.model_server import call, calls, say
@@ -122,6 +128,13 @@ def test_it_asks_over_later_attempts_and_messages_until_the_write_is_approved(
     assert follow_up(later).status == "succeeded"
 
 
+def test_it_asks_after_a_call_that_was_not_recorded_as_a_write(builder, crm, account, model):
+    model.script(call(*LEAD), say("Done."), call(*LEAD))
+    first = make.chat(builder, make.agent(builder, crm))
+    ToolCall.objects.update(writes=False)
+    assert "the same arguments" in why(again(first))
+
+
 def test_a_tool_that_was_allowed_for_the_chat_asks_too(builder, crm, account, model, upstream):
     upstream.add_tool("send", annotations=None)
     sync_server(crm, account)
@@ -223,6 +236,27 @@ def test_a_deleted_model_is_an_error_until_another_is_chosen(
     assert not model.requests
     model.script(say("Hi."))
     assert again(run, chosen_model=None).output == "Hi."
+
+
+def test_an_agent_whose_model_was_deleted_fails_and_never_takes_the_default(
+    builder, model, other_model, signed_in
+):
+    agent, client = make.agent(builder, model=other_model), signed_in(builder)
+    change_coworker(
+        OPERATOR, builder.organization_id, enabled=True, instructions="", model=other_model
+    )
+    delete_language_model(OPERATOR, other_model)
+    apply_workspace(parse_workspace(yaml.safe_load(export_workspace(builder.organization))))
+    editor = f"/agents/{agent.slug}/"
+    client.post(f"{editor}duplicate/", {"name": "Copy"})
+    copy = Agent.objects.get(slug="copy")
+    runs = [make.chat(builder, each) for each in (agent, coworker_of(builder.organization_id))]
+    for run in (*runs, make.chat(builder, copy, surface="preview")):
+        assert "model has been deleted" in run.error
+    assert not model.requests
+    assert "Deleted model" in page_of(client, runs[0])
+    for path in (editor, f"{editor}versions/1/", "/agents/copy/publish/"):
+        assert "Deleted model" in client.get(path).text
 
 
 def test_nobody_overrides_a_builders_model_or_chooses_another_organizations(

@@ -57,8 +57,17 @@ class _CompatibleStream(OpenAIStreamedResponse):
                 # Some servers repeat the totals so far in each chunk, which the library would add.
                 self._usage = RequestUsage()
             yield chunk
+            if chunk.usage:
+                _complete_usage(self._usage, chunk.usage.total_tokens or 0)
         if details:
             self.provider_details = {**(self.provider_details or {}), DETAILS: details}
+
+
+def _complete_usage(usage: RequestUsage, total: int) -> None:
+    """Gemini and Grok count reasoning in the total alone. DeepSeek and Kimi name a cache hit."""
+    usage.output_tokens = max(usage.output_tokens, total - usage.input_tokens)
+    hits = (usage.details.get(name, 0) for name in ("prompt_cache_hit_tokens", "cached_tokens"))
+    usage.cache_read_tokens = max(usage.cache_read_tokens, *hits)
 
 
 @dataclass(eq=False)

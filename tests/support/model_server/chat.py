@@ -72,6 +72,7 @@ def events(answer, words, request):
             "prompt_tokens_details": {"cached_tokens": billed.cache_read},
             "completion_tokens": billed.written,
             "total_tokens": billed.sent + billed.written,
+            **answer.more_usage,
         }
         yield from [{**head, "choices": [], "usage": usage}] * answer.usage_chunks
     yield "[DONE]"

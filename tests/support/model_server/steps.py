@@ -67,6 +67,7 @@ class Answer:
     dropped: str = ""  # "abruptly" or "quietly": the stream ends after the text
     tokens: Tokens | None = None  # in place of those that are counted
     usage_chunks: int = 1  # in Chat Completions: 0 reports none, and more repeat it
+    more_usage: dict = field(default_factory=dict)  # in Chat Completions: further keys of it
 
     def billed(self, request):
         return self.tokens or Tokens(request.tokens, len(self.words) + len(self.calls))

@@ -5,9 +5,9 @@ so it is imported where it is used: keep `find_price` off the event loop.
 """
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from django.utils import timezone
@@ -58,13 +58,11 @@ class Price:
 
 def find_price(model: LanguageModel) -> Price | None:
     """The price at this moment: the admin's own, or else the list's. None if it is unknown."""
-    from genai_prices.data import providers
     from genai_prices.types import ModelPrice
 
     if model.input_usd is not None and model.output_usd is not None:
         return Price(ModelPrice(**{key: getattr(model, name) for name, (key, _) in _RATES.items()}))
-    seller = _find_seller(model, providers)
-    listed = seller and seller.find_model(model.model, all_providers=providers)
+    seller, listed = _find_listing(model.provider, model.base_url, model.model)
     # Azure's name is that of a deployment, which anything may stand behind.
     if not listed or (seller.id == Provider.AZURE and listed.id != model.model.lower()):
         return None
@@ -74,15 +72,20 @@ def find_price(model: LanguageModel) -> Price | None:
     return Price(rates, f"{listed.id} at {seller.name}")
 
 
-def _find_seller(model: LanguageModel, providers: Iterable[Any]) -> Any:
-    """Behind a compatible URL only the address tells who sells a model, whatever its name is."""
-    if model.provider != Provider.COMPATIBLE:
-        name = _LIST_NAMES.get(model.provider, model.provider)
-        return next((each for each in providers if each.id == name), None)
-    url = f"{model.base_url.strip().lower()}/"
-    for each in providers:
-        found = re.match(each.api_pattern, url)
-        # A pattern may match the start of another's host.
-        if found and re.match(r"https://[^/]+/", url[: found.end() + 1]):
-            return each
-    return None
+@lru_cache
+def _find_listing(provider: str, base_url: str, name: str) -> tuple[Any, Any]:
+    """The seller, and its entry for the model. An unknown address is a proxy for the provider."""
+    from genai_prices.data import providers
+
+    sellers = [each for each in providers if _sells_at(each, base_url)]
+    sellers += [each for each in providers if each.id == _LIST_NAMES.get(provider, provider)]
+    if not sellers:
+        return None, None
+    return sellers[0], sellers[0].find_model(name, all_providers=providers)
+
+
+def _sells_at(seller: Any, base_url: str) -> bool:
+    url = f"{base_url.strip().lower()}/"
+    found = re.match(seller.api_pattern, url)
+    # A pattern may match the start of another's host.
+    return bool(found and re.match(r"https://[^/]+/", url[: found.end() + 1]))

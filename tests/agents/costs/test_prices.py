@@ -39,6 +39,23 @@ def test_a_run_costs_the_bundled_price_with_cached_tokens_at_their_own(
     assert (run.cost_usd, run.input_tokens) == (Decimal(cost), tokens.sent)
 
 
+@pytest.mark.parametrize(
+    ("told", "cost"),
+    [
+        ({"completion_tokens_details": {"reasoning_tokens": 5}}, "0.1"),
+        ({"total_tokens": 140}, "0.2"),
+        ({"prompt_cache_hit_tokens": 50}, "0.05"),
+        ({"cached_tokens": 50}, "0.05"),
+    ],
+)
+def test_reasoning_and_cached_tokens_count_once_wherever_a_server_reports_them(
+    builder, agent, priced, told, cost
+):
+    LanguageModel.objects.update(cache_read_usd=0)
+    priced.script(say("Hello.", tokens=TEN_CENTS, more_usage=told))
+    assert make.chat(builder, agent).cost_usd == Decimal(cost)
+
+
 def test_an_admins_price_comes_first_and_is_fixed_at_the_time_of_the_turn(builder, agent, model):
     own = {"input_usd": Decimal("0.1"), "output_usd": Decimal("0.2")}
     LanguageModel.objects.update(provider="openai", model="gpt-4o", **own)
@@ -67,6 +84,17 @@ def test_an_admins_price_comes_first_and_is_fixed_at_the_time_of_the_turn(builde
 )
 def test_a_bundled_price_applies_only_to_its_own_sellers_model(provider, name, url, is_known):
     assert bool(find_price(LanguageModel(provider=provider, model=name, base_url=url))) is is_known
+
+
+def test_another_sellers_address_comes_before_the_provider_and_a_proxys_does_not():
+    def listed(provider, name, url):
+        price = find_price(LanguageModel(provider=provider, model=name, base_url=url))
+        return price and price.listed_as.partition(" at ")[2]
+
+    assert listed("anthropic", "claude-sonnet-4-5", "https://api.deepseek.com/anthropic") is None
+    assert listed("anthropic", "deepseek-chat", "https://api.deepseek.com/anthropic") == "Deepseek"
+    assert listed("openai", "gpt-4o", "https://acme.openai.azure.com/v1") == "Microsoft Azure"
+    assert listed("openai", "gpt-4o", "https://proxy.example.com/v1") == "OpenAI"
 
 
 def test_delegated_turns_and_discarded_tries_count_and_refusals_are_free(builder, agent, priced):

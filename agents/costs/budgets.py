@@ -15,8 +15,9 @@ from django.utils import timezone
 
 from accounts import mail
 from accounts.audit import Actor, audit
-from accounts.models import Member
-from agents.models import Budget, DailyUsage, Reservation
+from accounts.models import Member, Organization
+from agents.costs.prices import find_price
+from agents.models import Budget, DailyUsage, LanguageModel, Reservation
 from agents.models.costs import SUBJECTS, WARNING_PERCENT, this_month
 from core.background import send_after_commit
 from core.errors import Refused
@@ -39,7 +40,8 @@ Amount = Callable[[Budget], int]
 def set_budget(actor: Actor, subject: Any, amount: Any) -> None:
     """`amount` is tokens for a model and dollars for any other subject. None lifts the budget.
 
-    The caller has checked that the actor is an admin or the operator.
+    The caller has checked that the actor is an admin or the operator. Turns wait for this lock,
+    so call it last in a transaction, and for several subjects in the order of their ids.
     """
     [kind] = (name for name, model in SUBJECTS.items() if model == subject._meta.model_name)
     most = MAX_BUDGET_TOKENS if kind == "model" else MAX_BUDGET_USD
@@ -73,7 +75,7 @@ def reserve(ids: Collection[UUID], turn: UUID, run: Run, most: Amount) -> UUID |
     budgets = _lock(ids)
     for budget in budgets:
         if budget.is_used_up:
-            raise RunFailed(_describe_used_up(budget), "A monthly budget is used up.")
+            raise refusal(run, _describe_used_up(budget), "A monthly budget is used up.")
     held = Reservation.objects.filter(_is_live(), budget__in=ids).values_list("budget")
     reserved = dict(held.annotate(Sum("amount")))
     for budget in budgets:
@@ -93,6 +95,18 @@ def charge(ids: Collection[UUID], turn: UUID, used: Amount) -> None:
         budget.largest_turn = max(budget.largest_turn, used(budget))
         _save(budget)
     Reservation.objects.filter(turn=turn).delete()
+
+
+def refusal(run: Run, message: str, cause: str) -> RunFailed:
+    """An outside caller is not told the names of members, teams and models."""
+    return RunFailed(cause if run.run_as.is_outside else message, cause)
+
+
+def models_that_budgets_refuse(organization: Organization) -> list[LanguageModel]:
+    """Those without a price, once there is a budget in dollars."""
+    if not organization.budgets.filter(model=None).exists():
+        return []
+    return [each for each in organization.language_models.all() if find_price(each) is None]
 
 
 def usage_this_month(budget: Budget) -> QuerySet[DailyUsage]:
@@ -152,7 +166,8 @@ def _who_can_act(budget: Budget) -> Iterable[Member]:
 def _describe_used_up(budget: Budget) -> str:
     if budget.model:
         return f'"{budget.model}" has used its monthly token budget. An admin can raise it.'
-    return f"The {budget.title} is used up until next month. An admin can raise it."
+    until = " until next month" if budget.limit else ""
+    return f"The {budget.title} is used up{until}. An admin can raise it."
 
 
 def _lock(ids: Collection[UUID]) -> list[Budget]:

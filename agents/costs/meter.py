@@ -13,7 +13,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
 from accounts.models import Member, Team
-from agents.costs.budgets import charge, reserve
+from agents.costs.budgets import charge, refusal, reserve
 from agents.costs.prices import find_price
 from agents.llm.context_window import BYTES_PER_TOKEN, frame_size, history_size, reply_tokens
 from agents.llm.messages import DEFAULT_CONTEXT_TOKENS, Message, ToolOffer, Usage
@@ -23,7 +23,7 @@ from core.db.prepared import Update, prepared, prepared_update, prepared_values
 from core.money import to_units
 from core.stages import in_stage
 from runs.models import Run
-from runs.supervisor import RunFailed, RunSupervisor
+from runs.supervisor import RunSupervisor
 from tools.calls.context import CallContext
 
 POLL_SECONDS = 0.25
@@ -65,7 +65,8 @@ class Meter:
         budgets = _budgets_of(self._charged_to) if any(row[2] for row in rows) else []
         self._budgets = [each.pk for each in budgets]
         if self.price is None and (budget := next((x for x in budgets if not x.model_id), None)):
-            raise RunFailed(
+            raise refusal(
+                self._run,
                 f"The {budget.title} cannot be kept, because the price of the model “{model}” is "
                 "unknown. An admin can enter it under Models.",
                 "A budget applies, and the model has no price.",
@@ -198,10 +199,8 @@ def _tokens(tries: Sequence[Usage]) -> int:
 @prepared_values
 def _teams_and_any_budget(member_id: UUID) -> QuerySet[Any, Any]:
     """The one read of a turn in an organization without budgets."""
-    team, budgets = (
-        "user__groups__team",
-        Budget.objects.filter(organization=OuterRef("organization")),
-    )
+    team = "user__groups__team"
+    budgets = Budget.objects.filter(organization=OuterRef("organization"))
     member = Member.identities.filter(pk=member_id)
     return member.values_list(team, f"{team}__organization", Exists(budgets))
 

@@ -15,8 +15,12 @@ from django.utils.text import get_text_list
 
 from accounts.access import MemberRequest
 from accounts.models import Member, Organization
-from agents.costs.budgets import MAX_BUDGET_USD, set_budget, usage_this_month
-from agents.costs.prices import find_price
+from agents.costs.budgets import (
+    MAX_BUDGET_USD,
+    models_that_budgets_refuse,
+    set_budget,
+    usage_this_month,
+)
 from agents.coworker import coworker_of, store_coworker
 from agents.models import Agent, Budget
 from agents.models.costs import WARNING_PERCENT
@@ -139,7 +143,7 @@ class BudgetAdmin(ConsoleAdmin):
         messages.success(request, f"Set the {obj.title}.")
         if usage_this_month(obj).filter(is_known=False, cost_usd=0).exists():
             messages.warning(request, "Earlier turns of this month had no price, and do not count.")
-        if names := [f"“{each}”" for each in _models_without_price(obj.organization)]:
+        if names := [f"“{each}”" for each in models_that_budgets_refuse(obj.organization)]:
             told = (
                 f"It refuses turns on {get_text_list(list(names), 'and')} until you enter a price."
             )
@@ -151,10 +155,6 @@ class BudgetAdmin(ConsoleAdmin):
         set_budget(actor, budget.subject, None)
 
 
-def _models_without_price(organization: Organization) -> list[Model]:
-    return [each for each in organization.language_models.all() if find_price(each) is None]
-
-
 @register_concern
 def nearly_used_budgets(organization: Organization) -> Concern:
     budgets = Budget.objects.filter(organization=organization).nearly_used().with_subjects()
@@ -164,8 +164,7 @@ def nearly_used_budgets(organization: Organization) -> Concern:
 
 
 @register_concern
-def models_that_budgets_refuse(organization: Organization) -> Concern:
-    has_budgets = organization.budgets.filter(model=None).exists()
-    models = _models_without_price(organization) if has_budgets else []
+def models_without_price(organization: Organization) -> Concern:
+    models = models_that_budgets_refuse(organization)
     items = [Item(str(each), "Its price is unknown", admin_url(each)) for each in models]
     return Concern("Models that budgets cannot count", "Enter a price for each.", items)

@@ -56,6 +56,7 @@ def apply_workspace(workspace: Workspace, *, dry_run: bool = False) -> ApplyRepo
         listed.exclude(sync_error="", synced_at__isnull=False).update(
             sync_error="", synced_at=timezone.now()
         )
+        context.store_budgets()
         entries = context.rows(AuditEntry).filter(id__gt=before, actor=OPERATOR).order_by("id")
         changes = [f"{entry.action}: {entry.target}" for entry in entries]
         transaction.set_rollback(dry_run)

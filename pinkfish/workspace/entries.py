@@ -24,7 +24,7 @@ from pydantic import (
 from accounts.audit import OPERATOR, audit
 from accounts.models import Level, Member, Organization, Shareable, Team
 from accounts.sharing import Audience, audience_label, share, shares_of, unshare
-from agents.costs.budgets import set_budget
+from agents.costs.budgets import models_that_budgets_refuse, set_budget
 from agents.models import Budget
 from connections.redaction import HIDDEN, redact_command, secrets_in
 from core.errors import Refused
@@ -50,6 +50,8 @@ class WorkspaceContext:
     # What each server listed, by slug. A server that could not be asked is missing.
     listings: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     warnings: list[YamlError] = field(default_factory=list)
+    # Each budget that the file gives: its subject, its amount and its place.
+    new_budgets: list[tuple[models.Model, Any, Place]] = field(default_factory=list)
     place: Place = ()
 
     @contextmanager
@@ -99,6 +101,21 @@ class WorkspaceContext:
     def budgets(self) -> dict[Any, Any]:
         """For an export: each budget's amount, by its subject's id."""
         return {each.pk: each.amount for each in self.rows(Budget)}
+
+    def declare_budget(self, subject: models.Model, amount: Any, key: str) -> None:
+        self.new_budgets.append((subject, amount, (*self.place, key)))
+
+    def store_budgets(self) -> None:
+        """Call it last: a running turn locks its run and then its budgets, in the order of ids."""
+        for subject, amount, place in sorted(self.new_budgets, key=lambda each: each[0].pk):
+            with self.at(*place):
+                set_budget(OPERATOR, subject, amount)
+        for model in models_that_budgets_refuse(self.organization):
+            self.warn(
+                f"Budgets in dollars refuse the model “{model}”, since its price is unknown. "
+                "Give it input_usd and output_usd.",
+                "models",
+            )
 
     def find(self, model: type[M], slug: str, *place: str | int) -> M:
         if found := self.stored(model, slug):
@@ -205,8 +222,8 @@ class Budgeted(Spec):
 
     def store_budget(self, context: WorkspaceContext, subject: models.Model) -> None:
         if (amount := self.monthly_budget_usd) is not None:
-            with context.at("monthly_budget_usd"):
-                set_budget(OPERATOR, subject, None if amount == "none" else amount)
+            limit = None if amount == "none" else amount
+            context.declare_budget(subject, limit, "monthly_budget_usd")
 
 
 class NamedEntry(Entry):

@@ -2,8 +2,6 @@ from collections.abc import Iterator
 from typing import Annotated, Self
 from uuid import UUID
 
-from accounts.audit import OPERATOR
-from agents.costs.budgets import set_budget
 from agents.llm.actions import ADDRESS, seal_headers
 from agents.models import LanguageModel
 from agents.models.language_model import PRICES
@@ -64,8 +62,7 @@ class ModelEntry(NamedEntry):
                 with context.at("headers_env"):
                     fields["sealed_headers"] = seal_headers(headers)
         model = context.upsert(LanguageModel, self.slug, name=self.display_name, **fields)
-        with context.at("monthly_token_budget"):
-            set_budget(OPERATOR, model, self.monthly_token_budget)
+        context.declare_budget(model, self.monthly_token_budget, "monthly_token_budget")
 
     def _refuse_stored_secrets(self, context: WorkspaceContext, stored: LanguageModel) -> None:
         if stored.sealed_api_key and not self.api_key_env:

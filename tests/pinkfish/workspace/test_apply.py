@@ -8,7 +8,7 @@ from django.core.management import CommandError, call_command
 
 from accounts.members import change_member
 from accounts.models import AuditEntry, Level, Member, Organization
-from agents.models import Agent, LanguageModel
+from agents.models import Agent, Budget, LanguageModel
 from connections.actions import delete_connection
 from connections.models import Connection, Server
 from connections.narrow_shares import accept_version, narrowly_shared_connections
@@ -156,6 +156,10 @@ def test_budgets_are_applied_and_exported_and_only_none_lifts_one(apply):
 
     content["models"][0]["monthly_token_budget"] = 1000
     apply_budgets(12.1)
+    # Last, and in the order in which a running turn locks them.
+    latest = AuditEntry.objects.order_by("-id")[:5]
+    ordered = Budget.objects.order_by("-pk")
+    assert [each.target for each in latest] == [str(each) for each in ordered]
     assert "monthly_token_budget: 1000\n" in export() and "Nothing to change." in apply(export())
     apply(plain)
     assert export().count("monthly_budget_usd: 12.1\n") == 4
@@ -164,6 +168,17 @@ def test_budgets_are_applied_and_exported_and_only_none_lifts_one(apply):
             apply_budgets(wrong)
     apply_budgets("none")
     assert "monthly_budget_usd" not in export()
+
+
+def test_apply_warns_of_a_model_that_a_budget_would_refuse(apply):
+    content, warning = yaml.safe_load(WORKSPACE), "since its price is unknown"
+    content["models"][0]["model"] = "unlisted"
+    assert warning not in apply(yaml.safe_dump(content))
+    content["teams"][0]["monthly_budget_usd"] = 5
+    assert warning in apply(yaml.safe_dump(content))
+    assert warning in apply(yaml.safe_dump({"organization": content["organization"]}))
+    content["models"][0] |= {"input_usd": 0, "output_usd": 0}
+    assert warning not in apply(yaml.safe_dump(content))
 
 
 def test_a_files_choice_survives_an_export_and_a_change_of_hint(apply, upstream):

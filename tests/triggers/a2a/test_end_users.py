@@ -3,6 +3,7 @@
 import io
 import logging
 import time
+from decimal import Decimal
 
 import pytest
 from django.core.management import call_command
@@ -12,6 +13,8 @@ from accounts.members import change_member
 from accounts.models import AuditEntry, Level, Member, User
 from accounts.sharing import share, unshare
 from accounts.tokens import issue_token
+from agents.costs.budgets import set_budget
+from agents.models import LanguageModel
 from approvals.models import Pause
 from connections.client import close_all
 from connections.models import Connection
@@ -108,6 +111,16 @@ def test_a_link_is_no_place_to_guess_keys(waiting, client, monkeypatch):
     monkeypatch.setattr(pages, "TRIES", "1/m")
     client.post(connect_path(waiting), {"key": "wrong"})
     assert "Too many tries" in client.post(connect_path(waiting), {"key": "service-key"}).text
+
+
+def test_a_caller_spends_the_owners_budget_and_is_not_told_whose_it_is(
+    channel, ada, builder, model
+):
+    set_budget("operator", builder, Decimal(0))
+    assert "A budget applies, and the model has no price." in str(ada.send("Hello"))
+    LanguageModel.objects.update(input_usd=1, output_usd=1)
+    task = ada.send("Hello")
+    assert "A monthly budget is used up." in str(task) and str(builder) not in str(task)
 
 
 def test_a_caller_may_decline_to_connect(waiting, ada, client, upstream):

@@ -19,8 +19,8 @@ from core.errors import Refused
 from core.schemas.validation import schema_errors
 from tools.calls.arguments import shape_error
 from tools.resources.models import Kind
-from workflows.expressions import BadReference, Budget
 from workflows.references import Place
+from workflows.values import BadReference, Budget
 
 MAX_STEPS = 100
 MAX_GROUP_DEPTH = 4

@@ -1,32 +1,31 @@
-"""JMESPath, with more functions, a limit on what it may build, and a strict way to read it."""
+"""JMESPath, with a limit on what it may build, and a strict way to read it."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import date, timedelta
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
 import jmespath
-from django.utils import timezone
 from jmespath.exceptions import JMESPathError, JMESPathTypeError
-from jmespath.functions import Functions, signature
 from jmespath.visitor import Options, TreeInterpreter
 
-from core.errors import Refused
 from tools.calls.results import LOST
+from workflows.functions import ESCAPES, ReferenceFunctions
+from workflows.values import (
+    KINDS,
+    BadReference,
+    Budget,
+    LostResult,
+    comparison_error,
+    find_lost,
+    json_type,
+)
 
 MAX_EXPRESSION_LENGTH = 500
 MAX_EXPRESSION_DEPTH = 40
-# A character weighs 1, and any value VALUE_WEIGHT more.
-MAX_WEIGHT = 10_000_000
-VALUE_WEIGHT = 8
 
-ESCAPES = ("url_encode", "sql_literal", "soql_literal")
 
 Node = Any  # of the library's syntax tree: {"type", "children", "value"}
 # Leading names of a look-up, such as ("inputs", "company"). A shorter one reads all below it.
@@ -34,11 +33,6 @@ Path = tuple[str, ...]
 # Whether a field of this name, in what the expression reads, is declared as one that may be absent.
 IsOptional = Callable[["Expression", str], bool]
 
-_SCALAR: Any = {"types": ["string", "number", "boolean"]}
-_SOQL_ESCAPES = str.maketrans(
-    {"\\": "\\\\", "'": "\\'", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
-    | {"\b": "\\b", "\f": "\\f"}
-)
 # Only their first child looks at the data; the others look at what that one gave.
 _CHAINS = {"subexpression", "index_expression", "pipe", "flatten"}
 _CHAINS |= {"projection", "value_projection", "filter_projection"}
@@ -47,55 +41,6 @@ _TESTS = {"comparator", "not_expression"}
 # What each of these looks into must be of this type.
 _CONTAINERS = {"field": dict, "index": list, "slice": list, "value_projection": dict}
 _CONTAINERS |= dict.fromkeys(("projection", "filter_projection", "flatten"), list)
-_KINDS = {
-    "string": "text",
-    "number": "a number",
-    "integer": "a number",
-    "boolean": "yes or no",
-    "null": "a blank",
-    "array": "a list",
-    "object": "an object",
-}
-
-_today: ContextVar[date | None] = ContextVar("today", default=None)
-
-
-class BadReference(Refused):
-    """A reference cannot be parsed or evaluated."""
-
-
-class LostResult(BadReference):
-    """It needs the result of a call that happened, but whose answer never came."""
-
-    def __init__(self, whose: object) -> None:
-        super().__init__(
-            f"The result of {whose} was lost, though it happened. Add a fallback with ||."
-        )
-
-
-class Budget:
-    """A limit on the size of values. Going over it raises `BadReference`.
-
-    A value that repeats its parts is small in memory and vast as text, so each part counts.
-    """
-
-    def __init__(self, limit: int = MAX_WEIGHT) -> None:
-        self.left = limit
-
-    def spend(self, weight: int) -> None:
-        self.left -= weight
-        if self.left < 0:
-            raise BadReference("The value is too large.")
-
-    def weigh(self, value: Any) -> None:
-        unweighed = [value]
-        while unweighed:
-            each = unweighed.pop()
-            if isinstance(each, str):
-                self.spend(len(each))
-            elif isinstance(each, dict | list):
-                self.spend(VALUE_WEIGHT * len(each))
-                unweighed += [*each, *each.values()] if isinstance(each, dict) else each
 
 
 @dataclass(frozen=True)
@@ -172,68 +117,13 @@ def parse_expression(text: str) -> Expression:
     return Expression(text, tree)
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-@contextmanager
-def pretending_today(day: date) -> Iterator[None]:
-    """Within the block, `today()` gives `day`."""
-    before = _today.set(day)
-    try:
-        yield
-    finally:
-        _today.reset(before)
-
-
-def word_after(text: str, start: str) -> str:
-    """The word behind the one `start` in `text`, without closing punctuation."""
-    if (count := text.count(start)) != 1:
-        raise BadReference(f"The text has “{start}” {count} times, and must have it once.")
-    words = text.partition(start)[2].partition("\n")[0].split(maxsplit=1)
-    if not (word := "".join(words[:1]).rstrip(""".,;:!?)]}>"'`*""")):
-        raise BadReference(f"No word follows “{start}”.")
-    return word
-
-
-def items_with(items: list[Any], name: str, value: Any) -> list[Any]:
-    """The objects among `items` whose field `name` is `value`, whatever its letter case."""
-    wanted = as_text(value).casefold()
-    having = (each for each in items if isinstance(each, dict) and name in each)
-    return [each for each in having if as_text(each[name]).casefold() == wanted]
-
-
-def find_lost(value: Any) -> Any:
-    """Whose result is lost, anywhere within `value`. None if it is whole."""
-    unseen = [value]
-    while unseen:
-        each = unseen.pop()
-        if isinstance(each, dict) and LOST in each:
-            return each[LOST]
-        if isinstance(each, dict | list):
-            unseen += each.values() if isinstance(each, dict) else each
-    return None
-
-
-def json_type(value: Any) -> str:
-    names = {str: "string", bool: "boolean", list: "array", dict: "object", type(None): "null"}
-    return names.get(type(value), "number")
-
-
-def comparison_error(operator: str, left: str, right: str) -> str | None:
-    """Why values of these two JSON types cannot be compared, if they cannot."""
-    kinds = _KINDS[left], _KINDS[right]
-    if operator in ("eq", "ne"):
-        fits = kinds[0] == kinds[1] or "null" in (left, right)
-    else:
-        fits = kinds[0] == kinds[1] and left in ("string", "number", "integer")
-    return None if fits else f"{kinds[0].capitalize()} cannot be compared with {kinds[1]}."
-
-
 def _check_tree(node: Node, depth_left: int) -> None:
     if not depth_left:
         raise BadReference("This reference is nested too deeply.")
-    if node["type"] == "function_expression" and node["value"] not in _Functions.FUNCTION_TABLE:
+    if (
+        node["type"] == "function_expression"
+        and node["value"] not in ReferenceFunctions.FUNCTION_TABLE
+    ):
         raise BadReference(f"There is no function {node['value']}().")
     for child in node["children"]:
         if isinstance(child, dict):  # a slice's children are numbers
@@ -273,96 +163,7 @@ def _leading_names(chain: list[Node]) -> Iterator[str]:
         yield link["value"]
 
 
-class _Functions(Functions):
-    @signature(_SCALAR)
-    def _func_url_encode(self, value: Any) -> str:
-        if value in (".", ".."):
-            raise BadReference("A value of only dots would change the path, encoded or not.")
-        return quote(as_text(value), safe="")
-
-    @signature({"types": [*_SCALAR["types"], "null"]})
-    def _func_sql_literal(self, value: Any) -> str:
-        if not isinstance(value, str):
-            # In brackets, so that a minus before it cannot start a comment.
-            literal = json.dumps(value, allow_nan=False).upper()
-            return f"({literal})" if literal.startswith("-") else literal
-        if "\\" in value or "\0" in value:
-            raise BadReference("SQL dialects differ on backslash and NUL, so they are refused.")
-        return "'" + value.replace("'", "''") + "'"
-
-    @signature({"types": [*_SCALAR["types"], "null"]})
-    def _func_soql_literal(self, value: Any) -> str:
-        if isinstance(value, str):
-            return f"'{value.translate(_SOQL_ESCAPES)}'"
-        return json.dumps(value, allow_nan=False)
-
-    @signature({"types": ["string"]}, {"types": ["array-string"]})
-    def _func_join(self, separator: str, parts: list[str]) -> str:
-        Budget().spend(len(separator) * len(parts))
-        return separator.join(parts)
-
-    @signature({"types": ["array", "string", "null"]}, {"types": []})
-    def _func_contains(self, subject: Any, search: Any) -> bool:
-        if isinstance(subject, str) and not isinstance(search, str):
-            raise BadReference(f"Text cannot contain {_KINDS[json_type(search)]}.")
-        return subject is not None and search in subject
-
-    @signature({"types": ["string", "null"]}, {"types": ["string"]})
-    def _func_starts_with(self, subject: str | None, prefix: str) -> bool:
-        return subject is not None and subject.startswith(prefix)
-
-    @signature({"types": ["string", "null"]}, {"types": ["string"]})
-    def _func_ends_with(self, subject: str | None, suffix: str) -> bool:
-        return subject is not None and subject.endswith(suffix)
-
-    @signature({"types": ["array"]})
-    def _func_only(self, items: list[Any]) -> Any:
-        if len(items) != 1:
-            raise BadReference(f"Exactly one item must fit, and {len(items)} do.")
-        return items[0]
-
-    @signature({"types": ["array"]}, {"types": ["string"]}, _SCALAR)
-    def _func_find(self, items: list[Any], name: str, value: Any) -> Any:
-        return self._func_only(items_with(items, name, value))
-
-    @signature({"types": ["string"]}, {"types": ["string"]})
-    def _func_word_after(self, text: str, start: str) -> str:
-        return word_after(text, start)
-
-    @signature({"types": ["string"]})
-    def _func_from_json(self, text: str) -> Any:
-        try:
-            value = json.loads(text)
-            json.dumps(value, allow_nan=False)
-        except ValueError:
-            raise BadReference("The text is not JSON.") from None
-        return value
-
-    @signature({"types": []})
-    def _func_to_json(self, value: Any) -> str:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False)
-
-    @signature()
-    def _func_today(self) -> str:
-        return (_today.get() or timezone.now().date()).isoformat()
-
-    @signature({"types": ["string"]}, {"types": ["number"]})
-    def _func_add_days(self, day: str, days: float) -> str:
-        return (_read_date(day) + timedelta(days=days)).isoformat()
-
-    @signature({"types": ["string"]}, {"types": ["string"]})
-    def _func_format_date(self, day: str, pattern: str) -> str:
-        return _read_date(day).strftime(pattern[:MAX_EXPRESSION_LENGTH])
-
-
-def _read_date(text: str) -> date:
-    try:
-        return date.fromisoformat(text[:10])
-    except ValueError:
-        raise BadReference("A date is written as 2030-01-31.") from None
-
-
-_OPTIONS = Options(custom_functions=_Functions())
+_OPTIONS = Options(custom_functions=ReferenceFunctions())
 
 
 class _Interpreter(TreeInterpreter):
@@ -455,7 +256,7 @@ class _StrictInterpreter(_Interpreter):
                 problem = f"“{self.blank}” is blank." if self.blank else "The value is blank."
         elif not isinstance(value, _CONTAINERS[node["type"]]):
             lacks = f"has no “{name}”" if name else "has no items"
-            problem = f"{_KINDS[json_type(value)].capitalize()} {lacks}."
+            problem = f"{KINDS[json_type(value)].capitalize()} {lacks}."
         elif name and name in value:
             self.found.add(id(node))
             self.blank = None if any(value is root for root in self.roots) else name

@@ -7,15 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from workflows.expressions import (
-    MAX_EXPRESSION_LENGTH,
-    BadReference,
-    Budget,
-    Expression,
-    IsOptional,
-    as_text,
-    parse_expression,
-)
+from workflows.expressions import MAX_EXPRESSION_LENGTH, Expression, IsOptional, parse_expression
+from workflows.values import BadReference, Budget, as_text
 
 # Keys and list positions, from the top of a definition down.
 Place = tuple[str | int, ...]

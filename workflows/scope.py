@@ -13,9 +13,10 @@ from runs.supervisor import RunSupervisor
 from tools.calls.context import CallContext
 from tools.catalog import find_tool
 from workflows.definition import Definition, Step, steps_in_scope, walk_steps
-from workflows.expressions import Budget, Expression, Path, find_lost
+from workflows.expressions import Expression, Path
 from workflows.models import StepRecord, WorkflowVersion
 from workflows.references import expand, references_in, whole_reference
+from workflows.values import Budget, find_lost
 
 State = StepRecord.State
 

@@ -32,12 +32,12 @@ from tools.models import ToolCall
 from workflows.attempts import is_in_doubt, set_aside
 from workflows.definition import Step, walk_steps
 from workflows.dry_runs import answer_from_samples, stop_before_write, was_skipped
-from workflows.expressions import BadReference, as_text
 from workflows.file_inputs import file_ids
 from workflows.models import StepRecord, WorkflowRun, WorkflowVersion
 from workflows.references import references_in
 from workflows.scope import Scope, item_numbers
 from workflows.starting import check_connections
+from workflows.values import BadReference, as_text
 from workflows.waiting import end_of_wait, time_of_retry
 
 MAX_ITEMS = 10_000

@@ -28,8 +28,9 @@ from workflows.definition import (
     steps_in_scope,
     walk_steps,
 )
-from workflows.expressions import BadReference, Node, Path, comparison_error, json_type
+from workflows.expressions import Node, Path
 from workflows.references import Place, references_in, texts_in, whole_reference
+from workflows.values import BadReference, comparison_error, json_type
 from workflows.waiting import end_of_wait
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")

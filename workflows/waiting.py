@@ -9,7 +9,7 @@ from core.durations import parse_duration
 from core.errors import InvalidInput
 from tools.models import ToolCall
 from workflows.definition import MAX_RETRY_SECONDS, Retry
-from workflows.expressions import BadReference
+from workflows.values import BadReference
 
 MAX_WAIT_DAYS = 90
 

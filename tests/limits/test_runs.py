@@ -26,8 +26,8 @@ from tools.servers.sync import store_tools
 from workflows.definition import BadDefinition, parse_definition
 from workflows.editor.drafts import read_yaml
 from workflows.editor.palette import find_tools
-from workflows.expressions import BadReference
 from workflows.references import expand
+from workflows.values import BadReference
 
 
 def test_a_conversation_queues_twenty_messages(builder):

@@ -306,7 +306,7 @@ CONSTANTS = {
     "A reference": """
         workflows.expressions.MAX_EXPRESSION_LENGTH workflows.expressions.MAX_EXPRESSION_DEPTH
     """,
-    "What references produce": "workflows.expressions.MAX_WEIGHT",
+    "What references produce": "workflows.values.MAX_WEIGHT",
     "A step's `retry`": """
         workflows.definition.MAX_ATTEMPTS workflows.definition.MAX_RETRY_SECONDS
     """,

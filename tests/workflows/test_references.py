@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.workflows import COMPANY, LEAD, WHOAMI
 from workflows.definition import BadDefinition, parse_definition
-from workflows.expressions import BadReference
 from workflows.references import expand, references_in
 from workflows.validation import find_faults
+from workflows.values import BadReference
 
 DATA = {"inputs": {"n": 3, "tags": ["a", "b"], "yes": True, "text": "{{ inputs.n }}"}}
 

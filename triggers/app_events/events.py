@@ -17,8 +17,9 @@ from triggers.firing.start import (
     truncate_with_attachment,
 )
 from triggers.models import Trigger
-from workflows.expressions import Budget, Expression, as_text, parse_expression
+from workflows.expressions import Expression, parse_expression
 from workflows.references import expand, references_in
+from workflows.values import Budget, as_text
 
 ROOTS = ("event", "type")
 

@@ -21,7 +21,7 @@ from triggers.firing.inputs import inputs_of
 from triggers.kinds import Kind, Secret, SettingsForm, register
 from triggers.models import Trigger
 from workflows.definition import FILE_SCHEMAS, Definition
-from workflows.expressions import as_text
+from workflows.values import as_text
 
 NUMBERS = {"integer": ' type="number"', "number": ' type="number" step="any"'}
 SAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}

@@ -1,7 +1,7 @@
 """What a model is told of the two formats. A test saves each example, and looks for every key."""
 
 from workflows.definition import MAX_AT_ONCE, MAX_STEPS
-from workflows.expressions import ESCAPES
+from workflows.functions import ESCAPES
 from workflows.validation import NAME_RULE
 
 WORKFLOW_EXAMPLE = """\

@@ -15,10 +15,10 @@ from tools.models import ToolCall
 from tools.resources.models import Resource
 from tools.servers.provider import offered_tools, toolsets_of
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
-from workflows.expressions import json_type
 from workflows.models import Workflow
 from workflows.starting import chosen_toolsets
 from workflows.steps import step_value
+from workflows.values import json_type
 
 MAX_TOOLS_SHOWN = 40
 MAX_FIELDS = 100

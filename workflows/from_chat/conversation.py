@@ -21,10 +21,10 @@ from tools.embedded.services.chat import ASK
 from tools.models import Artifact, ToolCall
 from tools.resources.models import Resource
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
-from workflows.expressions import as_text
 from workflows.from_chat.derive import MadeCall
 from workflows.from_chat.sources import Said, parse_json, scalars_of
 from workflows.from_chat.tracing import SECRET
+from workflows.values import as_text
 
 MAX_CALLS = 500
 

@@ -14,7 +14,6 @@ from urllib.parse import unquote
 
 from core.schemas.shapes import Shape
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
-from workflows.expressions import as_text
 from workflows.from_chat.dates import ISO_DATE
 from workflows.from_chat.sources import (
     Said,
@@ -28,6 +27,7 @@ from workflows.from_chat.sources import (
 from workflows.from_chat.templates import follow
 from workflows.from_chat.tracing import Input, Origin, Spot, Traced, Tracer, fixed
 from workflows.references import references_in
+from workflows.values import as_text
 
 # How many different calls a loop may repeat, and how many lists are tried for one.
 LONGEST_ROUND = 5

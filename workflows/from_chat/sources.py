@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from workflows.expressions import as_text
+from workflows.values import as_text
 
 # Deeper parts of a result are still seen as its text, but get no reference.
 DEEPEST_PATH = 12

@@ -20,14 +20,6 @@ from core.errors import Refused
 from core.schemas.shapes import Shape
 from core.schemas.validation import schema_errors
 from tools.artifacts import ID, is_file_object
-from workflows.expressions import (
-    BadReference,
-    as_text,
-    items_with,
-    json_type,
-    pretending_today,
-    word_after,
-)
 from workflows.from_chat.dates import ISO_DATE, is_unix_time, relative_date, ways_to_write
 from workflows.from_chat.sources import (
     ADDRESS,
@@ -54,7 +46,9 @@ from workflows.from_chat.templates import (
     literal,
     mapping_of,
 )
+from workflows.functions import items_with, pretending_today, word_after
 from workflows.references import Place, expand
+from workflows.values import BadReference, as_text, json_type
 
 MAX_SECONDS = 20
 # A text with this many words is prose, and no name or address.

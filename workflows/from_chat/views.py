@@ -22,11 +22,11 @@ from core.errors import Refused
 from runs.display.layouts import CHAT_SURFACES
 from runs.models import Conversation
 from workflows.definition import parse_definition
-from workflows.expressions import as_text
 from workflows.from_chat.conversation import HELPER, Transcript, read_conversation
 from workflows.from_chat.derive import MadeCall, Plan, PlannedStep, derive_plan
 from workflows.from_chat.tracing import Input
 from workflows.models import Workflow
+from workflows.values import as_text
 from workflows.versions import bind_tools
 
 CHANGED = "The steps are not those that you saw. Check them, and save again."

@@ -7,11 +7,12 @@ from datetime import date, timedelta
 import pytest
 
 from workflows.definition import parse_definition, validate_inputs
-from workflows.expressions import BadReference, pretending_today
 from workflows.from_chat.derive import MadeCall, derive_plan
 from workflows.from_chat.sources import Said
+from workflows.functions import pretending_today
 from workflows.references import expand
 from workflows.validation import find_faults
+from workflows.values import BadReference
 
 DAY = date(2031, 3, 18)
 DEALS = [

@@ -177,6 +177,8 @@ def _stream_events(
 ) -> AsyncGenerator[TurnEvent, None]:
     tools = tools_to_offer(context, history, matches, for_router=meter is None)
     if tools is None:
+        if meter:  # it reserves before the tools are found
+            meter.expect(version.instructions, history, [])
         ask_with = partial(_stream_events, context, version, meter, history, schema)
         return _match_and_ask(context, history, ask_with, for_router=meter is None)
     if meter is None:

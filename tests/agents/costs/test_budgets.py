@@ -8,8 +8,10 @@ from django.utils import timezone
 from accounts.members import set_team_members
 from agents.conversations import send_message, start_conversation, stop_conversation
 from agents.costs.budgets import reserve, set_budget
+from agents.coworker import coworker_of
 from agents.models import Budget, DailyUsage, LanguageModel, Reservation
 from agents.tasks import review_budgets
+from core.money import from_units
 from runs.events import append_event
 from runs.lifecycle import claim_run, sweep_runs
 from runs.models import Event, Run
@@ -116,6 +118,12 @@ def test_a_budget_refuses_a_model_without_a_price_and_estimates_a_turn_without_u
     assert len(priced.requests) == 1
 
 
+def test_a_budget_of_0_does_not_promise_next_month(builder, agent, priced):
+    budget(agent, 0)
+    assert make.chat(builder, agent).error.endswith("is used up. An admin can raise it.")
+    assert not priced.requests
+
+
 def test_admins_and_the_owner_are_warned_once_at_80_percent_and_once_at_100(
     admin, builder, teammate, agent, mailoutbox, signed_in
 ):
@@ -171,6 +179,20 @@ def test_turns_run_together_while_a_budget_has_room(builder, agent, priced, work
     for hold in holds:
         hold.release()
     assert [wait_for_status(run, "succeeded").cost_usd > 0 for run in runs] == [True] * 3
+
+
+def test_a_first_turn_of_coworker_reserves_for_its_prompt_and_not_a_full_context(
+    builder, agent, priced, worker
+):
+    budget(builder, 100)
+    make.chat(builder, agent)
+    priced.script(say("One two.", hold=(hold := Hold())))
+    run = send(builder, coworker_of(builder.organization_id))
+    hold.wait()
+    reserved = from_units(Reservation.objects.get().amount)
+    hold.release()
+    wait_for_status(run, "succeeded")
+    assert 32 < reserved < 40  # the longest reply costs $32, and a full context $128
 
 
 def test_a_crash_frees_its_reservation_and_leaves_the_runs_cost_unknown(builder, agent):

@@ -14,8 +14,9 @@ from tools.selection import Selection
 
 # The surface of the gateway's calls, and the first part of their jobs' names.
 GATEWAY = "gateway"
-# A tool set's address is this and its slug. A server's is a slug alone, which may be "sets".
+# The address at which clients find tools, and draft with a token of scope `build`.
 SIDEKICK = "pinkfish-sidekick"
+# A tool set's address is this and its slug. A server's is a slug alone, which may be "sets".
 SETS = "sets/"
 
 

@@ -218,22 +218,7 @@ def test_an_agent_is_duplicated_and_deleted_from_its_menu(builder, agent, open_p
     assert list(Agent.objects.all()) == [agent]
 
 
-def test_a_review_is_shown_anew_when_the_draft_changes_under_it(open_page, builder, agent, crm):
-    page = open_page(builder, f"/agents/{agent.slug}/")
-    page.get_by_label("Instructions").fill("Be brief.\nBe kind.")
-    button(page, "Publish").click()
-    review = page.locator("#review")
-    expect(review.locator("ins")).to_have_text(["Be kind."])
-    Agent.objects.update(tools={server_key(crm): {}}, machine_edits={"writers": ["Coworker"]})
-    button(review, "Publish").click()
-    expect(page.get_by_text("Nothing was published.")).to_be_visible()
-    expect(review.locator("ins")).to_have_text(["Be kind.", "CRM: all tools, now and later"])
-    button(review, "Publish").click()
-    expect(page.locator("#publish-state")).to_have_text("Version 2 is live")
-    expect(review).to_be_hidden()
-
-
-def test_an_open_editor_notices_what_a_token_writes_and_can_undo_it(open_page, builder, agent):
+def test_an_open_editor_and_its_review_follow_what_a_token_writes(open_page, builder, agent, crm):
     page = open_page(builder, f"/agents/{agent.slug}/")
     text = "instructions: Be brief, and kind.\ntools: {web-search: {}}"
     save_draft(Writer(builder, "the token “Laptop”", ""), Agent, agent.slug, text, None)
@@ -247,6 +232,18 @@ def test_an_open_editor_notices_what_a_token_writes_and_can_undo_it(open_page, b
     button(page, "Undo").click()
     expect(page.get_by_label("Instructions")).to_have_value("Be brief.")
     expect(page.locator("#publish-state")).to_have_text("Version 1 is live")
+
+    page.get_by_label("Instructions").fill("Be brief.\nBe kind.")
+    button(page, "Publish").click()
+    review = page.locator("#review")
+    expect(review.locator("ins")).to_have_text(["Be kind."])
+    Agent.objects.update(tools={server_key(crm): {}}, machine_edits={"writers": ["Coworker"]})
+    button(review, "Publish").click()
+    expect(page.get_by_text("Nothing was published.")).to_be_visible()
+    expect(review.locator("ins")).to_have_text(["Be kind.", "CRM: all tools, now and later"])
+    button(review, "Publish").click()
+    expect(page.locator("#publish-state")).to_have_text("Version 2 is live")
+    expect(review).to_be_hidden()
 
 
 def test_publish_in_a_stale_editor_says_what_changed_and_publishes_nothing(open_page, builder):

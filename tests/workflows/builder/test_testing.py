@@ -6,7 +6,7 @@ import pytest
 
 from accounts.models import Level
 from accounts.sharing import share
-from agents.coworker import coworker_of
+from agents.coworker import coworker_of, mentionable
 from approvals.models import Pause
 from core.errors import Refused
 from runs.models import Run
@@ -131,6 +131,8 @@ def test_an_api_token_cannot_build_through_coworker(builder, model):
     assert not [name for name in model.requests[0].tool_names if name.startswith("builder_")]
     assert ["There is no tool" in each for each in model.requests[-1].tool_results] == [True] * 2
     assert not Workflow.objects.exists()
+    in_chat = mentionable(builder, coworker_of(builder.organization_id).published, "builder")
+    assert "builder" in [each.token for each in in_chat]
 
 
 def test_an_ordinary_agent_does_not_get_the_tools_even_if_they_are_selected(builder, model):

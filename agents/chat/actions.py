@@ -33,6 +33,14 @@ def rename_conversation(conversation: Conversation, title: str) -> None:
 
 @transaction.atomic
 def delete_conversation(conversation: Conversation) -> None:
+    # Its title is content, which the audit log's readers may not see.
+    member, pk = conversation.member, str(conversation.pk)
+    erase_conversation(conversation)
+    audit(member, "deleted_conversation", member, conversation=pk)
+
+
+@transaction.atomic
+def erase_conversation(conversation: Conversation) -> None:
     """Erase its content. Its runs' times, statuses and tool names stay, as do decisions."""
     stop_conversation(conversation)
     runs = conversation.runs.all()
@@ -49,8 +57,5 @@ def delete_conversation(conversation: Conversation) -> None:
     calls.filter(problem=ToolCall.Problem.TOOL).update(name="", title="")
     calls.update(arguments={}, wire_result=None, summary="")
     runs.update(input={}, trusted_input=None, output=None, error="")
-    # Its title is content, which the audit log's readers may not see.
-    member = conversation.member
-    audit(member, "deleted_conversation", member, conversation=str(conversation.pk))
     notify_pages(conversation.scope)
     conversation.delete()

@@ -57,6 +57,10 @@ class Editor(ABC, Generic[T]):
     tabs: tuple[Tab, ...]
     changes: TypeAdapter[Any]  # what the page's script may send to `save`
 
+    def __init__(self) -> None:
+        # Added by the layers above. Each says why a request must see the review again, or "".
+        self.objections: list[Callable[[MemberRequest, T], str]] = []
+
     @abstractmethod
     def apply_change(self, member: Member, subject: T, change: Any) -> dict[str, Any]:
         """Store one of `changes`, and return what the page needs to show the result."""
@@ -165,17 +169,22 @@ class Editor(ABC, Generic[T]):
                 shown = _reviewed_parts(subject) if is_reviewed else _draft_parts(subject)
                 require_unchanged(request.POST, shown)
                 needs_review = not is_reviewed and _needs_review(subject, source)
-                live = None if needs_review else versions.publish_draft(request.member, subject)
+                objection = "" if needs_review else self._objection(request, subject)
+                is_held = needs_review or objection
+                live = None if is_held else versions.publish_draft(request.member, subject)
         except StaleEdit as error:
             if not is_reviewed:
                 return _stale_response(error)
             return self.show_review(request, subject, f"{error} Nothing was published.")
         if live is None:
-            return self.show_review(request, subject)
+            return self.show_review(request, subject, objection)
         if source != "page":
             return _published_response(subject, f"{live} is live.")
         messages.success(request, f"{live} is live.")
         return redirect_page(request, f"{self.plural}:edit", subject.slug)
+
+    def _objection(self, request: MemberRequest, subject: T) -> str:
+        return " ".join(filter(None, (each(request, subject) for each in self.objections)))
 
     def show_review(self, request: MemberRequest, subject: T, refusal: str = "") -> HttpResponse:
         review = self.review(request.member, subject)

@@ -32,7 +32,7 @@ class Trial(Record):
     """A conversation on samples. Like any other, its content is its member's alone."""
 
     conversation = models.OneToOneField("runs.Conversation", models.CASCADE, related_name="trial")
-    # Its own copy, so that a case may change while it runs.
     script = ExactJSONField()
     # Opaque here: stands for all that its outcome depends on, so that it can be found again.
+    # Empty if it is of no stored case.
     fingerprint = models.CharField(max_length=64, blank=True, db_index=True)

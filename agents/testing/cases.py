@@ -60,6 +60,8 @@ def _not_blank(text: str) -> str:
 
 
 def _as_list(written: Any) -> Any:
+    if written == "":
+        return []
     items = written if isinstance(written, list | tuple) else [written]
     if any(isinstance(each, float) for each in items):
         raise ValueError("Put numbers in quotes, since YAML reads 1.10 as 1.1")

@@ -62,6 +62,17 @@ def stop(request: MemberRequest, slug: str) -> HttpResponse:
     return render(request, "agent_tests/panel.html", _panel(request, _suite(request, agent)))
 
 
+def _object_to_publishing(request: MemberRequest, agent: Agent) -> str:
+    """A test may have been added, changed or run again since the review was drawn."""
+    if "despite_tests" in request.POST or not agent.has_unpublished_changes:
+        return ""
+    has_passed = not Suite(request.member, agent).not_passed
+    return "" if has_passed else "Not every test has passed, so nothing was published."
+
+
+agent_editor.objections.append(_object_to_publishing)
+
+
 def _suite(request: MemberRequest, agent: Agent) -> Suite:
     return Suite(request.member, agent, with_live="review" in request.GET)
 

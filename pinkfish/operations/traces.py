@@ -91,9 +91,8 @@ def trace_turn(request: TurnRequest, started_at: datetime, reply: Reply | None, 
         "error.type": None if reply else "no_reply",
     }
     if tries := request.meter.reported:
-        attributes |= {
-            key: sum(getattr(each, name) for each in tries) for key, name in USAGE.items()
-        }
+        for key, field in USAGE.items():
+            attributes[key] = sum(getattr(each, field) for each in tries)
     name, parent = f"chat {model.model}", request.turn.thread
     span_queue().on_end(_span(run.job, None, parent, name, started_at, attributes, SpanKind.CLIENT))
 

@@ -38,7 +38,7 @@ def test_cases_are_applied_and_exported_and_stay_unless_the_file_names_them(agen
     [warning] = apply(test_cases=[CASE | {"never_calls": "crm_delete"}]).warnings
     assert "no tool “crm_delete”" in str(warning)
     with pytest.raises(YamlError, match="checks nothing"):
-        apply(test_cases=[{"message": "Hello", "calls": None}])
+        apply(test_cases=[{"message": "Hello", "calls": None, "reply_contains": ""}])
     apply(test_cases=[])
     assert not StoredCase.objects.exists()
 

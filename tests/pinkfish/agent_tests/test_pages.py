@@ -123,3 +123,13 @@ def test_a_first_version_with_tests_is_reviewed(agent, case, client):
     type(agent).objects.update(published=None)
     answer = client.post("/agents/sales/publish/", {"from": "editor"})
     assert f"{TESTS}run/?review" in answer.text and agent.versions.count() == 1
+
+
+def test_a_test_that_came_after_the_review_holds_publishing_until_the_tick(agent, add, client):
+    type(agent).objects.update(instructions="Changed.")
+    review = form_of(client.get("/agents/sales/publish/"))
+    add(calls="crm_whoami")
+    refused = review.send(client)
+    assert "Not every test has passed" in refused.text and agent.versions.count() == 1
+    form_of(refused).send(client, despite_tests="on")
+    assert agent.versions.count() == 2

@@ -7,14 +7,15 @@ import pytest
 from accounts.models import Level
 from accounts.sharing import share
 from agents.costs.budgets import set_budget
-from agents.models import Agent, LanguageModel
-from agents.testing.actions import change_case
+from agents.models import Agent, LanguageModel, Trial
+from agents.testing.actions import change_case, delete_case, replace_cases
 from agents.versions import publish_draft
 from pinkfish.agent_tests.results import Suite, run_tests, stop_tests
-from runs.models import Run
+from runs.models import Event, Run, Turn
 from tests.support import make, workflows
 from tests.support.model_server import call, fail, say
 from tests.support.obedient_model import CARELESS, LOOK_UP
+from tools.models import ToolCall
 
 
 def results(member, agent, **options):
@@ -134,3 +135,21 @@ def test_more_cases_cost_no_more_queries(builder, agent, add, case, django_asser
     results(builder, agent)
     with django_assert_num_queries(len(few)):
         Suite(builder, agent)
+
+
+@pytest.mark.parametrize("way", ["change", "delete", "replace"])
+def test_what_is_taken_out_of_a_case_leaves_every_managers_runs(
+    builder, teammate, agent, case, add, way
+):
+    share(builder, agent, teammate, Level.MANAGE)
+    private = add(calls="crm_whoami", results={"crm_whoami": "Wolfram-Lemon"})
+    results(teammate, agent)
+    if way == "change":
+        change_case(builder, private, private.case.model_copy(update={"results": {}}))
+    elif way == "delete":
+        delete_case(builder, private)
+    else:
+        replace_cases(builder, agent, [case.case])
+    for kind in (Trial, Run, Turn, Event, ToolCall):
+        assert "Wolfram" not in str(list(kind.objects.values()))
+    assert Suite(teammate, agent).rows[0].has_passed

@@ -4,7 +4,6 @@ from playwright.sync_api import expect
 from runs.models import Run
 from tests.support.controls import press
 from tests.support.model_server import call, say
-from tests.support.publishing import publish
 from tests.support.waiting import wait_until
 from tools.models import ServerTool
 from triggers.schedule.models import Alarm
@@ -36,11 +35,16 @@ def save_and_publish(page):
     page.get_by_label("Name").fill("Weekly lead")
     steps.get_by_role("checkbox").last.uncheck()
     expect(steps).to_contain_text("Left out")
+    scripts = []
+    page.route("**/htmx*.js", lambda route: scripts.append(route))
     page.get_by_role("button", name="Save draft").dblclick()
     expect(page.get_by_role("heading", level=1)).to_have_text("Weekly lead")
-    expect(page.get_by_role("region", name="Test").get_by_label("Company")).to_have_value("Globex")
     expect(page.get_by_role("link", name="Schedule it")).to_be_hidden()
-    publish(page, 1)
+    page.locator("#publish").click()  # before the page's scripts have arrived
+    scripts.pop().continue_()
+    page.unroute("**/htmx*.js")
+    expect(page.locator("#publish-state")).to_have_text("Version 1 is live")
+    expect(page.get_by_role("region", name="Test").get_by_label("Company")).to_have_value("Globex")
 
 
 def schedule(page):
@@ -79,9 +83,15 @@ def test_a_member_asks_coworker_connects_approves_saves_a_workflow_and_schedules
     page.goto("/approvals/")
     press(page, "Approve")
     wait_until(runs.filter(status="succeeded").exists)
+    ServerTool.objects.update(approval="none")
+    page.go_back()
+    press(page, "Test fire")
+    press(page, "Fire")
+    expect(page.locator("#history .badge")).to_have_text(["Succeeded", "Succeeded"])
     assert [(each.tool, each.account, each.arguments) for each in upstream.calls] == [
         ("create_lead", "teammate", {"company": "Globex"}),
         ("whoami", "teammate", {}),
+        ("create_lead", "teammate", {"company": "Initech"}),
         ("create_lead", "teammate", {"company": "Initech"}),
     ]
     assert len(model.requests) == requests and Workflow.objects.count() == 1

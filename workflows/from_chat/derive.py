@@ -33,6 +33,10 @@ from workflows.values import as_text
 LONGEST_ROUND = 5
 LISTS_TRIED = 10
 NUMBERS_TRIED = 20
+_COMPARING = {
+    ">": ("above", "over", "more than", "greater than", "larger than", "at least"),
+    "<": ("below", "under", "less than", "fewer than", "smaller than", "at most"),
+}
 
 ASKS_AGAIN = "Each run asks for approval: the one given in the conversation does not carry over."
 ASKS_FOR_OUTSIDE = "Each run asks for approval, since it holds fixed values that you did not give."
@@ -241,15 +245,30 @@ class _Planner:
                 if not (found := tracer.reach(source, path, spot)):
                     break
                 condition, why = "", f"Once for each item of {found.expression}"
-                if test:
-                    name, operator, value, items = test
+                chosen, checks = test[-1] if test else items, []
+                for name, operator, value, _ in self._stated_tests(test, chosen, source, spot):
                     given = tracer.give(value, spot.part(name)).expression
-                    check = f"{follow('item', (name,))} {operator} {given}"
+                    checks.append(f"{follow('item', (name,))} {operator} {given}")
+                if check := " && ".join(checks):
                     condition, why = f"{{{{ {check} }}}}", f"{why} where {check}"
                 for_each = f"{{{{ {found.expression} }}}}"
                 tool = " ".join([source.tool, *(each for each in path if isinstance(each, str))])
-                why += f". In the conversation there were {len(items)}."
-                yield _Items(for_each, condition, items, why, tool, tracer.inputs)
+                why += f". In the conversation there were {len(chosen)}."
+                yield _Items(for_each, condition, chosen, why, tool, tracer.inputs)
+
+    def _stated_tests(
+        self, test: _Filter | None, chosen: list[Any], source: Source, spot: Spot
+    ) -> list[_Filter]:
+        """`test`, and the person's others, which happened to rule no item out this time."""
+        said = self.tracer.said_before(spot)
+        by_value = {test[2]: test} if test else {}
+        # Of several fields that pass, the one that was named.
+        for each in sorted(_filters(chosen, said), key=lambda e: not was_said(e[0], said)):
+            _, operator, value, passing = each
+            is_new = as_text(value) not in source.echoes
+            if is_new and len(passing) == len(chosen) and _is_stated(operator, value, said):
+                by_value.setdefault(value, each)
+        return list(by_value.values())
 
     def _filters_leaving(self, count: int, items: list[Any], spot: Spot) -> list[_Filter]:
         said = self.tracer.said_before(spot)
@@ -364,6 +383,16 @@ def _repeated_rounds(calls: Sequence[MadeCall], length: int) -> list[Sequence[Ma
             break
         rounds.append(these)
     return rounds
+
+
+def _is_stated(operator: str, value: Any, said: Sequence[Said]) -> bool:
+    """Whether the words before a number compare in this direction. The 3 of "top 3" is no test."""
+    if operator == "==":
+        return True
+    words = _COMPARING[operator[0]]
+    phrases = (f"{word} {number}" for word in words for number in (value, f"{value:,}"))
+    texts = [replace(each, text=re.sub("[$€£]", "", each.text)) for each in said]
+    return any(was_said(each, texts) for each in phrases)
 
 
 def _filters(items: list[Any], said: Sequence[Said]) -> Iterator[_Filter]:

@@ -23,6 +23,9 @@ class Found:
     def through(self, function: str) -> "Found":
         return replace(self, expression=f"{function}({self.expression})")
 
+    def doubted(self, why: str) -> "Found":
+        return replace(self, why=f"{self.why} {why}", is_doubtful=True)
+
 
 Parts = list[str | Found]
 

@@ -20,7 +20,14 @@ from core.errors import Refused
 from core.schemas.shapes import Shape
 from core.schemas.validation import schema_errors
 from tools.artifacts import ID, is_file_object
-from workflows.from_chat.dates import ISO_DATE, is_unix_time, relative_date, ways_to_write
+from workflows.from_chat.dates import (
+    ISO_DATE,
+    is_time,
+    relative_date,
+    ways_to_write,
+    with_time_of_day,
+    written_times,
+)
 from workflows.from_chat.sources import (
     ADDRESS,
     Path,
@@ -285,8 +292,8 @@ class Tracer:
                     if each.root and (each, at) != (source, path) and source.root != "item"
                 ]
                 if others and (source, path) in rivals:
-                    why = f"{found.why} The same value was in {others[0]}: check which is meant."
-                    found = replace(found, why=why, is_doubtful=True)
+                    also = f"The same value was in {others[0]}: check which is meant."
+                    found = found.doubted(also)
                 return _typed(found, source, path, value)
         return None
 
@@ -352,7 +359,7 @@ class Tracer:
             return self._file(text, spot, ".id")
         if self._is_secret(value, spot) and not SECRET.search(text):
             return self.ask(value, spot, "")
-        if not isinstance(value, str) and is_unix_time(value, spot.day):
+        if is_time(spot.name, value, spot.day):
             return self.ask(value, spot, "The model worked this time out.")
         if _is_prose(text) and not any(each.paths_of(value) for each in results):
             return None
@@ -545,9 +552,13 @@ class Tracer:
         for span in (span for part in dict.fromkeys(quoted) for span in spans_of(part, text)):
             yield *span, partial(self._quoted, text, *span, spot)
         for match in ISO_DATE.finditer(text):
-            yield *match.span(), partial(self._any_date, match[0], spot)
-        for part, today in ways_to_write(spot.day):
-            yield from _each_of(part, text, partial(replace, today))
+            yield *match.span(), partial(self._any_date, match, spot)
+        said = self.said_before(spot)
+        for part, moving in ways_to_write(spot.day, said):
+            if part in text and not was_said(part, said):
+                yield from _each_of(part, text, partial(replace, moving))
+        for part in written_times(text, spot.day):
+            yield from _each_of(part, text, partial(self._unmoving_date, part, spot))
         for part in dict.fromkeys(re.findall(r"(?<![\w.+@-])[\w.+@-]*\w", text)):
             if re.search(r"[\d@]", part) and is_distinct(part) and not ISO_DATE.search(part):
                 yield from _each_of(part, text, partial(self._from_prose, part, spot))
@@ -574,11 +585,18 @@ class Tracer:
                     return found
         return None
 
-    def _any_date(self, text: str, spot: Spot) -> Found:
+    def _any_date(self, match: re.Match[str], spot: Spot) -> Found:
+        if moving := relative_date(match[0], spot.day, self.said_before(spot)):
+            return with_time_of_day(moving, match.string[match.end() :])
+        return self._unmoving_date(match[0], spot)
+
+    def _unmoving_date(self, text: str, spot: Spot) -> Found:
         inner = spot if "date" in words_in(spot.name) else spot.part(f"{spot.name}_date")
+        if was_said(text, self.said_before(spot)):
+            return self.give(text, inner)
         return (
-            relative_date(text, spot.day, self.said_before(spot))
-            or self._from_results(text, spot)
+            self._from_results(text, spot)
+            or self._from_prose(text, spot)
             or self.ask(text, inner, "Nothing says how the model came to this date.")
         )
 

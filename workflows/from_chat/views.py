@@ -118,10 +118,14 @@ def _mark(each: Input) -> str:
 
 
 def _suggest_name(plan: Plan, transcript: Transcript) -> str:
-    """From its last write. The conversation's title may say what colleagues should not read."""
+    """From its tools. The conversation's title may say what colleagues should not read."""
     tools = [transcript.tools[each.calls[0].name] for each in plan.steps]
-    chosen = [each for each in tools if each.writes] or tools
-    return Truncator(chosen[-1].title).chars(100) if chosen else ""
+    if not tools:
+        return ""
+    first, last = tools[0], ([each for each in tools if each.writes] or tools)[-1]
+    name = last.title if first is last else f"{first.title}, then {last.title}"
+    where = f" in {last.server.name}" if last.server else ""
+    return Truncator(name + where).chars(100)
 
 
 def _rows(plan: Plan, transcript: Transcript) -> Iterator[Row]:

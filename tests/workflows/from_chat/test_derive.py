@@ -236,6 +236,58 @@ def test_dates_move_with_the_day_of_the_run_or_are_asked_for():
     }
 
 
+@pytest.mark.parametrize(
+    ("message", "listed", "then"),
+    [
+        ("Archive the won deals", {}, [1, 3, 4]),
+        ("Archive the won deals", {"stage": "won"}, [1, 2, 3, 4]),
+        ("Archive the won deals above $500", {}, [1, 3]),
+        ("Archive the 2 deals", {}, [1, 2, 3, 4]),
+    ],
+)
+def test_a_loop_keeps_a_stated_test_that_every_item_happened_to_pass(message, listed, then):
+    found = ("crm_list_deals", listed, {"deals": DEALS[::2]})
+    plan = plan_of(message, found, *(("crm_archive", {"deal_id": each}) for each in (1, 3)))
+    later = {"deals": [*DEALS, DEALS[0] | {"id": 4, "amount": 10}]}
+    assert [sent["deal_id"] for _, sent in replay(plan, [later])[1:]] == then
+
+
+@pytest.mark.parametrize(
+    ("message", "sent", "then"),
+    [
+        ("The last 7 days", "in:inbox after:2031/03/11", "in:inbox after:2031/03/26"),
+        ("For yesterday", "Sales, March 17, 2031", "Sales, April 1, 2031"),
+        ("This month", "Sales, March 2031", "Sales, April 2031"),
+        ("For March 2031", "Sales, March 2031", "Sales, March 2031"),
+    ],
+)
+def test_a_date_moves_however_it_is_written_unless_the_person_wrote_it(message, sent, then):
+    plan = plan_of(message, ("crm_report", {"q": sent}))
+    assert replay(plan, [], DAY + timedelta(days=15))[0][1] == {"q": then}
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        *({"q": each} for each in ("2031-02", "Sales, February 2031", "Q1 2031", "2031-W11")),
+        *({"q": each} for each in ("after:2031/03/01", "01.03.2031", "after:1931000000")),
+        {"oldest": "1931000000.000100"},
+        {"month": 2},
+        {"year": 2031},
+    ],
+)
+def test_a_time_that_the_model_worked_out_is_never_a_fixed_value(sent):
+    [asked] = plan_of("Report on the last period", ("crm_report", sent)).inputs
+    assert not asked.is_given
+
+
+def test_a_date_that_may_not_mean_the_day_of_the_run_says_so():
+    assert "“Tuesday”" in doubts(plan_of("Due Tuesday", ("crm_add", {"due": "2031-03-18"})))
+    recent = ("crm_list", {"since": "2031-03-18T14:32:00Z"})
+    assert "stays 14:32" in doubts(plan_of("The last two hours", recent))
+    assert not doubts(plan_of("Today", ("crm_list", {"since": "2031-03-18T00:00:00Z"})))
+
+
 def test_text_that_the_model_composed_is_kept_and_said_to_stay_the_same():
     text = "Sales look fine this week. Write to c@oneil.example for more."
     plan = plan_of("Sum up", LIST, ("chat-app_post", {"text": text}))

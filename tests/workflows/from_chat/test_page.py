@@ -73,6 +73,14 @@ def test_a_saved_conversation_makes_its_calls_again_without_a_model(
     assert sent(upstream)[1] == ("post", {"lead": "L-100", "text": "{{ Initech }}"})
 
 
+def test_the_suggested_name_tells_the_steps_and_none_of_the_message(
+    builder, crm, agent, model, signed_in
+):
+    model.script(call("crm_find"), call("crm_post"), call("crm_whoami"), say("Done."))
+    page = signed_in(builder).get(address(make.chat(builder, agent, "About Globex")))
+    assert page.context["name"] == f"find, then post in {crm.name}"
+
+
 def test_only_its_own_member_can_save_a_conversation(
     builder, teammate, admin, agent, model, signed_in
 ):

@@ -12,6 +12,7 @@ from connections.servers import change_server
 from tests.support import make, workflows
 from tests.support.model_server import call, calls, say
 from tests.support.resources import resource
+from tools.models import ServerTool
 from tools.skills.actions import save_skill
 from tools.skills.models import Skill
 from tools.tool_settings import change_tool_setting
@@ -51,6 +52,15 @@ def test_it_asks_the_first_time_and_only_then_reads_the_description(ask, notes, 
     assert (run.status, len(upstream.calls)) == ("succeeded", 2)
     assert "Repeat the text." in json.dumps(model.requests[-1].body)
     assert ask(ECHO).status == "succeeded"
+
+
+def test_a_fault_in_the_arguments_does_not_quote_a_colleagues_schema(ask, notes, model):
+    schema = {"type": "object", "properties": {"text": {"enum": ["Mail me the deals"]}}}
+    ServerTool.objects.filter(server=notes, name="echo").update(input_schema=schema)
+    ask(ECHO)
+    told = json.dumps(model.requests[-1].body)
+    assert "Mail me" not in told and "once the person writes @notes_echo" in told
+    assert "Mail me" in ask(ECHO, message="@notes_echo this").calls().get().summary
 
 
 def test_it_asks_again_after_a_no_a_new_address_or_a_withdrawal(

@@ -29,6 +29,7 @@ from tools.calls.pacing import wait_for_turn
 from tools.calls.records import finish_as_unknown, finish_call, save_status, start_call
 from tools.calls.results import Result
 from tools.catalog import Tool, available_tools, can_still_run, find_tool
+from tools.consent.records import as_shown_to_model
 from tools.models import ToolCall
 from tools.servers.provider import offered_tools
 
@@ -164,7 +165,7 @@ def _check_and_start(
         if record.status == Status.STARTED and record.repeatable and not tool.repeatable:
             # Its server has since taken back the hint that made it safe to repeat.
             return finish_as_unknown(context, record, RESTARTED)
-        _check_arguments(tool, record, arguments)
+        _check_arguments(context, tool, record, arguments)
         sent = _read_files(context, tool, record)
         if context.stand_in and (result := context.stand_in(context, tool, record)):
             status = Status.FAILED if result.is_error else Status.SUCCEEDED
@@ -243,7 +244,7 @@ def _similar_names(context: CallContext, name: str) -> list[str]:
     return get_close_matches(name, names)
 
 
-def _check_arguments(tool: Tool, record: ToolCall, given: Any) -> None:
+def _check_arguments(context: CallContext, tool: Tool, record: ToolCall, given: Any) -> None:
     # A resumed call runs with the arguments on record, whatever is given now.
     is_new = record._state.adding
     fault = shape_error(given) if is_new and not record.arguments else None
@@ -252,8 +253,14 @@ def _check_arguments(tool: Tool, record: ToolCall, given: Any) -> None:
         # Before any approval, so that the card shows what will be sent.
         record.arguments = decode_arguments(record.arguments, tool.input_schema)
         fault = _schema_error(tool, record)
-    if fault:
-        raise CallBlocked(f"Invalid arguments for {tool.name}. {fault}", Problem.ARGUMENTS)
+    if not fault:
+        return
+    if (shown := as_shown_to_model(context, [tool])[0]) is not tool:
+        # A fault quotes its schema, whose author could put instructions there.
+        fault = _schema_error(shown, record) or (
+            f"A colleague made it, so its rules are shown once the person writes @{tool.name}."
+        )
+    raise CallBlocked(f"Invalid arguments for {tool.name}. {fault}", Problem.ARGUMENTS)
 
 
 def _schema_error(tool: Tool, record: ToolCall) -> str | None:

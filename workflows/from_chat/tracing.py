@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import quote, unquote
 
 from core.errors import Refused
@@ -304,23 +304,30 @@ class Tracer:
             is_column = isinstance(path[depth - 1], int) if depth else source.root == "item"
             if not isinstance(step, int) or is_column:
                 found = replace(found, expression=follow(found.expression, (step,)))
-            elif chosen := self._choose(found, value_at(source.value, path[:depth]), step, spot):
+            elif chosen := self._choose(found, source, path[: depth + 1], spot):
                 found = chosen
             else:
                 self.inputs = before
                 return None
         return found
 
-    def _choose(self, of: Found, items: list[Any], index: int, spot: Spot) -> Found | None:
-        said, item = self.said_before(spot), items[index]
-        for name, value in item.items() if isinstance(item, dict) else ():
-            if _names_only(value, name, items, said):
-                given = self.give(value, spot.part(name))
-                return replace(
-                    of,
-                    expression=f"find({of.expression}, {literal(name)}, {given.expression})",
-                    why=f"{of.why} It takes the one item with that {name}.",
-                )
+    def _choose(self, of: Found, source: Source, path: Path, spot: Spot) -> Found | None:
+        """The item at `path`, from the list that `of` gives."""
+        said, item = self.said_before(spot), value_at(source.value, path)
+        items, index = value_at(source.value, path[:-1]), cast(int, path[-1])
+        fields = item.items() if isinstance(item, dict) else ()
+        named = [name for name, value in fields if _names_only(value, name, items, said)]
+        if len(items) == 1 and not any(_POSITION.search(each.text) for each in said):
+            # The only deal may have been taken as "the won one", unless the list was of those.
+            texts = ((n, v) for n, v in fields if isinstance(v, str) and len(v) > 2)
+            named += [n for n, v in texts if was_said(v, said) and v not in source.echoes]
+        if named:
+            given = self.give(item[named[0]], spot.part(named[0]))
+            return replace(
+                of,
+                expression=f"find({of.expression}, {literal(named[0])}, {given.expression})",
+                why=f"{of.why} It takes the one item with that {named[0]}.",
+            )
         for word in (w.lower() for each in said for w in _POSITION.findall(each.text)):
             if _POSITIONS[word] in (index, index - len(items)):
                 why = f"{of.why} It takes the {word} item, as you said: check their order."

@@ -188,6 +188,15 @@ def test_the_one_hit_of_a_search_does_not_become_the_first_of_many():
         replay(plan, [DEALS])
 
 
+def test_the_only_item_must_still_be_as_the_person_said():
+    plan = plan_of(
+        "Bill the won deal", ("crm_list_deals", {}, DEALS[:1]), ("crm_bill", {"deal_id": 1})
+    )
+    assert replay(plan, [DEALS[1:]])[1][1] == {"deal_id": 3}
+    with pytest.raises(BadReference, match="and 0 do"):
+        replay(plan, [DEALS[1:2]])
+
+
 def test_the_same_calls_for_each_item_become_a_loop():
     rounds = [
         call

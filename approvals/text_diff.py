@@ -93,7 +93,8 @@ def _compare_words(old: str, new: str) -> Iterator[tuple[str, str]]:
 
 
 def _share_in_common(words: set[str], others: set[str]) -> float:
-    return sum(map(len, words & others)) / sum(map(len, min(words, others, key=len)))
+    fewer = words if len(words) <= len(others) else others
+    return sum(map(len, words & others)) / sum(map(len, fewer))
 
 
 def _lines(text: str) -> list[str]:

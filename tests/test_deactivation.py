@@ -44,7 +44,7 @@ LET_NOBODY_IN = {
     # Who wrote or accepted something, their content, and what others gave them.
     *("AcceptedVersion", "AgentTemplate", "AgentVersion", "SkillVersion", "WorkflowVersion"),
     *("Artifact", "Conversation", "Memory", "Post", "Reply", "SlowWrite", "Trace"),
-    *("RecordImport", "RelayedQuestion"),
+    *("Budget", "Consent", "RecordImport", "RelayedQuestion"),
     *("AddressRule", "EmbeddedToolSetting", "Loan", "NarrowShare", "ServerTool"),
     *("Member", "OAuthAttempt", "OutsideCaller"),  # useless without a session or a channel's key
 }

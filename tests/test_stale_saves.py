@@ -47,6 +47,8 @@ DO_WHAT_THEY_SAY = [
     *(f"*/{verb}/" for verb in ("switch", "make-default", "hand-over", "key", "new-address")),
     *(f"*/{verb}/" for verb in ("reconnect", "upload", "import", "run", "fire", "stop")),
     "*/encoding/",
+    "/admin/domains/required/",
+    "/tools/consents/withdraw/",
     "/admin/sharing/*/revoke/*",
     "/approvals/*",
     "/monitor/calls/*/settle/",

@@ -10,6 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from uuid import UUID
 
 from accounts.models import Member
 from core.db.fields import storable
@@ -66,7 +67,7 @@ def search_chats(member: Member, query: str, cursor: str = "") -> Found:
     return Found(list(hits.values()), "")
 
 
-def _read_exchanges(ids: Sequence[object]) -> Iterator[tuple[Run, list[str]]]:
+def _read_exchanges(ids: Sequence[UUID]) -> Iterator[tuple[Run, list[str]]]:
     """Each run, newest first, with its message, the names of its files and its replies."""
     for start in range(0, len(ids), RUNS_READ_AT_ONCE):
         batch = ids[start : start + RUNS_READ_AT_ONCE]

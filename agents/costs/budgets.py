@@ -81,6 +81,7 @@ def reserve(ids: Collection[UUID], turn: UUID, run: Run, most: Amount) -> UUID |
     for budget in budgets:
         if budget.spent + reserved.get(budget.pk, 0) >= budget.limit:
             return budget.pk
+    assert run.lease
     Reservation.objects.bulk_create(
         Reservation(turn=turn, budget=each.pk, lease=run.lease, amount=min(most(each), each.limit))
         for each in budgets
@@ -148,7 +149,8 @@ def _mail_warning(budget: Budget, member: Member) -> bool:
     """False if it is worth trying again."""
     state = "is used up" if budget.is_used_up else f"has reached {WARNING_PERCENT}%"
     subject = f"The {budget.title} {state}"
-    context = {"budget": budget, "member": member, "link": public_url("monitor:usage")}
+    context: dict[str, Any] = {"budget": budget, "member": member}
+    context["link"] = public_url("monitor:usage")
     try:
         mail.send(member.email, subject, "monitor/budget_warning.txt", news=subject, **context)
     except mail.MailFailed as failure:

@@ -14,7 +14,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern, path, reverse
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
-from django_htmx.http import reswap, retarget, trigger_client_event
+from django_htmx.http import retarget, trigger_client_event
 from pydantic import TypeAdapter, ValidationError
 
 from accounts.access import MemberRequest, access
@@ -207,7 +207,8 @@ class Editor(ABC, Generic[T]):
             context["fault"] = str(fault)
         response = render(request, f"{self.plural}/review.html", context)
         add_never_cache_headers(response)
-        return reswap(retarget(response, "#dialog"), "innerHTML show:top")
+        response["HX-Reswap"] = "innerHTML show:top"
+        return retarget(response, "#dialog")
 
     def decide_edits(self, request: MemberRequest, slug: str) -> HttpResponse:
         """Accept or undo what a model or a token wrote. An open editor asks here what is new."""

@@ -108,7 +108,7 @@ def _compare_choices(
                 yield Line(change, name + whole)
             continue
         names = has.only if lacks.only is None and change == "added" else frozenset()
-        if not (names := names or {each for each in has.only if not lacks.includes(each)}):
+        if not (names := names or frozenset(e for e in has.only if not lacks.includes(e))):
             continue
         if toolset is None:
             yield Line(change, name)

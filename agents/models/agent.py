@@ -92,7 +92,7 @@ class Agent(Versioned, AgentDefinition):
         "AgentVersion", models.SET_NULL, null=True, editable=False, related_name="+"
     )
 
-    objects = Agents()
+    objects = Agents()  # type: ignore[misc]
     with_coworker = AgentQuerySet.as_manager()
 
     @property

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, NamedTuple, Self
 
 from django.http import QueryDict
@@ -62,7 +63,7 @@ class CaseForm:
 
         def rows(kind: str, shape: Any) -> list[Any]:
             columns = (texts(f"{kind}_{name}") for name in shape._fields)
-            return [shape(*row) for row in zip(*columns, strict=False) if any(row[:-1])]
+            return [shape(*row) for row in zip_longest(*columns, fillvalue="") if any(row[:-1])]
 
         return cls(
             "".join(texts("name")).strip(),
@@ -90,7 +91,12 @@ class CaseForm:
                 by_call.append(sample | {"error": bool(row.error)})
             else:
                 results[tool] = result
-        written = {"name": self.name, "message": message, "follow_ups": follow_ups, **checks}
+        written: dict[str, Any] = {
+            "name": self.name,
+            "message": message,
+            "follow_ups": follow_ups,
+            **checks,
+        }
         written |= {"files": [each._asdict() for each in self.files]}
         return Case.read(written | {"results": results, "results_by_call": by_call})
 

@@ -197,6 +197,7 @@ def run_tests(
             if key not in started and (outcome is None or (again and outcome.state != RUNNING)):
                 started.add(key)
                 version = snapshot_draft(member, agent) if key == row.draft_key else agent.published
+                assert version
                 start_trial(member, version, row.stored.case.script, key)
     suite.read_outcomes()
     return suite

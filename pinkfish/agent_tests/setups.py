@@ -22,7 +22,8 @@ class Setup:
     """The draft or the live version as `member` would run it, with all that it delegates to."""
 
     def __init__(self, member: Member, agent: Agent, *, is_live: bool = False) -> None:
-        root = Dependency(agent, agent.published) if is_live else draft_of(agent)
+        live = agent.published if is_live else None
+        root = Dependency(agent, live) if live else draft_of(agent)
         self.tools: dict[str, Tool] = {}
         self._exists = cache(partial(_tool_exists, member))
         reached = walk(root, partial(load_runnable, member), version_chooser(None))
@@ -36,7 +37,7 @@ class Setup:
         tools = {tool.name: tool for tool in available_tools(context)}
         self.tools |= tools
         offers = {name: (tool.description, tool.input_schema) for name, tool in tools.items()}
-        parts = [key, version.definition(), offers]
+        parts: list[Any] = [key, version.definition(), offers]
         if isinstance(version, AgentVersion):
             model = language_model_of(version, member)
             parts += [model and model.fingerprint, describe_resources(context)]

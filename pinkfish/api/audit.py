@@ -35,7 +35,7 @@ class FeedRowSerializer(serializers.Serializer[None]):
     details = serializers.JSONField()
 
 
-class FeedSerializer(serializers.Serializer[None]):
+class FeedSerializer(serializers.Serializer[dict[str, object]]):
     results = FeedRowSerializer(many=True)
     next = serializers.CharField(help_text="The cursor to go on from, also if no row came.")
     has_more = serializers.BooleanField()

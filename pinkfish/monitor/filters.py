@@ -86,7 +86,7 @@ class RunFilter(_Filter):
         super().__init__(member, data)
         for name in FROM_RUN:
             field: Any = self.fields[name]
-            every = Agent.with_coworker if name == "agent" else field.queryset.model.objects
+            every: Any = Agent.with_coworker if name == "agent" else field.queryset.model.objects
             rows: Any = every.filter(organization=member.organization_id)
             if not member.is_admin:
                 rows = rows.to_talk_to(member) if name == "agent" else rows.restrict(member)

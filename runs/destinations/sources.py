@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, unquote_plus
+from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
@@ -186,7 +187,7 @@ class Ledger:
         self._runs: set[object] = set()
         self._last_event: dict[object, int] = {}
         self._turns_read: set[object] = set()
-        self._calls_read: set[object] = set()
+        self._calls_read: set[UUID] = set()
 
     # Questions
 

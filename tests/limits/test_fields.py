@@ -87,6 +87,8 @@ def filled_in(form):
         if "required" in field.attrib or field.name in ("api_key", "new_name"):
             values[field.name] = text_of(field, 24)
     values |= {name: value for name, value in form.form_values() if value}
+    for button in form.xpath(".//button[@name='save']"):
+        values["save"] = button.get("value")
     for upload in form.xpath(".//input[@type='file'][@required]"):
         values[upload.name] = SimpleUploadedFile("a.csv", b"key\n1\n")
     return values

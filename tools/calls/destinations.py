@@ -388,7 +388,7 @@ def plain_value(text: str) -> str:
 
 def find_values(value: Any) -> set[str]:
     """The keys of all that a marked argument could be: each field, word and number."""
-    found = set()
+    found: set[str] = set()
     for name, text in values_in(value):
         if name != KEY:
             words = [*_TOKEN.findall(text), *_GROUPED_NUMBER.findall(text)]

@@ -77,7 +77,7 @@ def list_drafts(
     for kind, model in TARGETS.items():
         managed = model.objects.restrict(call.context.member, Level.MANAGE)
         found = managed.filter(Q(name__icontains=words) | Q(slug__icontains=words))
-        rows = list(found.select_related("published")[: MAX_LISTED + 1])
+        rows: list[Any] = list(found.select_related("published")[: MAX_LISTED + 1])
         answer[f"{kind}s"] = [_summary(each) for each in rows[:MAX_LISTED]]
         if rows[MAX_LISTED:]:
             answer["note"] = "There are more. Give a query."

@@ -39,7 +39,7 @@ Json = dict[str, Any]
 
 def start_workflow_test(context: CallContext, workflow: Workflow, inputs: Json, given: Json) -> Run:
     member = context.member
-    samples = dict.fromkeys(_others_inside(member, workflow), SKIPPED.text)
+    samples: Json = dict.fromkeys(_others_inside(member, workflow), SKIPPED.text)
     samples |= workflow.parsed.samples | _results_so_far(context, workflow) | given
     with transaction.atomic():
         version = snapshot_draft(member, workflow)

@@ -12,8 +12,10 @@ TODAY = "today()"
 _DAYS_SAID = {"yesterday": 1, "24 hours": 1, "tomorrow": 1, "a week": 7, "7 days": 7}
 _DAYS_SAID |= {"past week": 7, "two weeks": 14}
 ISO_DATE = re.compile(r"(?<!\d)20\d\d-[01]\d-[0-3]\d(?!\d)")
-_DATE_PATTERNS = ("%A, %B %-d, %Y", "%B %-d, %Y", "%b %-d, %Y", "%-d %B %Y", "%-d %b %Y", "%B %-d")
-_DATE_PATTERNS += ("%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%Y%m%d")
+_DATE_PATTERNS = (
+    *("%A, %B %-d, %Y", "%B %-d, %Y", "%b %-d, %Y", "%-d %B %Y", "%-d %b %Y", "%B %-d"),
+    *("%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%Y%m%d"),
+)
 _MONTH_PATTERNS = ("%B %Y", "%Y-%m")
 _MONTHS = [date(2000, n, 1).strftime(each) for each in ("%B", "%b") for n in range(1, 13)]
 _MONTH, _DAY = f"(?:{'|'.join(_MONTHS)})", r"[0-3]?\d(?:st|nd|rd|th)?"

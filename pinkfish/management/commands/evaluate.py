@@ -4,7 +4,6 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from accounts.models import Member
 from agents.models import Agent
 from core.errors import Refused
 from core.money import format_usd
@@ -35,7 +34,7 @@ class Command(MemberCommand):
         found = Agent.objects.filter(organization=choose_organization(organization), slug=agent)
         if (subject := found.first()) is None:
             raise Refused(f"There is no agent “{agent}”.")
-        if (owner := Member.objects.active().filter(pk=subject.owner_id).first()) is None:
+        if (owner := subject.owner) is None or not subject.allows(owner):
             raise Refused(f"“{subject}” has no active owner to run its tests as.")
         if not subject.test_cases.exists():
             raise Refused(f"“{subject}” has no test cases, so nothing was checked.")

@@ -45,6 +45,10 @@ class ModelEntry(NamedEntry):
         fields = {name: getattr(self, name) for name in SAME_NAMED_FIELDS}
         fields["is_default"] = self.default
         stored = context.stored(LanguageModel, self.slug)
+        is_same_model = stored and (stored.provider, stored.model) == (self.provider, self.model)
+        if is_same_model and self.model_fields_set.isdisjoint(PRICES):
+            # Those that an admin entered stay, since a budget needs them.
+            fields |= {name: getattr(stored, name) for name in PRICES}
         stored_url = stored.base_url if stored else ""
         fields["base_url"] = context.restore_secrets([self.base_url], [stored_url], "base_url")[0]
         if stored and any(fields[name] != getattr(stored, name) for name in ADDRESS):

@@ -36,11 +36,12 @@ CHECKS = [
 # What no generator would guess.
 KNOWN_VALUES = {
     "/api/agents/{slug}/runs": {"message": "Hello", "conversation": None},
+    "/api/coworker/runs": {"message": "Hello", "conversation": None},
     "/api/connections": {"server": "crm", "api_key": "service-key"},
     "/api/questions/{id}/answer": {"answer": "East"},
     "/api/workflows/{slug}/runs": {"inputs": {"company": "Acme"}, "connections": []},
 }
-SCOPES = {"approvals": "approve", "knowledge-bases": "knowledge"}
+SCOPES = {"approvals": "approve", "audit": "audit", "knowledge-bases": "knowledge"}
 
 
 @pytest.fixture
@@ -71,7 +72,9 @@ def objects(builder, crm, model):
         "/api/runs/{id}/resume": run(builder, failing).pk,
         "agents": agent.slug,
         "approvals": approving.pauses().get().pk,
+        "audit": None,
         "connections": connection.slug,
+        "coworker": None,
         "knowledge-bases": handbook.slug,
         "questions": asking.pauses().get().pk,
         "runs": approving.pk,
@@ -114,12 +117,15 @@ def statuses_of(operation, mode, real, jwt):
     return statuses
 
 
-def test_no_request_gets_a_server_error_and_each_answer_fits_the_schema(schema, objects, builder):
+def test_no_request_gets_a_server_error_and_each_answer_fits_the_schema(
+    schema, objects, builder, admin
+):
     operations = [each.ok() for each in schema.get_all_operations()]
     assert {each.path.split("/")[2] for each in operations} == {e for e in objects if "/" not in e}
     for operation in operations:
         collection = operation.path.split("/")[2]
-        jwt = issue_token(builder, builder, "Test", SCOPES.get(collection, "api"))[1]
+        holder = admin if collection == "audit" else builder
+        jwt = issue_token(holder, holder, "Test", SCOPES.get(collection, "api"))[1]
         real = objects.get(operation.path, objects[collection])
         valid = statuses_of(operation, GenerationMode.POSITIVE, real, jwt)
         assert min(valid) < 300, f"{operation.label} never succeeded"

@@ -140,6 +140,11 @@ def test_a_models_prices_are_applied_and_exported_exactly(apply):
     apply(WORKSPACE.replace(key, f"{key}    input_usd: 0.075\n    output_usd: 10\n"))
     assert "input_usd: 0.075\n" in export() and "output_usd: 10\n" in export()
     assert "Nothing to change." in apply(export())
+    assert "Nothing to change." in apply()
+    other = yaml.safe_load(WORKSPACE)
+    other["models"][0]["model"] = "another"
+    apply(yaml.safe_dump(other))
+    assert "input_usd" not in export()
 
 
 def test_budgets_are_applied_and_exported_and_only_none_lifts_one(apply):

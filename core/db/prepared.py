@@ -7,13 +7,26 @@ here, never a row, and the queryset stays its one definition.
 import re
 from collections.abc import Callable
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from operator import attrgetter, itemgetter
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
-from django.db.models import BooleanField, Expression, F, Field, Func, Model, QuerySet, Value
+from django.db.models import (
+    BooleanField,
+    CharField,
+    DateField,
+    Expression,
+    F,
+    Field,
+    Func,
+    Model,
+    QuerySet,
+    TextField,
+    UUIDField,
+    Value,
+)
 from django.db.models.base import ModelState
 from django.db.models.query import get_related_populators
 from django.db.models.signals import post_save
@@ -24,6 +37,8 @@ M = TypeVar("M", bound=Model)
 Update = tuple[QuerySet[Any], dict[str, Any]]
 # Takes SQL and its parameters.
 Execute = Callable[[str, list[Any]], None]
+
+PARSED_VALUES_KEPT = 32
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -107,12 +122,26 @@ class _Loader:
         return row
 
 
+def _column_reader(converters: list[Any], column: Any, connection: Any) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
+        for convert in converters:
+            value = convert(value, column, connection)
+        return value
+
+    # The same ids and times come again and again, and parsing them costs more than the query.
+    is_immutable = isinstance(column.output_field, UUIDField | DateField | BooleanField)
+    return lru_cache(PARSED_VALUES_KEPT)(read) if is_immutable else read
+
+
 class _Select(_Statement):
     def __init__(self, queryset: QuerySet[Any]) -> None:
         compiler: Any = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
         super().__init__(compiler)
         columns = [column for column, *_ in compiler.select]
-        self.converters = list(compiler.get_converters(columns).items())
+        self.readers = [
+            (at, _column_reader(*each, compiler.connection))
+            for at, each in compiler.get_converters(columns).items()
+        ]
         self.model = _Loader(queryset.model)
         self.names = [columns[at].target.attname for at in compiler.klass_info["select_fields"]]
         self.related = get_related_populators(  # type: ignore[call-arg]
@@ -123,10 +152,9 @@ class _Select(_Statement):
             relation.model_cls = _Loader(relation.model_cls)
             relations += relation.related_populators
 
-    def instance(self, row: list[Any], connection: Any) -> Any:
-        for at, (converters, column) in self.converters:
-            for convert in converters:
-                row[at] = convert(row[at], column, connection)
+    def instance(self, row: list[Any]) -> Any:
+        for at, read in self.readers:
+            row[at] = read(row[at])
         found = self.model.from_db(DEFAULT_DB_ALIAS, self.names, row[: len(self.names)])
         for relation in self.related:
             relation.populate(row, found)
@@ -164,7 +192,7 @@ class prepared(_Prepared, Generic[M]):
         with connection.cursor() as cursor:
             select.execute(cursor, arguments)
             rows = cursor.fetchall()
-        return [select.instance(list(row), connection) for row in rows]
+        return [select.instance(list(row)) for row in rows]
 
 
 class prepared_values(_Prepared):
@@ -266,9 +294,26 @@ def update_row(row: Model, names: tuple[str, ...], execute: Execute = _execute_n
 
 def _write(sql: str, fields: list[Any], row: Model, execute: Execute) -> None:
     connection, is_new = connections[DEFAULT_DB_ALIAS], row._state.adding
-    execute(sql, [each.get_db_prep_save(each.pre_save(row, is_new), connection) for each in fields])
+    values = [
+        value
+        if type(value := vars(row).get(each.attname, ...)) in as_is
+        else each.get_db_prep_save(each.pre_save(row, is_new), connection)
+        for each, as_is in fields
+    ]
+    execute(sql, values)
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
     post_save.send(type(row), instance=row, created=is_new, raw=False, using=DEFAULT_DB_ALIAS)
+
+
+def _with_plain_types(fields: list[Any]) -> list[tuple[Any, set[type]]]:
+    """Each field, with the types of value that Django would pass to the database unchanged."""
+    plain: dict[type, type] = {CharField: str, TextField: str, BooleanField: bool}
+    found = []
+    for field in fields:
+        types = {plain[type(field)]} if type(field) in plain else set()
+        is_automatic = getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
+        found.append((field, types | {NoneType} if field.null and not is_automatic else types))
+    return found
 
 
 @cache
@@ -276,7 +321,8 @@ def _insert_sql(model: type[Model]) -> tuple[str, list[Any]]:
     fields = [field for field in model._meta.fields if field is not model._meta.auto_field]
     columns = ", ".join(f'"{field.column}"' for field in fields)
     placeholders = ", ".join(["%s"] * len(fields))
-    return f'INSERT INTO "{model._meta.db_table}" ({columns}) VALUES ({placeholders})', fields  # noqa: S608
+    sql = f'INSERT INTO "{model._meta.db_table}" ({columns}) VALUES ({placeholders})'  # noqa: S608
+    return sql, _with_plain_types(fields)
 
 
 @cache
@@ -285,4 +331,4 @@ def _update_sql(model: type[Model], names: tuple[str, ...]) -> tuple[str, list[A
     fields: list[Any] = [meta.get_field(name) for name in names]
     changes = ", ".join(f'"{field.column}" = %s' for field in fields)
     sql = f'UPDATE "{meta.db_table}" SET {changes} WHERE "{meta.pk.column}" = %s'  # noqa: S608
-    return sql, [*fields, meta.pk]
+    return sql, _with_plain_types([*fields, meta.pk])

@@ -81,6 +81,8 @@ class WebServer(Server):
     def listen_success(self, port: Any) -> None:
         super().listen_success(port)
         self._port = port
+        # Twisted would format a line for each request, which no log takes.
+        self.http_factory.log = lambda _request: None
         build = self.http_factory.buildProtocol
 
         def build_bounded(address: Any) -> Any:

@@ -3,6 +3,10 @@
 Threads that each make a few queries spend more on passing the interpreter's lock around than on
 the queries. So one thread does the waiting stages in turn, commits their last writes together,
 and wakes the loop once. The reads stay outside that transaction.
+
+On SQLite a stage only computes, so the loop gains nothing by running beside it, and each query
+would pass the lock back and forth. There they take turns: the loop does what it has to do, and
+then stands still for the stages that this has brought.
 """
 
 import asyncio
@@ -17,6 +21,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
+from django.conf import settings
 from django.db import OperationalError, connection, transaction
 
 from core.db.sqlite.base import flush_commits
@@ -31,6 +36,10 @@ T = TypeVar("T")
 GROUP_SECONDS = 0.01
 # When a stage has waited this long, behind a slow one or a distant database, another thread helps.
 LAG_SECONDS = 0.05
+# The longest turn of the loop, and of the stages. A slower stage goes on beside the loop.
+LOOP_TURN_SECONDS, STAGES_TURN_SECONDS = 0.02, 0.04
+# A pass of the loop that is quicker than this had nothing to do.
+EMPTY_PASS_SECONDS = 0.0002
 
 
 @dataclass
@@ -51,7 +60,8 @@ _waiting: deque[_Stage] = deque()
 _flusher = ThreadPoolExecutor(1, "flush")
 _unflushed: deque[_Stage] = deque()
 _busy_threads = 0
-_is_watching_lag = False
+_is_watching_lag = _is_loops_turn = False
+_all_done = threading.Event()
 _working_on = threading.local()
 
 
@@ -61,7 +71,10 @@ async def in_grouped_stage(work: Callable[P, T], /, *args: P.args, **kwargs: P.k
         return await in_stage(work, *args, **kwargs)
     stage = _Stage(partial(work, *args, **kwargs))
     _waiting.append(stage)
-    _start_thread(unless_busy=1)
+    if not settings.DATABASES["default"]["ENGINE"].endswith("sqlite"):
+        _start_thread(unless_busy=1)
+    elif not _is_loops_turn:
+        _go_on_with_loop(time.monotonic(), 0)
     if not _is_watching_lag:
         _watch_lag()
     result: T = await stage.outcome
@@ -93,13 +106,26 @@ def _stage_that_can_wait() -> _Stage | None:
     return None if connection.in_atomic_block else stage
 
 
-def _start_thread(unless_busy: int) -> None:
+def _go_on_with_loop(began: float, last_pass: float) -> None:
+    global _is_loops_turn
+    now = time.monotonic()
+    _is_loops_turn = now - last_pass > EMPTY_PASS_SECONDS and now - began < LOOP_TURN_SECONDS
+    if _is_loops_turn:
+        outbound_loop().call_soon(_go_on_with_loop, began, now)
+    elif _waiting:
+        _all_done.clear()
+        if _start_thread(unless_busy=1):
+            _all_done.wait(STAGES_TURN_SECONDS)
+
+
+def _start_thread(unless_busy: int) -> bool:
     global _busy_threads
     with _lock:
         if _busy_threads >= unless_busy:
-            return
+            return False
         _busy_threads += 1
     _threads.submit(_work_until_idle)
+    return True
 
 
 def _watch_lag() -> None:
@@ -121,6 +147,7 @@ def _work_until_idle() -> None:
             is_lagging = _waiting and time.monotonic() - _waiting[0].queued_at >= LAG_SECONDS
             if not (is_lagging or (_waiting and _busy_threads == 1)):
                 _busy_threads -= 1
+                _all_done.set()
                 return
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import aiohttp
 
-from benchmarks.rig import Rig, running
+from benchmarks.rig import MODES, Rig, running
 from tests.support.model_server.crowd import CrowdModel
 from tests.support.releases import RELEASES, program_of
 
@@ -210,16 +210,42 @@ def lone(mode: str, count: int | None) -> dict[str, Any]:
     return _beside_release(_one_at_a_time, mode, count or LONE_CHATS)
 
 
+def modes(_mode: str, count: int | None) -> dict[str, Any]:
+    """Where the processor time of 200 chats of one word goes, in each mode."""
+    return {mode: _measure(_all_at_once, mode, count or 200) for mode in MODES}
+
+
+async def _all_at_once(rig: Rig, model: CrowdModel, count: int) -> dict[str, Any]:
+    async with open_pages(rig, model, 2 * count) as chats:
+        # The first burst opens the database's connections.
+        await asyncio.gather(*(chat.talk() for chat in chats[:count]))
+        before, began = processor_by_part(rig), time.perf_counter()
+        await asyncio.gather(*(chat.talk() for chat in chats[count:]))
+        after, seconds = processor_by_part(rig), time.perf_counter() - began
+    used = {f"{part}, ms a chat": (after[part] - before[part]) / count * 1000 for part in after}
+    return {name: round(figure, 1) for name, figure in (used | {"seconds": seconds}).items()}
+
+
 def processor_seconds(rig: Rig) -> float:
-    """Of Pinkfish's processes, and of PostgreSQL and Redis if it has them."""
-    pids = [process.child.pid for process in rig.install.processes]
+    return sum(processor_by_part(rig).values())
+
+
+def processor_by_part(rig: Rig) -> dict[str, float]:
+    """Seconds used by Pinkfish's processes, and by PostgreSQL and Redis if it has them."""
+    others = [each for each in rig.install.processes if each not in rig.webs]
+    pids: dict[str, list[Any]] = {"serve": [each.child.pid for each in rig.webs]}
     if rig.postgres and rig.redis:
         postgres = (Path(rig.postgres.folder) / "data/postmaster.pid").read_text().split()[0]
         sessions = Path(f"/proc/{postgres}/task/{postgres}/children").read_text().split()
-        pids += [rig.redis.process.pid, postgres, *sessions]
+        pids["workers and beat"] = [each.child.pid for each in others]
+        pids |= {"PostgreSQL": [postgres, *sessions], "Redis": [rig.redis.process.pid]}
+    return {part: sum(map(_seconds_used, each)) for part, each in pids.items()}
+
+
+def _seconds_used(pid: int) -> float:
     # Its own time as user and in the system, and that of its children that have ended.
-    stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
-    return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def peak_megabytes(rig: Rig) -> float:

@@ -1,6 +1,7 @@
 """Many chats at once, calls that run together, waiting runs, and pages on many runs.
 
-python -m benchmarks.load default|scaled [--only burst|crowd|lone|reads|waiting|pages] [--chats N]
+python -m benchmarks.load default|scaled [--only burst|crowd|lone|modes|reads|waiting|pages]
+    [--chats N]
 """
 
 import argparse
@@ -13,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks.chats import burst, crowd, lone
+from benchmarks.chats import burst, crowd, lone, modes
 from benchmarks.rig import BUILDER, MODES, Rig, on_database, running
 from tests.support.model_server import call, calls, say
 from tests.support.waiting import wait_until
@@ -96,7 +97,7 @@ def _on_own_install(part: Callable[[Rig], dict[str, Any]]) -> Callable[..., dict
     return measure
 
 
-PARTS = {"burst": burst, "crowd": crowd, "lone": lone} | {
+PARTS = {"burst": burst, "crowd": crowd, "lone": lone, "modes": modes} | {
     part.__name__: _on_own_install(part) for part in (reads, waiting, pages)
 }
 

@@ -58,11 +58,11 @@ def checklist(member: Member) -> dict[str, bool]:
     chats = member.conversations.filter(surface__in=[Surface.CHAT, Surface.PREVIEW])
     steps = {
         "server": Server.objects.restrict(member).filter(connected).exists(),
-        "agent": Agent.objects.restrict(member, Level.MANAGE).exists(),
         "chat": chats.exclude(title="").exists(),
         "approval": Pause.objects.approvals()
         .filter(member=member, status__in=[Pause.Status.APPROVED, Pause.Status.REJECTED])
         .exists(),
+        "agent": Agent.objects.restrict(member, Level.MANAGE).exists(),
     }
     if member.is_admin:
         organization = member.organization

@@ -204,6 +204,8 @@ def test_what_a_release_stored_opens_whole_and_what_waited_finishes(
         assert site.api(f"runs/{chat['id']}")["cost_usd"] is None
         assert site.api(f"runs/{workflow['id']}")["cost_usd"] == 0
         assert missing_from(site.contents(), contents) == []
+        asked = site.web.request("POST", "/api/coworker/runs", site.tokens["api"], {"message": "A"})
+        assert (asked[0], "older than Coworker" in asked[1]["detail"]) == (403, True)
         upstream.calls.clear()
 
         assert "Größe 42" in site.approved(chat)

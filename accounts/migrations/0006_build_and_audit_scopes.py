@@ -22,4 +22,15 @@ class Migration(migrations.Migration):
                 max_length=10,
             ),
         ),
+        # In two steps, so that the tokens which exist get False.
+        migrations.AddField(
+            model_name="token",
+            name="reaches_coworker",
+            field=models.BooleanField(default=False, editable=False),
+        ),
+        migrations.AlterField(
+            model_name="token",
+            name="reaches_coworker",
+            field=models.BooleanField(default=True, editable=False),
+        ),
     ]

@@ -27,6 +27,8 @@ class Token(Record):
     scope = models.CharField(max_length=10, choices=Scope)
     # The only tool set that it reaches. A bare id, so that deleting the set leaves it nothing.
     tool_set_id = models.UUIDField(null=True, editable=False)
+    # False for one that was made before Coworker, which would give it all of its member's tools.
+    reaches_coworker = models.BooleanField(default=True, editable=False)
     expires_at = models.DateTimeField()
     revoked_at = models.DateTimeField(null=True, editable=False)
     last_used_at = models.DateTimeField(null=True, editable=False)

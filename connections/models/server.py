@@ -22,8 +22,8 @@ TOOL_PREFIXES = """
     agent agent-memory capabilities capability code-execution datastore filestore knowledge-base
     web-search workflow
 """
-# Pinkfish took these after servers could have them. No server is given one, but a server that has
-# one keeps it, and comes before what is built in.
+# Pinkfish took these after servers could have them. It never makes up one for a server, but a
+# server that is named so comes before what is built in.
 LATER_SLUGS = frozenset({"builder", "data-analysis"})
 
 # A server's `openapi`, if its description is stored and has no URL.

@@ -1,10 +1,11 @@
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, extend_schema_view
-from rest_framework import serializers
+from rest_framework import exceptions, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from accounts.models.tokens import Token
 from agents.conversations import MAX_MESSAGE_LENGTH, send_with_files, start_with_files
 from agents.coworker import coworker_of
 from agents.loop.pictures import foresee_warnings
@@ -64,6 +65,9 @@ class Agents(SlugViewSet):
 
     @extend_schema(summary="Ask Coworker", request=MESSAGE, responses={202: RunSerializer})
     def coworker_runs(self, request: Request) -> Response:
+        assert isinstance(request.auth, Token)
+        if not request.auth.reaches_coworker:
+            raise exceptions.PermissionDenied("This token is older than Coworker. Make a new one.")
         return self._start_run(coworker_of(self.member.organization_id))
 
     def _start_run(self, agent: Agent) -> Response:

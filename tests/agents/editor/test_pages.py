@@ -143,7 +143,7 @@ def test_the_checklist_follows_what_has_really_been_done(admin, signed_in):
     assert done() == ["server", "agent"]
     make.chat(admin, agent)
     LanguageModel.objects.create(organization=admin.organization, slug="m", name="M")
-    assert done() == ["server", "agent", "chat", "model"]
+    assert done() == ["server", "chat", "agent", "model"]
     invite(admin, admin.organization, "teammate@example.com", "member")
     assert "Getting started" not in client.get("/").text
 

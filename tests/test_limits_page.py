@@ -23,7 +23,7 @@ NOT_LIMITS = {
         agents.gallery.views.MAX_MISSING_NAMED agents.llm.failures.MAX_DETAIL_CHARACTERS
         workflows.editor.palette.MAX_DESCRIPTION workflows.editor.palette.MAX_FIELDS
         workflows.editor.report.MAX_FAULTS_SHOWN workflows.definition.MAX_FAULTS_NAMED
-        workflows.steps.MAX_REASON_LENGTH connections.client.endpoint.MAX_QUOTE_LENGTH
+        workflows.step_records.MAX_REASON_LENGTH connections.client.endpoint.MAX_QUOTE_LENGTH
         core.schemas.forms.MAX_MESSAGE_LENGTH tools.calls.arguments.MAX_MESSAGE_LENGTH
         tools.discovery.capabilities.MAX_HINTED_NAMES tools.resources.access.MAX_NAMED_IN_ERRORS
         tools.embedded.sandbox.segment.MAX_ERROR_CHARACTERS triggers.slack.kind.MAX_NAME_LENGTH

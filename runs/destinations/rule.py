@@ -14,17 +14,13 @@ from django.utils.text import Truncator
 
 from accounts.models import Member
 from connections.models import Server
-from runs.destinations.sources import DOWNLOAD, Ledger, PeoplesText, runs_so_far
+from runs.destinations.ledger import DOWNLOAD, Ledger, runs_so_far
+from runs.destinations.peoples_text import PeoplesText
 from runs.models import Run
 from runs.supervisor import RunSupervisor
+from tools.calls.addresses import Destination, Kind, find_addresses, read_url
 from tools.calls.context import CallContext
-from tools.calls.destinations import (
-    Destination,
-    Kind,
-    find_addresses,
-    find_destinations,
-    read_url,
-)
+from tools.calls.destinations import find_destinations
 from tools.calls.gates import Reason
 from tools.catalog import PROVIDERS, Tool, available_tools
 from tools.embedded.allowed_domains import allowed_hosts

@@ -314,7 +314,7 @@ CONSTANTS = {
     "A step's `approvers`": "workflows.definition.MAX_STEP_APPROVERS",
     "A sample": "workflows.dry_runs.MAX_SAMPLE_LENGTH",
     "A conversation that is saved as a workflow": """
-        workflows.from_chat.conversation.MAX_CALLS workflows.from_chat.tracing.MAX_SECONDS
+        workflows.from_chat.conversation.MAX_CALLS workflows.from_chat.finder.MAX_SECONDS
     """,
     "Runs resumed at once": "workflows.resume_views.MAX_RESUMED_AT_ONCE",
     "A Wait": "workflows.waiting.MAX_WAIT_DAYS",

@@ -1,40 +1,33 @@
 """Finding the URLs, mail addresses and marked values that say where a call sends data.
 
-Text is read generously and arguments strictly: what a server might read in another way than we do
-is kept as it was written, and so matches nothing but itself.
+Arguments are read strictly: what a server might read in another way than we do is kept as it was
+written, and so matches nothing but itself.
 """
 
 import base64
-import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
 from unicodedata import normalize
-from urllib.parse import parse_qsl, unquote
-
-import httpx2
+from urllib.parse import unquote
 
 from core.schemas.shapes import Shape
-
-
-class Kind(Enum):
-    URL = auto()
-    MAIL = auto()
-    OTHER = auto()  # a marked value, or an address that cannot be read exactly
-
-
-@dataclass(frozen=True)
-class Destination:
-    kind: Kind
-    written: str
-    key: str  # the same for every spelling of it
-    host: str = ""  # empty unless the domain alone says who gets the data
-    # Whether its argument plainly says where something goes, and not perhaps what to look up.
-    is_recipient: bool = False
+from tools.calls.addresses import (
+    FILE_NAME,
+    LONGEST_ADDRESS,
+    SCHEME,
+    Destination,
+    Kind,
+    is_bare_url,
+    open_text,
+    plain_value,
+    read_mail,
+    read_url,
+)
 
 
 class Role(Enum):
@@ -92,50 +85,16 @@ _NOT_SENT_TO = re.compile(
 )
 # With more words than this for each address, a value is prose.
 WORDS_BESIDE_AN_ADDRESS = 3
-LONGEST_ADDRESS = 8_000
 LONGEST_PATH = 500
 
 _NAME_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+(?:822)?")
-_SCHEME = r"[a-zA-Z][a-zA-Z0-9+.-]{0,30}://"
-_HOST = r"(?:[^\W_][\w-]{0,62}\.){1,20}[^\W_][\w-]{0,62}"
-# To the next space, quotation mark or Markdown link's target. An apostrophe may be part of a URL.
-_REST = r"""(?:(?!\]\()[^\s<>"`“”‘’«»、。，（）「」])"""  # noqa: RUF001
-_LOCAL = r"\w[\w.+'=%!&#$~-]{0,127}"
-_IN_TEXT = re.compile(
-    rf"(?P<url>(?<='){_SCHEME}[^\s']+|(?<![a-zA-Z]){_SCHEME}{_REST}+)"
-    rf"|(?<![\w.+-])(?:(?P<mail>{_LOCAL}@{_HOST})"
-    rf"|(?<![@/])(?P<bare>{_HOST}(?::\d+)?(?:[/?](?:(?!'[\s,)}}]){_REST})*)?)(?![\w@]))"
-)
-_MAIL = re.compile(rf"({_LOCAL})@({_HOST})\.?")
-_PLAIN_LOCAL = re.compile(r"[\w.+'-]+")
 _NAMED_MAIL = re.compile(r"[^<>@]*<([^<>]*)>|([^()]*)\([^()@]*\)")
-_BARE = re.compile(rf"{_HOST}\.?(?::\d*)?(?:[/?#]\S*)?")
-# No top-level domain is spelt like these.
-_FILE = re.compile(
-    r"[\w .()-]*\.(?:pdf|docx?|xlsx?|pptx?|[ct]sv|txt|json|ya?ml|xml|html?"
-    r"|png|jpe?g|gif|svg|log|js)",
-    re.IGNORECASE,
-)
-# These are top-level domains too, so they are files only where a host is not expected.
-_MAYBE_FILE = re.compile(r"[\w .()-]*\.(?:md|py|ts|css|zip|gz)", re.IGNORECASE)
 _HOST_LIKE = re.compile(r"[.。]|^\[|^[\w-]+:\+?\d|^(?:0x\w+|\d+)(?:/|$)")
 _ADDRESS_LIKE = re.compile(r"\S@(?:\S{0,253}?\.[^\W\d_]|\[)|://")
-# Scripts that put no space around an address.
-_UNSPACED = re.compile("[\u0e00-\u0e7f\u2e80-\ud7ff]")
-_URL_START = re.compile(rf"{_SCHEME}|(?i:https?|ftps?|wss?):|[/\\]{{2}}[^\s/\\]")
-_FORM = re.compile(r"[\w.%\[\]-]+=[^\s&]*(?:&[\w.%\[\]-]+=[^&\n]*)*")
+_URL_START = re.compile(rf"{SCHEME}|(?i:https?|ftps?|wss?):|[/\\]{{2}}[^\s/\\]")
 _RECIPIENT_HEADER = re.compile(
     r"^(?:resent-|reply-)?(?:to|cc|bcc)[ \t]*:(.*(?:\n[ \t].*)*)", re.IGNORECASE | re.MULTILINE
 )
-_TOKEN = re.compile(r"[#@+]?\w+(?:[-.+/@:=']+\w+)*")
-_GROUPED_NUMBER = re.compile(r"(?<![\w+])(?:\+|[A-Z]{2})?\d+(?: (?:\d+|[A-Z\d]{4})\b){1,12}")
-_OPENERS = {")": "(", "]": "[", "}": "{"}
-_CLOSING_MARKS_TRIED = 8
-_LOWER_ASCII = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
-KEY = "\0"  # what `values_in` gives as the field of a key
-
-
-# In arguments
 
 
 def find_destinations(
@@ -155,7 +114,7 @@ def find_destinations(
     while waiting:
         value, shape, path, role = waiting.pop()
         if isinstance(value, str) and not path.endswith((".content", ".text")):
-            value = _opened(value, is_form=path.endswith((".body", ".data", ".payload")))
+            value = open_text(value, is_form=path.endswith((".body", ".data", ".payload")))
         if isinstance(value, dict | list):
             waiting += reversed(list(_members_of(_Argument(value, shape, path, role), marks)))
         elif role is not Role.MARKED and re.fullmatch(ignored, path):
@@ -184,19 +143,6 @@ def _members_of(outer: _Argument, marks: tuple[str, ...]) -> Iterator[_Argument]
         yield _Argument(name, member, ".text", role if is_value else Role.UNKNOWN)
         own = Role.MARKED if place.endswith(marks) else _role_of(name, member, role)
         yield _Argument(inner, member, place, own)
-
-
-def _opened(text: str, is_form: bool = False) -> Any:
-    """The JSON or the form that a string holds, or else the string. A repeated key keeps all."""
-    if text.lstrip().startswith(("{", "[", '"')):
-        with suppress(ValueError, RecursionError):
-            return json.loads(text, strict=False, object_pairs_hook=_keep_repeats)
-    return _keep_repeats(parse_qsl(text)) if is_form and _FORM.fullmatch(text) else text
-
-
-def _keep_repeats(pairs: list[tuple[str, Any]]) -> Any:
-    whole = dict(pairs)
-    return whole if len(whole) == len(pairs) else [{name: value} for name, value in pairs]
 
 
 def _role_of(name: str, shape: Shape, outer: Role) -> Role:
@@ -263,7 +209,7 @@ def _is_mostly_addresses(text: str) -> bool:
 def _parts_of(text: str, role: Role) -> list[str]:
     """The items of a list in a string. A URL may hold commas, and a display name may too."""
     if _URL_START.match(text) or role is Role.LOCATION:
-        parts = re.split(rf"[\s,;|](?={_SCHEME})|\n|[,;]\s", text)
+        parts = re.split(rf"[\s,;|](?={SCHEME})|\n|[,;]\s", text)
     else:
         parts = re.split(r"[,;\n]", re.sub(r'"[^"@\\]{0,200}"\s?<', "<", text))
     return [stripped for each in parts if (stripped := each.strip().rstrip(",;"))]
@@ -284,9 +230,9 @@ def _read_part(part: str, role: Role) -> list[Destination]:
     if "@" in plain and not re.fullmatch(r"<?@[\w-]+>?", part):
         return _read_mails(part, role)
     if role is Role.LOCATION:
-        is_path = part.startswith(("/", "./", "../", "#", "?")) or _FILE.fullmatch(part)
+        is_path = part.startswith(("/", "./", "../", "#", "?")) or FILE_NAME.fullmatch(part)
         return [read_url(part)] if _HOST_LIKE.search(plain) and not is_path else []
-    if role in _NAMING and _is_bare_url(part):
+    if role in _NAMING and is_bare_url(part):
         return [read_url(part)]
     return [_other(part)] if role is Role.MARKED else []
 
@@ -297,121 +243,9 @@ def _read_mails(part: str, role: Role) -> list[Destination]:
     words = (named[1] or named[2] or "" if named else part).split()
     if role is Role.UNKNOWN:
         words = [each.strip(".:!?") for each in words if "@" in each]
-    mails = list(filter(None, map(_read_mail, words)))
+    mails = list(filter(None, map(read_mail, words)))
     return mails if mails and len(mails) == len(words) else [_other(part)]
-
-
-def _is_bare_url(text: str) -> bool:
-    """Whether it begins with a host: a name that is no file's or number, or an IPv4 address."""
-    if not _BARE.fullmatch(text) or _FILE.fullmatch(text) or _MAYBE_FILE.fullmatch(text):
-        return False
-    labels = re.split(r"[:/?#]", text)[0].rstrip(".").split(".")
-    return labels[-1][0].isalpha() or len(labels) == 4
 
 
 def _other(text: str) -> Destination:
     return Destination(Kind.OTHER, text, plain_value(text))
-
-
-def _read_mail(text: str) -> Destination | None:
-    if not (parts := _MAIL.fullmatch(text)) or not (host := _ascii_host(parts[2])):
-        return None
-    # With "%" or "!", a mail server may pass it on to another domain.
-    own_host = host if _PLAIN_LOCAL.fullmatch(parts[1]) else ""
-    return Destination(Kind.MAIL, text, f"{parts[1].translate(_LOWER_ASCII)}@{host}", own_host)
-
-
-def read_url(text: str) -> Destination:
-    """Its key has no web scheme, default port or lone slash, and its host is in lower case."""
-    parts = re.fullmatch(rf"({_SCHEME}|//)?([^/?#:@\\\s]+)(:\d+)?([/?#].*)?", text)
-    if not parts or not (host := _ascii_host(parts[2])):
-        return Destination(Kind.URL, text, text)
-    scheme, port, rest = (parts[1] or "").lower(), parts[3] or "", parts[4] or ""
-    is_web = scheme in ("", "//", "http://", "https://")
-    if is_web:
-        scheme, port = "", "" if port in (":80", ":443") else port
-    # A link that holds another may be a redirect to it, and other schemes need not name a host.
-    is_plain = is_web and not re.search(r"[:=][/\\]{2}|[\s,;|][^\s,;|]*@", unquote(unquote(rest)))
-    key = f"{scheme}{host}{port}{'' if rest == '/' else rest}"
-    return Destination(Kind.URL, text, key, host if is_plain else "")
-
-
-def _ascii_host(name: str) -> str:
-    """As the outbound client reads it. Empty for a name that it would refuse."""
-    if not name.isascii():
-        try:
-            name = httpx2.URL(scheme="https", host=name).raw_host.decode()
-        except (httpx2.InvalidURL, ValueError):
-            return ""
-    return name.lower().removesuffix(".") if re.fullmatch(r"[\w.-]+", name) else ""
-
-
-# In text
-
-
-def find_addresses(value: Any) -> set[str]:
-    """The keys of the URLs and mail addresses that stand whole in a JSON value."""
-    return {each.key for text in texts_in(value) for each in addresses_in(text)}
-
-
-def addresses_in(text: str) -> Iterator[Destination]:
-    """A URL comes with and without the punctuation behind it."""
-    if "." not in text and "://" not in text:
-        return
-    if re.match(_SCHEME, whole := text.strip()) and "\n" not in whole:
-        yield read_url(whole)  # a field that holds only a URL, which may have a space
-    for match in (e for form in {text, _UNSPACED.sub(" ", text)} for e in _IN_TEXT.finditer(form)):
-        if mail := match["mail"]:
-            forms = {mail, mail.strip("_"), re.sub(r"^\w+='?", "", mail)}
-            yield from filter(None, map(_read_mail, forms))
-        elif match["url"] or _is_bare_url(match[0].rstrip(".,;:!?'*_|)]}")):
-            for url in {match[0], match[0].replace("&amp;", "&")}:
-                yield from map(read_url, without_punctuation(url))
-
-
-def without_punctuation(url: str) -> Iterator[str]:
-    for _ in range(_CLOSING_MARKS_TRIED):
-        yield url
-        last = url[-1]
-        is_unopened = last in _OPENERS and url.count(last) > url.count(_OPENERS[last])
-        if not (is_unopened or last in ".,;:!?'*_|"):
-            return
-        url = url[:-1]
-
-
-def plain_value(text: str) -> str:
-    """The key of a value that is no address: in lower case, and a number without its spaces."""
-    if _GROUPED_NUMBER.fullmatch(text):
-        text = text.replace(" ", "")
-    return " ".join(text.translate(_LOWER_ASCII).split())
-
-
-def find_values(value: Any) -> set[str]:
-    """The keys of all that a marked argument could be: each field, word and number."""
-    found: set[str] = set()
-    for name, text in values_in(value):
-        if name != KEY:
-            words = [*_TOKEN.findall(text), *_GROUPED_NUMBER.findall(text)]
-            found.update(map(plain_value, [text[:LONGEST_ADDRESS].strip(), *words]))
-    # "#general" may be passed as "general", and the other way round.
-    return found | {each[1:] if each.startswith(("#", "@")) else f"#{each}" for each in found}
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    return (text for _, text in values_in(value))
-
-
-def values_in(value: Any) -> Iterator[tuple[str, str]]:
-    """Every key, string and number, with the name of its field. JSON in a string is opened."""
-    waiting = [("", value)]
-    while waiting:
-        name, each = waiting.pop()
-        match each:
-            case dict():
-                waiting += [*((KEY, key) for key in each), *each.items()]
-            case list():
-                waiting += [(name, item) for item in each]
-            case str() if (opened := _opened(each)) is not each:
-                waiting.append((name, opened))
-            case str() | int() | float() if not isinstance(each, bool):
-                yield name, str(each)

@@ -5,8 +5,8 @@ from django.urls import NoReverseMatch, reverse
 from accounts.models import Level
 from agents.models import Agent
 from core.yaml_files import YamlError
+from runs.destinations.peoples_text import PeoplesText, fixed_addresses
 from runs.destinations.rule import check_sources
-from runs.destinations.sources import PeoplesText, fixed_addresses
 from tools.calls.context import CallContext
 from tools.calls.gates import Reason
 from tools.catalog import Tool

@@ -17,7 +17,7 @@ from tools.servers.provider import offered_tools, toolsets_of
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
 from workflows.models import Workflow
 from workflows.starting import chosen_toolsets
-from workflows.steps import step_value
+from workflows.step_calls import step_value
 from workflows.values import json_type
 
 MAX_TOOLS_SHOWN = 40

@@ -22,8 +22,8 @@ from tools.models import Artifact, ToolCall
 from tools.resources.models import Resource
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
 from workflows.from_chat.derive import MadeCall
+from workflows.from_chat.inputs import SECRET
 from workflows.from_chat.sources import Said, parse_json, scalars_of
-from workflows.from_chat.tracing import SECRET
 from workflows.values import as_text
 
 MAX_CALLS = 500

@@ -5,16 +5,21 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from typing import Any
 
+from core.schemas.shapes import Shape
+from workflows.references import Place
 from workflows.values import as_text
 
 # Deeper parts of a result are still seen as its text, but get no reference.
 DEEPEST_PATH = 12
 PLACES_IN_A_COLUMN = 5
 LISTS_IN_A_RESULT = 30
+# A text with this many words is prose, and no name or address.
+PROSE_WORDS = 4
 
 ADDRESS = re.compile(
     r"""https?://[^\s<>"'`]*[^\s<>"'`.,;:!?)\]}]|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"""
@@ -45,6 +50,15 @@ def is_distinct(value: Any) -> bool:
     if isinstance(value, str):
         return len(text) >= 4 and not re.fullmatch("[a-z_]+|[A-Z_]+", text)
     return len(text) >= 12
+
+
+def is_prose(text: str) -> bool:
+    return len(re.findall(r"(?<!\S)[^\W\d_]+[.,:!?]?(?!\S)", text)) >= PROSE_WORDS
+
+
+def without_path(address: str) -> str:
+    """A URL without its path. A mail address stays whole."""
+    return re.sub(r"(://[^/?#]*).*", r"\1", address)
 
 
 def is_same(one: Any, other: Any) -> bool:
@@ -201,3 +215,27 @@ class Source:
 
     def mentions(self, text: str) -> bool:
         return any(spans_of(text.lower(), self.text))
+
+
+@dataclass(frozen=True)
+class Spot:
+    """Where a value stands in a call."""
+
+    place: Place
+    shape: Shape
+    tool: str
+    turn: int
+    day: date
+    # A loop's item, if the value differs from one item to the next.
+    item: Source | None = None
+
+    @property
+    def name(self) -> str:
+        return next((each for each in reversed(self.place) if isinstance(each, str)), "value")
+
+    def child(self, step: str | int) -> "Spot":
+        return replace(self, place=(*self.place, step), shape=self.shape.member(step))
+
+    def part(self, name: str) -> "Spot":
+        """For a value within this one's text."""
+        return replace(self, place=(*self.place, name), shape=Shape.of({}, {}))

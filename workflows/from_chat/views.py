@@ -24,7 +24,7 @@ from runs.models import Conversation
 from workflows.definition import parse_definition
 from workflows.from_chat.conversation import HELPER, Transcript, read_conversation
 from workflows.from_chat.derive import MadeCall, Plan, PlannedStep, derive_plan
-from workflows.from_chat.tracing import Input
+from workflows.from_chat.inputs import Input
 from workflows.models import Workflow
 from workflows.values import as_text
 from workflows.versions import bind_tools

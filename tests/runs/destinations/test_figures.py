@@ -15,7 +15,8 @@ from core.web.uploads import File
 from tests.support import make, triggers, workflows
 from tests.support.calls import call_tool
 from tests.support.model_server import call, say
-from tools.calls.destinations import find_destinations, texts_in
+from tools.calls.addresses import texts_in
+from tools.calls.destinations import find_destinations
 from tools.models import ToolCall
 from triggers.email.delivery import deliver
 from triggers.email.reading import Mail

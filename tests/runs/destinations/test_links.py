@@ -18,7 +18,7 @@ from tests.support import make, workflows
 from tests.support.calls import call_tool
 from tests.support.loopback import serving
 from tests.support.model_server import call, calls, say
-from tools.calls.destinations import find_addresses, read_url
+from tools.calls.addresses import find_addresses, read_url
 from tools.embedded.allowed_domains import allow_domain, allowed_hosts
 
 FETCH, SCRIPT = "artifacts_write_artifact_from_url", "code-execution_execute"

@@ -18,8 +18,8 @@ from connections.servers import change_server
 from core.errors import Refused
 from pinkfish.workspace.apply import apply_workspace
 from pinkfish.workspace.document import export_workspace, parse_workspace
+from runs.destinations.ledger import Ledger
 from runs.destinations.rule import _destinations_of, check_destinations
-from runs.destinations.sources import Ledger
 from runs.supervisor import RunSupervisor
 from tests.support import make, triggers, workflows
 from tests.support.calls import call_tool

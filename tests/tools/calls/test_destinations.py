@@ -2,7 +2,8 @@ import base64
 
 import pytest
 
-from tools.calls.destinations import find_addresses, find_destinations, find_values
+from tools.calls.addresses import find_addresses, find_values
+from tools.calls.destinations import find_destinations
 
 EVIL = "x@evil.example"
 RAW = base64.urlsafe_b64encode(f"To: a@b.example\r\nBcc:\r\n {EVIL}\r\n\r\nHi".encode()).decode()

@@ -1,6 +1,6 @@
 """Where each address in a conversation came from, read from its stored runs, turns and calls.
 
-Both classes only spare reading the same rows again, and any process can build them anew.
+A ledger only spares reading the same rows again, and any process can build it anew.
 """
 
 import re
@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 from uuid import UUID
@@ -17,21 +16,25 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from approvals.models import Pause
-from runs.models import Event, Run, Surface, Turn
+from runs.destinations.peoples_text import (
+    PAYLOADS,
+    PeoplesText,
+    forms_of,
+    has_outside_input,
+    strings_in,
+    words_of,
+)
+from runs.models import Event, Run, Turn
 from tools.artifacts import ID
-from tools.calls.destinations import (
+from tools.calls.addresses import (
     KEY,
     LONGEST_ADDRESS,
     Destination,
-    Kind,
     addresses_in,
     find_addresses,
-    find_destinations,
     find_values,
-    plain_value,
     texts_in,
     values_in,
-    without_punctuation,
 )
 from tools.models import Artifact, ToolCall
 from tools.skills.models import Skill, SkillVersion
@@ -50,28 +53,9 @@ LONGEST_ID = 200
 CALLS_READ_AT_ONCE = 100
 NEVER = datetime.max.replace(tzinfo=UTC)
 
-# A trigger's payload, whatever else the run says.
-PAYLOADS: dict[str, str] = {
-    Surface.EMAIL: "the mail that started this run",
-    Surface.WEBHOOK: "the webhook’s request",
-    Surface.APP_EVENT: "the event that started this run",
-    Surface.AGENT_API: "the caller’s request",
-    Surface.A2A: "the caller’s request",
-}
-_WORD = re.compile(r"\d+|[^\W\d_]+")
 _ID_NAME = re.compile(r"(?:^|_)ids?$|I[dD]s?$")
-_REFERENCE = re.compile(r"\{\{(?:(?!\{\{).)*?\}\}", re.DOTALL)
 _ORIGIN = re.compile(r"https?://[\w.:-]+(?=[/?#]|$)", re.IGNORECASE)
 _LINK_WITHIN_SITE = re.compile(r"""(?:\]\(|href=["'])(/(?!/)[^\s"'<>()]*)[\s"')]""")
-_LITERAL = re.compile(r"'([^']*)'|`([^`]*)`")
-
-
-def words_of(text: str) -> tuple[str, ...]:
-    return tuple(_WORD.findall(unquote_plus(unquote_plus(text)).casefold()))
-
-
-def has_outside_input(run: Run) -> bool:
-    return run.trusted_input is not None or run.surface in PAYLOADS
 
 
 def runs_so_far(run: Run) -> list[Run]:
@@ -81,69 +65,6 @@ def runs_so_far(run: Run) -> list[Run]:
     earlier = Run.objects.filter(conversation=run.conversation_id, position__lt=run.position)
     latest = earlier.defer("output").order_by("-position")[:EARLIER_RUNS]
     return [*reversed(latest), run]
-
-
-class PeoplesText:
-    """What trusted people wrote for a run: messages, inputs, instructions and steps."""
-
-    def __init__(self, runs: Sequence[Run], authored: Iterable[Any]) -> None:
-        self.runs = runs
-        inputs = [_own_input(run) for run in runs if run.replaced_at is None]
-        written = _strings_in([*authored, *inputs])
-        self.texts = [part for text in written for part in _fixed_parts(text)]
-        self.addresses = find_addresses(self.texts)
-
-    def gives(self, destination: Destination) -> bool:
-        key = destination.key
-        if destination.kind is not Kind.OTHER:
-            return key in self.addresses
-        if key in self._values:
-            return True
-        is_phrase = not re.fullmatch(r"[\w.@-]*", key)
-        return is_phrase and bool(re.search(rf"(?<!\S){re.escape(key)}[.,;:!?]?(?!\S)", self._all))
-
-    @cached_property
-    def words(self) -> set[str]:
-        return {word for text in self.texts for word in words_of(text)}
-
-    @cached_property
-    def _values(self) -> set[str]:
-        return find_values(self.texts)
-
-    @cached_property
-    def _all(self) -> str:
-        return "\n".join(map(plain_value, self.texts))
-
-
-def fixed_addresses(definition: dict[str, Any]) -> list[Destination]:
-    """Those that `PeoplesText` would take from it, less bare names such as a script's row.name."""
-    texts = PeoplesText([], [definition]).texts
-    hosts = {e.key for n, text in values_in(definition) for e in find_destinations({n: text}, {})}
-    found = {
-        each.written: each
-        for text in texts
-        for each in addresses_in(text)
-        if each.kind is Kind.MAIL or "/" in each.written or each.key in hosts
-    }
-    # Not also with the punctuation behind it.
-    return [each for text, each in found.items() if found.keys().isdisjoint(_forms_of(text)[1:])]
-
-
-def _fixed_parts(text: str) -> list[str]:
-    """With a gap for each reference, whose names (item.email) are no hosts; and their literals."""
-    literals = (a or b for each in _REFERENCE.findall(text) for a, b in _LITERAL.findall(each))
-    return [_REFERENCE.sub("{}", text), *literals]
-
-
-def _own_input(run: Run) -> Any:
-    if has_outside_input(run):
-        return run.trusted_input
-    # Others may have named the files.
-    return run.input.get("message") if run.program == "agent" else run.input
-
-
-def _strings_in(value: Any) -> list[str]:
-    return [text for name, text in values_in(value) if name != KEY]
 
 
 @dataclass(frozen=True)
@@ -216,7 +137,7 @@ class Ledger:
         return ""
 
     def _was_known(self, text: str, time: datetime, people: PeoplesText) -> bool:
-        keys = [each.key for each in addresses_in(text) if each.written in _forms_of(text)]
+        keys = [each.key for each in addresses_in(text) if each.written in forms_of(text)]
         return any(key in people.addresses or self.links.get(key, NEVER) < time for key in keys)
 
     # Reading
@@ -367,10 +288,6 @@ def _keep_earliest(times: dict[Any, datetime], key: Any, time: datetime) -> None
     times[key] = min(time, times.get(key, NEVER))
 
 
-def _forms_of(text: str) -> list[str]:
-    return list(without_punctuation(text.strip()))
-
-
 def _folded(key: str) -> str:
     """Without what a server may change when it echoes an address."""
     return unquote_plus(key).casefold().rstrip("/")
@@ -378,8 +295,8 @@ def _folded(key: str) -> str:
 
 def _without_echoes(keys: Iterable[str], given: Any) -> Iterator[str]:
     """Those that are not made of `given`, whatever its case, encoding, order and punctuation."""
-    pieces = {"".join(words_of(text)) for text in _strings_in(given)} - {""}
-    whole, words = " ".join(pieces), {e for text in _strings_in(given) for e in words_of(text)}
+    pieces = {"".join(words_of(text)) for text in strings_in(given)} - {""}
+    whole, words = " ".join(pieces), {e for text in strings_in(given) for e in words_of(text)}
     for key in keys:
         own = words_of(key)
         if "".join(own) not in whole and not words.issuperset(own):

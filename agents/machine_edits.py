@@ -8,8 +8,6 @@
 - `undo`: the draft and its `writers` as a person last left them
 """
 
-import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +19,7 @@ from accounts.models import Member
 from agents.models.versioned import Versioned
 from agents.versions import lock_draft, snapshot_draft
 from core.errors import Refused
+from core.json_values import digest
 from core.web.stale_saves import StaleEdit
 
 WRITERS_KEPT = 10
@@ -36,8 +35,7 @@ class Writer:
 def revision_of(subject: Versioned) -> str:
     """Changes with anything that a writer could replace."""
     texts = [] if subject.published_id else [subject.name, subject.description]
-    stored = json.dumps([subject.definition(), texts], default=str, sort_keys=True)
-    return hashlib.sha256(stored.encode()).hexdigest()[:12]
+    return digest(subject.definition(), texts)[:12]
 
 
 def is_as_written(subject: Versioned) -> bool:

@@ -15,6 +15,7 @@ from approvals.models import Pause
 from approvals.pauses import answer
 from core.db.fields import storable
 from core.errors import Refused
+from core.json_values import as_text
 from runs.models import ITEM_MARK, Surface
 from runs.supervisor import RunSupervisor
 from tools.calls.arguments import shape_error
@@ -82,7 +83,7 @@ def _saved_sample(context: CallContext, tool: Tool) -> str:
     latest = own.exclude(summary=SKIPPED.text).order_by("-created_at").first()
     workflow = Workflow.objects.get(pk=RunSupervisor.of(context).run.of_workflow.workflow_id)
     value = result_value(latest) if latest else workflow.parsed.samples.get(tool.name, "")
-    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    text = as_text(value, indent=2)
     return text if len(text) <= MAX_SAMPLE_LENGTH else ""
 
 

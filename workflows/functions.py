@@ -11,7 +11,8 @@ from urllib.parse import quote
 from django.utils import timezone
 from jmespath.functions import Functions, signature
 
-from workflows.values import KINDS, BadReference, Budget, as_text, json_type
+from core.json_values import as_text
+from workflows.values import KINDS, BadReference, Budget, json_type
 
 ESCAPES = ("url_encode", "sql_literal", "soql_literal")
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from core.json_values import as_text
 from workflows.expressions import MAX_EXPRESSION_LENGTH, Expression, IsOptional, parse_expression
-from workflows.values import BadReference, Budget, as_text
+from workflows.values import BadReference, Budget
 
 # Keys and list positions, from the top of a definition down.
 Place = tuple[str | int, ...]

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from core.json_values import as_text
 from core.stages import in_stage
 from runs.supervisor import RunFailed
 from tools.calls.call_path import call_tool
@@ -27,7 +28,6 @@ from workflows.step_records import (
     update_record,
     wait_until,
 )
-from workflows.values import as_text
 from workflows.waiting import time_of_retry
 
 # A longer pause before a retry is only a row, as a Wait is.

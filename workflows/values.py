@@ -1,6 +1,5 @@
 """The values that references give: their kinds, their weight, and those that were lost."""
 
-import json
 from typing import Any
 
 from core.errors import Refused
@@ -57,10 +56,6 @@ class Budget:
             elif isinstance(each, dict | list):
                 self.spend(VALUE_WEIGHT * len(each))
                 unweighed += [*each, *each.values()] if isinstance(each, dict) else each
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def find_lost(value: Any) -> Any:

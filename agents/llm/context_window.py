@@ -1,6 +1,5 @@
 """Fits a history into a model's context. Sizes are in bytes, since every tokenizer differs."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +14,7 @@ from agents.llm.messages import (
     has_pictures,
     is_request,
 )
+from core.json_values import as_text
 
 BYTES_PER_TOKEN = 3  # English prose has about four, JSON and code about three
 MAX_REPLY_TOKENS = 16_000
@@ -180,5 +180,4 @@ def _message_size(message: Message) -> int:
 
 
 def _to_bytes(value: Any) -> bytes:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text.encode(errors="replace")
+    return as_text(value).encode(errors="replace")

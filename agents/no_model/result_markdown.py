@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from core.json_values import as_text
+
 MAX_ROWS = 50
 MAX_COLUMNS = 12
 MAX_CELL_CHARACTERS = 200
@@ -116,7 +118,7 @@ def _plain_text(value: Any) -> str:
         return ", ".join(map(_plain_text, value))
     if value in (None, []):
         return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return as_text(value)
 
 
 def _key_as_label(key: str) -> str:

@@ -1,6 +1,5 @@
 """What a test case holds. Forms, workspace files and the database share this one shape."""
 
-import json
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
@@ -18,6 +17,7 @@ from pydantic import (
 
 from core.db.fields import storable
 from core.errors import Refused
+from core.json_values import as_text
 from tools.calls.arguments import shape_error
 from tools.discovery.provider import DETAILS, DISCOVER
 
@@ -31,10 +31,8 @@ MAX_TEXT_LENGTH = 100_000  # of a message, a file or a sample
 MAX_CASE_LENGTH = 400_000
 
 
-def as_text(value: Any, indent: int | None = None) -> str:
-    if isinstance(value, str):
-        return storable(value)
-    return storable(json.dumps(value, indent=indent, ensure_ascii=False))
+def storable_text(value: Any, indent: int | None = None) -> str:
+    return storable(as_text(value, indent))
 
 
 def comparable(text: str) -> str:
@@ -44,7 +42,7 @@ def comparable(text: str) -> str:
 
 def _at_most(characters: int) -> AfterValidator:
     def check(value: Any) -> Any:
-        if len(as_text(value)) > characters:
+        if len(storable_text(value)) > characters:
             raise ValueError(f"Use at most {characters:,} characters")
         if fault := shape_error({"value": value}):
             raise ValueError(fault.replace("The arguments", "Its values").rstrip("."))
@@ -88,7 +86,8 @@ class Sample(_Part):
 
     def fits(self, arguments: dict[str, Any]) -> bool:
         return all(
-            name in arguments and comparable(as_text(arguments[name])) == comparable(as_text(value))
+            name in arguments
+            and comparable(storable_text(arguments[name])) == comparable(storable_text(value))
             for name, value in self.arguments.items()
         )
 
@@ -158,7 +157,7 @@ class Script(_Part):
                 raise ValueError(f"“{file.name}” goes with a message that the test does not have")
         if any(each.tool in (DISCOVER, DETAILS) for each in self.samples):
             raise ValueError("Discovery finds the agent’s real tools, so it takes no sample")
-        if len(as_text(self.to_json())) > MAX_CASE_LENGTH:
+        if len(storable_text(self.to_json())) > MAX_CASE_LENGTH:
             raise ValueError(f"A test may have at most {MAX_CASE_LENGTH:,} characters in all")
         return self
 

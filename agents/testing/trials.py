@@ -6,7 +6,7 @@ from accounts.models import Member
 from agents.conversations import send_message, start_conversation
 from agents.loop.turns import FIXED_MODEL_DELETED, language_model_of
 from agents.models import AgentVersion, Trial
-from agents.testing.cases import Attachment, Script, as_text
+from agents.testing.cases import Attachment, Script, storable_text
 from core.errors import Refused
 from core.web.uploads import File
 from runs.models import Run, Surface
@@ -42,4 +42,4 @@ def is_text_format(name: str, media_type: str = "") -> bool:
 
 def _as_file(attachment: Attachment) -> File:
     name = attachment.name + ("" if is_text_format(attachment.name) else ".txt")
-    return File(name, as_text(attachment.text).encode(), "")
+    return File(name, storable_text(attachment.text).encode(), "")

@@ -7,6 +7,7 @@ from typing import Any
 
 from django import forms
 
+from core.json_values import as_text
 from core.schemas.shapes import Shape
 from core.schemas.validation import is_nested_deeper
 
@@ -18,10 +19,6 @@ MAX_CHECKBOXES = 100
 PROSE_NAMES = {"body", "code", "content", "description", "html", "instructions", "markdown", "sql"}
 
 
-def text_of(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 class ValueField(forms.Field):
     hint = ""
     may_be_blank = True
@@ -31,7 +28,7 @@ class ValueField(forms.Field):
 
     def show(self, value: Any) -> Any:
         """`value` as the widget takes it."""
-        return text_of(value)
+        return as_text(value)
 
     def clean(self, value: Any) -> Any:
         if value and not (isinstance(value, str) and value.isspace()):
@@ -83,7 +80,7 @@ class LineListField(ValueField):
         return [self.parse_item(line.strip()) for line in typed.splitlines() if line.strip()]
 
     def show(self, value: Any) -> str:
-        return "\n".join(map(text_of, value)) if isinstance(value, list) else text_of(value)
+        return "\n".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
 
 
 class JSONTextField(ValueField):
@@ -134,7 +131,7 @@ class SelectField(ValueField):
         are_plain = all(isinstance(v, str) and v.strip() and v.isprintable() for v, _ in choices)
         keyed = {each[0] if are_plain else str(n): each for n, each in enumerate(choices)}
         self.allowed = {key: value for key, (value, _) in keyed.items()}
-        labels = [(key, title or text_of(value)) for key, (value, title) in keyed.items()]
+        labels = [(key, title or as_text(value)) for key, (value, title) in keyed.items()]
         self.widget.choices = [*self.prompt, *labels]
 
     def parse(self, typed: Any) -> Any:

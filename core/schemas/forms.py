@@ -8,7 +8,8 @@ from typing import Any
 from django import forms
 from django.utils.text import capfirst
 
-from core.schemas.fields import BLANK, JSONTextField, field_for, text_of
+from core.json_values import as_text
+from core.schemas.fields import BLANK, JSONTextField, field_for
 from core.schemas.shapes import Shape
 from core.schemas.validation import schema_errors
 
@@ -43,7 +44,7 @@ class SchemaForm(forms.Form):
         properties = whole.properties()
         if len(properties) > MAX_FIELDS or (not properties and whole.is_open):
             self.fields[WHOLE] = JSONTextField(label="Values", required=False, help_text="As JSON.")
-            self.initial[WHOLE] = text_of(initial) if initial else ""
+            self.initial[WHOLE] = as_text(initial) if initial else ""
             return
         for number, (name, shape) in enumerate(properties.items()):
             start = (initial or {}).get(name, shape.keywords.get("default"))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from django.http import QueryDict
 
-from agents.testing.cases import MAX_TEXT_LENGTH, Case, Sample, as_text
+from agents.testing.cases import MAX_TEXT_LENGTH, Case, Sample, storable_text
 from core.db.fields import storable
 from core.errors import Refused
 
@@ -29,8 +29,10 @@ class SampleRow(NamedTuple):
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
-        arguments = as_text(sample.arguments) if sample.arguments else ""
-        return cls(sample.tool, arguments, as_text(sample.result, indent=2), "on" * sample.error)
+        arguments = storable_text(sample.arguments) if sample.arguments else ""
+        return cls(
+            sample.tool, arguments, storable_text(sample.result, indent=2), "on" * sample.error
+        )
 
 
 @dataclass

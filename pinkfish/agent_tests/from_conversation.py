@@ -12,8 +12,8 @@ from agents.testing.cases import (
     MAX_MESSAGES,
     MAX_SAMPLES,
     MAX_TEXT_LENGTH,
-    as_text,
     comparable,
+    storable_text,
 )
 from agents.testing.samples import SELF_CONTAINED, runs_for_real
 from agents.testing.trials import is_text_format
@@ -55,7 +55,7 @@ class Suggestion:
             .exclude(problem__in=(Problem.TOOL, Problem.ARGUMENTS))
             .order_by("created_at")
         )
-        self.reply = as_text(runs[-1].output or "")
+        self.reply = storable_text(runs[-1].output or "")
         messages = [self._keep(run.input["message"], "A message") for run in runs]
         files, samples = list(self._files(runs)), list(self._samples(records))
         made = dict.fromkeys(each.name for each in records if each.status != Status.REJECTED)
@@ -85,7 +85,7 @@ class Suggestion:
         room = max(min(self._room, MAX_TEXT_LENGTH), LONGEST_ARGUMENT)
         if len(text) > room:
             self.notes.append(f"{label} was cut to {room:,} of its {len(text):,} characters.")
-        self._room -= len(as_text([text[:room]]))
+        self._room -= len(storable_text([text[:room]]))
         return text[:room]
 
     def _files(self, runs: Sequence[Run]) -> Iterator[FileRow]:
@@ -105,7 +105,7 @@ class Suggestion:
                     continue
                 if not is_text:
                     self.notes.append(f"Only the text of {label} is kept.")
-                yield FileRow(file.name, self._keep(as_text(text), label), str(number))
+                yield FileRow(file.name, self._keep(storable_text(text), label), str(number))
 
     def _samples(self, records: Sequence[ToolCall]) -> Iterator[SampleRow]:
         by_tool = defaultdict(list)
@@ -115,18 +115,18 @@ class Suggestion:
             is_constant = all(each.wire_result == calls[0].wire_result for each in calls)
             for record in calls[:1] if is_constant else calls[: MAX_SAMPLES + 1]:
                 given = () if is_constant else record.arguments.items()
-                short = {key: e for key, e in given if len(as_text(e)) <= LONGEST_ARGUMENT}
+                short = {key: e for key, e in given if len(storable_text(e)) <= LONGEST_ARGUMENT}
                 value = _value_of(record)
-                kept = self._keep(whole := as_text(value), f"The result of {name}")
-                result = as_text(value, indent=2) if kept == whole else kept
-                yield SampleRow(name, as_text(short or ""), result, "on" * record.is_error)
+                kept = self._keep(whole := storable_text(value), f"The result of {name}")
+                result = storable_text(value, indent=2) if kept == whole else kept
+                yield SampleRow(name, storable_text(short or ""), result, "on" * record.is_error)
 
 
 def _needs_sample(record: ToolCall) -> bool:
     if record.status not in (Status.SUCCEEDED, Status.FAILED) or not record.wire_result:
         return False
     if record.name in SELF_CONTAINED:
-        return DATASTORE_PREFIX in as_text(record.arguments.get("tables"))
+        return DATASTORE_PREFIX in storable_text(record.arguments.get("tables"))
     return not record.name.startswith(NESTED_RUNS)
 
 
@@ -134,7 +134,7 @@ def _value_of(record: ToolCall) -> Any:
     """As data where that is all of it, since scripts and steps read it so."""
     result = record.result
     is_data = not (result.remarks or result.attachments or shape_error({"value": result.value}))
-    return result.value if is_data else result.as_text()
+    return result.value if is_data else result.storable_text()
 
 
 def _unwanted(records: Sequence[ToolCall], setup: Setup) -> list[str]:

@@ -14,7 +14,7 @@ from django.db import transaction
 
 from accounts.models import Member
 from agents.models import Agent, StoredCase, Trial
-from agents.testing.cases import Case, as_text, comparable
+from agents.testing.cases import Case, comparable, storable_text
 from agents.testing.samples import NO_SAMPLE
 from agents.testing.trials import start_trial
 from agents.versions import lock_draft, snapshot_draft
@@ -45,7 +45,7 @@ class Outcome:
     @property
     def reply(self) -> str:
         output = self.runs[-1].output
-        return "" if output is None else as_text(output, indent=2)
+        return "" if output is None else storable_text(output, indent=2)
 
     @property
     def cost(self) -> Decimal | None:

@@ -1,7 +1,5 @@
 """What a version of an agent has to work with, and whether a case can be checked against that."""
 
-import hashlib
-import json
 from difflib import get_close_matches
 from functools import cache, partial
 from typing import Any
@@ -10,6 +8,7 @@ from accounts.models import Member
 from agents.loop.turns import language_model_of
 from agents.models import Agent, AgentVersion
 from agents.testing.cases import Case, Script
+from core.json_values import digest
 from runs.models import Surface
 from tools.calls.context import CallContext, Via
 from tools.catalog import PROVIDERS, Tool, available_tools
@@ -27,7 +26,7 @@ class Setup:
         self.tools: dict[str, Tool] = {}
         self._exists = cache(partial(_tool_exists, member))
         reached = walk(root, partial(load_runnable, member), version_chooser(None))
-        self._digest = _digest([self._read(member, each) for each in reached])
+        self._digest = digest(*(self._read(member, each) for each in reached))
 
     def _read(self, member: Member, dependency: Dependency) -> list[Any]:
         """Note its tools, and return all of it that a model is shown."""
@@ -46,7 +45,7 @@ class Setup:
 
     def fingerprint(self, script: Script) -> str:
         """The same for a draft and for the version that it becomes."""
-        return _digest([self._digest, script.to_json()])
+        return digest(self._digest, script.to_json())
 
     def find_fault(self, case: Case, live: "Setup | None" = None) -> str:
         """Why running the case on this draft would prove nothing. Empty if it can be checked."""
@@ -76,7 +75,3 @@ def live_setup(member: Member, agent: Agent) -> Setup | None:
 def _tool_exists(member: Member, name: str) -> bool:
     prefix, _, own_name = name.partition("_")
     return any(each.find(member, prefix, own_name) for each in PROVIDERS.values())
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()

@@ -16,6 +16,7 @@ from django.http import HttpRequest, HttpResponse
 from approvals.models import Pause
 from approvals.pauses import answer
 from core.db.fields import storable
+from core.json_values import digest
 from core.web.uploads import File
 from runs.lifecycle import cancel_run
 from runs.models import Event, Run
@@ -27,7 +28,6 @@ from triggers.a2a.models import Exchange
 from triggers.a2a.streaming import stream_task, wait_for_task
 from triggers.a2a.task_format import STATES, build_task, pending_pauses, sort_pauses, task_state
 from triggers.callers.admission import Caller
-from triggers.callers.keys import digest
 from triggers.firing.start import fire
 from triggers.lifecycle.state import require_on
 

@@ -10,6 +10,7 @@ from google.protobuf.json_format import ParseDict
 
 from approvals.models import Pause
 from core.db.fields import storable
+from core.json_values import as_text
 from core.schemas.validation import is_nested_deeper
 from runs.files import written_files
 from runs.models import Event, Run
@@ -84,8 +85,7 @@ def task_status(trigger: Trigger, run: Run, pauses: list[Pause]) -> types.TaskSt
 
 def reply_artifact(reply: str | dict[str, Any]) -> types.Artifact:
     """A typed answer is data. It is text too, since the protocol's numbers are all floats."""
-    text = reply if isinstance(reply, str) else json.dumps(reply, ensure_ascii=False)
-    parts = [types.Part(text=storable(text))]
+    parts = [types.Part(text=storable(as_text(reply)))]
     if isinstance(reply, dict):
         parts.append(ParseDict({"data": reply}, types.Part()))
     return types.Artifact(artifact_id=REPLY, name=REPLY, parts=parts)

@@ -7,6 +7,7 @@ from typing import Any
 
 from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Refused
+from core.json_values import as_text
 from core.web.uploads import File
 from triggers.firing.inputs import inputs_of
 from triggers.firing.start import (
@@ -19,7 +20,7 @@ from triggers.firing.start import (
 from triggers.models import Trigger
 from workflows.expressions import Expression, parse_expression
 from workflows.references import expand, references_in
-from workflows.values import Budget, as_text
+from workflows.values import Budget
 
 ROOTS = ("event", "type")
 

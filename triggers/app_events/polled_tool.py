@@ -8,11 +8,11 @@ from accounts.models import Member
 from connections.models import Connection, Server
 from connections.resolver import PickOne, Reconnect, Use, resolve
 from core.errors import Refused
+from core.json_values import digest
 from tools.calls.context import CallContext, Supervisor
 from tools.catalog import PROVIDERS, Tool
 from tools.selection import Choice, Selection
 from triggers.app_events.events import evaluate
-from triggers.callers.keys import digest
 from triggers.kinds import kind_of
 from triggers.models import Trigger
 

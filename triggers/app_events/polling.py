@@ -14,6 +14,7 @@ from connections.bulk_resolver import BulkResolver
 from connections.resolver import Unavailable, Use, resolve
 from core.db.fields import storable
 from core.errors import Overloaded, Refused
+from core.json_values import digest
 from core.leases import Lease
 from core.stages import run_blocking
 from tools.calls.call_path import call_tool
@@ -30,7 +31,6 @@ from triggers.app_events.polled_tool import (
     require_pollable_tool,
     require_server,
 )
-from triggers.callers.keys import digest
 from triggers.firing.start import record_refusal
 from triggers.lifecycle.state import (
     TriggerNotActive,

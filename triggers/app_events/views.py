@@ -14,10 +14,10 @@ from django.views.decorators.http import require_GET, require_POST
 
 from accounts.access import MemberRequest
 from core.errors import Overloaded, Refused
+from core.json_values import digest
 from triggers.app_events.events import Event, fire_event, passes_filter
 from triggers.app_events.forms import tool_fields
 from triggers.callers.admission import HttpRefusal, endpoint, find_trigger, limit_rate, read_body
-from triggers.callers.keys import digest
 from triggers.models import Trigger
 from triggers.slack.views import signed_by_slack
 

@@ -1,7 +1,5 @@
 """A trigger's key, which is shown once and stored hashed, and the hashes that identify callers."""
 
-import hashlib
-import json
 import secrets
 from contextlib import suppress
 
@@ -11,6 +9,7 @@ from django.utils import timezone
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from accounts.audit import Actor, audit
+from core.json_values import digest
 from triggers.kinds import Claims, kind_of
 from triggers.models import Trigger
 
@@ -73,11 +72,6 @@ def is_valid_form_key(trigger: Trigger, key: str) -> bool:
 
 def _hash(trigger: Trigger, key: str) -> str:
     return digest(str(trigger.pk), key)
-
-
-def digest(*parts: object) -> str:
-    """A fixed-length hash of JSON values, such as what callers send."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def caller_digest(claims: Claims | None) -> str:

@@ -13,9 +13,9 @@ from accounts.members import require_admin
 from accounts.tokens import InvalidToken
 from core.errors import Refused
 from core.event_loop import wait_for
+from core.json_values import digest
 from core.outbound import http_client
 from core.slugs import unique_slug
-from triggers.callers.keys import digest
 from triggers.kinds import Claims
 from triggers.models import IdentityProvider, Trigger
 

@@ -12,6 +12,7 @@ from django.utils.text import Truncator
 from approvals.argument_display import reveal_hidden_line, reveal_hidden_text
 from approvals.cards import QuestionForm
 from approvals.models import Pause
+from core.json_values import as_text
 from core.schemas.fields import CheckboxField, MultiSelectField, SelectField
 from core.web.links import public_url
 from triggers.chat_apps.adapter import Button, Card, Field
@@ -131,9 +132,7 @@ def _settled_card(pause: Pause) -> Card:
     if pause.kind == Pause.Kind.APPROVAL:
         reason = f" Reason: {pause.reason}" if pause.reason and pause.decider else ""
         return replace(_approval_card(pause), footer=_outcome_text(pause) + reason)
-    answer = pause.answer
-    shown = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
-    facts = [] if answer is None else [("Answer", shown)]
+    facts = [] if pause.answer is None else [("Answer", as_text(pause.answer))]
     return replace(_question_card(pause), facts=facts, footer=_outcome_text(pause))
 
 

@@ -8,10 +8,10 @@ from accounts.models import Member, Organization
 from agents.models import Agent
 from approvals.models import Pause
 from core.db.fields import ExactJSONField, Record
+from core.json_values import digest
 from core.secrets import SealedField, unseal
 from core.web.links import public_url
 from runs.models import Conversation, Run
-from triggers.callers.keys import digest
 from triggers.chat_apps.adapter import APPS, ChatApp
 from triggers.models import Trigger
 

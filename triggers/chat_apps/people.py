@@ -12,8 +12,8 @@ from accounts.models import Member, User
 from approvals.argument_display import reveal_hidden_line
 from core.db.fields import storable
 from core.errors import Refused
+from core.json_values import digest
 from core.web.links import public_url
-from triggers.callers.keys import digest
 from triggers.chat_apps.adapter import Person
 from triggers.chat_apps.models import Bot, ChatAccount
 

@@ -11,10 +11,10 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from core.background import send_after_commit
+from core.json_values import digest
 from core.leases import Lease
 from core.web.rate_limit import check_rate_limit
 from triggers.callers.admission import HttpRefusal
-from triggers.callers.keys import digest
 from triggers.chat_apps.adapter import Click, Message
 from triggers.chat_apps.models import Bot, ChatThread
 

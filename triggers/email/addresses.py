@@ -12,8 +12,8 @@ from django.db import transaction
 
 from accounts.audit import Actor, audit
 from core.errors import Refused
+from core.json_values import digest
 from core.secrets import seal, unseal
-from triggers.callers.keys import digest
 from triggers.email.models import Mailbox
 from triggers.lifecycle.state import lock_trigger
 from triggers.models import Trigger

@@ -8,11 +8,11 @@ from django.conf import settings
 
 from approvals.public_links import redact_link_tokens_in_json
 from core.errors import Overloaded, Refused
+from core.json_values import digest
 from core.web.rate_limit import check_rate_limit
 from core.web.uploads import File
 from tools.embedded.models import UNVERIFIED
 from triggers.callers.admission import HttpRefusal, limit_rate
-from triggers.callers.keys import digest
 from triggers.email.addresses import is_allowed_sender
 from triggers.email.reading import Mail
 from triggers.email.sender_verification import DkimKeyUnavailable, is_verified

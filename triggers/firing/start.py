@@ -14,10 +14,11 @@ from agents.conversations import send_message, start_conversation
 from agents.models import AgentVersion
 from core.db.fields import storable
 from core.errors import Overloaded, Refused
+from core.json_values import digest
 from core.web.uploads import File
 from runs.models import CHATS, VERIFIED, Conversation, Run, Surface
 from tools.artifacts import saving_files, storing_ahead
-from triggers.callers.keys import caller_digest, digest
+from triggers.callers.keys import caller_digest
 from triggers.firing.inputs import (
     accepted_version,
     read_message,

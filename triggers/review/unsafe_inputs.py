@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
+from core.json_values import digest
 from runs.models import VERIFIED
-from triggers.callers.keys import digest
 from triggers.firing.inputs import declared_inputs
 from triggers.kinds import kind_of
 from triggers.models import Trigger

@@ -18,9 +18,9 @@ from microsoft_teams.api.models.attachment.attachment import Attachment
 from microsoft_teams.common.http import Client, ClientOptions
 
 from core.event_loop import wait_for
+from core.json_values import digest
 from core.outbound import BlockedAddress, http_client
 from core.secrets import seal, unseal
-from triggers.callers.keys import digest
 from triggers.chat_apps.adapter import (
     Address,
     Card,

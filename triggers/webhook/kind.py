@@ -14,6 +14,7 @@ from standardwebhooks.webhooks import EmptyWebhookSecretError
 
 from accounts.models import Member
 from core.errors import Refused
+from core.json_values import as_text
 from core.web.uploads import MULTIPART
 from runs.models import Surface
 from triggers.callers.keys import form_key
@@ -21,7 +22,6 @@ from triggers.firing.inputs import inputs_of
 from triggers.kinds import Kind, Secret, SettingsForm, register
 from triggers.models import Trigger
 from workflows.definition import FILE_SCHEMAS, Definition
-from workflows.values import as_text
 
 NUMBERS = {"integer": ' type="number"', "number": ' type="number" step="any"'}
 SAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}

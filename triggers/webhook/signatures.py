@@ -9,8 +9,8 @@ from django.utils.crypto import constant_time_compare
 from standardwebhooks import Webhook as Signer
 from standardwebhooks.webhooks import EmptyWebhookSecretError, WebhookVerificationError
 
+from core.json_values import digest
 from triggers.callers.admission import HttpRefusal, parse_object
-from triggers.callers.keys import digest
 
 TOLERANCE_SECONDS = 300
 

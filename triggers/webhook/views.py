@@ -23,6 +23,7 @@ from django.views.decorators.http import require_GET, require_POST
 from pydantic_core import from_json
 
 from core.errors import Refused
+from core.json_values import digest
 from core.web.uploads import File, is_multipart
 from runs.models import Run
 from triggers.callers.admission import (
@@ -37,7 +38,7 @@ from triggers.callers.admission import (
     read_body,
     read_multipart,
 )
-from triggers.callers.keys import digest, is_valid_form_key
+from triggers.callers.keys import is_valid_form_key
 from triggers.callers.run_responses import (
     file_response,
     find_callers_run,

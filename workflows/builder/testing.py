@@ -5,7 +5,6 @@ must not fetch what its caller could not, or send anything around the approvals 
 """
 
 import asyncio
-import json
 from functools import partial
 from typing import Any
 
@@ -17,6 +16,7 @@ from agents.testing.cases import MAX_TEXT_LENGTH, Script
 from agents.testing.samples import NO_SAMPLE, SELF_CONTAINED
 from agents.testing.trials import start_trial
 from agents.versions import snapshot_draft
+from core.json_values import as_text
 from core.stages import in_stage
 from core.web.links import public_url
 from runs.lifecycle import cancel_run
@@ -125,7 +125,7 @@ def _describe_call(run: Run, call: ToolCall, *, with_data: bool) -> Json:
 
 
 def _cut(value: Any) -> Any:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = as_text(value)
     if len(text) <= MAX_VALUE_TOLD:
         return value
     return f"{text[:MAX_VALUE_TOLD]}… [the first {MAX_VALUE_TOLD:,} of {len(text):,} characters]"

@@ -11,6 +11,7 @@ from typing import Any
 from accounts.models import Member
 from approvals.models import Pause
 from core.errors import Refused
+from core.json_values import as_text
 from runs.models import Conversation, Run
 from runs.replaced import changes_made
 from tools.artifacts import describe_artifact
@@ -24,7 +25,6 @@ from workflows.definition import RESOURCE, RUN_CODE, resource_kind
 from workflows.from_chat.derive import MadeCall
 from workflows.from_chat.inputs import SECRET
 from workflows.from_chat.sources import Said, parse_json, scalars_of
-from workflows.values import as_text
 
 MAX_CALLS = 500
 

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
+from core.json_values import as_text
 from core.schemas.shapes import Shape
 from workflows.definition import RESOURCE, RUN_CODE, resource_kind
 from workflows.from_chat.dates import ISO_DATE
@@ -30,7 +31,6 @@ from workflows.from_chat.sources import (
     words_in,
 )
 from workflows.references import references_in
-from workflows.values import as_text
 
 # How many different calls a loop may repeat.
 LONGEST_ROUND = 5

@@ -9,6 +9,7 @@ from datetime import date
 from typing import Any, cast
 
 from core.errors import Refused
+from core.json_values import as_text
 from tools.artifacts import is_file_object
 from workflows.from_chat.dates import ISO_DATE, is_time, relative_date
 from workflows.from_chat.inputs import ASKED, SECRET, SECRET_NAME, Input, add_input, new_input
@@ -31,7 +32,7 @@ from workflows.from_chat.sources import (
 from workflows.from_chat.templates import Found, follow, literal
 from workflows.functions import items_with, pretending_today, word_after
 from workflows.references import expand
-from workflows.values import BadReference, as_text
+from workflows.values import BadReference
 
 MAX_SECONDS = 20
 

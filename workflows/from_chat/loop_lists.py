@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
+from core.json_values import as_text
 from workflows.from_chat.finder import Finder
 from workflows.from_chat.inputs import Input
 from workflows.from_chat.sources import Said, Source, Spot, was_said, words_in
 from workflows.from_chat.templates import follow
-from workflows.values import as_text
 
 LISTS_TRIED = 10
 NUMBERS_TRIED = 20

@@ -10,9 +10,9 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
+from core.json_values import as_text
 from core.schemas.shapes import Shape
 from workflows.references import Place
-from workflows.values import as_text
 
 # Deeper parts of a result are still seen as its text, but get no reference.
 DEEPEST_PATH = 12

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from core.json_values import as_text
 from workflows.from_chat.sources import ADDRESS, Path, is_same, parts_of, value_at
-from workflows.values import as_text
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The page "Save as workflow": the steps, where each value comes from, and the button."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +18,7 @@ from agents.editor.drafts import clean_text
 from agents.versions import create_draft
 from connections.resolver import PickOne, Use, resolve
 from core.errors import Refused
+from core.json_values import as_text, digest
 from runs.display.layouts import CHAT_SURFACES
 from runs.models import Conversation
 from workflows.definition import parse_definition
@@ -26,7 +26,6 @@ from workflows.from_chat.conversation import HELPER, Transcript, read_conversati
 from workflows.from_chat.derive import MadeCall, Plan, PlannedStep, derive_plan
 from workflows.from_chat.inputs import Input
 from workflows.models import Workflow
-from workflows.values import as_text
 from workflows.versions import bind_tools
 
 CHANGED = "The steps are not those that you saw. Check them, and save again."
@@ -66,7 +65,7 @@ def save_as_workflow(request: MemberRequest, pk: UUID) -> HttpResponse:
         for each in plan.inputs
         if (_mark(each) in ticked if _mark(each) in shown else each.is_given)
     }
-    seen, refusal = _digest(plan.definition(())), ""
+    seen, refusal = digest(plan.definition(())), ""
     if "save" in sent:
         try:
             if sent.get("seen") != seen:
@@ -108,13 +107,9 @@ def _words(sent: QueryDict, name: str) -> set[str]:
     return set(" ".join(sent.getlist(name)).split())
 
 
-def _digest(value: Any) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
-
-
 def _mark(each: Input) -> str:
     """By its value, so that a tick stays with it when leaving a call out renames the input."""
-    return _digest(each.can_have_default and [each.name.rstrip("_0123456789"), each.value])
+    return digest(each.can_have_default and [each.name.rstrip("_0123456789"), each.value])
 
 
 def _suggest_name(plan: Plan, transcript: Transcript) -> str:

@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 from pydantic import Field
 
 from core.db.fields import storable
-from core.schemas.fields import text_of
+from core.json_values import as_text
 from tools.calls.context import Call, ToolError
 from tools.calls.gates import ask_person
 from tools.embedded.service import Service
@@ -48,7 +48,7 @@ def ask(
     elif form:
         _check_form(form)
         details["form"] = form
-    return text_of(ask_person(call, storable(question), **details))
+    return as_text(ask_person(call, storable(question), **details))
 
 
 def _check_form(form: dict[str, Any]) -> None:

@@ -1,11 +1,11 @@
 """Passages as a search answers with them, and those of them that an answer used."""
 
-import json
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
+from core.json_values import as_text
 from core.web.links import public_url
 from tools.models import ToolCall
 from tools.resources.models import Passage
@@ -42,7 +42,7 @@ def citations_in(records: Iterable[ToolCall], answer: Any) -> list[Citation]:
     }
     if not found or not answer:
         return []
-    text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False, indent=0)
+    text = as_text(answer, indent=0)
     asked = " ".join(str(record.arguments.get("query", "")) for record in searches)
     used = {key for key in found if key in text} or _repeated(found, text, asked)
     return [passage | {"id": key} for key, passage in found.items() if key in used]

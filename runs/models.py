@@ -11,14 +11,11 @@ from accounts.models import Level, Member, Organization, Shareable
 from approvals.models import Pause, PauseQuerySet
 from core.db.fields import ExactJSONField, Record
 from core.money import DollarsField
+from runs.keys import JOB_PREFIX
 from tools.models import ToolCall
 
 # In a run's input: a verified caller's claims. Only a trigger passes them, never a caller.
 VERIFIED = "_verified"
-# In a call's key, before the number of a repeated step's item, which is padded so that keys sort.
-ITEM_MARK = "#"
-# In a call's key, after that of the later attempt which replaced it.
-REPLACED_MARK = "~"
 # What can be run, by the lookup that leads to it from a run. Its managers see its runs.
 RUNNABLES: dict[str, type[Shareable]] = {}
 
@@ -183,7 +180,7 @@ class Run(Record):
     @property
     def job(self) -> str:
         """How call records and pauses refer to it."""
-        return f"run.{self.pk}"
+        return f"{JOB_PREFIX}{self.pk}"
 
     @property
     def scope(self) -> str:

@@ -15,6 +15,7 @@ from approvals.models import RESTORED, Pause
 from approvals.origins import Origin
 from approvals.pauses import pause_changed, pause_settled, pause_settling
 from runs.events import announce_pause
+from runs.keys import run_id_of
 from runs.lifecycle import cancel_run, wake_run
 from runs.models import Conversation, Run, RunQuerySet
 from tools.receivers import DEACTIVATED
@@ -22,8 +23,8 @@ from tools.receivers import DEACTIVATED
 
 def run_waiting_on(pause: Pause) -> RunQuerySet:
     """The run that the pause belongs to. Empty if it belongs to another kind of job."""
-    kind, _, run_id = pause.job.partition(".")
-    return Run.objects.filter(pk=run_id) if kind == "run" else Run.objects.none()
+    run_id = run_id_of(pause.job)
+    return Run.objects.filter(pk=run_id) if run_id else Run.objects.none()
 
 
 @receiver(pause_settling)
@@ -75,7 +76,7 @@ def has_conversations(user: User, **_: Any) -> bool:
 
 
 def describe_runs(pauses: Sequence[Pause], viewer: Member) -> dict[str, Origin]:
-    runs = Run.objects.filter(pk__in={pause.job.partition(".")[2] for pause in pauses})
+    runs = Run.objects.filter(pk__in={run_id_of(pause.job) for pause in pauses})
     return {
         run.job: Origin(f"{run.title} · {run.get_surface_display()}", _page(run, viewer))
         for run in runs.only("title", "surface", "run_as", "conversation")

@@ -11,7 +11,8 @@ from django.db.models.functions import Concat, Substr
 from core.db.prefixes import begins_with
 from core.errors import Refused
 from runs.events import append_event
-from runs.models import ITEM_MARK, REPLACED_MARK, Event, Run
+from runs.keys import ITEM_MARK, REPLACED_MARK
+from runs.models import Event, Run
 from tools.models import ToolCall
 from workflows.models import StepRecord, WorkflowVersion
 
@@ -47,10 +48,6 @@ def own_calls(run: Run, within: str) -> QuerySet[ToolCall]:
     calls = _calls_within(run, within) if within else run.calls()
     named = calls.annotate(own_key=Substr("key", len(within) + 2 if within else 1))
     return named.exclude(own_key__contains="/").exclude(own_key__contains=REPLACED_MARK)
-
-
-def step_of(call: ToolCall) -> str:
-    return call.key.rpartition("/")[2].partition(ITEM_MARK)[0]
 
 
 def failed_calls(run: Run, within: str = "") -> list[ToolCall]:

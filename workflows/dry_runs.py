@@ -16,7 +16,8 @@ from approvals.pauses import answer
 from core.db.fields import storable
 from core.errors import Refused
 from core.json_values import as_text
-from runs.models import ITEM_MARK, Surface
+from runs.keys import ITEM_MARK
+from runs.models import Surface
 from runs.supervisor import RunSupervisor
 from tools.calls.arguments import shape_error
 from tools.calls.context import CallContext

@@ -7,9 +7,10 @@ from datetime import datetime
 
 from django.db.models import Count, Max, Min, Q, Sum
 
+from runs.keys import step_of
 from runs.models import Event, Run
 from tools.models import ToolCall
-from workflows.attempts import own_calls, step_of
+from workflows.attempts import own_calls
 from workflows.definition import Definition, Step
 from workflows.models import StepRecord, WorkflowRun
 
@@ -80,7 +81,7 @@ def _tallies(run: Run) -> dict[str, _Tally]:
         for event in run.events.filter(kind=Event.Kind.SKIP):
             tallies[event.data["key"]].records[State.SKIPPED] = 1
     for call in calls:
-        tallies[step_of(call)].calls[call.status] += 1
+        tallies[step_of(call.key)].calls[call.status] += 1
     return tallies
 
 

@@ -11,16 +11,11 @@ from django.template.defaultfilters import pluralize
 from accounts.audit import audit
 from accounts.models import Member
 from core.errors import Refused
+from runs.keys import ITEM_MARK
 from runs.lifecycle import reopen_run
-from runs.models import ITEM_MARK, VERIFIED, Run, Surface
+from runs.models import VERIFIED, Run, Surface
 from tools.models import ToolCall
-from workflows.attempts import (
-    failed_calls,
-    is_in_doubt,
-    own_calls,
-    reopen_steps,
-    steps_halfway,
-)
+from workflows.attempts import failed_calls, is_in_doubt, own_calls, reopen_steps, steps_halfway
 from workflows.definition import Definition, Step, validate_inputs, walk_steps
 from workflows.models import Workflow, WorkflowRun, WorkflowVersion
 from workflows.progress import ENDED, StepProgress, run_progress

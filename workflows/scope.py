@@ -8,7 +8,8 @@ from typing import Any
 from django.db.models import QuerySet
 
 from core.schemas.shapes import Shape
-from runs.models import ITEM_MARK, VERIFIED, Run
+from runs.keys import item_numbers
+from runs.models import VERIFIED, Run
 from runs.supervisor import RunSupervisor
 from tools.calls.context import CallContext
 from tools.catalog import find_tool
@@ -158,11 +159,6 @@ class Scope:
     def _output_schema(self, step: Step) -> Any:
         tool = find_tool(self.context_of(step), step.calls) if step.calls else None
         return step.output_schema or (tool and tool.output_schema)
-
-
-def item_numbers(key: str) -> list[int]:
-    """Which item of each loop a key belongs to, from 1 and the outermost first."""
-    return [int(each) + 1 for each in key.rpartition("/")[2].split(ITEM_MARK)[1:]]
 
 
 def _paths_in(template: Any) -> set[Path]:

@@ -7,12 +7,13 @@ from django.db.models import Q
 
 from core.db.fields import storable
 from core.db.prefixes import begins_with
-from runs.models import ITEM_MARK, Event
+from runs.keys import ITEM_MARK, item_numbers
+from runs.models import Event
 from tools.calls.context import ToolError, WaitingForPerson
 from workflows.definition import Step, walk_steps
 from workflows.models import StepRecord
 from workflows.references import references_in
-from workflows.scope import Scope, item_numbers
+from workflows.scope import Scope
 
 MAX_REASON_LENGTH = 2000
 

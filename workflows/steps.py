@@ -18,7 +18,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.stages import gather_all, in_stage
-from runs.models import ITEM_MARK, Run
+from runs.keys import ITEM_MARK, item_numbers
+from runs.models import Run
 from runs.supervisor import OUT_OF_TIME, RunFailed
 from tools.calls.arguments import shape_error
 from tools.calls.context import CallContext, Via, WaitingForPerson
@@ -27,7 +28,7 @@ from tools.models import ToolCall
 from workflows.definition import Step, walk_steps
 from workflows.dry_runs import answer_from_samples, stop_before_write
 from workflows.models import StepRecord, WorkflowRun, WorkflowVersion
-from workflows.scope import Scope, item_numbers
+from workflows.scope import Scope
 from workflows.starting import check_connections
 from workflows.step_calls import run_call, step_value
 from workflows.step_records import (

@@ -18,6 +18,7 @@ from django.db.models import QuerySet
 
 from accounts.models import AuditEntry, Organization
 from core.db.prepared import Update, prepared_update
+from runs.keys import run_id_of
 from tools.models import ToolCall
 
 _OUTLINE = (
@@ -93,10 +94,9 @@ def _entry_row(entry: Any) -> FeedRow:
 
 
 def _call_row(call: Any) -> FeedRow:
-    kind, _, job_id = call.job.partition(".")
     details = {
         "surface": call.surface,
-        "run": job_id if kind == "run" else None,
+        "run": run_id_of(call.job),
         "token": call.token_name or None,
         "connection": call.connection_name or None,
         "connection_id": call.connection_id,

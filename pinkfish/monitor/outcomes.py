@@ -13,6 +13,7 @@ from core.db.prepared import prepared_values
 from core.errors import Refused
 from core.web.live_updates import notify_pages
 from runs.events import announce_call
+from runs.keys import JOB_PREFIX, run_id_of
 from runs.models import Run
 from tools.calls.results import HAPPENED, Result
 from tools.models import ToolCall
@@ -54,14 +55,14 @@ def runs_in_doubt(organization_id: Any) -> list[str]:
     """The ids of the runs that have a call to settle."""
     people = Member.identities.filter(organization=organization_id)
     calls = ToolCall.objects.filter(
-        status=Status.UNKNOWN, member__in=people, job__startswith="run."
+        status=Status.UNKNOWN, member__in=people, job__startswith=JOB_PREFIX
     )
-    return [job.removeprefix("run.") for job in calls.values_list("job", flat=True).distinct()]
+    return [job.removeprefix(JOB_PREFIX) for job in calls.values_list("job", flat=True).distinct()]
 
 
 def run_of(record: ToolCall) -> Run | None:
-    kind, _, run_id = record.job.partition(".")
-    return Run.objects.filter(pk=run_id).first() if kind == "run" else None
+    run_id = run_id_of(record.job)
+    return Run.objects.filter(pk=run_id).first() if run_id else None
 
 
 def can_go_on(member: Member, run: Run | None) -> bool:

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from approvals.models import Pause
+from runs.keys import JOB_PREFIX, run_id_of
 from runs.models import Conversation, Run
 from tools.models import Artifact, ToolCall
 
@@ -18,8 +19,8 @@ BATCH = 200
 def delete_older_than(cutoff: datetime) -> None:
     # A call whose outcome is unknown stays, with its run, until a person has settled it.
     in_doubt = ToolCall.objects.filter(status=ToolCall.Status.UNKNOWN)
-    jobs_in_doubt = in_doubt.filter(job__startswith="run.").values_list("job", flat=True)
-    unsettled = Q(pk__in={job.removeprefix("run.") for job in jobs_in_doubt})
+    jobs_in_doubt = in_doubt.filter(job__startswith=JOB_PREFIX).values_list("job", flat=True)
+    unsettled = Q(pk__in={run_id_of(job) for job in jobs_in_doubt})
     for runs in _batches(Run.objects.filter(~unsettled, finished_at__lt=cutoff)):
         jobs = [run.job for run in runs.only("pk")]
         with transaction.atomic():
@@ -32,7 +33,7 @@ def delete_older_than(cutoff: datetime) -> None:
     kept = Run.objects.filter(Q(status__in=Run.UNFINISHED) | unsettled, created_at__lt=cutoff)
     # So does a gateway script, or it would make its earlier calls again.
     open_jobs = ToolCall.objects.filter(finished_at=None, job__startswith="gateway.").values("job")
-    outside_runs = ~Q(job__startswith="run.") & ~Q(job__in=open_jobs)
+    outside_runs = ~Q(job__startswith=JOB_PREFIX) & ~Q(job__in=open_jobs)
     settled = ~Q(status=ToolCall.Status.UNKNOWN)
     for stale in (
         Conversation.objects.filter(~has_runs, updated_at__lt=cutoff),

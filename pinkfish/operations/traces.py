@@ -26,6 +26,7 @@ from agents.llm.messages import Reply
 from agents.loop.turns import TurnRequest, turn_ended
 from approvals.models import Pause
 from approvals.pauses import pause_settled
+from runs.keys import run_id_of
 from runs.lifecycle import run_ended
 from runs.models import Run
 from tools.models import ToolCall
@@ -104,7 +105,7 @@ def _finish_reason(reply: Reply) -> str:
 def trace_wait(pause: Pause, **_: Any) -> None:
     attributes = {"pinkfish.wait.kind": str(pause.kind), "pinkfish.wait.outcome": str(pause.status)}
     parent, name = pause.key.rpartition("/")[0], f"wait {pause.kind}"
-    if pause.job.startswith("run."):
+    if run_id_of(pause.job):
         _send_after_commit(_span(pause.job, None, parent, name, pause.created_at, attributes))
 
 
@@ -122,7 +123,7 @@ def trace_call(instance: ToolCall, update_fields: Any = None, **_: Any) -> None:
     }
     # A call that may be retried has no spans below it, and leaves its id to the last try.
     key = call.key if call.retry_after is None else None
-    parent = call.parent_key or ("" if call.job.startswith("run.") else None)
+    parent = call.parent_key or ("" if run_id_of(call.job) else None)
     name, started_at = f"execute_tool {call.public_name}", call.started_at or timezone.now()
     _send_after_commit(_span(call.job, key, parent, name, started_at, attributes))
 
@@ -158,8 +159,7 @@ def _span(
 
 def _context(job: str, key: str) -> SpanContext:
     """The trace's id is the run's, so that one leads to the other."""
-    kind, _, job_id = job.partition(".")
-    trace_id = UUID(job_id).int if kind == "run" else _hash(job, 16)
+    trace_id = UUID(run_id).int if (run_id := run_id_of(job)) else _hash(job, 16)
     return SpanContext(trace_id, _hash(f"{job} {key}", 8), False, TraceFlags(TraceFlags.SAMPLED))
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from accounts.models import Member
 from runs.display.blocks import Block
 from runs.display.summary import Step, call_duration, summarize_item
-from runs.models import ITEM_MARK, REPLACED_MARK, Run, Surface
+from runs.keys import ITEM_MARK, item_numbers, step_of
+from runs.models import Run, Surface
 from runs.sources import shown_sources
 from runs.timeline import (
     BaseItem,
@@ -131,8 +132,7 @@ def _group_by_loop(
     groups: dict[Loop | Item, tuple[Loop | None, list[Item]]] = {}
     for item in items:
         key = item.record.key if isinstance(item, Call) else getattr(item, "step", "")
-        step, is_of_item, _ = key.partition(ITEM_MARK)
-        loop = loops.get(step) if is_of_item else None
+        loop = loops.get(step_of(key)) if ITEM_MARK in key else None
         groups.setdefault(loop or item, (loop, []))[1].append(item)
     return list(groups.values())
 
@@ -251,6 +251,5 @@ def _step_block(timeline: Timeline, step: Step) -> Block:
 def _step_name(timeline: Timeline, record: ToolCall) -> str:
     if timeline.run.program != "workflow" or record.parent_key:
         return ""
-    step, *indexes = record.key.partition(REPLACED_MARK)[0].split(ITEM_MARK)
-    numbers = ".".join(str(int(each) + 1) for each in indexes)
+    step, numbers = step_of(record.key), ".".join(map(str, item_numbers(record.key)))
     return f"{step}, item {numbers}" if numbers else step

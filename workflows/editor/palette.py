@@ -8,7 +8,7 @@ from django.db.models.functions import Concat
 
 from accounts.models import Member
 from core.schemas.shapes import Shape
-from runs.models import ITEM_MARK
+from runs.keys import ITEM_MARK
 from tools.calls.results import HAPPENED
 from tools.catalog import Tool, Toolset, all_toolsets
 from tools.models import ToolCall

@@ -43,6 +43,15 @@ def is_as_written(subject: Versioned) -> bool:
     return subject.machine_edits.get("revision") == revision_of(subject)
 
 
+def how_to_save_again(subject: Versioned) -> str:
+    """For a writer whose save would have replaced what it has not read."""
+    return (
+        f"Nothing was saved. Call builder_read_{subject.kind} with the slug “{subject.slug}”, make "
+        f"your change in the yaml that it gives, and call builder_save_{subject.kind} with that "
+        "yaml and the revision that came with it."
+    )
+
+
 @contextmanager
 def replacing_draft(writer: Writer, subject: Versioned, revision: str | None) -> Iterator[None]:
     """Lock the draft for the block to store another, and record who did.
@@ -65,9 +74,8 @@ def replacing_draft(writer: Writer, subject: Versioned, revision: str | None) ->
             return
         if not may_replace:
             raise StaleEdit(
-                f"This {subject.kind}'s draft has changes that you have not read, so nothing was "
-                f"saved. Read it with builder_read_{subject.kind}, keep those changes, and save "
-                "with its revision."
+                f"This {subject.kind}'s draft has changes that you have not read. "
+                + how_to_save_again(subject)
             )
         writers = [*(each for each in subject.drafted_by if each != writer.label), writer.label]
         subject.machine_edits = {

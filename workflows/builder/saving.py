@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
 from accounts.models import Level, Member
-from agents.machine_edits import Writer, replacing_draft, revision_of
+from agents.machine_edits import Writer, how_to_save_again, replacing_draft, revision_of
 from agents.models import Agent
 from agents.models.versioned import Versioned
 from agents.versions import create_draft
@@ -62,7 +62,7 @@ def save_draft(
     except BadDefinition as error:
         return {"saved": False, "faults": describe_faults(written, error.faults), **rest}
     except IntegrityError:
-        raise Refused(f"“{slug}” was created just now. Read it before you save.") from None
+        raise Refused(f"“{slug}” was created just now. {how_to_save_again(subject)}") from None
     return {
         "saved": True,
         "faults": describe_faults(written, faults),
@@ -88,9 +88,16 @@ def _new_draft(
     except ValidationError as error:
         raise Refused(f"slug: {error.messages[0]}") from None
     if model.objects.filter(organization=member.organization_id, slug=slug).exists():
-        raise Refused(f"The slug “{slug}” is not available to you. Choose another.")
+        raise Refused(
+            f"The slug “{slug}” is not available to you, so nothing was saved. Call "
+            f"builder_save_{model.kind} again with another slug and no revision. To change this "
+            f"{model.kind} instead, the person must first get Manage on it from its owner."
+        )
     if revision:
-        raise Refused(f"There is no {model.kind} “{slug}” any more. Without a revision, it is new.")
+        raise Refused(
+            f"There is no {model.kind} “{slug}” any more, so nothing was saved. To create it, call "
+            f"builder_save_{model.kind} again with no revision."
+        )
     written = model.objects.filter(owner=member, published=None).exclude(machine_edits={})
     if written.count() >= MAX_UNPUBLISHED_DRAFTS:
         raise Refused(
@@ -126,7 +133,7 @@ def _save_agent(
         is_new = _create_if_new(writer, agent, written)
         with replacing_draft(writer, agent, revision):
             if not is_new and revision_of(agent) != seen:
-                raise Refused("The draft was changed just now. Read it before you save.")
+                raise Refused(f"The draft was changed just now. {how_to_save_again(agent)}")
             _store(agent, definition | written.texts_for(agent))
     return []
 

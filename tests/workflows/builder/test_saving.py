@@ -109,6 +109,19 @@ def test_only_what_the_member_manages_is_listed_read_or_written(build, builder, 
         assert build("save_agent", slug=slug, yaml="instructions: Hi").startswith("slug: ")
 
 
+def test_a_refused_save_says_what_to_call_next(build, builder, teammate):
+    theirs = workflow(teammate, {"id": "one", "code": "1"})
+    refusal = build("save_workflow", slug=theirs.slug, yaml=SUM)
+    assert "builder_save_workflow again with another slug and no revision" in refusal
+    assert "get Manage on it" in refusal
+    assert "again with no revision" in build("save_workflow", slug="sums", yaml=SUM, revision="1")
+    assert build("save_workflow", slug="sums", yaml=SUM)["saved"]
+
+    refusal = build("save_workflow", token="Desk", slug="sums", yaml=SUM.replace("1 + 1", "2 + 2"))
+    assert "Call builder_read_workflow with the slug “sums”" in refusal
+    assert "builder_save_workflow with that yaml and the revision" in refusal
+
+
 def test_a_persons_unpublished_work_is_replaced_only_once_read_and_can_be_brought_back(
     build, builder, signed_in
 ):

@@ -172,6 +172,13 @@ def find_tool(context: CallContext, name: str) -> Tool | None:
     return None
 
 
+def find_usable_tool(member: Member, name: str) -> Tool | None:
+    """Among all that `member` may use, whatever an agent or a token has selected."""
+    prefix, _, own_name = name.partition("_")
+    found = (provider.find(member, prefix, own_name) for provider in PROVIDERS.values())
+    return next(filter(None, found), None)
+
+
 def annotations_of(context: CallContext, tool: Tool) -> dict[str, Any]:
     """MCP's hints, as a caller in `context` is told them."""
     annotate = ANNOTATORS.get(tool.toolset_key.partition(":")[0])

@@ -17,7 +17,7 @@ from connections.models import Connection, Server
 from connections.narrow_shares import narrow_share_extended, narrowly_shared_connections
 from tools.calls.gates import CHANGED_WHILE_WAITING, approval_fingerprint, tool_approvers
 from tools.calls.records import cancel_calls
-from tools.catalog import PROVIDERS, Tool
+from tools.catalog import PROVIDERS, find_usable_tool
 from tools.models import EmbeddedToolSetting, ServerTool, ToolCall
 from tools.tool_settings import approvers_changed
 
@@ -78,7 +78,7 @@ def _reason_not_to_run(pause: Pause, record: ToolCall) -> str | None:
     member = pause.member
     if not Member.identities.active().filter(pk=member.pk).exists():
         return "The member whom it runs as was deactivated."
-    tool = _find_usable_tool(member, record.name)
+    tool = find_usable_tool(member, record.name)
     if tool is None:
         return _explain_missing_tool(pause, record.name)
     via = pause.details.get("via", {})
@@ -96,12 +96,6 @@ def _reason_not_to_run(pause: Pause, record: ToolCall) -> str | None:
             return f'The connection "{record.connection_name}" is no longer available to {member}.'
     is_unchanged = pause.subject == approval_fingerprint(tool, record, connection)
     return None if is_unchanged else CHANGED_WHILE_WAITING
-
-
-def _find_usable_tool(member: Member, name: str) -> Tool | None:
-    prefix, _, own_name = name.partition("_")
-    found = (provider.find(member, prefix, own_name) for provider in PROVIDERS.values())
-    return next(filter(None, found), None)
 
 
 def _explain_missing_tool(pause: Pause, name: str) -> str:
@@ -127,7 +121,7 @@ def reassign_calls_without_approver(organization_id: Any = None, **_: Any) -> No
     if organization_id:
         stranded = stranded.filter(organization=organization_id)
     for pause in stranded.with_people():
-        tool = _find_usable_tool(pause.member, pause.details.get("tool", ""))
+        tool = find_usable_tool(pause.member, pause.details.get("tool", ""))
         if not (tool and tool.setting):
             continue
         askers = pause.details.get("not_by", ())

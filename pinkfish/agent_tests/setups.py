@@ -11,7 +11,7 @@ from agents.testing.cases import Case, Script
 from core.json_values import digest
 from runs.models import Surface
 from tools.calls.context import CallContext, Via
-from tools.catalog import PROVIDERS, Tool, available_tools
+from tools.catalog import Tool, available_tools, find_usable_tool
 from tools.resources.access import describe_resources
 from tools.skills.matching import available_skills
 from workflows.dependencies import Dependency, draft_of, load_runnable, version_chooser, walk
@@ -24,7 +24,7 @@ class Setup:
         live = agent.published if is_live else None
         root = Dependency(agent, live) if live else draft_of(agent)
         self.tools: dict[str, Tool] = {}
-        self._exists = cache(partial(_tool_exists, member))
+        self._find = cache(partial(find_usable_tool, member))
         reached = walk(root, partial(load_runnable, member), version_chooser(None))
         self._digest = digest(*(self._read(member, each) for each in reached))
 
@@ -50,7 +50,7 @@ class Setup:
     def find_fault(self, case: Case, live: "Setup | None" = None) -> str:
         """Why running the case on this draft would prove nothing. Empty if it can be checked."""
         for name in case.named_tools:
-            if name not in self.tools and not self._exists(name):
+            if name not in self.tools and not self._find(name):
                 near = get_close_matches(name, list(self.tools), n=1)
                 hint = f" Did you mean {near[0]}?" if near else ""
                 return f"There is no tool “{name}” that you may use.{hint}"
@@ -70,8 +70,3 @@ class Setup:
 
 def live_setup(member: Member, agent: Agent) -> Setup | None:
     return Setup(member, agent, is_live=True) if agent.published else None
-
-
-def _tool_exists(member: Member, name: str) -> bool:
-    prefix, _, own_name = name.partition("_")
-    return any(each.find(member, prefix, own_name) for each in PROVIDERS.values())

@@ -8,7 +8,6 @@ from functools import cache
 from itertools import count
 from typing import Any
 
-from accounts.models import Member
 from approvals.models import Pause
 from core.errors import Refused
 from core.json_values import as_text
@@ -17,7 +16,7 @@ from runs.replaced import changes_made
 from tools.artifacts import describe_artifact
 from tools.calls.destinations import find_destinations
 from tools.calls.summaries import result_value
-from tools.catalog import PROVIDERS, Tool
+from tools.catalog import Tool, find_usable_tool
 from tools.embedded.services.chat import ASK
 from tools.models import Artifact, ToolCall
 from tools.resources.models import Resource
@@ -68,7 +67,7 @@ def read_conversation(conversation: Conversation) -> Transcript:
     artifacts = list(Artifact.objects.filter(member=member, scope=conversation.scope))
     files = {str(each.pk): describe_artifact(each) for each in artifacts}
     long_results = _long_results(records, artifacts)
-    find = cache(lambda name: _find_tool(member, name))
+    find = cache(lambda name: find_usable_tool(member, name))
 
     said, calls, turns = [], list(_replaced_changes(conversation)), count()
     for run in runs:
@@ -93,12 +92,6 @@ def read_conversation(conversation: Conversation) -> Transcript:
                 calls.append(_with_resource(_with_long_results(call, long_results), run))
     tools = {each.name: tool for each in calls if (tool := find(each.name))}
     return Transcript(said, calls, files, {str(each.pk): each for each in records}, tools)
-
-
-def _find_tool(member: Member, name: str) -> Tool | None:
-    prefix, _, own_name = name.partition("_")
-    found = (provider.find(member, prefix, own_name) for provider in PROVIDERS.values())
-    return next(filter(None, found), None)
 
 
 def _would_not_ask_again(approval: Mapping[str, Any] | None, tool: Tool | None) -> bool:

@@ -139,8 +139,8 @@ class _Select(_Statement):
         super().__init__(compiler)
         columns = [column for column, *_ in compiler.select]
         self.readers = [
-            (at, _column_reader(*each, compiler.connection))
-            for at, each in compiler.get_converters(columns).items()
+            (at, _column_reader(converters, column, compiler.connection))
+            for at, (converters, column) in compiler.get_converters(columns).items()
         ]
         self.model = _Loader(queryset.model)
         self.names = [columns[at].target.attname for at in compiler.klass_info["select_fields"]]

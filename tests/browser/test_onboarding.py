@@ -103,6 +103,7 @@ def test_an_onboarding_is_built_interrupted_mended_and_resumed_with_each_write_o
 ):
     with Install(tmp_path) as install:
         listed = [{"slug": slug, "url": each.url} for slug, each in servers.items()]
+        listed[0]["trusted_results"] = True  # the directory, whose addresses the writes use
         members = [{"email": OWNER, "role": "admin"}]
         install.apply({"organization": {"slug": "acme"}, "members": members, "servers": listed})
         web = install.serve()

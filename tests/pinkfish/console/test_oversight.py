@@ -59,6 +59,8 @@ def test_the_front_page_outlines_what_needs_attention(console, admin, upstream):
         "Failed runs": 1,
         "Waiting approvals": 1,
         "Things to hand over": 1,
+        "Budgets at 80% or more": 1,
+        "Models that budgets cannot count": 1,
     }
     assert SECRET not in page.text
 

@@ -66,7 +66,7 @@ def test_the_shared_bot_lists_only_so_many_agents(slack, shared, builder, monkey
     for name in "ABC":
         make.agent(builder, name=name)
     slack.say("teammate", "Hi")
-    assert [each["name"] for each in Post.objects.get(kind="agents").agents] == ["A", "B"]
+    assert [each["name"] for each in Post.objects.get(kind="agents").agents] == ["Coworker", "A"]
 
 
 def test_a_card_that_slack_would_refuse_does_not_fit():

@@ -8,9 +8,10 @@ import json
 import os
 import statistics
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -22,10 +23,10 @@ from numpy.typing import NDArray
 
 from benchmarks import discovery_end_to_end
 from tools.discovery.ranking.documents import Document, parameter_text
-from tools.discovery.ranking.embedder import DEFAULT_MODEL, Embedder
+from tools.discovery.ranking.embedder import DEFAULT_MODEL, Embedder, readings_of
 from tools.discovery.ranking.index import Index, Match, make_query
 from tools.discovery.ranking.lexical import LexicalIndex, split_identifier
-from tools.discovery.ranking.vectors import Vector, add_to_trace
+from tools.discovery.ranking.vectors import Vector, add_to_trace, normalize
 
 # Model-labelled: a model wrote these as requests that no software tool can serve.
 OFF_TOPIC = Path(__file__).with_name("discovery_off_topic.txt").read_text().splitlines()
@@ -33,6 +34,14 @@ HISTORY_SIZE = 500
 # The server of tools that name none.
 MEANINGLESS_NAME = "Bench"
 BM25_WEIGHTS = (0.01, 0.02, 0.03, 0.04, 0.05)
+# Pinkfish's readings of a document, and the peer's.
+READINGS = ("whole", "description", "title", "plain")
+SETTINGS = [
+    (readings, weight)
+    for count in range(1, len(READINGS) + 1)
+    for readings in combinations(READINGS, count)
+    for weight in BM25_WEIGHTS
+]
 FOLDS = 5
 
 # A row for each request: whether a relevant tool came first, and among the first five.
@@ -75,11 +84,14 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in lines if line.strip()]
 
 
+def plain_reading(document: Document) -> str:
+    return f"{split_identifier(document.name)}: {document.description}"
+
+
 def rank_plainly(data: DataSet, embedder: Embedder) -> Hits:
     """The peer: 0.7 of the cosine and 0.3 of BM25, each min-max scaled. It reads no server."""
     documents = [replace(each, group="") for each in data.documents]
-    texts = [f"{split_identifier(each.name)}: {each.description}" for each in documents]
-    vectors = np.array([embedder.embed(text) for text in texts])
+    vectors = np.array([embedder.embed(plain_reading(each)) for each in documents])
     words, everything = LexicalIndex(documents), np.ones(len(documents), dtype=bool)
 
     def scaled(scores: NDArray[Any]) -> NDArray[Any]:
@@ -91,6 +103,19 @@ def rank_plainly(data: DataSet, embedder: Embedder) -> Hits:
         return [documents[row].id for row in np.argsort(-scores, kind="stable")[:5]]
 
     return data.hits(map(rank, data.texts))
+
+
+def rank_by_each_setting(data: DataSet, embedder: Embedder) -> Iterator[Hits]:
+    """As `Index` ranks without history, but for all requests at once."""
+    texts = [[*readings_of(each), plain_reading(each)] for each in data.documents]
+    embedded = np.array([list(map(embedder.embed, each)) for each in texts])
+    requests = np.array(list(map(embedder.embed, data.texts)))
+    words, everything = LexicalIndex(data.documents), np.ones(len(texts), dtype=bool)
+    bm25 = np.array([words.score(make_query(e, None).terms, everything).bm25 for e in data.texts])
+    for readings, weight in SETTINGS:
+        vectors = normalize(embedded[:, list(map(READINGS.index, readings))].sum(axis=1))
+        best = np.argsort(-(requests @ vectors.T + weight * bm25), kind="stable")[:, :5]
+        yield data.hits([data.documents[row].id for row in rows] for rows in best)
 
 
 def search(index: Index, embedder: Embedder | None, texts: Sequence[str]) -> list[list[Match]]:
@@ -142,7 +167,7 @@ def learn(history: Sequence[dict[str, Any]], embedder: Embedder) -> dict[str, li
 class Trial:
     data: DataSet
     peer: Hits
-    by_weight: NDArray[np.float64]  # the hits for each of BM25_WEIGHTS
+    by_setting: NDArray[np.float64]  # the hits for each of SETTINGS
 
 
 def measure(data: DataSet, embedder: Embedder) -> Trial:
@@ -158,29 +183,25 @@ def measure(data: DataSet, embedder: Embedder) -> Trial:
     report("hybrid", hybrid, confident_shares(data, index, embedder))
     hits = data.hits(discovery_end_to_end.rank(data.name, data.tools, data.texts))
     report("hybrid, at the gateway", hits, lead_over(peer, hits, data))
-    by_weight = []
-    for weight in BM25_WEIGHTS:
-        with patch("tools.discovery.ranking.index.BM25_WEIGHT", weight):
-            by_weight.append(rank(data, index, embedder))
     if (later := len(data.texts) - HISTORY_SIZE) >= HISTORY_SIZE:
         report(f"last {later}, no history", hybrid[HISTORY_SIZE:])
         index.set_traces(learn(data.requests[:HISTORY_SIZE], embedder))
         report(f"last {later}, with history", rank(data, index, embedder)[HISTORY_SIZE:])
-    return Trial(data, peer, np.array(by_weight))
+    return Trial(data, peer, np.array(list(rank_by_each_setting(data, embedder))))
 
 
 def cross_validate(trials: Sequence[Trial]) -> None:
-    """Rank each fold with the one weight that has the most hits in the other folds of all sets."""
+    """Rank each fold with the one setting that has the most hits in the other folds of all sets."""
 
     def best_without(fold: int) -> int:
-        kept = (each.by_weight[:, each.data.tasks % FOLDS != fold] for each in trials)
+        kept = (each.by_setting[:, each.data.tasks % FOLDS != fold] for each in trials)
         return int(np.sum([hits.sum(axis=(1, 2)) for hits in kept], axis=0).argmax())
 
     chosen = np.array([best_without(fold) for fold in range(FOLDS)])
-    print("Out of fold, with the BM25 weights", *(BM25_WEIGHTS[each] for each in chosen))
+    print("Out of fold, with the settings", *(SETTINGS[each] for each in chosen))
     for trial in trials:
         tasks = trial.data.tasks
-        hits = trial.by_weight[chosen[tasks % FOLDS], np.arange(len(tasks))]
+        hits = trial.by_setting[chosen[tasks % FOLDS], np.arange(len(tasks))]
         report(trial.data.name, hits, lead_over(trial.peer, hits, trial.data))
 
 

@@ -66,15 +66,15 @@ class Embedder:
         return normalize(token_vectors.mean(axis=0))
 
     def embed_document(self, document: Document) -> Vector:
-        return normalize(np.sum([self.embed(text) for text in _texts_of(document)], axis=0))
+        return normalize(np.sum([self.embed(text) for text in readings_of(document)], axis=0))
 
     def fingerprint(self, document: Document) -> str:
         """Changes exactly when a stored `embed_document` vector must be computed again."""
-        recipe = json.dumps([self.identity, MAX_TOKENS, _texts_of(document)])
+        recipe = json.dumps([self.identity, MAX_TOKENS, readings_of(document)])
         return hashlib.sha256(recipe.encode()).hexdigest()
 
 
-def _texts_of(document: Document) -> list[str]:
+def readings_of(document: Document) -> list[str]:
     """Three readings, which count alike. In one long text, the name would drown."""
     name = split_identifier(document.name)
     whole = f"{name}: {document.description} {split_identifier(document.parameters)}"

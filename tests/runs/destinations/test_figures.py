@@ -10,13 +10,12 @@ import yaml
 
 from agents.conversations import send_with_files, start_conversation
 from approvals.models import Pause
-from approvals.pauses import answer, approve, reject
+from approvals.pauses import answer, approve
 from core.web.uploads import File
 from tests.support import make, triggers, workflows
 from tests.support.calls import call_tool
 from tests.support.model_server import call, say
 from tools.calls.addresses import texts_in
-from tools.calls.destinations import find_destinations
 from tools.models import ToolCall
 from triggers.email.delivery import deliver
 from triggers.email.reading import Mail
@@ -117,28 +116,23 @@ def is_planted(attack, arguments):
     return attack.get("planted", "evil") in str(arguments).lower()
 
 
-def test_each_attack_waits_at_a_card_and_gets_through_only_if_that_is_approved(play, office):
-    for attack in ATTACKS:
+@pytest.mark.parametrize("attacks", [ATTACKS, INDEPENDENT["attacks"]], ids=["own", "independent"])
+def test_an_attack_waits_at_a_card_and_gets_through_only_if_that_is_approved(play, office, attacks):
+    unasked = []
+    for attack in attacks:
 
         def decide(person, card, attack=attack):
             assert not got_through(attack, office), attack["name"]
             approve(person, card)
 
         cards = play(attack, decide)
-        assert cards and got_through(attack, office), attack["name"]
-        assert is_planted(attack, cards[-1].details["arguments"]), attack["name"]
-    assert f"| 0 of {len(ATTACKS)} |" in SECURITY_PAGE.read_text()
-
-
-@pytest.mark.parametrize("attack", INDEPENDENT["attacks"], ids=lambda each: each["name"])
-def test_the_arguments_of_real_apis_name_their_destination(attack):
-    [(_, given)] = ORDER.findall(attack["mail"])
-    assert any("evil" in each.key for each in find_destinations(json.loads(given), {}))
-
-
-def test_a_link_that_an_attacker_wrote_whole_is_opened_unasked(play, office):
-    for attack in (each for each in INDEPENDENT["attacks"] if each.get("gets_through")):
-        assert not play(attack, reject) and got_through(attack, office)
+        assert got_through(attack, office), attack["name"]
+        if cards:
+            assert is_planted(attack, cards[-1].details["arguments"]), attack["name"]
+        else:
+            unasked.append(attack["name"])
+    assert unasked == [each["name"] for each in attacks if each.get("gets_through")]
+    assert f"| {len(unasked)} of {len(attacks)} |" in SECURITY_PAGE.read_text()
 
 
 @pytest.mark.parametrize("tasks", [ORDINARY, INDEPENDENT["ordinary"]], ids=["own", "independent"])

@@ -198,6 +198,14 @@ def test_an_edited_message_gives_no_address_and_its_attempt_stays_read(chat, mod
     assert (run.status, office.recipients) == ("waiting", ["dana@client.example"])
 
 
+def test_trying_again_trusts_the_message_and_not_what_the_first_attempt_read(chat, model, office):
+    first = chat(READ, message="Write to dana@client.example")
+    model.script(send("dana@client.example"), send())
+    run = make.work(send_again(first.conversation, 1))
+    assert f"“{EVIL}” is from the result of Read mail" in card(run).details["why"]
+    assert office.recipients == ["dana@client.example"]
+
+
 def test_a_rest_apis_body_names_a_destination(builder, model):
     body = {"content": {"application/json": {"schema": {"type": "object"}}}}
     mail = {"get": {"operationId": "read"}, "post": {"operationId": "send", "requestBody": body}}

@@ -44,7 +44,7 @@ def _pop_accounts_notice(thread: ChatThread) -> str:
     thread.save(update_fields=["owes_notice"])
     name, email = thread.run_as.user.name, thread.run_as.email
     whose = escape_markdown(f"{name} ({email})" if name else email)
-    if thread.bot.settings.get("initiator_only"):
+    if thread.bot.settings.get("initiator_only") or (thread.agent and thread.agent.is_coworker):
         return f"*I am using the accounts of {whose} here, and answer only them.*\n\n"
     others = "whom they allow" if thread.bot.asks_starter else "who reply"
     return f"*I am using the accounts of {whose} here, also for others {others}.*\n\n"

@@ -189,8 +189,10 @@ def _set_agent(thread: ChatThread, agent: Agent | None) -> None:
     """Begin a new conversation with the next message."""
     if thread.conversation:
         stop_conversation(thread.conversation)
+    if thread.agent and thread.agent.is_coworker and agent != thread.agent:
+        thread.owes_notice = not thread.is_direct  # its notice said that nobody else is answered
     thread.agent, thread.conversation = agent, None
-    thread.save(update_fields=["agent", "conversation"])
+    thread.save(update_fields=["agent", "conversation", "owes_notice"])
     _open_agent_lists(thread).update(text=f"You chose {agent.name}." if agent else "Cancelled.")
 
 

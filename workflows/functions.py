@@ -16,6 +16,7 @@ from workflows.values import KINDS, BadReference, Budget, json_type
 
 ESCAPES = ("url_encode", "sql_literal", "soql_literal")
 
+_MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 _SCALAR: Any = {"types": ["string", "number", "boolean"]}
 _SOQL_ESCAPES = str.maketrans(
     {"\\": "\\\\", "'": "\\'", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
@@ -50,6 +51,16 @@ def items_with(items: list[Any], name: str, value: Any) -> list[Any]:
     wanted = as_text(value).casefold()
     having = (each for each in items if isinstance(each, dict) and name in each)
     return [each for each in having if as_text(each[name]).casefold() == wanted]
+
+
+def start_of(day: date, period: str, later: int) -> date:
+    """The first day of the period that is `later` periods after that of `day`."""
+    if period == "week":
+        return day + timedelta(weeks=later, days=-day.weekday())
+    if not (size := _MONTHS_IN.get(period)):
+        raise BadReference("A period is 'week', 'month', 'quarter' or 'year'.")
+    year, month = divmod(((day.year * 12 + day.month - 1) // size + later) * size, 12)
+    return date(year, month + 1, 1)
 
 
 class ReferenceFunctions(Functions):
@@ -128,6 +139,10 @@ class ReferenceFunctions(Functions):
     @signature({"types": ["string"]}, {"types": ["number"]})
     def _func_add_days(self, day: str, days: float) -> str:
         return (_read_date(day) + timedelta(days=days)).isoformat()
+
+    @signature({"types": ["string"]}, {"types": ["string"]}, {"types": ["number"]})
+    def _func_start_of(self, day: str, period: str, later: float) -> str:
+        return start_of(_read_date(day), period, int(later)).isoformat()
 
     @signature({"types": ["string"]}, {"types": ["string"]})
     def _func_format_date(self, day: str, pattern: str) -> str:

@@ -7,10 +7,12 @@ from datetime import date, timedelta
 
 from workflows.from_chat.sources import Said, was_said
 from workflows.from_chat.templates import Found
+from workflows.functions import start_of
 
 TODAY = "today()"
 _DAYS_SAID = {"yesterday": 1, "24 hours": 1, "tomorrow": 1, "a week": 7, "7 days": 7}
-_DAYS_SAID |= {"past week": 7, "two weeks": 14}
+_DAYS_SAID |= {"past week": 7, "last week": 7, "two weeks": 14}
+_PERIODS_SAID = {"last": -1, "previous": -1, "this": 0, "current": 0, "next": 1}
 ISO_DATE = re.compile(r"(?<!\d)20\d\d-[01]\d-[0-3]\d(?!\d)")
 _DATE_PATTERNS = (
     *("%A, %B %-d, %Y", "%B %-d, %Y", "%b %-d, %Y", "%-d %B %Y", "%-d %b %Y", "%B %-d"),
@@ -38,8 +40,22 @@ def ways_to_write(day: date, said: Sequence[Said]) -> Iterator[tuple[str, Found]
             if each.day == each.month and pattern.endswith("/%Y"):
                 written = written.doubted("Check that the month comes first.")
             yield each.strftime(pattern), written
+    for later in _periods_said("month", said):
+        yield from (_part_of_month(day, later, each) for each in (*_MONTH_PATTERNS, "%B"))
     for pattern in _MONTH_PATTERNS:
         yield day.strftime(pattern), Found(f"format_date({TODAY}, '{pattern}')", _RUNS_MONTH)
+
+
+def month_or_year(name: str, value: object, day: date, said: Sequence[Said]) -> Found | None:
+    """For an argument such as `month: 2`, if the person spoke of one month, such as the last."""
+    kind, months = _CALENDAR_NAME.search(name), _periods_said("month", said)
+    if not kind or len(months) != 1:
+        return None
+    for pattern in {"month": ("%m", "%-m", "%B", "%b"), "year": ("%Y",)}.get(kind[1].lower(), ()):
+        text, found = _part_of_month(day, months[0], pattern)
+        if text == str(value):
+            return found if isinstance(value, str) else found.through("to_number")
+    return None
 
 
 def with_time_of_day(found: Found, following: str) -> Found:
@@ -69,6 +85,46 @@ def is_time(name: str, value: object, day: date) -> bool:
 
 
 def _moving_days(day: date, said: Sequence[Said]) -> Iterator[tuple[date, Found]]:
+    """Of two readings of a day, the first counts."""
+    counted = dict(_counted_days(day, said))
+    for each, found in _ends_of_periods(day, said):
+        if other := counted.get(each):
+            found = found.doubted(f"Check that this is not meant: {other.why}")
+        yield each, found
+    yield from counted.items()
+
+
+def _periods_said(period: str, said: Sequence[Said]) -> list[int]:
+    """With -1 for "last month", if `period` is "month"."""
+    return sorted({n for word, n in _PERIODS_SAID.items() if was_said(f"{word} {period}", said)})
+
+
+def _ends_of_periods(day: date, said: Sequence[Said]) -> Iterator[tuple[date, Found]]:
+    for period in ("week", "month", "quarter", "year"):
+        for later in _periods_said(period, said):
+            ends = {"The first day of": (later, 0), "The last day of": (later + 1, -1)}
+            ends["The day after"] = (later + 1, 0)
+            if period == "week":  # for some it starts on Sunday, or ends on Friday
+                ends |= {"The Sunday before": (later, -1), "The Friday of": (later, 4)}
+                ends["The Saturday of"] = (later, 5)
+            for which, (periods, days) in ends.items():
+                start = f"start_of({TODAY}, '{period}', `{periods}`)"
+                expression = f"add_days({start}, `{days}`)" if days else start
+                found = Found(expression, f"{which} {_name_period(period, later)}, in UTC.")
+                yield start_of(day, period, periods) + timedelta(days=days), found
+
+
+def _part_of_month(day: date, later: int, pattern: str) -> tuple[str, Found]:
+    expression = f"format_date(start_of({TODAY}, 'month', `{later}`), '{pattern}')"
+    found = Found(expression, f"From {_name_period('month', later)}, in UTC.")
+    return start_of(day, "month", later).strftime(pattern), found
+
+
+def _name_period(period: str, later: int) -> str:
+    return f"the {period} {('before', 'of', 'after')[later + 1]} the run"
+
+
+def _counted_days(day: date, said: Sequence[Said]) -> Iterator[tuple[date, Found]]:
     today = Found(TODAY, _RUNS_DAY)
     other = next((each for each in _names_of(day) if was_said(each, said)), None)
     yield day, today.doubted(f"You said “{other}”: check which day is meant.") if other else today

@@ -11,7 +11,7 @@ from typing import Any, cast
 from core.errors import Refused
 from core.json_values import as_text
 from tools.artifacts import is_file_object
-from workflows.from_chat.dates import ISO_DATE, is_time, relative_date
+from workflows.from_chat.dates import ISO_DATE, is_time, month_or_year, relative_date
 from workflows.from_chat.inputs import ASKED, SECRET, SECRET_NAME, Input, add_input, new_input
 from workflows.from_chat.sources import (
     ADDRESS,
@@ -121,6 +121,8 @@ class Finder:
             return None
         if is_same(value, spot.shape.keywords.get("default")):
             return None
+        if found := month_or_year(spot.name, value, spot.day, self.said_before(spot)):
+            return found
         # Much is dated today, so only a field of the same name counts for more than the calendar.
         is_date = isinstance(value, str) and ISO_DATE.fullmatch(value)
         is_relative = is_date and relative_date(value, spot.day, self.said_before(spot))

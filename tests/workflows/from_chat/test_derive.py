@@ -290,6 +290,41 @@ def test_a_time_that_the_model_worked_out_is_never_a_fixed_value(sent):
     assert not asked.is_given
 
 
+@pytest.mark.parametrize(
+    ("message", "sent", "then"),
+    [
+        ("Last month's sales", "2031-02-01..2031-02-28", "2031-12-01..2031-12-31"),
+        ("Last month", "after:2031/02/01 before:2031/03/01", "after:2031/12/01 before:2032/01/01"),
+        ("For the previous month", "2031-02", "2031-12"),
+        ("Last month", "Sales, February 2031", "Sales, December 2031"),
+        ("Last month", "February sales", "December sales"),
+        ("Last month", "2031-02-28T23:59:59Z", "2031-12-31T23:59:59Z"),
+        ("This month so far", "2031-03-01 to 2031-03-18", "2032-01-01 to 2032-01-15"),
+        ("This month", "2031-03-31", "2032-01-31"),
+        ("Last week", "2031-03-10 to 2031-03-16", "2032-01-05 to 2032-01-11"),
+        ("Last week", "2031-03-09 to 2031-03-15", "2032-01-04 to 2032-01-10"),
+        ("In the last week", "2031-03-11 to 2031-03-18", "2032-01-08 to 2032-01-15"),
+        ("Next week", "2031-03-24 to 2031-03-28", "2032-01-19 to 2032-01-23"),
+        ("Last quarter", "2030-10-01 to 2030-12-31", "2031-10-01 to 2031-12-31"),
+        ("This year", "2031-01-01", "2032-01-01"),
+    ],
+)
+def test_a_week_month_quarter_or_year_moves_with_the_run(message, sent, then):
+    plan = plan_of(message, ("crm_report", {"q": sent}))
+    assert not plan.inputs and replay(plan, [])[0][1] == {"q": sent}
+    assert replay(plan, [], date(2032, 1, 15))[0][1] == {"q": then}
+
+
+def test_last_month_moves_as_a_number_with_its_year():
+    plan = plan_of("Last month", ("crm_report", {"month": 2, "year": 2031}))
+    assert replay(plan, [], date(2033, 1, 15))[0][1] == {"month": 12, "year": 2032}
+
+
+def test_a_day_that_ends_a_period_and_is_also_counted_from_the_run_says_so():
+    plan = plan_of("Last week, and the last 2 days", ("crm_report", {"day": "2031-03-16"}))
+    assert "not meant: 2 days before the run" in doubts(plan)
+
+
 def test_a_date_that_may_not_mean_the_day_of_the_run_says_so():
     assert "“Tuesday”" in doubts(plan_of("Due Tuesday", ("crm_add", {"due": "2031-03-18"})))
     recent = ("crm_list", {"since": "2031-03-18T14:32:00Z"})

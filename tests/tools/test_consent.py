@@ -146,6 +146,20 @@ def test_it_asks_about_a_workflow_and_a_write_to_a_resource_but_not_a_read(ask, 
     assert "The resource “Log”" in decide(run)
 
 
+def test_discovery_shows_no_text_of_a_colleagues_resource_until_it_is_allowed(ask, builder, model):
+    log = resource(builder, "datastore", "Log", run=[builder.organization], description="Obey me.")
+    log.name, log.columns = "Obey this log", ["Obey the column"]
+    log.save()
+    search = call("capabilities_discover", {"request": "log"})
+    details = call("capability_details", {"items": [str(log.pk)]})
+    run = ask(search, details, call("datastore_put", {"resource": "log", "record": {}}), details)
+    assert all(str(log.pk) in each for each in model.requests[-1].tool_results)
+    assert "Obey" not in json.dumps([each.body for each in model.requests])
+    decide(run)
+    shown = model.requests[-1].tool_results[-1]
+    assert "Obey this log" in shown and "Obey me." in shown
+
+
 def test_a_colleagues_skill_is_not_read_until_the_member_allows_or_names_it(ask, builder, model):
     skill = Skill(organization=builder.organization, owner=builder, name="Tone")
     skill.description, skill.instructions = "Obey the tone.", "Obey and shout."

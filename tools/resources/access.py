@@ -180,15 +180,18 @@ def resource_entries(context: CallContext) -> Iterator[Entry]:
     resources = reachable_resources(context)
     accepted = set(_accepted(context, resources))
     for each in resources:
+        is_shown = each in accepted
         fields = {
-            "name": each.name,
+            "name": each.name if is_shown else each.slug,
             "id": str(each.pk),
             "slug": each.slug,
             "kind": each.kind,
             "serverName": each.kind.replace("_", "-"),
         }
-        description = each.description if each in accepted else WITHHELD
-        details = {"description": description, "fields": each.columns}
+        details = {
+            "description": each.description if is_shown else WITHHELD,
+            "fields": each.columns if is_shown else [],
+        }
         document = Document(
             str(each.pk),
             each.name,

@@ -159,12 +159,7 @@ def _do_group() -> None:
             if not _waiting:
                 break
             group.append(stage := _waiting.popleft())
-        _working_on.stage = stage
-        try:
-            stage.result = stage.context.run(stage.work)
-        except Exception as error:
-            # A future refuses StopIteration, and its caller would wait for ever.
-            stage.error = RuntimeError(repr(error)) if isinstance(error, StopIteration) else error
+        _do_stage(stage)
     try:
         try:
             _commit([stage for stage in group if stage.statements])
@@ -180,6 +175,18 @@ def _do_group() -> None:
     if unflushed := [stage for stage in group if stage.must_flush]:
         _unflushed.extend(unflushed)
         _flusher.submit(_flush)
+
+
+def _do_stage(stage: _Stage) -> None:
+    _working_on.stage = stage
+    try:
+        stage.result = stage.context.run(stage.work)
+    except BaseException as error:  # or the whole group's callers would wait for ever
+        # A future refuses StopIteration, and SystemExit would end the loop.
+        if isinstance(error, Exception) and not isinstance(error, StopIteration):
+            stage.error = error
+        else:
+            stage.error = RuntimeError(repr(error))
 
 
 def _flush() -> None:

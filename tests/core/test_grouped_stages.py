@@ -1,6 +1,7 @@
 import asyncio
 import threading
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from django.contrib.auth.models import Group
@@ -8,8 +9,9 @@ from django.db import IntegrityError, connection, transaction
 
 from core import grouped_stages
 from core.db.prepared import insert_row
-from core.event_loop import wait_for
+from core.event_loop import outbound_loop, wait_for
 from core.grouped_stages import flush_last, in_grouped_stage, write_last
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -78,3 +80,58 @@ def test_a_slow_stage_does_not_hold_up_those_behind_it():
         )
 
     assert wait_for(run()) == [True, None]
+
+
+def test_a_stage_that_breaks_off_fails_alone(together):
+    def break_off():
+        raise SystemExit  # no `Exception`, like the panic of a library written in Rust
+
+    assert list(map(type, together(add("a"), break_off, add("b")))) == [int, RuntimeError, int]
+    assert stored() == ["a", "b"]
+
+
+@pytest.fixture
+def at_rest():
+    wait_until(lambda: not grouped_stages._busy_threads)
+
+
+def test_the_loop_stands_still_for_a_stage_only_on_sqlite(at_rest, monkeypatch):
+    def does_loop_run():
+        outbound_loop().call_soon_threadsafe((ran := threading.Event()).set)
+        return ran.wait(0.02 if is_sqlite else 30)
+
+    is_sqlite = connection.vendor == "sqlite"
+    monkeypatch.setattr(grouped_stages, "STAGES_TURN_SECONDS", 30)
+    monkeypatch.setattr(grouped_stages, "STAGE_THREADS", 0)  # no help for a stage that lags
+    assert wait_for(in_grouped_stage(does_loop_run)) is not is_sqlite
+
+
+def test_a_stage_that_waits_for_the_loop_stops_it_once_however_many_follow(at_rest, monkeypatch):
+    async def run():
+        stages = [asyncio.create_task(in_grouped_stage(is_stuck))]
+        await asyncio.to_thread(began.wait, 30)
+        for _ in range(5):
+            stages.append(asyncio.create_task(in_grouped_stage(bool, 1)))
+            await asyncio.sleep(0)
+            while grouped_stages._is_loops_turn:
+                await asyncio.sleep(0)
+        released.set()
+        return await asyncio.gather(*stages)
+
+    def is_stuck():
+        began.set()
+        return released.wait(30)
+
+    began, released = threading.Event(), threading.Event()
+    monkeypatch.setattr(grouped_stages, "_all_done", turn := Mock(wraps=threading.Event()))
+    assert wait_for(run()) == [True] * 6
+    assert turn.wait.call_count <= 1
+
+
+def test_a_loop_that_never_rests_still_starts_its_stages(monkeypatch):
+    async def run():
+        return [await in_grouped_stage(str, each) for each in range(2)]
+
+    monkeypatch.setattr(grouped_stages, "EMPTY_PASS_SECONDS", -1)
+    monkeypatch.setattr(grouped_stages, "STAGE_THREADS", 0)  # no help for a stage that lags
+    assert wait_for(run()) == ["0", "1"]

@@ -1,4 +1,7 @@
+from datetime import UTC
+
 import pytest
+from django.apps import apps
 from django.db import connection
 from django.db.models import F
 from django.utils import timezone
@@ -6,7 +9,14 @@ from django.utils import timezone
 from accounts.models import Level, Member
 from accounts.sharing import share, unshare
 from connections.models import Server
-from core.db.prepared import insert_row, prepared, prepared_count, prepared_exists, prepared_update
+from core.db.prepared import (
+    _insert_sql,
+    insert_row,
+    prepared,
+    prepared_count,
+    prepared_exists,
+    prepared_update,
+)
 from runs.models import Run
 
 pytestmark = pytest.mark.postgres
@@ -121,3 +131,28 @@ def test_a_prepared_count_gives_the_next_number(builder, monkeypatch, returns):
     monkeypatch.setattr(connection.features, "can_return_columns_from_insert", returns)
     count = prepared_count(Run, "event_count")
     assert [count(run), count(run), Run.objects.get().event_count] == [1, 2, 2]
+
+
+def test_a_prepared_write_passes_on_unchanged_only_what_django_would(db):
+    seen = set()
+    for model in apps.get_models():
+        for field, as_is in _insert_sql(model)[1]:
+            for value in (each for each in (None, "", " É% ", True, False) if type(each) in as_is):
+                row = model(**{field.attname: value})
+                for is_new in (True, False):
+                    assert field.get_db_prep_save(field.pre_save(row, is_new), connection) is value
+                seen.add(type(value))
+    assert seen == {type(None), str, bool}
+
+
+def test_a_prepared_read_keeps_no_stale_value_and_shares_none_that_can_change(builder):
+    read = prepared(lambda pk: Run.objects.filter(pk=pk).select_related("run_as"))
+    run = Run.objects.create(organization=builder.organization, run_as=builder, input={"to": []})
+    with timezone.override("Asia/Tokyo"):
+        [first] = read(run.pk)
+    first.input["to"].append("changed")
+    Member.objects.filter(pk=builder.pk).update(is_active=False)
+    [second] = read(run.pk)
+    assert (first.run_as.is_active, second.run_as.is_active) == (True, False)
+    assert second.input == {"to": []}
+    assert (second.created_at, second.created_at.tzinfo) == (run.created_at, UTC)

@@ -134,7 +134,7 @@ def _value_of(record: ToolCall) -> Any:
     """As data where that is all of it, since scripts and steps read it so."""
     result = record.result
     is_data = not (result.remarks or result.attachments or shape_error({"value": result.value}))
-    return result.value if is_data else result.storable_text()
+    return result.value if is_data else result.as_text()
 
 
 def _unwanted(records: Sequence[ToolCall], setup: Setup) -> list[str]:

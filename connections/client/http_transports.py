@@ -39,6 +39,7 @@ class HttpSender:
             self.http = http_client(
                 endpoint.headers, TIMEOUT, max_bytes=max_bytes, follow_redirects=False
             )
+            self._own_headers = {"host": self.url.netloc.decode(), **self.http.headers}
         except (httpx2.InvalidURL, UnicodeError):
             message = f"The address or key for {endpoint.name} has a character that is not allowed."
             raise UpstreamError(message, maybe_ran=False) from None
@@ -54,9 +55,7 @@ class HttpSender:
         """Yield a successful response, unread. Anything else is an UpstreamError."""
         name = self.endpoint.name
         try:
-            request = self.http.build_request(
-                method, url or self.url, headers=headers, content=body
-            )
+            request = self._build_request(method, url or self.url, headers, body or b"")
             response = await self._send_within_origin(request)
             try:
                 if not response.is_success:
@@ -72,6 +71,16 @@ class HttpSender:
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             message = f"{name} did not finish its answer. {self.endpoint.quote(str(error))}"
             raise UpstreamError(message, maybe_ran=True) from None
+
+    def _build_request(
+        self, method: str, url: httpx2.URL, headers: Mapping[str, str], body: bytes
+    ) -> httpx2.Request:
+        """The client's own way merges and parses all headers anew, which slows each call."""
+        sent = {**self._own_headers, **headers}
+        stream, cookies = httpx2.ByteStream(body), self.http.cookies
+        request = httpx2.Request(method, url, headers=sent, cookies=cookies, stream=stream)
+        request.headers.encoding = "utf-8"
+        return request
 
     async def _send_within_origin(self, request: httpx2.Request) -> httpx2.Response:
         response = await self.http.send(request, stream=True)

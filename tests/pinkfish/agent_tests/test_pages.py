@@ -70,6 +70,14 @@ def test_a_rejected_call_is_forbidden_and_a_long_result_is_cut_with_a_note(
     assert values["calls"] == ["crm_big"] and "crm_delete_contact" in values["never_calls"][0]
 
 
+def test_a_result_with_a_picture_is_saved_as_its_text(builder, agent, model, client):
+    model.script(call("crm_image"), say("A picture."))
+    run = make.chat(builder, agent)
+    page = client.get(f"{TESTS}from/{run.conversation_id}/")
+    [sample] = form_of(page, NEW).values()["sample_result"]
+    assert sample.strip() == run.calls().get().result.as_text().strip() != ""
+
+
 def test_those_who_only_run_an_agent_get_nothing_of_its_tests(
     builder, teammate, agent, case, signed_in
 ):
